@@ -1,0 +1,63 @@
+# Cargo builds the code. This project arranges the result as an install tree in build/stage, tests that tree, and
+# installs it.
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS Cargo.toml version_line REGEX "^version = " LIMIT_COUNT 1)
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(Jitney VERSION ${version} LANGUAGES C CXX)
+
+set(JITNEY_LLVM 22 CACHE STRING "The LLVM to compile IR with: 22, 19, 14 or OFF")
+set_property(CACHE JITNEY_LLVM PROPERTY STRINGS 22 19 14 OFF)
+option(JITNEY_BUILD_TESTS "Build the C tests" ${PROJECT_IS_TOP_LEVEL})
+set(JITNEY_CARGO_TARGET_DIR ${PROJECT_BINARY_DIR}/cargo CACHE PATH "Where Cargo keeps what it builds")
+
+find_program(JITNEY_CARGO cargo HINTS $ENV{HOME}/.cargo/bin REQUIRED)
+include(cmake/llvm.cmake)
+
+set(stage ${PROJECT_BINARY_DIR}/stage)
+set(built ${JITNEY_CARGO_TARGET_DIR}/release)
+set(soname libjitney.so.${PROJECT_VERSION_MAJOR})
+set(shared_library libjitney.so.${PROJECT_VERSION})
+set(programs jitney)
+
+# What the static library leaves for its user's link.
+set(static_dependencies ${JITNEY_LLVM_LIBRARIES} -lgcc_s -lpthread -ldl -lm)
+list(JOIN static_dependencies " " static_dependency_flags)
+
+include(CMakePackageConfigHelpers)
+file(GLOB headers include/*)
+foreach(header ${headers})
+  cmake_path(GET header FILENAME name)
+  configure_file(${header} ${stage}/include/${name} COPYONLY)
+endforeach()
+configure_file(cmake/JitneyConfig.cmake.in ${stage}/lib/cmake/Jitney/JitneyConfig.cmake @ONLY)
+configure_file(cmake/jitney.pc.in ${stage}/lib/pkgconfig/jitney.pc @ONLY)
+write_basic_package_version_file(${stage}/lib/cmake/Jitney/JitneyConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+file(CREATE_LINK ${shared_library} ${stage}/lib/${soname} SYMBOLIC)
+file(CREATE_LINK ${soname} ${stage}/lib/libjitney.so SYMBOLIC)
+file(MAKE_DIRECTORY ${stage}/bin)
+
+list(TRANSFORM programs PREPEND ${built}/ OUTPUT_VARIABLE built_programs)
+add_custom_target(jitney_build ALL
+  COMMAND ${JITNEY_CARGO} build --release --locked --no-default-features ${JITNEY_CARGO_FEATURES}
+          --target-dir ${JITNEY_CARGO_TARGET_DIR}
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built}/libjitney.so ${stage}/lib/${shared_library}
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built}/libjitney.a ${stage}/lib
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built_programs} ${stage}/bin
+  BYPRODUCTS ${stage}/lib/${shared_library} ${stage}/lib/libjitney.a
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  USES_TERMINAL VERBATIM)
+
+include(${stage}/lib/cmake/Jitney/JitneyConfig.cmake)
+foreach(target Jitney::jitney Jitney::static)
+  set_target_properties(${target} PROPERTIES IMPORTED_GLOBAL TRUE)
+  add_dependencies(${target} jitney_build)
+endforeach()
+
+install(DIRECTORY ${stage}/ DESTINATION . USE_SOURCE_PERMISSIONS)
+
+if(JITNEY_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(c_tests)
+  add_subdirectory(benches EXCLUDE_FROM_ALL)
+endif()

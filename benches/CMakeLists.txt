@@ -1,0 +1,16 @@
+# Built on request, by scripts/bench.sh. The peer is LLVM 22's ORC.
+if(NOT JITNEY_LLVM EQUAL 22)
+  return()
+endif()
+
+add_compile_options(-O2 -Wall -Wextra -Werror -Wno-deprecated-declarations $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
+include_directories(SYSTEM ${JITNEY_LLVM_INCLUDE_DIR})
+link_libraries(${JITNEY_LLVM_LIBRARIES} -lpthread)
+
+add_executable(orcbench orcbench.c slab.cpp)
+target_compile_definitions(orcbench PRIVATE WITH_SLAB)
+
+add_executable(jitneybench jitneybench.c)
+target_link_libraries(jitneybench Jitney::jitney)
+
+add_custom_target(benches DEPENDS orcbench jitneybench)

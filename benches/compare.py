@@ -1,0 +1,106 @@
+"""Runs each workload on ORC's three set-ups and on Jitney, and prints the tables of docs/performance.md."""
+
+import argparse
+import statistics
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+ORC_SETUPS = ("default", "rtdyld", "slab")
+
+Figures = dict[str, float]
+
+
+def run(command: Sequence[str | Path]) -> Figures:
+    words = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.split()
+    return {name: float(value) for name, value in zip(words[::2], words[1::2], strict=True)}
+
+
+def medians(commands: Sequence[Sequence[str | Path]], rounds: int) -> list[Figures]:
+    """The commands take turns, so that a slow spell of the machine falls on all of them."""
+    results = [[run(command) for command in commands] for _ in range(rounds)]
+    return [
+        {name: statistics.median(result[name] for result in runs) for name in runs[0]}
+        for runs in zip(*results, strict=True)
+    ]
+
+
+def duration(microseconds: float) -> str:
+    for unit, scale in (("s", 1e6), ("ms", 1e3), ("µs", 1.0)):
+        if microseconds >= scale:
+            return f"{microseconds / scale:.3g} {unit}"
+    return f"{microseconds * 1e3:.3g} ns"
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def verdict(target: str, is_met: bool) -> str:
+    return target if is_met else f"{target}: **missed**"
+
+
+def compare_with_orc(build: Path, rounds: int) -> None:
+    inputs = build / "inputs"
+    workloads: list[tuple[str, list[str | Path], int | None]] = [
+        ("Add, link and call a small object", ["small", "10000"], 10),
+        ("The same, and remove it", ["churn", "10000"], 10),
+        ("Look up a linked symbol", ["lookup", "1"], 20),
+        ("Link SQLite", ["object", inputs / "selftest.o"], 5),
+        ("Link SQLite with a section per function", ["object", inputs / "selftest-sections.o"], 25),
+        ("Create a session, link one object, destroy it", ["session", "200"], 2),
+        ("Small IR module to its first call, -O0", ["small-ir", "500", "0"], None),
+        ("SQLite's IR to its first call, -O0", ["ir", inputs / "selftest.bc", "0"], None),
+    ]
+    heading("Workload", "ORC's best", "Jitney", "Ratio", "Target")
+    for title, arguments, target in workloads:
+        peers: list[list[str | Path]] = [[build / "benches/orcbench", setup, *arguments] for setup in ORC_SETUPS]
+        ours, *theirs = medians([[build / "benches/jitneybench", *arguments], *peers], rounds)
+        best, setup = min(zip((figures["us"] for figures in theirs), ORC_SETUPS, strict=True))
+        ratio = best / ours["us"]
+        goal = verdict(f"{target}×", ratio >= target) if target else "none"
+        row(title, f"{duration(best)} ({setup})", duration(ours["us"]), f"{ratio:.1f}×", goal)
+
+
+def check_scale(build: Path, rounds: int) -> None:
+    def measure(*workloads: str) -> list[Figures]:
+        return medians([[build / "benches/jitneybench", *workload.split()] for workload in workloads], rounds)
+
+    def cost_ratio(title: str, first: Figures, second: Figures) -> None:
+        ratio = first["us"] / second["us"]
+        row(title, f"{duration(first['us'])}, {ratio:.2f}×", verdict("at most 2×", ratio <= 2))
+
+    heading("Jitney alone", "Measured", "Target")
+    one, two = measure("lookup 1", "lookup 2")
+    speedup = one["us"] / two["us"]
+    row("Lookups by two threads, against one", f"{speedup:.2f}×", verdict("at least 1.6×", speedup >= 1.6))
+    few, private, million = measure("small 10000", "private 10000", "small 1000000")
+    size, mappings = million["bytes"], million["mappings"]
+    row("A million live modules: memory for each", f"{size:.0f} bytes", verdict("at most 1,024", size <= 1024))
+    row("A million live modules: mappings in all", f"{mappings:.0f}", verdict("at most 1,000", mappings <= 1000))
+    cost_ratio("A million live modules: time for each, against 10,000", million, few)
+    cost_ratio("Private modules of one name: time for each, against public ones", private, few)
+    growth = measure("churn 1000000")[0]["growth"] / 1024
+    row("A million add-and-remove rounds: growth after 10,000", f"{growth:.0f} KiB", verdict("flat", growth <= 256))
+    short, long, longer = measure("chain 2000", "chain 20000", "chain 200000")
+    cost_ratio("A chain of 20,000 modules: time for each, against 2,000", long, short)
+    cost_ratio("A chain of 200,000 modules: time for each, against 20,000", longer, long)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the CMake build folder")
+    parser.add_argument("--rounds", type=int, default=5, help="how many runs to take the median of")
+    options = parser.parse_args()
+    compare_with_orc(options.build, options.rounds)
+    check_scale(options.build, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

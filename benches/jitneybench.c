@@ -1,0 +1,210 @@
+/* orcbench's workloads on Jitney's API, and a few that only Jitney can finish. Every workload checks its result.
+ *
+ *   jitneybench WORKLOAD ARG [LEVEL]      prints "name value" pairs on one line
+ */
+#include "workload.h"
+#include <jitney.h>
+
+static void check(jitney_error *error) {
+  if (error) die(jitney_error_message(error));
+}
+
+static jitney_session *new_session(unsigned level) {
+  jitney_session_options *options;
+  jitney_session *session;
+  check(jitney_session_options_new(&options));
+  check(jitney_session_options_set_optimization_level(options, level));
+  check(jitney_session_new(options, &session));
+  jitney_session_options_free(options);
+  return session;
+}
+
+static jitney_library *new_library(unsigned level) { return jitney_session_main_library(new_session(level)); }
+
+static void *find(jitney_library *library, const char *name) {
+  uint64_t address;
+  check(jitney_library_lookup(library, name, &address));
+  return (void *)address;
+}
+
+/* Consumes the buffer, as ORC does. */
+static void add(jitney_library *library, LLVMMemoryBufferRef buffer, jitney_module_options *options,
+                jitney_module **module) {
+  check(jitney_library_add(library, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer), options, module));
+  LLVMDisposeMemoryBuffer(buffer);
+}
+
+static void link_small(jitney_library *library, jitney_module **module, Blob object, unsigned index) {
+  char name[16];
+  add(library, renamed(object, index, name), NULL, module);
+  check_first_call(find(library, name));
+}
+
+static void bench_session(int count) {
+  Blob object = small_object();
+  double start = now_us();
+  for (int i = 0; i < count; i++) {
+    jitney_session *session = new_session(0);
+    link_small(jitney_session_main_library(session), NULL, object, 0);
+    jitney_session_free(session);
+  }
+  printf("us %.2f\n", (now_us() - start) / count);
+}
+
+/* With options that make the modules private, they all have one name. */
+static void bench_small(int count, jitney_module_options *private_options) {
+  Blob object = small_object();
+  jitney_library *library = new_library(0);
+  long pss = pss_bytes(), mappings = mapping_count();
+  double start = now_us();
+  for (int i = 0; i < count; i++) {
+    jitney_module *module;
+    if (private_options) {
+      char name[16];
+      uint64_t address;
+      add(library, renamed(object, 0, name), private_options, &module);
+      check(jitney_module_lookup(module, name, &address));
+      check_first_call((void *)address);
+    } else {
+      link_small(library, &module, object, i);
+    }
+  }
+  double elapsed = now_us() - start;
+  printf("us %.2f bytes %ld mappings %ld\n", elapsed / count, (pss_bytes() - pss) / count, mapping_count() - mappings);
+}
+
+static void bench_private(int count) {
+  jitney_module_options *options;
+  check(jitney_module_options_new(&options));
+  check(jitney_module_options_set_private(options, true));
+  bench_small(count, options);
+}
+
+/* "growth" is the change in memory from the end of the first hundredth of the rounds to the end. */
+static void bench_churn(int count) {
+  Blob object = small_object();
+  jitney_library *library = new_library(0);
+  long warm = 0;
+  double start = now_us();
+  for (int i = 0; i < count; i++) {
+    jitney_module *module;
+    link_small(library, &module, object, i);
+    check(jitney_module_remove(module));
+    if (i == count / 100) {
+      double paused = now_us();
+      warm = pss_bytes();
+      start += now_us() - paused;
+    }
+  }
+  double elapsed = now_us() - start;
+  printf("us %.2f growth %ld\n", elapsed / count, pss_bytes() - warm);
+}
+
+/* Ten times orcbench's rounds, since a run of a few milliseconds would mostly measure starting the threads. */
+enum { LOOKUP_SYMBOLS = 1000, LOOKUP_ROUNDS = 3000 };
+static char lookup_names[LOOKUP_SYMBOLS][16];
+static void *lookup_addresses[LOOKUP_SYMBOLS];
+
+static void *lookup_loop(void *library) {
+  for (int round = 0; round < LOOKUP_ROUNDS; round++)
+    for (int i = 0; i < LOOKUP_SYMBOLS; i++)
+      if (find(library, lookup_names[i]) != lookup_addresses[i]) die("an address changed");
+  return NULL;
+}
+
+static void bench_lookup(int thread_count) {
+  Blob object = small_object();
+  jitney_library *library = new_library(0);
+  for (int i = 0; i < LOOKUP_SYMBOLS; i++) {
+    link_small(library, NULL, object, i);
+    name_of(lookup_names[i], i);
+    lookup_addresses[i] = find(library, lookup_names[i]);
+  }
+  pthread_t threads[thread_count];
+  double start = now_us();
+  for (int i = 0; i < thread_count; i++) pthread_create(&threads[i], NULL, lookup_loop, library);
+  for (int i = 0; i < thread_count; i++) pthread_join(threads[i], NULL);
+  printf("us %.4f\n", (now_us() - start) / LOOKUP_SYMBOLS / LOOKUP_ROUNDS / thread_count);
+}
+
+static void *call_chain(void *library) { return (void *)((long (*)(long))find(library, PLACEHOLDER))(0); }
+
+/* Each module calls the next. One lookup links them all, on a thread with a 256 KiB stack. */
+static void bench_chain(int count) {
+  Blob object = object_of(parse(LLVMContextCreate(),
+      "declare i64 @next_00000(i64)\n"
+      "define i64 @" PLACEHOLDER "(i64 %x) uwtable {\n"
+      "  %y = add i64 %x, 1\n  %r = musttail call i64 @next_00000(i64 %y)\n  ret i64 %r\n}\n"));
+  jitney_library *library = new_library(0);
+  char name[16];
+  double start = now_us();
+  for (int i = 0; i < count; i++) {
+    LLVMMemoryBufferRef buffer = renamed(object, i, name);
+    name_of(name, i + 1);
+    memcpy(memmem(LLVMGetBufferStart(buffer), object.size, "next_00000", 10), name, 10);
+    add(library, buffer, NULL, NULL);
+  }
+  check(jitney_library_define(library, name, (uint64_t)labs, NULL));
+  pthread_attr_t small_stack;
+  pthread_t thread;
+  void *calls;
+  pthread_attr_init(&small_stack);
+  pthread_attr_setstacksize(&small_stack, 256 << 10);
+  if (pthread_create(&thread, &small_stack, call_chain, library) || pthread_join(thread, &calls) || (long)calls != count)
+    die("wrong result from the chain");
+  printf("us %.2f\n", (now_us() - start) / count);
+}
+
+static void add_ir(jitney_library *library, LLVMModuleRef module) {
+  check(jitney_library_add_llvm_module(library, module, JITNEY_CONTEXT_HANDED_OVER, NULL, NULL));
+}
+
+static void bench_small_ir(int count, unsigned level) {
+  jitney_library *library = new_library(level);
+  double elapsed = 0;
+  for (int i = 0; i < count; i++) {
+    char name[16];
+    name_of(name, i);
+    LLVMModuleRef module = small_module(LLVMContextCreate(), name);
+    double start = now_us();
+    add_ir(library, module);
+    check_first_call(find(library, name));
+    elapsed += now_us() - start;
+  }
+  printf("us %.2f\n", elapsed / count);
+}
+
+static void bench_file(const char *path, int is_ir, unsigned level) {
+  jitney_library *library = new_library(level);
+  LLVMMemoryBufferRef buffer = read_file(path);
+  LLVMModuleRef module = NULL;
+  char *message;
+  if (is_ir && LLVMParseIRInContext(LLVMContextCreate(), buffer, &module, &message)) die(message);
+  double start = now_us();
+  if (is_ir) add_ir(library, module);
+  else add(library, buffer, NULL, NULL);
+  int (*selftest)(void) = (int (*)(void))find(library, "selftest");
+  double linked = now_us();
+  if (selftest() != 0) die("selftest failed");
+  printf("us %.0f run_us %.0f\n", linked - start, now_us() - linked);
+}
+
+int main(int argc, char **argv) {
+  if (argc < 3)
+    die("usage: jitneybench (session N | small N | private N | churn N | chain N | lookup THREADS | "
+        "small-ir N [LEVEL] | object FILE | ir FILE [LEVEL])");
+  initialize_llvm();
+  const char *workload = argv[1];
+  int count = atoi(argv[2]), level = argc > 3 ? atoi(argv[3]) : 0;
+  if (!strcmp(workload, "session")) bench_session(count);
+  else if (!strcmp(workload, "small")) bench_small(count, NULL);
+  else if (!strcmp(workload, "private")) bench_private(count);
+  else if (!strcmp(workload, "churn")) bench_churn(count);
+  else if (!strcmp(workload, "chain")) bench_chain(count);
+  else if (!strcmp(workload, "lookup")) bench_lookup(count);
+  else if (!strcmp(workload, "small-ir")) bench_small_ir(count, level);
+  else if (!strcmp(workload, "object")) bench_file(argv[2], 0, level);
+  else if (!strcmp(workload, "ir")) bench_file(argv[2], 1, level);
+  else die("unknown workload");
+  return 0;
+}

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Builds the benchmarks for ORC and for Jitney, runs both and prints the tables. Run nothing else meanwhile.
+source "$(dirname "$0")/common.sh"
+need_packages python3
+build build 22
+cmake --build build --target benches --parallel "$(nproc)" -- --silent
+scripts/fetch-inputs.sh build/inputs
+
+selftest() {
+  local output=build/inputs/$1
+  [[ $output -nt benches/sqlite_selftest.c ]] ||
+    clang-22 -O0 -fPIC -I build/inputs/sqlite -c benches/sqlite_selftest.c -o "$output" "${@:2}"
+}
+selftest selftest.o
+selftest selftest-sections.o -ffunction-sections -fdata-sections
+selftest selftest.bc -Xclang -disable-O0-optnone -emit-llvm
+
+python3 benches/compare.py build "$@"

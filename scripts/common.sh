@@ -1,0 +1,24 @@
+# Sourced by the other scripts, which then run in the root of the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing missing Debian packages: ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# build FOLDER LLVM: builds Jitney with that LLVM, or OFF.
+build() {
+  need_packages ca-certificates cmake g++ make
+  [[ $2 == OFF ]] || need_packages "llvm-$2-dev" "clang-$2"
+  cmake -S . -B "$1" -DJITNEY_LLVM="$2" -DJITNEY_CARGO_TARGET_DIR="$PWD/build/cargo" --log-level=WARNING
+  cmake --build "$1" --parallel "$(nproc)" -- --silent
+}

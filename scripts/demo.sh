@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Builds Jitney, then has it compile SQLite from bitcode and run a query: the one given, or a sample.
+source "$(dirname "$0")/common.sh"
+build build 22
+scripts/fetch-inputs.sh build/inputs
+
+cd build/inputs
+[[ -f sqlite3.bc ]] || clang-22 -c -emit-llvm sqlite/sqlite3.c
+clang-22 -c -I sqlite ../../examples/sql.c
+query=${1:-"SELECT 'SQLite ' || sqlite_version() || ' is running in Jitney', 6 * 7"}
+set -x
+../stage/bin/jitney run -O0 sql.o sqlite3.bc -- "$query"

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# fetch-inputs.sh FOLDER: puts the sources of SQLite and Lua in FOLDER/sqlite and FOLDER/lua, from the crates that
+# carry them.
+set -euo pipefail
+mkdir -p "$1"
+cd "$1"
+[[ -d sqlite && -d lua ]] && exit
+
+cat > Cargo.toml <<'END'
+[workspace]
+[package]
+name = "inputs"
+edition = "2024"
+[lib]
+path = "unused.rs"
+[dependencies]
+libsqlite3-sys = { version = "=0.41.0", default-features = false }
+lua-src = "=547.1.0"
+END
+cargo vendor --quiet crates
+ln -sfn crates/libsqlite3-sys/sqlite3 sqlite
+ln -sfn crates/lua-src/lua-5.4.7 lua

@@ -1,0 +1,73 @@
+//! The `jitney` program.
+
+// The Rust runtime's `main` would ignore SIGPIPE and catch SIGSEGV, and the program being run would inherit both.
+#![no_main]
+
+use std::ffi::{CString, OsString, c_int};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use clap::{Args, Parser};
+use jitney::compile::OptimizationLevel;
+use jitney::engine::run_program;
+use jitney::error::Result;
+use jitney::session::{Session, SessionOptions};
+
+/// The exit status of Jitney's own failures, which few programs use for theirs.
+const FAILURE: c_int = 125;
+
+/// Jitney runs LLVM IR and object files without linking them into a program first.
+#[derive(Parser)]
+#[command(name = "jitney", version)]
+enum Command {
+    /// Link files in memory and run their `main`
+    #[command(after_help = EXAMPLES)]
+    Run(Run),
+}
+
+const EXAMPLES: &str = "\
+Undefined symbols resolve in the C, maths and C++ libraries and the compiler's helper functions.
+The exit status is the value of `main`, or 125 if Jitney itself fails.
+
+Examples:
+  clang -S -emit-llvm hello.c && jitney run hello.ll
+  jitney run main.o parser.bc libutil.a -- --verbose input.txt";
+
+#[derive(Args)]
+struct Run {
+    /// How much to optimize IR
+    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 2, value_parser = clap::value_parser!(u32).range(0..=3))]
+    optimization_level: u32,
+
+    /// Text IR, bitcode, ELF objects and static archives, in any mix
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+
+    /// Arguments for `main`, after the first file's name
+    #[arg(value_name = "ARGS", last = true)]
+    arguments: Vec<OsString>,
+}
+
+impl Run {
+    fn run(self) -> Result<c_int> {
+        let optimization_level = OptimizationLevel::try_from(self.optimization_level)?;
+        // The program's threads and `exit` handlers may outlive `main`, so its code stays until the process ends.
+        let session = Box::leak(Box::new(Session::new(&SessionOptions { optimization_level, ..Default::default() })?));
+        let name = self.files.iter().take(1).map(OsString::from);
+        // Arguments come from C strings, so none has a zero byte.
+        let arguments: Vec<CString> = name.chain(self.arguments).flat_map(|it| CString::new(it.into_vec())).collect();
+        run_program(session, &self.files, &arguments)
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn main() -> c_int {
+    match Command::try_parse() {
+        Ok(Command::Run(run)) => run.run().unwrap_or_else(|error| {
+            eprintln!("jitney: {error}");
+            FAILURE
+        }),
+        Err(usage) if usage.print().is_err() || usage.use_stderr() => FAILURE,
+        Err(_help_or_version) => 0,
+    }
+}

@@ -1,0 +1,105 @@
+use std::ffi::{CString, c_char, c_void};
+
+use super::arguments::{null, required, string};
+use super::error::{from_host, guard, jitney_error};
+use super::library::jitney_library;
+use crate::error::Result;
+use crate::executor::SymbolSource;
+use crate::session::{Generator, LibraryId, Session, SourceGenerator};
+
+/// Frees a callback's `user_data` when Jitney has no more use for it.
+pub type jitney_destructor = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
+
+/// Is asked for a name that `library` lacks. It may define the name, or add a module that does, or do nothing, in
+/// which case the search goes on. It returns NULL, or an error that Jitney then owns and that fails the lookup.
+/// It can be running on several threads at once, even for one name; if the second to define the name returns its
+/// duplicate-symbol error, that is ignored. It may leave by `longjmp`.
+pub type jitney_generator = Option<
+    unsafe extern "C" fn(
+        user_data: *mut c_void,
+        library: *mut jitney_library,
+        name: *const c_char,
+    ) -> *mut jitney_error,
+>;
+
+/// A host's pointer, with what frees it.
+pub(super) struct UserData {
+    pub pointer: *mut c_void,
+    pub destructor: jitney_destructor,
+}
+
+// SAFETY: the API's contract lets callbacks and their destructors run on any thread.
+unsafe impl Send for UserData {}
+// SAFETY: as above.
+unsafe impl Sync for UserData {}
+
+impl Drop for UserData {
+    fn drop(&mut self) {
+        // SAFETY: the host gave this function for this pointer.
+        self.destructor.inspect(|destructor| unsafe { destructor(self.pointer) });
+    }
+}
+
+struct HostGenerator {
+    callback: jitney_generator,
+    user_data: UserData,
+    /// The generator goes no later than the library's handle.
+    library: &'static jitney_library,
+}
+
+impl Generator for HostGenerator {
+    fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()> {
+        let (Some(callback), handle) = (self.callback, std::ptr::from_ref(self.library).cast_mut()) else {
+            return Ok(());
+        };
+        // A module that was added for one name may define the next.
+        for name in names.iter().filter(|name| !session.defines(library, name)) {
+            // SAFETY: the API's contract.
+            unsafe { from_host(callback(self.user_data.pointer, handle, name.as_ptr())) }?;
+        }
+        Ok(())
+    }
+}
+
+/// Adds a generator, which is asked after the library's definitions, its archives and its earlier generators.
+/// On success the library owns `user_data`, and passes it to `destructor`, unless that is NULL, when it goes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_add_generator(
+    library: *mut jitney_library,
+    generator: jitney_generator,
+    user_data: *mut c_void,
+    destructor: jitney_destructor,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let library = unsafe { required(library, "library") }?;
+        generator.ok_or_else(|| null("generator"))?;
+        let user_data = UserData { pointer: user_data, destructor };
+        library.session().add_generator(library.id, HostGenerator { callback: generator, user_data, library })
+    })
+}
+
+/// Adds a generator of the symbols of the process, libm, libstdc++ and the compiler's helper functions.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_add_process_generator(library: *mut jitney_library) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let library = unsafe { required(library, "library") }?;
+        library.session().add_generator(library.id, SourceGenerator(SymbolSource::Process))
+    })
+}
+
+/// Loads a shared library as `dlopen` does, and adds a generator of its symbols and those of the libraries that it
+/// needs. It stays loaded until the session is freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_add_shared_library_generator(
+    library: *mut jitney_library,
+    path: *const c_char,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (library, path) = unsafe { (required(library, "library")?, string(path, "path")?) };
+        let source = library.session().executor().open_library(path)?;
+        library.session().add_generator(library.id, SourceGenerator(source))
+    })
+}

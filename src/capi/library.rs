@@ -1,0 +1,261 @@
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, Mutex};
+
+use hashbrown::HashMap;
+
+use super::arguments::{array, null, output, required, string};
+use super::error::{guard, jitney_error};
+use super::module::jitney_module;
+use super::options::jitney_module_options;
+use super::session::jitney_session;
+use crate::compile::IrModule;
+use crate::error::{Result, error};
+use crate::link::{Symbol, SymbolList};
+use crate::os::lock;
+use crate::session::{Compilation, LibraryId, ModuleId, ModuleOptions, Session};
+
+/// A namespace of symbols, like a shared library. Its session owns it.
+pub struct jitney_library {
+    owner: *const jitney_session,
+    pub(super) id: LibraryId,
+    name: CString,
+    /// The handles that the host has been given.
+    modules: Mutex<HashMap<ModuleId, Arc<jitney_module>>>,
+}
+
+// SAFETY: the pointer is to a session, which is thread-safe.
+unsafe impl Send for jitney_library {}
+// SAFETY: as above.
+unsafe impl Sync for jitney_library {}
+
+/// What `LLVMModuleRef` points to.
+pub struct LLVMOpaqueModule;
+
+/// What happens to an LLVM module's context: one of the `JITNEY_CONTEXT_` values.
+pub type jitney_context_ownership = u32;
+
+/// Jitney takes the context too, with any other module in it, and compiles when a symbol is first needed.
+pub const JITNEY_CONTEXT_HANDED_OVER: jitney_context_ownership = 1;
+/// The context stays the host's. Jitney compiles and disposes of the module before the call returns.
+pub const JITNEY_CONTEXT_KEPT: jitney_context_ownership = 2;
+
+impl jitney_library {
+    pub(super) fn new(owner: &jitney_session, id: LibraryId, name: &CStr) -> Self {
+        jitney_library { owner, id, name: name.into(), modules: Mutex::default() }
+    }
+
+    pub(super) fn owner(&self) -> &jitney_session {
+        // SAFETY: a session outlives the handles that it owns.
+        unsafe { &*self.owner }
+    }
+
+    pub(super) fn session(&self) -> &Session {
+        &self.owner().session
+    }
+
+    pub(super) fn forget_module(&self, id: ModuleId) {
+        lock(&self.modules).remove(&id);
+    }
+}
+
+/// What every function that adds a module does around the adding.
+///
+/// # Safety
+/// The API's contract.
+unsafe fn add_module(
+    library: *mut jitney_library,
+    options: *const jitney_module_options,
+    out: *mut *mut jitney_module,
+    add: impl FnOnce(&Session, LibraryId, &ModuleOptions) -> Result<ModuleId>,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the caller's promise.
+        let (library, options) = unsafe { (required(library, "library")?, options.as_ref()) };
+        let id = add(library.session(), library.id, options.map_or(&ModuleOptions::default(), |options| &options.0))?;
+        if !out.is_null() {
+            let handle = Arc::new(jitney_module::new(library, id));
+            // SAFETY: the caller's promise.
+            unsafe { out.write(Arc::as_ptr(&handle).cast_mut()) };
+            lock(&library.modules).insert(id, handle);
+        }
+        Ok(())
+    })
+}
+
+/// The library's name, valid as long as the library. NULL for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_name(library: *const jitney_library) -> *const c_char {
+    // SAFETY: the API's contract.
+    unsafe { library.as_ref() }.map_or(std::ptr::null(), |library| library.name.as_ptr())
+}
+
+/// Sets the libraries that are searched, in order, after this one. Their own link orders are not followed, and their
+/// hidden symbols are not seen. Modules that are already linked stay as they are.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_set_link_order(
+    library: *mut jitney_library,
+    libraries: *const *mut jitney_library,
+    count: usize,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (library, libraries) = unsafe { (required(library, "library")?, array(libraries, count, "libraries")?) };
+        // SAFETY: the API's contract.
+        let id_of = |&other: &*mut jitney_library| match unsafe { required(other, "libraries[i]") }? {
+            other if other.owner == library.owner => Ok(other.id),
+            _ => Err(error!(InvalidArgument, "a library belongs to another session")),
+        };
+        library.session().set_link_order(library.id, libraries.iter().map(id_of).collect::<Result<_>>()?)
+    })
+}
+
+/// Adds text IR, bitcode, an object or an archive, told apart by content. The bytes stay the caller's, at any
+/// alignment. They are checked now, and compiled and linked when a lookup needs them; an archive gives only the
+/// members that are needed. `options` and `out` may be NULL. The session owns the module.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_add(
+    library: *mut jitney_library,
+    bytes: *const c_void,
+    size: usize,
+    options: *const jitney_module_options,
+    out: *mut *mut jitney_module,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    unsafe {
+        add_module(library, options, out, |session, library, options| {
+            session.add(library, array(bytes.cast(), size, "bytes")?, options)
+        })
+    }
+}
+
+/// Like `jitney_library_add` for a file. The module is named after it, unless the options give a name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_add_file(
+    library: *mut jitney_library,
+    path: *const c_char,
+    options: *const jitney_module_options,
+    out: *mut *mut jitney_module,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    unsafe {
+        add_module(library, options, out, |session, library, options| {
+            session.add_file(library, OsStr::from_bytes(string(path, "path")?.to_bytes()).as_ref(), options)
+        })
+    }
+}
+
+/// Like `jitney_library_add` for an `LLVMModuleRef`, made with the same LLVM library that Jitney uses.
+/// On success the module is Jitney's. On failure the module and its context stay the caller's, though the module may
+/// have been changed. No other thread may use the context during the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_add_llvm_module(
+    library: *mut jitney_library,
+    module: *mut LLVMOpaqueModule,
+    context: jitney_context_ownership,
+    options: *const jitney_module_options,
+    out: *mut *mut jitney_module,
+) -> *mut jitney_error {
+    let add = |session: &Session, library, options: &ModuleOptions| {
+        let when = match context {
+            _ if module.is_null() => return Err(null("module")),
+            JITNEY_CONTEXT_HANDED_OVER => Compilation::OnDemand,
+            JITNEY_CONTEXT_KEPT => Compilation::Now,
+            _ => return Err(error!(InvalidArgument, "{context} is not a JITNEY_CONTEXT_ value")),
+        };
+        // SAFETY: the API's contract.
+        let module = unsafe { IrModule::borrow(module.cast()) }.map_err(|failure| options.blame(failure))?;
+        let added = session.add_ir(library, module.clone(), when, options);
+        added.inspect(|_| module.adopt(context == JITNEY_CONTEXT_HANDED_OVER))
+    };
+    // SAFETY: the API's contract.
+    unsafe { add_module(library, options, out, add) }
+}
+
+/// Defines a name as a fixed address. If `out` is not NULL it gets a module whose removal undoes this.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_define(
+    library: *mut jitney_library,
+    name: *const c_char,
+    address: u64,
+    out: *mut *mut jitney_module,
+) -> *mut jitney_error {
+    if name.is_null() {
+        return guard(|| Err(null("name")));
+    }
+    // SAFETY: the API's contract.
+    unsafe { jitney_library_define_many(library, &name, &address, 1, out) }
+}
+
+/// Like `jitney_library_define` for `count` names and addresses. All are defined, or none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_define_many(
+    library: *mut jitney_library,
+    names: *const *const c_char,
+    addresses: *const u64,
+    count: usize,
+    out: *mut *mut jitney_module,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    unsafe {
+        add_module(library, std::ptr::null(), out, |session, library, _| {
+            let mut symbols = SymbolList::default();
+            for (&name, &address) in array(names, count, "names")?.iter().zip(array(addresses, count, "addresses")?) {
+                symbols.push(string(name, "names[i]")?.to_bytes(), Symbol::absolute(address))?;
+            }
+            session.define(library, symbols)
+        })
+    }
+}
+
+/// Finds a name in the library or its link order, compiles and links what it needs, and runs those modules'
+/// constructors, once. The process is not searched for the name itself, unless a generator does so.
+/// For a symbol that is ready, this takes no exclusive lock and allocates nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_lookup(
+    library: *mut jitney_library,
+    name: *const c_char,
+    address: *mut u64,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (library, name, address) =
+            unsafe { (required(library, "library")?, string(name, "name")?, output(address, "address")?) };
+        address.write(library.session().lookup(library.id, name)?);
+        Ok(())
+    })
+}
+
+/// Like `jitney_library_lookup` for `count` names. If any fails, nothing is linked.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_lookup_many(
+    library: *mut jitney_library,
+    names: *const *const c_char,
+    count: usize,
+    addresses: *mut u64,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe {
+        let library = required(library, "library")?;
+        if addresses.is_null() && count > 0 {
+            return Err(null("addresses"));
+        }
+        let names = array(names, count, "names")?.iter().map(|&name| string(name, "names[i]").map(CString::from));
+        let found = library.session().lookup_many(library.id, names.collect::<Result<_>>()?)?;
+        found.into_iter().enumerate().for_each(|(index, address)| addresses.add(index).write(address));
+        Ok(())
+    })
+}
+
+/// Removes all the library's modules as `jitney_session_remove_modules` does, then its generators and the library.
+/// Its handle and those of its modules are consumed only on success. The main library cannot be removed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_remove(library: *mut jitney_library) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (owner, id) = unsafe { required(library, "library") }.map(|library| (library.owner(), library.id))?;
+        owner.session.remove_library(id)?;
+        lock(&owner.libraries).remove(&id);
+        Ok(())
+    })
+}

@@ -1,0 +1,16 @@
+//! The C API, a file for each handle. It translates and holds no logic.
+//!
+//! `include/jitney.h` is generated from these files, comments included. Every function is unsafe in the same way:
+//! its pointers are null or as the header describes. That is "the API's contract" in the `SAFETY` comments.
+
+#![allow(non_camel_case_types, clippy::missing_safety_doc)]
+
+mod arguments;
+mod error;
+mod generator;
+mod library;
+mod module;
+mod options;
+mod session;
+mod symbol_list;
+mod version;

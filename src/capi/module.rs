@@ -1,0 +1,97 @@
+use std::ffi::c_char;
+
+use super::arguments::{give, output, required, string};
+use super::error::{guard, jitney_error};
+use super::library::jitney_library;
+use super::symbol_list::jitney_symbol_list;
+use crate::session::{ModuleId, Session};
+
+/// Something that was added to a library. Its session owns it; the handle lasts until it is removed.
+pub struct jitney_module {
+    library: *const jitney_library,
+    pub(super) id: ModuleId,
+}
+
+// SAFETY: the pointer is to a library, which is thread-safe.
+unsafe impl Send for jitney_module {}
+// SAFETY: as above.
+unsafe impl Sync for jitney_module {}
+
+impl jitney_module {
+    pub(super) fn new(library: &jitney_library, id: ModuleId) -> Self {
+        jitney_module { library, id }
+    }
+
+    pub(super) fn library<'a>(&self) -> &'a jitney_library {
+        // SAFETY: a library outlives the handles that it owns, and the call that is using one.
+        unsafe { &*self.library }
+    }
+
+    fn session(&self) -> &Session {
+        self.library().session()
+    }
+}
+
+/// Like `jitney_library_lookup` for a name that this module defines, whether or not the module is private.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_lookup(
+    module: *mut jitney_module,
+    name: *const c_char,
+    address: *mut u64,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (module, name, address) =
+            unsafe { (required(module, "module")?, string(name, "name")?, output(address, "address")?) };
+        address.write(module.session().lookup_in_module(module.id, name)?);
+        Ok(())
+    })
+}
+
+/// Compiles and links the module and what it needs now, and runs their constructors, unless that was done before.
+/// Of an archive, every member is linked.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_link(module: *mut jitney_module) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe { required(module, "module") }.and_then(|module| module.session().link_module(module.id)))
+}
+
+/// The bytes of code and data that the module occupies: 0 until it is linked.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_size(module: *mut jitney_module, size: *mut u64) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (module, size) = unsafe { (required(module, "module")?, output(size, "size")?) };
+        size.write(module.session().module_size(module.id)?);
+        Ok(())
+    })
+}
+
+/// Lists the symbols that the module defines for others, without compiling it. The caller frees the list.
+/// For an archive these are the names in its index, with no flags.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_symbols(
+    module: *mut jitney_module,
+    out: *mut *mut jitney_symbol_list,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (module, out) = unsafe { (required(module, "module")?, output(out, "out")?) };
+        out.write(give(jitney_symbol_list(module.session().module_symbols(module.id)?)));
+        Ok(())
+    })
+}
+
+/// Runs the module's destructors and frees its code, which no thread may still be running. The handle is consumed only
+/// on success. Fails with `JITNEY_ERROR_IN_USE` if another linked module is bound to one of its strong symbols.
+/// If others share its weak definitions, those stay, with its memory, until the last of them goes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_remove(module: *mut jitney_module) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (library, id) = unsafe { required(module, "module") }.map(|module| (module.library(), module.id))?;
+        library.session().remove_modules(&[id])?;
+        library.forget_module(id);
+        Ok(())
+    })
+}

@@ -1,0 +1,113 @@
+use std::ffi::c_char;
+
+use super::arguments::{give, output, required_mut, string, take_back};
+use super::error::{guard, jitney_error};
+use crate::session::{ModuleOptions, SessionOptions};
+
+/// Settings for `jitney_session_new`. Any number of calls may read them at once, and none keeps them.
+pub struct jitney_session_options(pub(super) SessionOptions);
+
+/// Settings for adding a module. Any number of calls may read them at once, and none keeps them.
+pub struct jitney_module_options(pub(super) ModuleOptions);
+
+/// Makes session options with the defaults. The caller frees them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_new(out: *mut *mut jitney_session_options) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { output(out, "out") }?.write(give(jitney_session_options(SessionOptions::default())));
+        Ok(())
+    })
+}
+
+/// Frees session options. NULL is ignored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_free(options: *mut jitney_session_options) {
+    // SAFETY: the API's contract.
+    drop(unsafe { take_back(options) });
+}
+
+/// Sets how much IR is optimized, from 0 to 3 as in `-O0` to `-O3`. The default is 2.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_optimization_level(
+    options: *mut jitney_session_options,
+    level: u32,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { required_mut(options, "options") }?.0.optimization_level = level.try_into()?;
+        Ok(())
+    })
+}
+
+/// Sets whether a module's references that no library defines resolve in the process, libm, libstdc++ and the
+/// compiler's helper functions. They do by default.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_process_symbols(
+    options: *mut jitney_session_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { required_mut(options, "options") }?.0.uses_process_symbols = enabled;
+        Ok(())
+    })
+}
+
+/// Makes module options with the defaults. The caller frees them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_options_new(out: *mut *mut jitney_module_options) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { output(out, "out") }?.write(give(jitney_module_options(ModuleOptions::default())));
+        Ok(())
+    })
+}
+
+/// Frees module options. NULL is ignored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_options_free(options: *mut jitney_module_options) {
+    // SAFETY: the API's contract.
+    drop(unsafe { take_back(options) });
+}
+
+/// Sets the name that messages call the module by. It is copied, and need not be unique.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_options_set_name(
+    options: *mut jitney_module_options,
+    name: *const c_char,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (options, name) = unsafe { (required_mut(options, "options")?, string(name, "name")?) };
+        options.0.name = Some(name.to_bytes().into());
+        Ok(())
+    })
+}
+
+/// Sets whether the module's symbols are private: found only by `jitney_module_lookup`, invisible to other modules,
+/// and free to repeat their names. The module still uses its library's symbols. The default is public.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_options_set_private(
+    options: *mut jitney_module_options,
+    is_private: bool,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { required_mut(options, "options") }?.0.is_private = is_private;
+        Ok(())
+    })
+}
+
+/// Sets how much the module's IR is optimized, from 0 to 3. The default is the session's level.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_options_set_optimization_level(
+    options: *mut jitney_module_options,
+    level: u32,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { required_mut(options, "options") }?.0.optimization_level = Some(level.try_into()?);
+        Ok(())
+    })
+}

@@ -1,0 +1,95 @@
+//! The symbols that an IR module will define, read without compiling it.
+
+use inkwell::llvm_sys::core::{
+    LLVMGetFirstFunction, LLVMGetFirstGlobal, LLVMGetFirstGlobalAlias, LLVMGetFirstGlobalIFunc, LLVMGetLinkage,
+    LLVMGetNextFunction, LLVMGetNextGlobal, LLVMGetNextGlobalAlias, LLVMGetNextGlobalIFunc, LLVMGetTypeKind,
+    LLVMGetValueName2, LLVMGetVisibility, LLVMGlobalGetValueType, LLVMIsAGlobalObject, LLVMIsDeclaration,
+    LLVMSetLinkage,
+};
+use inkwell::llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
+use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout};
+use inkwell::llvm_sys::{LLVMLinkage, LLVMTypeKind, LLVMVisibility, comdat::LLVMGetComdat};
+use inkwell::module::Module;
+
+use crate::error::{Quoted, Result, error};
+use crate::link::{Location, Strength, Symbol, SymbolList};
+
+/// Every function, variable, alias and IFUNC that the module defines.
+fn definitions(module: &Module) -> impl Iterator<Item = LLVMValueRef> {
+    type First = unsafe extern "C" fn(LLVMModuleRef) -> LLVMValueRef;
+    type Next = unsafe extern "C" fn(LLVMValueRef) -> LLVMValueRef;
+    let lists: [(First, Next); 4] = [
+        (LLVMGetFirstFunction, LLVMGetNextFunction),
+        (LLVMGetFirstGlobal, LLVMGetNextGlobal),
+        (LLVMGetFirstGlobalAlias, LLVMGetNextGlobalAlias),
+        (LLVMGetFirstGlobalIFunc, LLVMGetNextGlobalIFunc),
+    ];
+    let unless_null = |value: LLVMValueRef| (!value.is_null()).then_some(value);
+    // SAFETY: the module is live while it is borrowed, and each value is passed to its own list's function.
+    lists.into_iter().flat_map(move |(first, next)| unsafe {
+        std::iter::successors(unless_null(first(module.as_mut_ptr())), move |&value| unless_null(next(value)))
+            .filter(|&value| LLVMIsDeclaration(value) == 0)
+    })
+}
+
+pub fn symbols(module: &Module) -> Result<SymbolList> {
+    let mut symbols = SymbolList::default();
+    // SAFETY: each value is a global of this module.
+    for (name, symbol) in definitions(module).filter_map(|value| unsafe { describe(module, value) }) {
+        if name.contains(&0) {
+            return Err(error!(InvalidIr, "the name {} has a zero byte", Quoted(name)));
+        }
+        symbols.push(name, symbol)?;
+    }
+    Ok(symbols)
+}
+
+/// # Safety
+/// `value` is a global that `module` defines.
+unsafe fn describe<'a>(module: &'a Module, value: LLVMValueRef) -> Option<(&'a [u8], Symbol)> {
+    use LLVMLinkage::*;
+    // SAFETY: the caller's promise. The name belongs to the module.
+    unsafe {
+        let is_comdat = !LLVMIsAGlobalObject(value).is_null() && !LLVMGetComdat(value).is_null();
+        let strength = match LLVMGetLinkage(value) {
+            LLVMExternalLinkage if !is_comdat => Strength::Strong,
+            LLVMExternalLinkage | LLVMLinkOnceAnyLinkage | LLVMLinkOnceODRLinkage => Strength::Weak,
+            LLVMWeakAnyLinkage | LLVMWeakODRLinkage => Strength::Weak,
+            LLVMCommonLinkage => Strength::Common,
+            _ => return None,
+        };
+        let mut length = 0;
+        let name = LLVMGetValueName2(value, &mut length);
+        if length == 0 {
+            return None;
+        }
+        let name = std::slice::from_raw_parts(name.cast::<u8>(), length);
+        let its_type = LLVMGlobalGetValueType(value);
+        let symbol = Symbol {
+            location: Location::default(),
+            size: match strength {
+                Strength::Common => LLVMABISizeOfType(LLVMGetModuleDataLayout(module.as_mut_ptr()), its_type),
+                _ => 0,
+            },
+            strength,
+            is_hidden: LLVMGetVisibility(value) == LLVMVisibility::LLVMHiddenVisibility,
+            is_function: LLVMGetTypeKind(its_type) == LLVMTypeKind::LLVMFunctionTypeKind,
+        };
+        // A leading byte of one tells LLVM not to mangle the rest.
+        Some((name.strip_prefix(b"\x01").unwrap_or(name), symbol))
+    }
+}
+
+/// The optimizer may drop a `linkonce` definition that its own module does not need. Others may have been promised it.
+pub fn keep_definitions(module: &Module) {
+    for value in definitions(module) {
+        // SAFETY: the value is a global of this module.
+        unsafe {
+            match LLVMGetLinkage(value) {
+                LLVMLinkage::LLVMLinkOnceAnyLinkage => LLVMSetLinkage(value, LLVMLinkage::LLVMWeakAnyLinkage),
+                LLVMLinkage::LLVMLinkOnceODRLinkage => LLVMSetLinkage(value, LLVMLinkage::LLVMWeakODRLinkage),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Compiles IR with LLVM.
+
+mod diagnostics;
+mod globals;
+mod module;
+mod target;
+
+use std::ffi::CStr;
+use std::sync::Mutex;
+
+use inkwell::module::Module;
+use inkwell::passes::PassBuilderOptions;
+use inkwell::support::LLVMString;
+use inkwell::targets::{FileType, TargetMachine};
+
+pub use self::module::IrModule;
+pub use self::target::host_target;
+use super::OptimizationLevel;
+use crate::error::{Result, error};
+use crate::os::lock;
+
+/// The version of LLVM that Jitney was built with.
+pub const LLVM_VERSION: Option<&CStr> =
+    match CStr::from_bytes_with_nul(concat!(env!("JITNEY_LLVM_VERSION"), "\0").as_bytes()) {
+        Ok(version) => Some(version),
+        Err(_) => None,
+    };
+
+/// Optimizes and generates code, on any number of threads.
+#[derive(Default)]
+pub struct Compiler {
+    /// A target machine is slow to make and serves one thread at a time, so those not in use are kept.
+    idle: Mutex<Vec<Machine>>,
+}
+
+struct Machine(OptimizationLevel, TargetMachine);
+
+// SAFETY: a target machine is not tied to a thread, and one is only ever used by the thread that took it.
+unsafe impl Send for Machine {}
+
+impl Compiler {
+    /// Runs LLVM's standard pipeline. Every symbol that [`IrModule::symbols`] listed survives.
+    pub fn optimize(&self, module: &IrModule, level: OptimizationLevel) -> Result<()> {
+        self.run(module, level, |module, machine| {
+            globals::keep_definitions(module);
+            let options = PassBuilderOptions::create();
+            options.set_loop_slp_vectorization(matches!(level, OptimizationLevel::O2 | OptimizationLevel::O3));
+            module.run_passes(&format!("default<{level:?}>"), machine, options)
+        })
+    }
+
+    /// Generates an ELF object.
+    pub fn emit(&self, module: &IrModule, level: OptimizationLevel) -> Result<Vec<u8>> {
+        self.run(module, level, |module, machine| {
+            Ok(machine.write_to_memory_buffer(module, FileType::Object)?.as_slice().to_vec())
+        })
+    }
+
+    fn run<T>(
+        &self,
+        module: &IrModule,
+        level: OptimizationLevel,
+        step: impl FnOnce(&Module, &TargetMachine) -> Result<T, LLVMString>,
+    ) -> Result<T> {
+        let idle = lock(&self.idle).extract_if(.., |machine| machine.0 == level).next();
+        let machine = idle.map_or_else(|| target::new_machine(level).map(|machine| Machine(level, machine)), Ok)?;
+        let (outcome, reported) =
+            module.with(|module| diagnostics::capture(module.get_context().raw(), || step(module, &machine.1)));
+        lock(&self.idle).push(machine);
+        match (outcome, reported) {
+            (_, Some(message)) => Err(error!(CompileFailed, "{message}")),
+            (Err(message), None) => Err(error!(CompileFailed, "{}", message.to_string_lossy().trim_end())),
+            (Ok(value), None) => Ok(value),
+        }
+    }
+}

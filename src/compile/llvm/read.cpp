@@ -1,0 +1,71 @@
+// Reads text IR or bitcode without risking the process.
+//
+// LLVM's own readers, the C API's included, end by upgrading debug info. That step verifies any module that has
+// debug info, and aborts if it is invalid. So text is parsed without the step, and bitcode is verified ahead of it.
+
+#include <llvm-c/Core.h>
+#include <llvm/AsmParser/LLParser.h>
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/DebugInfo.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/SourceMgr.h>
+
+using namespace llvm;
+
+namespace {
+
+Error failure(const Twine &message) { return make_error<StringError>(message, inconvertibleErrorCode()); }
+
+// Debug info that is outdated or damaged is dropped, as LLVM would; any other damage is an error.
+Error check_debug_info(Module &module) {
+  bool is_unusable = getDebugMetadataVersionFromModule(module) != DEBUG_METADATA_VERSION;
+  std::string message;
+  raw_string_ostream stream(message);
+  if (!is_unusable && verifyModule(module, &stream, &is_unusable)) return failure(stream.str());
+  if (is_unusable) StripDebugInfo(module);
+  return Error::success();
+}
+
+Expected<std::unique_ptr<Module>> read_text(LLVMContext &context, StringRef text, StringRef data_layout) {
+  // The lexer needs a zero after the text.
+  SourceMgr sources;
+  unsigned copy = sources.AddNewSourceBuffer(MemoryBuffer::getMemBufferCopy(text), SMLoc());
+  sources.setDiagHandler([](const SMDiagnostic &, void *) {});
+
+  // Alignments that the text leaves out are filled in while parsing, so the default layout is needed now.
+  auto module = std::make_unique<Module>("", context);
+  module->setDataLayout(data_layout);
+  SMDiagnostic error;
+  LLParser parser(sources.getMemoryBuffer(copy)->getBuffer(), sources, error, module.get(), nullptr, context);
+  if (parser.Run(/*UpgradeDebugInfo=*/false))
+    return failure(error.getMessage() + " at line " + Twine(error.getLineNo()) + ", column " +
+                   Twine(error.getColumnNo() + 1));
+  if (Error damage = check_debug_info(*module)) return damage;
+  return module;
+}
+
+Expected<std::unique_ptr<Module>> read_bitcode(LLVMContext &context, StringRef bytes) {
+  auto module = getLazyBitcodeModule(MemoryBufferRef(bytes, ""), context);
+  if (!module) return module;
+  if (Error damage = (*module)->materializeMetadata()) return damage;
+  for (Function &function : **module)
+    if (Error damage = function.materialize()) return damage;
+  if (Error damage = check_debug_info(**module)) return damage;
+  if (Error damage = (*module)->materializeAll()) return damage;
+  return module;
+}
+
+} // namespace
+
+// Returns a module that no longer refers to `bytes`, or null and a message for LLVMDisposeMessage.
+extern "C" LLVMModuleRef jitney_llvm_read(LLVMContextRef context, const unsigned char *bytes, size_t size,
+                                          const char *data_layout, char **message) {
+  StringRef input(reinterpret_cast<const char *>(bytes), size);
+  auto module = size >= 4 && isBitcode(bytes, bytes + size) ? read_bitcode(*unwrap(context), input)
+                                                            : read_text(*unwrap(context), input, data_layout);
+  if (module) return wrap(module->release());
+  *message = LLVMCreateMessage(toString(module.takeError()).c_str());
+  return nullptr;
+}

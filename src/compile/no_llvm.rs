@@ -1,0 +1,63 @@
+//! Stands in for `llvm/` in a build without LLVM. No IR module can be made, so nothing is ever compiled.
+
+use std::ffi::{CStr, c_void};
+
+use super::{OptimizationLevel, Target};
+use crate::error::{Error, Result, error};
+use crate::link::SymbolList;
+
+/// There is no LLVM.
+pub const LLVM_VERSION: Option<&CStr> = None;
+
+fn no_llvm() -> Error {
+    error!(NoLlvm, "this Jitney was built without LLVM (JITNEY_LLVM=OFF), so it takes objects and archives but not IR")
+}
+
+/// Always fails.
+pub fn host_target() -> Result<&'static Target> {
+    Err(no_llvm())
+}
+
+/// Has no values.
+#[derive(Clone)]
+pub enum IrModule {}
+
+#[allow(missing_docs)]
+impl IrModule {
+    pub fn parse(_bytes: &[u8]) -> Result<IrModule> {
+        Err(no_llvm())
+    }
+
+    /// # Safety
+    /// None is needed here.
+    pub unsafe fn borrow(_module: *mut c_void) -> Result<IrModule> {
+        Err(no_llvm())
+    }
+
+    pub fn adopt(&self, _with_context: bool) {
+        match *self {}
+    }
+
+    pub fn symbols(&self) -> Result<SymbolList> {
+        match *self {}
+    }
+
+    pub fn has_assembly(&self) -> bool {
+        match *self {}
+    }
+}
+
+/// Is never called.
+#[derive(Default)]
+pub struct Compiler {}
+
+#[allow(missing_docs)]
+impl Compiler {
+    pub fn optimize(&self, module: &IrModule, _level: OptimizationLevel) -> Result<()> {
+        match *module {}
+    }
+
+    pub fn emit(&self, module: &IrModule, _level: OptimizationLevel) -> Result<Vec<u8>> {
+        match *module {}
+    }
+}

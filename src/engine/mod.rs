@@ -1,0 +1,5 @@
+//! Conveniences on a session.
+
+mod program;
+
+pub use program::run_program;

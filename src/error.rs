@@ -1,0 +1,98 @@
+//! The one error type: a stable code for programs and a message for people.
+
+use std::fmt::{self, Display};
+
+/// Why a call failed. `capi/error.rs` gives each its stable number and says what it means.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    InvalidArgument,
+    Io,
+    InvalidObject,
+    InvalidIr,
+    WrongTarget,
+    Unsupported,
+    NoLlvm,
+    CompileFailed,
+    SymbolNotFound,
+    UndefinedSymbol,
+    DuplicateSymbol,
+    RelocationOutOfRange,
+    OutOfMemory,
+    InUse,
+    Host,
+    Internal,
+}
+
+/// A failure. One pointer wide, so that success stays cheap.
+#[derive(Clone, Debug)]
+pub struct Error(Box<(Code, String)>);
+
+/// The result of anything that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// An error whose message is its root cause.
+    #[cold]
+    pub fn new(code: Code, cause: impl Display) -> Error {
+        Error(Box::new((code, cause.to_string())))
+    }
+
+    /// The kind of failure.
+    pub fn code(&self) -> Code {
+        self.0.0
+    }
+
+    /// Says where it happened, after the root cause.
+    #[cold]
+    pub fn within(mut self, place: impl Display) -> Error {
+        self.0.1 = format!("{}, in {place}", self.0.1);
+        self
+    }
+
+    /// Runs every result to its end. The first failure gives the code, and each gives a line of the message.
+    pub fn join(results: impl IntoIterator<Item = Result<()>>) -> Result<()> {
+        let joined = results.into_iter().filter_map(Result::err).reduce(|mut first, next| {
+            first.0.1.push('\n');
+            first.0.1.push_str(&next.0.1);
+            first
+        });
+        joined.map_or(Ok(()), Err)
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0.1)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Builds an [`Error`] from the name of a [`Code`] and a format string.
+macro_rules! error {
+    ($code:ident, $($message:tt)+) => {
+        $crate::error::Error::new($crate::error::Code::$code, format_args!($($message)+))
+    };
+}
+pub(crate) use error;
+
+/// Shows a user's name or path in quotes, with control characters and invalid UTF-8 escaped.
+pub struct Quoted<'a>(pub &'a [u8]);
+
+impl Display for Quoted<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("'")?;
+        for chunk in self.0.utf8_chunks() {
+            for character in chunk.valid().chars() {
+                if character.is_control() {
+                    write!(formatter, "{}", character.escape_default())?;
+                } else {
+                    write!(formatter, "{character}")?;
+                }
+            }
+            write!(formatter, "{}", chunk.invalid().escape_ascii())?;
+        }
+        formatter.write_str("'")
+    }
+}

@@ -1,0 +1,115 @@
+//! The destructors that modules are owed.
+//!
+//! A program ends in two stages: what was registered with `atexit` or `__cxa_atexit` runs, newest first, and then
+//! `.fini_array`, backwards. A module ends the same way, when it is removed or when the process exits.
+//!
+//! The C library's own list will not do: stopping one module scans every entry, and an entry cannot change owner.
+//! It has to when it destroys a weak variable, such as a static local of an inline function. Whichever module
+//! first runs that function registers the destructor, but all modules share the variable.
+
+use std::collections::{BTreeMap, BinaryHeap};
+use std::ffi::c_int;
+use std::sync::{Mutex, Once};
+
+use super::{Finalizer, Inheritance, Stop};
+use crate::os::lock;
+
+/// Ordered so that the greatest runs first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Destructor {
+    stage: Stage,
+    serial: u64,
+    function: u64,
+    object: u64,
+    handle: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    FiniArray,
+    AtExit,
+}
+
+struct Registry {
+    by_handle: BTreeMap<u64, Vec<Destructor>>,
+    registered: u64,
+}
+
+/// One for the process, because `exit` is.
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { by_handle: BTreeMap::new(), registered: 0 });
+
+/// What modules call in place of `__cxa_atexit`.
+pub(super) extern "C" fn at_exit(function: u64, object: u64, handle: u64) -> c_int {
+    register(Stage::AtExit, function, object, handle);
+    0
+}
+
+pub(super) fn register_finalizer(finalizer: Finalizer) {
+    register(Stage::FiniArray, finalizer.function, 0, finalizer.handle);
+}
+
+fn register(stage: Stage, function: u64, object: u64, handle: u64) {
+    extern "C" fn stop_everything() {
+        let modules = lock(&REGISTRY).by_handle.keys().copied().collect();
+        stop(&Stop { modules, ..Stop::default() });
+    }
+    static EXIT_HOOK: Once = Once::new();
+    // SAFETY: the hook is a plain function. If Jitney is unloaded first, the C library runs it then.
+    EXIT_HOOK.call_once(|| unsafe {
+        libc::atexit(stop_everything);
+    });
+    let mut registry = lock(&REGISTRY);
+    registry.registered += 1;
+    let serial = registry.registered;
+    registry.by_handle.entry(handle).or_default().push(Destructor { stage, serial, function, object, handle });
+}
+
+/// Runs the modules' destructors, including those that a destructor registers.
+pub(super) fn stop(request: &Stop) -> Vec<Inheritance> {
+    let mut due = BinaryHeap::new();
+    let mut spared = Vec::new();
+    let mut gathered_at = None;
+    loop {
+        let mut registry = lock(&REGISTRY);
+        if gathered_at.replace(registry.registered) != Some(registry.registered) {
+            due.extend(request.modules.iter().filter_map(|handle| registry.by_handle.remove(handle)).flatten());
+        }
+        let Some(destructor) = due.pop() else {
+            let bequeath = |(heir, destructor): (u64, Destructor)| {
+                let from = destructor.handle;
+                registry.by_handle.entry(heir).or_default().push(Destructor { handle: heir, ..destructor });
+                Inheritance { from, heir }
+            };
+            return spared.into_iter().map(bequeath).collect();
+        };
+        drop(registry);
+        match heir_of(&destructor, request) {
+            Some(heir) => spared.push((heir, destructor)),
+            None => destructor.run(),
+        }
+    }
+}
+
+/// The module that a destructor must wait for, if its object may still be in use.
+fn heir_of(destructor: &Destructor, request: &Stop) -> Option<u64> {
+    match (destructor.stage, destructor.object) {
+        (Stage::FiniArray, _) => None,
+        // Compilers name no object when they register an array's destructor, so it might be a shared one.
+        (Stage::AtExit, 0) => request.lingering.binary_search(&destructor.handle).is_ok().then_some(destructor.handle),
+        (Stage::AtExit, object) => {
+            let after = request.shared.partition_point(|(variable, _)| variable.start <= object);
+            let (variable, holder) = request.shared.get(after.checked_sub(1)?)?;
+            variable.contains(&object).then_some(*holder)
+        }
+    }
+}
+
+impl Destructor {
+    fn run(self) {
+        // SAFETY: a loaded module gave this function for this purpose. One without a parameter ignores the argument.
+        let function = unsafe { std::mem::transmute::<u64, Option<extern "C" fn(u64)>>(self.function) };
+        if let Some(function) = function {
+            function(self.object);
+        }
+    }
+}

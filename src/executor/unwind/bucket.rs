@@ -1,0 +1,201 @@
+//! One libgcc registration that many modules share.
+//!
+//! Up to version 12, libgcc keeps registrations in a linked list. Every throw in the process walks it, as does every
+//! deregistration, and the first throw sorts it by insertion. With a registration per module, a million modules
+//! would stall that throw for hours.
+//!
+//! The caller provides the memory for libgcc's record of a registration. On first use libgcc hangs a sorted array
+//! of FDE pointers on the record, and from then on only searches it. So a bucket registers a one-entry table, has
+//! it sorted, and swaps in an array of its own that it keeps up to date. libgcc holds its mutex while it searches.
+//! We cannot take that mutex, so the array changes only at its end or by being replaced, and a lookup of our own
+//! serves as the barrier after which no thread sees the old content.
+//!
+//! This leans on the layout of a record in releases that no longer change, and [`is_supported`] tries it out first.
+//! Later versions keep a tree, fail that trial, and get one ordinary registration per module.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::frames::Frame;
+
+unsafe extern "C" {
+    fn __register_frame_info(table: u64, record: *const Record);
+    fn __deregister_frame_info(table: u64) -> *const Record;
+    fn _Unwind_Find_FDE(pc: u64, bases: &mut [u64; 3]) -> u64;
+}
+
+/// libgcc's `struct object`, with room to spare.
+#[repr(C)]
+#[derive(Default)]
+struct Record {
+    lowest_pc: AtomicU64,
+    bases: [AtomicU64; 2],
+    array: AtomicU64,
+    flags: AtomicU64,
+    rest: [AtomicU64; 11],
+}
+
+const SORTED: u64 = 1 << 0;
+/// Makes libgcc read each entry's pointer encoding from its own CIE.
+const MIXED_ENCODING: u64 = 1 << 2;
+
+/// libgcc's `struct fde_vector`: the registered table, a count, then the entries.
+type Array = Box<[AtomicU64]>;
+const COUNT: usize = 1;
+const HEADER: usize = 2;
+
+/// An unwind table that describes one byte of code.
+#[repr(C)]
+struct OneByteTable {
+    cie: [u32; 4],
+    fde_length: u32,
+    distance_to_cie: u32,
+    code_start: u64,
+    code_size: u64,
+    terminator: u32,
+}
+
+impl OneByteTable {
+    fn new(code_start: u64) -> OneByteTable {
+        // Length, CIE marker, then version 1, no augmentation and alignment factors of 1, then padding.
+        let cie = [12, 0, u32::from_ne_bytes([1, 0, 1, 1]), 0];
+        OneByteTable { cie, fde_length: 20, distance_to_cie: 20, code_start, code_size: 1, terminator: 0 }
+    }
+
+    fn address(&self) -> u64 {
+        &raw const *self as u64
+    }
+
+    fn fde(&self) -> u64 {
+        self.address() + size_of_val(&self.cie) as u64
+    }
+}
+
+/// Answers for the addresses from its start up to the next registration.
+pub(super) struct Bucket {
+    registered: Box<(Record, OneByteTable)>,
+    /// libgcc's own array, which it frees on deregistration.
+    displaced_array: Option<u64>,
+    array: Array,
+    /// The code address of each entry in `array`.
+    starts: Vec<u64>,
+}
+
+/// Whether this process's unwinder finds an entry that is added to a bucket.
+pub(super) fn is_supported() -> bool {
+    static SUPPORTED: OnceLock<bool> = OnceLock::new();
+    static NEVER_CODE: [u8; 2] = [0; 2];
+    *SUPPORTED.get_or_init(|| {
+        let start = NEVER_CODE.as_ptr() as u64;
+        let table = OneByteTable::new(start + 1);
+        Bucket::register(start).is_some_and(|mut bucket| {
+            let frame = Frame { code: start + 1..start + 2, entry: table.fde() };
+            // SAFETY: the table is well formed and outlives the bucket.
+            unsafe { bucket.insert(frame.code.start, [frame].iter()) };
+            find_fde(start + 1) == table.fde()
+        })
+    })
+}
+
+fn find_fde(pc: u64) -> u64 {
+    // SAFETY: any address may be asked about.
+    unsafe { _Unwind_Find_FDE(pc, &mut [0; 3]) }
+}
+
+/// Returns once every search that began earlier has ended. The highest address is the quickest to look up.
+fn wait_for_searches() {
+    find_fde(u64::MAX);
+}
+
+impl Bucket {
+    /// An empty bucket, or `None` if the unwinder did not treat its record as libgcc does.
+    pub fn register(start: u64) -> Option<Bucket> {
+        let registered = Box::new((Record::default(), OneByteTable::new(start)));
+        let mut bucket = Bucket { registered, displaced_array: None, array: Array::default(), starts: Vec::new() };
+        let (record, table) = &*bucket.registered;
+        // SAFETY: both are boxed, and dropping the bucket deregisters them.
+        unsafe { __register_frame_info(table.address(), record) };
+        if find_fde(start) != table.fde()
+            || record.lowest_pc.load(Acquire) != start
+            || record.flags.load(Acquire) & SORTED == 0
+        {
+            return None;
+        }
+        let array = record.array.load(Acquire);
+        // SAFETY: a sorted record points to an array, here of one entry.
+        if unsafe { (array as *const [u64; 3]).read() } != [table.address(), 1, table.fde()] {
+            return None;
+        }
+        record.flags.fetch_or(MIXED_ENCODING, Release);
+        bucket.displaced_array = Some(array);
+        bucket.replace_entries(0..0, std::iter::empty());
+        Some(bucket)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.starts.is_empty()
+    }
+
+    /// Adds the sorted frames of the module whose code begins at `code_start`.
+    ///
+    /// # Safety
+    /// Each entry is a well-formed FDE until it is removed.
+    pub unsafe fn insert<'a>(&mut self, code_start: u64, frames: impl Iterator<Item = &'a Frame> + Clone) {
+        let at = self.starts.partition_point(|&start| start < code_start);
+        let entries = frames.clone().map(|frame| frame.entry);
+        let new_count = self.starts.len() + frames.clone().count();
+        if at == self.starts.len() && HEADER + new_count <= self.array.len() {
+            self.array[HEADER + at..].iter().zip(entries).for_each(|(slot, entry)| slot.store(entry, Relaxed));
+            self.array[COUNT].store(new_count as u64, Release);
+        } else {
+            self.replace_entries(at..at, entries);
+        }
+        self.starts.splice(at..at, frames.map(|frame| frame.code.start));
+    }
+
+    /// Removes the frames that begin within `code`.
+    pub fn remove(&mut self, code: &Range<u64>) {
+        let position = |address| self.starts.partition_point(|&start| start < address);
+        let removed = position(code.start)..position(code.end);
+        if removed.is_empty() {
+            return;
+        }
+        if removed.end == self.starts.len() {
+            self.array[COUNT].store(removed.start as u64, Release);
+            wait_for_searches();
+        } else {
+            self.replace_entries(removed.clone(), std::iter::empty());
+        }
+        self.starts.drain(removed);
+    }
+
+    /// Publishes a copy of the array with `replaced` exchanged for `entries`, and some room to grow.
+    fn replace_entries(&mut self, replaced: Range<usize>, entries: impl Iterator<Item = u64>) {
+        let (record, table) = &*self.registered;
+        let old = self.array.get(HEADER..HEADER + self.starts.len()).unwrap_or_default();
+        let copy = |entry: &AtomicU64| AtomicU64::new(entry.load(Relaxed));
+        let mut array = Vec::with_capacity(old.len() + old.len() / 4 + 16);
+        array.extend([table.address(), 0].map(AtomicU64::new));
+        array.extend(old[..replaced.start].iter().map(copy));
+        array.extend(entries.map(AtomicU64::new));
+        array.extend(old[replaced.end..].iter().map(copy));
+        array[COUNT].store((array.len() - HEADER) as u64, Relaxed);
+        array.resize_with(array.capacity(), AtomicU64::default);
+        let _searched_until_the_wait_ends = std::mem::replace(&mut self.array, array.into_boxed_slice());
+        record.array.store(self.array.as_ptr() as u64, Release);
+        wait_for_searches();
+    }
+}
+
+impl Drop for Bucket {
+    fn drop(&mut self) {
+        let (record, table) = &*self.registered;
+        if let Some(array) = self.displaced_array {
+            record.array.store(array, Release);
+        }
+        // SAFETY: the table was registered, and the record is again as libgcc left it. This waits for searches too.
+        unsafe { __deregister_frame_info(table.address()) };
+    }
+}

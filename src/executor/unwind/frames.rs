@@ -1,0 +1,48 @@
+//! Reads `.eh_frame`. The unwinder trusts what it is given, so one bad table would break every throw in the process.
+
+use std::ops::Range;
+
+use gimli::{BaseAddresses, CieOrFde, EhFrame, NativeEndian, UnwindSection};
+use smallvec::SmallVec;
+
+use crate::error::{Result, error};
+
+/// One function's frame description entry (FDE).
+pub(super) struct Frame {
+    pub code: Range<u64>,
+    pub entry: u64,
+}
+
+/// The frames of the table at `address`, which must all describe parts of `code`.
+pub(super) fn read(bytes: &[u8], address: u64, code: &Range<u64>) -> Result<SmallVec<[Frame; 4]>> {
+    let damaged = |cause: gimli::Error| error!(InvalidObject, "damaged unwind table ({cause}), in section '.eh_frame'");
+    let table = EhFrame::new(bytes, NativeEndian);
+    let bases = BaseAddresses::default().set_eh_frame(address);
+    let mut entries = table.entries(&bases);
+    let mut frames = SmallVec::new();
+    let mut latest_cie = None;
+    while let Some(entry) = entries.next().map_err(damaged)? {
+        let entry = match entry {
+            CieOrFde::Cie(cie) => {
+                latest_cie = Some(cie);
+                continue;
+            }
+            CieOrFde::Fde(entry) => entry.parse(|table, bases, offset| match &latest_cie {
+                Some(cie) if cie.offset() == offset.0 => Ok(cie.clone()),
+                _ => table.cie_from_offset(bases, offset),
+            }),
+        };
+        let entry = entry.map_err(damaged)?;
+        let (start, size) = (entry.initial_address(), entry.len());
+        if start < code.start || start.saturating_add(size) > code.end {
+            return Err(error!(
+                InvalidObject,
+                "an unwind entry lies outside the module's code, in section '.eh_frame'"
+            ));
+        }
+        if size > 0 {
+            frames.push(Frame { code: start..start + size, entry: address + entry.offset() as u64 });
+        }
+    }
+    Ok(frames)
+}

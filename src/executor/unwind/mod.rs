@@ -1,0 +1,100 @@
+//! Tells the unwinder about JIT code, so that exceptions and backtraces can cross it.
+
+mod bucket;
+mod frames;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use self::bucket::Bucket;
+use self::frames::Frame;
+use crate::error::{Result, error};
+use crate::os::lock;
+
+/// The code that one [`Bucket`] covers. A throw visits each bucket above its own, and a change may copy one.
+const BUCKET_SPAN: u64 = 128 << 10;
+
+unsafe extern "C" {
+    fn __register_frame(table: u64);
+    fn __deregister_frame(table: u64);
+}
+
+/// The registrations of one executor, all undone on drop.
+#[derive(Default)]
+pub(super) struct Unwinder(Mutex<Registrations>);
+
+#[derive(Default)]
+struct Registrations {
+    /// For packed modules, by address divided by [`BUCKET_SPAN`].
+    buckets: BTreeMap<u64, Bucket>,
+    /// For the others, by the start of their code.
+    tables: BTreeMap<u64, Table>,
+}
+
+/// A whole `.eh_frame`, registered in the ordinary way.
+struct Table(u64);
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        // SAFETY: it was registered, once.
+        unsafe { __deregister_frame(self.0) };
+    }
+}
+
+impl Unwinder {
+    /// Checks and registers the unwind table of some code. After a failure, call [`Unwinder::remove`].
+    ///
+    /// # Safety
+    /// The table is readable, ends with a zero word, and does not change until its code is removed.
+    pub unsafe fn add(&self, table: Range<u64>, code: Range<u64>, is_packed: bool) -> Result<()> {
+        if table.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { std::slice::from_raw_parts(table.start as *const u8, (table.end - table.start) as usize) };
+        let mut frames = frames::read(bytes, table.start, &code)?;
+        if frames.is_empty() {
+            return Ok(());
+        }
+        let mut registrations = lock(&self.0);
+        if !is_packed || !bucket::is_supported() {
+            // SAFETY: the table is well formed, and stays until it is deregistered.
+            unsafe { __register_frame(table.start) };
+            registrations.tables.insert(code.start, Table(table.start));
+            return Ok(());
+        }
+        frames.sort_unstable_by_key(|frame| frame.code.start);
+        for index in bucket_indices(&code) {
+            let span = index * BUCKET_SPAN..(index + 1) * BUCKET_SPAN;
+            let bucket = match registrations.buckets.entry(index) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(
+                    Bucket::register(span.start).ok_or_else(|| error!(OutOfMemory, "the unwinder is out of memory"))?,
+                ),
+            };
+            let overlaps = |frame: &&Frame| frame.code.start < span.end && span.start < frame.code.end;
+            // SAFETY: the frames are well formed, and stay until they are removed.
+            unsafe { bucket.insert(code.start, frames.iter().filter(overlaps)) };
+        }
+        Ok(())
+    }
+
+    /// Forgets some code. Afterwards no unwinding thread reads its table.
+    pub fn remove(&self, code: Range<u64>) {
+        let mut registrations = lock(&self.0);
+        if code.is_empty() || registrations.tables.remove(&code.start).is_some() {
+            return;
+        }
+        let emptied = |_: &u64, bucket: &mut Bucket| {
+            bucket.remove(&code);
+            bucket.is_empty()
+        };
+        registrations.buckets.extract_if(bucket_indices(&code), emptied).for_each(drop);
+    }
+}
+
+fn bucket_indices(code: &Range<u64>) -> Range<u64> {
+    code.start / BUCKET_SPAN..code.end.div_ceil(BUCKET_SPAN)
+}

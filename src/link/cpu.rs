@@ -1,0 +1,103 @@
+//! What the linker needs to know about a CPU.
+//!
+//! Relocations are data. A CPU maps each type to a formula and a field, and shared code does the rest. Formulas use
+//! the psABI's letters: S is the symbol's address, A the addend, P the place being patched, Z the symbol's size,
+//! GOT the module's table of addresses, and G the symbol's offset in that table.
+
+use object::elf::{Machine, RelocationType, SectionFlags};
+
+/// One instruction set.
+pub trait Cpu {
+    /// The `e_machine` of its objects.
+    const MACHINE: Machine;
+    /// The LLVM target triple of Linux on it.
+    const TRIPLE: &'static std::ffi::CStr;
+    /// Marks a section that short references never reach into.
+    const LARGE_SECTION: SectionFlags;
+    /// The size and alignment of a stub.
+    const STUB_SIZE: u64;
+    /// The size of an `atexit` thunk, a multiple of `STUB_SIZE`.
+    const THUNK_SIZE: u64;
+    /// How far a short reference to data reaches, less a margin for addends.
+    const REACH: u64;
+    /// Short absolute references reach the addresses below this.
+    const LOW_LIMIT: u64;
+
+    /// How to apply a relocation type, or `None` if it is not supported.
+    fn describe(kind: RelocationType) -> Option<Relocation>;
+
+    /// The name of a relocation type, for messages.
+    fn relocation_name(kind: RelocationType) -> Option<&'static str>;
+
+    /// Tries to turn a load from the GOT at `offset` into a direct reference, `S + A - P` away.
+    fn relax_got_load(section: &mut [u8], offset: usize, addend: i64, distance: i64) -> bool;
+
+    /// Writes code that jumps to any address.
+    fn write_stub(stub: &mut [u8], target: u64);
+
+    /// Writes code that passes `handle` as the third argument to `target`; also as the second if there is no object.
+    fn write_at_exit_thunk(thunk: &mut [u8], has_object: bool, handle: u64, target: u64);
+}
+
+/// How to apply one type of relocation.
+#[derive(Clone, Copy, Debug)]
+pub struct Relocation {
+    pub formula: Formula,
+    pub field: Field,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Formula {
+    /// Changes nothing.
+    None,
+    /// S + A
+    Absolute,
+    /// S + A - P
+    Relative,
+    /// S + A - P, through a stub if that is too far.
+    Branch,
+    /// GOT + G + A - P
+    SlotRelative,
+    /// The same, in an instruction that may be rewritten to use S directly.
+    RelaxableSlotRelative,
+    /// G + A
+    SlotOffset,
+    /// S + A - GOT
+    FromGot,
+    /// GOT + A - P
+    GotRelative,
+    /// Z + A
+    Size,
+}
+
+/// A little-endian integer in a section, by its size in bytes.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Field {
+    Signed(u8),
+    Unsigned(u8),
+    /// The value may be read either way.
+    Either(u8),
+}
+
+impl Field {
+    pub fn size(self) -> usize {
+        let (Field::Signed(size) | Field::Unsigned(size) | Field::Either(size)) = self;
+        size.into()
+    }
+
+    /// Whether it holds every address.
+    pub fn is_full_width(self) -> bool {
+        self.size() == size_of::<u64>()
+    }
+
+    pub fn holds(self, value: i64) -> bool {
+        let unused_bits = 64 - 8 * self.size() as u32;
+        let signed = value.unbounded_shl(unused_bits).unbounded_shr(unused_bits) == value;
+        let unsigned = (value as u64).leading_zeros() >= unused_bits;
+        match self {
+            Field::Signed(_) => signed,
+            Field::Unsigned(_) => unsigned,
+            Field::Either(_) => signed || unsigned,
+        }
+    }
+}

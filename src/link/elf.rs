@@ -1,0 +1,100 @@
+//! A checked view of an ELF file's tables.
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
+use object::read::{SectionIndex, SymbolIndex};
+
+use super::{Cpu, Host};
+use crate::error::{Error, Quoted, Result, error};
+
+pub type Section = elf::SectionHeader64<LE>;
+pub type RawSymbol = elf::Sym64<LE>;
+pub type Rela = elf::Rela64<LE>;
+
+pub struct Elf<'a> {
+    pub bytes: &'a [u8],
+    pub sections: SectionTable<'a, FileHeader64<LE>>,
+    pub symbols: SymbolTable<'a, FileHeader64<LE>>,
+}
+
+#[cold]
+pub fn damaged(cause: impl std::fmt::Display) -> Error {
+    error!(InvalidObject, "truncated or damaged object file: {cause}")
+}
+
+impl<'a> Elf<'a> {
+    /// Opens a relocatable object for this machine.
+    pub fn open(bytes: &'a [u8]) -> Result<Elf<'a>> {
+        let host = Host::TRIPLE.to_string_lossy();
+        if let [_, _, _, _, 1, ..] | [_, _, _, _, _, 2, ..] = bytes {
+            return Err(error!(WrongTarget, "a 32-bit or big-endian ELF file cannot run on {host}"));
+        }
+        let header = FileHeader64::<LE>::parse(bytes).map_err(damaged)?;
+        if header.e_machine(LE) != Host::MACHINE {
+            return Err(error!(WrongTarget, "an object for {:?} cannot run on {host}", header.e_machine(LE)));
+        }
+        if header.e_type(LE) != elf::ET_REL {
+            return Err(error!(
+                InvalidObject,
+                "this is an executable or a shared library; compile with -c for an object"
+            ));
+        }
+        let sections = header.sections(LE, bytes).map_err(damaged)?;
+        let symbols = sections.symbols(LE, bytes, elf::SHT_SYMTAB).map_err(damaged)?;
+        Ok(Elf { bytes, sections, symbols })
+    }
+
+    pub fn section_name(&self, section: &Section) -> Result<&'a [u8]> {
+        self.sections.section_name(LE, section).map_err(damaged)
+    }
+
+    pub fn symbol_name(&self, symbol: &RawSymbol) -> Result<&'a [u8]> {
+        self.symbols.symbol_name(LE, symbol).map_err(damaged)
+    }
+
+    /// The index of the section that holds a symbol, if one does.
+    pub fn section_of(&self, index: usize, symbol: &RawSymbol) -> Result<Option<usize>> {
+        Ok(self.symbols.symbol_section(LE, symbol, SymbolIndex(index)).map_err(damaged)?.map(|section| section.0))
+    }
+
+    /// For messages: "section '.text'".
+    #[cold]
+    pub fn describe_section(&self, index: usize) -> String {
+        let name = self.sections.section(SectionIndex(index)).ok().and_then(|section| self.section_name(section).ok());
+        format!("section {}", Quoted(name.unwrap_or_default()))
+    }
+
+    /// For messages: "symbol 'f'", or the section that a nameless symbol stands for.
+    #[cold]
+    pub fn describe_symbol(&self, index: usize) -> String {
+        match self.symbols.symbols().get(index) {
+            Some(symbol) if symbol.st_type() == elf::STT_SECTION => {
+                self.describe_section(self.section_of(index, symbol).ok().flatten().unwrap_or_default())
+            }
+            symbol => {
+                let name = symbol.and_then(|symbol| self.symbol_name(symbol).ok());
+                format!("symbol {}", Quoted(name.unwrap_or_default()))
+            }
+        }
+    }
+
+    /// For messages: the function or variable around an offset, and its section.
+    #[cold]
+    pub fn describe_place(&self, section: usize, offset: u64) -> String {
+        let holder = self.symbols.iter().enumerate().find(|&(index, symbol)| {
+            self.section_of(index, symbol).is_ok_and(|its_section| its_section == Some(section))
+                && offset.checked_sub(symbol.st_value(LE)).is_some_and(|inside| inside < symbol.st_size(LE))
+        });
+        let place = format!("{} at offset {offset:#x}", self.describe_section(section));
+        match holder.and_then(|(_, symbol)| self.symbol_name(symbol).ok()) {
+            Some(name) => format!("{} ({place})", Quoted(name)),
+            None => place,
+        }
+    }
+}
+
+/// The size of a section in memory and its alignment.
+pub fn extent(section: &Section) -> (u64, u64) {
+    (section.sh_size(LE), section.sh_addralign(LE))
+}

@@ -1,0 +1,177 @@
+//! Copies each section to its place and relocates it there, while it is still in the cache.
+
+use std::num::NonZeroU32;
+
+use object::LittleEndian as LE;
+use object::read::elf::{Rela as _, Sym};
+
+use super::cpu::{Formula, Relocation};
+use super::elf::{Elf, Rela};
+use super::layout::Loaded;
+use super::object::{Meaning, Referent, describe_relocation};
+use super::{Cpu, Host, Location, Object};
+use crate::error::{Error, Result, error};
+use crate::memory::{PerSegment, Segment};
+
+/// The addresses that an object is linked against.
+pub struct Placement<'a> {
+    /// Where each of its segments will run.
+    pub starts: PerSegment<u64>,
+    /// One for each of [`Object::imports`].
+    pub imports: &'a [u64],
+    /// What `atexit` and `__cxa_atexit` lead to.
+    pub at_exit: u64,
+}
+
+/// A constructor or a finalizer. Constructors run by rising priority, and finalizers by falling.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug)]
+pub struct Initializer {
+    pub priority: u32,
+    pub function: u64,
+}
+
+/// What a module wants called, in the order of its tables.
+#[allow(missing_docs)]
+#[derive(Default)]
+pub struct Routines {
+    pub constructors: Vec<Initializer>,
+    pub finalizers: Vec<Initializer>,
+}
+
+impl Object {
+    /// Writes the linked module. Each buffer is zeroed and as long as the filled part of its segment.
+    pub fn emit(&self, placement: &Placement, mut buffers: PerSegment<&mut [u8]>) -> Result<Routines> {
+        let emitter = Emitter { object: self, placement, got: self.tables.got.address(&placement.starts) };
+        for section in self.layout.sections.iter().filter(|section| !section.content.is_empty()) {
+            let output = &mut buffers[section.segment][section.offset as usize..][..section.content.len()];
+            output.copy_from_slice(&self.bytes[section.content.clone()]);
+            for rela in section.relocations(&self.bytes) {
+                emitter.relocate(section, output, rela)?;
+            }
+        }
+        emitter.write_tables(&mut buffers);
+        Ok(self.routines(buffers[Segment::ReadOnly]))
+    }
+
+    fn routines(&self, read_only: &[u8]) -> Routines {
+        let mut routines = Routines::default();
+        for table in &self.layout.routine_tables {
+            let list = if table.is_constructors { &mut routines.constructors } else { &mut routines.finalizers };
+            let first = list.len();
+            let (entries, _) = read_only[table.offsets.start as usize..table.offsets.end as usize].as_chunks();
+            // Zero and all ones mark the ends of the old tables.
+            let functions = entries.iter().map(|&entry| u64::from_le_bytes(entry)).filter(|&f| f != 0 && f != u64::MAX);
+            list.extend(functions.map(|function| Initializer { priority: table.priority, function }));
+            if table.is_reversed {
+                list[first..].reverse();
+            }
+        }
+        routines
+    }
+}
+
+/// Indexes freely: reading the object checked every offset and symbol of every relocation.
+struct Emitter<'a> {
+    object: &'a Object,
+    placement: &'a Placement<'a>,
+    got: u64,
+}
+
+impl Emitter<'_> {
+    fn address_of(&self, referent: &Referent) -> u64 {
+        match referent.meaning {
+            Meaning::Own(location) => location.address(&self.placement.starts),
+            Meaning::Import(index) => self.placement.imports[index as usize],
+            Meaning::Got => self.got,
+            Meaning::Replaceable | Meaning::Absent => 0,
+        }
+    }
+
+    fn slot(&self, number: Option<NonZeroU32>) -> Option<Location> {
+        Some(nth(self.object.tables.got, number?, size_of::<u64>() as u64))
+    }
+
+    fn stub(&self, number: Option<NonZeroU32>) -> Option<Location> {
+        Some(nth(self.object.tables.stubs, number?, Host::STUB_SIZE))
+    }
+
+    fn relocate(&self, section: &Loaded, output: &mut [u8], rela: &Rela) -> Result<()> {
+        let Some(Relocation { formula, field }) = Host::describe(rela.r_type(LE, false)) else { return Ok(()) };
+        let starts = &self.placement.starts;
+        let (symbol, offset) = (rela.r_sym(LE, false) as usize, rela.r_offset(LE));
+        let referent = &self.object.referents[symbol];
+        let (s, a, got) = (self.address_of(referent), rela.r_addend(LE), self.got);
+        let p = starts[section.segment] + section.offset + offset;
+        let distance = |to: u64, from: u64| (to.wrapping_sub(from) as i64).wrapping_add(a);
+        let slot = || self.slot(referent.slot).map_or(0, |slot| slot.address(starts));
+        let value = match formula {
+            Formula::None => return Ok(()),
+            Formula::Absolute => distance(s, 0),
+            Formula::Relative => distance(s, p),
+            Formula::Branch if field.holds(distance(s, p)) => distance(s, p),
+            Formula::Branch => distance(self.stub(referent.stub).map_or(s, |stub| stub.address(starts)), p),
+            Formula::RelaxableSlotRelative if Host::relax_got_load(output, offset as usize, a, distance(s, p)) => {
+                return Ok(());
+            }
+            Formula::SlotRelative | Formula::RelaxableSlotRelative => distance(slot(), p),
+            Formula::SlotOffset => distance(slot(), got),
+            Formula::FromGot => distance(s, got),
+            Formula::GotRelative => distance(got, p),
+            Formula::Size => distance(Elf::open(&self.object.bytes)?.symbols.symbols()[symbol].st_size(LE), 0),
+        };
+        if !field.holds(value) {
+            return Err(self.out_of_range(section, rela, s, p));
+        }
+        let (place, bytes) = (&mut output[offset as usize..], value.to_le_bytes());
+        match field.size() {
+            // By far the commonest. With its length a constant, the copy is one store.
+            4 => place[..4].copy_from_slice(&bytes[..4]),
+            size => place[..size].copy_from_slice(&bytes[..size]),
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn out_of_range(&self, section: &Loaded, rela: &Rela, target: u64, place: u64) -> Error {
+        Elf::open(&self.object.bytes).map_or_else(std::convert::identity, |file| {
+            let relocation = describe_relocation(&file, rela);
+            let advice = "compile the module with -fPIC, or with -mcmodel=large if it is over 2 GiB";
+            error!(RelocationOutOfRange, "{relocation} is out of range: {place:#x} cannot reach {target:#x}; {advice}")
+                .within(file.describe_place(section.index as usize, rela.r_offset(LE)))
+        })
+    }
+
+    fn write_tables(&self, buffers: &mut PerSegment<&mut [u8]>) {
+        let PerSegment([read_only, code, _]) = buffers;
+        let mut write_pointer = |at: Location, value: u64| {
+            read_only[at.offset as usize..][..size_of::<u64>()].copy_from_slice(&value.to_le_bytes());
+        };
+        for referent in &self.object.referents {
+            if let Some(slot) = self.slot(referent.slot) {
+                write_pointer(slot, self.address_of(referent));
+            }
+            if let Some(stub) = self.stub(referent.stub) {
+                Host::write_stub(&mut code[stub.offset as usize..], self.address_of(referent));
+            }
+        }
+        let (generated, handle) = (&self.object.generated, self.placement.starts[Segment::ReadOnly]);
+        if let Some(dso_handle) = generated.dso_handle {
+            write_pointer(dso_handle, dso_handle.address(&self.placement.starts));
+        }
+        for (thunk, has_object) in [(generated.atexit, false), (generated.cxa_atexit, true)] {
+            if let Some(thunk) = thunk {
+                Host::write_at_exit_thunk(
+                    &mut code[thunk.offset as usize..],
+                    has_object,
+                    handle,
+                    self.placement.at_exit,
+                );
+            }
+        }
+    }
+}
+
+fn nth(table: Location, number: NonZeroU32, entry_size: u64) -> Location {
+    Location { offset: table.offset + u64::from(number.get() - 1) * entry_size, ..table }
+}

@@ -1,0 +1,214 @@
+//! Gives each section an offset in one of the three segments.
+//!
+//! ```text
+//! read-only:  sections, constructor tables | .eh_frame, zero word | GOT, __dso_handle
+//! code:       sections | stubs, thunks
+//! data:       sections | zero-filled sections | common symbols | zero-filled sections of the large code model
+//! ```
+
+use std::ops::Range;
+
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::SectionHeader;
+
+use super::elf::{Elf, Rela, Section, damaged, extent};
+use super::{Cpu, Host, Location};
+use crate::error::{Result, error};
+use crate::memory::{PerSegment, Segment, Shape};
+
+/// A section that takes memory.
+pub struct Loaded {
+    /// Its index in the file.
+    pub index: u32,
+    pub segment: Segment,
+    pub offset: u64,
+    pub size: u64,
+    /// Where its bytes are in the file; empty if they are all zero.
+    pub content: Range<usize>,
+    /// Where its `Rela` entries are in the file.
+    pub relocations: Range<usize>,
+    pub is_comdat: bool,
+}
+
+impl Loaded {
+    pub fn relocations<'a>(&self, file: &'a [u8]) -> &'a [Rela] {
+        object::pod::slice_from_all_bytes(&file[self.relocations.clone()]).unwrap_or_default()
+    }
+}
+
+/// An array of constructors or finalizers in the read-only segment.
+pub struct RoutineTable {
+    pub offsets: Range<u64>,
+    pub is_constructors: bool,
+    pub priority: u32,
+    /// The old `.ctors` and `.dtors` are in the opposite order to `.init_array` and `.fini_array`.
+    pub is_reversed: bool,
+}
+
+#[derive(Default)]
+pub struct Layout {
+    pub shapes: PerSegment<Shape>,
+    pub sections: Vec<Loaded>,
+    pub routine_tables: Vec<RoutineTable>,
+    /// Offsets in the read-only segment, with the terminator.
+    pub unwind_table: Range<u64>,
+}
+
+/// Sections that go after the others of their segment, in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Late {
+    UnwindTable,
+    Zeros,
+    LargeZeros,
+}
+
+/// For each section of the file, its position in [`Layout::sections`] if it is loaded.
+pub struct SectionMap(Vec<Option<u32>>);
+
+impl SectionMap {
+    pub fn get(&self, index: usize) -> Option<usize> {
+        self.0.get(index).copied().flatten().map(|position| position as usize)
+    }
+}
+
+impl Layout {
+    pub fn of_sections(file: &Elf) -> Result<(Layout, SectionMap)> {
+        let mut layout = Layout { sections: Vec::with_capacity(file.sections.len()), ..Layout::default() };
+        let mut map = SectionMap(vec![None; file.sections.len()]);
+        let mut late = smallvec::SmallVec::<[_; 4]>::new();
+        for (index, section) in file.sections.iter().enumerate() {
+            if section.sh_flags(LE).contains(elf::SHF_ALLOC) {
+                let position = layout.sections.len();
+                let lateness = layout.add(file, index, section).map_err(|e| e.within(file.describe_section(index)))?;
+                late.extend(lateness.map(|lateness| (lateness, position, extent(section))));
+                map.0[index] = Some(position as u32);
+            }
+        }
+        layout.shapes[Segment::Data].filled = layout.shapes[Segment::Data].size;
+        late.sort_unstable();
+        for (lateness, position, (size, align)) in late {
+            layout.sections[position].offset = match lateness {
+                Late::UnwindTable => layout.append_unwind_table(size)?,
+                Late::Zeros | Late::LargeZeros => layout.append(Segment::Data, size, align)?.offset,
+            };
+        }
+        if !layout.unwind_table.is_empty() {
+            layout.append_unwind_table(size_of::<u32>() as u64)?;
+        }
+        layout.attach_relocations(file, &map)?;
+        Ok((layout, map))
+    }
+
+    /// Records a section and places it, unless it has to come late.
+    fn add(&mut self, file: &Elf, index: usize, section: &Section) -> Result<Option<Late>> {
+        let (flags, (size, align)) = (section.sh_flags(LE), extent(section));
+        let is_zeros = section.sh_type(LE) == elf::SHT_NOBITS;
+        if flags.contains(elf::SHF_TLS) {
+            return Err(error!(Unsupported, "thread-local variables are not supported"));
+        }
+        // Names are read only where they matter: with a section per function, most sections are code.
+        let is_code = flags.contains(elf::SHF_EXECINSTR);
+        let name = if is_code || is_zeros { &[] } else { file.section_name(section)? };
+        let routines = RoutineTable::named(name);
+        // Relocation happens before protection, so what is writable only for the loader's sake need not be.
+        let is_constant = !flags.contains(elf::SHF_WRITE) || routines.is_some() || name.starts_with(b".data.rel.ro");
+        let (segment, late) = match () {
+            _ if is_code && !is_constant => return Err(error!(Unsupported, "writable code is not supported")),
+            _ if is_code => (Segment::Code, None),
+            _ if name == b".eh_frame" => (Segment::ReadOnly, Some(Late::UnwindTable)),
+            _ if is_constant => (Segment::ReadOnly, None),
+            _ if !is_zeros => (Segment::Data, None),
+            _ if flags.contains(Host::LARGE_SECTION) => (Segment::Data, Some(Late::LargeZeros)),
+            _ => (Segment::Data, Some(Late::Zeros)),
+        };
+        let content = content_of(file, section)?;
+        let offset = if late.is_none() { self.append(segment, size, align)?.offset } else { 0 };
+        self.routine_tables.extend(routines.map(|table| RoutineTable { offsets: offset..offset + size, ..table }));
+        let is_comdat = flags.contains(elf::SHF_GROUP);
+        self.sections.push(Loaded {
+            index: index as u32,
+            segment,
+            offset,
+            size,
+            content,
+            relocations: 0..0,
+            is_comdat,
+        });
+        Ok(late)
+    }
+
+    fn attach_relocations(&mut self, file: &Elf, map: &SectionMap) -> Result<()> {
+        for section in file.sections.iter() {
+            let kind = section.sh_type(LE);
+            let is_relocations = matches!(kind, elf::SHT_RELA | elf::SHT_REL | elf::SHT_CREL);
+            let Some(position) = map.get(section.sh_info(LE) as usize).filter(|_| is_relocations) else { continue };
+            if kind != elf::SHT_RELA {
+                return Err(error!(Unsupported, "relocation sections of type {kind:?} are not supported"));
+            }
+            let (target, entries) = (&mut self.sections[position], content_of(file, section)?);
+            if entries.len() % size_of::<Rela>() != 0 || !target.relocations.is_empty() {
+                return Err(damaged("malformed relocations").within(file.describe_section(target.index as usize)));
+            }
+            target.relocations = entries;
+        }
+        Ok(())
+    }
+
+    /// Makes room at the end of a segment.
+    pub fn append(&mut self, segment: Segment, size: u64, align: u64) -> Result<Location> {
+        let (shape, align) = (&mut self.shapes[segment], align.max(1));
+        if !align.is_power_of_two() || align > Shape::MAX_SIZE {
+            return Err(damaged(format_args!("impossible alignment {align}")));
+        }
+        let offset = shape.size.next_multiple_of(align);
+        shape.size = (offset.checked_add(size).filter(|&end| end <= Shape::MAX_SIZE))
+            .ok_or_else(|| damaged(format_args!("impossible size {size}")))?;
+        shape.align = shape.align.max(align);
+        if segment != Segment::Data {
+            shape.filled = shape.size;
+        }
+        Ok(Location::new(segment, offset))
+    }
+
+    /// The parts of the table follow each other directly, since padding would read as its end.
+    fn append_unwind_table(&mut self, size: u64) -> Result<u64> {
+        let is_first = self.unwind_table.is_empty();
+        let offset = self.append(Segment::ReadOnly, size, if is_first { 8 } else { 1 })?.offset;
+        self.unwind_table = if is_first { offset } else { self.unwind_table.start }..offset + size;
+        Ok(offset)
+    }
+}
+
+fn content_of(file: &Elf, section: &Section) -> Result<Range<usize>> {
+    let Some((start, size)) = section.file_range(LE) else { return Ok(0..0) };
+    let end = start.checked_add(size).filter(|&end| end <= file.bytes.len() as u64);
+    Ok(start as usize..end.ok_or_else(|| damaged("a section ends outside the file"))? as usize)
+}
+
+impl RoutineTable {
+    /// What a section of this name holds, such as `.init_array` or `.dtors.00101`.
+    fn named(name: &[u8]) -> Option<RoutineTable> {
+        const HIGHEST: u32 = 65535;
+        let kinds: [(&[u8], bool, bool); 5] = [
+            (b".init_array", true, false),
+            (b".fini_array", false, false),
+            (b".preinit_array", true, false),
+            (b".ctors", true, true),
+            (b".dtors", false, true),
+        ];
+        let (suffix, is_constructors, is_reversed) =
+            kinds.iter().find_map(|&(kind, a, b)| Some((name.strip_prefix(kind)?, a, b)))?;
+        let priority = match suffix {
+            [] if name == b".preinit_array" => 0,
+            [] => HIGHEST + 1,
+            [b'.', digits @ ..] => match std::str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok()) {
+                Some(number) if is_reversed => HIGHEST.saturating_sub(number),
+                Some(number) => number,
+                None => HIGHEST + 1,
+            },
+            _ => return None,
+        };
+        Some(RoutineTable { offsets: 0..0, is_constructors, priority, is_reversed })
+    }
+}

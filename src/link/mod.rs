@@ -1,0 +1,26 @@
+//! The linker: ELF bytes in, relocated segments out. Safe Rust, with no system calls.
+//!
+//! [`Object::read`] does everything that needs no addresses: it checks the file, lays out the sections, and lists what
+//! the object exports and imports. Given an address for each segment and import, [`Object::emit`] then copies and
+//! relocates in one pass.
+
+#![forbid(unsafe_code)]
+
+mod archive;
+mod cpu;
+mod elf;
+mod emit;
+mod layout;
+mod object;
+mod symbols;
+mod x86_64;
+
+pub use self::archive::Archive;
+pub use self::cpu::Cpu;
+pub use self::emit::{Initializer, Placement, Routines};
+pub use self::object::{Import, Object, Reach};
+pub use self::symbols::{Location, Strength, Symbol, SymbolList};
+
+/// The CPU that Jitney was built for, which is also the one it links for.
+#[cfg(target_arch = "x86_64")]
+pub type Host = x86_64::X86_64;

@@ -1,0 +1,134 @@
+//! x86-64, as the System V psABI defines it.
+//!
+//! Most references are 32-bit displacements from the next instruction, so they reach 2 GiB either way. Inside a
+//! module that is always enough. A call that leaves the module can go through a stub. Position-independent code
+//! loads the address of outside data from the GOT, and marks such loads so that the linker may shorten them when the
+//! data turns out to be near. Other references to outside data have no way round: the module must be placed in reach.
+
+use object::elf::{self, Machine, RelocationType, SectionFlags};
+
+use super::cpu::{Cpu, Field, Formula, Relocation};
+
+/// See the module's documentation.
+pub struct X86_64;
+
+impl Cpu for X86_64 {
+    const MACHINE: Machine = elf::EM_X86_64;
+    const TRIPLE: &'static std::ffi::CStr = c"x86_64-pc-linux-gnu";
+    const LARGE_SECTION: SectionFlags = SectionFlags(0x1000_0000);
+    const STUB_SIZE: u64 = 16;
+    const THUNK_SIZE: u64 = 32;
+    const REACH: u64 = (2 << 30) - (16 << 20);
+    const LOW_LIMIT: u64 = Self::REACH;
+
+    #[inline]
+    fn describe(kind: RelocationType) -> Option<Relocation> {
+        use Field::{Either, Signed, Unsigned};
+        let (formula, field) = match kind {
+            elf::R_X86_64_NONE => (Formula::None, Either(0)),
+            elf::R_X86_64_64 => (Formula::Absolute, Either(8)),
+            elf::R_X86_64_32 => (Formula::Absolute, Unsigned(4)),
+            elf::R_X86_64_32S => (Formula::Absolute, Signed(4)),
+            elf::R_X86_64_16 => (Formula::Absolute, Either(2)),
+            elf::R_X86_64_8 => (Formula::Absolute, Either(1)),
+            elf::R_X86_64_PC64 => (Formula::Relative, Signed(8)),
+            elf::R_X86_64_PC32 => (Formula::Relative, Signed(4)),
+            elf::R_X86_64_PC16 => (Formula::Relative, Signed(2)),
+            elf::R_X86_64_PC8 => (Formula::Relative, Signed(1)),
+            elf::R_X86_64_PLT32 => (Formula::Branch, Signed(4)),
+            elf::R_X86_64_GOTPCREL | elf::R_X86_64_CODE_4_GOTPCRELX => (Formula::SlotRelative, Signed(4)),
+            elf::R_X86_64_GOTPCREL64 => (Formula::SlotRelative, Signed(8)),
+            elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => (Formula::RelaxableSlotRelative, Signed(4)),
+            elf::R_X86_64_GOT32 => (Formula::SlotOffset, Signed(4)),
+            elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => (Formula::SlotOffset, Signed(8)),
+            // A 64-bit offset reaches the function itself, so it needs no PLT entry.
+            elf::R_X86_64_GOTOFF64 | elf::R_X86_64_PLTOFF64 => (Formula::FromGot, Signed(8)),
+            elf::R_X86_64_GOTPC32 => (Formula::GotRelative, Signed(4)),
+            elf::R_X86_64_GOTPC64 => (Formula::GotRelative, Signed(8)),
+            elf::R_X86_64_SIZE32 => (Formula::Size, Unsigned(4)),
+            elf::R_X86_64_SIZE64 => (Formula::Size, Either(8)),
+            _ => return None,
+        };
+        Some(Relocation { formula, field })
+    }
+
+    fn relocation_name(kind: RelocationType) -> Option<&'static str> {
+        elf::machine_names(Self::MACHINE).r.name(kind)
+    }
+
+    fn relax_got_load(section: &mut [u8], offset: usize, addend: i64, distance: i64) -> bool {
+        // Any other addend means that the instruction reads only part of the slot.
+        let (-4, Ok(distance)) = (addend, i32::try_from(distance)) else { return false };
+        let Some(instruction) = offset.checked_sub(2).and_then(|start| section.get_mut(start..offset + 4)) else {
+            return false;
+        };
+        let opcode = match *instruction {
+            [0x8b, operand, ..] if operand & 0xc7 == 0x05 => [0x8d, operand], // mov slot(%rip), %reg => lea
+            [0xff, 0x15, ..] => [0x67, 0xe8],                                 // call *slot(%rip) => addr32 call
+            [0xff, 0x25, ..] => [0x90, 0xe9],                                 // jmp *slot(%rip) => nop; jmp
+            _ => return false,
+        };
+        instruction[..2].copy_from_slice(&opcode);
+        instruction[2..].copy_from_slice(&distance.to_le_bytes());
+        true
+    }
+
+    fn write_stub(stub: &mut [u8], target: u64) {
+        write(
+            stub,
+            &[
+                &[0xff, 0x25, 2, 0, 0, 0], // jmp *target(%rip)
+                &[0x0f, 0x0b],             // ud2
+                &target.to_le_bytes(),
+            ],
+        );
+    }
+
+    fn write_at_exit_thunk(thunk: &mut [u8], has_object: bool, handle: u64, target: u64) {
+        let second_argument = if has_object {
+            [0x0f, 0x1f, 0x00] // nop
+        } else {
+            [0x48, 0x89, 0xd6] // mov %rdx, %rsi
+        };
+        write(
+            thunk,
+            &[
+                &[0x48, 0xba], // movabs $handle, %rdx
+                &handle.to_le_bytes(),
+                &second_argument,
+                &[0x48, 0xb8], // movabs $target, %rax
+                &target.to_le_bytes(),
+                &[0xff, 0xe0], // jmp *%rax
+            ],
+        );
+    }
+}
+
+fn write(code: &mut [u8], parts: &[&[u8]]) {
+    code.iter_mut().zip(parts.iter().copied().flatten()).for_each(|(byte, value)| *byte = *value);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn relaxed(opcode: &[u8], addend: i64, distance: i64) -> Option<Vec<u8>> {
+        let mut code = [opcode, &[0; 4]].concat();
+        X86_64::relax_got_load(&mut code, opcode.len(), addend, distance).then_some(code)
+    }
+
+    #[test]
+    fn near_got_loads_become_direct() {
+        assert_eq!(relaxed(&[0x4c, 0x8b, 0x3d], -4, 0x10).unwrap(), [0x4c, 0x8d, 0x3d, 0x10, 0, 0, 0]);
+        assert_eq!(relaxed(&[0xff, 0x15], -4, -1).unwrap(), [0x67, 0xe8, 0xff, 0xff, 0xff, 0xff]);
+        assert_eq!(relaxed(&[0xff, 0x25], -4, 1).unwrap(), [0x90, 0xe9, 1, 0, 0, 0]);
+    }
+
+    #[test]
+    fn other_got_loads_stay() {
+        assert_eq!(relaxed(&[0x48, 0x8b, 0x05], -4, 1 << 31), None, "too far");
+        assert_eq!(relaxed(&[0x8b, 0x05], 0, 1), None, "reads the slot's upper half");
+        assert_eq!(relaxed(&[0x48, 0x3b, 0x05], -4, 1), None, "a comparison");
+        assert_eq!(relaxed(&[0x15], -4, 1), None, "no room for an opcode");
+    }
+}

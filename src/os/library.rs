@@ -1,0 +1,54 @@
+//! The dynamic loader.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::NonNull;
+
+/// A loaded shared library, closed on drop.
+pub struct Library(NonNull<c_void>);
+
+// SAFETY: the loader's handles belong to the process, and its functions are thread-safe.
+unsafe impl Send for Library {}
+// SAFETY: as above.
+unsafe impl Sync for Library {}
+
+impl Library {
+    /// Loads a library without adding it to the global scope. The error is the loader's message.
+    pub fn open(path: &CStr) -> Result<Library, String> {
+        // SAFETY: `path` is a C string. Running the library's constructors is what the caller asks for.
+        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+        NonNull::new(handle).map(Library).ok_or_else(|| take_error().unwrap_or_else(|| "dlopen failed".to_owned()))
+    }
+
+    /// The address of a symbol in this library or in one it depends on.
+    pub fn find(&self, name: &CStr) -> Option<u64> {
+        find(self.0.as_ptr(), name)
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        // SAFETY: the handle came from `dlopen` and is closed once.
+        unsafe { libc::dlclose(self.0.as_ptr()) };
+    }
+}
+
+/// The address of a symbol in the program or in a library of its global scope.
+pub fn find_global_symbol(name: &CStr) -> Option<u64> {
+    find(libc::RTLD_DEFAULT, name)
+}
+
+fn find(handle: *mut c_void, name: &CStr) -> Option<u64> {
+    // SAFETY: the handle is open and `name` is a C string.
+    let address = unsafe { libc::dlsym(handle, name.as_ptr()) };
+    if address.is_null() {
+        // The host's next `dlerror` must not report our miss.
+        take_error();
+        return None;
+    }
+    Some(address as u64)
+}
+
+fn take_error() -> Option<String> {
+    // SAFETY: `dlerror` returns null or a C string that lasts until this thread's next call to the loader.
+    unsafe { NonNull::new(libc::dlerror()).map(|text| CStr::from_ptr(text.as_ptr()).to_string_lossy().into_owned()) }
+}

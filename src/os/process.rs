@@ -1,0 +1,47 @@
+//! Who is running: this thread, and this side of a `fork`.
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// Names a live thread. Unlike `std::thread::current`, it costs a host's thread no allocation or destructor.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct ThreadId(libc::pthread_t);
+
+impl ThreadId {
+    /// The calling thread.
+    pub fn current() -> ThreadId {
+        // SAFETY: no preconditions.
+        ThreadId(unsafe { libc::pthread_self() })
+    }
+}
+
+/// Counts of the `fork`s since counting began. Two readings differ if one happened in between.
+#[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
+pub struct Forks {
+    /// Those seen from either side.
+    pub all: u32,
+    /// Those in which this process was the child.
+    pub as_child: u32,
+}
+
+static ALL: AtomicU32 = AtomicU32::new(0);
+static AS_CHILD: AtomicU32 = AtomicU32::new(0);
+
+impl Forks {
+    /// The counts now.
+    pub fn current() -> Forks {
+        extern "C" fn count() {
+            ALL.fetch_add(1, Ordering::SeqCst);
+        }
+        extern "C" fn count_as_child() {
+            AS_CHILD.fetch_add(1, Ordering::SeqCst);
+        }
+        static COUNTING: Once = Once::new();
+        // Counted both before and after, so that no reading taken during a `fork` equals a later one.
+        // SAFETY: the handlers only touch atomics, and the C library drops them if Jitney is unloaded.
+        COUNTING.call_once(|| unsafe {
+            libc::pthread_atfork(Some(count), Some(count), Some(count_as_child));
+        });
+        Forks { all: ALL.load(Ordering::SeqCst), as_child: AS_CHILD.load(Ordering::SeqCst) }
+    }
+}

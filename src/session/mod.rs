@@ -1,0 +1,111 @@
+//! Libraries, modules and symbols: what to compile and link when, and what may be removed.
+//!
+//! A host adds *modules* to *libraries*. A module owns *units*, each of which is compiled and linked as a whole: an
+//! object has one, an archive one for each member that was pulled. Dependencies are tracked between units.
+//!
+//! All of it is one [`State`] behind one lock, which is held only for bookkeeping. A thread marks the units that it
+//! will work on, lets go of the lock to compile, link or run their code, and takes it again to record the outcome.
+//! The lock is sharded, so that threads that only look up ready symbols write to no common cache line.
+
+mod group;
+mod input;
+mod library;
+mod lookup;
+mod module;
+mod placement;
+mod removal;
+mod search;
+mod state;
+mod statistics;
+mod symbol_table;
+mod unit;
+mod waiting;
+mod walk;
+
+use std::sync::{Mutex, PoisonError};
+
+use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
+use slotmap::SlotMap;
+
+pub use self::library::{Generator, SourceGenerator};
+pub use self::module::{Compilation, ModuleOptions};
+use self::state::State;
+pub use self::state::{LibraryId, ModuleId};
+pub use self::statistics::{Phase, Statistic};
+use crate::compile::{Compiler, OptimizationLevel};
+use crate::error::Result;
+use crate::executor::{Executor, LocalExecutor, SymbolSource};
+
+/// How a session behaves.
+#[derive(Clone)]
+pub struct SessionOptions {
+    /// For modules that do not choose their own.
+    pub optimization_level: OptimizationLevel,
+    /// Whether what no library defines is looked for in the process.
+    pub uses_process_symbols: bool,
+}
+
+impl Default for SessionOptions {
+    fn default() -> Self {
+        SessionOptions { optimization_level: OptimizationLevel::default(), uses_process_symbols: true }
+    }
+}
+
+/// One JIT. Every method may be called from any thread, and from code that the session is running.
+pub struct Session {
+    state: ShardedLock<State>,
+    /// Lookups that are waiting for a generator.
+    parked: Mutex<SlotMap<lookup::Ticket, Box<walk::Walk>>>,
+    main_library: LibraryId,
+    optimization_level: OptimizationLevel,
+    clocks: statistics::Clocks,
+    compiler: Compiler,
+    executor: Box<dyn Executor>,
+}
+
+impl Session {
+    /// A session with an empty library named `main`.
+    pub fn new(options: &SessionOptions) -> Result<Session> {
+        let mut state = State::new();
+        let process = state.process_library;
+        let session = Session {
+            main_library: state.create_library(b"main")?,
+            state: ShardedLock::new(state),
+            parked: Mutex::default(),
+            optimization_level: options.optimization_level,
+            clocks: statistics::Clocks::default(),
+            compiler: Compiler::default(),
+            executor: Box::new(LocalExecutor::default()),
+        };
+        if options.uses_process_symbols {
+            session.add_generator(process, SourceGenerator(SymbolSource::Process))?;
+        }
+        Ok(session)
+    }
+
+    /// The library that every session has.
+    pub fn main_library(&self) -> LibraryId {
+        self.main_library
+    }
+
+    /// Where the session's code runs.
+    pub fn executor(&self) -> &dyn Executor {
+        &*self.executor
+    }
+
+    fn read(&self) -> ShardedLockReadGuard<'_, State> {
+        self.state.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> Locked<'_> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+type Locked<'a> = ShardedLockWriteGuard<'a, State>;
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.run_all_destructors();
+    }
+}

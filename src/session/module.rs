@@ -1,0 +1,201 @@
+//! Adding modules, and asking about them.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::input::Kind;
+use super::state::{Contents, LibraryId, Members, ModuleId, UnitId};
+use super::unit::{Source, Stage};
+use super::{Phase, Session};
+use crate::compile::{IrModule, OptimizationLevel};
+use crate::error::{Error, Quoted, Result, error};
+use crate::link::{Archive, Object, Symbol, SymbolList};
+use crate::memory::Segment;
+use crate::os;
+
+/// How one module is treated.
+#[derive(Clone, Default)]
+pub struct ModuleOptions {
+    /// For messages.
+    pub name: Option<Box<[u8]>>,
+    /// Its symbols are found only through the module.
+    pub is_private: bool,
+    /// `None` for the session's.
+    pub optimization_level: Option<OptimizationLevel>,
+}
+
+/// When IR is compiled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Compilation {
+    /// When one of its symbols is first needed.
+    OnDemand,
+    /// Before the call returns. The session keeps no reference to the IR.
+    Now,
+}
+
+/// A unit before it is in the session.
+struct NewUnit {
+    symbols: SymbolList,
+    stage: Stage,
+}
+
+struct IrSource {
+    module: IrModule,
+    level: OptimizationLevel,
+}
+
+impl Source for IrSource {
+    fn materialize(self: Box<Self>, session: &Session) -> Result<Vec<u8>> {
+        session.clocks.time(Phase::Optimize, || session.compiler.optimize(&self.module, self.level))?;
+        session.clocks.time(Phase::GenerateCode, || session.compiler.emit(&self.module, self.level))
+    }
+}
+
+impl Session {
+    /// Adds text IR, bitcode, an object or an archive. It is checked now, and compiled and linked when needed.
+    pub fn add(&self, library: LibraryId, bytes: &[u8], options: &ModuleOptions) -> Result<ModuleId> {
+        let level = options.optimization_level.unwrap_or(self.optimization_level);
+        let read = || match Kind::of(bytes)? {
+            Kind::Archive => Ok((self.read_archive(bytes, level)?, None)),
+            Kind::Object | Kind::Ir => Ok((Contents::Code, Some(self.read_unit(bytes, level)?))),
+        };
+        let (contents, unit) = read().map_err(|failure| options.blame(failure))?;
+        self.insert(library, options, contents, unit)
+    }
+
+    /// The same for a file. The module is named after it, unless the options name it.
+    pub fn add_file(&self, library: LibraryId, path: &Path, options: &ModuleOptions) -> Result<ModuleId> {
+        let name = path.as_os_str().as_bytes();
+        let bytes = std::fs::read(path).map_err(|cause| error!(Io, "cannot read {}: {cause}", Quoted(name)))?;
+        self.add(library, &bytes, &ModuleOptions { name: options.name.clone().or(Some(name.into())), ..*options })
+    }
+
+    /// Adds IR that is already in memory.
+    pub fn add_ir(
+        &self,
+        library: LibraryId,
+        module: IrModule,
+        when: Compilation,
+        options: &ModuleOptions,
+    ) -> Result<ModuleId> {
+        let level = options.optimization_level.unwrap_or(self.optimization_level);
+        let unit = self.ir_unit(module, level, when).map_err(|failure| options.blame(failure))?;
+        self.insert(library, options, Contents::Code, Some(unit))
+    }
+
+    /// Whether a module is an archive.
+    pub fn is_archive(&self, module: ModuleId) -> Result<bool> {
+        Ok(self.read().module(module)?.members().is_some())
+    }
+
+    /// What a module defines. Of an archive, only the names in its index are known.
+    pub fn module_symbols(&self, module: ModuleId) -> Result<SymbolList> {
+        let state = self.read();
+        let module = state.module(module)?;
+        let Some(members) = module.members() else {
+            return Ok(module.units.first().map(|&unit| state.units[unit].symbols.clone()).unwrap_or_default());
+        };
+        let mut names: Vec<&[u8]> = members.archive.names().collect();
+        names.sort_unstable();
+        let mut symbols = SymbolList::default();
+        names.into_iter().try_for_each(|name| symbols.push(name, Symbol::absolute(0)).map(drop))?;
+        Ok(symbols)
+    }
+
+    /// The bytes of code and data that a module has in the executor; zero until it is linked.
+    pub fn module_size(&self, module: ModuleId) -> Result<u64> {
+        let state = self.read();
+        let blocks = state.module(module)?.units.iter().filter_map(|&unit| state.units[unit].block.as_ref());
+        Ok(blocks.flat_map(|block| Segment::ALL.map(|segment| block.size(segment))).sum())
+    }
+
+    /// Makes an archive's member a unit, unless another thread has done so or removed the archive.
+    pub(super) fn pull_member(&self, module: ModuleId, index: u32) -> Result<Option<UnitId>> {
+        let unpulled = |state: &super::State| {
+            let module = state.modules.get(module)?;
+            let members = module.members().filter(|members| !members.is_pulled[index as usize])?;
+            Some((members.archive.clone(), members.optimization_level, module.name.clone()))
+        };
+        let Some((archive, level, name)) = unpulled(&self.read()) else { return Ok(None) };
+        let (member_name, bytes) = archive.member(index);
+        let NewUnit { symbols, stage } = self.read_unit(bytes, level).map_err(|failure| {
+            let failure = failure.within(format_args!("member {}", Quoted(member_name)));
+            ModuleOptions { name, ..ModuleOptions::default() }.blame(failure)
+        })?;
+        let mut state = self.write();
+        unpulled(&state).map(|_| state.insert_unit(module, Some(index), symbols, stage)).transpose()
+    }
+
+    fn insert(
+        &self,
+        library: LibraryId,
+        options: &ModuleOptions,
+        contents: Contents,
+        unit: Option<NewUnit>,
+    ) -> Result<ModuleId> {
+        let mut state = self.write();
+        let module = state.insert_module(library, options.name.clone(), options.is_private, contents)?;
+        if let Some(NewUnit { symbols, stage }) = unit {
+            state.insert_unit(module, None, symbols, stage).inspect_err(|_| drop(state.take_module(module)))?;
+        }
+        Ok(module)
+    }
+
+    fn read_archive(&self, bytes: &[u8], optimization_level: OptimizationLevel) -> Result<Contents> {
+        // Archives may hold anything beside objects, such as a compiler's metadata.
+        let symbols_of = |member: &[u8]| match Kind::of(member) {
+            Ok(Kind::Object) => Ok(Object::read(member.to_vec())?.1),
+            Ok(Kind::Ir) if member.starts_with(b"BC") => IrModule::parse(member)?.symbols(),
+            _ => Ok(SymbolList::default()),
+        };
+        let archive = Arc::new(self.clocks.time(Phase::Read, || Archive::read(copy(bytes)?, symbols_of))?);
+        let is_pulled = vec![false; archive.member_count() as usize];
+        Ok(Contents::Archive(Box::new(Members { archive, is_pulled, optimization_level })))
+    }
+
+    fn read_unit(&self, bytes: &[u8], level: OptimizationLevel) -> Result<NewUnit> {
+        match Kind::of(bytes)? {
+            Kind::Object => self.clocks.time(Phase::Read, || object_unit(copy(bytes)?)),
+            Kind::Ir => {
+                let module = self.clocks.time(Phase::Read, || IrModule::parse(bytes))?;
+                self.ir_unit(module, level, Compilation::OnDemand)
+            }
+            Kind::Archive => Err(error!(Unsupported, "an archive inside an archive is not supported")),
+        }
+    }
+
+    fn ir_unit(&self, module: IrModule, level: OptimizationLevel, when: Compilation) -> Result<NewUnit> {
+        let source = Box::new(IrSource { module, level });
+        if when == Compilation::Now || source.module.has_assembly() {
+            let bytes = source.materialize(self)?;
+            return self.clocks.time(Phase::Read, || object_unit(bytes));
+        }
+        Ok(NewUnit { symbols: source.module.symbols()?, stage: Stage::Source(source) })
+    }
+}
+
+impl ModuleOptions {
+    /// Names the module in an error about it.
+    pub fn blame(&self, failure: Error) -> Error {
+        match &self.name {
+            Some(name) => failure.within(format_args!("module {}", Quoted(name))),
+            None => failure,
+        }
+    }
+}
+
+fn object_unit(bytes: Vec<u8>) -> Result<NewUnit> {
+    let (object, symbols) = Object::read(bytes)?;
+    Ok(NewUnit { symbols, stage: Stage::Compiled(Box::new(object)) })
+}
+
+/// Inputs can be huge, so a failure to allocate is an error here, not an abort.
+fn copy(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = Vec::new();
+    (copy.try_reserve_exact(bytes.len()))
+        .map_err(|_| error!(OutOfMemory, "cannot allocate {} bytes for a copy of the input", bytes.len()))?;
+    os::prefault(copy.spare_capacity_mut());
+    copy.extend_from_slice(bytes);
+    Ok(copy)
+}

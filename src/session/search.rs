@@ -1,0 +1,92 @@
+//! Where a name is looked for, and in what order.
+
+use std::sync::Arc;
+
+use super::Generator;
+use super::state::{LibraryId, ModuleId, State};
+use super::symbol_table::Definition;
+use super::unit::{Scope, Unit};
+use crate::link::Strength;
+
+/// Who wants a name.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    /// The host, of a library: that library, then its link order.
+    Library(LibraryId),
+    /// The host, of one module: only what that module defines.
+    Module(ModuleId),
+    /// A unit: its own scope, its library, that library's link order, and last the process.
+    Reference { scope: Scope, library: LibraryId, is_weak: bool },
+}
+
+/// The first thing in the search order that has the name, or might.
+pub enum Found<'a> {
+    Definition(Definition),
+    Member { archive: ModuleId, index: u32 },
+    Generator { library: LibraryId, serial: u64, generator: &'a Arc<dyn Generator> },
+}
+
+impl Origin {
+    pub fn reference(unit: &Unit, is_weak: bool) -> Origin {
+        Origin::Reference { scope: unit.scope, library: unit.library, is_weak }
+    }
+}
+
+impl State {
+    /// Searches for a name, passing over the generators whose serial numbers `was_asked` accepts.
+    #[inline]
+    pub fn search(&self, origin: Origin, name: &[u8], was_asked: impl Fn(u64) -> bool) -> Option<Found<'_>> {
+        let (first, process, pulls) = match origin {
+            Origin::Module(module) => return self.search_module(module, name),
+            Origin::Library(library) => (library, None, true),
+            Origin::Reference { scope, library, is_weak } => {
+                if let Scope::Private(module) = scope
+                    && let Some(found) = self.search_scope(scope, &[module], name, !is_weak)
+                {
+                    return Some(found);
+                }
+                (library, Some(self.process_library), !is_weak)
+            }
+        };
+        let search_library = |id: LibraryId| {
+            let library = self.libraries.get(id)?;
+            match self.search_scope(Scope::Library(id), &library.archives, name, pulls) {
+                Some(Found::Definition(it)) if id != first && self.units[it.unit].symbols[it.index].is_hidden => None,
+                Some(found) => Some(found),
+                None => {
+                    let (serial, generator) = library.generators.iter().find(|(serial, _)| !was_asked(*serial))?;
+                    Some(Found::Generator { library: id, serial: *serial, generator })
+                }
+            }
+        };
+        search_library(first)
+            .or_else(|| self.libraries.get(first)?.link_order.iter().copied().chain(process).find_map(&search_library))
+    }
+
+    #[inline]
+    fn search_scope(&self, scope: Scope, archives: &[ModuleId], name: &[u8], pulls: bool) -> Option<Found<'_>> {
+        match self.symbols.find(&self.units, scope, name) {
+            Some(definition) => Some(Found::Definition(definition)),
+            None => archives.iter().filter(|_| pulls).find_map(|&archive| self.unpulled_definer(archive, name)),
+        }
+    }
+
+    fn unpulled_definer(&self, archive: ModuleId, name: &[u8]) -> Option<Found<'_>> {
+        let members = self.modules.get(archive)?.members()?;
+        let index = members.archive.definer(name).filter(|&index| !members.is_pulled[index as usize])?;
+        Some(Found::Member { archive, index })
+    }
+
+    /// Where the module's own definition is weak and has lost, the answer is the winner, which its code uses too.
+    fn search_module(&self, id: ModuleId, name: &[u8]) -> Option<Found<'_>> {
+        let module = self.modules.get(id)?;
+        let defines_weakly = || {
+            let mut symbols = module.units.iter().flat_map(|&unit| self.units[unit].symbols.iter());
+            symbols.any(|(its_name, symbol)| its_name == name && symbol.strength != Strength::Strong)
+        };
+        match self.symbols.find(&self.units, module.scope(id), name) {
+            Some(winner) if self.units[winner.unit].module == id || defines_weakly() => Some(Found::Definition(winner)),
+            _ => self.unpulled_definer(id, name),
+        }
+    }
+}

@@ -1,0 +1,366 @@
+//! Works out what a lookup needs. A resumable state machine that runs only under the session's lock.
+//!
+//! The walk follows imports from unit to unit with a work list. Where it cannot go on (a unit is not compiled, a
+//! generator has not been asked) it notes a task and goes on elsewhere. It then hands out the tasks one [`Step`] at a
+//! time, to be done without the lock, and resumes where it was stalled.
+//!
+//! Anything can change while the lock is released, so a walk that was ever interrupted is done over from the start.
+//! By then everything is compiled and defined, and the second pass normally runs straight through. Only such a clean
+//! pass *claims* its units, all in one go. No thread therefore holds some units while it waits for others, and a
+//! lookup that fails or is abandoned before that point has nothing to undo but the archive members that it pulled.
+
+use std::collections::VecDeque;
+use std::ffi::{CStr, CString};
+use std::sync::Arc;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::Generator;
+use super::group::{ConstructorOrder, Group, Member, Target};
+use super::search::{Found, Origin};
+use super::state::{LibraryId, ModuleId, State, UnitId};
+use super::symbol_table::Definition;
+use super::unit::{Bond, Source, Stage};
+use super::waiting::Sleep;
+use crate::error::{Error, Quoted, Result, error};
+use crate::link::Strength;
+use crate::os::ThreadId;
+
+/// The most undefined symbols that one message lists.
+const MOST_LISTED: usize = 10;
+
+pub enum Goal {
+    Names(Origin, Vec<CString>),
+    /// Every unit of these modules, and every member of those that are archives.
+    Modules(Vec<ModuleId>, ConstructorOrder),
+}
+
+/// What to do, without the lock, before advancing again.
+pub enum Step {
+    Compile(UnitId, Box<dyn Source>),
+    Pull {
+        archive: ModuleId,
+        index: u32,
+    },
+    /// Put [`Walk::question`] to its generator.
+    Ask,
+    Wait(Sleep),
+    /// The last step.
+    Link(Group),
+}
+
+/// The names to ask of one generator.
+pub struct Question {
+    pub library: LibraryId,
+    pub generator: Arc<dyn Generator>,
+    pub names: Vec<CString>,
+    serial: u64,
+}
+
+enum Task {
+    /// Compile the unit, or wait for it.
+    Unit(UnitId),
+    /// Pull the member that defines a name, if that is still the way to get it.
+    PullFor(Origin, CString),
+    Pull {
+        archive: ModuleId,
+        index: u32,
+    },
+}
+
+#[derive(Clone, Copy)]
+enum Node {
+    Goal,
+    Unit(UnitId),
+}
+
+pub struct Walk {
+    goal: Goal,
+    pass: Pass,
+    tasks: VecDeque<Task>,
+    questions: Vec<Question>,
+    /// By the generator's serial number. Each is asked for a name once in a lookup.
+    asked: HashMap<u64, HashSet<Box<[u8]>>>,
+    /// The archive members that this lookup made into units.
+    pub pulled: Vec<UnitId>,
+}
+
+/// One pass over the graph.
+#[derive(Default)]
+struct Pass {
+    to_visit: VecDeque<Node>,
+    stalled: Vec<Node>,
+    was_interrupted: bool,
+    /// The units that are not yet usable, with their positions in `reached`.
+    positions: HashMap<UnitId, usize>,
+    /// The same, each with the definitions of its imports.
+    reached: Vec<(UnitId, Vec<Option<Definition>>)>,
+    /// The definitions of the goal's names.
+    answers: Vec<Option<Definition>>,
+}
+
+impl Walk {
+    pub fn new(goal: Goal) -> Walk {
+        let (tasks, questions, asked, pulled) = Default::default();
+        Walk { goal, pass: Pass::new(), tasks, questions, asked, pulled }
+    }
+
+    pub fn advance(&mut self, state: &mut State) -> Result<Step> {
+        loop {
+            while let Some(node) = self.pass.to_visit.pop_front() {
+                self.visit(state, node)?;
+            }
+            if let Some(step) = self.next_task(state) {
+                self.pass.was_interrupted = true;
+                return Ok(step);
+            } else if !self.pass.stalled.is_empty() {
+                self.pass.to_visit.extend(self.pass.stalled.drain(..));
+            } else if self.pass.was_interrupted {
+                self.pass = Pass::new();
+            } else {
+                self.check_definitions(state)?;
+                return Ok(Step::Link(self.claim(state)));
+            }
+        }
+    }
+
+    /// What [`Step::Ask`] refers to.
+    pub fn question(&self) -> Option<&Question> {
+        self.questions.last()
+    }
+
+    /// Ends a [`Step::Ask`]. The generator is not asked for those names again, unless `ask_again` is set.
+    pub fn close_question(&mut self, ask_again: bool) -> Option<Question> {
+        let question = self.questions.pop()?;
+        if !ask_again {
+            let names = question.names.iter().map(|name| name.as_bytes().into());
+            self.asked.entry(question.serial).or_default().extend(names);
+        }
+        Some(question)
+    }
+
+    fn visit(&mut self, state: &State, node: Node) -> Result<()> {
+        let Walk { goal, pass, tasks, questions, asked, .. } = self;
+        let mut visit = Visit { state, pass, tasks, questions, asked, is_stalled: false };
+        match node {
+            Node::Goal => visit.goal(goal)?,
+            Node::Unit(unit) => visit.unit(unit)?,
+        }
+        if visit.is_stalled {
+            self.pass.stalled.push(node);
+        }
+        Ok(())
+    }
+
+    /// The next task that another thread, or an earlier task, has not made needless.
+    fn next_task(&mut self, state: &mut State) -> Option<Step> {
+        while let Some(task) = self.tasks.pop_front() {
+            let step = match task {
+                Task::Unit(unit) => work_on(state, unit),
+                Task::Pull { archive, index } => Some(Step::Pull { archive, index }),
+                Task::PullFor(origin, name) => match search(state, &self.asked, origin, &name) {
+                    Some(Found::Member { archive, index }) => Some(Step::Pull { archive, index }),
+                    _ => None,
+                },
+            };
+            if step.is_some() {
+                return step;
+            }
+        }
+        let question = self.questions.last_mut()?;
+        question.names.sort_unstable();
+        question.names.dedup();
+        Some(Step::Ask)
+    }
+
+    fn check_definitions(&self, state: &State) -> Result<()> {
+        if let Goal::Names(origin, names) = &self.goal {
+            let missing = names.iter().zip(&self.pass.answers).filter(|(_, answer)| answer.is_none());
+            report(missing, |(name, _)| not_found(state, *origin, name))?;
+        }
+        let undefined = self.pass.reached.iter().flat_map(|(unit, definitions)| {
+            let object = state.units[*unit].stage.object();
+            let imports = object.into_iter().flat_map(|object| object.imports().iter().map(move |it| (object, it)));
+            imports.zip(definitions).zip(0..).filter_map(move |(((object, (name, import)), definition), index)| {
+                (definition.is_none() && import.is_used && !import.is_weak).then_some((*unit, object, name, index))
+            })
+        });
+        report(undefined, |(unit, object, name, index)| {
+            let user = object.describe_user_of(index).unwrap_or_default();
+            error!(UndefinedSymbol, "undefined symbol {}, needed by {user}", Quoted(name)).within(state.describe(unit))
+        })
+    }
+
+    /// Takes the reached units for this thread to link, and records what each is bound to.
+    fn claim(&mut self, state: &mut State) -> Group {
+        let Pass { mut reached, positions, answers, .. } = std::mem::take(&mut self.pass);
+        // A unit that this thread is starting was reached, but is linked already.
+        reached.retain(|(unit, _)| state.units[*unit].stage.object().is_some());
+        let mut positions = positions;
+        if positions.len() != reached.len() {
+            positions = reached.iter().zip(0..).map(|((unit, _), position)| (*unit, position)).collect();
+        }
+        let target = |state: &State, definition: &Option<Definition>| {
+            let Some(Definition { unit, index }) = *definition else { return Target::Address(0) };
+            match positions.get(&unit) {
+                Some(&position) => Target::Member(position, state.units[unit].symbols[index].location),
+                None => Target::Address(state.units[unit].address_of(index)),
+            }
+        };
+        let mut members = Vec::with_capacity(reached.len());
+        for (unit, definitions) in reached {
+            for &Definition { unit: needed, index } in definitions.iter().flatten() {
+                let is_strong = state.units[needed].symbols[index].strength == Strength::Strong;
+                state.bind(unit, needed, if is_strong { Bond::Strong } else { Bond::Shared });
+            }
+            let targets = definitions.iter().map(|definition| target(state, definition)).collect();
+            let claimed = &mut state.units[unit];
+            if let Stage::Compiled(object) = std::mem::replace(&mut claimed.stage, Stage::Linking(ThreadId::current()))
+            {
+                members.push(Member { unit, serial: claimed.serial, object, targets });
+            }
+        }
+        let order = match self.goal {
+            Goal::Names(..) => ConstructorOrder::DependenciesFirst,
+            Goal::Modules(_, order) => order,
+        };
+        Group { members, order, answers: answers.iter().map(|definition| target(state, definition)).collect() }
+    }
+}
+
+impl Pass {
+    fn new() -> Pass {
+        Pass { to_visit: VecDeque::from([Node::Goal]), ..Pass::default() }
+    }
+}
+
+/// One visit to a node. A stalled node is visited again after the tasks.
+struct Visit<'a> {
+    state: &'a State,
+    pass: &'a mut Pass,
+    tasks: &'a mut VecDeque<Task>,
+    questions: &'a mut Vec<Question>,
+    asked: &'a HashMap<u64, HashSet<Box<[u8]>>>,
+    is_stalled: bool,
+}
+
+impl Visit<'_> {
+    fn goal(&mut self, goal: &Goal) -> Result<()> {
+        match goal {
+            Goal::Names(origin, names) => {
+                self.pass.answers = names.iter().map(|name| self.resolve(*origin, name)).collect();
+            }
+            Goal::Modules(modules, _) => {
+                for &id in modules {
+                    let module = self.state.module(id)?;
+                    module.units.iter().for_each(|&unit| self.reach(unit));
+                    let members = module.members().into_iter().flat_map(|members| members.is_pulled.iter().zip(0..));
+                    for (_, index) in members.filter(|(is_pulled, _)| !**is_pulled) {
+                        self.stall(Task::Pull { archive: id, index });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn unit(&mut self, id: UnitId) -> Result<()> {
+        let Some(unit) = self.state.units.get(id) else { return Ok(()) };
+        match &unit.stage {
+            Stage::Compiled(object) => {
+                let imports = object.imports();
+                let resolve =
+                    |index| self.resolve(Origin::reference(unit, imports[index].is_weak), imports.c_name(index));
+                let definitions = (0..imports.len()).map(resolve).collect();
+                self.pass.reached[self.pass.positions[&id]].1 = definitions;
+            }
+            Stage::Failed(failure) => return Err(failure.clone()),
+            Stage::Ready | Stage::Stopping | Stage::Retired => {}
+            // As with `dlopen`, a constructor may use what is linked but not yet constructed.
+            Stage::Starting(_) if self.state.would_deadlock(id) => {}
+            Stage::Compiling(_) | Stage::Linking(_) if self.state.would_deadlock(id) => {
+                return Err(error!(InUse, "{} is needed in order to produce it", self.state.describe(id)));
+            }
+            Stage::Source(_) | Stage::Compiling(_) | Stage::Linking(_) | Stage::Starting(_) => {
+                self.stall(Task::Unit(id))
+            }
+        }
+        Ok(())
+    }
+
+    fn resolve(&mut self, origin: Origin, name: &CStr) -> Option<Definition> {
+        match search(self.state, self.asked, origin, name)? {
+            Found::Definition(definition) => {
+                self.reach(definition.unit);
+                return Some(definition);
+            }
+            Found::Member { .. } => self.stall(Task::PullFor(origin, name.to_owned())),
+            Found::Generator { library, serial, generator } => {
+                self.is_stalled = true;
+                match self.questions.iter_mut().find(|question| question.serial == serial) {
+                    Some(question) => question.names.push(name.to_owned()),
+                    None => {
+                        let (generator, names) = (generator.clone(), vec![name.to_owned()]);
+                        self.questions.push(Question { library, generator, names, serial });
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    fn reach(&mut self, unit: UnitId) {
+        let Pass { positions, reached, to_visit, .. } = self.pass;
+        if !self.state.units[unit].stage.is_usable() && positions.try_insert(unit, reached.len()).is_ok() {
+            reached.push((unit, Vec::new()));
+            to_visit.push_back(Node::Unit(unit));
+        }
+    }
+
+    fn stall(&mut self, task: Task) {
+        self.tasks.push_back(task);
+        self.is_stalled = true;
+    }
+}
+
+fn search<'a>(
+    state: &'a State,
+    asked: &HashMap<u64, HashSet<Box<[u8]>>>,
+    origin: Origin,
+    name: &CStr,
+) -> Option<Found<'a>> {
+    let name = name.to_bytes();
+    state.search(origin, name, |generator| asked.get(&generator).is_some_and(|names| names.contains(name)))
+}
+
+/// Takes a unit to compile it, or signs up to wait for the thread that has it.
+fn work_on(state: &mut State, unit: UnitId) -> Option<Step> {
+    let stage = &mut state.units.get_mut(unit)?.stage;
+    match std::mem::replace(stage, Stage::Compiling(ThreadId::current())) {
+        Stage::Source(source) => return Some(Step::Compile(unit, source)),
+        other => *stage = other,
+    }
+    (stage.worker().is_some() && !state.would_deadlock(unit)).then(|| Step::Wait(state.sleep_on(unit)))
+}
+
+#[cold]
+fn not_found(state: &State, origin: Origin, name: &CStr) -> Error {
+    let place = match origin {
+        Origin::Module(module) => state.modules.get(module).and_then(|it| it.name.as_deref()).map(|it| ("module", it)),
+        Origin::Library(library) | Origin::Reference { library, .. } => {
+            state.libraries.get(library).map(|library| ("library", &*library.name))
+        }
+    };
+    let place = place.map_or_else(|| "the module".to_owned(), |(kind, name)| format!("{kind} {}", Quoted(name)));
+    error!(SymbolNotFound, "symbol {} was not found in {place}", Quoted(name.to_bytes()))
+}
+
+/// Fails with a line for each of the first few problems, if there are any.
+fn report<T>(mut problems: impl Iterator<Item = T>, describe: impl Fn(T) -> Error) -> Result<()> {
+    Error::join(problems.by_ref().take(MOST_LISTED).map(|problem| Err(describe(problem)))).map_err(|listed| {
+        match problems.count() {
+            0 => listed,
+            more => Error::new(listed.code(), format_args!("{listed}\nand {more} more")),
+        }
+    })
+}
