@@ -1,0 +1,48 @@
+# Every test uses Jitney as a host would: through the install tree, with the system's compilers making its input.
+
+# Objects come from clang too. It must match Jitney's LLVM when it makes IR.
+if(JITNEY_LLVM)
+  set(llvm ${JITNEY_LLVM})
+  set(clang clang-${JITNEY_LLVM})
+else()
+  set(llvm 0)
+  set(clang clang-22)
+endif()
+
+add_compile_options(-O1 -g -Wall -Wextra -Werror)
+add_compile_definitions(_GNU_SOURCE JITNEY_LLVM=${llvm} CLANG="${clang}" JITNEY_VERSION="${PROJECT_VERSION}")
+
+add_library(test_support OBJECT support/test.c)
+target_link_libraries(test_support Jitney::jitney -lpthread)
+
+function(add_host_test source)
+  cmake_path(GET source STEM name)
+  add_executable(test_${name} ${source})
+  target_link_libraries(test_${name} test_support ${ARGN})
+  # JIT code calls the test's own functions.
+  set_target_properties(test_${name} PROPERTIES ENABLE_EXPORTS ON)
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+function(add_script_test name)
+  add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "JITNEY_BUILD=${PROJECT_BINARY_DIR};JITNEY_LLVM=${llvm};CLANG=${clang}")
+endfunction()
+
+foreach(source symbols.c lifetime.c memory.c errors.c threads.c exceptions.cpp)
+  add_host_test(${source})
+endforeach()
+if(JITNEY_LLVM)
+  add_host_test(ir.c ${JITNEY_LLVM_LIBRARIES})
+  target_include_directories(test_ir SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
+endif()
+
+foreach(name command_line differential real_programs installed)
+  add_script_test(${name})
+endforeach()
+
+# These are worth repeating with each LLVM, and with none.
+set_tests_properties(errors threads command_line installed PROPERTIES LABELS every_llvm)
+if(JITNEY_LLVM)
+  set_tests_properties(ir PROPERTIES LABELS every_llvm)
+endif()

@@ -7,10 +7,11 @@ use object::read::archive::ArchiveFile;
 
 use super::SymbolList;
 use crate::error::{Error, Quoted, Result, error};
+use crate::os::Buffer;
 
 /// An archive and its index.
 pub struct Archive {
-    bytes: Vec<u8>,
+    bytes: Buffer,
     /// Where each member's content is, in file order.
     members: SymbolList<Range<usize>>,
     definers: HashMap<Box<[u8]>, u32>,
@@ -18,8 +19,8 @@ pub struct Archive {
 
 impl Archive {
     /// Checks an archive. If it has no index, `symbols_of` is asked what each member defines.
-    pub fn read(bytes: Vec<u8>, symbols_of: impl Fn(&[u8]) -> Result<SymbolList>) -> Result<Archive> {
-        let file = ArchiveFile::parse(bytes.as_slice()).map_err(damaged)?;
+    pub fn read(bytes: Buffer, symbols_of: impl Fn(&[u8]) -> Result<SymbolList>) -> Result<Archive> {
+        let file = ArchiveFile::parse(&*bytes).map_err(damaged)?;
         if file.is_thin() {
             return Err(error!(Unsupported, "thin archives are not supported"));
         }
@@ -27,7 +28,7 @@ impl Archive {
         let mut starts = Vec::new();
         for member in file.members() {
             let member = member.map_err(damaged)?;
-            let (start, size) = (member.file_range().0, member.data(bytes.as_slice()).map_err(damaged)?.len());
+            let (start, size) = (member.file_range().0, member.data(&*bytes).map_err(damaged)?.len());
             members.push(member.name(), start as usize..start as usize + size)?;
             starts.push(start);
         }

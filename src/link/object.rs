@@ -13,10 +13,11 @@ use super::layout::{Layout, Loaded, SectionMap};
 use super::{Cpu, Host, Location, Strength, Symbol, SymbolList};
 use crate::error::{Result, error};
 use crate::memory::{PerSegment, Segment, Shape};
+use crate::os::Buffer;
 
 /// A checked object, laid out and waiting for addresses.
 pub struct Object {
-    pub(super) bytes: Vec<u8>,
+    pub(super) bytes: Buffer,
     pub(super) layout: Layout,
     /// One for each symbol of the file.
     pub(super) referents: Vec<Referent>,
@@ -87,11 +88,11 @@ pub(super) struct Generated {
 
 impl Object {
     /// Checks an ELF file. Returns it with the symbols that it defines.
-    pub fn read(bytes: Vec<u8>) -> Result<(Object, SymbolList)> {
+    pub fn read(bytes: Buffer) -> Result<(Object, SymbolList)> {
         let file = Elf::open(&bytes)?;
         let (layout, sections) = Layout::of_sections(&file)?;
         let object = Object {
-            bytes: Vec::new(),
+            bytes: Vec::new().into(),
             layout,
             referents: Vec::with_capacity(file.symbols.len()),
             tables: Tables::default(),

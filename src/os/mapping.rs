@@ -97,6 +97,11 @@ impl Mapping {
         self.advise(pages, libc::MADV_REMOVE)
     }
 
+    /// Asks for transparent huge pages. Only a hint.
+    pub fn prefer_huge_pages(&self) {
+        let _ = self.advise(self.range(), libc::MADV_HUGEPAGE);
+    }
+
     fn advise(&self, pages: Range<u64>, advice: c_int) -> io::Result<()> {
         let (start, size) = self.checked(&pages)?;
         // SAFETY: the pages are this mapping's own.

@@ -1,11 +1,13 @@
 //! Thin safe wrappers of system calls.
 
+mod buffer;
 mod library;
 mod mapping;
 mod process;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use buffer::Buffer;
 pub use library::{Library, find_global_symbol};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
 pub use process::{Forks, ThreadId};

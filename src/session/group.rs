@@ -69,18 +69,19 @@ impl Session {
             state.totals.add(&block);
             let unit = &mut state.units[member.unit];
             unit.has_destructors = member.object.calls_at_exit() || !routines.finalizers.is_empty();
-            unit.stage = if has_routines { Stage::Starting(ThreadId::current()) } else { Stage::Ready };
             unit.block = Some(block);
+            state
+                .set_stage(member.unit, if has_routines { Stage::Starting(ThreadId::current()) } else { Stage::Ready });
         }
-        state.wake_waiters();
+
         drop(state);
         if has_routines {
             let outcome = self.clocks.time(Phase::Construct, || self.executor.start(&constructors, &finalizers));
             let mut state = self.write();
             for member in &group.members {
-                state.units[member.unit].stage = outcome.clone().map_or_else(Stage::Failed, |()| Stage::Ready);
+                state.set_stage(member.unit, outcome.clone().map_or_else(Stage::Failed, |()| Stage::Ready));
             }
-            state.wake_waiters();
+
             outcome?;
         }
         Ok(answers)
@@ -123,9 +124,9 @@ impl Session {
         let mut released = Vec::new();
         for member in group.members {
             released.extend(state.unbind(member.unit));
-            state.units[member.unit].stage = Stage::Compiled(member.object);
+            state.set_stage(member.unit, Stage::Compiled(member.object));
         }
-        state.wake_waiters();
+
         self.sweep(state, Vec::new(), released);
         failure
     }

@@ -75,8 +75,7 @@ impl Session {
 
     /// Whether the library itself has a definition now. Nothing is pulled, generated or compiled.
     pub fn defines(&self, library: LibraryId, name: &CStr) -> bool {
-        let state = self.read();
-        state.symbols.find(&state.units, Scope::Library(library), name.to_bytes()).is_some()
+        self.read().symbols.find(Scope::Library(library), name.to_bytes()).is_some()
     }
 }
 

@@ -49,15 +49,16 @@ impl Session {
 
     #[inline]
     fn lookup_one(&self, origin: Origin, name: &CStr) -> Result<u64> {
+        if let Some(Found::Defined(entry)) = self.read().search(origin, name.to_bytes(), |_| false)
+            && let Some(address) = entry.ready_address()
         {
-            let state = self.read();
-            if let Some(Found::Definition(Definition { unit, index })) =
-                state.search(origin, name.to_bytes(), |_| false)
-                && state.units[unit].stage.is_usable()
-            {
-                return Ok(state.units[unit].address_of(index));
-            }
+            return Ok(address);
         }
+        self.lookup_unready(origin, name)
+    }
+
+    #[inline(never)]
+    fn lookup_unready(&self, origin: Origin, name: &CStr) -> Result<u64> {
         let addresses = self.pursue(Goal::Names(origin, vec![name.to_owned()]))?;
         addresses.first().copied().ok_or_else(|| error!(Internal, "a lookup gave no answer"))
     }
@@ -132,7 +133,7 @@ impl Session {
 
     /// Ends a unit's `Compiling` stage. A failure stays with the unit, for the walk to find.
     fn compile(&self, unit: UnitId, source: Box<dyn Source>) {
-        let read = |bytes| self.clocks.time(Phase::Read, || Object::read(bytes));
+        let read = |bytes: Vec<u8>| self.clocks.time(Phase::Read, || Object::read(bytes.into()));
         let compiled = source.materialize(self).and_then(read);
         let mut state = self.write();
         let compiled = compiled.map_err(|failure| failure.within(state.describe(unit)));
@@ -140,8 +141,7 @@ impl Session {
             state.reconcile_symbols(unit, &symbols)?;
             Ok(Stage::Compiled(Box::new(object)))
         });
-        state.units[unit].stage = stage.unwrap_or_else(Stage::Failed);
-        state.wake_waiters();
+        state.set_stage(unit, stage.unwrap_or_else(Stage::Failed));
     }
 }
 

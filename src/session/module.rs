@@ -12,7 +12,7 @@ use crate::compile::{IrModule, OptimizationLevel};
 use crate::error::{Error, Quoted, Result, error};
 use crate::link::{Archive, Object, Symbol, SymbolList};
 use crate::memory::Segment;
-use crate::os;
+use crate::os::Buffer;
 
 /// How one module is treated.
 #[derive(Clone, Default)]
@@ -145,7 +145,7 @@ impl Session {
     fn read_archive(&self, bytes: &[u8], optimization_level: OptimizationLevel) -> Result<Contents> {
         // Archives may hold anything beside objects, such as a compiler's metadata.
         let symbols_of = |member: &[u8]| match Kind::of(member) {
-            Ok(Kind::Object) => Ok(Object::read(member.to_vec())?.1),
+            Ok(Kind::Object) => Ok(Object::read(copy(member)?)?.1),
             Ok(Kind::Ir) if member.starts_with(b"BC") => IrModule::parse(member)?.symbols(),
             _ => Ok(SymbolList::default()),
         };
@@ -169,7 +169,7 @@ impl Session {
         let source = Box::new(IrSource { module, level });
         if when == Compilation::Now || source.module.has_assembly() {
             let bytes = source.materialize(self)?;
-            return self.clocks.time(Phase::Read, || object_unit(bytes));
+            return self.clocks.time(Phase::Read, || object_unit(bytes.into()));
         }
         Ok(NewUnit { symbols: source.module.symbols()?, stage: Stage::Source(source) })
     }
@@ -185,17 +185,11 @@ impl ModuleOptions {
     }
 }
 
-fn object_unit(bytes: Vec<u8>) -> Result<NewUnit> {
+fn object_unit(bytes: Buffer) -> Result<NewUnit> {
     let (object, symbols) = Object::read(bytes)?;
     Ok(NewUnit { symbols, stage: Stage::Compiled(Box::new(object)) })
 }
 
-/// Inputs can be huge, so a failure to allocate is an error here, not an abort.
-fn copy(bytes: &[u8]) -> Result<Vec<u8>> {
-    let mut copy = Vec::new();
-    (copy.try_reserve_exact(bytes.len()))
-        .map_err(|_| error!(OutOfMemory, "cannot allocate {} bytes for a copy of the input", bytes.len()))?;
-    os::prefault(copy.spare_capacity_mut());
-    copy.extend_from_slice(bytes);
-    Ok(copy)
+fn copy(bytes: &[u8]) -> Result<Buffer> {
+    Buffer::copy_of(bytes).map_err(|cause| error!(OutOfMemory, "cannot copy {} bytes of input: {cause}", bytes.len()))
 }

@@ -9,7 +9,7 @@ use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::state::{LibraryId, ModuleId, State, UnitId};
-use super::symbol_table::Definition;
+use super::symbol_table::{Definition, Entry};
 use super::unit::{Bond, Stage, Unit};
 use super::{Locked, Session};
 use crate::error::{Result, error};
@@ -157,7 +157,7 @@ impl State {
         for ((name, symbol), index) in unit.symbols.iter().zip(0..) {
             let definition = Definition { unit: id, index };
             if symbol.strength == Strength::Strong
-                || self.symbols.find(&self.units, unit.scope, name) != Some(definition)
+                || self.symbols.find(unit.scope, name).map(Entry::winner) != Some(definition)
             {
                 self.symbols.withdraw(&self.units, definition);
             }

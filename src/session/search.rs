@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Generator;
 use super::state::{LibraryId, ModuleId, State};
-use super::symbol_table::Definition;
+use super::symbol_table::{Definition, Entry};
 use super::unit::{Scope, Unit};
 use crate::link::Strength;
 
@@ -21,7 +21,7 @@ pub enum Origin {
 
 /// The first thing in the search order that has the name, or might.
 pub enum Found<'a> {
-    Definition(Definition),
+    Defined(&'a Entry),
     Member { archive: ModuleId, index: u32 },
     Generator { library: LibraryId, serial: u64, generator: &'a Arc<dyn Generator> },
 }
@@ -48,10 +48,11 @@ impl State {
                 (library, Some(self.process_library), !is_weak)
             }
         };
+        let is_hidden = |Definition { unit, index }| self.units[unit].symbols[index].is_hidden;
         let search_library = |id: LibraryId| {
             let library = self.libraries.get(id)?;
             match self.search_scope(Scope::Library(id), &library.archives, name, pulls) {
-                Some(Found::Definition(it)) if id != first && self.units[it.unit].symbols[it.index].is_hidden => None,
+                Some(Found::Defined(entry)) if id != first && is_hidden(entry.winner()) => None,
                 Some(found) => Some(found),
                 None => {
                     let (serial, generator) = library.generators.iter().find(|(serial, _)| !was_asked(*serial))?;
@@ -63,10 +64,10 @@ impl State {
             .or_else(|| self.libraries.get(first)?.link_order.iter().copied().chain(process).find_map(&search_library))
     }
 
-    #[inline]
+    #[inline(always)]
     fn search_scope(&self, scope: Scope, archives: &[ModuleId], name: &[u8], pulls: bool) -> Option<Found<'_>> {
-        match self.symbols.find(&self.units, scope, name) {
-            Some(definition) => Some(Found::Definition(definition)),
+        match self.symbols.find(scope, name) {
+            Some(entry) => Some(Found::Defined(entry)),
             None => archives.iter().filter(|_| pulls).find_map(|&archive| self.unpulled_definer(archive, name)),
         }
     }
@@ -84,8 +85,10 @@ impl State {
             let mut symbols = module.units.iter().flat_map(|&unit| self.units[unit].symbols.iter());
             symbols.any(|(its_name, symbol)| its_name == name && symbol.strength != Strength::Strong)
         };
-        match self.symbols.find(&self.units, module.scope(id), name) {
-            Some(winner) if self.units[winner.unit].module == id || defines_weakly() => Some(Found::Definition(winner)),
+        match self.symbols.find(module.scope(id), name) {
+            Some(entry) if module.is_private || self.units[entry.winner().unit].module == id || defines_weakly() => {
+                Some(Found::Defined(entry))
+            }
             _ => self.unpulled_definer(id, name),
         }
     }

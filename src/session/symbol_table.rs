@@ -1,13 +1,16 @@
 //! Which definition each name has, in every scope of the session.
 //!
-//! One hash table serves all scopes, so a private module costs no table of its own. Names stay in their units.
+//! One hash table serves all scopes, so a private module costs no table of its own. An entry is one cache line, and
+//! for a short name it holds all that the lookup of a ready symbol needs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
+use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry as Slot;
+use smallvec::SmallVec;
 
 use super::state::{UnitId, Units};
 use super::unit::Scope;
@@ -23,22 +26,30 @@ pub struct Definition {
 #[derive(Default)]
 pub struct SymbolTable {
     entries: HashTable<Entry>,
-    hasher: foldhash::fast::RandomState,
+    hasher: RandomState,
 }
 
-struct Entry {
-    hash: u64,
+pub struct Entry {
+    scope: Scope,
+    name: SmallVec<[u8; 16]>,
     winner: Definition,
+    /// The winner's, or `NOT_READY`.
+    address: u64,
     /// The other definitions, which move up if the winner is removed. Few names have any.
     #[allow(clippy::box_collection)]
     rivals: Option<Box<BTreeMap<Precedence, Definition>>>,
 }
 
+/// A symbol that really has this address merely takes the slow path.
+const NOT_READY: u64 = u64::MAX;
+
+type Key<'a> = (Scope, &'a [u8]);
+
 /// ELF's rules as an order, least first: strong, then the largest common, then weak; among equals, the earliest.
 type Precedence = (Strength, Reverse<u64>, u64, u32);
 
 impl Definition {
-    fn key(self, units: &Units) -> (Scope, &[u8]) {
+    fn key(self, units: &Units) -> Key<'_> {
         let unit = &units[self.unit];
         (unit.scope, unit.symbols.name(self.index))
     }
@@ -49,6 +60,32 @@ impl Definition {
         let size = if symbol.strength == Strength::Common { symbol.size } else { 0 };
         (symbol.strength, Reverse(size), unit.serial, self.index)
     }
+
+    fn address(self, units: &Units) -> u64 {
+        let unit = &units[self.unit];
+        if unit.stage.is_usable() { unit.address_of(self.index) } else { NOT_READY }
+    }
+}
+
+impl Entry {
+    pub fn winner(&self) -> Definition {
+        self.winner
+    }
+
+    /// The winner's address, if it can be handed out.
+    pub fn ready_address(&self) -> Option<u64> {
+        (self.address != NOT_READY).then_some(self.address)
+    }
+
+    fn key(&self) -> Key<'_> {
+        (self.scope, &self.name)
+    }
+
+    /// Returns the previous winner.
+    fn set_winner(&mut self, units: &Units, winner: Definition) -> Definition {
+        self.address = winner.address(units);
+        std::mem::replace(&mut self.winner, winner)
+    }
 }
 
 impl SymbolTable {
@@ -58,23 +95,23 @@ impl SymbolTable {
     }
 
     pub fn reserve(&mut self, additional: usize) {
-        self.entries.reserve(additional, |entry| entry.hash);
+        self.entries.reserve(additional, |entry| self.hasher.hash_one(entry.key()));
     }
 
-    /// The definition that a name has now.
-    #[inline]
-    pub fn find(&self, units: &Units, scope: Scope, name: &[u8]) -> Option<Definition> {
-        let (hash, matches) = self.probe(units, (scope, name));
-        self.entries.find(hash, matches).map(|entry| entry.winner)
+    #[inline(always)]
+    pub fn find(&self, scope: Scope, name: &[u8]) -> Option<&Entry> {
+        self.entries.find(self.hasher.hash_one((scope, name)), |entry| entry.key() == (scope, name))
     }
 
     /// Enters a definition, or returns the earlier one that it conflicts with.
     pub fn define(&mut self, units: &Units, new: Definition) -> Result<(), Definition> {
-        let (hash, matches) = self.probe(units, new.key(units));
-        let entry = match self.entries.entry(hash, matches, |entry| entry.hash) {
+        let key @ (scope, name) = new.key(units);
+        let rehash = |entry: &Entry| self.hasher.hash_one(entry.key());
+        let entry = match self.entries.entry(self.hasher.hash_one(key), |entry| entry.key() == key, rehash) {
             Slot::Occupied(slot) => slot.into_mut(),
             Slot::Vacant(slot) => {
-                slot.insert(Entry { hash, winner: new, rivals: None });
+                let (name, address) = (SmallVec::from_slice(name), new.address(units));
+                slot.insert(Entry { scope, name, winner: new, address, rivals: None });
                 return Ok(());
             }
         };
@@ -91,20 +128,30 @@ impl SymbolTable {
             return Err(old);
         }
         let wins = !is_bound && new.precedence(units) < old.precedence(units);
-        let loser = if wins { std::mem::replace(&mut entry.winner, new) } else { new };
+        let loser = if wins { entry.set_winner(units, new) } else { new };
         entry.rivals.get_or_insert_default().insert(loser.precedence(units), loser);
         Ok(())
     }
 
+    /// Records the addresses of a unit that has become usable.
+    pub fn publish(&mut self, units: &Units, unit: UnitId) {
+        for definition in (0..units[unit].symbols.len()).map(|index| Definition { unit, index }) {
+            let hash = self.hasher.hash_one(definition.key(units));
+            self.entries.find_mut(hash, |entry| entry.winner == definition).map(|it| it.set_winner(units, definition));
+        }
+    }
+
     /// Takes a definition out, if it is in.
     pub fn withdraw(&mut self, units: &Units, definition: Definition) {
-        let (hash, matches) = self.probe(units, definition.key(units));
-        let Ok(mut slot) = self.entries.find_entry(hash, matches) else { return };
-        let Entry { winner, rivals, .. } = slot.get_mut();
-        if *winner != definition {
-            rivals.as_mut().and_then(|rivals| rivals.remove(&definition.precedence(units)));
-        } else if let Some((_, next)) = rivals.as_mut().and_then(|rivals| rivals.pop_first()) {
-            *winner = next;
+        let key = definition.key(units);
+        let Ok(mut slot) = self.entries.find_entry(self.hasher.hash_one(key), |entry| entry.key() == key) else {
+            return;
+        };
+        let entry = slot.get_mut();
+        if entry.winner != definition {
+            entry.rivals.as_mut().and_then(|rivals| rivals.remove(&definition.precedence(units)));
+        } else if let Some((_, next)) = entry.rivals.as_mut().and_then(|rivals| rivals.pop_first()) {
+            entry.set_winner(units, next);
         } else {
             slot.remove();
             self.shrink_if_sparse();
@@ -114,13 +161,7 @@ impl SymbolTable {
     fn shrink_if_sparse(&mut self) {
         const WORTH_RETURNING: usize = 4096;
         if self.entries.capacity() > WORTH_RETURNING.max(8 * self.len()) {
-            self.entries.shrink_to(2 * self.len(), |entry| entry.hash);
+            self.entries.shrink_to(2 * self.len(), |entry| self.hasher.hash_one(entry.key()));
         }
-    }
-
-    #[inline]
-    fn probe<'a>(&self, units: &'a Units, key: (Scope, &'a [u8])) -> (u64, impl Fn(&Entry) -> bool + use<'a>) {
-        let hash = self.hasher.hash_one(key);
-        (hash, move |entry: &Entry| entry.hash == hash && entry.winner.key(units) == key)
     }
 }

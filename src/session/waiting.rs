@@ -3,6 +3,7 @@
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use super::state::{State, UnitId};
+use super::unit::Stage;
 use crate::os::ThreadId;
 
 pub struct Waiter {
@@ -39,9 +40,13 @@ impl State {
         Sleep(sleep)
     }
 
-    /// Wakes the threads whose units no longer have a worker.
-    pub fn wake_waiters(&mut self) {
-        let units = &self.units;
-        self.waiters.retain(|waiter| units.get(waiter.unit).is_some_and(|unit| unit.stage.worker().is_some()));
+    /// Ends a worker's stage, and wakes the threads that wait for it.
+    pub fn set_stage(&mut self, unit: UnitId, stage: Stage) {
+        let is_usable = stage.is_usable();
+        self.units[unit].stage = stage;
+        if is_usable {
+            self.symbols.publish(&self.units, unit);
+        }
+        self.waiters.retain(|waiter| waiter.unit != unit);
     }
 }

@@ -290,9 +290,9 @@ impl Visit<'_> {
 
     fn resolve(&mut self, origin: Origin, name: &CStr) -> Option<Definition> {
         match search(self.state, self.asked, origin, name)? {
-            Found::Definition(definition) => {
-                self.reach(definition.unit);
-                return Some(definition);
+            Found::Defined(entry) => {
+                self.reach(entry.winner().unit);
+                return Some(entry.winner());
             }
             Found::Member { .. } => self.stall(Task::PullFor(origin, name.to_owned())),
             Found::Generator { library, serial, generator } => {

@@ -1,0 +1,61 @@
+"""`jitney run`."""
+
+import signal
+import unittest
+
+from harness import CLANG, HAS_LLVM, JITNEY, ScratchTest, attempt, run
+
+
+class Run(ScratchTest):
+    def test_any_mix_of_inputs(self):
+        source = "int a(void), b(void), c(void); int main(void) { return a() + b() + c(); }"
+        inputs = [self.compile("main.c", source)]
+        inputs += [self.compile(f"{name}.c", f"int {name}(void) {{ return 14; }}") for name in "abc"]
+        run("ar", "rcs", "libc.a", inputs.pop(), self.compile("unneeded.c", "int main;"))
+        if HAS_LLVM:
+            run(CLANG, "-S", "-emit-llvm", "a.c", "-o", "a.o")
+            run(CLANG, "-c", "-emit-llvm", "b.c", "-o", "b.o")
+        self.assertEqual(attempt(JITNEY, "run", "libc.a", *inputs).returncode, 42)
+
+    def test_arguments_environment_and_input(self):
+        source = """
+            #include <stdio.h>
+            int main(int argc, char **argv, char **envp) {
+              for (; *argv; argv++) printf("[%s]", *argv);
+              printf(" %d %s %c", argc, envp[0], getchar());
+            }"""
+        command = [JITNEY, "run", "-O1", self.compile("a b.c", source), "--", "-O9", "", "é"]
+        self.assertEqual(run(*command, env={"K": "v"}, input="i"), "[a b.o][-O9][][é] 4 K=v i")
+
+    def test_main_in_an_archive(self):
+        run("ar", "rcs", "libmain.a", self.compile("main.c", "int main(void) { return 42; }"))
+        self.assertEqual(attempt(JITNEY, "run", "libmain.a").returncode, 42)
+
+    def test_signals_are_as_for_any_program(self):
+        program = self.compile("main.c", "#include <signal.h>\nint main(void) { raise(SIGPIPE); }")
+        self.assertEqual(attempt(JITNEY, "run", program).returncode, -signal.SIGPIPE)
+
+    def test_own_failures_exit_125_with_a_message(self):
+        noisy = self.compile(
+            "noisy.c", 'int puts(char *); __attribute__((constructor)) void f() { puts("ran"); }', "-w"
+        )
+        needy = self.compile("needy.c", "int helper(void); int main(void) { return helper(); }")
+        for arguments, message in [
+            (["run", "absent.o"], "cannot read 'absent.o'"),
+            (["run", noisy], "symbol 'main' was not found"),
+            (["run", noisy, needy], "undefined symbol 'helper', needed by 'main'"),
+            (["run", needy, needy], "duplicate symbol 'main'"),
+            (["run", "-O7", needy], "0..=3"),
+            (["run"], "FILE"),
+            (["walk"], "walk"),
+        ]:
+            result = attempt(JITNEY, *arguments)
+            self.assertEqual((result.returncode, result.stdout), (125, ""))
+            self.assertIn(message, result.stderr)
+
+    def test_help(self):
+        self.assertIn("run", run(JITNEY, "--help"))
+        self.assertIn("[-- <ARGS>...]", run(JITNEY, "run", "--help"))
+
+
+unittest.main()

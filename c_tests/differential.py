@@ -1,0 +1,58 @@
+"""Each program in programs/ must do under `jitney run` what it does when the system linker links it.
+
+A program is NAME.c or NAME.cpp with any files NAME.*.c or NAME.*.cpp, and exits with 42. It is built in each of the
+ways in VARIANTS. A line `// flags: ...` adds compiler flags. Name programs on the command line to run only those.
+"""
+
+import os
+import re
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import BUILD, CLANG, HAS_LLVM, JITNEY, ROOT, attempt, run
+
+VARIANTS = [
+    "gcc -O0",
+    "gcc -O2 -g -ffunction-sections -fdata-sections",
+    "gcc -O2 -fPIC -fno-plt",
+    "gcc -O0 -fPIC -mcmodel=large",
+    "gcc -O2 -fno-pic -mcmodel=large",
+    f"{CLANG} -O0 -fPIC -g -ffunction-sections -fdata-sections",
+    f"{CLANG} -O2",
+    f"{CLANG} -O2 -fPIC -mcmodel=large",
+]
+if HAS_LLVM:
+    VARIANTS += [f"{CLANG} -O0 -g -emit-llvm", f"{CLANG} -O2 -fPIC -emit-llvm"]
+
+
+def check(sources, variant):
+    """Returns what is wrong, if anything."""
+    extra = " ".join(re.findall(r"^// flags: (.*)", sources[0].read_text(), re.MULTILINE))
+    compiler, *flags = f"{variant} {extra}".split()
+    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+        objects = [f"{source.name}.o" for source in sources]
+        for source, output in zip(sources, objects, strict=True):
+            run(compiler, *flags, "-Wall", "-Wextra", "-Werror", "-c", source, "-o", output, cwd=folder)
+        link_flags = ["-no-pie"] if "-fno-pic" in flags else []
+        run(compiler, *link_flags, *objects, "-lstdc++", "-lm", "-o", "oracle", cwd=folder)
+        expected = attempt("./oracle", cwd=folder)
+        actual = attempt(JITNEY, "run", *objects, cwd=folder)
+    expected, actual = [(it.returncode, it.stdout, it.stderr) for it in (expected, actual)]
+    if expected[0] == 42 and actual == expected:
+        return None
+    return f"{sources[0].name} with {variant}\n  system: {expected}\n  jitney: {actual}"
+
+
+def main():
+    programs = {}
+    for source in sorted((ROOT / "c_tests/programs").glob("*.c*"), key=lambda path: (len(path.suffixes), path)):
+        programs.setdefault(source.name.split(".")[0], []).append(source)
+    cases = [(programs[name], variant) for name in sys.argv[1:] or programs for variant in VARIANTS]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        failures = [failure for failure in pool.map(lambda case: check(*case), cases) if failure]
+    print(*failures, f"{len(cases) - len(failures)} of {len(cases)} agree", sep="\n")
+    sys.exit(bool(failures) or not cases)
+
+
+main()

@@ -1,0 +1,61 @@
+// Exceptions between a C++ host and JIT code.
+#include "support/test.h"
+
+#include <stdexcept>
+#include <vector>
+
+static void host_throws() { throw std::runtime_error("from the host"); }
+
+static Blob relay(const char *flags, int padding) {
+  return compile(format("g++ %s -c -x c++", flags), format(SOURCE(
+    extern "C" void note(const char *);
+    extern const char padding[%d] = "x";
+    namespace { struct Guard { ~Guard() { note("unwound"); } }; }
+    extern "C" void relay(void (*callback)()) { Guard guard; callback(); }), padding));
+}
+
+static void check_relays(void *function) {
+  try {
+    reinterpret_cast<void (*)(void (*)())>(function)(host_throws);
+  } catch (const std::runtime_error &error) {
+    note(error.what());
+  }
+  SAME_TEXT(take_notes(), "unwound from the host");
+}
+
+TEST(an_exception_crosses_small_and_large_modules) {
+  for (const char *flags : {"", "-O2 -fPIC", "-mcmodel=large -fno-pic", "-mcmodel=large -fPIC"}) {
+    for (int padding : {2, 1 << 20}) {
+      jitney_module *module = add("relay", relay(flags, padding));
+      check_relays(lookup("relay"));
+      OK(jitney_module_remove(module));
+    }
+  }
+}
+
+TEST(the_host_catches_what_jit_code_throws) {
+  add("m", CXX(extern "C" int f() { throw 7; }));
+  int caught = 0;
+  try {
+    reinterpret_cast<int (*)()>(lookup("f"))();
+  } catch (int value) {
+    caught = value;
+  }
+  EQUAL(caught, 7);
+}
+
+TEST(every_one_of_many_modules_unwinds_after_others_came_and_went) {
+  Blob object = relay("", 2);
+  std::vector<jitney_module *> modules(10000);
+  for (int round = 1; round <= 3; round++) {
+    for (size_t i = 0; i < modules.size(); i += round) {
+      if (modules[i]) OK(jitney_module_remove(modules[i]));
+      OK(jitney_module_link(modules[i] = add_private(object)));
+    }
+  }
+  for (jitney_module *module : modules) {
+    uint64_t address;
+    OK(jitney_module_lookup(module, "relay", &address));
+    check_relays(reinterpret_cast<void *>(address));
+  }
+}

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Runs every test: all of them with LLVM 22, and those that depend on LLVM again with 19, with 14 and with none.
+source "$(dirname "$0")/common.sh"
+need_packages binutils clang-14 liblua5.4-dev pkgconf python3
+
+build build 22
+cargo test --locked --release --target-dir build/cargo
+ctest --test-dir build --output-on-failure --parallel "$(nproc)"
+
+for llvm in 19 14 OFF; do
+  build "build/llvm-$llvm" "$llvm"
+  ctest --test-dir "build/llvm-$llvm" --output-on-failure --parallel "$(nproc)" --label-regex every_llvm
+done
