@@ -31,7 +31,7 @@ def check(sources, variant):
     extra = " ".join(re.findall(r"^// flags: (.*)", sources[0].read_text(), re.MULTILINE))
     compiler, *flags = f"{variant} {extra}".split()
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        objects = [f"{source.name}.o" for source in sources]
+        objects = [f"{source.name}.{'bc' if '-emit-llvm' in flags else 'o'}" for source in sources]
         for source, output in zip(sources, objects, strict=True):
             run(compiler, *flags, "-Wall", "-Wextra", "-Werror", "-c", source, "-o", output, cwd=folder)
         link_flags = ["-no-pie"] if "-fno-pic" in flags else []

@@ -59,3 +59,14 @@ TEST(every_one_of_many_modules_unwinds_after_others_came_and_went) {
     check_relays(reinterpret_cast<void *>(address));
   }
 }
+
+TEST(long_functions_unwind_from_their_far_end) {
+  Blob object = CXX(extern "C" void note(const char *);
+                    namespace { struct Guard { ~Guard() { note("unwound"); } }; }
+                    extern "C" void relay(void (*callback)()) { Guard guard; asm(".nops 200000"); callback(); });
+  for (int i = 0; i < 8; i++) {
+    uint64_t address;
+    OK(jitney_module_lookup(add_private(object), "relay", &address));
+    check_relays(reinterpret_cast<void *>(address));
+  }
+}

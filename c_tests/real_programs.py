@@ -28,9 +28,9 @@ class RealPrograms(ScratchTest):
         self.assertEqual(run(JITNEY, "run", *options, *inputs, "--", *arguments, **settings), expected)
 
     def check_sqlite(self, compiler, *flags, options=()):
-        run(compiler, "-c", *flags, INPUTS / "sqlite/sqlite3.c", "-o", "sqlite.o")
+        run(compiler, "-c", *flags, INPUTS / "sqlite/sqlite3.c")
         run("gcc", "-c", "-Wall", "-Wextra", "-Werror", "-I", INPUTS / "sqlite", ROOT / "examples/sql.c")
-        self.check(["sql.o", "sqlite.o"], SQL, "200010000\n", options)
+        self.check(["sql.o", *Path().glob("sqlite3.*")], SQL, "200010000\n", options)
 
     def check_lua(self, inputs, headers):
         run("gcc", "-c", "-Wall", "-Wextra", "-Werror", "-I", headers, ROOT / "c_tests/support/lua_main.c")

@@ -1,5 +1,6 @@
 //! Stands in for `llvm/` in a build without LLVM. No IR module can be made, so nothing is ever compiled.
 
+use std::convert::Infallible;
 use std::ffi::{CStr, c_void};
 
 use super::{OptimizationLevel, Target};
@@ -20,7 +21,7 @@ pub fn host_target() -> Result<&'static Target> {
 
 /// Has no values.
 #[derive(Clone)]
-pub enum IrModule {}
+pub struct IrModule(Infallible);
 
 #[allow(missing_docs)]
 impl IrModule {
@@ -35,15 +36,15 @@ impl IrModule {
     }
 
     pub fn adopt(&self, _with_context: bool) {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn symbols(&self) -> Result<SymbolList> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn has_assembly(&self) -> bool {
-        match *self {}
+        match self.0 {}
     }
 }
 
@@ -54,10 +55,10 @@ pub struct Compiler {}
 #[allow(missing_docs)]
 impl Compiler {
     pub fn optimize(&self, module: &IrModule, _level: OptimizationLevel) -> Result<()> {
-        match *module {}
+        match module.0 {}
     }
 
     pub fn emit(&self, module: &IrModule, _level: OptimizationLevel) -> Result<Vec<u8>> {
-        match *module {}
+        match module.0 {}
     }
 }

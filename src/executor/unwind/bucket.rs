@@ -117,6 +117,8 @@ impl Bucket {
         let (record, table) = &*bucket.registered;
         // SAFETY: both are boxed, and dropping the bucket deregisters them.
         unsafe { __register_frame_info(table.address(), record) };
+        // A search that finds nothing makes libgcc sort every new registration.
+        wait_for_searches();
         if find_fde(start) != table.fde()
             || record.lowest_pc.load(Acquire) != start
             || record.flags.load(Acquire) & SORTED == 0
