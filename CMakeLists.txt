@@ -18,7 +18,7 @@ set(stage ${PROJECT_BINARY_DIR}/stage)
 set(built ${JITNEY_CARGO_TARGET_DIR}/release)
 set(soname libjitney.so.${PROJECT_VERSION_MAJOR})
 set(shared_library libjitney.so.${PROJECT_VERSION})
-set(programs jitney)
+set(programs jitney jitney-executor)
 
 # What the static library leaves for its user's link.
 set(static_dependencies ${JITNEY_LLVM_LIBRARIES} -lgcc_s -lpthread -ldl -lm)

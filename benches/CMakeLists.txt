@@ -4,6 +4,8 @@ if(NOT JITNEY_LLVM EQUAL 22)
 endif()
 
 add_compile_options(-O2 -Wall -Wextra -Werror -Wno-deprecated-declarations $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
+add_executable(wirebench wirebench.c)
+
 include_directories(SYSTEM ${JITNEY_LLVM_INCLUDE_DIR})
 link_libraries(${JITNEY_LLVM_LIBRARIES} -lpthread)
 
@@ -13,4 +15,4 @@ target_compile_definitions(orcbench PRIVATE WITH_SLAB)
 add_executable(jitneybench jitneybench.c)
 target_link_libraries(jitneybench Jitney::jitney)
 
-add_custom_target(benches DEPENDS orcbench jitneybench)
+add_custom_target(benches DEPENDS orcbench jitneybench wirebench)

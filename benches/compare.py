@@ -93,6 +93,22 @@ def check_scale(build: Path, rounds: int) -> None:
     cost_ratio("A chain of 200,000 modules: time for each, against 20,000", longer, long)
 
 
+def compare_executors(build: Path, rounds: int) -> None:
+    executors: list[str | Path] = [build / "stage/bin/jitney-executor", "llvm-jitlink-executor-22"]
+    workloads = [
+        ("A call's round trip", "call 20000", "us", 2),
+        ("Reserve, initialize and release", "memory 5000", "us", 3),
+        ("Start and exit", "start 100", "us", 1),
+        ("Resident memory after 1,000 modules", "memory 1000", "resident_kib", 1),
+    ]
+    heading("Executor", "LLVM's", "Jitney's", "Ratio", "Target")
+    for title, workload, figure, target in workloads:
+        commands = [[build / "benches/wirebench", executor, *workload.split()] for executor in executors]
+        ours, theirs = (figures[figure] for figures in medians(commands, rounds))
+        shown = [duration(value) if figure == "us" else f"{value / 1024:.1f} MiB" for value in (theirs, ours)]
+        row(title, *shown, f"{theirs / ours:.1f}×", verdict(f"{target}×", theirs / ours >= target))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the CMake build folder")
@@ -100,6 +116,7 @@ def main() -> None:
     options = parser.parse_args()
     compare_with_orc(options.build, options.rounds)
     check_scale(options.build, options.rounds)
+    compare_executors(options.build, options.rounds)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ else()
 endif()
 
 add_compile_options(-O1 -g -Wall -Wextra -Werror)
-add_compile_definitions(_GNU_SOURCE JITNEY_LLVM=${llvm} CLANG="${clang}" JITNEY_VERSION="${PROJECT_VERSION}")
+add_compile_definitions(_GNU_SOURCE JITNEY_LLVM=${llvm} CLANG="${clang}" JITNEY_VERSION="${PROJECT_VERSION}"
+                        STAGE="${stage}")
 
 add_library(test_support OBJECT support/test.c)
 target_link_libraries(test_support Jitney::jitney -lpthread)
@@ -29,7 +30,7 @@ function(add_script_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "JITNEY_BUILD=${PROJECT_BINARY_DIR};JITNEY_LLVM=${llvm};CLANG=${clang}")
 endfunction()
 
-foreach(source symbols.c lifetime.c memory.c errors.c threads.c exceptions.cpp)
+foreach(source symbols.c lifetime.c memory.c errors.c threads.c exceptions.cpp memory_manager.c remote.c)
   add_host_test(${source})
 endforeach()
 if(JITNEY_LLVM)
@@ -37,7 +38,7 @@ if(JITNEY_LLVM)
   target_include_directories(test_ir SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
 endif()
 
-foreach(name command_line differential real_programs installed)
+foreach(name command_line differential real_programs installed wire llvm_clients)
   add_script_test(${name})
 endforeach()
 

@@ -3,7 +3,7 @@
 import signal
 import unittest
 
-from harness import CLANG, HAS_LLVM, JITNEY, ScratchTest, attempt, run
+from harness import CLANG, EXECUTOR, HAS_LLVM, JITNEY, ScratchTest, attempt, run
 
 
 class Run(ScratchTest):
@@ -35,6 +35,15 @@ class Run(ScratchTest):
         program = self.compile("main.c", "#include <signal.h>\nint main(void) { raise(SIGPIPE); }")
         self.assertEqual(attempt(JITNEY, "run", program).returncode, -signal.SIGPIPE)
 
+    def test_main_may_end_only_its_own_thread(self):
+        source = """
+            #include <pthread.h>
+            #include <stdlib.h>
+            static void *finish(void *main) { pthread_join((pthread_t)main, 0); exit(42); }
+            int main(void) { pthread_t other; pthread_create(&other, 0, finish, (void *)pthread_self()); pthread_exit(0); }
+        """
+        self.assertEqual(attempt(JITNEY, "run", self.compile("main.c", source)).returncode, 42)
+
     def test_own_failures_exit_125_with_a_message(self):
         noisy = self.compile(
             "noisy.c", 'int puts(char *); __attribute__((constructor)) void f() { puts("ran"); }', "-w"
@@ -52,6 +61,12 @@ class Run(ScratchTest):
             result = attempt(JITNEY, *arguments)
             self.assertEqual((result.returncode, result.stdout), (125, ""))
             self.assertIn(message, result.stderr)
+
+    def test_a_crash_in_an_executor_is_reported(self):
+        program = self.compile("main.c", "int main(void) { return *(volatile int *)8; }")
+        result = attempt(JITNEY, "run", "--executor", EXECUTOR, program)
+        self.assertEqual(result.returncode, 125)
+        self.assertIn("SIGSEGV", result.stderr)
 
     def test_help(self):
         self.assertIn("run", run(JITNEY, "--help"))

@@ -1,4 +1,5 @@
-"""Each program in programs/ must do under `jitney run` what it does when the system linker links it.
+"""Each program in programs/ must do under `jitney run` what it does when the system linker links it,
+both in process and in our executor.
 
 A program is NAME.c or NAME.cpp with any files NAME.*.c or NAME.*.cpp, and exits with 42. It is built in each of the
 ways in VARIANTS. A line `// flags: ...` adds compiler flags. Name programs on the command line to run only those.
@@ -10,7 +11,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import BUILD, CLANG, HAS_LLVM, JITNEY, ROOT, attempt, run
+from harness import BUILD, CLANG, EXECUTOR, HAS_LLVM, JITNEY, ROOT, attempt, run
 
 VARIANTS = [
     "gcc -O0",
@@ -37,9 +38,9 @@ def check(sources, variant):
         link_flags = ["-no-pie"] if "-fno-pic" in flags else []
         run(compiler, *link_flags, *objects, "-lstdc++", "-lm", "-o", "oracle", cwd=folder)
         expected = attempt("./oracle", cwd=folder)
-        actual = attempt(JITNEY, "run", *objects, cwd=folder)
-    expected, actual = [(it.returncode, it.stdout, it.stderr) for it in (expected, actual)]
-    if expected[0] == 42 and actual == expected:
+        actual = [attempt(JITNEY, "run", *where, *objects, cwd=folder) for where in ([], ["--executor", EXECUTOR])]
+    expected, *actual = [(it.returncode, it.stdout, it.stderr) for it in (expected, *actual)]
+    if expected[0] == 42 and actual == [expected, expected]:
         return None
     return f"{sources[0].name} with {variant}\n  system: {expected}\n  jitney: {actual}"
 

@@ -91,6 +91,12 @@ TEST(any_changed_byte_gives_an_address_or_an_error) {
   check_session_is_untouched();
 }
 
+TEST(an_unwind_table_that_would_abort_the_unwinder_is_refused) {
+  const char *function = ".globl f; f: .cfi_startproc; ret; .cfi_endproc";
+  add("m", compile("gcc -c -Wa,--gdwarf-cie-version=4 -x assembler", function));
+  FAILS(try_lookup("f"), INVALID_OBJECT, ".eh_frame", "'m'");
+}
+
 TEST(foreign_files_are_named) {
   const char *source = "int f(void) { return 1; }";
   FAILS(try_blob(compile(CLANG " --target=aarch64-linux-gnu -c -x c", source)), WRONG_TARGET, "AARCH64", "x86_64");

@@ -145,6 +145,7 @@ TEST(a_shared_weak_definition_lives_until_its_last_user_goes) {
 
 TEST(a_shared_object_outlives_the_module_that_constructed_it) {
   jitney_module *a = add("a", sharer("-O2", "a")), *b = add("b", sharer("-O2", "b"));
+  OK(jitney_module_link(a));
   EQUAL(call("b"), 1);
   OK(jitney_module_remove(b));
   SAME_TEXT(take_notes(), "+a +b +shared -b");
@@ -159,13 +160,72 @@ TEST(a_lingering_module_keeps_what_it_calls) {
   jitney_module *holder = add("holder", C(int base(void); __attribute__((weak)) int shared(void) { return base(); }));
   jitney_module *user = add("user", C(int shared(void); int user(void) { return shared(); }));
   EQUAL(call("user"), 5);
-  uint64_t all = live_bytes();
   OK(jitney_module_remove(holder));
-  OK(jitney_module_remove(base));
-  EQUAL(live_bytes(), all);
+  FAILS(jitney_module_remove(base), IN_USE, "'user' is still bound to module 'base'");
   EQUAL(call("user"), 5);
-  OK(jitney_module_remove(user));
+  OK(jitney_session_remove_modules(session(), (jitney_module *[]){base, user}, 2));
   EQUAL(live_bytes(), 0);
+}
+
+static Blob versioned(const char *name, int version) {
+  return noisy("", format("inline int common() { try { throw 1; } catch (...) { return 0; } }"
+                          "inline int %s_version() { static Noisy it(\"+\", \"-\"); return %d; }"
+                          "extern \"C\" int %s() { return common() + %s_version(); }", name, version, name, name));
+}
+
+TEST(only_the_weak_definitions_that_are_in_use_linger) {
+  jitney_module *old = add("old", versioned("f", 1));
+  add("other", versioned("other", 0));
+  EQUAL(call("f"), 1);
+  lookup("other");
+  OK(jitney_module_remove(old));
+  add("new", versioned("f", 2));
+  EQUAL(call("f"), 2);
+  SAME_TEXT(take_notes(), "+ - +");
+}
+
+TEST(sharing_an_inline_function_does_not_link_its_first_definer) {
+  add("unrelated", NOISY(Noisy it("+", "-"); inline int common() { return 3; } int missing(); int g() { return common() + missing(); }));
+  add("wanted", CXX(inline int common() { return 3; } extern "C" int f() { return common(); }));
+  EQUAL(call("f"), 3);
+  SAME_TEXT(take_notes(), "");
+}
+
+TEST(a_shared_array_outlives_the_module_that_constructed_it) {
+  const char *source = SOURCE(struct Item { int value = 1; ~Item() { note("~"); } };
+                              __attribute__((always_inline)) inline int first() { static Item items[2]; return items[0].value; }
+                              extern "C" int %s() { return first(); });
+  jitney_module *a = add("a", noisy("", format(source, "a"))), *b = add("b", noisy("", format(source, "b")));
+  OK(jitney_module_link(a));
+  EQUAL(call("b"), 1);
+  OK(jitney_module_remove(b));
+  SAME_TEXT(take_notes(), "");
+  OK(jitney_module_remove(a));
+  SAME_TEXT(take_notes(), "~ ~");
+  EQUAL(live_bytes(), 0);
+}
+
+static void use_session_once_more(void *name) { note(format("%d", call(name))); }
+
+TEST(a_generators_destructor_may_call_the_session) {
+  add("m", C(int f(void) { return 4; }));
+  OK(jitney_library_add_generator(main_library(), decline, "f", use_session_once_more));
+  end_session();
+  SAME_TEXT(take_notes(), "4");
+}
+
+static jitney_error *remove_own_library(void *unused, jitney_library *library, const char *name) {
+  OK(jitney_library_remove(library));
+  SAME_TEXT(jitney_library_name(library), "doomed");
+  return jitney_library_define(library, name, (uint64_t)unused, NULL);
+}
+
+TEST(a_library_may_go_while_its_generator_runs) {
+  jitney_library *order[] = {new_library("doomed"), new_library("next")};
+  OK(jitney_library_add_generator(order[0], remove_own_library, NULL, NULL));
+  add_to(order[1], "m", C(int f(void) { return 4; }));
+  OK(jitney_library_set_link_order(main_library(), order, 2));
+  EQUAL(call("f"), 4);
 }
 
 jitney_module *running_module;

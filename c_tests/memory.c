@@ -95,6 +95,22 @@ TEST(a_failed_mapping_is_an_error_and_can_be_retried) {
   EQUAL(call("f"), 1);
 }
 
+TEST(a_limit_on_file_size_raises_no_signal) {
+  Blob object = template();
+  CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096}));
+  link_copy(object, 0);
+}
+
+TEST(the_slab_that_was_used_last_is_the_one_that_stays) {
+  static int far_from_the_libraries;
+  OK(jitney_module_remove(link_copy(template(), 0)));
+  OK(jitney_library_define(main_library(), "variable", (uint64_t)&far_from_the_libraries, NULL));
+  jitney_module *module = add("m", C(extern int variable; int f(void) { return variable; }));
+  void *address = lookup("f");
+  OK(jitney_module_remove(module));
+  SAME_TEXT(permissions(address), "r-xs");
+}
+
 TEST(after_fork_neither_side_sees_the_other_change_code) {
   Blob one = C(int one(void) { return 1; }), two = C(int two(void) { return 2; }), six = C(int six(void) { return 6; });
   jitney_module *inherited = add("one", one);

@@ -3,7 +3,7 @@
 import unittest
 from pathlib import Path
 
-from harness import BUILD, CLANG, HAS_LLVM, JITNEY, ROOT, ScratchTest, run
+from harness import BUILD, CLANG, EXECUTOR, HAS_LLVM, JITNEY, ROOT, ScratchTest, run
 
 INPUTS = BUILD / "inputs"
 SQL = [
@@ -21,11 +21,12 @@ def setUpModule():
 
 
 class RealPrograms(ScratchTest):
-    def check(self, inputs, arguments, landmark, options=(), **settings):
+    def check(self, inputs, arguments, landmark, options=(), executors=(EXECUTOR,), **settings):
         run(CLANG, *inputs, "-lm", "-o", "oracle")
         expected = run("./oracle", *arguments, **settings)
         self.assertIn(landmark, expected)
-        self.assertEqual(run(JITNEY, "run", *options, *inputs, "--", *arguments, **settings), expected)
+        for where in [[], *(["--executor", executor] for executor in executors)]:
+            self.assertEqual(run(JITNEY, "run", *where, *options, *inputs, "--", *arguments, **settings), expected)
 
     def check_sqlite(self, compiler, *flags, options=()):
         run(compiler, "-c", *flags, INPUTS / "sqlite/sqlite3.c")

@@ -21,14 +21,55 @@
 struct LLVMOpaqueModule;
 
 /**
+ * Indexes the parts of a block: constants.
+ */
+#define JITNEY_PART_READ_ONLY 0
+
+/**
+ * Indexes the parts of a block: code.
+ */
+#define JITNEY_PART_CODE 1
+
+/**
+ * Indexes the parts of a block: variables.
+ */
+#define JITNEY_PART_DATA 2
+
+/**
+ * The number of elements in an array with one for each part.
+ */
+#define JITNEY_PART_COUNT 3
+
+/**
+ * The memory of one module: three parts that are near each other. One thread at a time may use it.
+ */
+typedef struct jitney_block jitney_block;
+
+/**
+ * The symbols and values that an executor announces to its controller. Any number of threads may read a table, or one
+ * may change it. Names and bytes that it gives out last as long as it does.
+ */
+typedef struct jitney_bootstrap jitney_bootstrap;
+
+/**
  * A failure, owned by whoever receives it. It does not refer to its session.
  */
 typedef struct jitney_error jitney_error;
 
 /**
+ * Packs small blocks of code and data into shared pages of this process. It is thread-safe and needs no session.
+ */
+typedef struct jitney_heap jitney_heap;
+
+/**
  * A namespace of symbols, like a shared library. Its session owns it.
  */
 typedef struct jitney_library jitney_library;
+
+/**
+ * Reserves pages in this process and makes regions of code and data in them. It is thread-safe and needs no session.
+ */
+typedef struct jitney_memory_manager jitney_memory_manager;
 
 /**
  * Something that was added to a library. Its session owns it; the handle lasts until it is removed.
@@ -61,6 +102,34 @@ typedef struct jitney_symbol_list jitney_symbol_list;
 typedef uint32_t jitney_code;
 
 /**
+ * The first half of a `jitney_wrapper_result`.
+ */
+typedef union {
+  char *pointer;
+  char bytes[8];
+} jitney_wrapper_data;
+
+/**
+ * What a wrapper function returns, laid out as in LLVM. Up to 8 bytes are in `data.bytes`, and more are behind
+ * `data.pointer`, from `malloc`. With a size of 0, a pointer that is not NULL is a failure's message, from `malloc`.
+ * Whoever receives one frees it.
+ */
+typedef struct {
+  jitney_wrapper_data data;
+  size_t size;
+} jitney_wrapper_result;
+
+/**
+ * Answers a call that JIT code made through `__orc_rt_jit_dispatch`. Jitney frees the result.
+ */
+typedef jitney_wrapper_result (*jitney_handler)(void *user_data, const void *arguments, size_t size);
+
+/**
+ * Frees a callback's `user_data` when Jitney has no more use for it.
+ */
+typedef void (*jitney_destructor)(void *user_data);
+
+/**
  * Is asked for a name that `library` lacks. It may define the name, or add a module that does, or do nothing, in
  * which case the search goes on. It returns NULL, or an error that Jitney then owns and that fails the lookup.
  * It can be running on several threads at once, even for one name; if the second to define the name returns its
@@ -69,14 +138,46 @@ typedef uint32_t jitney_code;
 typedef jitney_error *(*jitney_generator)(void *user_data, jitney_library *library, const char *name);
 
 /**
- * Frees a callback's `user_data` when Jitney has no more use for it.
- */
-typedef void (*jitney_destructor)(void *user_data);
-
-/**
  * What happens to an LLVM module's context: one of the `JITNEY_CONTEXT_` values.
  */
 typedef uint32_t jitney_context_ownership;
+
+/**
+ * A set of `JITNEY_MEMORY_` bits.
+ */
+typedef uint32_t jitney_memory_flags;
+
+/**
+ * A set of `JITNEY_PROTECTION_` bits, which must include reading.
+ */
+typedef uint32_t jitney_protection;
+
+/**
+ * `size` bytes at `address`: the content, then zeros.
+ */
+typedef struct {
+  uint64_t address;
+  uint64_t size;
+  const void *content;
+  size_t content_size;
+  jitney_protection protection;
+} jitney_segment;
+
+/**
+ * Returns NULL, or an error that Jitney then owns.
+ */
+typedef jitney_error *(*jitney_action)(void *user_data);
+
+/**
+ * `finalize` runs once a region is in place, and if it succeeds, `dealloc` runs when the region goes. `destructor`
+ * gets `user_data` when neither can run any more, even if the request failed. Any of them may be NULL.
+ */
+typedef struct {
+  jitney_action finalize;
+  jitney_action dealloc;
+  void *user_data;
+  jitney_destructor destructor;
+} jitney_action_pair;
 
 /**
  * A figure about a session: one of the `JITNEY_STATISTIC_` values.
@@ -169,6 +270,21 @@ typedef uint32_t jitney_symbol_flags;
 #define JITNEY_ERROR_INTERNAL 16
 
 /**
+ * A wrapper function or an action reported a failure, or returned something malformed.
+ */
+#define JITNEY_ERROR_CALL_FAILED 17
+
+/**
+ * The executor or controller crashed, exited, hung up or broke the protocol. The connection is over.
+ */
+#define JITNEY_ERROR_DISCONNECTED 18
+
+/**
+ * The executor missed a deadline. The connection is over.
+ */
+#define JITNEY_ERROR_TIMED_OUT 19
+
+/**
  * Jitney takes the context too, with any other module in it, and compiles when a symbol is first needed.
  */
 #define JITNEY_CONTEXT_HANDED_OVER 1
@@ -177,6 +293,26 @@ typedef uint32_t jitney_symbol_flags;
  * The context stays the host's. Jitney compiles and disposes of the module before the call returns.
  */
 #define JITNEY_CONTEXT_KEPT 2
+
+/**
+ * Accept segments that are both writable and executable.
+ */
+#define JITNEY_MEMORY_ALLOW_WRITABLE_CODE 1
+
+/**
+ * The segment can be read.
+ */
+#define JITNEY_PROTECTION_READ 1
+
+/**
+ * The segment can be written.
+ */
+#define JITNEY_PROTECTION_WRITE 2
+
+/**
+ * The segment can be run.
+ */
+#define JITNEY_PROTECTION_EXECUTE 4
 
 /**
  * Live modules of IR, objects and archives, linked or not.
@@ -248,6 +384,107 @@ extern "C" {
 #endif // __cplusplus
 
 /**
+ * Makes an empty heap. The caller frees it.
+ */
+jitney_error *jitney_heap_new(jitney_heap **out);
+
+/**
+ * Frees the handle. The heap goes with its last block. NULL is ignored.
+ */
+void jitney_heap_free(jitney_heap *heap);
+
+/**
+ * Finds room for a block, given a size and a power-of-two alignment for each part. The caller frees the block.
+ */
+jitney_error *jitney_heap_allocate(jitney_heap *heap,
+                                   const uint64_t *sizes,
+                                   const uint64_t *alignments,
+                                   jitney_block **out);
+
+/**
+ * Where a part will run. 0 for NULL or an unknown part.
+ */
+uint64_t jitney_block_address(const jitney_block *block, uint32_t part);
+
+/**
+ * Gives each part its content, followed by zeros, and makes the block ready to run. This can be done once.
+ */
+jitney_error *jitney_block_initialize(jitney_block *block, const void *const *contents, const size_t *content_sizes);
+
+/**
+ * Frees a block, whose code no thread may still be running. NULL is ignored.
+ */
+void jitney_block_free(jitney_block *block);
+
+/**
+ * Makes an empty table. The caller frees it.
+ */
+jitney_error *jitney_bootstrap_new(jitney_bootstrap **out);
+
+/**
+ * Frees a table with the services that it made, and the code that was loaded through them. NULL is ignored.
+ */
+void jitney_bootstrap_free(jitney_bootstrap *bootstrap);
+
+/**
+ * Adds a symbol with a new name, such as a wrapper function of the host's.
+ */
+jitney_error *jitney_bootstrap_add_symbol(jitney_bootstrap *bootstrap, const char *name, uint64_t address);
+
+/**
+ * Adds a value with a new name. The bytes are copied.
+ */
+jitney_error *jitney_bootstrap_add_value(jitney_bootstrap *bootstrap, const char *name, const void *bytes, size_t size);
+
+/**
+ * Adds a memory manager's instance and wrapper functions under LLVM's names. The table keeps the manager alive.
+ */
+jitney_error *jitney_bootstrap_add_memory_manager(jitney_bootstrap *bootstrap, jitney_memory_manager *manager);
+
+/**
+ * Adds every service of `jitney-executor`, with a new memory manager unless the table has one.
+ */
+jitney_error *jitney_bootstrap_add_default_services(jitney_bootstrap *bootstrap);
+
+/**
+ * The address of a symbol.
+ */
+jitney_error *jitney_bootstrap_lookup_symbol(const jitney_bootstrap *bootstrap, const char *name, uint64_t *address);
+
+/**
+ * The bytes of a value.
+ */
+jitney_error *jitney_bootstrap_lookup_value(const jitney_bootstrap *bootstrap,
+                                            const char *name,
+                                            const void **bytes,
+                                            size_t *size);
+
+/**
+ * The name of the symbol that was added `index`th, counting from 0, or NULL past the end.
+ */
+const char *jitney_bootstrap_symbol_name(const jitney_bootstrap *bootstrap, size_t index);
+
+/**
+ * The name of the value that was added `index`th, counting from 0, or NULL past the end.
+ */
+const char *jitney_bootstrap_value_name(const jitney_bootstrap *bootstrap, size_t index);
+
+/**
+ * Makes this process an executor: announces the table and the dispatch function, then runs whatever the controller
+ * sends, on this thread and on others that it starts. When the controller hangs up, it waits for running calls, shuts
+ * the table's memory managers down and returns. The descriptors, which may be one socket, stay the caller's.
+ */
+jitney_error *jitney_bootstrap_serve(const jitney_bootstrap *bootstrap,
+                                     int32_t input_descriptor,
+                                     int32_t output_descriptor);
+
+/**
+ * Like `jitney_bootstrap_serve` for the first connection to "[tcp:][HOST:]PORT", on the loopback address unless a host
+ * is given, or to "unix:PATH" from this user. Whoever connects can run anything, and TCP has no authentication.
+ */
+jitney_error *jitney_bootstrap_listen(const jitney_bootstrap *bootstrap, const char *address);
+
+/**
  * Makes an error with the code `JITNEY_ERROR_HOST`, for a callback to return. The message is copied.
  */
 jitney_error *jitney_error_new(const char *message);
@@ -267,6 +504,72 @@ const char *jitney_error_message(const jitney_error *error);
  * Frees an error. NULL is ignored.
  */
 void jitney_error_free(jitney_error *error);
+
+/**
+ * Calls `int function(int argc, char **argv)` in the executor with copies of the `count` arguments, the first of
+ * which is the program's name. The copies last as long as the process.
+ */
+jitney_error *jitney_session_run_main(jitney_session *session,
+                                      uint64_t function,
+                                      const char *const *arguments,
+                                      size_t count,
+                                      int32_t *result);
+
+/**
+ * Calls `int function(int)` in the executor. The function may also take or return nothing; `result` may be NULL.
+ */
+jitney_error *jitney_session_call_function(jitney_session *session,
+                                           uint64_t function,
+                                           int32_t argument,
+                                           int32_t *result);
+
+/**
+ * Like `jitney_wrapper_call`, in the executor. In another process, a failure arrives as an empty result.
+ */
+jitney_error *jitney_session_call_wrapper(jitney_session *session,
+                                          uint64_t function,
+                                          const void *arguments,
+                                          size_t size,
+                                          jitney_wrapper_result *out);
+
+/**
+ * Copies bytes out of the executor. A bad address crashes it, as it would any program.
+ */
+jitney_error *jitney_session_read_memory(jitney_session *session, uint64_t address, size_t size, void *buffer);
+
+/**
+ * Copies bytes into the executor's writable memory. A bad address crashes it, as it would any program.
+ */
+jitney_error *jitney_session_write_memory(jitney_session *session, uint64_t address, const void *bytes, size_t size);
+
+/**
+ * Sets the handler that JIT code reaches with `__orc_rt_jit_dispatch(&__orc_rt_jit_dispatch_ctx, tag, arguments,
+ * size)`, in place of any earlier one; NULL removes it. On success the session owns `user_data`, and passes it to
+ * `destructor`, unless that is NULL, when the handler goes. If the executor is another process, this starts a thread
+ * that listens to it, and each call of a handler gets a thread of its own.
+ */
+jitney_error *jitney_session_set_handler(jitney_session *session,
+                                         uint64_t tag,
+                                         jitney_handler handler,
+                                         void *user_data,
+                                         jitney_destructor destructor);
+
+/**
+ * Limits how long each later call into an executor in another process may take, constructors and linking included.
+ * 0, the default, means no limit. A call that is late fails with `JITNEY_ERROR_TIMED_OUT` and ends the connection; an
+ * executor that the session started is killed.
+ */
+jitney_error *jitney_session_set_timeout(jitney_session *session, uint64_t milliseconds);
+
+/**
+ * The process ID of the executor if the session started one, and otherwise 0.
+ */
+int32_t jitney_session_executor_pid(jitney_session *session);
+
+/**
+ * The symbols and values that the executor announced. The session owns them. NULL for NULL.
+ */
+const jitney_bootstrap *jitney_session_bootstrap(jitney_session *session);
 
 /**
  * Adds a generator, which is asked after the library's definitions, its archives and its earlier generators.
@@ -365,6 +668,52 @@ jitney_error *jitney_library_lookup_many(jitney_library *library,
 jitney_error *jitney_library_remove(jitney_library *library);
 
 /**
+ * Makes a memory manager. The caller frees it.
+ */
+jitney_error *jitney_memory_manager_new(jitney_memory_flags flags, jitney_memory_manager **out);
+
+/**
+ * Frees the handle. Unless a bootstrap table still has the manager, it is shut down, and errors are dropped.
+ * NULL is ignored.
+ */
+void jitney_memory_manager_free(jitney_memory_manager *manager);
+
+/**
+ * Reserves whole pages, zeroed and writable, that hold at least `size` bytes. A size of 0 gives the base 0.
+ */
+jitney_error *jitney_memory_manager_reserve(jitney_memory_manager *manager, uint64_t size, uint64_t *base);
+
+/**
+ * Makes a region: writes and protects the segments, then runs the finalize actions in order. The segments must lie
+ * in one reservation, on pages that no other region touches, and may share a page only if they have one protection.
+ * All that is checked first. If an action fails, those before it are undone and the pages are free again.
+ * The region's key is its lowest address.
+ */
+jitney_error *jitney_memory_manager_initialize(jitney_memory_manager *manager,
+                                               const jitney_segment *segments,
+                                               size_t segment_count,
+                                               const jitney_action_pair *actions,
+                                               size_t action_count,
+                                               uint64_t *key);
+
+/**
+ * Ends regions, the last key first: runs their dealloc actions in reverse and frees their pages for another region.
+ * A failure does not stop the rest, and the error has a line for each.
+ */
+jitney_error *jitney_memory_manager_deinitialize(jitney_memory_manager *manager, const uint64_t *keys, size_t count);
+
+/**
+ * Unmaps reservations, the last base first, after ending their regions, the newest first.
+ * A failure does not stop the rest, and the error has a line for each.
+ */
+jitney_error *jitney_memory_manager_release(jitney_memory_manager *manager, const uint64_t *bases, size_t count);
+
+/**
+ * Ends every region, the newest first, and then unmaps every reservation. The manager can be used again.
+ */
+jitney_error *jitney_memory_manager_shutdown(jitney_memory_manager *manager);
+
+/**
  * Like `jitney_library_lookup` for a name that this module defines, whether or not the module is private.
  */
 jitney_error *jitney_module_lookup(jitney_module *module, const char *name, uint64_t *address);
@@ -413,6 +762,13 @@ jitney_error *jitney_session_options_set_optimization_level(jitney_session_optio
  * compiler's helper functions. They do by default.
  */
 jitney_error *jitney_session_options_set_process_symbols(jitney_session_options *options, bool enabled);
+
+/**
+ * Makes the session run its code in another process. `executor` is a program to start, such as "jitney-executor" or
+ * LLVM 22's "llvm-jitlink-executor", or the address of one that is listening: "tcp:[HOST:]PORT" or "unix:PATH".
+ * NULL, the default, means this process.
+ */
+jitney_error *jitney_session_options_set_executor(jitney_session_options *options, const char *executor);
 
 /**
  * Makes module options with the defaults. The caller frees them.
@@ -531,6 +887,32 @@ const char *jitney_version(void);
  * The version of LLVM that Jitney was built with, such as "22.1.8", or NULL if it has none. A static string.
  */
 const char *jitney_llvm_version(void);
+
+/**
+ * A result with a copy of some bytes.
+ */
+jitney_wrapper_result jitney_wrapper_result_new(const void *bytes, size_t size);
+
+/**
+ * A result that is a failure, with a copy of the message. Between processes it arrives as an empty result.
+ */
+jitney_wrapper_result jitney_wrapper_result_new_failure(const char *message);
+
+/**
+ * The result's `size` bytes, valid until it is moved or freed. NULL for NULL or a failure.
+ */
+const void *jitney_wrapper_result_bytes(const jitney_wrapper_result *result);
+
+/**
+ * Frees what a result holds, and leaves it empty. NULL is ignored.
+ */
+void jitney_wrapper_result_free(jitney_wrapper_result *result);
+
+/**
+ * Calls `jitney_wrapper_result function(const char *arguments, size_t size)` in this process. A result that is a
+ * failure becomes an error; otherwise the caller frees `out`.
+ */
+jitney_error *jitney_wrapper_call(uint64_t function, const void *arguments, size_t size, jitney_wrapper_result *out);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds the benchmarks for ORC and for Jitney, runs both and prints the tables. Run nothing else meanwhile.
 source "$(dirname "$0")/common.sh"
-need_packages python3
+need_packages llvm-22 python3
 build build 22
 cmake --build build --target benches --parallel "$(nproc)" -- --silent
 scripts/fetch-inputs.sh build/inputs

@@ -22,6 +22,9 @@ pub enum Code {
     InUse,
     Host,
     Internal,
+    CallFailed,
+    Disconnected,
+    TimedOut,
 }
 
 /// A failure. One pointer wide, so that success stays cheap.

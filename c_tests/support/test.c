@@ -195,8 +195,10 @@ void note(const char *event) {
 }
 
 const char *take_notes(void) {
+  pthread_mutex_lock(&notes_lock);
   const char *taken = notes;
   notes = "";
+  pthread_mutex_unlock(&notes_lock);
   return taken;
 }
 

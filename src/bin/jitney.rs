@@ -4,6 +4,7 @@
 #![no_main]
 
 use std::ffi::{CString, OsString, c_int};
+use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
@@ -11,6 +12,7 @@ use clap::{Args, Parser};
 use jitney::compile::OptimizationLevel;
 use jitney::engine::run_program;
 use jitney::error::Result;
+use jitney::executor::Launch;
 use jitney::session::{Session, SessionOptions};
 
 /// The exit status of Jitney's own failures, which few programs use for theirs.
@@ -39,6 +41,10 @@ struct Run {
     #[arg(short = 'O', value_name = "LEVEL", default_value_t = 2, value_parser = clap::value_parser!(u32).range(0..=3))]
     optimization_level: u32,
 
+    /// Run the code in another process: a program such as jitney-executor, or tcp:[HOST:]PORT or unix:PATH
+    #[arg(long, value_name = "PATH")]
+    executor: Option<OsString>,
+
     /// Text IR, bitcode, ELF objects and static archives, in any mix
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -51,17 +57,27 @@ struct Run {
 impl Run {
     fn run(self) -> Result<c_int> {
         let optimization_level = OptimizationLevel::try_from(self.optimization_level)?;
-        // The program's threads and `exit` handlers may outlive `main`, so its code stays until the process ends.
-        let session = Box::leak(Box::new(Session::new(&SessionOptions { optimization_level, ..Default::default() })?));
+        let executor = self.executor.map(|executor| Launch::parse(&c_string(executor))).transpose()?;
+        let options = SessionOptions { optimization_level, executor, ..SessionOptions::default() };
+        // The program's threads and `exit` handlers may outlive `main`, so its code stays until its process ends.
+        let session = ManuallyDrop::new(Session::new(&options)?);
         let name = self.files.iter().take(1).map(OsString::from);
-        // Arguments come from C strings, so none has a zero byte.
-        let arguments: Vec<CString> = name.chain(self.arguments).flat_map(|it| CString::new(it.into_vec())).collect();
-        run_program(session, &self.files, &arguments)
+        let arguments: Vec<CString> = name.chain(self.arguments).map(c_string).collect();
+        let status = run_program(&session, &self.files, &arguments);
+        if options.executor.is_some() {
+            drop(ManuallyDrop::into_inner(session));
+        }
+        status
     }
 }
 
+/// Arguments come from C strings, so none has a zero byte.
+fn c_string(argument: OsString) -> CString {
+    CString::new(argument.into_vec()).unwrap_or_default()
+}
+
 #[unsafe(no_mangle)]
-extern "C" fn main() -> c_int {
+extern "C-unwind" fn main() -> c_int {
     match Command::try_parse() {
         Ok(Command::Run(run)) => run.run().unwrap_or_else(|error| {
             eprintln!("jitney: {error}");

@@ -39,6 +39,12 @@ pub const JITNEY_ERROR_IN_USE: jitney_code = 14;
 pub const JITNEY_ERROR_HOST: jitney_code = 15;
 /// A bug in Jitney.
 pub const JITNEY_ERROR_INTERNAL: jitney_code = 16;
+/// A wrapper function or an action reported a failure, or returned something malformed.
+pub const JITNEY_ERROR_CALL_FAILED: jitney_code = 17;
+/// The executor or controller crashed, exited, hung up or broke the protocol. The connection is over.
+pub const JITNEY_ERROR_DISCONNECTED: jitney_code = 18;
+/// The executor missed a deadline. The connection is over.
+pub const JITNEY_ERROR_TIMED_OUT: jitney_code = 19;
 
 /// A failure, owned by whoever receives it. It does not refer to its session.
 pub struct jitney_error {
@@ -105,6 +111,9 @@ pub unsafe extern "C" fn jitney_error_code(error: *const jitney_error) -> jitney
         Code::InUse => JITNEY_ERROR_IN_USE,
         Code::Host => JITNEY_ERROR_HOST,
         Code::Internal => JITNEY_ERROR_INTERNAL,
+        Code::CallFailed => JITNEY_ERROR_CALL_FAILED,
+        Code::Disconnected => JITNEY_ERROR_DISCONNECTED,
+        Code::TimedOut => JITNEY_ERROR_TIMED_OUT,
     })
 }
 

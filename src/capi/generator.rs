@@ -1,10 +1,12 @@
 use std::ffi::{CString, c_char, c_void};
+use std::sync::{Arc, OnceLock};
 
 use super::arguments::{null, required, string};
 use super::error::{from_host, guard, jitney_error};
 use super::library::jitney_library;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::executor::SymbolSource;
+use crate::os::lock;
 use crate::session::{Generator, LibraryId, Session, SourceGenerator};
 
 /// Frees a callback's `user_data` when Jitney has no more use for it.
@@ -25,7 +27,18 @@ pub type jitney_generator = Option<
 /// A host's pointer, with what frees it.
 pub(super) struct UserData {
     pub pointer: *mut c_void,
-    pub destructor: jitney_destructor,
+    destructor: OnceLock<jitney_destructor>,
+}
+
+impl UserData {
+    /// It stays the host's until [`UserData::own`].
+    pub fn new(pointer: *mut c_void) -> UserData {
+        UserData { pointer, destructor: OnceLock::new() }
+    }
+
+    pub fn own(&self, destructor: jitney_destructor) {
+        self.destructor.get_or_init(|| destructor);
+    }
 }
 
 // SAFETY: the API's contract lets callbacks and their destructors run on any thread.
@@ -36,20 +49,20 @@ unsafe impl Sync for UserData {}
 impl Drop for UserData {
     fn drop(&mut self) {
         // SAFETY: the host gave this function for this pointer.
-        self.destructor.inspect(|destructor| unsafe { destructor(self.pointer) });
+        self.destructor.take().flatten().inspect(|destructor| unsafe { destructor(self.pointer) });
     }
 }
 
 struct HostGenerator {
     callback: jitney_generator,
     user_data: UserData,
-    /// The generator goes no later than the library's handle.
-    library: &'static jitney_library,
+    /// A lookup may still be asking the generator when its library is removed.
+    library: Arc<jitney_library>,
 }
 
 impl Generator for HostGenerator {
     fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()> {
-        let (Some(callback), handle) = (self.callback, std::ptr::from_ref(self.library).cast_mut()) else {
+        let (Some(callback), handle) = (self.callback, Arc::as_ptr(&self.library).cast_mut()) else {
             return Ok(());
         };
         // A module that was added for one name may define the next.
@@ -74,8 +87,11 @@ pub unsafe extern "C" fn jitney_library_add_generator(
         // SAFETY: the API's contract.
         let library = unsafe { required(library, "library") }?;
         generator.ok_or_else(|| null("generator"))?;
-        let user_data = UserData { pointer: user_data, destructor };
-        library.session().add_generator(library.id, HostGenerator { callback: generator, user_data, library })
+        let kept = lock(&library.owner().libraries).get(&library.id).cloned();
+        let kept = kept.ok_or_else(|| error!(InvalidArgument, "the library was removed"))?;
+        let user_data = UserData::new(user_data);
+        user_data.own(destructor);
+        library.session().add_generator(library.id, HostGenerator { callback: generator, user_data, library: kept })
     })
 }
 
@@ -99,7 +115,7 @@ pub unsafe extern "C" fn jitney_library_add_shared_library_generator(
     guard(|| {
         // SAFETY: the API's contract.
         let (library, path) = unsafe { (required(library, "library")?, string(path, "path")?) };
-        let source = library.session().executor().open_library(path)?;
+        let source = SymbolSource::Library(library.session().executor().open_library(path)?);
         library.session().add_generator(library.id, SourceGenerator(source))
     })
 }

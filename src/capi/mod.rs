@@ -6,11 +6,16 @@
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
 mod arguments;
+mod block;
+mod bootstrap;
 mod error;
+mod executor;
 mod generator;
 mod library;
+mod memory_manager;
 mod module;
 mod options;
 mod session;
 mod symbol_list;
 mod version;
+mod wrapper;

@@ -2,6 +2,7 @@ use std::ffi::c_char;
 
 use super::arguments::{give, output, required_mut, string, take_back};
 use super::error::{guard, jitney_error};
+use crate::executor::Launch;
 use crate::session::{ModuleOptions, SessionOptions};
 
 /// Settings for `jitney_session_new`. Any number of calls may read them at once, and none keeps them.
@@ -50,6 +51,22 @@ pub unsafe extern "C" fn jitney_session_options_set_process_symbols(
     guard(|| {
         // SAFETY: the API's contract.
         unsafe { required_mut(options, "options") }?.0.uses_process_symbols = enabled;
+        Ok(())
+    })
+}
+
+/// Makes the session run its code in another process. `executor` is a program to start, such as "jitney-executor" or
+/// LLVM 22's "llvm-jitlink-executor", or the address of one that is listening: "tcp:[HOST:]PORT" or "unix:PATH".
+/// NULL, the default, means this process.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_executor(
+    options: *mut jitney_session_options,
+    executor: *const c_char,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (options, executor) = unsafe { (required_mut(options, "options")?, string(executor, "executor").ok()) };
+        options.0.executor = executor.map(Launch::parse).transpose()?;
         Ok(())
     })
 }

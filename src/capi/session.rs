@@ -10,9 +10,8 @@ use super::module::jitney_module;
 use super::options::jitney_session_options;
 use crate::compile::host_target;
 use crate::error::{Result, error};
-use crate::link::{Cpu, Host};
 use crate::memory::Segment;
-use crate::os::lock;
+use crate::os::{self, lock};
 use crate::session::{LibraryId, ModuleId, Phase, Session, SessionOptions, Statistic};
 
 /// One JIT, with its libraries, modules and memory.
@@ -91,7 +90,7 @@ pub unsafe extern "C" fn jitney_session_free(session: *mut jitney_session) {
     // SAFETY: the API's contract. Destructors may still use the handle, so they run before it is taken back.
     unsafe {
         take_back(guard(|| {
-            session.as_ref().inspect(|handle| handle.session.run_all_destructors());
+            session.as_ref().inspect(|handle| handle.session.wind_down());
             take_back(session);
             Ok(())
         }));
@@ -220,7 +219,7 @@ pub unsafe extern "C" fn jitney_session_triple(
     out: *mut *const c_char,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { describe_target(session, out, || Ok(Host::TRIPLE)) }
+    unsafe { describe_target(session, out, || Ok(os::TRIPLE)) }
 }
 
 /// The data layout that IR is compiled with. The string lasts as long as the session. Needs LLVM.

@@ -11,6 +11,12 @@ use crate::session::{ModuleOptions, Session};
 /// Archives give only the members that are needed; every other file is linked whole. Destructors run when the
 /// session ends or the process exits.
 pub fn run_program(session: &Session, files: &[PathBuf], arguments: &[CString]) -> Result<i32> {
+    // A program that calls `exit` takes its executor with it, which is no failure of Jitney's.
+    let exit_code = || session.executor().process().exit_status()?.code();
+    link_and_run(session, files, arguments).or_else(|failure| exit_code().ok_or(failure))
+}
+
+fn link_and_run(session: &Session, files: &[PathBuf], arguments: &[CString]) -> Result<i32> {
     let library = session.main_library();
     let mut program = Vec::new();
     for file in files {
@@ -24,5 +30,7 @@ pub fn run_program(session: &Session, files: &[PathBuf], arguments: &[CString]) 
         session.lookup(library, c"main")?;
     }
     session.link_program(program)?;
-    session.executor().run_main(session.lookup(library, c"main")?, arguments)
+    let main = session.lookup(library, c"main")?;
+    // SAFETY: running these files is what the caller asks for.
+    unsafe { session.executor().process().run_main(main, arguments) }
 }

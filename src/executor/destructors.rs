@@ -50,8 +50,7 @@ pub(super) fn register_finalizer(finalizer: Finalizer) {
 
 fn register(stage: Stage, function: u64, object: u64, handle: u64) {
     extern "C" fn stop_everything() {
-        let modules = lock(&REGISTRY).by_handle.keys().copied().collect();
-        stop(&Stop { modules, ..Stop::default() });
+        stop_where(|_| true);
     }
     static EXIT_HOOK: Once = Once::new();
     // SAFETY: the hook is a plain function. If Jitney is unloaded first, the C library runs it then.
@@ -62,6 +61,12 @@ fn register(stage: Stage, function: u64, object: u64, handle: u64) {
     registry.registered += 1;
     let serial = registry.registered;
     registry.by_handle.entry(handle).or_default().push(Destructor { stage, serial, function, object, handle });
+}
+
+/// Stops every module whose handle is accepted.
+pub(super) fn stop_where(accepts: impl Fn(u64) -> bool) {
+    let modules = lock(&REGISTRY).by_handle.keys().copied().filter(|&handle| accepts(handle)).collect();
+    stop(&Stop { modules, ..Stop::default() });
 }
 
 /// Runs the modules' destructors, including those that a destructor registers.
@@ -95,7 +100,7 @@ fn heir_of(destructor: &Destructor, request: &Stop) -> Option<u64> {
     match (destructor.stage, destructor.object) {
         (Stage::FiniArray, _) => None,
         // Compilers name no object when they register an array's destructor, so it might be a shared one.
-        (Stage::AtExit, 0) => request.lingering.binary_search(&destructor.handle).is_ok().then_some(destructor.handle),
+        (Stage::AtExit, 0) => request.heir_of(destructor.handle),
         (Stage::AtExit, object) => {
             let after = request.shared.partition_point(|(variable, _)| variable.start <= object);
             let (variable, holder) = request.shared.get(after.checked_sub(1)?)?;

@@ -1,15 +1,30 @@
 //! Where code lives and runs. The session reaches it only through [`Executor`].
 
+mod bootstrap;
+mod debugger;
 mod destructors;
+mod dispatch;
 mod host_symbols;
 mod local;
+mod raw;
+mod remote;
+mod server;
+mod services;
 mod unwind;
+pub mod wire;
 
 use std::ffi::{CStr, CString};
 use std::ops::Range;
+use std::process::ExitStatus;
+use std::time::Duration;
 
-pub use local::LocalExecutor;
-
+pub use self::bootstrap::Bootstrap;
+pub use self::dispatch::{Handler, find_dispatch_symbol};
+pub use self::local::LocalExecutor;
+pub use self::remote::Launch;
+pub use self::server::serve;
+pub use self::services::{add_default_services, add_memory_manager, protection_of};
+use self::wire::WrapperResult;
 use crate::error::Result;
 use crate::memory::{Block, PerSegment, Shape, Window};
 
@@ -18,6 +33,9 @@ pub type Writer<'a> = &'a mut dyn FnMut(PerSegment<&mut [u8]>) -> Result<()>;
 
 /// A process that can hold and run code. A module is known to it by its *handle*: the start of its block.
 pub trait Executor: Send + Sync {
+    /// What the host can do there besides loading modules.
+    fn process(&self) -> &dyn Process;
+
     /// Finds room for a module.
     fn allocate(&self, shapes: &PerSegment<Shape>, window: Window) -> Result<Block>;
 
@@ -36,8 +54,8 @@ pub trait Executor: Send + Sync {
     /// Takes a block back, loaded or not.
     fn free(&self, block: Block);
 
-    /// The function that modules call in place of `__cxa_atexit`, with their handle as its third argument.
-    fn at_exit_function(&self) -> u64;
+    /// How a module is to register its destructors.
+    fn at_exit(&self, block: &Block) -> AtExit;
 
     /// Records the finalizers of loaded modules, then calls their constructors in order.
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer]) -> Result<()>;
@@ -45,14 +63,56 @@ pub trait Executor: Send + Sync {
     /// Runs the destructors of some modules, and returns the modules that inherited one instead.
     fn stop(&self, request: &Stop) -> Result<Vec<Inheritance>>;
 
-    /// Loads a shared library until the executor ends.
-    fn open_library(&self, path: &CStr) -> Result<SymbolSource>;
+    /// Loads a shared library until the executor ends, and returns a handle for it.
+    fn open_library(&self, path: &CStr) -> Result<u64>;
 
     /// The address of each name that the source has.
     fn find_symbols(&self, source: SymbolSource, names: &[CString]) -> Result<Vec<Option<u64>>>;
+}
 
-    /// Calls `int main(int, char **, char **)`.
-    fn run_main(&self, main: u64, arguments: &[CString]) -> Result<i32>;
+/// Calls and memory in an executor. The unsafe methods are so in one way: each address must be what the method says.
+#[allow(clippy::missing_safety_doc)]
+pub trait Process {
+    /// What the executor announced.
+    fn bootstrap(&self) -> &Bootstrap;
+
+    /// Its process ID, if the session spawned it.
+    fn id(&self) -> Option<i32>;
+
+    /// How it ended, if the session spawned it and it ended by itself.
+    fn exit_status(&self) -> Option<ExitStatus>;
+
+    /// Limits each later call. One that takes longer ends the executor.
+    fn set_timeout(&self, timeout: Option<Duration>) -> Result<()>;
+
+    /// Sets or removes what answers the dispatch function for a tag.
+    fn set_handler(&self, tag: u64, handler: Option<Handler>) -> Result<()>;
+
+    /// Removes every handler, and says whether there was any.
+    fn remove_handlers(&self) -> bool;
+
+    /// Calls `int main(int, char **)`.
+    unsafe fn run_main(&self, function: u64, arguments: &[CString]) -> Result<i32>;
+
+    /// Calls `int function(int)`.
+    unsafe fn call_function(&self, function: u64, argument: i32) -> Result<i32>;
+
+    /// Calls a wrapper function.
+    unsafe fn call_wrapper(&self, function: u64, arguments: &[u8]) -> Result<WrapperResult>;
+
+    /// Shows `receive` the bytes of a readable range.
+    unsafe fn read_memory(&self, range: Range<u64>, receive: &mut dyn FnMut(&[u8])) -> Result<()>;
+
+    /// Writes to writable memory.
+    unsafe fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<()>;
+}
+
+/// A function like `__cxa_atexit`, and what one module passes as its third argument.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Default)]
+pub struct AtExit {
+    pub function: u64,
+    pub owner: u64,
 }
 
 /// Symbols that the executor has without being sent them.
@@ -62,6 +122,15 @@ pub enum SymbolSource {
     Process,
     /// One library from [`Executor::open_library`].
     Library(u64),
+}
+
+impl SymbolSource {
+    fn library(self) -> Option<u64> {
+        match self {
+            SymbolSource::Process => None,
+            SymbolSource::Library(handle) => Some(handle),
+        }
+    }
 }
 
 /// An entry of a module's `.fini_array`.
@@ -77,10 +146,17 @@ pub struct Finalizer {
 pub struct Stop {
     /// The handles of the modules.
     pub modules: Vec<u64>,
-    /// The sorted handles of those that stay loaded, for the sake of a shared weak definition.
-    pub lingering: Vec<u64>,
+    /// Sorted pairs of a module that may have constructed one of `shared`, and a module that holds one. The second
+    /// inherits those destructors of the first whose object is unknown.
+    pub heirs: Vec<(u64, u64)>,
     /// Weak variables that stay in use, sorted, each with the handle of the module that holds it.
     pub shared: Vec<(Range<u64>, u64)>,
+}
+
+impl Stop {
+    fn heir_of(&self, handle: u64) -> Option<u64> {
+        self.heirs.get(self.heirs.binary_search_by_key(&handle, |(from, _)| *from).ok()?).map(|(_, heir)| *heir)
+    }
 }
 
 /// A destructor that one module registered now waits for another module to stop.

@@ -10,8 +10,6 @@ use object::elf::{Machine, RelocationType, SectionFlags};
 pub trait Cpu {
     /// The `e_machine` of its objects.
     const MACHINE: Machine;
-    /// The LLVM target triple of Linux on it.
-    const TRIPLE: &'static std::ffi::CStr;
     /// Marks a section that short references never reach into.
     const LARGE_SECTION: SectionFlags;
     /// The size and alignment of a stub.

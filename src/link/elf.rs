@@ -26,7 +26,7 @@ pub fn damaged(cause: impl std::fmt::Display) -> Error {
 impl<'a> Elf<'a> {
     /// Opens a relocatable object for this machine.
     pub fn open(bytes: &'a [u8]) -> Result<Elf<'a>> {
-        let host = Host::TRIPLE.to_string_lossy();
+        let host = crate::os::TRIPLE.to_string_lossy();
         if let [_, _, _, _, 1, ..] | [_, _, _, _, _, 2, ..] = bytes {
             return Err(error!(WrongTarget, "a 32-bit or big-endian ELF file cannot run on {host}"));
         }

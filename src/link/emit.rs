@@ -11,6 +11,7 @@ use super::layout::Loaded;
 use super::object::{Meaning, Referent, describe_relocation};
 use super::{Cpu, Host, Location, Object};
 use crate::error::{Error, Result, error};
+use crate::executor::AtExit;
 use crate::memory::{PerSegment, Segment};
 
 /// The addresses that an object is linked against.
@@ -20,7 +21,7 @@ pub struct Placement<'a> {
     /// One for each of [`Object::imports`].
     pub imports: &'a [u64],
     /// What `atexit` and `__cxa_atexit` lead to.
-    pub at_exit: u64,
+    pub at_exit: AtExit,
 }
 
 /// A constructor or a finalizer. Constructors run by rising priority, and finalizers by falling.
@@ -155,18 +156,13 @@ impl Emitter<'_> {
                 Host::write_stub(&mut code[stub.offset as usize..], self.address_of(referent));
             }
         }
-        let (generated, handle) = (&self.object.generated, self.placement.starts[Segment::ReadOnly]);
+        let (generated, AtExit { function, owner }) = (&self.object.generated, self.placement.at_exit);
         if let Some(dso_handle) = generated.dso_handle {
             write_pointer(dso_handle, dso_handle.address(&self.placement.starts));
         }
         for (thunk, has_object) in [(generated.atexit, false), (generated.cxa_atexit, true)] {
             if let Some(thunk) = thunk {
-                Host::write_at_exit_thunk(
-                    &mut code[thunk.offset as usize..],
-                    has_object,
-                    handle,
-                    self.placement.at_exit,
-                );
+                Host::write_at_exit_thunk(&mut code[thunk.offset as usize..], has_object, owner, function);
             }
         }
     }

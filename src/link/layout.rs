@@ -112,7 +112,9 @@ impl Layout {
         let name = if is_code || is_zeros { &[] } else { file.section_name(section)? };
         let routines = RoutineTable::named(name);
         // Relocation happens before protection, so what is writable only for the loader's sake need not be.
-        let is_constant = !flags.contains(elf::SHF_WRITE) || routines.is_some() || name.starts_with(b".data.rel.ro");
+        let is_constant = (!flags.contains(elf::SHF_WRITE) && (is_code || !is_zeros))
+            || routines.is_some()
+            || name.starts_with(b".data.rel.ro");
         let (segment, late) = match () {
             _ if is_code && !is_constant => return Err(error!(Unsupported, "writable code is not supported")),
             _ if is_code => (Segment::Code, None),

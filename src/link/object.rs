@@ -34,6 +34,8 @@ pub struct Import {
     pub is_weak: bool,
     /// A relocation refers to it. Otherwise it only pulls an archive member.
     pub is_used: bool,
+    /// The object has a weak definition of its own.
+    pub has_own_copy: bool,
     /// The shortest reach among those relocations.
     pub reach: Reach,
 }
@@ -189,7 +191,8 @@ impl Reader<'_> {
             b"atexit" => (&mut generated.atexit, thunk),
             b"__cxa_atexit" => (&mut generated.cxa_atexit, thunk),
             name => {
-                let import = Import { is_weak: symbol.is_weak(), is_used: false, reach: Reach::Any };
+                let import =
+                    Import { is_weak: symbol.is_weak(), is_used: false, has_own_copy: false, reach: Reach::Any };
                 return imports.push(name, import).map(Meaning::Import);
             }
         };
@@ -203,6 +206,7 @@ impl Reader<'_> {
             return Err(error!(Unsupported, "indirect functions (IFUNC) are not supported"));
         }
         let binding = if symbol.st_bind() == elf::STB_GLOBAL { Strength::Strong } else { Strength::Weak };
+        let mut is_interchangeable = false;
         let (location, strength) = match self.file.section_of(index, symbol)? {
             Some(section) => {
                 let Some(position) = self.sections.get(section) else { return Ok(Meaning::Absent) };
@@ -210,7 +214,8 @@ impl Reader<'_> {
                 if value > section.size && !symbol.is_local() {
                     return Err(damaged("a symbol lies outside its section"));
                 }
-                // Every module keeps its copy of a COMDAT group. All of them use the symbols of the first.
+                // Every module keeps its copy of a COMDAT group. All of them use the symbols of one.
+                is_interchangeable = section.is_comdat;
                 let strength = if section.is_comdat { Strength::Weak } else { binding };
                 (Location::new(section.segment, section.offset.wrapping_add(value)), strength)
             }
@@ -225,9 +230,13 @@ impl Reader<'_> {
         if name == b"__gnu_lto_slim" {
             return Err(error!(Unsupported, "the object holds only GCC's LTO code; compile with -ffat-lto-objects"));
         }
+        // Nearly every C++ object has these, and sharing them would tie unrelated modules together.
+        if is_interchangeable && (name.starts_with(b"DW.ref.") || name == b"__clang_call_terminate") {
+            return Ok(Meaning::Own(location));
+        }
         let is_hidden = matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL);
         let is_function = symbol.st_type() == elf::STT_FUNC;
-        self.exports.push(name, Symbol { location, size, strength, is_hidden, is_function })?;
+        self.exports.push(name, Symbol { location, size, strength, is_interchangeable, is_hidden, is_function })?;
         Ok(if strength == Strength::Strong { Meaning::Own(location) } else { Meaning::Replaceable })
     }
 
@@ -271,7 +280,7 @@ impl Reader<'_> {
             }
             (_, Meaning::Replaceable) => {
                 let name = file.symbol_name(&file.symbols.symbols()[index])?;
-                let import = Import { is_weak: false, is_used: true, reach };
+                let import = Import { is_weak: false, is_used: true, has_own_copy: true, reach };
                 referent.meaning = Meaning::Import(imports.push(name, import)?);
             }
             (_, Meaning::Import(import)) => {

@@ -47,6 +47,8 @@ pub struct Symbol {
     pub size: u64,
     /// How it competes.
     pub strength: Strength,
+    /// All definitions of its name are equivalent, as those of a C++ inline function are.
+    pub is_interchangeable: bool,
     /// Other libraries cannot see it.
     pub is_hidden: bool,
     /// It is known to be code.
@@ -57,7 +59,14 @@ impl Symbol {
     /// A strong definition at a fixed address.
     pub fn absolute(address: u64) -> Symbol {
         let location = Location { segment: None, offset: address };
-        Symbol { location, size: 0, strength: Strength::Strong, is_hidden: false, is_function: false }
+        Symbol {
+            location,
+            size: 0,
+            strength: Strength::Strong,
+            is_interchangeable: false,
+            is_hidden: false,
+            is_function: false,
+        }
     }
 }
 

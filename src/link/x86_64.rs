@@ -14,7 +14,6 @@ pub struct X86_64;
 
 impl Cpu for X86_64 {
     const MACHINE: Machine = elf::EM_X86_64;
-    const TRIPLE: &'static std::ffi::CStr = c"x86_64-pc-linux-gnu";
     const LARGE_SECTION: SectionFlags = SectionFlags(0x1000_0000);
     const STUB_SIZE: u64 = 16;
     const THUNK_SIZE: u64 = 32;

@@ -146,8 +146,7 @@ impl<B: Backing> Heap<B> {
         };
         let forks = self.backing.forks();
         let mut slabs = lock(&self.slabs);
-        let Some(index) = slabs.iter().position(|slab| slab.contains(block.start())) else { return };
-        let slab = &mut slabs[index];
+        let Some(slab) = slabs.iter_mut().find(|slab| slab.contains(block.start())) else { return };
         slab.live_blocks -= 1;
         if slab.is_usable(forks) && packed_at == forks.all {
             for segment in Segment::ALL {
@@ -156,12 +155,13 @@ impl<B: Backing> Heap<B> {
         } else {
             slab.has_lost_space = true;
         }
-        // One empty slab is kept, so that adding and removing a module in turn maps nothing.
-        if slab.live_blocks == 0
-            && (slab.has_lost_space || slabs.iter().filter(|slab| slab.live_blocks == 0).count() > 1)
-        {
-            self.backing.unmap(slabs.remove(index).start);
+        if slab.live_blocks > 0 {
+            return;
         }
+        // The slab that was emptied last is kept, so that adding and removing a module in turn maps nothing.
+        let kept = slab.start;
+        let is_spare = |slab: &mut Slab| slab.live_blocks == 0 && (slab.start != kept || slab.has_lost_space);
+        slabs.extract_if(.., is_spare).for_each(|slab| self.backing.unmap(slab.start));
     }
 }
 

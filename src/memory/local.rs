@@ -82,6 +82,24 @@ impl LocalBacking {
         self.pages.initialize(&request, Vec::new()).map(drop)
     }
 
+    /// [`LocalBacking::fill`] with content that is ready.
+    ///
+    /// # Safety
+    /// As there.
+    pub unsafe fn copy_in(&self, segments: &PerSegment<Range<u64>>, contents: PerSegment<&[u8]>) -> Result<()> {
+        let copy = |mut buffers: PerSegment<&mut [u8]>| {
+            Segment::ALL.into_iter().for_each(|segment| buffers[segment].copy_from_slice(contents[segment]));
+            Ok(())
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.fill(segments, PerSegment::from_fn(|segment| contents[segment].len() as u64), copy) }
+    }
+
+    /// Whether an address is in memory that this mapped.
+    pub fn contains(&self, address: u64) -> bool {
+        self.slab_of(address).is_some() || self.pages.contains(address)
+    }
+
     fn slab_of(&self, address: u64) -> Option<Arc<SlabViews>> {
         let slabs = lock(&self.slabs);
         let (_, slab) = slabs.range(..=address).next_back()?;

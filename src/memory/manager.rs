@@ -60,6 +60,7 @@ struct Books {
     /// The pages of all regions, start to end.
     claimed: BTreeMap<u64, u64>,
     initialized_count: u64,
+    empty_reservations: u64,
 }
 
 struct Region {
@@ -76,20 +77,50 @@ struct Span {
     protection: Protection,
 }
 
+/// What is left in the pages of a region that goes.
+#[derive(Clone, Copy)]
+enum Keep {
+    Content,
+    Nothing,
+}
+
 struct Teardown {
     serial: u64,
     actions: Vec<Action>,
 }
 
 impl MemoryManager {
+    /// A manager with nothing reserved. Unless told otherwise, it refuses segments that are writable and executable.
+    pub fn new(allows_writable_code: bool) -> MemoryManager {
+        MemoryManager { allows_writable_code, books: Mutex::default() }
+    }
+
+    /// Reserves at least `size` bytes anywhere. An empty reservation, which `lli` makes, has the base zero.
+    pub fn reserve(&self, size: u64) -> Result<u64> {
+        if size == 0 {
+            lock(&self.books).empty_reservations += 1;
+            return Ok(0);
+        }
+        self.reserve_within(size, os::page_size(), Window::ANYWHERE)
+    }
+
     /// Reserves at least `size` bytes of zeroed, writable pages inside `window` and returns their base.
     pub fn reserve_within(&self, size: u64, align: u64, window: Window) -> Result<u64> {
         let size = (size.checked_next_multiple_of(os::page_size()))
             .ok_or_else(|| error!(OutOfMemory, "cannot reserve {size} bytes"))?;
-        let mapping = window.map(size, align)?;
+        window.map(size, align).map(|mapping| self.adopt(mapping))
+    }
+
+    /// Makes writable pages a reservation, and returns its base.
+    pub fn adopt(&self, mapping: Mapping) -> u64 {
         let base = mapping.range().start;
         lock(&self.books).reservations.insert(base, Arc::new(mapping));
-        Ok(base)
+        base
+    }
+
+    /// Whether an address is reserved.
+    pub fn contains(&self, address: u64) -> bool {
+        lock(&self.books).reservation_of(address).is_some()
     }
 
     /// Makes a region and returns its key. On failure the pages are writable and free again.
@@ -98,7 +129,7 @@ impl MemoryManager {
         let (key, reservation) = lock(&self.books).claim(segments, &spans)?;
         let outcome = write_region(&reservation, segments, &spans).and_then(|()| finalize(actions));
         let mut books = lock(&self.books);
-        let actions = outcome.inspect_err(|_| books.forget(key))?;
+        let actions = outcome.inspect_err(|_| books.forget(key, Keep::Content))?;
         books.initialized_count += 1;
         let serial = books.initialized_count;
         books.regions.entry(key).and_modify(|region| region.teardown = Some(Teardown { serial, actions }));
@@ -113,7 +144,7 @@ impl MemoryManager {
                 None => return Err(error!(InvalidArgument, "no region was initialized at {key:#x}")),
             };
             let outcome = undo(teardown.actions);
-            lock(&self.books).forget(key);
+            lock(&self.books).forget(key, Keep::Nothing);
             outcome
         }))
     }
@@ -121,7 +152,13 @@ impl MemoryManager {
     /// Unmaps each reservation, last base first, after running its regions' dealloc actions, newest region first.
     pub fn release(&self, bases: &[u64]) -> Result<()> {
         Error::join(bases.iter().rev().map(|&base| {
-            let (_mapped_until_the_end, teardowns) = lock(&self.books).remove_reservation(base)?;
+            let mut books = lock(&self.books);
+            if base == 0 && books.empty_reservations > 0 {
+                books.empty_reservations -= 1;
+                return Ok(());
+            }
+            let (_mapped_until_the_end, teardowns) = books.remove_reservation(base)?;
+            drop(books);
             tear_down(teardowns)
         }))
     }
@@ -129,6 +166,7 @@ impl MemoryManager {
     /// Releases everything. No region's pages go until every dealloc action has run, newest region first.
     pub fn shutdown(&self) -> Result<()> {
         let mut books = lock(&self.books);
+        books.empty_reservations = 0;
         let bases: Vec<u64> = books.reservations.keys().copied().collect();
         let (mut mappings, mut teardowns) = (Vec::new(), Vec::new());
         let removed = Error::join(bases.into_iter().map(|base| {
@@ -187,12 +225,16 @@ impl Drop for MemoryManager {
 }
 
 impl Books {
+    fn reservation_of(&self, address: u64) -> Option<&Arc<Mapping>> {
+        let (_, reservation) = self.reservations.range(..=address).next_back()?;
+        reservation.range().contains(&address).then_some(reservation)
+    }
+
     /// Records a busy region, if its segments lie in one reservation and its pages are free.
     fn claim(&mut self, segments: &[SegmentRequest], spans: &[Span]) -> Result<(u64, Arc<Mapping>)> {
         let key = (segments.iter().map(|segment| segment.address).min())
             .ok_or_else(|| error!(InvalidArgument, "the request has no segments"))?;
-        let reservation = (self.reservations.range(..=key).next_back().map(|(_, reservation)| reservation))
-            .filter(|reservation| reservation.range().contains(&key))
+        let reservation = (self.reservation_of(key).cloned())
             .ok_or_else(|| error!(InvalidArgument, "the segment at {key:#x} is outside every reservation"))?;
         if let Some(long) = segments.iter().find(|segment| segment.address + segment.size > reservation.range().end) {
             return Err(error!(InvalidArgument, "the segment at {:#x} ends outside the reservation", long.address));
@@ -205,19 +247,21 @@ impl Books {
         }
         self.claimed.extend(spans.iter().map(|span| (span.pages.start, span.pages.end)));
         self.regions.insert(key, Region { reservation: reservation.clone(), spans: spans.to_vec(), teardown: None });
-        Ok((key, reservation.clone()))
+        Ok((key, reservation))
     }
 
     /// Makes a busy region's pages plain reserved memory again.
-    fn forget(&mut self, key: u64) {
+    fn forget(&mut self, key: u64, keep: Keep) {
         let Some(region) = self.regions.remove(&key) else { return };
         for Span { pages, .. } in region.spans {
             // Pages that stay protected stay claimed: writing them for a later request would fault.
             if region.reservation.protect(pages.clone(), Protection::READ_WRITE).is_ok() {
                 self.claimed.remove(&pages.start);
             }
-            // Only an economy: initializing never relies on it.
-            let _ = region.reservation.discard_private(pages);
+            if let Keep::Nothing = keep {
+                // Only an economy: initializing never relies on it.
+                let _ = region.reservation.discard_private(pages);
+            }
         }
     }
 

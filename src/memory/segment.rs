@@ -30,6 +30,7 @@ impl Segment {
 
 /// One value for each [`Segment`].
 #[derive(Clone, Copy, Default, Debug, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct PerSegment<T>(pub [T; 3]);
 
 impl<T> PerSegment<T> {

@@ -14,8 +14,17 @@ unsafe impl Sync for Library {}
 impl Library {
     /// Loads a library without adding it to the global scope. The error is the loader's message.
     pub fn open(path: &CStr) -> Result<Library, String> {
+        Library::open_in(path, libc::RTLD_LOCAL)
+    }
+
+    /// Loads a library and adds it to the global scope.
+    pub fn open_globally(path: &CStr) -> Result<Library, String> {
+        Library::open_in(path, libc::RTLD_GLOBAL)
+    }
+
+    fn open_in(path: &CStr, scope: i32) -> Result<Library, String> {
         // SAFETY: `path` is a C string. Running the library's constructors is what the caller asks for.
-        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | scope) };
         NonNull::new(handle).map(Library).ok_or_else(|| take_error().unwrap_or_else(|| "dlopen failed".to_owned()))
     }
 

@@ -141,8 +141,17 @@ fn status(returned: c_int) -> io::Result<()> {
     if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
+/// Growing a file past the process's limit raises SIGXFSZ, even if the file is only memory.
+pub(super) fn check_file_size_limit(size: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is writable.
+    status(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
+    if size > limit.rlim_cur { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
+}
+
 /// An anonymous file of zeros.
 pub fn memory_file(size: u64) -> io::Result<File> {
+    check_file_size_limit(size)?;
     // SAFETY: the name is a C string.
     let descriptor = unsafe { libc::memfd_create(c"jitney".as_ptr(), libc::MFD_CLOEXEC) };
     status(descriptor)?;

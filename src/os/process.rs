@@ -45,3 +45,12 @@ impl Forks {
         Forks { all: ALL.load(Ordering::SeqCst), as_child: AS_CHILD.load(Ordering::SeqCst) }
     }
 }
+
+/// The C library's `environ`.
+pub fn environment() -> *mut *mut std::ffi::c_char {
+    unsafe extern "C" {
+        static mut environ: *mut *mut std::ffi::c_char;
+    }
+    // SAFETY: it is only read.
+    unsafe { environ }
+}

@@ -5,9 +5,9 @@ use super::state::UnitId;
 use super::unit::Stage;
 use super::{Phase, Session};
 use crate::error::{Error, Result};
-use crate::executor::Finalizer;
+use crate::executor::{AtExit, Finalizer};
 use crate::link::{Initializer, Location, Object, Placement, Routines};
-use crate::memory::{Block, Window};
+use crate::memory::{Block, PerSegment, Window};
 use crate::os::ThreadId;
 
 /// The units that one lookup links together. They may refer to each other in cycles.
@@ -99,15 +99,14 @@ impl Session {
             };
             windows.record(position, blocks.push_mut(block.map_err(|failure| (position, failure))?));
         }
-        let at_exit = self.executor.at_exit_function();
         let load_member = |(position, (Member { object, targets, .. }, block)): (usize, (&Member, &Block))| {
             let imports: Vec<u64> = targets.iter().map(|target| target.address(blocks)).collect();
+            let at_exit = if object.calls_at_exit() { self.executor.at_exit(block) } else { AtExit::default() };
             let placement = Placement { starts: block.starts(), imports: &imports, at_exit };
             let mut routines = Routines::default();
             let unwind_table = object.unwind_table(&placement.starts);
-            let mut write = |buffers: crate::memory::PerSegment<&mut [u8]>| {
-                object.emit(&placement, buffers).map(|emitted| routines = emitted)
-            };
+            let mut write =
+                |buffers: PerSegment<&mut [u8]>| object.emit(&placement, buffers).map(|emitted| routines = emitted);
             // SAFETY: the block was allocated above for these shapes.
             unsafe { self.executor.load(block, object.shapes(), unwind_table, &mut write) }
                 .map_err(|failure| (position, failure))?;

@@ -1,38 +1,13 @@
 //! Libraries: names, link orders, absolute symbols and generators.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::sync::Arc;
 
-use super::Session;
 use super::state::{Contents, Library, LibraryId, ModuleId, State};
 use super::unit::{Scope, Stage};
+use super::{Generator, Session};
 use crate::error::Result;
-use crate::executor::SymbolSource;
-use crate::link::{Symbol, SymbolList};
-
-/// Supplies symbols that a library lacks, when they are first needed.
-pub trait Generator: Send + Sync {
-    /// Defines whichever of `names` it can in `library`. Called with no lock held, perhaps on several threads.
-    fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()>;
-}
-
-/// Supplies the symbols of the executor's process, or of one of its shared libraries.
-pub struct SourceGenerator(pub SymbolSource);
-
-impl Generator for SourceGenerator {
-    fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()> {
-        let mut symbols = SymbolList::default();
-        for (name, address) in names.iter().zip(session.executor().find_symbols(self.0, names)?) {
-            if let Some(address) = address {
-                symbols.push(name.as_bytes(), Symbol::absolute(address))?;
-            }
-        }
-        if !symbols.is_empty() {
-            session.define(library, symbols)?;
-        }
-        Ok(())
-    }
-}
+use crate::link::SymbolList;
 
 impl Session {
     /// Makes an empty library. Its name must be new.

@@ -109,9 +109,11 @@ impl Session {
         // Two threads can ask one generator for one name at once. The loser's duplicate is no failure.
         let lost_a_race = answer.as_ref().is_err_and(|failure| failure.code() == Code::DuplicateSymbol)
             && walk.question().is_some_and(|it| it.names.iter().any(|name| self.defines(it.library, name)));
+        // Nor is it one if the generator's library was removed meanwhile.
+        let is_moot = walk.question().is_some_and(|it| self.read().library(it.library).is_err());
         walk.close_question(lost_a_race);
         match answer {
-            Err(failure) if !lost_a_race => {
+            Err(failure) if !lost_a_race && !is_moot => {
                 self.return_members(&walk.pulled);
                 ControlFlow::Break(Err(failure))
             }
@@ -124,7 +126,11 @@ impl Session {
         let mut state = self.write();
         let mut discarded = Vec::new();
         for &id in pulled.iter().rev() {
-            if state.units.get(id).is_some_and(|unit| unit.block.is_none() && unit.stage.worker().is_none()) {
+            if state
+                .units
+                .get(id)
+                .is_some_and(|unit| unit.block.is_none() && unit.stage.worker().is_none() && !unit.stage.is_removed())
+            {
                 discarded.push(state.discard_unit(id));
             }
         }

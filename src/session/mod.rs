@@ -7,6 +7,8 @@
 //! will work on, lets go of the lock to compile, link or run their code, and takes it again to record the outcome.
 //! The lock is sharded, so that threads that only look up ready symbols write to no common cache line.
 
+mod bonds;
+mod generator;
 mod group;
 mod input;
 mod library;
@@ -27,14 +29,15 @@ use std::sync::{Mutex, PoisonError};
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 use slotmap::SlotMap;
 
-pub use self::library::{Generator, SourceGenerator};
+use self::generator::DispatchGenerator;
+pub use self::generator::{Generator, SourceGenerator};
 pub use self::module::{Compilation, ModuleOptions};
 use self::state::State;
 pub use self::state::{LibraryId, ModuleId};
 pub use self::statistics::{Phase, Statistic};
 use crate::compile::{Compiler, OptimizationLevel};
 use crate::error::Result;
-use crate::executor::{Executor, LocalExecutor, SymbolSource};
+use crate::executor::{Executor, Launch, LocalExecutor, SymbolSource};
 
 /// How a session behaves.
 #[derive(Clone)]
@@ -43,16 +46,20 @@ pub struct SessionOptions {
     pub optimization_level: OptimizationLevel,
     /// Whether what no library defines is looked for in the process.
     pub uses_process_symbols: bool,
+    /// `None` to run code in this process.
+    pub executor: Option<Launch>,
 }
 
 impl Default for SessionOptions {
     fn default() -> Self {
-        SessionOptions { optimization_level: OptimizationLevel::default(), uses_process_symbols: true }
+        SessionOptions { optimization_level: OptimizationLevel::default(), uses_process_symbols: true, executor: None }
     }
 }
 
 /// One JIT. Every method may be called from any thread, and from code that the session is running.
 pub struct Session {
+    /// Dropped first, which waits for the handlers that may still be using the rest.
+    executor: Box<dyn Executor>,
     state: ShardedLock<State>,
     /// Lookups that are waiting for a generator.
     parked: Mutex<SlotMap<lookup::Ticket, Box<walk::Walk>>>,
@@ -60,7 +67,6 @@ pub struct Session {
     optimization_level: OptimizationLevel,
     clocks: statistics::Clocks,
     compiler: Compiler,
-    executor: Box<dyn Executor>,
 }
 
 impl Session {
@@ -75,8 +81,12 @@ impl Session {
             optimization_level: options.optimization_level,
             clocks: statistics::Clocks::default(),
             compiler: Compiler::default(),
-            executor: Box::new(LocalExecutor::default()),
+            executor: match &options.executor {
+                Some(launch) => launch.open()?,
+                None => Box::new(LocalExecutor::new()?),
+            },
         };
+        session.add_generator(process, DispatchGenerator)?;
         if options.uses_process_symbols {
             session.add_generator(process, SourceGenerator(SymbolSource::Process))?;
         }
@@ -106,6 +116,6 @@ type Locked<'a> = ShardedLockWriteGuard<'a, State>;
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.run_all_destructors();
+        self.wind_down();
     }
 }

@@ -2,20 +2,24 @@
 //!
 //! A removed unit is *retired*: its strong symbols go and its destructors run. Usually its memory goes too. But C++
 //! modules share inline functions and their variables, and all use the first copy. So a retired unit *lingers* while
-//! a live one can reach it, and keeps offering its weak definitions. Lingering units may need each other in cycles,
+//! a live one can reach it, and keeps offering the weak definitions that are in use. Lingering units may need each other in cycles,
 //! so they are collected by tracing, which visits only the retired units near the ones that changed.
+
+use std::ops::Range;
 
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
+use super::bonds::{Bond, EVERY_SYMBOL};
 use super::state::{LibraryId, ModuleId, State, UnitId};
-use super::symbol_table::{Definition, Entry};
-use super::unit::{Bond, Stage, Unit};
+use super::symbol_table::Definition;
+use super::unit::{Stage, Unit};
 use super::{Locked, Session};
 use crate::error::{Result, error};
 use crate::executor::{Inheritance, Stop};
 use crate::link::Strength;
 use crate::memory::Segment;
+use crate::os::lock;
 
 impl Session {
     /// Removes modules together, so they may need each other. Fails, changing nothing, if another needs one of them.
@@ -97,13 +101,22 @@ impl Session {
         }
     }
 
-    /// Runs every destructor, as at the end of a program. The session still works meanwhile, for they may use it.
-    pub fn run_all_destructors(&self) {
+    /// Runs every destructor, as at the end of a program, and then drops the host's callbacks.
+    /// The session still works meanwhile, for any of them may use it.
+    pub fn wind_down(&self) {
         loop {
             let take =
                 |unit: &mut Box<Unit>| std::mem::take(&mut unit.has_destructors).then(|| unit.handle()).flatten();
             let modules: Vec<u64> = self.write().units.values_mut().filter_map(take).collect();
-            if modules.is_empty() || self.executor.stop(&Stop { modules, ..Stop::default() }).is_err() {
+            if !modules.is_empty() {
+                // If the executor is gone, there is nothing left to destroy.
+                self.executor.stop(&Stop { modules, ..Stop::default() }).ok();
+                continue;
+            }
+            let abandoned = std::mem::take(&mut *lock(&self.parked));
+            let generators: Vec<_> =
+                self.write().libraries.values_mut().flat_map(|it| it.generators.drain(..)).collect();
+            if !self.executor.process().remove_handlers() && generators.is_empty() && abandoned.is_empty() {
                 return;
             }
         }
@@ -111,60 +124,6 @@ impl Session {
 }
 
 impl State {
-    /// Records that one unit's code refers to another's.
-    pub fn bind(&mut self, dependant: UnitId, needed: UnitId, bond: Bond) {
-        if dependant == needed || self.units[needed].library == self.process_library {
-            return;
-        }
-        let dependants = &mut self.units[needed].dependants;
-        match dependants.get_mut(&dependant) {
-            Some(earlier) => *earlier = bond.max(*earlier),
-            None => {
-                dependants.insert(dependant, bond);
-                self.units[dependant].needs.push(needed);
-            }
-        }
-    }
-
-    /// Forgets what a unit refers to, and returns it.
-    pub fn unbind(&mut self, dependant: UnitId) -> SmallVec<[UnitId; 2]> {
-        let needs = std::mem::take(&mut self.units[dependant].needs);
-        for &needed in &needs {
-            self.units.get_mut(needed).map(|needed| needed.dependants.remove(&dependant));
-        }
-        needs
-    }
-
-    /// `units` is sorted.
-    fn check_unneeded(&self, units: &[UnitId]) -> Result<()> {
-        let objects = |&(dependant, bond): &(&UnitId, &Bond)| {
-            *bond == Bond::Strong
-                && !self.units[*dependant].stage.is_removed()
-                && units.binary_search(dependant).is_err()
-        };
-        for &unit in units {
-            if let Some((&dependant, _)) = self.units[unit].dependants.iter().find(objects) {
-                let (dependant, unit) = (self.describe(dependant), self.describe(unit));
-                return Err(error!(InUse, "{dependant} is still bound to {unit}, which therefore cannot be removed"));
-            }
-        }
-        Ok(())
-    }
-
-    /// Withdraws all but the weak definitions that others may share. Returns the stage that the unit was in.
-    fn retire(&mut self, id: UnitId) -> Stage {
-        let unit = &self.units[id];
-        for ((name, symbol), index) in unit.symbols.iter().zip(0..) {
-            let definition = Definition { unit: id, index };
-            if symbol.strength == Strength::Strong
-                || self.symbols.find(unit.scope, name).map(Entry::winner) != Some(definition)
-            {
-                self.symbols.withdraw(&self.units, definition);
-            }
-        }
-        std::mem::replace(&mut self.units[id].stage, Stage::Retired)
-    }
-
     fn withdraw_weak_symbols(&mut self, unit: UnitId) {
         let symbols = &self.units[unit].symbols;
         for index in (0..symbols.len()).filter(|&index| symbols[index].strength != Strength::Strong) {
@@ -199,32 +158,51 @@ impl State {
     fn begin_stopping(&mut self, stopping: &[UnitId], garbage: &[UnitId]) -> (Stop, HashMap<u64, UnitId>) {
         let garbage: HashSet<UnitId> = garbage.iter().copied().collect();
         let (mut request, mut by_handle) = (Stop::default(), HashMap::new());
-        let mut survivors = HashSet::new();
+        // By unit, its weak variables that will still be in use.
+        let mut variables: HashMap<UnitId, Vec<Range<u64>>> = HashMap::new();
         for &id in stopping {
-            let unit = &mut self.units[id];
-            unit.stage = Stage::Stopping;
-            let Some(handle) = unit.handle().filter(|_| unit.has_destructors) else { continue };
+            self.units[id].stage = Stage::Stopping;
+            let Some(handle) = self.units[id].handle().filter(|_| self.units[id].has_destructors) else { continue };
             by_handle.insert(handle, id);
             request.modules.push(handle);
             // The code of a lingering unit still runs, and may register more.
-            unit.has_destructors = !garbage.contains(&id);
-            request.lingering.extend(unit.has_destructors.then_some(handle));
-            survivors.extend(unit.needs.iter().chain([&id]).filter(|unit| !garbage.contains(*unit)));
-        }
-        for id in survivors {
-            let unit = &self.units[id];
-            let Some(handle) = unit.handle() else { continue };
-            by_handle.insert(handle, id);
-            for ((_, symbol), index) in unit.symbols.iter().zip(0..) {
-                if symbol.strength != Strength::Strong && symbol.location.segment == Some(Segment::Data) {
-                    let start = unit.address_of(index);
-                    request.shared.push((start..start.saturating_add(symbol.size.max(1)), handle));
-                }
+            self.units[id].has_destructors = !garbage.contains(&id);
+            let uses = self.units[id].sharing.iter().flat_map(|sharing| &sharing.uses);
+            let holders =
+                uses.filter(|used| used.index != EVERY_SYMBOL && self.is_variable(**used)).map(|used| used.unit);
+            let mut heir = None;
+            for holder in std::iter::once(id).chain(holders).filter(|holder| !garbage.contains(holder)) {
+                let its_variables = variables.entry(holder).or_insert_with(|| self.shared_variables(holder));
+                heir = heir.or(self.units[holder].handle().filter(|_| !its_variables.is_empty()));
             }
+            request.heirs.extend(heir.map(|heir| (handle, heir)));
         }
-        request.lingering.sort_unstable();
+        for (holder, variables) in variables {
+            let Some(handle) = self.units[holder].handle() else { continue };
+            by_handle.insert(handle, holder);
+            request.shared.extend(variables.into_iter().map(|variable| (variable, handle)));
+        }
+        request.heirs.sort_unstable();
         request.shared.sort_unstable_by_key(|(variable, _)| variable.start);
         (request, by_handle)
+    }
+
+    fn is_variable(&self, Definition { unit, index }: Definition) -> bool {
+        self.units[unit].symbols[index].location.segment == Some(Segment::Data)
+    }
+
+    /// The addresses of the weak variables that a unit offers.
+    fn shared_variables(&self, id: UnitId) -> Vec<Range<u64>> {
+        let unit = &self.units[id];
+        let is_shared = |&index: &u32| {
+            let definition = Definition { unit: id, index };
+            unit.symbols[index].strength != Strength::Strong
+                && self.is_variable(definition)
+                && self.is_offered(definition)
+        };
+        let addresses =
+            |index| unit.address_of(index)..unit.address_of(index).saturating_add(unit.symbols[index].size.max(1));
+        (0..unit.symbols.len()).filter(is_shared).map(addresses).collect()
     }
 
     fn free_unit(&mut self, id: UnitId) -> Option<Box<Unit>> {

@@ -6,7 +6,6 @@ use super::Generator;
 use super::state::{LibraryId, ModuleId, State};
 use super::symbol_table::{Definition, Entry};
 use super::unit::{Scope, Unit};
-use crate::link::Strength;
 
 /// Who wants a name.
 #[derive(Clone, Copy)]
@@ -81,12 +80,9 @@ impl State {
     /// Where the module's own definition is weak and has lost, the answer is the winner, which its code uses too.
     fn search_module(&self, id: ModuleId, name: &[u8]) -> Option<Found<'_>> {
         let module = self.modules.get(id)?;
-        let defines_weakly = || {
-            let mut symbols = module.units.iter().flat_map(|&unit| self.units[unit].symbols.iter());
-            symbols.any(|(its_name, symbol)| its_name == name && symbol.strength != Strength::Strong)
-        };
+        let has_lost = |entry: &Entry| module.units.iter().any(|&unit| entry.has_rival(self.units[unit].serial));
         match self.symbols.find(module.scope(id), name) {
-            Some(entry) if module.is_private || self.units[entry.winner().unit].module == id || defines_weakly() => {
+            Some(entry) if module.is_private || self.units[entry.winner().unit].module == id || has_lost(entry) => {
                 Some(Found::Defined(entry))
             }
             _ => self.unpulled_definer(id, name),

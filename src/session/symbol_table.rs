@@ -77,6 +77,15 @@ impl Entry {
         (self.address != NOT_READY).then_some(self.address)
     }
 
+    /// Whether the unit with this serial number has a definition that lost.
+    pub fn has_rival(&self, serial: u64) -> bool {
+        let weak = |index| (Strength::Weak, Reverse(0), serial, index);
+        self.rivals.as_ref().is_some_and(|rivals| {
+            let mut commons = rivals.keys().take_while(|rival| rival.0 < Strength::Weak);
+            rivals.range(weak(0)..=weak(u32::MAX)).next().is_some() || commons.any(|rival| rival.2 == serial)
+        })
+    }
+
     fn key(&self) -> Key<'_> {
         (self.scope, &self.name)
     }
@@ -131,6 +140,22 @@ impl SymbolTable {
         let loser = if wins { entry.set_winner(units, new) } else { new };
         entry.rivals.get_or_insert_default().insert(loser.precedence(units), loser);
         Ok(())
+    }
+
+    /// Makes an interchangeable definition the winner in place of an equal one whose unit is unbound and `is_unneeded`.
+    pub fn prefer(&mut self, units: &Units, definition: Definition, is_unneeded: impl Fn(UnitId) -> bool) {
+        let key = definition.key(units);
+        let Some(entry) = self.entries.find_mut(self.hasher.hash_one(key), |entry| entry.key() == key) else { return };
+        let holder = &units[entry.winner.unit];
+        if holder.symbols[entry.winner.index].is_interchangeable
+            && !holder.stage.is_bound()
+            && is_unneeded(entry.winner.unit)
+            && let Some(rivals) = &mut entry.rivals
+            && rivals.remove(&definition.precedence(units)).is_some()
+        {
+            rivals.insert(entry.winner.precedence(units), entry.winner);
+            entry.set_winner(units, definition);
+        }
     }
 
     /// Records the addresses of a unit that has become usable.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 
 use super::Session;
+use super::bonds::{Bond, Sharing};
 use super::state::{LibraryId, ModuleId, UnitId};
 use crate::error::{Error, Result};
 use crate::link::{Object, SymbolList};
@@ -30,6 +31,8 @@ pub struct Unit {
     pub needs: SmallVec<[UnitId; 2]>,
     /// The units that are bound to it.
     pub dependants: BTreeMap<UnitId, Bond>,
+    /// Present once it uses or offers a shared weak definition.
+    pub sharing: Option<Box<Sharing>>,
 }
 
 /// The namespace that a unit's symbols are defined in.
@@ -37,15 +40,6 @@ pub struct Unit {
 pub enum Scope {
     Library(LibraryId),
     Private(ModuleId),
-}
-
-/// What a dependant means for the removal of a unit.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Bond {
-    /// It uses only weak definitions. The unit can be removed, and its memory stays for as long as they are used.
-    Shared,
-    /// The unit cannot be removed first.
-    Strong,
 }
 
 /// Something that becomes an object when one of its symbols is needed.
@@ -126,6 +120,7 @@ impl Unit {
             has_destructors: false,
             needs,
             dependants,
+            sharing: None,
         }
     }
 

@@ -20,10 +20,9 @@ use super::group::{ConstructorOrder, Group, Member, Target};
 use super::search::{Found, Origin};
 use super::state::{LibraryId, ModuleId, State, UnitId};
 use super::symbol_table::Definition;
-use super::unit::{Bond, Source, Stage};
+use super::unit::{Source, Stage};
 use super::waiting::Sleep;
 use crate::error::{Error, Quoted, Result, error};
-use crate::link::Strength;
 use crate::os::ThreadId;
 
 /// The most undefined symbols that one message lists.
@@ -139,7 +138,10 @@ impl Walk {
         Some(question)
     }
 
-    fn visit(&mut self, state: &State, node: Node) -> Result<()> {
+    fn visit(&mut self, state: &mut State, node: Node) -> Result<()> {
+        if let Node::Unit(unit) = node {
+            self.prefer_own_copies(state, unit);
+        }
         let Walk { goal, pass, tasks, questions, asked, .. } = self;
         let mut visit = Visit { state, pass, tasks, questions, asked, is_stalled: false };
         match node {
@@ -150,6 +152,18 @@ impl Walk {
             self.pass.stalled.push(node);
         }
         Ok(())
+    }
+
+    /// A unit that has its own copy of an inline function must not drag in another unit merely for being older.
+    fn prefer_own_copies(&self, state: &mut State, unit: UnitId) {
+        let Some(symbols) = state.units.get(unit).filter(|it| it.stage.object().is_some()).map(|it| &it.symbols) else {
+            return;
+        };
+        for index in (0..symbols.len()).filter(|&index| symbols[index].is_interchangeable) {
+            state
+                .symbols
+                .prefer(&state.units, Definition { unit, index }, |holder| !self.pass.positions.contains_key(&holder));
+        }
     }
 
     /// The next task that another thread, or an earlier task, has not made needless.
@@ -193,10 +207,9 @@ impl Walk {
 
     /// Takes the reached units for this thread to link, and records what each is bound to.
     fn claim(&mut self, state: &mut State) -> Group {
-        let Pass { mut reached, positions, answers, .. } = std::mem::take(&mut self.pass);
+        let Pass { mut reached, mut positions, answers, .. } = std::mem::take(&mut self.pass);
         // A unit that this thread is starting was reached, but is linked already.
         reached.retain(|(unit, _)| state.units[*unit].stage.object().is_some());
-        let mut positions = positions;
         if positions.len() != reached.len() {
             positions = reached.iter().zip(0..).map(|((unit, _), position)| (*unit, position)).collect();
         }
@@ -209,16 +222,13 @@ impl Walk {
         };
         let mut members = Vec::with_capacity(reached.len());
         for (unit, definitions) in reached {
-            for &Definition { unit: needed, index } in definitions.iter().flatten() {
-                let is_strong = state.units[needed].symbols[index].strength == Strength::Strong;
-                state.bind(unit, needed, if is_strong { Bond::Strong } else { Bond::Shared });
-            }
             let targets = definitions.iter().map(|definition| target(state, definition)).collect();
-            let claimed = &mut state.units[unit];
-            if let Stage::Compiled(object) = std::mem::replace(&mut claimed.stage, Stage::Linking(ThreadId::current()))
-            {
-                members.push(Member { unit, serial: claimed.serial, object, targets });
+            let (serial, linking) = (state.units[unit].serial, Stage::Linking(ThreadId::current()));
+            let Stage::Compiled(object) = std::mem::replace(&mut state.units[unit].stage, linking) else { continue };
+            for ((_, import), definition) in object.imports().iter().zip(definitions) {
+                definition.inspect(|&definition| state.bind_to_symbol(unit, definition, import.has_own_copy));
             }
+            members.push(Member { unit, serial, object, targets });
         }
         let order = match self.goal {
             Goal::Names(..) => ConstructorOrder::DependenciesFirst,

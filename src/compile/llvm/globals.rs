@@ -72,6 +72,8 @@ unsafe fn describe<'a>(module: &'a Module, value: LLVMValueRef) -> Option<(&'a [
                 _ => 0,
             },
             strength,
+            is_interchangeable: is_comdat
+                || matches!(LLVMGetLinkage(value), LLVMLinkOnceODRLinkage | LLVMWeakODRLinkage),
             is_hidden: LLVMGetVisibility(value) == LLVMVisibility::LLVMHiddenVisibility,
             is_function: LLVMGetTypeKind(its_type) == LLVMTypeKind::LLVMFunctionTypeKind,
         };

@@ -8,7 +8,7 @@ use inkwell::targets::{self, CodeModel, InitializationConfig, RelocMode, TargetD
 
 use crate::compile::{OptimizationLevel, Target};
 use crate::error::{Quoted, Result, error};
-use crate::link::{Cpu, Host};
+use crate::os;
 
 /// Describes this machine. LLVM is not touched until the first call, so sessions that link only objects never pay.
 pub fn host_target() -> Result<&'static Target> {
@@ -43,13 +43,13 @@ fn machine_for(target: &Target, level: OptimizationLevel) -> Result<TargetMachin
 }
 
 fn host_triple() -> TargetTriple {
-    TargetTriple::create(&Host::TRIPLE.to_string_lossy())
+    TargetTriple::create(&os::TRIPLE.to_string_lossy())
 }
 
 /// Gives a module the host's triple and data layout, unless it was made for something else.
 pub fn retarget(module: &Module) -> Result<()> {
-    let (triple, host) = (module.get_triple(), Host::TRIPLE.to_string_lossy());
-    if !runs_here(&triple.as_str().to_string_lossy(), &host) {
+    let (triple, host) = (module.get_triple(), os::TRIPLE.to_string_lossy());
+    if !triple.as_str().is_empty() && !os::runs_here(&triple.as_str().to_string_lossy()) {
         return Err(error!(WrongTarget, "IR for {} cannot run on {host}", Quoted(triple.as_str().to_bytes())));
     }
     let layout = module.get_data_layout().as_str().to_string_lossy().into_owned();
@@ -60,15 +60,6 @@ pub fn retarget(module: &Module) -> Result<()> {
     module.set_triple(&host_triple());
     module.set_data_layout(&TargetData::create(&host_layout).get_data_layout());
     Ok(())
-}
-
-/// The same CPU, and either Linux with ordinary pointers or no system in particular.
-fn runs_here(triple: &str, host: &str) -> bool {
-    let mut parts = triple.split('-');
-    let is_linux = triple.contains("-linux") && !triple.ends_with("32");
-    triple.is_empty()
-        || parts.next() == host.split('-').next()
-            && (is_linux || parts.all(|part| ["unknown", "pc", "none", "elf", ""].contains(&part)))
 }
 
 /// The parts of a data layout that every LLVM version spells alike for one target, and that say where data goes.

@@ -33,6 +33,12 @@ pub(super) fn read(bytes: &[u8], address: u64, code: &Range<u64>) -> Result<Smal
             }),
         };
         let entry = entry.map_err(damaged)?;
+        if !is_readable_by_libgcc(entry.cie()) {
+            return Err(error!(
+                InvalidObject,
+                "an unwind entry has an unknown version or encoding, in section '.eh_frame'"
+            ));
+        }
         let (start, size) = (entry.initial_address(), entry.len());
         if start < code.start || start.saturating_add(size) > code.end {
             return Err(error!(
@@ -45,4 +51,12 @@ pub(super) fn read(bytes: &[u8], address: u64, code: &Range<u64>) -> Result<Smal
         }
     }
     Ok(frames)
+}
+
+/// libgcc aborts on what it does not know, even while it searches for another module's frame.
+fn is_readable_by_libgcc(cie: &gimli::CommonInformationEntry<gimli::EndianSlice<NativeEndian>>) -> bool {
+    let has_fixed_size = |encoding: gimli::DwEhPe| {
+        !encoding.is_indirect() && !matches!(encoding.format(), gimli::DW_EH_PE_uleb128 | gimli::DW_EH_PE_sleb128)
+    };
+    matches!(cie.version(), 1 | 3) && cie.fde_address_encoding().is_none_or(has_fixed_size)
 }

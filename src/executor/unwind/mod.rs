@@ -34,7 +34,17 @@ struct Registrations {
 }
 
 /// A whole `.eh_frame`, registered in the ordinary way.
-struct Table(u64);
+pub(super) struct Table(u64);
+
+impl Table {
+    /// # Safety
+    /// The table is well formed, ends with a zero word, and does not change until this is dropped.
+    pub unsafe fn register(address: u64) -> Table {
+        // SAFETY: the caller's promise.
+        unsafe { __register_frame(address) };
+        Table(address)
+    }
+}
 
 impl Drop for Table {
     fn drop(&mut self) {
@@ -61,8 +71,7 @@ impl Unwinder {
         let mut registrations = lock(&self.0);
         if !is_packed || !bucket::is_supported() {
             // SAFETY: the table is well formed, and stays until it is deregistered.
-            unsafe { __register_frame(table.start) };
-            registrations.tables.insert(code.start, Table(table.start));
+            registrations.tables.insert(code.start, unsafe { Table::register(table.start) });
             return Ok(());
         }
         frames.sort_unstable_by_key(|frame| frame.code.start);

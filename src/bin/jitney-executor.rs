@@ -1,0 +1,70 @@
+//! The `jitney-executor` program.
+
+// The Rust runtime's `main` would ignore SIGPIPE and catch SIGSEGV, and the code being run would inherit both.
+#![no_main]
+
+use std::ffi::c_int;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStringExt;
+
+use jitney::error::{Code, Error, Result};
+use jitney::executor::wire::Address;
+use jitney::executor::{Bootstrap, add_default_services, serve};
+use jitney::os::stream;
+
+const USAGE: &str = "\
+Runs the code that one controller sends it: a Jitney session, llvm-jitlink, lli or clang-repl.
+
+Usage: jitney-executor filedescs=IN,OUT     read and write inherited descriptors
+       jitney-executor IN OUT               the same, as lli passes them
+       jitney-executor listen=[HOST:]PORT   accept one TCP connection; HOST is 127.0.0.1 unless given
+       jitney-executor listen=unix:PATH     accept one connection from this user on a Unix socket
+
+Whoever connects can run anything with your rights, and TCP has no authentication.";
+
+/// Takes over two inherited descriptors, so that programs started by JIT code do not keep the connection open.
+fn inherit(input: &[u8], output: &[u8]) -> Result<(OwnedFd, OwnedFd)> {
+    let take = |text: &[u8]| {
+        let number = std::str::from_utf8(text).ok().and_then(|text| text.parse().ok()).ok_or_else(usage)?;
+        stream::duplicate_and_withhold(number)
+            .map_err(|cause| Error::new(Code::Io, format_args!("descriptor {number}: {cause}")))
+    };
+    Ok((take(input)?, take(output)?))
+}
+
+fn listen(address: &[u8]) -> Result<(OwnedFd, OwnedFd)> {
+    let socket = Address::parse(address)?.accept_one(|bound| eprintln!("jitney-executor: listening on {bound}"))?;
+    Ok((socket.try_clone().map_err(|cause| Error::new(Code::Io, cause))?, socket))
+}
+
+fn usage() -> Error {
+    Error::new(Code::InvalidArgument, format_args!("unknown arguments\n\n{USAGE}"))
+}
+
+fn run(arguments: &[Vec<u8>]) -> Result<()> {
+    let (input, output) = match arguments {
+        [only] if only == b"--help" || only == b"-h" => {
+            println!("{USAGE}");
+            return Ok(());
+        }
+        [only] if let Some(address) = only.strip_prefix(b"listen=") => listen(address)?,
+        [only] if let Some(pair) = only.strip_prefix(b"filedescs=") => {
+            match *Vec::from_iter(pair.split(|&byte| byte == b',')) {
+                [input, output] => inherit(input, output)?,
+                _ => return Err(usage()),
+            }
+        }
+        [input, output] => inherit(input, output)?,
+        _ => return Err(usage()),
+    };
+    // Threads and `exit` handlers of the code that was run may outlive the connection.
+    let bootstrap = Box::leak(Box::<Bootstrap>::default());
+    add_default_services(bootstrap)?;
+    serve(bootstrap, input, output)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn main() -> c_int {
+    let arguments: Vec<Vec<u8>> = std::env::args_os().skip(1).map(OsStringExt::into_vec).collect();
+    run(&arguments).inspect_err(|error| eprintln!("jitney-executor: {error}")).is_err().into()
+}

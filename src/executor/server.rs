@@ -1,0 +1,199 @@
+//! Serves one controller.
+//!
+//! Any call may block for ever, or call back to the controller, which may send further calls before it answers. Yet
+//! handing each call to another thread would cost more than most calls do. So the thread that reads a call also runs
+//! it, and first *lends* the reader out: it leaves it where a standby thread can take it, and arms an alarm that wakes
+//! that thread only if more input arrives. A call that ends first takes the reader back, and no thread was woken.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::{Builder, Scope};
+
+use super::Bootstrap;
+use super::dispatch::Dispatcher;
+use super::wire::{
+    Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, WrapperResult, call_wrapper, encode,
+};
+use crate::error::{Code, Error, Result, error};
+use crate::os::stream::Alarm;
+use crate::os::{self, lock};
+
+/// Calls run `main`, so their threads get the stack that a program expects.
+const STACK_SIZE: usize = 8 << 20;
+/// The most calls that may run at once.
+const MOST_THREADS: usize = 1024;
+
+/// Answers calls until the controller hangs up. Then waits for those that are running, and shuts the services down.
+pub fn serve(bootstrap: &Bootstrap, input: OwnedFd, output: OwnedFd) -> Result<()> {
+    let outbox = Arc::new(Outbox { writer: Mutex::new(Some(FrameWriter::new(output))), ..Outbox::default() });
+    let mut announced = bootstrap.clone();
+    let dispatching = outbox.clone();
+    // Threads of JIT code may outlive the connection and still hold the context, so its few bytes are never freed.
+    Box::leak(Dispatcher::new(move |tag, arguments| dispatching.dispatch(tag, arguments))).announce(&mut announced)?;
+    let setup = encode(&(Bytes(os::TRIPLE.to_bytes()), os::page_size(), announced));
+
+    let server = Server { outbox: &outbox, alarm: Alarm::new(input.as_fd()).ok(), shared: Mutex::default() };
+    match outbox.send(Opcode::Setup, 0, 0, &setup) {
+        Ok(()) => std::thread::scope(|scope| server.work(scope, Some(FrameReader::new(input)))),
+        Err(failure) => server.end(Err(failure)),
+    }
+    lock(&outbox.writer).take();
+    let outcome = lock(&server.shared).outcome.take();
+    Error::join([outcome.unwrap_or(Ok(())), bootstrap.shut_down()])
+}
+
+/// The way to the controller.
+#[derive(Default)]
+struct Outbox {
+    writer: Mutex<Option<FrameWriter>>,
+    calls: Mutex<Calls>,
+    answered: Condvar,
+}
+
+impl Outbox {
+    fn send(&self, opcode: Opcode, sequence: u64, tag: u64, payload: &[u8]) -> Result<()> {
+        lock(&self.writer).as_mut().ok_or_else(hung_up)?.send(opcode, sequence, tag, payload, Patience::default())
+    }
+
+    fn dispatch(&self, tag: u64, arguments: &[u8]) -> WrapperResult {
+        let call = || {
+            let sequence = lock(&self.calls).begin()?;
+            self.send(Opcode::Call, sequence, tag, arguments).inspect_err(|_| lock(&self.calls).cancel(sequence))?;
+            let mut calls = lock(&self.calls);
+            loop {
+                match calls.take(sequence) {
+                    Some(outcome) => return outcome,
+                    None => calls = self.answered.wait(calls).unwrap_or_else(PoisonError::into_inner),
+                }
+            }
+        };
+        call().map_or_else(WrapperResult::failure, |result| WrapperResult::new(&result))
+    }
+}
+
+fn hung_up() -> Error {
+    error!(Disconnected, "the controller has hung up")
+}
+
+struct Server<'a> {
+    outbox: &'a Outbox,
+    alarm: Option<Alarm>,
+    shared: Mutex<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    lent: Option<FrameReader>,
+    threads: usize,
+    standing_by: usize,
+    /// Set when the connection ends.
+    outcome: Option<Result<()>>,
+}
+
+impl<'env> Server<'env> {
+    /// A thread's life. With no reader, it is already counted as standing by.
+    fn work<'scope>(&'env self, scope: &'scope Scope<'scope, 'env>, mut held: Option<FrameReader>) {
+        while let Some(mut reader) = held.or_else(|| self.stand_by()) {
+            let call = match self.next_call(&mut reader) {
+                Ok(Some(call)) => call,
+                ended => return self.end(ended.map(drop)),
+            };
+            if let Err(failure) = self.lend(scope, reader) {
+                return self.end(Err(failure));
+            }
+            // SAFETY: an executor runs whatever it is sent.
+            let result = unsafe { call_wrapper(call.tag, &call.payload) };
+            held = self.take_back();
+            // The protocol cannot carry a failure, or a result that is too large: both become an empty result.
+            // Any other error means that the controller has gone, which the reader will find.
+            let reply = |bytes| self.outbox.send(Opcode::Result, call.sequence, 0, bytes);
+            if reply(result.get().unwrap_or_default()).is_err_and(|failure| failure.code() == Code::InvalidArgument) {
+                reply(&[]).ok();
+            }
+            if held.is_none() && !self.join_standby() {
+                return;
+            }
+        }
+    }
+
+    fn next_call(&self, reader: &mut FrameReader) -> Result<Option<Frame>> {
+        while let Some(frame) = reader.next_frame(Patience::default())? {
+            match frame.opcode {
+                Opcode::Call => return Ok(Some(frame)),
+                Opcode::Hangup => break,
+                Opcode::Setup => {
+                    return Err(error!(Disconnected, "the peer sent a setup frame, as only an executor may"));
+                }
+                Opcode::Result => {
+                    lock(&self.outbox.calls).deliver(frame)?;
+                    self.outbox.answered.notify_all();
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn lend<'scope>(&'env self, scope: &'scope Scope<'scope, 'env>, reader: FrameReader) -> Result<()> {
+        let cannot = |cause| error!(OutOfMemory, "cannot run another call: {cause}");
+        let mut shared = lock(&self.shared);
+        let handed_over = match self.alarm.as_ref().filter(|_| !reader.has_buffered_input()) {
+            None => Some(reader),
+            Some(alarm) => {
+                shared.lent = Some(reader);
+                alarm.set(true).map_err(cannot)?;
+                if shared.standing_by > 0 {
+                    return Ok(());
+                }
+                shared.standing_by += 1;
+                None
+            }
+        };
+        shared.threads += 1;
+        if shared.threads >= MOST_THREADS {
+            return Err(error!(OutOfMemory, "the controller has more than {MOST_THREADS} calls running at once"));
+        }
+        let work = move || self.work(scope, handed_over);
+        Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work).map(drop).map_err(cannot)
+    }
+
+    fn take_back(&self) -> Option<FrameReader> {
+        let mut shared = lock(&self.shared);
+        // If it cannot be disarmed, a thread wakes for nothing.
+        shared.lent.take().inspect(|_| drop(self.alarm.as_ref().map(|alarm| alarm.set(false))))
+    }
+
+    /// Whether this thread is wanted for standing by. A few are enough.
+    fn join_standby(&self) -> bool {
+        const ENOUGH: usize = 4;
+        let mut shared = lock(&self.shared);
+        let is_wanted = self.alarm.is_some() && shared.standing_by < ENOUGH;
+        if is_wanted {
+            shared.standing_by += 1;
+        } else {
+            shared.threads = shared.threads.saturating_sub(1);
+        }
+        is_wanted
+    }
+
+    fn stand_by(&self) -> Option<FrameReader> {
+        loop {
+            self.alarm.as_ref()?.sleep();
+            let mut shared = lock(&self.shared);
+            if shared.outcome.is_some() {
+                return None;
+            } else if let Some(reader) = shared.lent.take() {
+                shared.standing_by -= 1;
+                return Some(reader);
+            }
+        }
+    }
+
+    fn end(&self, outcome: Result<()>) {
+        let mut shared = lock(&self.shared);
+        shared.outcome.get_or_insert(outcome);
+        shared.lent = None;
+        self.alarm.iter().for_each(Alarm::end);
+        lock(&self.outbox.calls).ending = Some(hung_up());
+        self.outbox.answered.notify_all();
+    }
+}

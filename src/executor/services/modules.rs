@@ -1,0 +1,90 @@
+//! Jitney's own service, which gives a remote session what a local one has: packed modules, placement, destructors.
+//!
+//! The controller keeps the heap's books, so it knows a module's addresses without asking, and sends it in one call.
+
+use std::ffi::CString;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Instance, wrapper};
+use crate::error::{Result, error};
+use crate::executor::bootstrap::{Bootstrap, Service};
+use crate::executor::wire::{Bytes, Status, names};
+use crate::executor::{Executor, Finalizer, LocalExecutor, Stop, SymbolSource, destructors};
+use crate::memory::{Backing, PerSegment, Segment, Shape, Window};
+use crate::os;
+
+/// A segment's addresses and the content of its filled part.
+type WireSegment<'a> = (Range<u64>, Bytes<'a>);
+
+type Local<'a> = Instance<'a, LocalExecutor>;
+
+impl Service for LocalExecutor {
+    /// Runs the destructors that are still owed. The code stays mapped, since its threads may still be running.
+    fn shut_down(&self) -> Result<()> {
+        destructors::stop_where(|handle| self.backing().contains(handle));
+        Ok(())
+    }
+}
+
+fn whole_pages(size: u64) -> Result<u64> {
+    let is_possible = size.is_multiple_of(os::page_size()) && size <= 8 * Shape::MAX_SIZE;
+    is_possible.then_some(size).ok_or_else(|| error!(InvalidArgument, "cannot map {size} bytes"))
+}
+
+fn map_slab((local, area_size, Range { start, end }): (Local, u64, Range<u64>)) -> Result<u64> {
+    local.0.backing().map_slab(whole_pages(area_size)?, Window { start, end })
+}
+
+fn map_pages((local, size, align, Range { start, end }): (Local, u64, u64, Range<u64>)) -> Result<u64> {
+    if !align.is_power_of_two() {
+        return Err(error!(InvalidArgument, "impossible alignment {align}"));
+    }
+    local.0.backing().map_pages(whole_pages(size)?, align, Window { start, end })
+}
+
+fn load((local, segments, unwind_table, is_packed): (Local, Vec<WireSegment>, Range<u64>, bool)) -> Result<()> {
+    let fits = |(range, content): &WireSegment| content.0.len() as u64 <= range.end - range.start;
+    let segments = segments.try_into().ok().map(PerSegment).filter(|segments| segments.0.iter().all(fits));
+    let segments =
+        segments.ok_or_else(|| error!(InvalidArgument, "a module needs three segments that hold their content"))?;
+    let ranges = PerSegment::from_fn(|segment| segments[segment].0.clone());
+    // SAFETY: the controller's word.
+    unsafe {
+        local.0.backing().copy_in(&ranges, PerSegment::from_fn(|segment| segments[segment].1.0))?;
+        local.0.unwinder.add(unwind_table, ranges[Segment::Code].clone(), is_packed)
+    }
+}
+
+fn start((local, constructors, finalizers): (Local, Vec<u64>, Vec<(u64, u64)>)) -> Status {
+    let finalizers: Vec<_> = finalizers.into_iter().map(|(handle, function)| Finalizer { handle, function }).collect();
+    Status(local.0.start(&constructors, &finalizers))
+}
+
+type Heirs = Vec<(u64, u64)>;
+type Shared = Vec<(Range<u64>, u64)>;
+
+fn stop((local, modules, heirs, shared): (Local, Vec<u64>, Heirs, Shared)) -> Result<Vec<(u64, u64)>> {
+    Ok(local.0.stop(&Stop { modules, heirs, shared })?.into_iter().map(|it| (it.from, it.heir)).collect())
+}
+
+fn find_symbols((local, library, names): (Local, Option<u64>, Vec<CString>)) -> Result<Vec<Option<u64>>> {
+    local.0.find_symbols(library.map_or(SymbolSource::Process, SymbolSource::Library), &names)
+}
+
+pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
+    let functions = [
+        (names::AT_EXIT, destructors::at_exit as *const () as u64),
+        (names::MAP_SLAB, wrapper!(map_slab)),
+        (names::MAP_PAGES, wrapper!(map_pages)),
+        (names::UNMAP, wrapper!(|(local, start): (Local, u64)| local.0.backing().unmap(start))),
+        (names::DISCARD, wrapper!(|(local, pages): (Local, Range<u64>)| local.0.backing().discard(pages))),
+        (names::LOAD, wrapper!(|request| Status(load(request)))),
+        (names::UNLOAD, wrapper!(|(local, code): (Local, Range<u64>)| local.0.unwinder.remove(code))),
+        (names::START, wrapper!(start)),
+        (names::STOP, wrapper!(stop)),
+        (names::OPEN_LIBRARY, wrapper!(|(local, path): (Local, CString)| local.0.open_library(&path))),
+        (names::FIND_SYMBOLS, wrapper!(find_symbols)),
+    ];
+    bootstrap.add_service(names::MODULES, Arc::new(LocalExecutor::new()?), &functions)
+}

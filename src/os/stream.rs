@@ -1,0 +1,167 @@
+//! Waiting on and writing to pipes and sockets, without SIGPIPE.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::time::Duration;
+
+fn checked(returned: isize) -> io::Result<usize> {
+    usize::try_from(returned).map_err(|_| io::Error::last_os_error())
+}
+
+/// Takes a descriptor that a system call just made.
+pub(super) fn owned(returned: i32) -> io::Result<OwnedFd> {
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    checked(returned as isize).map(|_| unsafe { OwnedFd::from_raw_fd(returned) })
+}
+
+/// What to wait for.
+#[allow(missing_docs)]
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+/// How a wait ended.
+#[derive(PartialEq, Eq)]
+pub enum Readiness {
+    /// The stream will not block, perhaps because it has ended.
+    Ready,
+    /// It would, but the other descriptor became readable.
+    Interrupted,
+    /// The time ran out, or a signal came.
+    NotYet,
+}
+
+/// Waits for a stream, or for `interrupt` to become readable.
+pub fn wait(
+    stream: BorrowedFd,
+    direction: Direction,
+    interrupt: Option<BorrowedFd>,
+    timeout: Option<Duration>,
+) -> io::Result<Readiness> {
+    let events = if matches!(direction, Direction::Read) { libc::POLLIN } else { libc::POLLOUT };
+    let mut watched = [
+        libc::pollfd { fd: stream.as_raw_fd(), events, revents: 0 },
+        libc::pollfd { fd: interrupt.map_or(-1, |it| it.as_raw_fd()), events: libc::POLLIN, revents: 0 },
+    ];
+    let milliseconds = timeout.map_or(-1, |it| it.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX));
+    // SAFETY: the array has two entries.
+    match checked(unsafe { libc::poll(watched.as_mut_ptr(), 2, milliseconds) } as isize) {
+        Err(cause) if cause.kind() != io::ErrorKind::Interrupted => Err(cause),
+        _ if watched[0].revents != 0 => Ok(Readiness::Ready),
+        _ if watched[1].revents != 0 => Ok(Readiness::Interrupted),
+        _ => Ok(Readiness::NotYet),
+    }
+}
+
+/// Appends what one `read` gives, up to the buffer's capacity. Zero means the end of the stream.
+pub fn read_into(stream: BorrowedFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    let room = buffer.spare_capacity_mut();
+    // SAFETY: the room is writable.
+    let count = checked(unsafe { libc::read(stream.as_raw_fd(), room.as_mut_ptr().cast(), room.len()) })?;
+    // SAFETY: that many bytes were just written.
+    unsafe { buffer.set_len(buffer.len() + count) };
+    Ok(count)
+}
+
+/// Writes some bytes to a socket without blocking.
+pub fn send(socket: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
+    let flags = libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT;
+    // SAFETY: the bytes are readable.
+    checked(unsafe { libc::send(socket.as_raw_fd(), bytes.as_ptr().cast(), bytes.len(), flags) })
+}
+
+/// Writes some bytes to anything else. Pipes have no flag against SIGPIPE, so it is blocked meanwhile and then consumed.
+pub fn write(stream: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
+    // SAFETY: the sets are initialized before use, the bytes are readable, and the mask is put back.
+    unsafe {
+        let (mut pipe, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigemptyset(&mut pipe);
+        libc::sigaddset(&mut pipe, libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &pipe, &mut previous);
+        let written = checked(libc::write(stream.as_raw_fd(), bytes.as_ptr().cast(), bytes.len()));
+        // A reader that leaves in the middle of a write raises the signal too.
+        if written.as_ref().ok() != Some(&bytes.len()) && libc::sigismember(&previous, libc::SIGPIPE) == 0 {
+            libc::sigtimedwait(&pipe, std::ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
+        written
+    }
+}
+
+/// Ends both directions of a socket, which wakes every thread that waits on it.
+pub fn shut_down(socket: BorrowedFd) {
+    // SAFETY: no preconditions.
+    unsafe { libc::shutdown(socket.as_raw_fd(), libc::SHUT_RDWR) };
+}
+
+/// A copy of a descriptor that programs started later do not inherit.
+pub fn duplicate(descriptor: i32) -> io::Result<OwnedFd> {
+    // SAFETY: a bad descriptor is an error.
+    owned(unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3) })
+}
+
+/// The same, and they do not inherit the original either, unless it is a standard stream.
+pub fn duplicate_and_withhold(descriptor: i32) -> io::Result<OwnedFd> {
+    if descriptor > libc::STDERR_FILENO {
+        // SAFETY: a bad descriptor is an error, which duplicating it reports.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+    duplicate(descriptor)
+}
+
+/// Wakes one sleeper when a stream has input, but only while armed. Arming and disarming wake nobody.
+pub struct Alarm {
+    epoll: OwnedFd,
+    stream: OwnedFd,
+    end: OwnedFd,
+}
+
+impl Alarm {
+    /// A disarmed alarm. Regular files cannot have one.
+    pub fn new(stream: BorrowedFd) -> io::Result<Alarm> {
+        // SAFETY: no preconditions.
+        let (epoll, end) =
+            unsafe { (owned(libc::epoll_create1(libc::EPOLL_CLOEXEC))?, owned(libc::eventfd(0, libc::EFD_CLOEXEC))?) };
+        let alarm = Alarm { epoll, stream: stream.try_clone_to_owned()?, end };
+        alarm.control(libc::EPOLL_CTL_ADD, &alarm.stream, libc::EPOLLONESHOT)?;
+        alarm.control(libc::EPOLL_CTL_ADD, &alarm.end, libc::EPOLLIN)?;
+        Ok(alarm)
+    }
+
+    /// Going off disarms it too.
+    pub fn set(&self, is_armed: bool) -> io::Result<()> {
+        self.control(libc::EPOLL_CTL_MOD, &self.stream, libc::EPOLLONESHOT | if is_armed { libc::EPOLLIN } else { 0 })
+    }
+
+    /// Sleeps until it goes off or is ended. May also return for no reason.
+    pub fn sleep(&self) {
+        // SAFETY: there is room for one event.
+        unsafe { libc::epoll_wait(self.epoll.as_raw_fd(), &mut libc::epoll_event { events: 0, u64: 0 }, 1, -1) };
+    }
+
+    /// Wakes every sleeper, now and in future.
+    pub fn end(&self) {
+        // SAFETY: no preconditions.
+        unsafe { libc::eventfd_write(self.end.as_raw_fd(), 1) };
+    }
+
+    fn control(&self, operation: i32, watched: &OwnedFd, events: i32) -> io::Result<()> {
+        let mut event = libc::epoll_event { events: events as u32, u64: 0 };
+        // SAFETY: both descriptors are open.
+        checked(unsafe { libc::epoll_ctl(self.epoll.as_raw_fd(), operation, watched.as_raw_fd(), &mut event) } as isize)
+            .map(drop)
+    }
+}
+
+/// Whether the other end of a Unix socket is this user, or root.
+pub fn is_peer_trusted(socket: &OwnedFd) -> bool {
+    let mut peer = libc::ucred { pid: 0, uid: libc::uid_t::MAX, gid: 0 };
+    let mut size = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: `peer` has `size` bytes.
+    unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size);
+        peer.uid == 0 || peer.uid == libc::geteuid()
+    }
+}

@@ -1,0 +1,51 @@
+//! Generators: symbols that are supplied when they are first needed.
+
+use std::ffi::CString;
+
+use super::{LibraryId, Session};
+use crate::error::Result;
+use crate::executor::{SymbolSource, find_dispatch_symbol};
+use crate::link::{Symbol, SymbolList};
+
+/// Supplies symbols that a library lacks.
+pub trait Generator: Send + Sync {
+    /// Defines whichever of `names` it can in `library`. Called with no lock held, perhaps on several threads.
+    fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()>;
+}
+
+/// Supplies the symbols of the executor's process, or of one of its shared libraries.
+pub struct SourceGenerator(pub SymbolSource);
+
+impl Generator for SourceGenerator {
+    fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()> {
+        define_found(session, library, names, session.executor().find_symbols(self.0, names)?)
+    }
+}
+
+/// Supplies the function through which JIT code calls the host's handlers.
+pub(super) struct DispatchGenerator;
+
+impl Generator for DispatchGenerator {
+    fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()> {
+        let bootstrap = session.executor().process().bootstrap();
+        define_found(session, library, names, names.iter().map(|name| find_dispatch_symbol(bootstrap, name)))
+    }
+}
+
+fn define_found(
+    session: &Session,
+    library: LibraryId,
+    names: &[CString],
+    addresses: impl IntoIterator<Item = Option<u64>>,
+) -> Result<()> {
+    let mut symbols = SymbolList::default();
+    for (name, address) in names.iter().zip(addresses) {
+        if let Some(address) = address {
+            symbols.push(name.as_bytes(), Symbol::absolute(address))?;
+        }
+    }
+    if !symbols.is_empty() {
+        session.define(library, symbols)?;
+    }
+    Ok(())
+}
