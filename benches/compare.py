@@ -77,8 +77,9 @@ def check_scale(build: Path, rounds: int) -> None:
         row(title, f"{duration(first['us'])}, {ratio:.2f}×", verdict("at most 2×", ratio <= 2))
 
     heading("Jitney alone", "Measured", "Target")
-    one, two = measure("lookup 1", "lookup 2")
-    speedup = one["us"] / two["us"]
+    # Neighbouring runs are compared, since a core's speed can change by half from one second to the next.
+    pairs = ([run([build / "benches/jitneybench", "lookup", threads]) for threads in "12"] for _ in range(3 * rounds))
+    speedup = statistics.median(one["us"] / two["us"] for one, two in pairs)
     row("Lookups by two threads, against one", f"{speedup:.2f}×", verdict("at least 1.6×", speedup >= 1.6))
     few, private, million = measure("small 10000", "private 10000", "small 1000000")
     size, mappings = million["bytes"], million["mappings"]

@@ -1,8 +1,13 @@
 /* Where code goes, and that its memory comes back. */
 #include "support/test.h"
 
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,6 +104,30 @@ TEST(a_limit_on_file_size_raises_no_signal) {
   Blob object = template();
   CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096}));
   link_copy(object, 0);
+}
+
+static void link_small_and_large(Blob small, Blob large) {
+  add("small", small);
+  add("large", large);
+  EQUAL(call("small") + call("large"), 2);
+}
+
+TEST(code_runs_where_pages_may_not_become_executable) {
+  enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1 };
+  Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
+  CHECK(!prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0));
+  link_small_and_large(small, large);
+}
+
+TEST(code_runs_where_memory_files_are_refused) {
+  Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
+  struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+                                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_memfd_create, 0, 1),
+                                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(rules), rules}));
+  link_small_and_large(small, large);
+  SAME_TEXT(permissions(lookup("small")), "r-xp");
 }
 
 TEST(the_slab_that_was_used_last_is_the_one_that_stays) {

@@ -4,6 +4,8 @@
 //! the psABI's letters: S is the symbol's address, A the addend, P the place being patched, Z the symbol's size,
 //! GOT the module's table of addresses, and G the symbol's offset in that table.
 
+use std::ops::Range;
+
 use object::elf::{Machine, RelocationType, SectionFlags};
 
 /// One instruction set.
@@ -16,6 +18,8 @@ pub trait Cpu {
     const STUB_SIZE: u64;
     /// The size of an `atexit` thunk, a multiple of `STUB_SIZE`.
     const THUNK_SIZE: u64;
+    /// The most that a detour takes, a multiple of `STUB_SIZE`.
+    const DETOUR_SIZE: u64;
     /// How far a short reference to data reaches, less a margin for addends.
     const REACH: u64;
     /// Short absolute references reach the addresses below this.
@@ -30,11 +34,27 @@ pub trait Cpu {
     /// Tries to turn a load from the GOT at `offset` into a direct reference, `S + A - P` away.
     fn relax_got_load(section: &mut [u8], offset: usize, addend: i64, distance: i64) -> bool;
 
+    /// Tries to rewrite an instruction whose short reference is out of range, and returns where the instruction is.
+    /// `search_from` is the start of an instruction at or before it.
+    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Range<usize>>;
+
     /// Writes code that jumps to any address.
     fn write_stub(stub: &mut [u8], target: u64);
 
     /// Writes code that passes `handle` as the third argument to `target`; also as the second if there is no object.
     fn write_at_exit_thunk(thunk: &mut [u8], has_object: bool, handle: u64, target: u64);
+}
+
+/// Room for code that does the work of one instruction, which cannot reach its target.
+pub struct Detour<'a> {
+    pub code: &'a mut [u8],
+    /// Where that code will run.
+    pub address: u64,
+    pub section_address: u64,
+    /// The relocation's offset in the section.
+    pub field: usize,
+    /// S + A
+    pub target: u64,
 }
 
 /// How to apply one type of relocation.

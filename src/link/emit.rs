@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use object::LittleEndian as LE;
 use object::read::elf::{Rela as _, Sym};
 
-use super::cpu::{Formula, Relocation};
+use super::cpu::{Detour, Formula, Relocation};
 use super::elf::{Elf, Rela};
 use super::layout::Loaded;
 use super::object::{Meaning, Referent, describe_relocation};
@@ -44,13 +44,17 @@ impl Object {
     /// Writes the linked module. Each buffer is zeroed and as long as the filled part of its segment.
     pub fn emit(&self, placement: &Placement, mut buffers: PerSegment<&mut [u8]>) -> Result<Routines> {
         let emitter = Emitter { object: self, placement, got: self.tables.got.address(&placement.starts) };
+        let mut far = Vec::new();
         for section in self.layout.sections.iter().filter(|section| !section.content.is_empty()) {
             let output = &mut buffers[section.segment][section.offset as usize..][..section.content.len()];
             output.copy_from_slice(&self.bytes[section.content.clone()]);
             for rela in section.relocations(&self.bytes) {
-                emitter.relocate(section, output, rela)?;
+                if !emitter.relocate(section, output, rela)? {
+                    far.push((section, rela));
+                }
             }
         }
+        emitter.take_detours(far, buffers[Segment::Code])?;
         emitter.write_tables(&mut buffers);
         Ok(self.routines(buffers[Segment::ReadOnly]))
     }
@@ -97,8 +101,11 @@ impl Emitter<'_> {
         Some(nth(self.object.tables.stubs, number?, Host::STUB_SIZE))
     }
 
-    fn relocate(&self, section: &Loaded, output: &mut [u8], rela: &Rela) -> Result<()> {
-        let Some(Relocation { formula, field }) = Host::describe(rela.r_type(LE, false)) else { return Ok(()) };
+    /// Returns false if the relocation is left for a detour.
+    fn relocate(&self, section: &Loaded, output: &mut [u8], rela: &Rela) -> Result<bool> {
+        let Some(relocation @ Relocation { formula, field }) = Host::describe(rela.r_type(LE, false)) else {
+            return Ok(true);
+        };
         let starts = &self.placement.starts;
         let (symbol, offset) = (rela.r_sym(LE, false) as usize, rela.r_offset(LE));
         let referent = &self.object.referents[symbol];
@@ -107,13 +114,13 @@ impl Emitter<'_> {
         let distance = |to: u64, from: u64| (to.wrapping_sub(from) as i64).wrapping_add(a);
         let slot = || self.slot(referent.slot).map_or(0, |slot| slot.address(starts));
         let value = match formula {
-            Formula::None => return Ok(()),
+            Formula::None => return Ok(true),
             Formula::Absolute => distance(s, 0),
             Formula::Relative => distance(s, p),
             Formula::Branch if field.holds(distance(s, p)) => distance(s, p),
             Formula::Branch => distance(self.stub(referent.stub).map_or(s, |stub| stub.address(starts)), p),
             Formula::RelaxableSlotRelative if Host::relax_got_load(output, offset as usize, a, distance(s, p)) => {
-                return Ok(());
+                return Ok(true);
             }
             Formula::SlotRelative | Formula::RelaxableSlotRelative => distance(slot(), p),
             Formula::SlotOffset => distance(slot(), got),
@@ -122,7 +129,11 @@ impl Emitter<'_> {
             Formula::Size => distance(Elf::open(&self.object.bytes)?.symbols.symbols()[symbol].st_size(LE), 0),
         };
         if !field.holds(value) {
-            return Err(self.out_of_range(section, rela, s, p));
+            return if referent.may_need_detour(section, relocation) {
+                Ok(false)
+            } else {
+                Err(self.out_of_range(section, rela))
+            };
         }
         let (place, bytes) = (&mut output[offset as usize..], value.to_le_bytes());
         match field.size() {
@@ -130,11 +141,37 @@ impl Emitter<'_> {
             4 => place[..4].copy_from_slice(&bytes[..4]),
             size => place[..size].copy_from_slice(&bytes[..size]),
         }
+        Ok(true)
+    }
+
+    /// Comes after the other relocations, because a detour copies its instruction, which may have one of those too.
+    fn take_detours(&self, mut far: Vec<(&Loaded, &Rela)>, code: &mut [u8]) -> Result<()> {
+        let (first, start) = (self.object.tables.detours.offset, self.placement.starts[Segment::Code]);
+        let (sections, detours) = code.split_at_mut(first as usize);
+        far.sort_unstable_by_key(|(section, rela)| (section.index, rela.r_offset(LE)));
+        let rooms =
+            detours.chunks_mut(Host::DETOUR_SIZE as usize).zip((start + first..).step_by(Host::DETOUR_SIZE as usize));
+        let mut decoded = (0, 0);
+        for ((section, rela), (code, address)) in far.into_iter().zip(rooms) {
+            let target = self.target_of(rela).wrapping_add_signed(rela.r_addend(LE));
+            let (section_address, field) = (start + section.offset, rela.r_offset(LE) as usize);
+            let output = &mut sections[section.offset as usize..][..section.content.len()];
+            let search_from = if decoded.0 == section.index { decoded.1 } else { 0 };
+            let instruction =
+                Host::take_detour(output, search_from, Detour { code, address, section_address, field, target });
+            decoded = (section.index, instruction.ok_or_else(|| self.out_of_range(section, rela))?.end);
+        }
         Ok(())
     }
 
+    fn target_of(&self, rela: &Rela) -> u64 {
+        self.address_of(&self.object.referents[rela.r_sym(LE, false) as usize])
+    }
+
     #[cold]
-    fn out_of_range(&self, section: &Loaded, rela: &Rela, target: u64, place: u64) -> Error {
+    fn out_of_range(&self, section: &Loaded, rela: &Rela) -> Error {
+        let target = self.target_of(rela);
+        let place = self.placement.starts[section.segment] + section.offset + rela.r_offset(LE);
         Elf::open(&self.object.bytes).map_or_else(std::convert::identity, |file| {
             let relocation = describe_relocation(&file, rela);
             let advice = "compile the module with -fPIC, or with -mcmodel=large if it is over 2 GiB";

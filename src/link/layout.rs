@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! read-only:  sections, constructor tables | .eh_frame, zero word | GOT, __dso_handle
-//! code:       sections | stubs, thunks
+//! code:       sections | thunks, stubs, detours
 //! data:       sections | zero-filled sections | common symbols | zero-filled sections of the large code model
 //! ```
 

@@ -59,6 +59,13 @@ pub(super) struct Referent {
     pub stub: Option<NonZeroU32>,
 }
 
+impl Referent {
+    pub fn may_need_detour(&self, section: &Loaded, Relocation { formula, field }: Relocation) -> bool {
+        let is_short = formula == Formula::Relative && !field.is_full_width();
+        is_short && section.segment == Segment::Code && matches!(self.meaning, Meaning::Import(_))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Meaning {
     Own(Location),
@@ -71,11 +78,13 @@ pub(super) enum Meaning {
     Absent,
 }
 
-/// The GOT and the stubs.
+/// The GOT, the stubs, and room for a detour for each instruction that might need one.
 #[derive(Default)]
 pub(super) struct Tables {
     pub got: Location,
     pub stubs: Location,
+    pub detours: Location,
+    detour_count: u64,
     slot_count: u32,
     stub_count: u32,
 }
@@ -109,6 +118,7 @@ impl Object {
         let Object { layout, tables, .. } = &mut object;
         tables.got = layout.append(Segment::ReadOnly, u64::from(tables.slot_count) * 8, 8)?;
         tables.stubs = layout.append(Segment::Code, u64::from(tables.stub_count) * Host::STUB_SIZE, Host::STUB_SIZE)?;
+        tables.detours = layout.append(Segment::Code, tables.detour_count * Host::DETOUR_SIZE, Host::STUB_SIZE)?;
         exports.shrink_to_fit();
         Ok((Object { bytes, ..object }, exports))
     }
@@ -257,7 +267,7 @@ impl Reader<'_> {
     fn scan(&mut self, section: &Loaded, rela: &Rela) -> Result<()> {
         let Reader { file, object: Object { referents, imports, tables, must_be_low, .. }, .. } = self;
         let unsupported = |why: &str| error!(Unsupported, "{} {why}", describe_relocation(file, rela));
-        let Relocation { formula, field } =
+        let relocation @ Relocation { formula, field } =
             Host::describe(rela.r_type(LE, false)).ok_or_else(|| unsupported("is not supported"))?;
         if rela.r_offset(LE).saturating_add(field.size() as u64) > section.content.len() as u64 {
             return Err(damaged("a relocation lies outside its section"));
@@ -290,6 +300,7 @@ impl Reader<'_> {
             (_, Meaning::Own(Location { segment: None, .. })) => {}
             (_, Meaning::Own(_) | Meaning::Got) => *must_be_low |= reach == Reach::Low,
         }
+        tables.detour_count += u64::from(referent.may_need_detour(section, relocation));
         let is_in_module = matches!(referent.meaning, Meaning::Own(Location { segment: Some(_), .. }));
         let (entry, count) = match formula {
             Formula::Branch if !is_in_module => (&mut referent.stub, &mut tables.stub_count),

@@ -293,7 +293,8 @@ fn write_region(reservation: &Mapping, segments: &[SegmentRequest], spans: &[Spa
         }
     }
     for Span { pages, protection } in spans.iter().filter(|span| span.protection != Protection::READ_WRITE) {
-        (reservation.protect(pages.clone(), *protection))
+        let protect = if protection.execute { Mapping::make_executable } else { Mapping::protect };
+        protect(reservation, pages.clone(), *protection)
             .map_err(|cause| error!(OutOfMemory, "cannot protect the pages at {:#x}: {cause}", pages.start))?;
         if protection.execute {
             os::flush_instruction_cache(pages.clone());
@@ -311,7 +312,7 @@ unsafe fn clear(reservation: &Mapping, range: Range<u64>) {
     let page_size = os::page_size();
     let pages = range.start.next_multiple_of(page_size)..range.end / page_size * page_size;
     let discarded =
-        pages.start + WORTH_A_SYSTEM_CALL <= pages.end && reservation.discard_private(pages.clone()).is_ok();
+        pages.start + WORTH_A_SYSTEM_CALL <= pages.end && reservation.replace_with_zeros(pages.clone()).is_ok();
     for part in if discarded { [range.start..pages.start, pages.end..range.end] } else { [range, 0..0] } {
         if !part.is_empty() {
             // SAFETY: the caller's promise.

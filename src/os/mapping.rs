@@ -6,6 +6,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::FileExt;
 
 /// What may be done with a page.
 #[allow(missing_docs)]
@@ -87,7 +88,30 @@ impl Mapping {
         status(unsafe { libc::mprotect(start, size, protection.bits()) })
     }
 
-    /// Gives private pages back to the system. They then read as zero.
+    /// Makes writable pages executable instead. A process under `PR_SET_MDWE` may not do that, but it may map a file
+    /// as code, so there the pages are replaced with a private view of a copy.
+    pub fn make_executable(&self, pages: Range<u64>, protection: Protection) -> io::Result<()> {
+        match self.protect(pages.clone(), protection) {
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && !protection.write => {}
+            outcome => return outcome,
+        }
+        let (start, size) = self.checked(&pages)?;
+        let file = memory_file(size as u64)?;
+        // SAFETY: the pages are this mapping's own, and still readable.
+        unsafe {
+            file.write_all_at(std::slice::from_raw_parts(start.cast(), size), 0)?;
+            map(pages.start, size as u64, protection, libc::MAP_PRIVATE | libc::MAP_FIXED, Some((&file, 0))).map(drop)
+        }
+    }
+
+    /// Replaces some pages, whatever they were, with private, writable zeros.
+    pub fn replace_with_zeros(&self, pages: Range<u64>) -> io::Result<()> {
+        let size = self.checked(&pages)?.1 as u64;
+        // SAFETY: the pages replaced are this mapping's own.
+        unsafe { map(pages.start, size, Protection::READ_WRITE, PRIVATE | libc::MAP_FIXED, None) }.map(drop)
+    }
+
+    /// Gives private pages back to the system. They then read as they were first mapped.
     pub fn discard_private(&self, pages: Range<u64>) -> io::Result<()> {
         self.advise(pages, libc::MADV_DONTNEED)
     }

@@ -93,7 +93,7 @@ impl Session {
         for (position, member) in group.members.iter().enumerate() {
             let (shapes, window) = (member.object.shapes(), windows.of_member(position));
             let block = match self.executor.allocate(shapes, window) {
-                // Linking it out of reach gives the better message, which names the symbol.
+                // The linker may still reach its targets from elsewhere, and if not, it names the symbol.
                 Err(_) if window != Window::ANYWHERE => self.executor.allocate(shapes, Window::ANYWHERE),
                 placed => placed,
             };

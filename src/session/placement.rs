@@ -2,7 +2,8 @@
 //!
 //! Most code can go anywhere. But gcc by default reaches outside variables such as `stdout` with a short displacement,
 //! and code built with `-fno-pic` uses short absolute addresses. Members that refer to each other in those ways form
-//! a *cluster*, which has one window. If its demands conflict, the first prevail and the linker names the loser.
+//! a *cluster*, which has one window. If its demands conflict, the first prevail, and the linker
+//! rewrites the other references or reports them.
 
 use super::group::{Member, Target};
 use crate::link::{Cpu, Host, Reach};

@@ -3,11 +3,16 @@
 //! Most references are 32-bit displacements from the next instruction, so they reach 2 GiB either way. Inside a
 //! module that is always enough. A call that leaves the module can go through a stub. Position-independent code
 //! loads the address of outside data from the GOT, and marks such loads so that the linker may shorten them when the
-//! data turns out to be near. Other references to outside data have no way round: the module must be placed in reach.
+//! data turns out to be near. For other references to outside data, the module is placed in reach if it can be, and
+//! `detour.rs` rewrites the instruction if not.
+
+mod detour;
+
+use std::ops::Range;
 
 use object::elf::{self, Machine, RelocationType, SectionFlags};
 
-use super::cpu::{Cpu, Field, Formula, Relocation};
+use super::cpu::{Cpu, Detour, Field, Formula, Relocation};
 
 /// See the module's documentation.
 pub struct X86_64;
@@ -17,6 +22,7 @@ impl Cpu for X86_64 {
     const LARGE_SECTION: SectionFlags = SectionFlags(0x1000_0000);
     const STUB_SIZE: u64 = 16;
     const THUNK_SIZE: u64 = 32;
+    const DETOUR_SIZE: u64 = 48;
     const REACH: u64 = (2 << 30) - (16 << 20);
     const LOW_LIMIT: u64 = Self::REACH;
 
@@ -70,6 +76,10 @@ impl Cpu for X86_64 {
         instruction[..2].copy_from_slice(&opcode);
         instruction[2..].copy_from_slice(&distance.to_le_bytes());
         true
+    }
+
+    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Range<usize>> {
+        detour::take(section, search_from, detour)
     }
 
     fn write_stub(stub: &mut [u8], target: u64) {
