@@ -2,7 +2,8 @@
 both in process and in our executor.
 
 A program is NAME.c or NAME.cpp with any files NAME.*.c or NAME.*.cpp, and exits with 42. It is built in each of the
-ways in VARIANTS. A line `// flags: ...` adds compiler flags. Name programs on the command line to run only those.
+ways in VARIANTS. A line `// flags: ...` adds compiler flags, and `// without: FLAG` leaves out the variants that the
+system linker refuses. Name programs on the command line to run only those.
 """
 
 import os
@@ -27,16 +28,19 @@ if HAS_LLVM:
     VARIANTS += [f"{CLANG} -O0 -g -emit-llvm", f"{CLANG} -O2 -fPIC -emit-llvm"]
 
 
+def directive(sources, name):
+    return " ".join(re.findall(rf"^// {name}: (.*)", sources[0].read_text(), re.MULTILINE)).split()
+
+
 def check(sources, variant):
     """Returns what is wrong, if anything."""
-    extra = " ".join(re.findall(r"^// flags: (.*)", sources[0].read_text(), re.MULTILINE))
-    compiler, *flags = f"{variant} {extra}".split()
+    compiler, *flags = [*variant.split(), *directive(sources, "flags")]
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         objects = [f"{source.name}.{'bc' if '-emit-llvm' in flags else 'o'}" for source in sources]
         for source, output in zip(sources, objects, strict=True):
             run(compiler, *flags, "-Wall", "-Wextra", "-Werror", "-c", source, "-o", output, cwd=folder)
         link_flags = ["-no-pie"] if "-fno-pic" in flags else []
-        run(compiler, *link_flags, *objects, "-lstdc++", "-lm", "-o", "oracle", cwd=folder)
+        run(compiler, *link_flags, *objects, "-lstdc++", "-lm", "-latomic", "-o", "oracle", cwd=folder)
         expected = attempt("./oracle", cwd=folder)
         actual = [attempt(JITNEY, "run", *where, *objects, cwd=folder) for where in ([], ["--executor", EXECUTOR])]
     expected, *actual = [(it.returncode, it.stdout, it.stderr) for it in (expected, *actual)]
@@ -50,6 +54,7 @@ def main():
     for source in sorted((ROOT / "c_tests/programs").glob("*.c*"), key=lambda path: (len(path.suffixes), path)):
         programs.setdefault(source.name.split(".")[0], []).append(source)
     cases = [(programs[name], variant) for name in sys.argv[1:] or programs for variant in VARIANTS]
+    cases = [case for case in cases if not set(directive(case[0], "without")) & set(case[1].split())]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failures = [failure for failure in pool.map(lambda case: check(*case), cases) if failure]
     print(*failures, f"{len(cases) - len(failures)} of {len(cases)} agree", sep="\n")

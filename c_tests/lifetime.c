@@ -57,6 +57,17 @@ TEST(removal_runs_every_kind_of_destructor) {
   SAME_TEXT(take_notes(), "");
 }
 
+TEST(removal_withdraws_fork_and_quick_exit_handlers) {
+  jitney_module *module = add("m", C(int pthread_atfork(void (*)(void), void *, void *), at_quick_exit(void (*)(void));
+                                     static void trap(void) { __builtin_trap(); }
+                                     int f(void) { return pthread_atfork(trap, 0, 0) + at_quick_exit(trap); }));
+  EQUAL(call("f"), 0);
+  OK(jitney_module_remove(module));
+  int status;
+  if (!fork()) quick_exit(0);
+  CHECK(wait(&status) > 0 && status == 0);
+}
+
 TEST(exit_runs_destructors) {
   add("m", C(void _exit(int); __attribute__((destructor)) static void fini(void) { _exit(77); } int f(void) { return 0; }));
   int status;

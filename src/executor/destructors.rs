@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ffi::c_int;
 use std::sync::{Mutex, Once};
 
-use super::{Finalizer, Inheritance, Stop};
+use super::{Finalizer, Inheritance, Registrars, Stop};
 use crate::os::lock;
 
 /// Ordered so that the greatest runs first.
@@ -26,6 +26,8 @@ struct Destructor {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
+    /// Withdraws what the C library holds for the module.
+    Unregister,
     FiniArray,
     AtExit,
 }
@@ -38,10 +40,34 @@ struct Registry {
 /// One for the process, because `exit` is.
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry { by_handle: BTreeMap::new(), registered: 0 });
 
-/// What modules call in place of `__cxa_atexit`.
-pub(super) extern "C" fn at_exit(function: u64, object: u64, handle: u64) -> c_int {
-    register(Stage::AtExit, function, object, handle);
-    0
+unsafe extern "C" {
+    fn __cxa_at_quick_exit(function: u64, owner: u64) -> c_int;
+    fn __register_atfork(prepare: u64, parent: u64, child: u64, owner: u64) -> c_int;
+    fn __cxa_finalize(owner: u64);
+}
+
+/// What the module with this handle calls in place of the C library's functions.
+pub(super) fn registrars(handle: u64) -> Registrars {
+    extern "C" fn at_exit(function: u64, object: u64, handle: u64) -> c_int {
+        register(Stage::AtExit, function, object, handle);
+        0
+    }
+    extern "C" fn at_quick_exit(function: u64, handle: u64) -> c_int {
+        register(Stage::Unregister, __cxa_finalize as *const () as u64, handle, handle);
+        // SAFETY: the module's own call, with an owner that is finalized before its code goes.
+        unsafe { __cxa_at_quick_exit(function, handle) }
+    }
+    extern "C" fn at_fork(prepare: u64, parent: u64, child: u64, handle: u64) -> c_int {
+        register(Stage::Unregister, __cxa_finalize as *const () as u64, handle, handle);
+        // SAFETY: as above.
+        unsafe { __register_atfork(prepare, parent, child, handle) }
+    }
+    Registrars {
+        at_exit: at_exit as *const () as u64,
+        at_quick_exit: at_quick_exit as *const () as u64,
+        at_fork: at_fork as *const () as u64,
+        owner: handle,
+    }
 }
 
 pub(super) fn register_finalizer(finalizer: Finalizer) {
@@ -98,7 +124,7 @@ pub(super) fn stop(request: &Stop) -> Vec<Inheritance> {
 /// The module that a destructor must wait for, if its object may still be in use.
 fn heir_of(destructor: &Destructor, request: &Stop) -> Option<u64> {
     match (destructor.stage, destructor.object) {
-        (Stage::FiniArray, _) => None,
+        (Stage::Unregister | Stage::FiniArray, _) => None,
         // Compilers name no object when they register an array's destructor, so it might be a shared one.
         (Stage::AtExit, 0) => request.heir_of(destructor.handle),
         (Stage::AtExit, object) => {

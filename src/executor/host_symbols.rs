@@ -14,8 +14,24 @@ static DEFAULT_LIBRARIES: [(&CStr, OnceLock<Option<Library>>); 4] = [
 ];
 
 pub(super) fn find(name: &CStr) -> Option<u64> {
-    os::find_global_symbol(name).or_else(|| {
+    find_static_helper(name).or_else(|| os::find_global_symbol(name)).or_else(|| {
         let mut libraries = DEFAULT_LIBRARIES.iter();
         libraries.find_map(|(path, library)| library.get_or_init(|| Library::open(path).ok()).as_ref()?.find(name))
     })
+}
+
+/// Helpers that are only in `libgcc.a`, of which Jitney has a copy like any other program.
+#[cfg(target_arch = "x86_64")]
+fn find_static_helper(name: &CStr) -> Option<u64> {
+    unsafe extern "C" {
+        static __cpu_model: u8;
+        static __cpu_features2: u8;
+        static __cpu_indicator_init: u8;
+    }
+    match name.to_bytes() {
+        b"__cpu_model" => Some(&raw const __cpu_model as u64),
+        b"__cpu_features2" => Some(&raw const __cpu_features2 as u64),
+        b"__cpu_indicator_init" => Some(&raw const __cpu_indicator_init as u64),
+        _ => None,
+    }
 }

@@ -10,7 +10,7 @@ use super::dispatch::{Dispatcher, Handlers};
 use super::unwind::Unwinder;
 use super::wire::{WrapperResult, call_wrapper};
 use super::{
-    AtExit, Bootstrap, Executor, Finalizer, Handler, Inheritance, Process, Stop, SymbolSource, Writer, destructors,
+    Bootstrap, Executor, Finalizer, Handler, Inheritance, Process, Registrars, Stop, SymbolSource, Writer, destructors,
     host_symbols, raw,
 };
 use crate::error::{Quoted, Result, error};
@@ -74,8 +74,8 @@ impl Executor for LocalExecutor {
         self.heap.free(block);
     }
 
-    fn at_exit(&self, block: &Block) -> AtExit {
-        AtExit { function: destructors::at_exit as *const () as u64, owner: block.start() }
+    fn registrars(&self, block: &Block) -> Registrars {
+        destructors::registrars(block.start())
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer]) -> Result<()> {

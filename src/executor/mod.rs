@@ -54,8 +54,8 @@ pub trait Executor: Send + Sync {
     /// Takes a block back, loaded or not.
     fn free(&self, block: Block);
 
-    /// How a module is to register its destructors.
-    fn at_exit(&self, block: &Block) -> AtExit;
+    /// How a module is to register its callbacks.
+    fn registrars(&self, block: &Block) -> Registrars;
 
     /// Records the finalizers of loaded modules, then calls their constructors in order.
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer]) -> Result<()>;
@@ -107,11 +107,16 @@ pub trait Process {
     unsafe fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<()>;
 }
 
-/// A function like `__cxa_atexit`, and what one module passes as its third argument.
-#[allow(missing_docs)]
+/// The functions that register a module's callbacks until it stops.
 #[derive(Clone, Copy, Default)]
-pub struct AtExit {
-    pub function: u64,
+pub struct Registrars {
+    /// Like `__cxa_atexit`.
+    pub at_exit: u64,
+    /// Like `__cxa_at_quick_exit`.
+    pub at_quick_exit: u64,
+    /// Like `__register_atfork`.
+    pub at_fork: u64,
+    /// What the module passes to them in place of `__dso_handle`.
     pub owner: u64,
 }
 

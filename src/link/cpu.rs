@@ -16,7 +16,7 @@ pub trait Cpu {
     const LARGE_SECTION: SectionFlags;
     /// The size and alignment of a stub.
     const STUB_SIZE: u64;
-    /// The size of an `atexit` thunk, a multiple of `STUB_SIZE`.
+    /// The most that the other kinds of generated code take, a multiple of `STUB_SIZE`.
     const THUNK_SIZE: u64;
     /// The most that a detour takes, a multiple of `STUB_SIZE`.
     const DETOUR_SIZE: u64;
@@ -41,8 +41,14 @@ pub trait Cpu {
     /// Writes code that jumps to any address.
     fn write_stub(stub: &mut [u8], target: u64);
 
-    /// Writes code that passes `handle` as the third argument to `target`; also as the second if there is no object.
-    fn write_at_exit_thunk(thunk: &mut [u8], has_object: bool, handle: u64, target: u64);
+    /// Writes code that jumps to `target` with `owner` as the arguments at up to two positions, counted from zero.
+    fn write_owner_thunk(thunk: &mut [u8], arguments: &[usize], owner: u64, target: u64);
+
+    /// Writes code that jumps to the address in `slot`.
+    fn write_slot_stub(thunk: &mut [u8], slot: u64);
+
+    /// Writes a function that calls `resolver` and stores its result in `slot`.
+    fn write_slot_filler(thunk: &mut [u8], resolver: u64, slot: u64);
 }
 
 /// Room for code that does the work of one instruction, which cannot reach its target.

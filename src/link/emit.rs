@@ -11,7 +11,7 @@ use super::layout::Loaded;
 use super::object::{Meaning, Referent, describe_relocation};
 use super::{Cpu, Host, Location, Object};
 use crate::error::{Error, Result, error};
-use crate::executor::AtExit;
+use crate::executor::Registrars;
 use crate::memory::{PerSegment, Segment};
 
 /// The addresses that an object is linked against.
@@ -20,15 +20,16 @@ pub struct Placement<'a> {
     pub starts: PerSegment<u64>,
     /// One for each of [`Object::imports`].
     pub imports: &'a [u64],
-    /// What `atexit` and `__cxa_atexit` lead to.
-    pub at_exit: AtExit,
+    /// What `atexit` and its like lead to.
+    pub registrars: Registrars,
 }
 
 /// A constructor or a finalizer. Constructors run by rising priority, and finalizers by falling.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Debug)]
 pub struct Initializer {
-    pub priority: u32,
+    /// `None`, which is the least, for the resolving of indirect functions.
+    pub priority: Option<u32>,
     pub function: u64,
 }
 
@@ -56,7 +57,9 @@ impl Object {
         }
         emitter.take_detours(far, buffers[Segment::Code])?;
         emitter.write_tables(&mut buffers);
-        Ok(self.routines(buffers[Segment::ReadOnly]))
+        let mut routines = self.routines(buffers[Segment::ReadOnly]);
+        routines.constructors.extend(self.runtime.emit(placement, &mut buffers));
+        Ok(routines)
     }
 
     fn routines(&self, read_only: &[u8]) -> Routines {
@@ -67,7 +70,7 @@ impl Object {
             let (entries, _) = read_only[table.offsets.start as usize..table.offsets.end as usize].as_chunks();
             // Zero and all ones mark the ends of the old tables.
             let functions = entries.iter().map(|&entry| u64::from_le_bytes(entry)).filter(|&f| f != 0 && f != u64::MAX);
-            list.extend(functions.map(|function| Initializer { priority: table.priority, function }));
+            list.extend(functions.map(|function| Initializer { priority: Some(table.priority), function }));
             if table.is_reversed {
                 list[first..].reverse();
             }
@@ -182,24 +185,12 @@ impl Emitter<'_> {
 
     fn write_tables(&self, buffers: &mut PerSegment<&mut [u8]>) {
         let PerSegment([read_only, code, _]) = buffers;
-        let mut write_pointer = |at: Location, value: u64| {
-            read_only[at.offset as usize..][..size_of::<u64>()].copy_from_slice(&value.to_le_bytes());
-        };
         for referent in &self.object.referents {
             if let Some(slot) = self.slot(referent.slot) {
-                write_pointer(slot, self.address_of(referent));
+                read_only[slot.offset as usize..][..8].copy_from_slice(&self.address_of(referent).to_le_bytes());
             }
             if let Some(stub) = self.stub(referent.stub) {
                 Host::write_stub(&mut code[stub.offset as usize..], self.address_of(referent));
-            }
-        }
-        let (generated, AtExit { function, owner }) = (&self.object.generated, self.placement.at_exit);
-        if let Some(dso_handle) = generated.dso_handle {
-            write_pointer(dso_handle, dso_handle.address(&self.placement.starts));
-        }
-        for (thunk, has_object) in [(generated.atexit, false), (generated.cxa_atexit, true)] {
-            if let Some(thunk) = thunk {
-                Host::write_at_exit_thunk(&mut code[thunk.offset as usize..], has_object, owner, function);
             }
         }
     }

@@ -12,6 +12,7 @@ mod elf;
 mod emit;
 mod layout;
 mod object;
+mod runtime;
 mod symbols;
 mod x86_64;
 

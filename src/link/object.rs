@@ -10,6 +10,7 @@ use object::read::elf::{Rela as _, Sym};
 use super::cpu::{Formula, Relocation};
 use super::elf::{Elf, RawSymbol, Rela, damaged};
 use super::layout::{Layout, Loaded, SectionMap};
+use super::runtime::Runtime;
 use super::{Cpu, Host, Location, Strength, Symbol, SymbolList};
 use crate::error::{Result, error};
 use crate::memory::{PerSegment, Segment, Shape};
@@ -22,7 +23,7 @@ pub struct Object {
     /// One for each symbol of the file.
     pub(super) referents: Vec<Referent>,
     pub(super) tables: Tables,
-    pub(super) generated: Generated,
+    pub(super) runtime: Runtime,
     imports: SymbolList<Import>,
     must_be_low: bool,
 }
@@ -89,14 +90,6 @@ pub(super) struct Tables {
     stub_count: u32,
 }
 
-/// Where the pieces go that a system linker would take from the C runtime's own objects.
-#[derive(Default)]
-pub(super) struct Generated {
-    pub dso_handle: Option<Location>,
-    pub atexit: Option<Location>,
-    pub cxa_atexit: Option<Location>,
-}
-
 impl Object {
     /// Checks an ELF file. Returns it with the symbols that it defines.
     pub fn read(bytes: Buffer) -> Result<(Object, SymbolList)> {
@@ -107,7 +100,7 @@ impl Object {
             layout,
             referents: Vec::with_capacity(file.symbols.len()),
             tables: Tables::default(),
-            generated: Generated::default(),
+            runtime: Runtime::default(),
             imports: SymbolList::default(),
             must_be_low: false,
         };
@@ -138,9 +131,9 @@ impl Object {
         self.must_be_low
     }
 
-    /// Whether its code can register destructors.
-    pub fn calls_at_exit(&self) -> bool {
-        self.generated.atexit.is_some() || self.generated.cxa_atexit.is_some()
+    /// Whether its code can register destructors or other callbacks.
+    pub fn registers_callbacks(&self) -> bool {
+        self.runtime.registers_callbacks()
     }
 
     /// The addresses of its `.eh_frame`, once its segments start at `starts`.
@@ -193,31 +186,22 @@ impl Reader<'_> {
     }
 
     fn read_reference(&mut self, symbol: &RawSymbol) -> Result<Meaning> {
-        let Object { layout, generated, imports, .. } = &mut self.object;
-        let thunk = (Segment::Code, Host::THUNK_SIZE, Host::STUB_SIZE);
-        let (piece, (segment, size, align)) = match self.file.symbol_name(symbol)? {
-            b"_GLOBAL_OFFSET_TABLE_" => return Ok(Meaning::Got),
-            b"__dso_handle" => (&mut generated.dso_handle, (Segment::ReadOnly, 8, 8)),
-            b"atexit" => (&mut generated.atexit, thunk),
-            b"__cxa_atexit" => (&mut generated.cxa_atexit, thunk),
-            name => {
-                let import =
-                    Import { is_weak: symbol.is_weak(), is_used: false, has_own_copy: false, reach: Reach::Any };
-                return imports.push(name, import).map(Meaning::Import);
-            }
-        };
-        let location = piece.map_or_else(|| layout.append(segment, size, align), Ok)?;
-        Ok(Meaning::Own(*piece.insert(location)))
+        let Object { layout, runtime, imports, .. } = &mut self.object;
+        let name = self.file.symbol_name(symbol)?;
+        if name == b"_GLOBAL_OFFSET_TABLE_" {
+            return Ok(Meaning::Got);
+        } else if let Some(location) = runtime.provide(name, layout)? {
+            return Ok(Meaning::Own(location));
+        }
+        let import = Import { is_weak: symbol.is_weak(), is_used: false, has_own_copy: false, reach: Reach::Any };
+        imports.push(name, import).map(Meaning::Import)
     }
 
     fn read_definition(&mut self, index: usize, symbol: &RawSymbol) -> Result<Meaning> {
         let (value, size) = (symbol.st_value(LE), symbol.st_size(LE));
-        if symbol.st_type() == elf::STT_GNU_IFUNC {
-            return Err(error!(Unsupported, "indirect functions (IFUNC) are not supported"));
-        }
         let binding = if symbol.st_bind() == elf::STB_GLOBAL { Strength::Strong } else { Strength::Weak };
         let mut is_interchangeable = false;
-        let (location, strength) = match self.file.section_of(index, symbol)? {
+        let (mut location, strength) = match self.file.section_of(index, symbol)? {
             Some(section) => {
                 let Some(position) = self.sections.get(section) else { return Ok(Meaning::Absent) };
                 let section = &self.object.layout.sections[position];
@@ -233,6 +217,9 @@ impl Reader<'_> {
             // The value of a common symbol is its alignment.
             None => (self.object.layout.append(Segment::Data, size, value)?, Strength::Common),
         };
+        if symbol.st_type() == elf::STT_GNU_IFUNC {
+            location = self.object.runtime.add_indirect_function(location, &mut self.object.layout)?;
+        }
         if symbol.is_local() {
             return Ok(Meaning::Own(location));
         }
@@ -245,7 +232,7 @@ impl Reader<'_> {
             return Ok(Meaning::Own(location));
         }
         let is_hidden = matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL);
-        let is_function = symbol.st_type() == elf::STT_FUNC;
+        let is_function = matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
         self.exports.push(name, Symbol { location, size, strength, is_interchangeable, is_hidden, is_function })?;
         Ok(if strength == Strength::Strong { Meaning::Own(location) } else { Meaning::Replaceable })
     }

@@ -5,7 +5,7 @@ use super::state::UnitId;
 use super::unit::Stage;
 use super::{Phase, Session};
 use crate::error::{Error, Result};
-use crate::executor::{AtExit, Finalizer};
+use crate::executor::{Finalizer, Registrars};
 use crate::link::{Initializer, Location, Object, Placement, Routines};
 use crate::memory::{Block, PerSegment, Window};
 use crate::os::ThreadId;
@@ -68,7 +68,7 @@ impl Session {
         for ((member, block), routines) in group.members.iter().zip(blocks).zip(&routines) {
             state.totals.add(&block);
             let unit = &mut state.units[member.unit];
-            unit.has_destructors = member.object.calls_at_exit() || !routines.finalizers.is_empty();
+            unit.has_destructors = member.object.registers_callbacks() || !routines.finalizers.is_empty();
             unit.block = Some(block);
             state
                 .set_stage(member.unit, if has_routines { Stage::Starting(ThreadId::current()) } else { Stage::Ready });
@@ -101,8 +101,9 @@ impl Session {
         }
         let load_member = |(position, (Member { object, targets, .. }, block)): (usize, (&Member, &Block))| {
             let imports: Vec<u64> = targets.iter().map(|target| target.address(blocks)).collect();
-            let at_exit = if object.calls_at_exit() { self.executor.at_exit(block) } else { AtExit::default() };
-            let placement = Placement { starts: block.starts(), imports: &imports, at_exit };
+            let registrars =
+                if object.registers_callbacks() { self.executor.registrars(block) } else { Registrars::default() };
+            let placement = Placement { starts: block.starts(), imports: &imports, registrars };
             let mut routines = Routines::default();
             let unwind_table = object.unwind_table(&placement.starts);
             let mut write =

@@ -6,13 +6,13 @@ use std::ops::Range;
 use super::{Peer, segments_of, stage};
 use crate::error::{Result, error};
 use crate::executor::wire::{Status, names};
-use crate::executor::{AtExit, Executor, Finalizer, Inheritance, Process, Stop, SymbolSource, Writer};
+use crate::executor::{Executor, Finalizer, Inheritance, Process, Registrars, Stop, SymbolSource, Writer};
 use crate::memory::{Backing, Block, Heap, PerSegment, Segment, Shape, Window};
 use crate::os::Forks;
 
 pub struct NativeExecutor {
     heap: Heap<Service>,
-    at_exit: u64,
+    registrars: Registrars,
 }
 
 struct Service {
@@ -22,10 +22,10 @@ struct Service {
 
 impl NativeExecutor {
     pub fn new(peer: Peer, instance: u64) -> Result<NativeExecutor> {
-        Ok(NativeExecutor {
-            at_exit: peer.bootstrap.address(names::AT_EXIT)?,
-            heap: Heap::new(Service { peer, instance }),
-        })
+        let [at_exit, at_quick_exit, at_fork] =
+            [names::AT_EXIT, names::AT_QUICK_EXIT, names::AT_FORK].map(|name| peer.bootstrap.address(name));
+        let registrars = Registrars { at_exit: at_exit?, at_quick_exit: at_quick_exit?, at_fork: at_fork?, owner: 0 };
+        Ok(NativeExecutor { registrars, heap: Heap::new(Service { peer, instance }) })
     }
 }
 
@@ -85,8 +85,8 @@ impl Executor for NativeExecutor {
         self.heap.free(block);
     }
 
-    fn at_exit(&self, block: &Block) -> AtExit {
-        AtExit { function: self.at_exit, owner: block.start() }
+    fn registrars(&self, block: &Block) -> Registrars {
+        Registrars { owner: block.start(), ..self.registrars }
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer]) -> Result<()> {

@@ -15,7 +15,7 @@ use super::{Peer, segments_of, stage};
 use crate::error::{Result, error};
 use crate::executor::services::protection_bits;
 use crate::executor::wire::{Bytes, Status, encode, names};
-use crate::executor::{AtExit, Executor, Finalizer, Inheritance, Process, Stop, SymbolSource, Writer};
+use crate::executor::{Executor, Finalizer, Inheritance, Process, Registrars, Stop, SymbolSource, Writer};
 use crate::memory::{Backing, Block, Heap, PerSegment, Segment, Shape, Window};
 use crate::os::{Forks, lock};
 
@@ -23,7 +23,7 @@ pub struct StockExecutor {
     heap: Heap<Manager>,
     /// The library handle of the process itself.
     process: u64,
-    cxa_atexit: u64,
+    registrars: Registrars,
     cxa_finalize: u64,
     books: Mutex<Books>,
 }
@@ -57,13 +57,17 @@ struct Destructors {
 impl StockExecutor {
     pub fn new(peer: Peer) -> Result<StockExecutor> {
         let process = open(&peer, c"")?;
-        let found = resolve(&peer, process, &[c"__cxa_atexit".into(), c"__cxa_finalize".into()])?;
-        let [Some(cxa_atexit), Some(cxa_finalize)] = found[..] else {
-            return Err(error!(Unsupported, "the executor has no __cxa_atexit and __cxa_finalize"));
+        let wanted =
+            [c"__cxa_atexit", c"__cxa_at_quick_exit", c"__register_atfork", c"__cxa_finalize"].map(CString::from);
+        let [Some(at_exit), Some(at_quick_exit), Some(at_fork), Some(cxa_finalize)] =
+            resolve(&peer, process, &wanted)?[..]
+        else {
+            return Err(error!(Unsupported, "the executor's C library lacks one of {wanted:?}"));
         };
+        let registrars = Registrars { at_exit, at_quick_exit, at_fork, owner: 0 };
         let manager =
             Manager { instance: peer.bootstrap.address(names::MEMORY_MANAGER)?, peer, bases: Mutex::default() };
-        Ok(StockExecutor { heap: Heap::new(manager), process, cxa_atexit, cxa_finalize, books: Mutex::default() })
+        Ok(StockExecutor { heap: Heap::new(manager), process, registrars, cxa_finalize, books: Mutex::default() })
     }
 
     fn peer(&self) -> &Peer {
@@ -147,14 +151,14 @@ impl Executor for StockExecutor {
         self.heap.free(block);
     }
 
-    fn at_exit(&self, block: &Block) -> AtExit {
+    fn registrars(&self, block: &Block) -> Registrars {
         let mut books = lock(&self.books);
         books.counter += 1;
         // Never zero, which would mean every owner.
         let owner = (books.counter % i32::MAX as u64) as i32 + 1;
         let code = block.segments()[Segment::Code].clone();
         books.modules.insert(block.start(), Destructors { owner: Some(owner), code, ..Destructors::default() });
-        AtExit { function: self.cxa_atexit, owner: owner as u64 }
+        Registrars { owner: owner as u64, ..self.registrars }
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer]) -> Result<()> {

@@ -73,8 +73,11 @@ fn find_symbols((local, library, names): (Local, Option<u64>, Vec<CString>)) -> 
 }
 
 pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
+    let registrars = destructors::registrars(0);
     let functions = [
-        (names::AT_EXIT, destructors::at_exit as *const () as u64),
+        (names::AT_EXIT, registrars.at_exit),
+        (names::AT_QUICK_EXIT, registrars.at_quick_exit),
+        (names::AT_FORK, registrars.at_fork),
         (names::MAP_SLAB, wrapper!(map_slab)),
         (names::MAP_PAGES, wrapper!(map_pages)),
         (names::UNMAP, wrapper!(|(local, start): (Local, u64)| local.0.backing().unmap(start))),

@@ -26,6 +26,8 @@ pub const DEREGISTER_UNWIND_TABLE: &str = "llvm_orc_deregisterEHFrameAllocAction
 // Jitney's own. What one of these takes and returns never changes: a new form gets a new name.
 pub const MODULES: &str = "jitney_modules_Instance";
 pub const AT_EXIT: &str = "jitney_modules_at_exit";
+pub const AT_QUICK_EXIT: &str = "jitney_modules_at_quick_exit";
+pub const AT_FORK: &str = "jitney_modules_at_fork";
 pub const MAP_SLAB: &str = "jitney_modules_map_slab_wrapper";
 pub const MAP_PAGES: &str = "jitney_modules_map_pages_wrapper";
 pub const UNMAP: &str = "jitney_modules_unmap_wrapper";

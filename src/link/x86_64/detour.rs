@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
-use super::write;
-use crate::link::cpu::Detour;
+use super::{X86_64, write};
+use crate::link::cpu::{Cpu, Detour};
 
 /// Returns where the instruction is, or `None` if it is not understood, in which case nothing is changed.
 pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Range<usize>> {
@@ -20,16 +20,9 @@ pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Ra
     let distance = |from: u64, to: u64| i32::try_from(to.wrapping_sub(from) as i64).ok().map(i32::to_le_bytes);
     let address = |offset: usize| detour.section_address + offset as u64;
     let site = match instruction.mnemonic() {
-        // Calls and tail calls may overwrite %r11. The call stays where it is, so that its return address does.
+        // Calls and tail calls may overwrite the stub's register. The call stays where it is, so that its return address does.
         mnemonic @ (Mnemonic::Call | Mnemonic::Jmp) => {
-            write(
-                detour.code,
-                &[
-                    &[0x49, 0xbb], // movabs $target, %r11
-                    &target,
-                    &[0x41, 0xff, 0x23], // jmp *(%r11)
-                ],
-            );
+            X86_64::write_slot_stub(detour.code, u64::from_le_bytes(target));
             let opcode = if mnemonic == Mnemonic::Call { 0xe8 } else { 0xe9 };
             [&vec![0x90; bytes.len() - 5][..], &[opcode], &distance(address(bytes.end), detour.address)?].concat()
         }

@@ -93,21 +93,45 @@ impl Cpu for X86_64 {
         );
     }
 
-    fn write_at_exit_thunk(thunk: &mut [u8], has_object: bool, handle: u64, target: u64) {
-        let second_argument = if has_object {
-            [0x0f, 0x1f, 0x00] // nop
-        } else {
-            [0x48, 0x89, 0xd6] // mov %rdx, %rsi
-        };
+    fn write_owner_thunk(thunk: &mut [u8], arguments: &[usize], owner: u64, target: u64) {
+        const ARGUMENT_REGISTERS: [u8; 4] = [7, 6, 2, 1]; // %rdi, %rsi, %rdx, %rcx
+        let copies: Vec<u8> = arguments.iter().flat_map(|&it| [0x48, 0x89, 0xc0 | ARGUMENT_REGISTERS[it]]).collect();
         write(
             thunk,
             &[
-                &[0x48, 0xba], // movabs $handle, %rdx
-                &handle.to_le_bytes(),
-                &second_argument,
+                &[0x48, 0xb8], // movabs $owner, %rax
+                &owner.to_le_bytes(),
+                &copies,       // mov %rax, %argument
                 &[0x48, 0xb8], // movabs $target, %rax
                 &target.to_le_bytes(),
                 &[0xff, 0xe0], // jmp *%rax
+            ],
+        );
+    }
+
+    fn write_slot_stub(thunk: &mut [u8], slot: u64) {
+        write(
+            thunk,
+            &[
+                &[0x49, 0xbb], // movabs $slot, %r11
+                &slot.to_le_bytes(),
+                &[0x41, 0xff, 0x23], // jmp *(%r11)
+            ],
+        );
+    }
+
+    fn write_slot_filler(thunk: &mut [u8], resolver: u64, slot: u64) {
+        write(
+            thunk,
+            &[
+                &[0x50],       // push %rax: aligns the stack
+                &[0x48, 0xb8], // movabs $resolver, %rax
+                &resolver.to_le_bytes(),
+                &[0xff, 0xd0], // call *%rax
+                &[0x48, 0xa3], // movabs %rax, slot
+                &slot.to_le_bytes(),
+                &[0x58], // pop %rax
+                &[0xc3], // ret
             ],
         );
     }

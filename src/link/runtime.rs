@@ -1,0 +1,98 @@
+//! The pieces that a system linker takes from the C runtime's own objects, or makes itself.
+//!
+//! Functions such as `atexit` are not in the shared C library at all. Each program and library links its own copy,
+//! which passes its `__dso_handle` along, so that unloading can undo the registration. Here that copy is a thunk.
+//!
+//! An indirect function (IFUNC) is chosen by a resolver when the program starts. Its symbol stands for a stub that
+//! jumps through a slot, so that it has one address everywhere, and a generated constructor fills the slot.
+
+use super::layout::Layout;
+use super::{Cpu, Host, Initializer, Location, Placement};
+use crate::error::Result;
+use crate::executor::Registrars;
+use crate::memory::{PerSegment, Segment};
+
+/// A function that registers callbacks on a module's behalf.
+struct Registrar {
+    name: &'static [u8],
+    target: fn(&Registrars) -> u64,
+    /// The positions of the target's arguments that get the owner.
+    owner_arguments: &'static [usize],
+}
+
+static REGISTRARS: [Registrar; 4] = [
+    // The owner stands in for the object as well, since a null one would mean an array's destructor.
+    Registrar { name: b"atexit", target: |it| it.at_exit, owner_arguments: &[1, 2] },
+    Registrar { name: b"__cxa_atexit", target: |it| it.at_exit, owner_arguments: &[2] },
+    Registrar { name: b"at_quick_exit", target: |it| it.at_quick_exit, owner_arguments: &[1] },
+    Registrar { name: b"pthread_atfork", target: |it| it.at_fork, owner_arguments: &[3] },
+];
+
+/// What one object needs generated, and where it goes.
+#[derive(Default)]
+pub struct Runtime {
+    dso_handles: Vec<Location>,
+    thunks: Vec<(&'static Registrar, Location)>,
+    indirect_functions: Vec<IndirectFunction>,
+}
+
+struct IndirectFunction {
+    resolver: Location,
+    slot: Location,
+    stub: Location,
+    constructor: Location,
+}
+
+fn append_thunk(layout: &mut Layout) -> Result<Location> {
+    layout.append(Segment::Code, Host::THUNK_SIZE, Host::STUB_SIZE)
+}
+
+impl Runtime {
+    /// Makes room for an undefined symbol, if it is one that is generated.
+    pub fn provide(&mut self, name: &[u8], layout: &mut Layout) -> Result<Option<Location>> {
+        if name == b"__dso_handle" {
+            return Ok(Some(*self.dso_handles.push_mut(layout.append(Segment::ReadOnly, 8, 8)?)));
+        }
+        let Some(registrar) = REGISTRARS.iter().find(|registrar| registrar.name == name) else { return Ok(None) };
+        Ok(Some(self.thunks.push_mut((registrar, append_thunk(layout)?)).1))
+    }
+
+    /// Makes room for an indirect function, and returns what its symbol stands for.
+    pub fn add_indirect_function(&mut self, resolver: Location, layout: &mut Layout) -> Result<Location> {
+        let (stub, constructor) = (append_thunk(layout)?, append_thunk(layout)?);
+        self.indirect_functions.push(IndirectFunction {
+            resolver,
+            slot: layout.append(Segment::Data, 8, 8)?,
+            stub,
+            constructor,
+        });
+        Ok(stub)
+    }
+
+    pub fn registers_callbacks(&self) -> bool {
+        !self.thunks.is_empty()
+    }
+
+    /// Writes it all, and returns the constructors that it needs.
+    pub fn emit(&self, placement: &Placement, buffers: &mut PerSegment<&mut [u8]>) -> Vec<Initializer> {
+        let PerSegment([read_only, code, _]) = buffers;
+        let (address, registrars) = (|location: Location| location.address(&placement.starts), &placement.registrars);
+        for &handle in &self.dso_handles {
+            read_only[handle.offset as usize..][..8].copy_from_slice(&address(handle).to_le_bytes());
+        }
+        for (Registrar { target, owner_arguments, .. }, thunk) in &self.thunks {
+            Host::write_owner_thunk(
+                &mut code[thunk.offset as usize..],
+                owner_arguments,
+                registrars.owner,
+                target(registrars),
+            );
+        }
+        let emit = |&IndirectFunction { resolver, slot, stub, constructor }: &IndirectFunction| {
+            Host::write_slot_stub(&mut code[stub.offset as usize..], address(slot));
+            Host::write_slot_filler(&mut code[constructor.offset as usize..], address(resolver), address(slot));
+            Initializer { priority: None, function: address(constructor) }
+        };
+        self.indirect_functions.iter().map(emit).collect()
+    }
+}
