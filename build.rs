@@ -3,6 +3,8 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libjitney.so.{}", env!("CARGO_PKG_VERSION_MAJOR"));
+    // Threads that have used a thread-local of JIT code call into the library when they end.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     #[cfg(feature = "llvm")]
     compile_llvm_reader();
 }

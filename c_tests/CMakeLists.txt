@@ -30,7 +30,7 @@ function(add_script_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "JITNEY_BUILD=${PROJECT_BINARY_DIR};JITNEY_LLVM=${llvm};CLANG=${clang}")
 endfunction()
 
-foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c exceptions.cpp memory_manager.c remote.c)
+foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c thread_locals.c exceptions.cpp memory_manager.c remote.c)
   add_host_test(${source})
 endforeach()
 if(JITNEY_LLVM)

@@ -18,6 +18,7 @@ VARIANTS = [
     "gcc -O0",
     "gcc -O2 -g -ffunction-sections -fdata-sections",
     "gcc -O2 -fPIC -fno-plt",
+    "gcc -O2 -fPIC -mtls-dialect=gnu2",
     "gcc -O0 -fPIC -mcmodel=large",
     "gcc -O2 -fno-pic -mcmodel=large",
     f"{CLANG} -O0 -fPIC -g -ffunction-sections -fdata-sections",

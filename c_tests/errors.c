@@ -39,7 +39,7 @@ TEST(an_out_of_range_relocation_names_its_symbol_and_can_be_repaired) {
   jitney_module *far;
   OK(jitney_library_define(main_library(), "near", (uint64_t)&near, NULL));
   OK(jitney_library_define(main_library(), "far", (uint64_t)&near - (1ull << 40), &far));
-  add("m", compile("gcc -c -x assembler", ".globl f; .type f, @function; f: mov near(%rip), %eax; push far(%rip);"
+  add("m", compile("gcc -c -x assembler", ".globl f; .type f, @function; f: mov near(%rip), %eax; push %rax; pop far(%rip); push far(%rip);"
                                           "pop %rcx; add %ecx, %eax; ret; .size f, . - f"));
   FAILS(try_lookup("f"), RELOCATION_OUT_OF_RANGE, "R_X86_64_PC32 against symbol 'far'", "-fPIC", "'f' (section '.text'", "module 'm'");
   EQUAL(live_bytes(), 0);

@@ -111,6 +111,12 @@ TEST(a_shared_object_outlives_the_module_that_constructed_it) {
   }
 }
 
+TEST(thread_locals_need_our_executor) {
+  OK(try_start(LLVMS));
+  add("m", PIC_C(__thread int local; int f(void) { return local; }));
+  FAILS(try_lookup("f"), UNSUPPORTED, "thread-local", "'m'");
+}
+
 TEST(shared_libraries_load_in_the_executor) {
   Blob shared = compile("gcc -shared -fPIC -x c", "int from_so(int x) { return 2 * x; }");
   ON(OURS, LLVMS) {

@@ -226,6 +226,20 @@ TEST(archives_can_be_private_or_linked_whole) {
   SAME_TEXT(take_notes(), "start");
 }
 
+TEST(thin_archives_and_members_of_one_name) {
+  shell(format("mkdir -p lib/x lib/y && cp %s lib/x/m.o && cp %s lib/y/m.o", C(int b(void); int a(void) { return b(); }).path,
+               C(int b(void) { return 5; }).path));
+  const char *flags[] = {"qcs", "qcsT", "qcST"};
+  for (size_t i = 0; i < COUNT(flags); i++, end_session()) {
+    shell(format("cd lib && rm -f lib.a && ar %s lib.a x/m.o y/m.o", flags[i]));
+    OK(jitney_library_add_file(main_library(), "lib/lib.a", NULL, NULL));
+    EQUAL(call("a"), 5);
+  }
+  FAILS(try_add(main_library(), "bytes", read_blob("lib/lib.a"), NULL), INVALID_ARGUMENT, "thin archive", "as a file");
+  shell("rm lib/y/m.o");
+  FAILS(jitney_library_add_file(main_library(), "lib/lib.a", NULL, NULL), IO, "'lib/y/m.o'", "'lib/lib.a'");
+}
+
 TEST(a_shared_library_generator) {
   Blob shared = compile("gcc -shared -fPIC -x c", "int from_so(void) { return 6; }");
   add("m", C(int from_so(void); int f(void) { return from_so(); }));

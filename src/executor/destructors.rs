@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ffi::c_int;
 use std::sync::{Mutex, Once};
 
-use super::{Finalizer, Inheritance, Registrars, Stop};
+use super::{Finalizer, Inheritance, Registrars, Stop, thread_locals};
 use crate::os::lock;
 
 /// Ordered so that the greatest runs first.
@@ -30,19 +30,25 @@ enum Stage {
     Unregister,
     FiniArray,
     AtExit,
+    /// For one thread's copy of a thread-local. It runs when that thread ends, if that comes first.
+    ThreadExit,
 }
 
 struct Registry {
     by_handle: BTreeMap<u64, Vec<Destructor>>,
+    /// The handle that each `ThreadExit` destructor is now under, by its serial number.
+    thread_exits: BTreeMap<u64, u64>,
     registered: u64,
 }
 
 /// One for the process, because `exit` is.
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { by_handle: BTreeMap::new(), registered: 0 });
+static REGISTRY: Mutex<Registry> =
+    Mutex::new(Registry { by_handle: BTreeMap::new(), thread_exits: BTreeMap::new(), registered: 0 });
 
 unsafe extern "C" {
     fn __cxa_at_quick_exit(function: u64, owner: u64) -> c_int;
     fn __register_atfork(prepare: u64, parent: u64, child: u64, owner: u64) -> c_int;
+    fn __cxa_thread_atexit_impl(function: extern "C" fn(u64), argument: u64, in_library: *const ()) -> c_int;
     fn __cxa_finalize(owner: u64);
 }
 
@@ -62,7 +68,16 @@ pub(super) fn registrars(handle: u64) -> Registrars {
         // SAFETY: as above.
         unsafe { __register_atfork(prepare, parent, child, handle) }
     }
+    extern "C" fn at_thread_exit(function: u64, object: u64, handle: u64) -> c_int {
+        let serial = register(Stage::ThreadExit, function, object, handle);
+        // SAFETY: the function takes a plain number, and is in the library that is named.
+        unsafe { __cxa_thread_atexit_impl(end_thread_local, serial, end_thread_local as *const ()) }
+    }
+    let (thread_address, thread_offset) = thread_locals::entry_points();
     Registrars {
+        at_thread_exit: at_thread_exit as *const () as u64,
+        thread_address,
+        thread_offset,
         at_exit: at_exit as *const () as u64,
         at_quick_exit: at_quick_exit as *const () as u64,
         at_fork: at_fork as *const () as u64,
@@ -70,12 +85,25 @@ pub(super) fn registrars(handle: u64) -> Registrars {
     }
 }
 
+/// Runs a thread's destructor as the thread ends, unless stopping its module has done so.
+extern "C" fn end_thread_local(serial: u64) {
+    let take = |registry: &mut Registry| {
+        let owed = registry.by_handle.get_mut(&registry.thread_exits.remove(&serial)?)?;
+        Some(owed.remove(owed.iter().rposition(|destructor| destructor.serial == serial)?))
+    };
+    let destructor = take(&mut lock(&REGISTRY));
+    destructor.into_iter().for_each(Destructor::run);
+}
+
 pub(super) fn register_finalizer(finalizer: Finalizer) {
     register(Stage::FiniArray, finalizer.function, 0, finalizer.handle);
 }
 
-fn register(stage: Stage, function: u64, object: u64, handle: u64) {
+/// Returns the destructor's serial number.
+fn register(stage: Stage, function: u64, object: u64, handle: u64) -> u64 {
     extern "C" fn stop_everything() {
+        // Other threads are still running, so their thread-locals stay.
+        lock(&REGISTRY).by_handle.values_mut().for_each(|owed| owed.retain(|it| it.stage != Stage::ThreadExit));
         stop_where(|_| true);
     }
     static EXIT_HOOK: Once = Once::new();
@@ -86,7 +114,17 @@ fn register(stage: Stage, function: u64, object: u64, handle: u64) {
     let mut registry = lock(&REGISTRY);
     registry.registered += 1;
     let serial = registry.registered;
-    registry.by_handle.entry(handle).or_default().push(Destructor { stage, serial, function, object, handle });
+    registry.add(Destructor { stage, serial, function, object, handle });
+    serial
+}
+
+impl Registry {
+    fn add(&mut self, destructor: Destructor) {
+        if destructor.stage == Stage::ThreadExit {
+            self.thread_exits.insert(destructor.serial, destructor.handle);
+        }
+        self.by_handle.entry(destructor.handle).or_default().push(destructor);
+    }
 }
 
 /// Stops every module whose handle is accepted.
@@ -108,11 +146,12 @@ pub(super) fn stop(request: &Stop) -> Vec<Inheritance> {
         let Some(destructor) = due.pop() else {
             let bequeath = |(heir, destructor): (u64, Destructor)| {
                 let from = destructor.handle;
-                registry.by_handle.entry(heir).or_default().push(Destructor { handle: heir, ..destructor });
+                registry.add(Destructor { handle: heir, ..destructor });
                 Inheritance { from, heir }
             };
             return spared.into_iter().map(bequeath).collect();
         };
+        registry.thread_exits.remove(&destructor.serial);
         drop(registry);
         match heir_of(&destructor, request) {
             Some(heir) => spared.push((heir, destructor)),
@@ -126,7 +165,8 @@ fn heir_of(destructor: &Destructor, request: &Stop) -> Option<u64> {
     match (destructor.stage, destructor.object) {
         (Stage::Unregister | Stage::FiniArray, _) => None,
         // Compilers name no object when they register an array's destructor, so it might be a shared one.
-        (Stage::AtExit, 0) => request.heir_of(destructor.handle),
+        // Nor can a thread-local be told from its address.
+        (Stage::AtExit, 0) | (Stage::ThreadExit, _) => request.heir_of(destructor.handle),
         (Stage::AtExit, object) => {
             let after = request.shared.partition_point(|(variable, _)| variable.start <= object);
             let (variable, holder) = request.shared.get(after.checked_sub(1)?)?;

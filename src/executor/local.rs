@@ -11,7 +11,7 @@ use super::unwind::Unwinder;
 use super::wire::{WrapperResult, call_wrapper};
 use super::{
     Bootstrap, Executor, Finalizer, Handler, Inheritance, Process, Registrars, Stop, SymbolSource, Writer, destructors,
-    host_symbols, raw,
+    host_symbols, raw, thread_locals,
 };
 use crate::error::{Quoted, Result, error};
 use crate::memory::{Block, Heap, LocalBacking, PerSegment, Segment, Shape, Window};
@@ -43,6 +43,18 @@ impl LocalExecutor {
     pub(super) fn backing(&self) -> &LocalBacking {
         self.heap.backing()
     }
+
+    /// Forgets what refers to a module's memory, before that is reused.
+    pub(super) fn unload(&self, code: Range<u64>, data: Range<u64>) {
+        self.unwinder.remove(code);
+        thread_locals::release(data, |_| true);
+    }
+}
+
+impl Drop for LocalExecutor {
+    fn drop(&mut self) {
+        thread_locals::release(0..u64::MAX, |address| self.backing().contains(address));
+    }
 }
 
 impl Executor for LocalExecutor {
@@ -70,7 +82,7 @@ impl Executor for LocalExecutor {
     }
 
     fn free(&self, block: Block) {
-        self.unwinder.remove(block.segments()[Segment::Code].clone());
+        self.unload(block.segments()[Segment::Code].clone(), block.segments()[Segment::Data].clone());
         self.heap.free(block);
     }
 
@@ -100,12 +112,16 @@ impl Executor for LocalExecutor {
     }
 
     fn find_symbols(&self, source: SymbolSource, names: &[CString]) -> Result<Vec<Option<u64>>> {
-        let Some(index) = source.library() else {
-            return Ok(names.iter().map(|name| host_symbols::find(name)).collect());
-        };
-        let library = lock(&self.libraries).get(index as usize).cloned();
-        let library = library.ok_or_else(|| error!(InvalidArgument, "no shared library has the handle {index}"))?;
-        Ok(names.iter().map(|name| library.find(name)).collect())
+        let library = source.library().map(|index| {
+            let library = lock(&self.libraries).get(index as usize).cloned();
+            library.ok_or_else(|| error!(InvalidArgument, "no shared library has the handle {index}"))
+        });
+        let library = library.transpose()?;
+        let find =
+            |name: &CString| library.as_ref().map_or_else(|| host_symbols::find(name), |library| library.find(name));
+        let mut addresses: Vec<_> = names.iter().map(find).collect();
+        thread_locals::describe_foreign(&mut addresses);
+        Ok(addresses)
     }
 }
 

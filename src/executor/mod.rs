@@ -10,6 +10,7 @@ mod raw;
 mod remote;
 mod server;
 mod services;
+mod thread_locals;
 mod unwind;
 pub mod wire;
 
@@ -24,6 +25,7 @@ pub use self::local::LocalExecutor;
 pub use self::remote::Launch;
 pub use self::server::serve;
 pub use self::services::{add_default_services, add_memory_manager, protection_of};
+pub use self::thread_locals::THREAD_LOCAL_TAG;
 use self::wire::WrapperResult;
 use crate::error::Result;
 use crate::memory::{Block, PerSegment, Shape, Window};
@@ -66,7 +68,7 @@ pub trait Executor: Send + Sync {
     /// Loads a shared library until the executor ends, and returns a handle for it.
     fn open_library(&self, path: &CStr) -> Result<u64>;
 
-    /// The address of each name that the source has.
+    /// The address of each name that the source has, with [`THREAD_LOCAL_TAG`] for a thread-local.
     fn find_symbols(&self, source: SymbolSource, names: &[CString]) -> Result<Vec<Option<u64>>>;
 }
 
@@ -107,7 +109,7 @@ pub trait Process {
     unsafe fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<()>;
 }
 
-/// The functions that register a module's callbacks until it stops.
+/// The functions that keep a module's callbacks and thread-locals. Those for threads are zero if the executor has none.
 #[derive(Clone, Copy, Default)]
 pub struct Registrars {
     /// Like `__cxa_atexit`.
@@ -116,6 +118,12 @@ pub struct Registrars {
     pub at_quick_exit: u64,
     /// Like `__register_atfork`.
     pub at_fork: u64,
+    /// Like `__cxa_thread_atexit`.
+    pub at_thread_exit: u64,
+    /// Like `__tls_get_addr`.
+    pub thread_address: u64,
+    /// The function of a TLS descriptor.
+    pub thread_offset: u64,
     /// What the module passes to them in place of `__dso_handle`.
     pub owner: u64,
 }

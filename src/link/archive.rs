@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use object::read::archive::ArchiveFile;
+use object::read::archive::{ArchiveFile, ArchiveMember};
 
 use super::SymbolList;
 use crate::error::{Error, Quoted, Result, error};
@@ -12,25 +12,49 @@ use crate::os::Buffer;
 /// An archive and its index.
 pub struct Archive {
     bytes: Buffer,
-    /// Where each member's content is, in file order.
-    members: SymbolList<Range<usize>>,
+    /// In file order.
+    members: SymbolList<Content>,
     definers: HashMap<Box<[u8]>, u32>,
 }
 
-impl Archive {
-    /// Checks an archive. If it has no index, `symbols_of` is asked what each member defines.
-    pub fn read(bytes: Buffer, symbols_of: impl Fn(&[u8]) -> Result<SymbolList>) -> Result<Archive> {
-        let file = ArchiveFile::parse(&*bytes).map_err(damaged)?;
-        if file.is_thin() {
-            return Err(error!(Unsupported, "thin archives are not supported"));
+enum Content {
+    Inside(Range<usize>),
+    /// A thin archive only names its members' files.
+    Outside(Vec<u8>),
+}
+
+impl Content {
+    fn bytes<'a>(&'a self, archive: &'a [u8]) -> &'a [u8] {
+        match self {
+            Content::Inside(range) => &archive[range.clone()],
+            Content::Outside(bytes) => bytes,
         }
+    }
+}
+
+impl Archive {
+    /// Checks an archive. If it is thin, `read_file` is asked for each member; if it has no index, `symbols_of` is
+    /// asked what each defines.
+    pub fn read(
+        bytes: Buffer,
+        read_file: impl Fn(&[u8]) -> Result<Vec<u8>>,
+        symbols_of: impl Fn(&[u8]) -> Result<SymbolList>,
+    ) -> Result<Archive> {
+        let file = ArchiveFile::parse(&*bytes).map_err(damaged)?;
+        // Two members may have one name, so each is known by where its header is.
+        let header_of = |member: &ArchiveMember| member.header().map(std::ptr::from_ref);
         let mut members = SymbolList::default();
-        let mut starts = Vec::new();
+        let mut headers = Vec::new();
         for member in file.members() {
             let member = member.map_err(damaged)?;
-            let (start, size) = (member.file_range().0, member.data(&*bytes).map_err(damaged)?.len());
-            members.push(member.name(), start as usize..start as usize + size)?;
-            starts.push(start);
+            let (start, size) = (member.file_range().0 as usize, member.data(&*bytes).map_err(damaged)?.len());
+            let content = if member.is_thin() {
+                Content::Outside(read_file(member.name())?)
+            } else {
+                Content::Inside(start..start + size)
+            };
+            members.push(member.name(), content)?;
+            headers.push(header_of(&member));
         }
         // As with a system linker, the first member to define a name is the one that is pulled.
         let mut definers = HashMap::new();
@@ -38,14 +62,14 @@ impl Archive {
             Some(index) => {
                 for symbol in index {
                     let symbol = symbol.map_err(damaged)?;
-                    let start = file.member(symbol.offset()).map_err(damaged)?.file_range().0;
-                    let member = starts.binary_search(&start).map_err(|_| damaged("its index names no member"))?;
+                    let header = header_of(&file.member(symbol.offset()).map_err(damaged)?);
+                    let member = headers.binary_search(&header).map_err(|_| damaged("its index names no member"))?;
                     definers.entry(symbol.name().into()).or_insert(member as u32);
                 }
             }
             None => {
                 for (member, (name, content)) in members.iter().enumerate() {
-                    let symbols = symbols_of(&bytes[content.clone()])
+                    let symbols = symbols_of(content.bytes(&bytes))
                         .map_err(|error| error.within(format_args!("member {}", Quoted(name))))?;
                     for (name, _) in symbols.iter() {
                         definers.entry(name.into()).or_insert(member as u32);
@@ -63,7 +87,7 @@ impl Archive {
 
     /// A member's name and content.
     pub fn member(&self, index: u32) -> (&[u8], &[u8]) {
-        (self.members.name(index), &self.bytes[self.members[index].clone()])
+        (self.members.name(index), self.members[index].bytes(&self.bytes))
     }
 
     /// The member that defines a name.

@@ -18,8 +18,8 @@ pub trait Cpu {
     const STUB_SIZE: u64;
     /// The most that the other kinds of generated code take, a multiple of `STUB_SIZE`.
     const THUNK_SIZE: u64;
-    /// The most that a detour takes, a multiple of `STUB_SIZE`.
-    const DETOUR_SIZE: u64;
+    /// The most that a detour takes to a far address, and to a thread-local: multiples of `STUB_SIZE`.
+    const DETOUR_SIZES: (u64, u64);
     /// How far a short reference to data reaches, less a margin for addends.
     const REACH: u64;
     /// Short absolute references reach the addresses below this.
@@ -51,7 +51,7 @@ pub trait Cpu {
     fn write_slot_filler(thunk: &mut [u8], resolver: u64, slot: u64);
 }
 
-/// Room for code that does the work of one instruction, which cannot reach its target.
+/// Room for code that does the work of one instruction, whose field is too short for it.
 pub struct Detour<'a> {
     pub code: &'a mut [u8],
     /// Where that code will run.
@@ -59,8 +59,16 @@ pub struct Detour<'a> {
     pub section_address: u64,
     /// The relocation's offset in the section.
     pub field: usize,
+    pub wanted: Wanted,
+}
+
+/// What the instruction of a detour is to use.
+#[derive(Clone, Copy)]
+pub enum Wanted {
     /// S + A
-    pub target: u64,
+    Address(u64),
+    /// The offset from the thread pointer of the variable whose pair of GOT words is here.
+    ThreadOffset { pair: u64, addend: i64 },
 }
 
 /// How to apply one type of relocation.
@@ -92,6 +100,14 @@ pub enum Formula {
     GotRelative,
     /// Z + A
     Size,
+    /// Like `SlotRelative`, for the pair of words that describes a thread-local.
+    PairRelative,
+    /// The same for the start of the module's own thread-local block.
+    BlockPairRelative,
+    /// The symbol's offset in that block, plus A.
+    BlockOffset,
+    /// The symbol's offset from the thread pointer, or a GOT slot that holds it. It always takes a detour.
+    ThreadOffset,
 }
 
 /// A little-endian integer in a section, by its size in bytes.
@@ -123,5 +139,14 @@ impl Field {
             Field::Unsigned(_) => unsigned,
             Field::Either(_) => signed || unsigned,
         }
+    }
+}
+
+impl Formula {
+    pub fn is_thread_local(self) -> bool {
+        matches!(
+            self,
+            Formula::PairRelative | Formula::BlockPairRelative | Formula::BlockOffset | Formula::ThreadOffset
+        )
     }
 }

@@ -5,10 +5,11 @@ use std::num::NonZeroU32;
 use object::LittleEndian as LE;
 use object::read::elf::{Rela as _, Sym};
 
-use super::cpu::{Detour, Formula, Relocation};
+use super::cpu::{Detour, Formula, Relocation, Wanted};
 use super::elf::{Elf, Rela};
 use super::layout::Loaded;
-use super::object::{Meaning, Referent, describe_relocation};
+use super::object::{Meaning, Referent, describe_relocation, referent_index};
+use super::thread_locals::write_words;
 use super::{Cpu, Host, Location, Object};
 use crate::error::{Error, Result, error};
 use crate::executor::Registrars;
@@ -45,6 +46,9 @@ impl Object {
     /// Writes the linked module. Each buffer is zeroed and as long as the filled part of its segment.
     pub fn emit(&self, placement: &Placement, mut buffers: PerSegment<&mut [u8]>) -> Result<Routines> {
         let emitter = Emitter { object: self, placement, got: self.tables.got.address(&placement.starts) };
+        if placement.registrars.thread_offset == 0 && self.uses_thread_locals() {
+            return Err(error!(Unsupported, "thread-local variables need Jitney's own executor"));
+        }
         let mut far = Vec::new();
         for section in self.layout.sections.iter().filter(|section| !section.content.is_empty()) {
             let output = &mut buffers[section.segment][section.offset as usize..][..section.content.len()];
@@ -57,6 +61,7 @@ impl Object {
         }
         emitter.take_detours(far, buffers[Segment::Code])?;
         emitter.write_tables(&mut buffers);
+        self.layout.thread_block.emit(placement, buffers[Segment::ReadOnly]);
         let mut routines = self.routines(buffers[Segment::ReadOnly]);
         routines.constructors.extend(self.runtime.emit(placement, &mut buffers));
         Ok(routines)
@@ -110,7 +115,7 @@ impl Emitter<'_> {
             return Ok(true);
         };
         let starts = &self.placement.starts;
-        let (symbol, offset) = (rela.r_sym(LE, false) as usize, rela.r_offset(LE));
+        let (symbol, offset) = (referent_index(rela, formula), rela.r_offset(LE));
         let referent = &self.object.referents[symbol];
         let (s, a, got) = (self.address_of(referent), rela.r_addend(LE), self.got);
         let p = starts[section.segment] + section.offset + offset;
@@ -125,14 +130,19 @@ impl Emitter<'_> {
             Formula::RelaxableSlotRelative if Host::relax_got_load(output, offset as usize, a, distance(s, p)) => {
                 return Ok(true);
             }
-            Formula::SlotRelative | Formula::RelaxableSlotRelative => distance(slot(), p),
+            Formula::SlotRelative
+            | Formula::RelaxableSlotRelative
+            | Formula::PairRelative
+            | Formula::BlockPairRelative => distance(slot(), p),
             Formula::SlotOffset => distance(slot(), got),
             Formula::FromGot => distance(s, got),
             Formula::GotRelative => distance(got, p),
+            Formula::BlockOffset => distance(self.object.layout.thread_block.offset_of(symbol).unwrap_or_default(), 0),
+            Formula::ThreadOffset => 0,
             Formula::Size => distance(Elf::open(&self.object.bytes)?.symbols.symbols()[symbol].st_size(LE), 0),
         };
-        if !field.holds(value) {
-            return if referent.may_need_detour(section, relocation) {
+        if !field.holds(value) || formula == Formula::ThreadOffset {
+            return if referent.detour_size(section, relocation) > 0 {
                 Ok(false)
             } else {
                 Err(self.out_of_range(section, rela))
@@ -152,28 +162,30 @@ impl Emitter<'_> {
         let (first, start) = (self.object.tables.detours.offset, self.placement.starts[Segment::Code]);
         let (sections, detours) = code.split_at_mut(first as usize);
         far.sort_unstable_by_key(|(section, rela)| (section.index, rela.r_offset(LE)));
-        let rooms =
-            detours.chunks_mut(Host::DETOUR_SIZE as usize).zip((start + first..).step_by(Host::DETOUR_SIZE as usize));
-        let mut decoded = (0, 0);
-        for ((section, rela), (code, address)) in far.into_iter().zip(rooms) {
-            let target = self.target_of(rela).wrapping_add_signed(rela.r_addend(LE));
+        let (mut decoded, mut used) = ((0, 0), 0);
+        for (section, rela) in far {
+            let Some(relocation) = Host::describe(rela.r_type(LE, false)) else { continue };
+            let (referent, addend) = (&self.object.referents[rela.r_sym(LE, false) as usize], rela.r_addend(LE));
+            let wanted = match self.slot(referent.slot).filter(|_| referent.is_thread_local) {
+                Some(pair) => Wanted::ThreadOffset { pair: pair.address(&self.placement.starts), addend },
+                None => Wanted::Address(self.address_of(referent).wrapping_add_signed(addend)),
+            };
+            let size = referent.detour_size(section, relocation);
+            let (code, address) = (&mut detours[used as usize..][..size as usize], start + first + used);
+            used += size;
             let (section_address, field) = (start + section.offset, rela.r_offset(LE) as usize);
             let output = &mut sections[section.offset as usize..][..section.content.len()];
             let search_from = if decoded.0 == section.index { decoded.1 } else { 0 };
             let instruction =
-                Host::take_detour(output, search_from, Detour { code, address, section_address, field, target });
+                Host::take_detour(output, search_from, Detour { code, address, section_address, field, wanted });
             decoded = (section.index, instruction.ok_or_else(|| self.out_of_range(section, rela))?.end);
         }
         Ok(())
     }
 
-    fn target_of(&self, rela: &Rela) -> u64 {
-        self.address_of(&self.object.referents[rela.r_sym(LE, false) as usize])
-    }
-
     #[cold]
     fn out_of_range(&self, section: &Loaded, rela: &Rela) -> Error {
-        let target = self.target_of(rela);
+        let target = self.address_of(&self.object.referents[rela.r_sym(LE, false) as usize]);
         let place = self.placement.starts[section.segment] + section.offset + rela.r_offset(LE);
         Elf::open(&self.object.bytes).map_or_else(std::convert::identity, |file| {
             let relocation = describe_relocation(&file, rela);
@@ -187,7 +199,8 @@ impl Emitter<'_> {
         let PerSegment([read_only, code, _]) = buffers;
         for referent in &self.object.referents {
             if let Some(slot) = self.slot(referent.slot) {
-                read_only[slot.offset as usize..][..8].copy_from_slice(&self.address_of(referent).to_le_bytes());
+                let pair = [self.placement.registrars.thread_offset, self.address_of(referent)];
+                write_words(read_only, slot, if referent.is_thread_local { &pair } else { &pair[1..] });
             }
             if let Some(stub) = self.stub(referent.stub) {
                 Host::write_stub(&mut code[stub.offset as usize..], self.address_of(referent));

@@ -1,7 +1,7 @@
 //! Gives each section an offset in one of the three segments.
 //!
 //! ```text
-//! read-only:  sections, constructor tables | .eh_frame, zero word | GOT, __dso_handle
+//! read-only:  sections, constructor tables | image of the thread-local block | .eh_frame, zero word | records, GOT
 //! code:       sections | thunks, stubs, detours
 //! data:       sections | zero-filled sections | common symbols | zero-filled sections of the large code model
 //! ```
@@ -13,6 +13,7 @@ use object::elf;
 use object::read::elf::SectionHeader;
 
 use super::elf::{Elf, Rela, Section, damaged, extent};
+use super::thread_locals::ThreadBlock;
 use super::{Cpu, Host, Location};
 use crate::error::{Result, error};
 use crate::memory::{PerSegment, Segment, Shape};
@@ -29,6 +30,8 @@ pub struct Loaded {
     /// Where its `Rela` entries are in the file.
     pub relocations: Range<usize>,
     pub is_comdat: bool,
+    /// If so, its offset is within the block's image, or for zeros as if the image went on.
+    pub is_thread_local: bool,
 }
 
 impl Loaded {
@@ -53,11 +56,14 @@ pub struct Layout {
     pub routine_tables: Vec<RoutineTable>,
     /// Offsets in the read-only segment, with the terminator.
     pub unwind_table: Range<u64>,
+    pub thread_block: ThreadBlock,
 }
 
 /// Sections that go after the others of their segment, in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Late {
+    ThreadData,
+    ThreadZeros,
     UnwindTable,
     Zeros,
     LargeZeros,
@@ -89,6 +95,9 @@ impl Layout {
         late.sort_unstable();
         for (lateness, position, (size, align)) in late {
             layout.sections[position].offset = match lateness {
+                Late::ThreadData | Late::ThreadZeros => {
+                    layout.append_thread_section(size, align, lateness == Late::ThreadData)?
+                }
                 Late::UnwindTable => layout.append_unwind_table(size)?,
                 Late::Zeros | Late::LargeZeros => layout.append(Segment::Data, size, align)?.offset,
             };
@@ -104,18 +113,19 @@ impl Layout {
     fn add(&mut self, file: &Elf, index: usize, section: &Section) -> Result<Option<Late>> {
         let (flags, (size, align)) = (section.sh_flags(LE), extent(section));
         let is_zeros = section.sh_type(LE) == elf::SHT_NOBITS;
-        if flags.contains(elf::SHF_TLS) {
-            return Err(error!(Unsupported, "thread-local variables are not supported"));
-        }
+        let is_thread_local = flags.contains(elf::SHF_TLS);
         // Names are read only where they matter: with a section per function, most sections are code.
         let is_code = flags.contains(elf::SHF_EXECINSTR);
         let name = if is_code || is_zeros { &[] } else { file.section_name(section)? };
-        let routines = RoutineTable::named(name);
+        let routines = RoutineTable::named(name).filter(|_| !is_thread_local);
         // Relocation happens before protection, so what is writable only for the loader's sake need not be.
         let is_constant = (!flags.contains(elf::SHF_WRITE) && (is_code || !is_zeros))
             || routines.is_some()
             || name.starts_with(b".data.rel.ro");
         let (segment, late) = match () {
+            _ if is_thread_local => {
+                (Segment::ReadOnly, Some(if is_zeros { Late::ThreadZeros } else { Late::ThreadData }))
+            }
             _ if is_code && !is_constant => return Err(error!(Unsupported, "writable code is not supported")),
             _ if is_code => (Segment::Code, None),
             _ if name == b".eh_frame" => (Segment::ReadOnly, Some(Late::UnwindTable)),
@@ -136,6 +146,7 @@ impl Layout {
             content,
             relocations: 0..0,
             is_comdat,
+            is_thread_local,
         });
         Ok(late)
     }
@@ -159,18 +170,26 @@ impl Layout {
 
     /// Makes room at the end of a segment.
     pub fn append(&mut self, segment: Segment, size: u64, align: u64) -> Result<Location> {
-        let (shape, align) = (&mut self.shapes[segment], align.max(1));
-        if !align.is_power_of_two() || align > Shape::MAX_SIZE {
-            return Err(damaged(format_args!("impossible alignment {align}")));
-        }
-        let offset = shape.size.next_multiple_of(align);
-        shape.size = (offset.checked_add(size).filter(|&end| end <= Shape::MAX_SIZE))
-            .ok_or_else(|| damaged(format_args!("impossible size {size}")))?;
-        shape.align = shape.align.max(align);
+        let shape = &mut self.shapes[segment];
+        let offset = grow(shape, size, align)?;
         if segment != Segment::Data {
             shape.filled = shape.size;
         }
         Ok(Location::new(segment, offset))
+    }
+
+    /// The sections with content come first, so the image is one run of the read-only segment.
+    fn append_thread_section(&mut self, size: u64, align: u64, has_content: bool) -> Result<u64> {
+        if self.thread_block.image.segment.is_none() {
+            self.thread_block.image = self.append(Segment::ReadOnly, 0, 1)?;
+        }
+        let offset = grow(&mut self.thread_block.shape, size, align)?;
+        if has_content {
+            let Shape { size, filled, .. } = self.thread_block.shape;
+            self.append(Segment::ReadOnly, size - filled, 1)?;
+            self.thread_block.shape.filled = size;
+        }
+        Ok(self.thread_block.image.offset + offset)
     }
 
     /// The parts of the table follow each other directly, since padding would read as its end.
@@ -180,6 +199,19 @@ impl Layout {
         self.unwind_table = if is_first { offset } else { self.unwind_table.start }..offset + size;
         Ok(offset)
     }
+}
+
+/// Makes room at the end of a shape, and returns its offset.
+fn grow(shape: &mut Shape, size: u64, align: u64) -> Result<u64> {
+    let align = align.max(1);
+    if !align.is_power_of_two() || align > Shape::MAX_SIZE {
+        return Err(damaged(format_args!("impossible alignment {align}")));
+    }
+    let offset = shape.size.next_multiple_of(align);
+    shape.size = (offset.checked_add(size).filter(|&end| end <= Shape::MAX_SIZE))
+        .ok_or_else(|| damaged(format_args!("impossible size {size}")))?;
+    shape.align = shape.align.max(align);
+    Ok(offset)
 }
 
 fn content_of(file: &Elf, section: &Section) -> Result<Range<usize>> {

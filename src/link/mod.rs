@@ -14,6 +14,7 @@ mod layout;
 mod object;
 mod runtime;
 mod symbols;
+mod thread_locals;
 mod x86_64;
 
 pub use self::archive::Archive;

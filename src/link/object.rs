@@ -37,6 +37,8 @@ pub struct Import {
     pub is_used: bool,
     /// The object has a weak definition of its own.
     pub has_own_copy: bool,
+    /// It is used as a thread-local variable.
+    pub is_thread_local: bool,
     /// The shortest reach among those relocations.
     pub reach: Reach,
 }
@@ -56,14 +58,23 @@ pub enum Reach {
 #[derive(Clone, Copy)]
 pub(super) struct Referent {
     pub meaning: Meaning,
+    pub is_thread_local: bool,
+    /// For a thread-local, the first of a pair.
     pub slot: Option<NonZeroU32>,
     pub stub: Option<NonZeroU32>,
 }
 
 impl Referent {
-    pub fn may_need_detour(&self, section: &Loaded, Relocation { formula, field }: Relocation) -> bool {
-        let is_short = formula == Formula::Relative && !field.is_full_width();
-        is_short && section.segment == Segment::Code && matches!(self.meaning, Meaning::Import(_))
+    /// The room that a relocation may need for a detour, or zero if it cannot take one.
+    pub fn detour_size(&self, section: &Loaded, Relocation { formula, field }: Relocation) -> u64 {
+        match formula {
+            _ if section.segment != Segment::Code => 0,
+            Formula::Relative if !field.is_full_width() && matches!(self.meaning, Meaning::Import(_)) => {
+                Host::DETOUR_SIZES.0
+            }
+            Formula::ThreadOffset => Host::DETOUR_SIZES.1,
+            _ => 0,
+        }
     }
 }
 
@@ -85,7 +96,7 @@ pub(super) struct Tables {
     pub got: Location,
     pub stubs: Location,
     pub detours: Location,
-    detour_count: u64,
+    detours_size: u64,
     slot_count: u32,
     stub_count: u32,
 }
@@ -111,7 +122,7 @@ impl Object {
         let Object { layout, tables, .. } = &mut object;
         tables.got = layout.append(Segment::ReadOnly, u64::from(tables.slot_count) * 8, 8)?;
         tables.stubs = layout.append(Segment::Code, u64::from(tables.stub_count) * Host::STUB_SIZE, Host::STUB_SIZE)?;
-        tables.detours = layout.append(Segment::Code, tables.detour_count * Host::DETOUR_SIZE, Host::STUB_SIZE)?;
+        tables.detours = layout.append(Segment::Code, tables.detours_size, Host::STUB_SIZE)?;
         exports.shrink_to_fit();
         Ok((Object { bytes, ..object }, exports))
     }
@@ -131,9 +142,13 @@ impl Object {
         self.must_be_low
     }
 
-    /// Whether its code can register destructors or other callbacks.
+    /// Whether its code needs the executor's [`crate::executor::Registrars`], and so may leave something to undo.
     pub fn registers_callbacks(&self) -> bool {
-        self.runtime.registers_callbacks()
+        self.runtime.registers_callbacks() || self.uses_thread_locals()
+    }
+
+    pub(super) fn uses_thread_locals(&self) -> bool {
+        self.referents.iter().any(|referent| referent.is_thread_local)
     }
 
     /// The addresses of its `.eh_frame`, once its segments start at `starts`.
@@ -156,6 +171,11 @@ impl Object {
     }
 }
 
+/// The symbol that a relocation is applied with.
+pub(super) fn referent_index(rela: &Rela, formula: Formula) -> usize {
+    if formula == Formula::BlockPairRelative { 0 } else { rela.r_sym(LE, false) as usize }
+}
+
 /// For messages: a relocation's type and symbol.
 #[cold]
 pub(super) fn describe_relocation(file: &Elf, rela: &Rela) -> String {
@@ -175,25 +195,41 @@ impl Reader<'_> {
     fn read_symbols(&mut self) -> Result<()> {
         for (index, symbol) in self.file.symbols.symbols().iter().enumerate() {
             let meaning = match index {
+                // The null symbol stands in for the start of the thread-local block, if there is one.
+                0 if self.object.layout.thread_block.image.segment.is_some() => {
+                    self.object.layout.add_thread_local(0, None).map(Meaning::Own)
+                }
                 0 => Ok(Meaning::Own(Location::default())),
-                _ if symbol.is_undefined(LE) => self.read_reference(symbol),
+                _ if symbol.is_undefined(LE) => self.read_reference(index, symbol),
                 _ => self.read_definition(index, symbol),
             };
             let meaning = meaning.map_err(|error| error.within(self.file.describe_symbol(index)))?;
-            self.object.referents.push(Referent { meaning, slot: None, stub: None });
+            let is_thread_local = match meaning {
+                Meaning::Import(import) => self.object.imports[import].is_thread_local,
+                _ => self.object.layout.thread_block.offset_of(index).is_some(),
+            };
+            self.object.referents.push(Referent { meaning, is_thread_local, slot: None, stub: None });
         }
         Ok(())
     }
 
-    fn read_reference(&mut self, symbol: &RawSymbol) -> Result<Meaning> {
+    fn read_reference(&mut self, index: usize, symbol: &RawSymbol) -> Result<Meaning> {
         let Object { layout, runtime, imports, .. } = &mut self.object;
         let name = self.file.symbol_name(symbol)?;
         if name == b"_GLOBAL_OFFSET_TABLE_" {
             return Ok(Meaning::Got);
+        } else if name == b"_TLS_MODULE_BASE_" {
+            return layout.add_thread_local(index, None).map(Meaning::Own);
         } else if let Some(location) = runtime.provide(name, layout)? {
             return Ok(Meaning::Own(location));
         }
-        let import = Import { is_weak: symbol.is_weak(), is_used: false, has_own_copy: false, reach: Reach::Any };
+        let import = Import {
+            is_weak: symbol.is_weak(),
+            is_used: false,
+            has_own_copy: false,
+            is_thread_local: symbol.st_type() == elf::STT_TLS,
+            reach: Reach::Any,
+        };
         imports.push(name, import).map(Meaning::Import)
     }
 
@@ -211,7 +247,10 @@ impl Reader<'_> {
                 // Every module keeps its copy of a COMDAT group. All of them use the symbols of one.
                 is_interchangeable = section.is_comdat;
                 let strength = if section.is_comdat { Strength::Weak } else { binding };
-                (Location::new(section.segment, section.offset.wrapping_add(value)), strength)
+                match section.is_thread_local {
+                    true => (self.object.layout.add_thread_local(index, Some((position, value)))?, strength),
+                    false => (Location::new(section.segment, section.offset.wrapping_add(value)), strength),
+                }
             }
             None if symbol.is_absolute(LE) => (Location { segment: None, offset: value }, binding),
             // The value of a common symbol is its alignment.
@@ -233,7 +272,11 @@ impl Reader<'_> {
         }
         let is_hidden = matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL);
         let is_function = matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
-        self.exports.push(name, Symbol { location, size, strength, is_interchangeable, is_hidden, is_function })?;
+        let is_thread_local = self.object.layout.thread_block.offset_of(index).is_some();
+        self.exports.push(
+            name,
+            Symbol { location, size, strength, is_interchangeable, is_hidden, is_thread_local, is_function },
+        )?;
         Ok(if strength == Strength::Strong { Meaning::Own(location) } else { Meaning::Replaceable })
     }
 
@@ -252,14 +295,14 @@ impl Reader<'_> {
     }
 
     fn scan(&mut self, section: &Loaded, rela: &Rela) -> Result<()> {
-        let Reader { file, object: Object { referents, imports, tables, must_be_low, .. }, .. } = self;
+        let Reader { file, object: Object { layout, referents, imports, tables, must_be_low, .. }, .. } = self;
         let unsupported = |why: &str| error!(Unsupported, "{} {why}", describe_relocation(file, rela));
         let relocation @ Relocation { formula, field } =
             Host::describe(rela.r_type(LE, false)).ok_or_else(|| unsupported("is not supported"))?;
         if rela.r_offset(LE).saturating_add(field.size() as u64) > section.content.len() as u64 {
             return Err(damaged("a relocation lies outside its section"));
         }
-        let index = rela.r_sym(LE, false) as usize;
+        let index = referent_index(rela, formula);
         let referent = referents.get_mut(index).ok_or_else(|| damaged("a relocation's symbol does not exist"))?;
         let reach = match formula {
             Formula::Relative if !field.is_full_width() => Reach::Near,
@@ -272,12 +315,31 @@ impl Reader<'_> {
                 return Err(unsupported("needs the size of another module's symbol"));
             }
             (Formula::Size, _) => return Ok(()),
+            _ if formula.is_thread_local() != referent.is_thread_local => {
+                return Err(damaged(format_args!(
+                    "{} mixes thread-local and ordinary use",
+                    describe_relocation(file, rela)
+                )));
+            }
+            (Formula::BlockOffset, _) => {
+                return layout
+                    .thread_block
+                    .offset_of(index)
+                    .map(drop)
+                    .ok_or_else(|| unsupported("needs the offset of another module's variable"));
+            }
             (_, Meaning::Absent) => {
                 return Err(damaged(format_args!("{} is used but not loaded", file.describe_symbol(index))));
             }
             (_, Meaning::Replaceable) => {
                 let name = file.symbol_name(&file.symbols.symbols()[index])?;
-                let import = Import { is_weak: false, is_used: true, has_own_copy: true, reach };
+                let import = Import {
+                    is_weak: false,
+                    is_used: true,
+                    has_own_copy: true,
+                    is_thread_local: referent.is_thread_local,
+                    reach,
+                };
                 referent.meaning = Meaning::Import(imports.push(name, import)?);
             }
             (_, Meaning::Import(import)) => {
@@ -287,18 +349,19 @@ impl Reader<'_> {
             (_, Meaning::Own(Location { segment: None, .. })) => {}
             (_, Meaning::Own(_) | Meaning::Got) => *must_be_low |= reach == Reach::Low,
         }
-        tables.detour_count += u64::from(referent.may_need_detour(section, relocation));
+        tables.detours_size += referent.detour_size(section, relocation);
         let is_in_module = matches!(referent.meaning, Meaning::Own(Location { segment: Some(_), .. }));
-        let (entry, count) = match formula {
-            Formula::Branch if !is_in_module => (&mut referent.stub, &mut tables.stub_count),
+        let (entry, count, needed) = match formula {
+            Formula::Branch if !is_in_module => (&mut referent.stub, &mut tables.stub_count, 1),
             Formula::SlotRelative | Formula::RelaxableSlotRelative | Formula::SlotOffset => {
-                (&mut referent.slot, &mut tables.slot_count)
+                (&mut referent.slot, &mut tables.slot_count, 1)
             }
+            _ if formula.is_thread_local() => (&mut referent.slot, &mut tables.slot_count, 2),
             _ => return Ok(()),
         };
         if entry.is_none() {
-            *count += 1;
-            *entry = NonZeroU32::new(*count);
+            *entry = NonZeroU32::new(*count + 1);
+            *count += needed;
         }
         Ok(())
     }

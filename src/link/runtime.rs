@@ -7,12 +7,13 @@
 //! jumps through a slot, so that it has one address everywhere, and a generated constructor fills the slot.
 
 use super::layout::Layout;
+use super::thread_locals::write_words;
 use super::{Cpu, Host, Initializer, Location, Placement};
 use crate::error::Result;
 use crate::executor::Registrars;
 use crate::memory::{PerSegment, Segment};
 
-/// A function that registers callbacks on a module's behalf.
+/// A function that keeps something on a module's behalf.
 struct Registrar {
     name: &'static [u8],
     target: fn(&Registrars) -> u64,
@@ -20,12 +21,15 @@ struct Registrar {
     owner_arguments: &'static [usize],
 }
 
-static REGISTRARS: [Registrar; 4] = [
+static REGISTRARS: [Registrar; 7] = [
     // The owner stands in for the object as well, since a null one would mean an array's destructor.
     Registrar { name: b"atexit", target: |it| it.at_exit, owner_arguments: &[1, 2] },
     Registrar { name: b"__cxa_atexit", target: |it| it.at_exit, owner_arguments: &[2] },
     Registrar { name: b"at_quick_exit", target: |it| it.at_quick_exit, owner_arguments: &[1] },
     Registrar { name: b"pthread_atfork", target: |it| it.at_fork, owner_arguments: &[3] },
+    Registrar { name: b"__cxa_thread_atexit", target: |it| it.at_thread_exit, owner_arguments: &[2] },
+    Registrar { name: b"__cxa_thread_atexit_impl", target: |it| it.at_thread_exit, owner_arguments: &[2] },
+    Registrar { name: b"__tls_get_addr", target: |it| it.thread_address, owner_arguments: &[] },
 ];
 
 /// What one object needs generated, and where it goes.
@@ -78,7 +82,7 @@ impl Runtime {
         let PerSegment([read_only, code, _]) = buffers;
         let (address, registrars) = (|location: Location| location.address(&placement.starts), &placement.registrars);
         for &handle in &self.dso_handles {
-            read_only[handle.offset as usize..][..8].copy_from_slice(&address(handle).to_le_bytes());
+            write_words(read_only, handle, &[address(handle)]);
         }
         for (Registrar { target, owner_arguments, .. }, thunk) in &self.thunks {
             Host::write_owner_thunk(

@@ -51,6 +51,8 @@ pub struct Symbol {
     pub is_interchangeable: bool,
     /// Other libraries cannot see it.
     pub is_hidden: bool,
+    /// Its location is that of a record which describes a thread-local variable.
+    pub is_thread_local: bool,
     /// It is known to be code.
     pub is_function: bool,
 }
@@ -65,6 +67,7 @@ impl Symbol {
             strength: Strength::Strong,
             is_interchangeable: false,
             is_hidden: false,
+            is_thread_local: false,
             is_function: false,
         }
     }

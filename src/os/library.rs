@@ -61,3 +61,33 @@ fn take_error() -> Option<String> {
     // SAFETY: `dlerror` returns null or a C string that lasts until this thread's next call to the loader.
     unsafe { NonNull::new(libc::dlerror()).map(|text| CStr::from_ptr(text.as_ptr()).to_string_lossy().into_owned()) }
 }
+
+/// This thread's blocks of thread-locals, each with the number of its library.
+pub fn library_thread_blocks() -> Vec<(u64, std::ops::Range<u64>)> {
+    extern "C" fn visit(library: *mut libc::dl_phdr_info, _size: usize, blocks: *mut c_void) -> i32 {
+        // SAFETY: the loader describes a loaded library, and passes the vector from below.
+        unsafe {
+            let (library, blocks) = (&*library, &mut *blocks.cast::<Vec<(u64, std::ops::Range<u64>)>>());
+            let start = library.dlpi_tls_data as u64;
+            if start != 0 {
+                let headers = std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into());
+                let block = headers.iter().find(|header| header.p_type == libc::PT_TLS);
+                blocks.extend(block.map(|header| (library.dlpi_tls_modid as u64, start..start + header.p_memsz)));
+            }
+        }
+        0
+    }
+    let mut blocks = Vec::new();
+    // SAFETY: the vector outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut blocks).cast()) };
+    blocks
+}
+
+/// The start of this thread's block for a library from [`library_thread_blocks`].
+pub fn library_thread_block(library: u64) -> u64 {
+    unsafe extern "C" {
+        fn __tls_get_addr(library_and_offset: &[u64; 2]) -> u64;
+    }
+    // SAFETY: the number is a loaded library's, since `dlsym` keeps what it has found a symbol in loaded.
+    unsafe { __tls_get_addr(&[library, 0]) }
+}

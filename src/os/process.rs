@@ -54,3 +54,21 @@ pub fn environment() -> *mut *mut std::ffi::c_char {
     // SAFETY: it is only read.
     unsafe { environ }
 }
+
+/// Puts `errno` back when it is dropped.
+pub struct SavedErrno(i32);
+
+impl SavedErrno {
+    /// Saves it.
+    #[allow(clippy::new_without_default)]
+    pub fn new() -> SavedErrno {
+        SavedErrno(std::io::Error::last_os_error().raw_os_error().unwrap_or_default())
+    }
+}
+
+impl Drop for SavedErrno {
+    fn drop(&mut self) {
+        // SAFETY: it is this thread's own variable.
+        unsafe { *libc::__errno_location() = self.0 };
+    }
+}

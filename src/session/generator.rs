@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use super::{LibraryId, Session};
 use crate::error::Result;
-use crate::executor::{SymbolSource, find_dispatch_symbol};
+use crate::executor::{SymbolSource, THREAD_LOCAL_TAG, find_dispatch_symbol};
 use crate::link::{Symbol, SymbolList};
 
 /// Supplies symbols that a library lacks.
@@ -41,7 +41,9 @@ fn define_found(
     let mut symbols = SymbolList::default();
     for (name, address) in names.iter().zip(addresses) {
         if let Some(address) = address {
-            symbols.push(name.as_bytes(), Symbol::absolute(address))?;
+            let is_thread_local = address & THREAD_LOCAL_TAG != 0;
+            symbols
+                .push(name.as_bytes(), Symbol { is_thread_local, ..Symbol::absolute(address & !THREAD_LOCAL_TAG) })?;
         }
     }
     if !symbols.is_empty() {

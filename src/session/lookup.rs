@@ -161,7 +161,7 @@ impl State {
             match unclaimed.remove(symbols.name(index)) {
                 Some(actual) => {
                     let symbol = &mut symbols[index];
-                    symbol.location = actual.location;
+                    (symbol.location, symbol.is_thread_local) = (actual.location, actual.is_thread_local);
                     // A common symbol's size is its rank in the table.
                     if symbol.strength != Strength::Common {
                         symbol.size = actual.size;

@@ -8,6 +8,7 @@
 //! The lock is sharded, so that threads that only look up ready symbols write to no common cache line.
 
 mod bonds;
+mod checks;
 mod generator;
 mod group;
 mod input;

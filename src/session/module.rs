@@ -1,5 +1,6 @@
 //! Adding modules, and asking about them.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -55,20 +56,30 @@ impl Source for IrSource {
 impl Session {
     /// Adds text IR, bitcode, an object or an archive. It is checked now, and compiled and linked when needed.
     pub fn add(&self, library: LibraryId, bytes: &[u8], options: &ModuleOptions) -> Result<ModuleId> {
-        let level = options.optimization_level.unwrap_or(self.optimization_level);
-        let read = || match Kind::of(bytes)? {
-            Kind::Archive => Ok((self.read_archive(bytes, level)?, None)),
-            Kind::Object | Kind::Ir => Ok((Contents::Code, Some(self.read_unit(bytes, level)?))),
-        };
-        let (contents, unit) = read().map_err(|failure| options.blame(failure))?;
-        self.insert(library, options, contents, unit)
+        self.add_from(library, bytes, None, options)
     }
 
     /// The same for a file. The module is named after it, unless the options name it.
     pub fn add_file(&self, library: LibraryId, path: &Path, options: &ModuleOptions) -> Result<ModuleId> {
-        let name = path.as_os_str().as_bytes();
-        let bytes = std::fs::read(path).map_err(|cause| error!(Io, "cannot read {}: {cause}", Quoted(name)))?;
-        self.add(library, &bytes, &ModuleOptions { name: options.name.clone().or(Some(name.into())), ..*options })
+        let name = options.name.clone().or(Some(path.as_os_str().as_bytes().into()));
+        self.add_from(library, &read_file(path)?, path.parent(), &ModuleOptions { name, ..*options })
+    }
+
+    /// `folder` is where the files are that the input refers to.
+    fn add_from(
+        &self,
+        library: LibraryId,
+        bytes: &[u8],
+        folder: Option<&Path>,
+        options: &ModuleOptions,
+    ) -> Result<ModuleId> {
+        let level = options.optimization_level.unwrap_or(self.optimization_level);
+        let read = || match Kind::of(bytes)? {
+            Kind::Archive => Ok((self.read_archive(bytes, folder, level)?, None)),
+            Kind::Object | Kind::Ir => Ok((Contents::Code, Some(self.read_unit(bytes, level)?))),
+        };
+        let (contents, unit) = read().map_err(|failure| options.blame(failure))?;
+        self.insert(library, options, contents, unit)
     }
 
     /// Adds IR that is already in memory.
@@ -142,14 +153,23 @@ impl Session {
         Ok(module)
     }
 
-    fn read_archive(&self, bytes: &[u8], optimization_level: OptimizationLevel) -> Result<Contents> {
+    fn read_archive(
+        &self,
+        bytes: &[u8],
+        folder: Option<&Path>,
+        optimization_level: OptimizationLevel,
+    ) -> Result<Contents> {
+        let read_member = |name: &[u8]| match folder {
+            Some(folder) => read_file(&folder.join(OsStr::from_bytes(name))),
+            None => Err(error!(InvalidArgument, "a thin archive refers to other files, so it must be added as a file")),
+        };
         // Archives may hold anything beside objects, such as a compiler's metadata.
         let symbols_of = |member: &[u8]| match Kind::of(member) {
             Ok(Kind::Object) => Ok(Object::read(copy(member)?)?.1),
             Ok(Kind::Ir) if member.starts_with(b"BC") => IrModule::parse(member)?.symbols(),
             _ => Ok(SymbolList::default()),
         };
-        let archive = Arc::new(self.clocks.time(Phase::Read, || Archive::read(copy(bytes)?, symbols_of))?);
+        let archive = Arc::new(self.clocks.time(Phase::Read, || Archive::read(copy(bytes)?, read_member, symbols_of))?);
         let is_pulled = vec![false; archive.member_count() as usize];
         Ok(Contents::Archive(Box::new(Members { archive, is_pulled, optimization_level })))
     }
@@ -188,6 +208,10 @@ impl ModuleOptions {
 fn object_unit(bytes: Buffer) -> Result<NewUnit> {
     let (object, symbols) = Object::read(bytes)?;
     Ok(NewUnit { symbols, stage: Stage::Compiled(Box::new(object)) })
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|cause| error!(Io, "cannot read {}: {cause}", Quoted(path.as_os_str().as_bytes())))
 }
 
 fn copy(bytes: &[u8]) -> Result<Buffer> {

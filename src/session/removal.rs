@@ -188,7 +188,8 @@ impl State {
     }
 
     fn is_variable(&self, Definition { unit, index }: Definition) -> bool {
-        self.units[unit].symbols[index].location.segment == Some(Segment::Data)
+        let symbol = &self.units[unit].symbols[index];
+        symbol.location.segment == Some(Segment::Data) || symbol.is_thread_local
     }
 
     /// The addresses of the weak variables that a unit offers.

@@ -63,7 +63,12 @@ impl Definition {
 
     fn address(self, units: &Units) -> u64 {
         let unit = &units[self.unit];
-        if unit.stage.is_usable() { unit.address_of(self.index) } else { NOT_READY }
+        // A thread-local has no one address, as the slow path explains.
+        if unit.stage.is_usable() && !unit.symbols[self.index].is_thread_local {
+            unit.address_of(self.index)
+        } else {
+            NOT_READY
+        }
     }
 }
 

@@ -22,11 +22,8 @@ use super::state::{LibraryId, ModuleId, State, UnitId};
 use super::symbol_table::Definition;
 use super::unit::{Source, Stage};
 use super::waiting::Sleep;
-use crate::error::{Error, Quoted, Result, error};
+use crate::error::{Result, error};
 use crate::os::ThreadId;
-
-/// The most undefined symbols that one message lists.
-const MOST_LISTED: usize = 10;
 
 pub enum Goal {
     Names(Origin, Vec<CString>),
@@ -117,7 +114,10 @@ impl Walk {
             } else if self.pass.was_interrupted {
                 self.pass = Pass::new();
             } else {
-                self.check_definitions(state)?;
+                if let Goal::Names(origin, names) = &self.goal {
+                    state.check_answers(*origin, names, &self.pass.answers)?;
+                }
+                state.check_imports(&self.pass.reached)?;
                 return Ok(Step::Link(self.claim(state)));
             }
         }
@@ -185,24 +185,6 @@ impl Walk {
         question.names.sort_unstable();
         question.names.dedup();
         Some(Step::Ask)
-    }
-
-    fn check_definitions(&self, state: &State) -> Result<()> {
-        if let Goal::Names(origin, names) = &self.goal {
-            let missing = names.iter().zip(&self.pass.answers).filter(|(_, answer)| answer.is_none());
-            report(missing, |(name, _)| not_found(state, *origin, name))?;
-        }
-        let undefined = self.pass.reached.iter().flat_map(|(unit, definitions)| {
-            let object = state.units[*unit].stage.object();
-            let imports = object.into_iter().flat_map(|object| object.imports().iter().map(move |it| (object, it)));
-            imports.zip(definitions).zip(0..).filter_map(move |(((object, (name, import)), definition), index)| {
-                (definition.is_none() && import.is_used && !import.is_weak).then_some((*unit, object, name, index))
-            })
-        });
-        report(undefined, |(unit, object, name, index)| {
-            let user = object.describe_user_of(index).unwrap_or_default();
-            error!(UndefinedSymbol, "undefined symbol {}, needed by {user}", Quoted(name)).within(state.describe(unit))
-        })
     }
 
     /// Takes the reached units for this thread to link, and records what each is bound to.
@@ -351,26 +333,4 @@ fn work_on(state: &mut State, unit: UnitId) -> Option<Step> {
         other => *stage = other,
     }
     (stage.worker().is_some() && !state.would_deadlock(unit)).then(|| Step::Wait(state.sleep_on(unit)))
-}
-
-#[cold]
-fn not_found(state: &State, origin: Origin, name: &CStr) -> Error {
-    let place = match origin {
-        Origin::Module(module) => state.modules.get(module).and_then(|it| it.name.as_deref()).map(|it| ("module", it)),
-        Origin::Library(library) | Origin::Reference { library, .. } => {
-            state.libraries.get(library).map(|library| ("library", &*library.name))
-        }
-    };
-    let place = place.map_or_else(|| "the module".to_owned(), |(kind, name)| format!("{kind} {}", Quoted(name)));
-    error!(SymbolNotFound, "symbol {} was not found in {place}", Quoted(name.to_bytes()))
-}
-
-/// Fails with a line for each of the first few problems, if there are any.
-fn report<T>(mut problems: impl Iterator<Item = T>, describe: impl Fn(T) -> Error) -> Result<()> {
-    Error::join(problems.by_ref().take(MOST_LISTED).map(|problem| Err(describe(problem)))).map_err(|listed| {
-        match problems.count() {
-            0 => listed,
-            more => Error::new(listed.code(), format_args!("{listed}\nand {more} more")),
-        }
-    })
 }

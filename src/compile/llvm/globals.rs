@@ -3,8 +3,8 @@
 use inkwell::llvm_sys::core::{
     LLVMGetFirstFunction, LLVMGetFirstGlobal, LLVMGetFirstGlobalAlias, LLVMGetFirstGlobalIFunc, LLVMGetLinkage,
     LLVMGetNextFunction, LLVMGetNextGlobal, LLVMGetNextGlobalAlias, LLVMGetNextGlobalIFunc, LLVMGetTypeKind,
-    LLVMGetValueName2, LLVMGetVisibility, LLVMGlobalGetValueType, LLVMIsAGlobalObject, LLVMIsDeclaration,
-    LLVMSetLinkage,
+    LLVMGetValueName2, LLVMGetVisibility, LLVMGlobalGetValueType, LLVMIsAGlobalObject, LLVMIsAGlobalVariable,
+    LLVMIsDeclaration, LLVMIsThreadLocal, LLVMSetLinkage,
 };
 use inkwell::llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
 use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout};
@@ -75,6 +75,7 @@ unsafe fn describe<'a>(module: &'a Module, value: LLVMValueRef) -> Option<(&'a [
             is_interchangeable: is_comdat
                 || matches!(LLVMGetLinkage(value), LLVMLinkOnceODRLinkage | LLVMWeakODRLinkage),
             is_hidden: LLVMGetVisibility(value) == LLVMVisibility::LLVMHiddenVisibility,
+            is_thread_local: !LLVMIsAGlobalVariable(value).is_null() && LLVMIsThreadLocal(value) != 0,
             is_function: LLVMGetTypeKind(its_type) == LLVMTypeKind::LLVMFunctionTypeKind,
         };
         // A leading byte of one tells LLVM not to mangle the rest.

@@ -22,9 +22,16 @@ struct Service {
 
 impl NativeExecutor {
     pub fn new(peer: Peer, instance: u64) -> Result<NativeExecutor> {
-        let [at_exit, at_quick_exit, at_fork] =
-            [names::AT_EXIT, names::AT_QUICK_EXIT, names::AT_FORK].map(|name| peer.bootstrap.address(name));
-        let registrars = Registrars { at_exit: at_exit?, at_quick_exit: at_quick_exit?, at_fork: at_fork?, owner: 0 };
+        let address = |name| peer.bootstrap.address(name);
+        let registrars = Registrars {
+            at_exit: address(names::AT_EXIT)?,
+            at_quick_exit: address(names::AT_QUICK_EXIT)?,
+            at_fork: address(names::AT_FORK)?,
+            at_thread_exit: address(names::AT_THREAD_EXIT)?,
+            thread_address: address(names::THREAD_ADDRESS)?,
+            thread_offset: address(names::THREAD_OFFSET)?,
+            owner: 0,
+        };
         Ok(NativeExecutor { registrars, heap: Heap::new(Service { peer, instance }) })
     }
 }
@@ -81,7 +88,8 @@ impl Executor for NativeExecutor {
 
     fn free(&self, block: Block) {
         let Service { peer, instance } = self.heap.backing();
-        peer.call::<()>(names::UNLOAD, (instance, &block.segments()[Segment::Code])).ok();
+        peer.call::<()>(names::UNLOAD, (instance, &block.segments()[Segment::Code], &block.segments()[Segment::Data]))
+            .ok();
         self.heap.free(block);
     }
 

@@ -64,7 +64,7 @@ impl StockExecutor {
         else {
             return Err(error!(Unsupported, "the executor's C library lacks one of {wanted:?}"));
         };
-        let registrars = Registrars { at_exit, at_quick_exit, at_fork, owner: 0 };
+        let registrars = Registrars { at_exit, at_quick_exit, at_fork, ..Registrars::default() };
         let manager =
             Manager { instance: peer.bootstrap.address(names::MEMORY_MANAGER)?, peer, bases: Mutex::default() };
         Ok(StockExecutor { heap: Heap::new(manager), process, registrars, cxa_finalize, books: Mutex::default() })

@@ -1,74 +1,187 @@
-//! Lets an instruction reach a variable that is more than 2 GiB away.
+//! Rewrites an instruction whose 32-bit field cannot hold what it needs.
 //!
 //! gcc assumes that the system linker will copy outside variables into the program, and refers to them relative to
 //! `%rip`. A running process cannot move its variables, and one module may use `stdout` in the program and `stdin` in
-//! libc, which are far apart. So the instruction is replaced with a jump to a *detour*: a copy of it that goes through
-//! a borrowed register. Instructions have no fixed length, so finding where one begins takes a decoder.
+//! libc, which are far apart. It also assumes that thread-locals are at a fixed offset from the thread pointer.
+//!
+//! Such an instruction is replaced with a jump to a *detour*, which puts the full value in a borrowed register and
+//! runs a copy of the instruction that uses it. Instructions have no fixed length, so finding one takes a decoder.
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, Mnemonic, OpKind, Register};
 
-use super::{X86_64, write};
-use crate::link::cpu::{Cpu, Detour};
+use crate::link::cpu::{Detour, Wanted};
 
-/// Returns where the instruction is, or `None` if it is not understood, in which case nothing is changed.
+/// Returns where the instruction is, or `None` if it is not understood, in which case it is not changed.
 pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Range<usize>> {
-    let (instruction, bytes) = find(section, search_from, detour.field)?;
-    // The displacement counts from the end of the instruction.
-    let target = detour.target.wrapping_add((bytes.end - detour.field) as u64).to_le_bytes();
-    let distance = |from: u64, to: u64| i32::try_from(to.wrapping_sub(from) as i64).ok().map(i32::to_le_bytes);
-    let address = |offset: usize| detour.section_address + offset as u64;
-    let site = match instruction.mnemonic() {
-        // Calls and tail calls may overwrite the stub's register. The call stays where it is, so that its return address does.
-        mnemonic @ (Mnemonic::Call | Mnemonic::Jmp) => {
-            X86_64::write_slot_stub(detour.code, u64::from_le_bytes(target));
-            let opcode = if mnemonic == Mnemonic::Call { 0xe8 } else { 0xe9 };
-            [&vec![0x90; bytes.len() - 5][..], &[opcode], &distance(address(bytes.end), detour.address)?].concat()
+    let (instruction, bytes, is_displacement) = find(section, search_from, detour.field)?;
+    let (mnemonic, is_relative) = (instruction.mnemonic(), instruction.memory_base() == Register::RIP);
+    let is_branch = matches!(mnemonic, Mnemonic::Call | Mnemonic::Jmp);
+    let mut code = Assembler { bytes: Vec::new(), register: free_register(&instruction, is_branch)? };
+    let number = code.number();
+
+    // Calls and tail calls may overwrite their register. Elsewhere it is saved, past the red zone.
+    if !is_branch {
+        code.move_stack(if mnemonic == Mnemonic::Push { -136 } else { -128 });
+        code.put(&[0x50 + number]); // push %register
+    }
+    let is_operand_value = match detour.wanted {
+        Wanted::Address(address) if is_relative && is_displacement => {
+            // The displacement counts from the end of the instruction.
+            code.put(&[code.rex(), 0xb8 + number]); // movabs $address, %register
+            code.put(&address.wrapping_add((bytes.end - detour.field) as u64).to_le_bytes());
+            false
         }
-        _ => {
-            let (register, copy) = through_register(&instruction, &section[bytes.clone()], detour.field - bytes.start)?;
-            let body: [&[u8]; 8] = [
-                &[0x48, 0x8d, 0x64, 0x24, 0x80], // lea -128(%rsp), %rsp: past the red zone, and keeps the flags
-                &[0x50 + register],              // push %register
-                &[0x48, 0xb8 + register],        // movabs $target, %register
-                &target,
-                &copy,
-                &[0x58 + register],                       // pop %register
-                &[0x48, 0x8d, 0xa4, 0x24, 0x80, 0, 0, 0], // lea 128(%rsp), %rsp
-                &[0xe9],                                  // jmp back
-            ];
-            let body = body.concat();
-            write(detour.code, &[&body, &distance(detour.address + body.len() as u64 + 4, address(bytes.end))?]);
-            [&[0xe9], &distance(address(bytes.start + 5), detour.address)?[..], &vec![0xcc; bytes.len() - 5]].concat()
+        Wanted::Address(_) => return None,
+        Wanted::ThreadOffset { pair, addend } => {
+            code.call_descriptor(distance(detour.address, pair)?)?;
+            if !is_relative {
+                code.add_address(&instruction, is_displacement, i32::try_from(addend).ok()?)?;
+            }
+            is_relative || !is_displacement
         }
     };
-    section[bytes.clone()].copy_from_slice(&site);
+    code.copy(instruction, is_operand_value)?;
+    let address = |offset: usize| detour.section_address + offset as u64;
+    if !is_branch {
+        code.put(&[0x58 + number]); // pop %register
+        code.move_stack(128);
+        code.put(&[0xe9]); // jmp back
+        code.put(&distance(detour.address + code.bytes.len() as u64 + 4, address(bytes.end))?.to_le_bytes());
+    }
+    detour.code.get_mut(..code.bytes.len())?.copy_from_slice(&code.bytes);
+
+    // A call stays a call and ends where it did, so that its return address is still in the function.
+    let jump = [
+        &[if mnemonic == Mnemonic::Call { 0xe8 } else { 0xe9 }],
+        &distance(address(bytes.end), detour.address)?.to_le_bytes()[..],
+    ]
+    .concat();
+    let (padding, site) = section[bytes.clone()].split_at_mut(bytes.len() - jump.len());
+    padding.fill(0x90);
+    site.copy_from_slice(&jump);
     Some(bytes)
 }
 
-/// Decodes from a known boundary up to the instruction whose displacement from `%rip` is at `field`.
-fn find(section: &[u8], from: usize, field: usize) -> Option<(Instruction, Range<usize>)> {
+fn distance(from: u64, to: u64) -> Option<i32> {
+    i32::try_from(to.wrapping_sub(from) as i64).ok()
+}
+
+/// Decodes from a known boundary up to the instruction with a 32-bit field there, and says if that is its displacement.
+fn find(section: &[u8], from: usize, field: usize) -> Option<(Instruction, Range<usize>, bool)> {
     let mut decoder = Decoder::with_ip(64, section.get(from..)?, from as u64, DecoderOptions::NONE);
     let instruction = decoder.iter().find(|instruction| instruction.next_ip() > field as u64)?;
     let bytes = instruction.ip() as usize..instruction.next_ip() as usize;
-    let displacement = bytes.start + decoder.get_constant_offsets(&instruction).displacement_offset();
-    (instruction.memory_base() == Register::RIP && displacement == field).then_some((instruction, bytes))
+    let (offsets, wanted) = (decoder.get_constant_offsets(&instruction), (field.checked_sub(bytes.start)?, 4));
+    let is_displacement = (offsets.displacement_offset(), offsets.displacement_size()) == wanted;
+    let is_immediate = (offsets.immediate_offset(), offsets.immediate_size()) == wanted;
+    (is_displacement || is_immediate).then_some((instruction, bytes, is_displacement))
 }
 
-/// The number of a register that the instruction does not use, and the instruction with `(%register)` as its operand.
-fn through_register(instruction: &Instruction, bytes: &[u8], field: usize) -> Option<(u8, Vec<u8>)> {
-    let operands = (0..instruction.op_count()).filter(|&operand| instruction.op_kind(operand) == OpKind::Register);
-    let uses = |register| operands.clone().any(|operand| instruction.op_register(operand).full_register() == register);
-    if uses(Register::RSP) || matches!(instruction.mnemonic(), Mnemonic::Push | Mnemonic::Pop) {
+/// A register that the instruction does not use. No instruction with such a field uses these implicitly.
+fn free_register(instruction: &Instruction, is_branch: bool) -> Option<Register> {
+    let operands = (0..instruction.op_count()).map(|operand| instruction.op_register(operand));
+    let used: Vec<_> =
+        operands.chain([instruction.memory_base(), instruction.memory_index()]).map(Register::full_register).collect();
+    if used.contains(&Register::RSP) || instruction.mnemonic() == Mnemonic::Pop || instruction.is_vsib() {
         return None;
     }
-    // No instruction with such an operand uses the first two implicitly, and few name both.
-    let register = [Register::RSI, Register::RDI, Register::RBP].into_iter().find(|&register| !uses(register))?;
-    let mut copy = bytes.to_vec();
-    // The byte in front of the displacement selects the form of the address.
-    copy[field - 1] = copy[field - 1] & 0b00_111_000 | 0b10_000_000 | register.number() as u8;
-    copy[field..field + 4].fill(0);
-    let is_as_meant = Decoder::new(64, &copy, DecoderOptions::NONE).decode().memory_base() == register;
-    is_as_meant.then_some((register.number() as u8, copy))
+    let candidates = if is_branch { &[Register::R11][..] } else { &[Register::RSI, Register::RDI, Register::RBP] };
+    candidates.iter().copied().find(|register| !used.contains(register))
+}
+
+/// Builds a detour around one borrowed register. Nothing here changes the flags but the copied instruction.
+struct Assembler {
+    bytes: Vec<u8>,
+    register: Register,
+}
+
+impl Assembler {
+    fn number(&self) -> u8 {
+        self.register.number() as u8 & 7
+    }
+
+    /// The prefix for a 64-bit operation with the register in the last place.
+    fn rex(&self) -> u8 {
+        0x48 | u8::from(self.register.number() >= 8)
+    }
+
+    fn put(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    fn encode(&mut self, instruction: &Instruction) -> Option<()> {
+        let mut encoder = Encoder::new(64);
+        encoder.encode(instruction, 0).ok()?;
+        self.put(&encoder.take_buffer());
+        Some(())
+    }
+
+    fn move_stack(&mut self, by: i32) {
+        self.put(&[0x48, 0x8d, 0xa4, 0x24]); // lea by(%rsp), %rsp
+        self.put(&by.to_le_bytes());
+    }
+
+    /// Gets a thread-local's offset into the register. `pair` is counted from the start of the detour.
+    fn call_descriptor(&mut self, pair: i32) -> Option<()> {
+        self.put(&[0x50, 0x9f, 0x0f, 0x90, 0xc0, 0x50]); // push %rax; lahf; seto %al; push %rax
+        self.put(&[0x48, 0x8d, 0x05]); // lea pair(%rip), %rax
+        self.put(&pair.checked_sub(self.bytes.len() as i32 + 4)?.to_le_bytes());
+        self.put(&[0xff, 0x10]); // call *(%rax)
+        self.put(&[self.rex(), 0x89, 0xc0 | self.number()]); // mov %rax, %register
+        self.put(&[0x58, 0x04, 0x7f, 0x9e, 0x58]); // pop %rax; add $127, %al; sahf; pop %rax
+        Some(())
+    }
+
+    /// Adds the addend to the register, and the base and index too if the field is part of an address.
+    fn add_address(&mut self, instruction: &Instruction, is_address: bool, addend: i32) -> Option<()> {
+        let (base, index) =
+            if is_address { (instruction.memory_base(), instruction.memory_index()) } else { Default::default() };
+        for (other, scale, displacement) in [(base, 1, addend), (index, instruction.memory_index_scale(), 0)] {
+            if other != Register::None || displacement != 0 {
+                let scale = if other == Register::None { 1 } else { scale };
+                let sum = iced_x86::MemoryOperand::with_base_index_scale_displ_size(
+                    self.register,
+                    other,
+                    scale,
+                    displacement.into(),
+                    1,
+                );
+                self.encode(&Instruction::with2(Code::Lea_r64_m, self.register, sum).ok()?)?;
+            }
+        }
+        Some(())
+    }
+
+    /// Runs the instruction with the register as the value of its last operand, or else as its operand's address.
+    fn copy(&mut self, mut instruction: Instruction, is_operand_value: bool) -> Option<()> {
+        if is_operand_value {
+            let code = match instruction.mnemonic() {
+                _ if instruction.op0_kind() != OpKind::Register || !instruction.op0_register().is_gpr64() => {
+                    return None;
+                }
+                Mnemonic::Mov => Code::Mov_r64_rm64,
+                Mnemonic::Add => Code::Add_r64_rm64,
+                _ => return None,
+            };
+            return self.encode(&Instruction::with2(code, instruction.op0_register(), self.register).ok()?);
+        }
+        instruction.set_memory_base(self.register);
+        instruction.set_memory_index(Register::None);
+        instruction.set_memory_index_scale(1);
+        instruction.set_memory_displacement64(0);
+        instruction.set_memory_displ_size(1);
+        match instruction.code() {
+            Code::Call_rm64 => instruction.set_code(Code::Jmp_rm64),
+            Code::Push_rm64 => {
+                self.encode(&instruction)?;
+                self.put(&[0x8f, 0x84, 0x24, 136, 0, 0, 0]); // pop 136(%rsp): the place that was left for it
+                return Some(());
+            }
+            _ if matches!(instruction.mnemonic(), Mnemonic::Call | Mnemonic::Push) => return None,
+            _ => {}
+        }
+        self.encode(&instruction)
+    }
 }

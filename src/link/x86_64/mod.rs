@@ -22,7 +22,7 @@ impl Cpu for X86_64 {
     const LARGE_SECTION: SectionFlags = SectionFlags(0x1000_0000);
     const STUB_SIZE: u64 = 16;
     const THUNK_SIZE: u64 = 32;
-    const DETOUR_SIZE: u64 = 48;
+    const DETOUR_SIZES: (u64, u64) = (48, 80);
     const REACH: u64 = (2 << 30) - (16 << 20);
     const LOW_LIMIT: u64 = Self::REACH;
 
@@ -30,7 +30,7 @@ impl Cpu for X86_64 {
     fn describe(kind: RelocationType) -> Option<Relocation> {
         use Field::{Either, Signed, Unsigned};
         let (formula, field) = match kind {
-            elf::R_X86_64_NONE => (Formula::None, Either(0)),
+            elf::R_X86_64_NONE | elf::R_X86_64_TLSDESC_CALL => (Formula::None, Either(0)),
             elf::R_X86_64_64 => (Formula::Absolute, Either(8)),
             elf::R_X86_64_32 => (Formula::Absolute, Unsigned(4)),
             elf::R_X86_64_32S => (Formula::Absolute, Signed(4)),
@@ -52,6 +52,11 @@ impl Cpu for X86_64 {
             elf::R_X86_64_GOTPC64 => (Formula::GotRelative, Signed(8)),
             elf::R_X86_64_SIZE32 => (Formula::Size, Unsigned(4)),
             elf::R_X86_64_SIZE64 => (Formula::Size, Either(8)),
+            elf::R_X86_64_TLSGD | elf::R_X86_64_GOTPC32_TLSDESC => (Formula::PairRelative, Signed(4)),
+            elf::R_X86_64_TLSLD => (Formula::BlockPairRelative, Signed(4)),
+            elf::R_X86_64_DTPOFF32 => (Formula::BlockOffset, Signed(4)),
+            elf::R_X86_64_DTPOFF64 => (Formula::BlockOffset, Signed(8)),
+            elf::R_X86_64_GOTTPOFF | elf::R_X86_64_TPOFF32 => (Formula::ThreadOffset, Signed(4)),
             _ => return None,
         };
         Some(Relocation { formula, field })
@@ -64,6 +69,10 @@ impl Cpu for X86_64 {
     fn relax_got_load(section: &mut [u8], offset: usize, addend: i64, distance: i64) -> bool {
         // Any other addend means that the instruction reads only part of the slot.
         let (-4, Ok(distance)) = (addend, i32::try_from(distance)) else { return false };
+        // A call to `__tls_get_addr` is padded with prefixes that are harmless only in front of its own opcode.
+        if section.get(..offset).is_some_and(|before| before.ends_with(&[0x66, 0x48, 0xff, 0x15])) {
+            return false;
+        }
         let Some(instruction) = offset.checked_sub(2).and_then(|start| section.get_mut(start..offset + 4)) else {
             return false;
         };
@@ -162,6 +171,7 @@ mod tests {
         assert_eq!(relaxed(&[0x48, 0x8b, 0x05], -4, 1 << 31), None, "too far");
         assert_eq!(relaxed(&[0x8b, 0x05], 0, 1), None, "reads the slot's upper half");
         assert_eq!(relaxed(&[0x48, 0x3b, 0x05], -4, 1), None, "a comparison");
+        assert_eq!(relaxed(&[0x66, 0x48, 0xff, 0x15], -4, 1), None, "a padded call");
         assert_eq!(relaxed(&[0x15], -4, 1), None, "no room for an opcode");
     }
 }

@@ -1,0 +1,122 @@
+//! The entry points that JIT code calls for a thread-local, on x86-64.
+//!
+//! Both get the address of two words, the second of which is the variable. The TLS descriptor function takes it in
+//! %rax, returns the offset from the thread pointer there, and must leave every other register alone, vectors included.
+
+use std::arch::x86_64::{__cpuid, __cpuid_count};
+use std::arch::{asm, global_asm, naked_asm};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+// Rust's own thread-locals take a call to reach, which would overwrite registers.
+global_asm!(
+    ".pushsection .tbss.jitney_thread_table, \"awT\", @nobits",
+    ".globl jitney_thread_table",
+    ".hidden jitney_thread_table",
+    ".balign 8",
+    "jitney_thread_table: .zero 8",
+    ".popsection",
+);
+
+/// The bytes that `xsave` writes, or zero if the CPU has only `fxsave`.
+static XSAVE_SIZE: AtomicU64 = AtomicU64::new(0);
+
+/// The addresses of the stand-in for `__tls_get_addr`, and of the TLS descriptor function.
+pub fn entry_points() -> (u64, u64) {
+    static MEASURED: std::sync::Once = std::sync::Once::new();
+    MEASURED.call_once(|| {
+        const OS_ENABLED_XSAVE: u32 = 1 << 27;
+        if __cpuid(1).ecx & OS_ENABLED_XSAVE != 0 {
+            XSAVE_SIZE.store(__cpuid_count(0xd, 0).ebx.into(), Ordering::Relaxed);
+        }
+    });
+    (get_address as *const () as u64, get_offset as *const () as u64)
+}
+
+#[unsafe(naked)]
+extern "C" fn get_address() {
+    naked_asm!("mov %rdi, %rax", "call {get_offset}", "add %fs:0, %rax", "ret", get_offset = sym get_offset, options(att_syntax))
+}
+
+#[unsafe(naked)]
+extern "C" fn get_offset() {
+    naked_asm!(
+        "push %rdi",
+        "push %rsi",
+        "mov 8(%rax), %rdi", // the variable
+        "mov jitney_thread_table@gottpoff(%rip), %rsi",
+        "mov %fs:(%rsi), %rsi",
+        "test %rsi, %rsi",
+        "jz 2f",
+        "mov (%rdi), %rax",
+        "mov (%rax), %rax", // its slot
+        "cmp (%rsi), %rax",
+        "jae 2f",
+        "mov 8(%rsi, %rax, 8), %rax",
+        "test %rax, %rax",
+        "jz 2f",
+        "add 8(%rdi), %rax",
+        "1: pop %rsi",
+        "pop %rdi",
+        "ret",
+        // The first access. Save whatever a C function may change.
+        "2: push %rbp",
+        "mov %rsp, %rbp",
+        ".irp register, rcx, rdx, r8, r9, r10, r11, rbx, r12",
+        "push %\\register",
+        ".endr",
+        "mov {xsave_size}(%rip), %r12",
+        "sub %r12, %rsp",
+        "sub $576, %rsp",
+        "and $-64, %rsp",
+        ".irp offset, 512, 520, 528, 536, 544, 552, 560, 568", // `xrstor` needs a clean header
+        "movq $0, \\offset(%rsp)",
+        ".endr",
+        "fxsave (%rsp)",
+        "mov $0xff, %eax", // x87, SSE, AVX and AVX-512
+        "xor %edx, %edx",
+        "test %r12, %r12",
+        "jz 3f",
+        "xsave (%rsp)",
+        "3: call {first_access}",
+        "mov %rax, %rbx",
+        "fxrstor (%rsp)",
+        "mov $0xff, %eax",
+        "xor %edx, %edx",
+        "test %r12, %r12",
+        "jz 4f",
+        "xrstor (%rsp)",
+        "4: mov %rbx, %rax",
+        "lea -64(%rbp), %rsp",
+        ".irp register, r12, rbx, r11, r10, r9, r8, rdx, rcx, rbp",
+        "pop %\\register",
+        ".endr",
+        "jmp 1b",
+        xsave_size = sym XSAVE_SIZE,
+        first_access = sym super::first_access,
+        options(att_syntax),
+    )
+}
+
+pub(super) fn thread_pointer() -> u64 {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer at the start of what it points to.
+    unsafe { asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, pure, readonly)) };
+    pointer
+}
+
+fn table() -> *mut *const AtomicU64 {
+    let offset: u64;
+    // SAFETY: it only reads the GOT.
+    unsafe { asm!("mov {}, [rip + jitney_thread_table@gottpoff]", out(reg) offset, options(nostack, pure, readonly)) };
+    thread_pointer().wrapping_add(offset) as _
+}
+
+pub(super) fn has_table() -> bool {
+    // SAFETY: it is this thread's own variable.
+    !unsafe { *table() }.is_null()
+}
+
+pub(super) fn set_table(entries: *const AtomicU64) {
+    // SAFETY: it is this thread's own variable.
+    unsafe { *table() = entries };
+}

@@ -1,0 +1,79 @@
+//! Whether what a walk found can be linked, and the message if not.
+
+use std::ffi::CString;
+
+use super::search::Origin;
+use super::state::{State, UnitId};
+use super::symbol_table::Definition;
+use crate::error::{Error, Quoted, Result, error};
+
+/// The most problems that one message lists.
+const MOST_LISTED: usize = 10;
+
+impl State {
+    /// Each name that the host asked for must have an address.
+    pub fn check_answers(&self, origin: Origin, names: &[CString], answers: &[Option<Definition>]) -> Result<()> {
+        let unanswered =
+            names.iter().zip(answers).filter(|(_, answer)| answer.is_none_or(|it| self.is_thread_local(it)));
+        report(unanswered, |(name, answer)| {
+            let name = Quoted(name.as_bytes());
+            match answer {
+                Some(_) => error!(Unsupported, "symbol {name} is thread-local, so it has no one address"),
+                None => error!(SymbolNotFound, "symbol {name} was not found in {}", self.describe_origin(origin)),
+            }
+        })
+    }
+
+    /// Each import that a unit uses must have a definition of its own kind, unless it is weak and has none.
+    pub fn check_imports(&self, reached: &[(UnitId, Vec<Option<Definition>>)]) -> Result<()> {
+        let objects = reached
+            .iter()
+            .filter_map(|(unit, definitions)| Some((*unit, self.units[*unit].stage.object()?, definitions)));
+        let imports =
+            objects.flat_map(|(unit, object, definitions)| (0..).zip(definitions).map(move |it| (unit, object, it)));
+        let unsatisfied = imports.filter(|(_, object, (index, definition))| {
+            let import = object.imports()[*index];
+            import.is_used
+                && definition.map_or(!import.is_weak, |it| self.is_thread_local(it) != import.is_thread_local)
+        });
+        report(unsatisfied, |(unit, object, (index, definition))| {
+            let (name, user) =
+                (Quoted(object.imports().name(index)), object.describe_user_of(index).unwrap_or_default());
+            let failure = match definition
+                .map(|it| (self.describe(it.unit), if self.is_thread_local(it) { "" } else { " not" }))
+            {
+                None => error!(UndefinedSymbol, "undefined symbol {name}, needed by {user}"),
+                Some((definer, not)) => {
+                    error!(UndefinedSymbol, "symbol {name} of {definer} is{not} thread-local, unlike its use by {user}")
+                }
+            };
+            failure.within(self.describe(unit))
+        })
+    }
+
+    fn is_thread_local(&self, Definition { unit, index }: Definition) -> bool {
+        self.units[unit].symbols[index].is_thread_local
+    }
+
+    fn describe_origin(&self, origin: Origin) -> String {
+        let place = match origin {
+            Origin::Module(module) => {
+                self.modules.get(module).and_then(|it| it.name.as_deref()).map(|it| ("module", it))
+            }
+            Origin::Library(library) | Origin::Reference { library, .. } => {
+                self.libraries.get(library).map(|library| ("library", &*library.name))
+            }
+        };
+        place.map_or_else(|| "the module".to_owned(), |(kind, name)| format!("{kind} {}", Quoted(name)))
+    }
+}
+
+/// Fails with a line for each of the first few problems, if there are any.
+fn report<T>(mut problems: impl Iterator<Item = T>, describe: impl Fn(T) -> Error) -> Result<()> {
+    Error::join(problems.by_ref().take(MOST_LISTED).map(|problem| Err(describe(problem)))).map_err(|listed| {
+        match problems.count() {
+            0 => listed,
+            more => Error::new(listed.code(), format_args!("{listed}\nand {more} more")),
+        }
+    })
+}
