@@ -40,7 +40,8 @@ class Run(ScratchTest):
             #include <pthread.h>
             #include <stdlib.h>
             static void *finish(void *main) { pthread_join((pthread_t)main, 0); exit(42); }
-            int main(void) { pthread_t other; pthread_create(&other, 0, finish, (void *)pthread_self()); pthread_exit(0); }
+            pthread_t other;
+            int main(void) { pthread_create(&other, 0, finish, (void *)pthread_self()); pthread_exit(0); }
         """
         self.assertEqual(attempt(JITNEY, "run", self.compile("main.c", source)).returncode, 42)
 
@@ -67,6 +68,12 @@ class Run(ScratchTest):
         result = attempt(JITNEY, "run", "--executor", EXECUTOR, program)
         self.assertEqual(result.returncode, 125)
         self.assertIn("SIGSEGV", result.stderr)
+
+    def test_a_destructor_in_an_executor_has_the_last_word(self):
+        source = "#include <stdlib.h>\n__attribute__((destructor)) void end(void) {{ {}; }} int main(void) {{}}"
+        for ending, status in [("_Exit(3)", 3), ("abort()", 125)]:
+            program = self.compile("main.c", source.format(ending))
+            self.assertEqual(attempt(JITNEY, "run", "--executor", EXECUTOR, program).returncode, status)
 
     def test_help(self):
         self.assertIn("run", run(JITNEY, "--help"))

@@ -13,7 +13,7 @@ JITLINK = [LLVM / "bin/llvm-jitlink", f"--oop-executor={EXECUTOR}"]
 C = """
 #include <stdio.h>
 int counter = 40;
-int main(int argc, char **argv) { printf("%s\\n", argc ? argv[argc - 1] : "none"); fflush(stdout); return counter += 2; }
+int main(int argc, char **argv) { puts(argc ? argv[argc - 1] : "none"); fflush(stdout); return counter += 2; }
 """
 EXCEPTION = """
 #include <cstdio>

@@ -153,6 +153,28 @@ class Executor(ScratchTest):
         self.assertIsNone(receive(peer.stream))
         self.assertEqual(peer.finish(), (1, "jitney-executor: no unwind table is registered at 0x8\n"))
 
+    def test_it_keeps_reading_while_a_reply_is_blocked(self):
+        peer, size = Controller(self), 4 << 20
+        peer.socket.settimeout(60)
+        base = peer.expect_address(MANAGER + "reserve_wrapper", peer.instance(MANAGER) + words(2 * size))
+        read, write = (peer.symbols[f"__llvm_orc_bootstrap_mem_{verb}_buffers_wrapper"] for verb in ["read", "write"])
+        peer.socket.sendall(frame(CALL, 0, read, words(1, base, base + size)))
+        peer.socket.recv(1, socket.MSG_PEEK)
+        peer.socket.sendall(frame(CALL, 1, write, words(1, base + size) + string(bytes(size))))
+        self.assertEqual([len(receive(peer.stream)[3]) for _ in range(2)], [16 + size, 0])
+
+    def test_a_call_that_never_returns_holds_up_neither_an_error_nor_the_exit(self):
+        peer = Controller(self)
+        process = peer.expect_address(LIBRARIES + "open_wrapper", peer.instance(LIBRARIES) + words(0, 0))
+        pause = peer.call(LIBRARIES + "resolve_wrapper", words(process, 1) + string(b"pause") + b"\1")[10:18]
+        peer.socket.sendall(
+            frame(CALL, 0, peer.symbols["__llvm_orc_bootstrap_run_as_void_function_wrapper"], pause) + frame(9)
+        )
+        self.assertEqual(receive(peer.stream), (HANGUP, 0, 0, b"\1" + string(b"the peer sent the unknown opcode 9")))
+        status, errors = peer.finish()
+        self.assertEqual(status, 1)
+        self.assertIn("still running", errors)
+
     def test_no_shared_memory_name_is_left(self):
         peer = Controller(self)
         results = [peer.call(MAPPER + "Reserve", peer.instance(MAPPER) + words(100)) for _ in range(3)]

@@ -6,11 +6,12 @@
 use std::ffi::c_int;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
+use std::time::Duration;
 
 use jitney::error::{Code, Error, Result};
 use jitney::executor::wire::Address;
 use jitney::executor::{Bootstrap, add_default_services, serve};
-use jitney::os::stream;
+use jitney::os::{self, stream};
 
 const USAGE: &str = "\
 Runs the code that one controller sends it: a Jitney session, llvm-jitlink, lli or clang-repl.
@@ -60,7 +61,19 @@ fn run(arguments: &[Vec<u8>]) -> Result<()> {
     // Threads and `exit` handlers of the code that was run may outlive the connection.
     let bootstrap = Box::leak(Box::<Bootstrap>::default());
     add_default_services(bootstrap)?;
-    serve(bootstrap, input, output)
+    serve(bootstrap, input, output, exit_before_long)
+}
+
+/// If the controller died, nobody is left to stop a call that never returns.
+fn exit_before_long() {
+    const GRACE: Duration = Duration::from_secs(10);
+    let watch = || {
+        std::thread::sleep(GRACE);
+        eprintln!("jitney-executor: still running {GRACE:?} after the connection ended");
+        os::exit_at_once(1)
+    };
+    // Without a thread there is only no limit.
+    std::thread::Builder::new().spawn::<_, ()>(watch).ok();
 }
 
 #[unsafe(no_mangle)]

@@ -154,7 +154,7 @@ pub unsafe extern "C" fn jitney_bootstrap_serve(
     let copy =
         |number| stream::duplicate(number).map_err(|cause| error!(InvalidArgument, "descriptor {number}: {cause}"));
     // SAFETY: the API's contract.
-    guard(|| serve(unsafe { table(bootstrap) }?, copy(input_descriptor)?, copy(output_descriptor)?))
+    guard(|| serve(unsafe { table(bootstrap) }?, copy(input_descriptor)?, copy(output_descriptor)?, || ()))
 }
 
 /// Like `jitney_bootstrap_serve` for the first connection to "[tcp:][HOST:]PORT", on the loopback address unless a host
@@ -168,6 +168,6 @@ pub unsafe extern "C" fn jitney_bootstrap_listen(
         // SAFETY: the API's contract.
         let (table, address) = unsafe { (table(bootstrap)?, string(address, "address")?) };
         let socket = Address::parse(address.to_bytes())?.accept_one(|_| ())?;
-        serve(table, socket.try_clone().map_err(|cause| error!(Io, "cannot copy the socket: {cause}"))?, socket)
+        serve(table, socket.try_clone().map_err(|cause| error!(Io, "cannot copy the socket: {cause}"))?, socket, || ())
     })
 }

@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::path::PathBuf;
 
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::session::{ModuleOptions, Session};
 
 /// Links the files as a system linker would and returns the value of their `main`.
@@ -11,9 +11,16 @@ use crate::session::{ModuleOptions, Session};
 /// Archives give only the members that are needed; every other file is linked whole. Destructors run when the
 /// session ends or the process exits.
 pub fn run_program(session: &Session, files: &[PathBuf], arguments: &[CString]) -> Result<i32> {
-    // A program that calls `exit` takes its executor with it, which is no failure of Jitney's.
-    let exit_code = || session.executor().process().exit_status()?.code();
-    link_and_run(session, files, arguments).or_else(|failure| exit_code().ok_or(failure))
+    let outcome = link_and_run(session, files, arguments);
+    let process = session.executor().process();
+    if process.id().is_some() {
+        session.wind_down();
+    }
+    // A program that calls `exit`, even from a destructor, takes its executor with it. That is no failure of Jitney's.
+    match process.exit_status() {
+        Some(status) => status.code().ok_or_else(|| error!(Disconnected, "the executor was killed by {status}")),
+        None => outcome,
+    }
 }
 
 fn link_and_run(session: &Session, files: &[PathBuf], arguments: &[CString]) -> Result<i32> {

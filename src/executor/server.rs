@@ -8,31 +8,37 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{Builder, Scope};
+use std::time::Instant;
 
 use super::Bootstrap;
 use super::dispatch::Dispatcher;
 use super::wire::{
-    Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, WrapperResult, call_wrapper, encode,
+    Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, Status, WrapperResult, call_wrapper, encode,
 };
-use crate::error::{Code, Error, Result, error};
+use crate::error::{Error, Result, error};
 use crate::os::stream::Alarm;
-use crate::os::{self, lock};
+use crate::os::{self, Forks, lock};
 
 /// Calls run `main`, so their threads get the stack that a program expects.
 const STACK_SIZE: usize = 8 << 20;
 /// The most calls that may run at once.
 const MOST_THREADS: usize = 1024;
 
-/// Answers calls until the controller hangs up. Then waits for those that are running, and shuts the services down.
-pub fn serve(bootstrap: &Bootstrap, input: OwnedFd, output: OwnedFd) -> Result<()> {
-    let outbox = Arc::new(Outbox { writer: Mutex::new(Some(FrameWriter::new(output))), ..Outbox::default() });
+/// Answers calls until the controller hangs up. Then calls `on_hangup`, waits for the calls that are running, and
+/// shuts the services down.
+pub fn serve(bootstrap: &Bootstrap, input: OwnedFd, output: OwnedFd, on_hangup: fn()) -> Result<()> {
+    let outbox = Arc::new(Outbox {
+        writer: Mutex::new(Some(FrameWriter::new(output))),
+        forked: Forks::current().as_child,
+        ..Outbox::default()
+    });
     let mut announced = bootstrap.clone();
     let dispatching = outbox.clone();
     // Threads of JIT code may outlive the connection and still hold the context, so its few bytes are never freed.
     Box::leak(Dispatcher::new(move |tag, arguments| dispatching.dispatch(tag, arguments))).announce(&mut announced)?;
     let setup = encode(&(Bytes(os::TRIPLE.to_bytes()), os::page_size(), announced));
 
-    let server = Server { outbox: &outbox, alarm: Alarm::new(input.as_fd()).ok(), shared: Mutex::default() };
+    let server = Server { outbox: &outbox, on_hangup, alarm: Alarm::new(input.as_fd()).ok(), shared: Mutex::default() };
     match outbox.send(Opcode::Setup, 0, 0, &setup) {
         Ok(()) => std::thread::scope(|scope| server.work(scope, Some(FrameReader::new(input)))),
         Err(failure) => server.end(Err(failure)),
@@ -48,14 +54,19 @@ struct Outbox {
     writer: Mutex<Option<FrameWriter>>,
     calls: Mutex<Calls>,
     answered: Condvar,
+    /// Differs in a child that JIT code forks.
+    forked: u32,
 }
 
 impl Outbox {
     fn send(&self, opcode: Opcode, sequence: u64, tag: u64, payload: &[u8]) -> Result<()> {
-        lock(&self.writer).as_mut().ok_or_else(hung_up)?.send(opcode, sequence, tag, payload, Patience::default())
+        lock(&self.writer).as_mut().ok_or_else(hung_up)?.send((opcode, sequence, tag), payload, Patience::default)
     }
 
     fn dispatch(&self, tag: u64, arguments: &[u8]) -> WrapperResult {
+        if Forks::current().as_child != self.forked {
+            return WrapperResult::failure("a forked child cannot call the controller");
+        }
         let call = || {
             let sequence = lock(&self.calls).begin()?;
             self.send(Opcode::Call, sequence, tag, arguments).inspect_err(|_| lock(&self.calls).cancel(sequence))?;
@@ -77,6 +88,7 @@ fn hung_up() -> Error {
 
 struct Server<'a> {
     outbox: &'a Outbox,
+    on_hangup: fn(),
     alarm: Option<Alarm>,
     shared: Mutex<Shared>,
 }
@@ -103,17 +115,41 @@ impl<'env> Server<'env> {
             }
             // SAFETY: an executor runs whatever it is sent.
             let result = unsafe { call_wrapper(call.tag, &call.payload) };
-            held = self.take_back();
-            // The protocol cannot carry a failure, or a result that is too large: both become an empty result.
-            // Any other error means that the controller has gone, which the reader will find.
-            let reply = |bytes| self.outbox.send(Opcode::Result, call.sequence, 0, bytes);
-            if reply(result.get().unwrap_or_default()).is_err_and(|failure| failure.code() == Code::InvalidArgument) {
-                reply(&[]).ok();
+            if Forks::current().as_child != self.outbox.forked {
+                // The call forked, and this is the child. The connection is the parent's.
+                os::exit_at_once(0);
             }
+            // The protocol cannot carry a failure, or a result that is too large: both become an empty result.
+            let reply = result.get().ok().filter(|bytes| FrameWriter::fits(bytes)).unwrap_or_default();
+            held = self.reply(scope, call.sequence, reply);
             if held.is_none() && !self.join_standby() {
                 return;
             }
         }
+    }
+
+    /// Takes the reader back first, or a quick controller's next call would wake another thread. But if the reply has
+    /// to wait, the reader is lent again: the controller may itself be waiting to send.
+    fn reply<'scope>(
+        &'env self,
+        scope: &'scope Scope<'scope, 'env>,
+        sequence: u64,
+        bytes: &[u8],
+    ) -> Option<FrameReader> {
+        let mut held = self.take_back();
+        let mut lend_again = || {
+            if let Some(Err(failure)) = held.take().map(|reader| self.lend(scope, reader)) {
+                self.end(Err(failure));
+            }
+            Patience::default()
+        };
+        let mut writer = self.outbox.writer.try_lock().unwrap_or_else(|_| {
+            lend_again();
+            lock(&self.outbox.writer)
+        });
+        // If it cannot be sent, the controller has gone, which the reader will find.
+        writer.as_mut().map(|writer| writer.send((Opcode::Result, sequence, 0), bytes, lend_again));
+        held.or_else(|| self.take_back())
     }
 
     fn next_call(&self, reader: &mut FrameReader) -> Result<Option<Frame>> {
@@ -189,6 +225,12 @@ impl<'env> Server<'env> {
     }
 
     fn end(&self, outcome: Result<()>) {
+        // Running calls may take any time to end, so the controller is told now.
+        if let (Err(_), Ok(mut writer)) = (&outcome, self.outbox.writer.try_lock()) {
+            let no_patience = || Patience { deadline: Some(Instant::now()), peer_exited: None };
+            writer.take().map(|mut it| it.send((Opcode::Hangup, 0, 0), &encode(&Status(outcome.clone())), no_patience));
+        }
+        (self.on_hangup)();
         let mut shared = lock(&self.shared);
         shared.outcome.get_or_insert(outcome);
         shared.lent = None;

@@ -72,3 +72,9 @@ impl Drop for SavedErrno {
         unsafe { *libc::__errno_location() = self.0 };
     }
 }
+
+/// Ends the process without running anything more.
+pub fn exit_at_once(status: i32) -> ! {
+    // SAFETY: no preconditions.
+    unsafe { libc::_exit(status) }
+}

@@ -55,25 +55,75 @@ pub fn wait(
     }
 }
 
-/// Appends what one `read` gives, up to the buffer's capacity. Zero means the end of the stream.
-pub fn read_into(stream: BorrowedFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
+/// Appends what is there to read, up to the buffer's capacity, without blocking. Zero means the end of the stream.
+pub fn read_now(stream: BorrowedFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
     let room = buffer.spare_capacity_mut();
+    let room = libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: room.len() };
     // SAFETY: the room is writable.
-    let count = checked(unsafe { libc::read(stream.as_raw_fd(), room.as_mut_ptr().cast(), room.len()) })?;
+    let read = |flags| checked(unsafe { libc::preadv2(stream.as_raw_fd(), &room, 1, -1, flags) });
+    let count = match read(libc::RWF_NOWAIT) {
+        Err(cause) if is_unsupported(&cause) => ready_now(stream, Direction::Read).and_then(|()| read(0)),
+        outcome => outcome,
+    }?;
     // SAFETY: that many bytes were just written.
     unsafe { buffer.set_len(buffer.len() + count) };
     Ok(count)
 }
 
-/// Writes some bytes to a socket without blocking.
-pub fn send(socket: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
-    let flags = libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT;
-    // SAFETY: the bytes are readable.
-    checked(unsafe { libc::send(socket.as_raw_fd(), bytes.as_ptr().cast(), bytes.len(), flags) })
+fn is_unsupported(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::EOPNOTSUPP | libc::ENOTSOCK))
 }
 
-/// Writes some bytes to anything else. Pipes have no flag against SIGPIPE, so it is blocked meanwhile and then consumed.
-pub fn write(stream: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
+fn ready_now(stream: BorrowedFd, direction: Direction) -> io::Result<()> {
+    match wait(stream, direction, None, Some(Duration::ZERO))? {
+        Readiness::Ready => Ok(()),
+        _ => Err(io::ErrorKind::WouldBlock.into()),
+    }
+}
+
+/// The ways to write with neither blocking nor SIGPIPE, cheapest first. Each stream finds the first that it supports.
+#[derive(Clone, Copy, Default)]
+pub enum Writing {
+    /// Sockets have flags for both.
+    #[default]
+    Socket,
+    /// So do pipes, on recent kernels.
+    Flags,
+    /// Otherwise the signal is blocked and consumed, and no more is written than a ready pipe is sure to take.
+    Masked,
+}
+
+impl Writing {
+    /// Writes some of the bytes.
+    pub fn write_now(&mut self, stream: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
+        const RWF_NOSIGNAL: i32 = 0x100;
+        let all = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        let descriptor = stream.as_raw_fd();
+        // SAFETY: the bytes are readable.
+        let (written, next) = unsafe {
+            match self {
+                Writing::Socket => (
+                    libc::send(descriptor, all.iov_base, all.iov_len, libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT),
+                    Writing::Flags,
+                ),
+                Writing::Flags => {
+                    (libc::pwritev2(descriptor, &all, 1, -1, RWF_NOSIGNAL | libc::RWF_NOWAIT), Writing::Masked)
+                }
+                Writing::Masked => return write_masked(stream, &bytes[..bytes.len().min(libc::PIPE_BUF)]),
+            }
+        };
+        match checked(written) {
+            Err(cause) if is_unsupported(&cause) => {
+                *self = next;
+                self.write_now(stream, bytes)
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+fn write_masked(stream: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
+    ready_now(stream, Direction::Write)?;
     // SAFETY: the sets are initialized before use, the bytes are readable, and the mask is put back.
     unsafe {
         let (mut pipe, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
@@ -81,8 +131,7 @@ pub fn write(stream: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
         libc::sigaddset(&mut pipe, libc::SIGPIPE);
         libc::pthread_sigmask(libc::SIG_BLOCK, &pipe, &mut previous);
         let written = checked(libc::write(stream.as_raw_fd(), bytes.as_ptr().cast(), bytes.len()));
-        // A reader that leaves in the middle of a write raises the signal too.
-        if written.as_ref().ok() != Some(&bytes.len()) && libc::sigismember(&previous, libc::SIGPIPE) == 0 {
+        if written.is_err() && libc::sigismember(&previous, libc::SIGPIPE) == 0 {
             libc::sigtimedwait(&pipe, std::ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
@@ -163,5 +212,25 @@ pub fn is_peer_trusted(socket: &OwnedFd) -> bool {
     unsafe {
         libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size);
         peer.uid == 0 || peer.uid == libc::geteuid()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use super::*;
+
+    #[test]
+    fn no_way_of_writing_to_a_pipe_blocks_or_signals() {
+        // SAFETY: it undoes the Rust runtime's ignoring of the signal, which would make the test pass regardless.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+        for mut writing in [Writing::default(), Writing::Masked] {
+            let (reader, writer) = io::pipe().unwrap();
+            let mut write = || writing.write_now(writer.as_fd(), &[0; 10_000]).err().map(|cause| cause.kind());
+            assert_eq!(std::iter::repeat_with(&mut write).flatten().next(), Some(io::ErrorKind::WouldBlock));
+            drop(reader);
+            assert_eq!(write(), Some(io::ErrorKind::BrokenPipe));
+        }
     }
 }

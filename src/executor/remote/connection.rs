@@ -138,7 +138,7 @@ impl Connection {
     }
 
     fn send(&self, opcode: Opcode, sequence: u64, tag: u64, payload: &[u8], patience: Patience) -> Result<()> {
-        let sent = lock(&self.writer).send(opcode, sequence, tag, payload, patience);
+        let sent = lock(&self.writer).send((opcode, sequence, tag), payload, || patience);
         sent.map_err(|failure| if failure.code() == Code::InvalidArgument { failure } else { self.fail(failure) })
     }
 

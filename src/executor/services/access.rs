@@ -7,6 +7,7 @@ use super::wrapper;
 use crate::error::Result;
 use crate::executor::wire::{Bytes, Decode, LARGEST_FRAME, names};
 use crate::executor::{Bootstrap, raw};
+use crate::os::Forks;
 
 /// One store for each value, so that running code sees a pointer change all at once.
 fn write_values<T>(writes: Vec<(u64, T)>) {
@@ -49,8 +50,14 @@ fn read_strings(addresses: Vec<u64>) -> Vec<Bytes<'static>> {
 }
 
 fn run_as_main((function, arguments): (u64, Vec<CString>)) -> i64 {
+    let forked = Forks::current().as_child;
     // SAFETY: the controller's word.
-    unsafe { raw::call_as_main(function, &arguments) }.into()
+    let status = unsafe { raw::call_as_main(function, &arguments) };
+    // A child that returns from `main` exits, as it does in a program.
+    if Forks::current().as_child != forked {
+        std::process::exit(status);
+    }
+    status.into()
 }
 
 fn run_as_int((function, argument): (u64, i32)) -> i32 {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Encode, decode};
 use crate::error::{Error, Result, error};
-use crate::os::stream::{self, Direction, Readiness};
+use crate::os::stream::{self, Direction, Readiness, Writing};
 
 const HEADER_SIZE: usize = 32;
 /// The most bytes in a frame, in either direction.
@@ -28,6 +28,9 @@ pub enum Opcode {
     /// Its tag is a wrapper function in the executor, or names a handler in the controller.
     Call,
 }
+
+/// A frame's opcode, sequence number and tag.
+pub type Header = (Opcode, u64, u64);
 
 /// A frame that was received.
 #[allow(missing_docs)]
@@ -121,48 +124,58 @@ impl FrameReader {
             if self.buffer.len() == self.buffer.capacity() {
                 self.buffer.try_reserve(BUFFER_SIZE).map_err(|cause| broken(cause.into()))?;
             }
-            self.wait_for_input(patience)?;
-            match stream::read_into(self.stream.as_fd(), &mut self.buffer) {
-                Ok(0) => return Ok(false),
-                Err(cause) if cause.kind() == ErrorKind::ConnectionReset => return Ok(false),
-                Err(cause) if !is_transient(&cause) => return Err(broken(cause)),
-                _ => {}
+            if self.read(patience)? == 0 {
+                return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn wait_for_input(&mut self, patience: Patience) -> Result<()> {
-        let (stream, start) = (self.stream.as_fd(), Instant::now());
-        while self.spins && start.elapsed() < SPIN {
-            if stream::wait(stream, Direction::Read, None, Some(Duration::ZERO)).map_err(broken)? == Readiness::Ready {
-                return Ok(());
+    fn read(&mut self, patience: Patience) -> Result<usize> {
+        let start = Instant::now();
+        loop {
+            match stream::read_now(self.stream.as_fd(), &mut self.buffer) {
+                Ok(count) => return Ok(count),
+                Err(cause) if cause.kind() == ErrorKind::ConnectionReset => return Ok(0),
+                Err(cause) if !is_transient(&cause) => return Err(broken(cause)),
+                // The peer may need this very CPU.
+                Err(_) if self.spins && start.elapsed() < SPIN => std::thread::yield_now(),
+                Err(_) => {
+                    patience.wait(self.stream.as_fd(), Direction::Read)?;
+                    self.spins = start.elapsed() < SPIN;
+                }
             }
-            // The peer may need this very CPU.
-            std::thread::yield_now();
         }
-        patience.wait(stream, Direction::Read)?;
-        self.spins = start.elapsed() < SPIN;
-        Ok(())
     }
 }
 
 /// The sending half of a connection.
 pub struct FrameWriter {
     stream: OwnedFd,
-    is_socket: bool,
+    writing: Writing,
 }
 
 impl FrameWriter {
-    /// Writes to a pipe, socket or file. Only on a socket does a deadline hold.
+    /// Writes to a pipe, socket or file.
     pub fn new(stream: OwnedFd) -> FrameWriter {
-        FrameWriter { stream, is_socket: true }
+        FrameWriter { stream, writing: Writing::default() }
     }
 
-    /// Sends a frame. One that is too large is refused with nothing sent, as an invalid argument.
-    pub fn send(&mut self, opcode: Opcode, sequence: u64, tag: u64, payload: &[u8], patience: Patience) -> Result<()> {
+    /// Whether a payload is within the limit.
+    pub fn fits(payload: &[u8]) -> bool {
+        (HEADER_SIZE + payload.len()) as u64 <= LARGEST_FRAME
+    }
+
+    /// Sends a frame. Whenever the stream is full, `when_full` says how long to wait.
+    /// A frame that is too large is refused with nothing sent, as an invalid argument.
+    pub fn send<'a>(
+        &mut self,
+        (opcode, sequence, tag): Header,
+        payload: &[u8],
+        mut when_full: impl FnMut() -> Patience<'a>,
+    ) -> Result<()> {
         let size = (HEADER_SIZE + payload.len()) as u64;
-        if size > LARGEST_FRAME {
+        if !FrameWriter::fits(payload) {
             return Err(error!(InvalidArgument, "a message of {size} bytes is over the limit of {LARGEST_FRAME}"));
         }
         // A small frame goes in one write, so that the peer wakes once; a large one is not copied.
@@ -170,18 +183,13 @@ impl FrameWriter {
         let mut first = Vec::with_capacity(HEADER_SIZE + head.len());
         (size, opcode as u64, sequence, tag).encode(&mut first);
         first.extend_from_slice(head);
-        self.write_all(&first, patience)?;
-        self.write_all(rest, patience)
-    }
-
-    fn write_all(&mut self, mut bytes: &[u8], patience: Patience) -> Result<()> {
-        while !bytes.is_empty() {
-            let stream = self.stream.as_fd();
-            match if self.is_socket { stream::send(stream, bytes) } else { stream::write(stream, bytes) } {
-                Ok(count) => bytes = &bytes[count..],
-                Err(cause) if cause.raw_os_error() == Some(libc::ENOTSOCK) => self.is_socket = false,
-                Err(cause) if is_transient(&cause) => patience.wait(stream, Direction::Write)?,
-                Err(cause) => return Err(broken(cause)),
+        for mut bytes in [&first, rest] {
+            while !bytes.is_empty() {
+                match self.writing.write_now(self.stream.as_fd(), bytes) {
+                    Ok(count) => bytes = &bytes[count..],
+                    Err(cause) if is_transient(&cause) => when_full().wait(self.stream.as_fd(), Direction::Write)?,
+                    Err(cause) => return Err(broken(cause)),
+                }
             }
         }
         Ok(())
