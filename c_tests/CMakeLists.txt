@@ -38,7 +38,7 @@ if(JITNEY_LLVM)
   target_include_directories(test_ir SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
 endif()
 
-foreach(name command_line differential real_programs installed wire llvm_clients)
+foreach(name command_line differential real_programs installed wire llvm_clients tools)
   add_script_test(${name})
 endforeach()
 

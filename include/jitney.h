@@ -5,8 +5,8 @@
  * - A pointer may be NULL only where that is stated, or for an array of no elements.
  * - A session and its handles may be used from any number of threads at once, except that nothing may be using a
  *   handle while it is removed or freed.
- * - Callbacks, constructors and destructors run with no lock held, on the thread whose call needs them, and may call
- *   back in.
+ * - Callbacks, constructors and destructors run with no lock held and may call back in. Unless stated, they run on the
+ *   thread whose call needs them.
  * - Addresses are integers, and hold until their module is removed.
  *
  * Generated from src/capi by `JITNEY_UPDATE_HEADER=1 cargo test --test header`. */
@@ -769,6 +769,18 @@ jitney_error *jitney_session_options_set_process_symbols(jitney_session_options 
  * NULL, the default, means this process.
  */
 jitney_error *jitney_session_options_set_executor(jitney_session_options *options, const char *executor);
+
+/**
+ * Sets whether gdb is told about each module, with any debug information that it has. Modules then share no pages.
+ * The default is off.
+ */
+jitney_error *jitney_session_options_set_gdb(jitney_session_options *options, bool enabled);
+
+/**
+ * Sets whether each function is appended to /tmp/perf-PID.map, where perf looks for the names of JIT code. Modules then
+ * share no pages. The default is off.
+ */
+jitney_error *jitney_session_options_set_perf_map(jitney_session_options *options, bool enabled);
 
 /**
  * Makes module options with the defaults. The caller frees them.

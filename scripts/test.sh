@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs every test: all of them with LLVM 22, and those that depend on LLVM again with 19, with 14 and with none.
 source "$(dirname "$0")/common.sh"
-need_packages binutils clang-14 clang-tools-22 libclang-rt-22-dev liblua5.4-dev pkgconf python3
+need_packages binutils clang-14 clang-tools-22 gdb libclang-rt-22-dev liblua5.4-dev linux-perf pkgconf python3
 
 build build 22
 cargo test --locked --release --target-dir build/cargo

@@ -80,12 +80,20 @@ macro_rules! error {
 }
 pub(crate) use error;
 
-/// Shows a user's name or path in quotes, with control characters and invalid UTF-8 escaped.
+/// Shows a user's name or path in quotes, and [`Escaped`].
 pub struct Quoted<'a>(pub &'a [u8]);
 
 impl Display for Quoted<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("'")?;
+        write!(formatter, "'{}'", Escaped(self.0))
+    }
+}
+
+/// Shows a user's text on one line, with control characters and invalid UTF-8 escaped.
+pub struct Escaped<'a>(pub &'a [u8]);
+
+impl Display for Escaped<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.utf8_chunks() {
             for character in chunk.valid().chars() {
                 if character.is_control() {
@@ -96,6 +104,6 @@ impl Display for Quoted<'_> {
             }
             write!(formatter, "{}", chunk.invalid().escape_ascii())?;
         }
-        formatter.write_str("'")
+        Ok(())
     }
 }

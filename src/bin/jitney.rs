@@ -45,6 +45,14 @@ struct Run {
     #[arg(long, value_name = "PATH")]
     executor: Option<OsString>,
 
+    /// Let gdb see the code
+    #[arg(long)]
+    gdb: bool,
+
+    /// List the functions in /tmp/perf-PID.map, for perf
+    #[arg(long)]
+    perf_map: bool,
+
     /// Text IR, bitcode, ELF objects and static archives, in any mix
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -58,7 +66,13 @@ impl Run {
     fn run(self) -> Result<c_int> {
         let optimization_level = OptimizationLevel::try_from(self.optimization_level)?;
         let executor = self.executor.map(|executor| Launch::parse(&c_string(executor))).transpose()?;
-        let options = SessionOptions { optimization_level, executor, ..SessionOptions::default() };
+        let options = SessionOptions {
+            optimization_level,
+            executor,
+            uses_gdb: self.gdb,
+            writes_perf_map: self.perf_map,
+            ..SessionOptions::default()
+        };
         // The program's threads and `exit` handlers may outlive `main`, so its code stays until its process ends.
         let session = ManuallyDrop::new(Session::new(&options)?);
         let name = self.files.iter().take(1).map(OsString::from);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::arguments::{array, give, output, required, required_mut, take_back};
 use super::error::{guard, jitney_error};
 use crate::error::error;
-use crate::memory::{Block, Heap, LocalBacking, PerSegment, Segment, Shape, Window};
+use crate::memory::{Block, Heap, LocalBacking, Pages, PerSegment, Segment, Shape, Window};
 
 /// Packs small blocks of code and data into shared pages of this process. It is thread-safe and needs no session.
 pub struct jitney_heap(Arc<Heap<LocalBacking>>);
@@ -73,7 +73,11 @@ pub unsafe extern "C" fn jitney_heap_allocate(
                 "a part cannot have the size {} and the alignment {}", bad.size, bad.align
             ));
         }
-        out.write(give(jitney_block { block: heap.allocate(&shapes, Window::ANYWHERE)?, heap, is_initialized: false }));
+        out.write(give(jitney_block {
+            block: heap.allocate(&shapes, Window::ANYWHERE, Pages::Any)?,
+            heap,
+            is_initialized: false,
+        }));
         Ok(())
     })
 }

@@ -71,6 +71,28 @@ pub unsafe extern "C" fn jitney_session_options_set_executor(
     })
 }
 
+/// Sets whether gdb is told about each module, with any debug information that it has. Modules then share no pages.
+/// The default is off.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_gdb(
+    options: *mut jitney_session_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.uses_gdb = enabled))
+}
+
+/// Sets whether each function is appended to /tmp/perf-PID.map, where perf looks for the names of JIT code. Modules then
+/// share no pages. The default is off.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_perf_map(
+    options: *mut jitney_session_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.writes_perf_map = enabled))
+}
+
 /// Makes module options with the defaults. The caller frees them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_module_options_new(out: *mut *mut jitney_module_options) -> *mut jitney_error {

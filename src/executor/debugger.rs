@@ -23,6 +23,7 @@ struct Descriptor {
 }
 
 const REGISTER: u32 = 1;
+const UNREGISTER: u32 = 2;
 
 // gdb looks for these two names in each library's own symbol table. Hidden, they are not merged with those of LLVM,
 // which guards its list with another lock; weak, they still link into a program that has LLVM's.
@@ -49,21 +50,64 @@ unsafe extern "C" {
     static mut __jit_debug_descriptor: Descriptor;
 }
 
-/// Adds an object file in this process's memory to the list, for good: LLVM's protocol has no way to withdraw one.
-pub fn register(object: Range<u64>, should_notify: bool) {
-    static LIST: Mutex<()> = Mutex::new(());
+static LIST: Mutex<()> = Mutex::new(());
+
+/// An entry of the list, until it is dropped.
+pub struct Registration {
+    entry: *mut Entry,
+    _object: Vec<u8>,
+}
+
+// SAFETY: the entry is only touched under the list's lock.
+unsafe impl Send for Registration {}
+
+impl Registration {
+    /// Shows the debugger an object file.
+    pub fn new(object: Vec<u8>) -> Registration {
+        let bytes = object.as_ptr_range();
+        Registration { entry: add(bytes.start as u64..bytes.end as u64, true), _object: object }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let _locked = lock(&LIST);
+        // SAFETY: the list is locked, and the entry is in it.
+        unsafe {
+            let Entry { next, previous, .. } = *self.entry;
+            if let Some(next) = next.as_mut() {
+                next.previous = previous;
+            }
+            match previous.as_mut() {
+                Some(previous) => previous.next = next,
+                None => __jit_debug_descriptor.first = next,
+            }
+            (__jit_debug_descriptor.action, __jit_debug_descriptor.relevant) = (UNREGISTER, self.entry);
+            __jit_debug_register_code();
+            drop(Box::from_raw(self.entry));
+        }
+    }
+}
+
+/// Adds an object file that a controller put in this process, for good: LLVM's protocol has no way to withdraw one.
+pub fn register_for_good(object: Range<u64>, should_notify: bool) {
+    add(object, should_notify);
+}
+
+fn add(object: Range<u64>, should_notify: bool) -> *mut Entry {
     let _locked = lock(&LIST);
-    // SAFETY: the list is locked, and its entries are never freed.
+    // SAFETY: the list is locked, so its entries are live.
     unsafe {
         let next = __jit_debug_descriptor.first;
         let entry = Entry { next, previous: null_mut(), object: object.start, size: object.end - object.start };
         let entry = Box::into_raw(Box::new(entry));
-        if !next.is_null() {
-            (*next).previous = entry;
+        if let Some(next) = next.as_mut() {
+            next.previous = entry;
         }
         __jit_debug_descriptor = Descriptor { version: 1, action: REGISTER, relevant: entry, first: entry };
         if should_notify {
             __jit_debug_register_code();
         }
+        entry
     }
 }

@@ -1,11 +1,13 @@
 //! The executor that is this process.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::debugger::Registration;
 use super::dispatch::{Dispatcher, Handlers};
 use super::unwind::Unwinder;
 use super::wire::{WrapperResult, call_wrapper};
@@ -14,13 +16,15 @@ use super::{
     host_symbols, raw, thread_locals,
 };
 use crate::error::{Quoted, Result, error};
-use crate::memory::{Block, Heap, LocalBacking, PerSegment, Segment, Shape, Window};
+use crate::memory::{Block, Heap, LocalBacking, Pages, PerSegment, Segment, Shape, Window};
 use crate::os::{Library, lock};
 
 /// Runs code in the calling process.
 pub struct LocalExecutor {
     // Dropped in this order: the unwinder reads the heap's memory.
     pub(super) unwinder: Unwinder,
+    /// By the start of each module's code.
+    debug_objects: Mutex<BTreeMap<u64, Registration>>,
     heap: Heap<LocalBacking>,
     libraries: Mutex<Vec<Arc<Library>>>,
     handlers: Arc<Handlers>,
@@ -35,17 +39,22 @@ impl LocalExecutor {
         let dispatching = handlers.clone();
         let dispatcher = Dispatcher::new(move |tag, arguments| dispatching.call(tag, arguments));
         dispatcher.announce(&mut bootstrap)?;
-        let (unwinder, libraries) = Default::default();
+        let (unwinder, debug_objects, libraries) = Default::default();
         let heap = Heap::new(LocalBacking::default());
-        Ok(LocalExecutor { unwinder, heap, libraries, handlers, bootstrap, _dispatcher: dispatcher })
+        Ok(LocalExecutor { unwinder, debug_objects, heap, libraries, handlers, bootstrap, _dispatcher: dispatcher })
     }
 
     pub(super) fn backing(&self) -> &LocalBacking {
         self.heap.backing()
     }
 
+    pub(super) fn add_debug_object(&self, code_start: u64, object: Vec<u8>) {
+        lock(&self.debug_objects).insert(code_start, Registration::new(object));
+    }
+
     /// Forgets what refers to a module's memory, before that is reused.
     pub(super) fn unload(&self, code: Range<u64>, data: Range<u64>) {
+        lock(&self.debug_objects).remove(&code.start);
         self.unwinder.remove(code);
         thread_locals::release(data, |_| true);
     }
@@ -62,8 +71,8 @@ impl Executor for LocalExecutor {
         self
     }
 
-    fn allocate(&self, shapes: &PerSegment<Shape>, window: Window) -> Result<Block> {
-        self.heap.allocate(shapes, window)
+    fn allocate(&self, shapes: &PerSegment<Shape>, window: Window, pages: Pages) -> Result<Block> {
+        self.heap.allocate(shapes, window, pages)
     }
 
     unsafe fn load(
@@ -79,6 +88,11 @@ impl Executor for LocalExecutor {
             self.backing().fill(block.segments(), filled, write)?;
             self.unwinder.add(unwind_table, block.segments()[Segment::Code].clone(), block.is_packed())
         }
+    }
+
+    fn show_debugger(&self, block: &Block, object: Vec<u8>) -> Result<()> {
+        self.add_debug_object(block.starts()[Segment::Code], object);
+        Ok(())
     }
 
     fn free(&self, block: Block) {

@@ -28,7 +28,7 @@ pub use self::services::{add_default_services, add_memory_manager, protection_of
 pub use self::thread_locals::THREAD_LOCAL_TAG;
 use self::wire::WrapperResult;
 use crate::error::Result;
-use crate::memory::{Block, PerSegment, Shape, Window};
+use crate::memory::{Block, Pages, PerSegment, Shape, Window};
 
 /// Writes a module's content, given a zeroed buffer for the filled part of each segment.
 pub type Writer<'a> = &'a mut dyn FnMut(PerSegment<&mut [u8]>) -> Result<()>;
@@ -39,7 +39,7 @@ pub trait Executor: Send + Sync {
     fn process(&self) -> &dyn Process;
 
     /// Finds room for a module.
-    fn allocate(&self, shapes: &PerSegment<Shape>, window: Window) -> Result<Block>;
+    fn allocate(&self, shapes: &PerSegment<Shape>, window: Window, pages: Pages) -> Result<Block>;
 
     /// Fills a new block, makes it executable and registers the `.eh_frame` at `unwind_table`, unless that is empty.
     ///
@@ -52,6 +52,9 @@ pub trait Executor: Send + Sync {
         unwind_table: Range<u64>,
         write: Writer,
     ) -> Result<()>;
+
+    /// Shows gdb the object file of a loaded block, until the block is freed.
+    fn show_debugger(&self, block: &Block, object: Vec<u8>) -> Result<()>;
 
     /// Takes a block back, loaded or not.
     fn free(&self, block: Block);

@@ -14,6 +14,7 @@ pub type Rela = elf::Rela64<LE>;
 
 pub struct Elf<'a> {
     pub bytes: &'a [u8],
+    pub section_table_offset: usize,
     pub sections: SectionTable<'a, FileHeader64<LE>>,
     pub symbols: SymbolTable<'a, FileHeader64<LE>>,
 }
@@ -42,7 +43,7 @@ impl<'a> Elf<'a> {
         }
         let sections = header.sections(LE, bytes).map_err(damaged)?;
         let symbols = sections.symbols(LE, bytes, elf::SHT_SYMTAB).map_err(damaged)?;
-        Ok(Elf { bytes, sections, symbols })
+        Ok(Elf { bytes, section_table_offset: header.e_shoff(LE) as usize, sections, symbols })
     }
 
     pub fn section_name(&self, section: &Section) -> Result<&'a [u8]> {

@@ -8,6 +8,7 @@
 
 mod archive;
 mod cpu;
+mod describe;
 mod elf;
 mod emit;
 mod layout;

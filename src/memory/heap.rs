@@ -42,6 +42,15 @@ pub trait Backing {
     fn discard(&self, pages: Range<u64>);
 }
 
+/// Whether a block may share its pages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pages {
+    /// It does if it is small.
+    Any,
+    /// It gets private, anonymous pages of its own.
+    Private,
+}
+
 /// The memory of one module. It cannot be cloned, so holding it is owning that memory.
 #[derive(Debug)]
 pub struct Block {
@@ -96,12 +105,12 @@ impl<B: Backing> Heap<B> {
     }
 
     /// Finds room for a module inside `window`.
-    pub fn allocate(&self, shapes: &PerSegment<Shape>, window: Window) -> Result<Block> {
+    pub fn allocate(&self, shapes: &PerSegment<Shape>, window: Window, pages: Pages) -> Result<Block> {
         let mut shapes = *shapes;
         shapes[Segment::ReadOnly].size = shapes[Segment::ReadOnly].size.max(1);
         let is_small = shapes.0.iter().all(|shape| shape.size + shape.align <= LARGEST_PACKED_SEGMENT);
         // Where a slab cannot be had (no room in the window, no memory files), a few private pages may still work.
-        match is_small.then(|| self.pack(&shapes, window)).flatten() {
+        match (is_small && pages == Pages::Any).then(|| self.pack(&shapes, window)).flatten() {
             Some(block) => Ok(block),
             None => self.allocate_pages(&shapes, window),
         }

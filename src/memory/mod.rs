@@ -7,7 +7,7 @@ mod manager;
 mod segment;
 mod window;
 
-pub use heap::{Backing, Block, Heap};
+pub use heap::{Backing, Block, Heap, Pages};
 pub use local::LocalBacking;
 pub use manager::{Action, ActionPair, Content, MemoryManager, SegmentRequest};
 pub use segment::{PerSegment, Segment, Shape};

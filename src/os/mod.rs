@@ -15,7 +15,7 @@ pub use buffer::Buffer;
 pub use child::Child;
 pub use library::{Library, find_global_symbol, library_thread_block, library_thread_blocks};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
-pub use process::{Forks, SavedErrno, ThreadId, environment, exit_at_once};
+pub use process::{Forks, SavedErrno, ThreadId, environment, exit_at_once, user_id};
 pub use shared_memory::SharedName;
 pub use target::{TRIPLE, runs_here};
 

@@ -78,3 +78,9 @@ pub fn exit_at_once(status: i32) -> ! {
     // SAFETY: no preconditions.
     unsafe { libc::_exit(status) }
 }
+
+/// The user whose rights this process has.
+pub fn user_id() -> u32 {
+    // SAFETY: no preconditions.
+    unsafe { libc::geteuid() }
+}

@@ -211,7 +211,7 @@ pub fn is_peer_trusted(socket: &OwnedFd) -> bool {
     // SAFETY: `peer` has `size` bytes.
     unsafe {
         libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size);
-        peer.uid == 0 || peer.uid == libc::geteuid()
+        peer.uid == 0 || peer.uid == super::user_id()
     }
 }
 

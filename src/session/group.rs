@@ -92,9 +92,11 @@ impl Session {
         let mut windows = Windows::of(&group.members);
         for (position, member) in group.members.iter().enumerate() {
             let (shapes, window) = (member.object.shapes(), windows.of_member(position));
-            let block = match self.executor.allocate(shapes, window) {
+            let block = match self.executor.allocate(shapes, window, self.tools.pages()) {
                 // The linker may still reach its targets from elsewhere, and if not, it names the symbol.
-                Err(_) if window != Window::ANYWHERE => self.executor.allocate(shapes, Window::ANYWHERE),
+                Err(_) if window != Window::ANYWHERE => {
+                    self.executor.allocate(shapes, Window::ANYWHERE, self.tools.pages())
+                }
                 placed => placed,
             };
             windows.record(position, blocks.push_mut(block.map_err(|failure| (position, failure))?));
@@ -110,6 +112,7 @@ impl Session {
                 |buffers: PerSegment<&mut [u8]>| object.emit(&placement, buffers).map(|emitted| routines = emitted);
             // SAFETY: the block was allocated above for these shapes.
             unsafe { self.executor.load(block, object.shapes(), unwind_table, &mut write) }
+                .and_then(|()| self.tools.announce(&*self.executor, object, block))
                 .map_err(|failure| (position, failure))?;
             Ok(routines)
         };

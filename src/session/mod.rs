@@ -21,6 +21,7 @@ mod search;
 mod state;
 mod statistics;
 mod symbol_table;
+mod tools;
 mod unit;
 mod waiting;
 mod walk;
@@ -49,11 +50,21 @@ pub struct SessionOptions {
     pub uses_process_symbols: bool,
     /// `None` to run code in this process.
     pub executor: Option<Launch>,
+    /// Whether gdb is told about each module.
+    pub uses_gdb: bool,
+    /// Whether each function is listed for perf.
+    pub writes_perf_map: bool,
 }
 
 impl Default for SessionOptions {
     fn default() -> Self {
-        SessionOptions { optimization_level: OptimizationLevel::default(), uses_process_symbols: true, executor: None }
+        SessionOptions {
+            optimization_level: OptimizationLevel::default(),
+            uses_process_symbols: true,
+            executor: None,
+            uses_gdb: false,
+            writes_perf_map: false,
+        }
     }
 }
 
@@ -68,11 +79,16 @@ pub struct Session {
     optimization_level: OptimizationLevel,
     clocks: statistics::Clocks,
     compiler: Compiler,
+    tools: tools::Tools,
 }
 
 impl Session {
     /// A session with an empty library named `main`.
     pub fn new(options: &SessionOptions) -> Result<Session> {
+        let executor = match &options.executor {
+            Some(launch) => launch.open()?,
+            None => Box::new(LocalExecutor::new()?),
+        };
         let mut state = State::new();
         let process = state.process_library;
         let session = Session {
@@ -82,10 +98,8 @@ impl Session {
             optimization_level: options.optimization_level,
             clocks: statistics::Clocks::default(),
             compiler: Compiler::default(),
-            executor: match &options.executor {
-                Some(launch) => launch.open()?,
-                None => Box::new(LocalExecutor::new()?),
-            },
+            tools: tools::Tools::new(options, &*executor)?,
+            executor,
         };
         session.add_generator(process, DispatchGenerator)?;
         if options.uses_process_symbols {

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::{Peer, segments_of, stage};
 use crate::error::{Result, error};
-use crate::executor::wire::{Status, names};
+use crate::executor::wire::{Bytes, Status, names};
 use crate::executor::{Executor, Finalizer, Inheritance, Process, Registrars, Stop, SymbolSource, Writer};
-use crate::memory::{Backing, Block, Heap, PerSegment, Segment, Shape, Window};
+use crate::memory::{Backing, Block, Heap, Pages, PerSegment, Segment, Shape, Window};
 use crate::os::Forks;
 
 pub struct NativeExecutor {
@@ -70,8 +70,8 @@ impl Executor for NativeExecutor {
         &self.heap.backing().peer
     }
 
-    fn allocate(&self, shapes: &PerSegment<Shape>, window: Window) -> Result<Block> {
-        self.heap.allocate(shapes, window)
+    fn allocate(&self, shapes: &PerSegment<Shape>, window: Window, pages: Pages) -> Result<Block> {
+        self.heap.allocate(shapes, window, pages)
     }
 
     unsafe fn load(
@@ -84,6 +84,11 @@ impl Executor for NativeExecutor {
         let (Service { peer, instance }, buffers) = (self.heap.backing(), stage(shapes, write)?);
         let segments = segments_of(block, &buffers);
         peer.call::<Status>(names::LOAD, (instance, segments.as_slice(), unwind_table, block.is_packed()))?.0
+    }
+
+    fn show_debugger(&self, block: &Block, object: Vec<u8>) -> Result<()> {
+        let Service { peer, instance } = self.heap.backing();
+        peer.call(names::SHOW_DEBUGGER, (instance, block.starts()[Segment::Code], Bytes(&object)))
     }
 
     fn free(&self, block: Block) {

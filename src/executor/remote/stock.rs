@@ -16,7 +16,7 @@ use crate::error::{Result, error};
 use crate::executor::services::protection_bits;
 use crate::executor::wire::{Bytes, Status, encode, names};
 use crate::executor::{Executor, Finalizer, Inheritance, Process, Registrars, Stop, SymbolSource, Writer};
-use crate::memory::{Backing, Block, Heap, PerSegment, Segment, Shape, Window};
+use crate::memory::{Backing, Block, Heap, Pages, PerSegment, Segment, Shape, Window};
 use crate::os::{Forks, lock};
 
 pub struct StockExecutor {
@@ -121,8 +121,8 @@ impl Executor for StockExecutor {
         self.peer()
     }
 
-    fn allocate(&self, shapes: &PerSegment<Shape>, window: Window) -> Result<Block> {
-        self.heap.allocate(shapes, window)
+    fn allocate(&self, shapes: &PerSegment<Shape>, window: Window, pages: Pages) -> Result<Block> {
+        self.heap.allocate(shapes, window, pages)
     }
 
     unsafe fn load(
@@ -144,6 +144,10 @@ impl Executor for StockExecutor {
         let actions = (!unwind_table.is_empty()).then_some(registration);
         let request = (instance, segments.map(describe).collect::<Vec<_>>(), actions.as_slice());
         peer.call::<Result<u64>>(names::INITIALIZE, request)?.map(drop)
+    }
+
+    fn show_debugger(&self, _block: &Block, _object: Vec<u8>) -> Result<()> {
+        Err(error!(Unsupported, "debugging needs Jitney's own executor"))
     }
 
     fn free(&self, block: Block) {

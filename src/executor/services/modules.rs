@@ -56,6 +56,10 @@ fn load((local, segments, unwind_table, is_packed): (Local, Vec<WireSegment>, Ra
     }
 }
 
+fn show_debugger((local, code_start, object): (Local, u64, Bytes)) {
+    local.0.add_debug_object(code_start, object.0.to_vec());
+}
+
 fn start((local, constructors, finalizers): (Local, Vec<u64>, Vec<(u64, u64)>)) -> Status {
     let finalizers: Vec<_> = finalizers.into_iter().map(|(handle, function)| Finalizer { handle, function }).collect();
     Status(local.0.start(&constructors, &finalizers))
@@ -87,6 +91,7 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         (names::DISCARD, wrapper!(|(local, pages): (Local, Range<u64>)| local.0.backing().discard(pages))),
         (names::LOAD, wrapper!(|request| Status(load(request)))),
         (names::UNLOAD, wrapper!(|(local, code, data): (Local, _, _)| local.0.unload(code, data))),
+        (names::SHOW_DEBUGGER, wrapper!(show_debugger)),
         (names::START, wrapper!(start)),
         (names::STOP, wrapper!(stop)),
         (names::OPEN_LIBRARY, wrapper!(|(local, path): (Local, CString)| local.0.open_library(&path))),

@@ -30,7 +30,7 @@ fn deregister(table: Range<u64>) -> Result<()> {
 }
 
 fn register_debug_object((object, should_notify): (Range<u64>, bool)) -> Status {
-    debugger::register(object, should_notify);
+    debugger::register_for_good(object, should_notify);
     Status(Ok(()))
 }
 

@@ -36,6 +36,7 @@ pub const MAP_PAGES: &str = "jitney_modules_map_pages_wrapper";
 pub const UNMAP: &str = "jitney_modules_unmap_wrapper";
 pub const DISCARD: &str = "jitney_modules_discard_wrapper";
 pub const LOAD: &str = "jitney_modules_load_wrapper";
+pub const SHOW_DEBUGGER: &str = "jitney_modules_show_debugger_wrapper";
 pub const UNLOAD: &str = "jitney_modules_unload_wrapper";
 pub const START: &str = "jitney_modules_start_wrapper";
 pub const STOP: &str = "jitney_modules_stop_wrapper";
