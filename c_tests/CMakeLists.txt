@@ -47,3 +47,6 @@ set_tests_properties(errors threads command_line installed PROPERTIES LABELS eve
 if(JITNEY_LLVM)
   set_tests_properties(ir PROPERTIES LABELS every_llvm)
 endif()
+
+# One makes shared-memory names, and the other checks that there are none.
+set_tests_properties(wire llvm_clients PROPERTIES RESOURCE_LOCK shared_memory)

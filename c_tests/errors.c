@@ -72,7 +72,8 @@ TEST(every_truncation_of_an_object_or_archive_is_refused) {
 }
 
 TEST(any_changed_byte_gives_an_address_or_an_error) {
-  Blob object = C(int puts(const char *); int count; const char *name = "x"; int f(void) { return puts(name) + count; });
+  Blob object = C(int puts(const char *); int count; const char *name = "x"; extern int optind; __thread int local = 1;
+                  int f(void) { return puts(name) + count + optind + local; });
   const unsigned char changes[] = {0x01, 0x10, 0x80, 0xff};
   int linked = 0, refused = 0;
   for (size_t at = 0; at < object.size; at++) {

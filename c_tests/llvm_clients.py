@@ -39,7 +39,9 @@ class Clients(ScratchTest):
 
     def check(self, command, output, status=42, **options):
         result = attempt(*command, **options)
-        self.assertEqual((result.returncode, result.stdout, result.stderr.strip()), (status, output, ""), command)
+        # The clients print blank lines of their own.
+        actual = (result.returncode, result.stdout.strip(), result.stderr.strip())
+        self.assertEqual(actual, (status, output.strip(), ""), command)
         self.assertEqual(list(Path("/dev/shm").glob("jitney_*")), [])
 
     def test_llvm_jitlink(self):
@@ -92,7 +94,7 @@ class Clients(ScratchTest):
         """
         repl = [LLVM / "bin/clang-repl", f"--oop-executor={EXECUTOR}", RUNTIME]
         for options in [[], ["--use-shared-memory"]]:
-            self.check([*repl, *options], "start\n42\nend\n\n", 0, input=lines)
+            self.check([*repl, *options], "start\n42\nend\n", 0, input=lines)
 
     def test_a_stock_lljit_keeps_100000_modules_on_our_memory(self):
         places = f"-DCMAKE_PREFIX_PATH={BUILD}/stage;{LLVM}"

@@ -60,3 +60,14 @@ TEST(the_standard_streams_are_reached_wherever_each_is) {
   EQUAL(call("f"), 20);
   CHECK(labs(((char *(*)(void))lookup("in"))() - (char *)&stderr) > 1l << 33);
 }
+
+TEST(code_without_pic_is_placed_low_with_what_it_points_to) {
+  add("data", compile("gcc -O2 -fPIC -c -x c", "int table[] = {1, 2, 3};"));
+  add("m", compile("gcc -O2 -fno-pic -c -x c", "#include <stdio.h>\n" SOURCE(
+    extern int table[]; static const char *const names[] = {"a", "bc"};
+    int f(int i) { return table[i] + snprintf(NULL, 0, "%s!", names[i]) + fileno(stderr); } void *address(void) { return table; })));
+  EQUAL(((int (*)(int))lookup("f"))(1), 2 + 3 + 2);
+  CHECK(((void *(*)(void))lookup("address"))() == lookup("table"));
+  add("far", compile("gcc -O2 -fno-pic -c -x c", "int puts(const char *); void *far(void) { return puts; }"));
+  FAILS(try_lookup("far"), RELOCATION_OUT_OF_RANGE, "'puts'", "-fPIC");
+}

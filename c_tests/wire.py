@@ -175,6 +175,30 @@ class Executor(ScratchTest):
         self.assertEqual(status, 1)
         self.assertIn("still running", errors)
 
+    def test_a_calls_thread_ends_before_its_result_is_sent(self):
+        source = """
+            #include <pthread.h>
+            #include <unistd.h>
+            static _Atomic int ended;
+            static void end(void *unused) { usleep(20000); ended++; }
+            static pthread_key_t key;
+            int leave_destructor(void) { pthread_key_create(&key, end); return pthread_setspecific(key, &key); }
+            int count_ended(void) { return ended; }
+            int block(void) { while (!ended) usleep(1000); return usleep(500000); }"""
+        run("gcc", "-shared", self.compile("calls.c", source, "-fPIC"), "-o", "calls.so")
+        peer, run_function = Controller(self), "__llvm_orc_bootstrap_run_as_void_function_wrapper"
+        request = peer.instance(LIBRARIES) + string(b"./calls.so") + words(0)
+        library = peer.expect_address(LIBRARIES + "open_wrapper", request)
+        block, leave_destructor, count_ended = (
+            peer.call(LIBRARIES + "resolve_wrapper", words(library, 1) + string(name) + b"\1")[10:18]
+            for name in [b"block", b"leave_destructor", b"count_ended"]
+        )
+        peer.socket.settimeout(60)
+        peer.socket.sendall(frame(CALL, 0, peer.symbols[run_function], block))
+        peer.call(run_function, leave_destructor)
+        peer.socket.sendall(frame(CALL, 1, peer.symbols[run_function], count_ended))
+        self.assertEqual({receive(peer.stream)[1::2] for _ in range(2)}, {(0, bytes(4)), (1, b"\1\0\0\0")})
+
     def test_no_shared_memory_name_is_left(self):
         peer = Controller(self)
         results = [peer.call(MAPPER + "Reserve", peer.instance(MAPPER) + words(100)) for _ in range(3)]

@@ -777,8 +777,8 @@ jitney_error *jitney_session_options_set_executor(jitney_session_options *option
 jitney_error *jitney_session_options_set_gdb(jitney_session_options *options, bool enabled);
 
 /**
- * Sets whether each function is appended to /tmp/perf-PID.map, where perf looks for the names of JIT code. Modules then
- * share no pages. The default is off.
+ * Sets whether each function is appended to /tmp/perf-PID.map, where perf looks for the names of JIT code. Modules
+ * then share no pages. The default is off.
  */
 jitney_error *jitney_session_options_set_perf_map(jitney_session_options *options, bool enabled);
 

@@ -82,8 +82,8 @@ pub unsafe extern "C" fn jitney_session_options_set_gdb(
     guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.uses_gdb = enabled))
 }
 
-/// Sets whether each function is appended to /tmp/perf-PID.map, where perf looks for the names of JIT code. Modules then
-/// share no pages. The default is off.
+/// Sets whether each function is appended to /tmp/perf-PID.map, where perf looks for the names of JIT code. Modules
+/// then share no pages. The default is off.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_perf_map(
     options: *mut jitney_session_options,

@@ -4,6 +4,10 @@
 //! handing each call to another thread would cost more than most calls do. So the thread that reads a call also runs
 //! it, and first *lends* the reader out: it leaves it where a standby thread can take it, and arms an alarm that wakes
 //! that thread only if more input arrives. A call that ends first takes the reader back, and no thread was woken.
+//!
+//! Only the first thread, which called [`serve`], runs calls itself. JIT code can leave destructors on a thread, as
+//! LLVM's runtime does, and they must run before the controller frees that code. So the helpers give each call a
+//! thread that has ended by the time they reply, and they leave as soon as the first thread is free again.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -40,7 +44,7 @@ pub fn serve(bootstrap: &Bootstrap, input: OwnedFd, output: OwnedFd, on_hangup: 
 
     let server = Server { outbox: &outbox, on_hangup, alarm: Alarm::new(input.as_fd()).ok(), shared: Mutex::default() };
     match outbox.send(Opcode::Setup, 0, 0, &setup) {
-        Ok(()) => std::thread::scope(|scope| server.work(scope, Some(FrameReader::new(input)))),
+        Ok(()) => std::thread::scope(|scope| server.work(scope, Some(FrameReader::new(input)), true)),
         Err(failure) => server.end(Err(failure)),
     }
     lock(&outbox.writer).take();
@@ -82,6 +86,10 @@ impl Outbox {
     }
 }
 
+fn cannot_run(cause: std::io::Error) -> Error {
+    error!(OutOfMemory, "cannot run another call: {cause}")
+}
+
 fn hung_up() -> Error {
     error!(Disconnected, "the controller has hung up")
 }
@@ -98,14 +106,15 @@ struct Shared {
     lent: Option<FrameReader>,
     threads: usize,
     standing_by: usize,
+    first_is_standing_by: bool,
     /// Set when the connection ends.
     outcome: Option<Result<()>>,
 }
 
 impl<'env> Server<'env> {
     /// A thread's life. With no reader, it is already counted as standing by.
-    fn work<'scope>(&'env self, scope: &'scope Scope<'scope, 'env>, mut held: Option<FrameReader>) {
-        while let Some(mut reader) = held.or_else(|| self.stand_by()) {
+    fn work<'scope>(&'env self, scope: &'scope Scope<'scope, 'env>, mut held: Option<FrameReader>, is_first: bool) {
+        while let Some(mut reader) = held.or_else(|| self.stand_by(is_first)) {
             let call = match self.next_call(&mut reader) {
                 Ok(Some(call)) => call,
                 ended => return self.end(ended.map(drop)),
@@ -113,18 +122,44 @@ impl<'env> Server<'env> {
             if let Err(failure) = self.lend(scope, reader) {
                 return self.end(Err(failure));
             }
-            // SAFETY: an executor runs whatever it is sent.
-            let result = unsafe { call_wrapper(call.tag, &call.payload) };
-            if Forks::current().as_child != self.outbox.forked {
-                // The call forked, and this is the child. The connection is the parent's.
-                os::exit_at_once(0);
-            }
+            let result = if is_first { Ok(self.run(&call)) } else { self.run_on_own_thread(&call) };
+            let result = match result {
+                Ok(result) => result,
+                Err(failure) => return self.end(Err(failure)),
+            };
             // The protocol cannot carry a failure, or a result that is too large: both become an empty result.
             let reply = result.get().ok().filter(|bytes| FrameWriter::fits(bytes)).unwrap_or_default();
             held = self.reply(scope, call.sequence, reply);
-            if held.is_none() && !self.join_standby() {
+            if !is_first && lock(&self.shared).first_is_standing_by {
+                self.lend_or_end(scope, held);
+                return lock(&self.shared).threads -= 1;
+            } else if held.is_none() && !self.join_standby(is_first) {
                 return;
             }
+        }
+    }
+
+    fn run(&self, call: &Frame) -> WrapperResult {
+        // SAFETY: an executor runs whatever it is sent.
+        let result = unsafe { call_wrapper(call.tag, &call.payload) };
+        if Forks::current().as_child != self.outbox.forked {
+            // The call forked, and this is the child. The connection is the parent's.
+            os::exit_at_once(0);
+        }
+        result
+    }
+
+    fn run_on_own_thread(&self, call: &Frame) -> Result<WrapperResult> {
+        std::thread::scope(|scope| {
+            let thread =
+                Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || self.run(call)).map_err(cannot_run)?;
+            thread.join().map_err(|_| error!(Internal, "a bug in Jitney"))
+        })
+    }
+
+    fn lend_or_end<'scope>(&'env self, scope: &'scope Scope<'scope, 'env>, held: Option<FrameReader>) {
+        if let Some(Err(failure)) = held.map(|reader| self.lend(scope, reader)) {
+            self.end(Err(failure));
         }
     }
 
@@ -138,9 +173,7 @@ impl<'env> Server<'env> {
     ) -> Option<FrameReader> {
         let mut held = self.take_back();
         let mut lend_again = || {
-            if let Some(Err(failure)) = held.take().map(|reader| self.lend(scope, reader)) {
-                self.end(Err(failure));
-            }
+            self.lend_or_end(scope, held.take());
             Patience::default()
         };
         let mut writer = self.outbox.writer.try_lock().unwrap_or_else(|_| {
@@ -170,13 +203,12 @@ impl<'env> Server<'env> {
     }
 
     fn lend<'scope>(&'env self, scope: &'scope Scope<'scope, 'env>, reader: FrameReader) -> Result<()> {
-        let cannot = |cause| error!(OutOfMemory, "cannot run another call: {cause}");
         let mut shared = lock(&self.shared);
         let handed_over = match self.alarm.as_ref().filter(|_| !reader.has_buffered_input()) {
             None => Some(reader),
             Some(alarm) => {
                 shared.lent = Some(reader);
-                alarm.set(true).map_err(cannot)?;
+                alarm.set(true).map_err(cannot_run)?;
                 if shared.standing_by > 0 {
                     return Ok(());
                 }
@@ -188,8 +220,8 @@ impl<'env> Server<'env> {
         if shared.threads >= MOST_THREADS {
             return Err(error!(OutOfMemory, "the controller has more than {MOST_THREADS} calls running at once"));
         }
-        let work = move || self.work(scope, handed_over);
-        Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work).map(drop).map_err(cannot)
+        let work = move || self.work(scope, handed_over, false);
+        Builder::new().spawn_scoped(scope, work).map(drop).map_err(cannot_run)
     }
 
     fn take_back(&self) -> Option<FrameReader> {
@@ -199,19 +231,20 @@ impl<'env> Server<'env> {
     }
 
     /// Whether this thread is wanted for standing by. A few are enough.
-    fn join_standby(&self) -> bool {
+    fn join_standby(&self, is_first: bool) -> bool {
         const ENOUGH: usize = 4;
         let mut shared = lock(&self.shared);
-        let is_wanted = self.alarm.is_some() && shared.standing_by < ENOUGH;
+        let is_wanted = self.alarm.is_some() && (is_first || shared.standing_by < ENOUGH);
+        shared.first_is_standing_by |= is_first && is_wanted;
         if is_wanted {
             shared.standing_by += 1;
         } else {
-            shared.threads = shared.threads.saturating_sub(1);
+            shared.threads -= usize::from(!is_first);
         }
         is_wanted
     }
 
-    fn stand_by(&self) -> Option<FrameReader> {
+    fn stand_by(&self, is_first: bool) -> Option<FrameReader> {
         loop {
             self.alarm.as_ref()?.sleep();
             let mut shared = lock(&self.shared);
@@ -219,6 +252,7 @@ impl<'env> Server<'env> {
                 return None;
             } else if let Some(reader) = shared.lent.take() {
                 shared.standing_by -= 1;
+                shared.first_is_standing_by &= !is_first;
                 return Some(reader);
             }
         }

@@ -1,9 +1,9 @@
 //! Removing modules.
 //!
 //! A removed unit is *retired*: its strong symbols go and its destructors run. Usually its memory goes too. But C++
-//! modules share inline functions and their variables, and all use the first copy. So a retired unit *lingers* while
-//! a live one can reach it, and keeps offering the weak definitions that are in use. Lingering units may need each other in cycles,
-//! so they are collected by tracing, which visits only the retired units near the ones that changed.
+//! modules share inline functions and their variables, and all use one copy. So a retired unit *lingers* while a live
+//! one can reach it, and keeps offering the weak definitions that are in use. Lingering units may need each other in
+//! cycles, so they are collected by tracing, which visits only the retired units near the ones that changed.
 
 use std::ops::Range;
 
@@ -154,7 +154,7 @@ impl State {
         suspects.into_iter().collect()
     }
 
-    /// Marks units as stopping, and describes them to the executor. Also returns the unit of each handle in the request.
+    /// Marks units as stopping, and describes them to the executor. Also returns the unit of each handle.
     fn begin_stopping(&mut self, stopping: &[UnitId], garbage: &[UnitId]) -> (Stop, HashMap<u64, UnitId>) {
         let garbage: HashSet<UnitId> = garbage.iter().copied().collect();
         let (mut request, mut by_handle) = (Stop::default(), HashMap::new());

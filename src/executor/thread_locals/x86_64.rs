@@ -34,7 +34,14 @@ pub fn entry_points() -> (u64, u64) {
 
 #[unsafe(naked)]
 extern "C" fn get_address() {
-    naked_asm!("mov %rdi, %rax", "call {get_offset}", "add %fs:0, %rax", "ret", get_offset = sym get_offset, options(att_syntax))
+    naked_asm!(
+        "mov %rdi, %rax",
+        "call {get_offset}",
+        "add %fs:0, %rax",
+        "ret",
+        get_offset = sym get_offset,
+        options(att_syntax),
+    )
 }
 
 #[unsafe(naked)]
