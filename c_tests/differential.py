@@ -20,9 +20,12 @@ VARIANTS = [
     "gcc -O2 -fPIC -fno-plt",
     "gcc -O2 -fPIC -mtls-dialect=gnu2",
     "gcc -O0 -fPIC -mcmodel=large",
+    "gcc -O0 -fno-pic",
+    "gcc -O2 -fno-pic",
     "gcc -O2 -fno-pic -mcmodel=large",
     f"{CLANG} -O0 -fPIC -g -ffunction-sections -fdata-sections",
     f"{CLANG} -O2",
+    f"{CLANG} -O2 -fno-pic",
     f"{CLANG} -O2 -fPIC -mcmodel=large",
 ]
 if HAS_LLVM:

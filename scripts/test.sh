@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs every test: all of them with LLVM 22, and those that depend on LLVM again with 19, with 14 and with none.
 source "$(dirname "$0")/common.sh"
-need_packages binutils clang-14 clang-tools-22 gdb libclang-rt-22-dev liblua5.4-dev linux-perf pkgconf python3
+need_packages binutils clang-14 clang-tools-22 csmith gdb libclang-rt-22-dev libcsmith-dev liblua5.4-dev libpng-dev \
+  libssl-dev linux-perf pkgconf python3 zlib1g-dev
 
 build build 22
 cargo test --locked --release --target-dir build/cargo

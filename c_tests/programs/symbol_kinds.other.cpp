@@ -1,0 +1,3 @@
+#include "symbol_kinds.h"
+
+Addresses other_addresses() { return addresses(); }
