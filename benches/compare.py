@@ -72,9 +72,9 @@ def check_scale(build: Path, rounds: int) -> None:
     def measure(*workloads: str) -> list[Figures]:
         return medians([[build / "benches/jitneybench", *workload.split()] for workload in workloads], rounds)
 
-    def cost_ratio(title: str, first: Figures, second: Figures) -> None:
-        ratio = first["us"] / second["us"]
-        row(title, f"{duration(first['us'])}, {ratio:.2f}×", verdict("at most 2×", ratio <= 2))
+    def cost_ratio(title: str, first: Figures, second: Figures, figure: str = "us") -> None:
+        ratio = first[figure] / second[figure]
+        row(title, f"{duration(first[figure])}, {ratio:.2f}×", verdict("at most 2×", ratio <= 2))
 
     heading("Jitney alone", "Measured", "Target")
     # Neighbouring runs are compared, since a core's speed can change by half from one second to the next.
@@ -92,6 +92,24 @@ def check_scale(build: Path, rounds: int) -> None:
     short, long, longer = measure("chain 2000", "chain 20000", "chain 200000")
     cost_ratio("A chain of 20,000 modules: time for each, against 2,000", long, short)
     cost_ratio("A chain of 200,000 modules: time for each, against 20,000", longer, long)
+    ten, many, cold = measure("unwind 10 10", "unwind 100000 10", "unwind 100000 100000")
+    for what, figure in (("throw", "throw_us"), ("removal", "remove_us")):
+        cost_ratio(f"A {what} in ten modules among 100,000, against ten alone", many, ten, figure)
+        cost_ratio(f"A {what} in any of 100,000 modules, so with cold caches", cold, ten, figure)
+
+
+def compare_thread_locals(build: Path, rounds: int) -> None:
+    ways = [
+        ("`-fPIC`, in a shared library", "counter.so", "0"),
+        ("`-fPIC`, under Jitney", "counter-pic.o", "0"),
+        ("gcc's default, in a reserve", "counter.o", "1"),
+        ("gcc's default, rewritten", "counter.o", "0"),
+    ]
+    bench = build / "benches/jitneybench"
+    results = medians([[bench, "thread-local", build / "inputs" / file, reserve] for _, file, reserve in ways], rounds)
+    heading("A call that increments a thread-local", "Time", "Against the shared library")
+    for (title, *_), figures in zip(ways, results, strict=True):
+        row(title, duration(figures["us"]), f"{figures['us'] / results[0]['us']:.2f}×")
 
 
 def compare_executors(build: Path, rounds: int) -> None:
@@ -117,6 +135,7 @@ def main() -> None:
     options = parser.parse_args()
     compare_with_orc(options.build, options.rounds)
     check_scale(options.build, options.rounds)
+    compare_thread_locals(options.build, options.rounds)
     compare_executors(options.build, options.rounds)
 
 

@@ -155,6 +155,52 @@ static void bench_chain(int count) {
   printf("us %.2f\n", (now_us() - start) / count);
 }
 
+/* Times throws and removals among `count` live modules. They fall at random on `used` of them, evenly spread. */
+static void bench_unwind(int count, int used) {
+  enum { ROUNDS = 50000 };
+  Blob object = object_of(parse(LLVMContextCreate(),
+      "@_ZTIi = external constant ptr\n"
+      "declare i32 @__gxx_personality_v0(...)\ndeclare ptr @__cxa_allocate_exception(i64)\n"
+      "declare void @__cxa_throw(ptr, ptr, ptr)\ndeclare ptr @__cxa_begin_catch(ptr)\ndeclare void @__cxa_end_catch()\n"
+      "define i64 @" PLACEHOLDER "(i64 %x) personality ptr @__gxx_personality_v0 {\n"
+      "  %thrown = call ptr @__cxa_allocate_exception(i64 4)\n"
+      "  invoke void @__cxa_throw(ptr %thrown, ptr @_ZTIi, ptr null) to label %missed unwind label %caught\n"
+      "missed:\n  ret i64 0\n"
+      "caught:\n  %pad = landingpad {ptr, i32} catch ptr @_ZTIi\n  %exception = extractvalue {ptr, i32} %pad, 0\n"
+      "  call ptr @__cxa_begin_catch(ptr %exception)\n  call void @__cxa_end_catch()\n  ret i64 4\n}\n"));
+  jitney_library *library = new_library(0);
+  struct { jitney_module *module; void *function; } *live = calloc(count, sizeof *live);
+  char name[16];
+  double removing = 0;
+  for (int round = 0; round < count + ROUNDS; round++) {
+    int i = round < count ? round : rand() % used * (count / used);
+    if (round >= count) {
+      jitney_module *module = live[i].module;
+      double start = now_us();
+      check(jitney_module_remove(module));
+      removing += now_us() - start;
+    }
+    add(library, renamed(object, i, name), NULL, &live[i].module);
+    check_first_call(live[i].function = find(library, name));
+  }
+  double start = now_us();
+  for (int round = 0; round < ROUNDS; round++) check_first_call(live[rand() % used * (count / used)].function);
+  printf("throw_us %.3f remove_us %.3f\n", (now_us() - start) / ROUNDS, removing / ROUNDS);
+}
+
+/* Times `long count_up(void)` of an object or a shared library, which increments a thread-local. */
+static void bench_thread_local(const char *path, int has_reserve) {
+  enum { CALLS = 50000000 };
+  static __thread char reserve[256] __attribute__((aligned(64))) = {1};
+  if (has_reserve) check(jitney_thread_storage_donate(reserve, sizeof reserve));
+  jitney_library *library = new_library(0);
+  check(jitney_library_add_file(library, path, NULL, NULL));
+  long (*count_up)(void) = (long (*)(void))find(library, "count_up");
+  double start = now_us();
+  while (count_up() != CALLS) {}
+  printf("us %.6f\n", (now_us() - start) / CALLS);
+}
+
 static void add_ir(jitney_library *library, LLVMModuleRef module) {
   check(jitney_library_add_llvm_module(library, module, JITNEY_CONTEXT_HANDED_OVER, NULL, NULL));
 }
@@ -191,7 +237,8 @@ static void bench_file(const char *path, int is_ir, unsigned level) {
 
 int main(int argc, char **argv) {
   if (argc < 3)
-    die("usage: jitneybench (session N | small N | private N | churn N | chain N | lookup THREADS | "
+    die("usage: jitneybench (session N | small N | private N | churn N | chain N | unwind N USED | lookup THREADS | "
+        "thread-local FILE [RESERVE] | "
         "small-ir N [LEVEL] | object FILE | ir FILE [LEVEL])");
   initialize_llvm();
   const char *workload = argv[1];
@@ -201,6 +248,8 @@ int main(int argc, char **argv) {
   else if (!strcmp(workload, "private")) bench_private(count);
   else if (!strcmp(workload, "churn")) bench_churn(count);
   else if (!strcmp(workload, "chain")) bench_chain(count);
+  else if (!strcmp(workload, "unwind")) bench_unwind(count, level);
+  else if (!strcmp(workload, "thread-local")) bench_thread_local(argv[2], level);
   else if (!strcmp(workload, "lookup")) bench_lookup(count);
   else if (!strcmp(workload, "small-ir")) bench_small_ir(count, level);
   else if (!strcmp(workload, "object")) bench_file(argv[2], 0, level);

@@ -30,7 +30,8 @@ function(add_script_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "JITNEY_BUILD=${PROJECT_BINARY_DIR};JITNEY_LLVM=${llvm};CLANG=${clang}")
 endfunction()
 
-foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c thread_locals.c exceptions.cpp memory_manager.c remote.c)
+foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c thread_locals.c exceptions.cpp memory_manager.c
+               remote.c listeners.c files.c)
   add_host_test(${source})
 endforeach()
 if(JITNEY_LLVM)
@@ -38,7 +39,7 @@ if(JITNEY_LLVM)
   target_include_directories(test_ir SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
 endif()
 
-foreach(name command_line differential real_programs installed wire llvm_clients tools)
+foreach(name command_line differential generated_programs real_programs installed wire llvm_clients tools)
   add_script_test(${name})
 endforeach()
 

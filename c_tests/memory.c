@@ -112,22 +112,37 @@ static void link_small_and_large(Blob small, Blob large) {
   EQUAL(call("small") + call("large"), 2);
 }
 
-TEST(code_runs_where_pages_may_not_become_executable) {
+static void forbid_pages_to_become_executable(void) {
   enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1 };
-  Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
   CHECK(!prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0));
-  link_small_and_large(small, large);
 }
 
-TEST(code_runs_where_memory_files_are_refused) {
-  Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
+static void refuse_memory_files(void) {
   struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
                                 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_memfd_create, 0, 1),
                                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
   CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
   CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(rules), rules}));
+}
+
+TEST(code_runs_where_pages_may_not_become_executable) {
+  Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
+  forbid_pages_to_become_executable();
+  link_small_and_large(small, large);
+}
+
+TEST(code_runs_where_memory_files_are_refused) {
+  Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
+  refuse_memory_files();
   link_small_and_large(small, large);
   SAME_TEXT(permissions(lookup("small")), "r-xp");
+}
+
+TEST(code_runs_under_both_restrictions) {
+  Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
+  forbid_pages_to_become_executable();
+  refuse_memory_files();
+  link_small_and_large(small, large);
 }
 
 TEST(the_slab_that_was_used_last_is_the_one_that_stays) {

@@ -69,5 +69,7 @@ TEST(code_without_pic_is_placed_low_with_what_it_points_to) {
   EQUAL(((int (*)(int))lookup("f"))(1), 2 + 3 + 2);
   CHECK(((void *(*)(void))lookup("address"))() == lookup("table"));
   add("far", compile("gcc -O2 -fno-pic -c -x c", "int puts(const char *); void *far(void) { return puts; }"));
-  FAILS(try_lookup("far"), RELOCATION_OUT_OF_RANGE, "'puts'", "-fPIC");
+  CHECK(((void *(*)(void))lookup("far"))() == puts);
+  add("short", compile("gcc -c -x assembler", ".data; .globl pointer; pointer: .long puts"));
+  FAILS(try_lookup("pointer"), RELOCATION_OUT_OF_RANGE, "'puts'", "-fPIC");
 }

@@ -79,3 +79,41 @@ TEST(a_thread_local_is_not_an_ordinary_symbol) {
   FAILS(try_lookup("one"), UNDEFINED_SYMBOL, "'local' of module 'definer' is thread-local", "module 'one'");
   FAILS(try_lookup("two"), UNDEFINED_SYMBOL, "'global' of module 'definer' is not thread-local", "module 'two'");
 }
+
+static __thread char reserve[256] __attribute__((aligned(64))) = {1};
+
+static bool is_in_reserve(const char *function) {
+  char *variable = ((char *(*)(void))lookup(function))();
+  return reserve <= variable && variable < reserve + sizeof reserve;
+}
+
+static void *read_fresh_copies(void *should_wait) {
+  if (should_wait) pthread_barrier_wait(&turn);
+  EQUAL(call("early"), 5);
+  EQUAL(call("late") + call("zero"), 6);
+  CHECK(is_in_reserve("early_at") && is_in_reserve("zero_at"));
+  return NULL;
+}
+
+static void add_variable(const char *name, const char *declaration) {
+  add(name, compile("gcc -c -O2 -x c", format("__thread %s; int %s(void) { return %s_value[0]++; }", declaration, name, name)));
+  add(name, compile("gcc -c -O2 -fPIC -x c", format("extern __thread int %s_value[]; void *%s_at(void) { return %s_value; }", name, name, name)));
+}
+
+TEST(a_donated_reserve_takes_what_every_thread_can_be_given) {
+  static char ordinary[8];
+  FAILS(jitney_thread_storage_donate(ordinary, sizeof ordinary), INVALID_ARGUMENT, "initial-exec");
+  OK(jitney_thread_storage_donate(reserve, sizeof reserve));
+  FAILS(jitney_thread_storage_donate(reserve + 8, 8), INVALID_ARGUMENT, "before");
+  add_variable("early", "int early_value[] = {5}");
+  pthread_t older, newer;
+  CHECK(!pthread_barrier_init(&turn, NULL, 2) && !pthread_create(&older, NULL, read_fresh_copies, &turn));
+  add_variable("late", "int late_value[] = {6}");
+  add_variable("zero", "int zero_value[1]");
+  add_variable("large", "int large_value[100]");
+  read_fresh_copies(NULL);
+  CHECK(!is_in_reserve("late_at") && !is_in_reserve("large_at"));
+  pthread_barrier_wait(&turn);
+  CHECK(!pthread_create(&newer, NULL, read_fresh_copies, NULL) && !pthread_join(newer, NULL) && !pthread_join(older, NULL));
+  EQUAL(call("early") + call("late") + call("zero") + call("large"), 6 + 7 + 1 + 0);
+}

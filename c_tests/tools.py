@@ -31,6 +31,39 @@ int main(void) {
 }
 """
 
+HOST_OF_BOTH = """
+#include <jitney.h>
+#include <llvm-c/Core.h>
+#include <llvm-c/LLJIT.h>
+#include <llvm-c/OrcEE.h>
+static LLVMOrcObjectLayerRef layer_for_gdb(void *, LLVMOrcExecutionSessionRef session, const char *) {
+  LLVMOrcObjectLayerRef layer = LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager(session);
+  LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener(layer, LLVMCreateGDBRegistrationListener());
+  return layer;
+}
+int main(void) {
+  jitney_session_options *options;
+  jitney_session *session;
+  LLVMOrcLLJITRef jit;
+  LLVMMemoryBufferRef object;
+  LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
+  LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, layer_for_gdb, NULL);
+  uint64_t outer, theirs;
+  char *message;
+  if (LLVMInitializeNativeTarget() || LLVMOrcCreateLLJIT(&jit, builder) || jitney_session_options_new(&options) ||
+      jitney_session_options_set_gdb(options, true) || jitney_session_new(options, &session) ||
+      jitney_library_add_file(jitney_session_main_library(session), "program.o", NULL, NULL) ||
+      jitney_library_lookup(jitney_session_main_library(session), "outer", &outer) ||
+      LLVMCreateMemoryBufferWithContentsOfFile("theirs.o", &object, &message) ||
+      LLVMOrcLLJITAddObjectFile(jit, LLVMOrcLLJITGetMainJITDylib(jit), object) ||
+      LLVMOrcLLJITLookup(jit, &theirs, "theirs"))
+    return 1;
+  ((int (*)(int))theirs)(1), ((int (*)(int))outer)(2);
+  jitney_session_free(session);
+  ((int (*)(int))theirs)(3);
+}
+"""
+
 
 def gdb(command, *steps):
     steps = ["set breakpoint pending on", *steps]
@@ -65,8 +98,51 @@ class Gdb(ScratchTest):
         self.assertIn('Symbol "inner" is a function', output)
         self.assertIn('No symbol "inner"', output)
 
+    if HAS_LLVM:
+
+        def test_llvms_own_hook_works_beside_ours(self):
+            self.compile("program.c", PROGRAM, "-g")
+            self.compile("theirs.c", "int theirs(int y) { return y; }", "-g", "-fPIC")
+            config = ["llvm-config-" + os.environ["JITNEY_LLVM"], "--cflags", "--libfiles", "--link-shared"]
+            flags, stage = [*run(*config).split(), "-Wall", "-Wextra", "-Werror"], BUILD / "stage"
+            host = self.compile("host.c", HOST_OF_BOTH, *flags, f"-I{stage}/include")
+            for ours in [[f"-L{stage}/lib", "-ljitney", f"-Wl,-rpath,{stage}/lib"], [stage / "lib/libjitney.a", "-lstdc++"]]:
+                run("gcc", host, *ours, *flags, "-lm", "-o", "host")
+                output = gdb(["./host"], "break outer", "break theirs", "run", *["continue"] * 3)
+                self.assertRegex(output, r"(?s)theirs \(y=1\).*outer \(x=2\).*theirs \(y=3\).*exited normally")
+
 
 class Perf(ScratchTest):
+    def setUp(self):
+        super().setUp()
+        # By default Debian lets only root use perf.
+        is_restricted = os.geteuid() and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2
+        self.sudo = ["sudo"] if is_restricted else []
+
+    def perf(self, *arguments):
+        return run(*self.sudo, "perf", "--buildid-dir", self.folder / "cache", *arguments)
+
+    def record(self, *arguments):
+        options = ["--quiet", "--no-buildid", "--event=cpu-clock:u", "--clockid=mono", "--output=samples"]
+        return self.perf("record", *options, JITNEY, "run", *arguments)
+
+    def test_a_jitdump_gives_names_and_lines(self):
+        source = """static void spin(void) {
+            volatile long i = 0;
+            while (i < 100000000) i++;
+            }
+            int main(void) { spin(); }"""
+        runs = [[self.compile("program.c", source, "-g")], ["--executor", EXECUTOR, "program.o"]]
+        if HAS_LLVM:
+            run(CLANG, "-gdwarf-4", "-c", "-emit-llvm", "program.c")
+            runs.append(["-O0", "program.bc"])
+        for arguments in runs:
+            self.record("--jitdump", *arguments)
+            self.perf("inject", "--jit", "--input=samples", "--output=injected")
+            report = self.perf("report", "--stdio", "--quiet", "--input=injected", "--sort=symbol,srcline")
+            self.assertRegex(report.strip().splitlines()[0], r" spin +program.c:3")
+        self.assertIn("cannot make a jitdump in 'absent'", attempt(JITNEY, "run", "--jitdump=absent", "program.o").stderr)
+
     def test_samples_get_their_names(self):
         source = """
             int getpid(void), printf(const char *, ...);
@@ -75,16 +151,19 @@ class Perf(ScratchTest):
             void odd(void) {}"""
         program = self.compile("program.c", source)
         run("objcopy", "--redefine-sym", "odd=two\nlines", program)
-        # By default Debian lets only root use perf.
-        is_restricted = os.geteuid() and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2
-        sudo = ["sudo"] if is_restricted else []
         for where in [[], ["--executor", EXECUTOR]]:
-            record = [*sudo, "perf", "record", "--quiet", "--no-buildid", "--event=cpu-clock:u", "--output=samples"]
-            perf_map = f"/tmp/perf-{run(*record, JITNEY, 'run', '--perf-map', *where, program)}.map"
-            self.addCleanup(run, *sudo, "rm", perf_map)
-            self.assertRegex(run(*sudo, "perf", "report", "--stdio", "--input=samples"), r"\[JIT\].* spin\n")
-            names = [line.split(" ", 2)[2] for line in run(*sudo, "cat", perf_map).splitlines()]
+            perf_map = f"/tmp/perf-{self.record('--perf-map', *where, program)}.map"
+            self.addCleanup(run, *self.sudo, "rm", perf_map)
+            self.assertRegex(self.perf("report", "--stdio", "--input=samples"), r"\[JIT\].* spin\n")
+            names = [line.split(" ", 2)[2] for line in run(*self.sudo, "cat", perf_map).splitlines()]
             self.assertEqual(names[-3:], ["spin", "main", "two\\nlines"])
+
+
+class LinkMap(ScratchTest):
+    def test_it_lists_where_symbols_are(self):
+        source = 'int printf(const char *, ...); int main(void) { printf("%#014lx", (long)main); }'
+        result = attempt(JITNEY, "run", "--print-map", self.compile("program.c", source))
+        self.assertRegex(result.stderr, rf"^{result.stdout} +\d+ program.o\n{result.stdout} +\d+   main\n$")
 
 
 unittest.main()

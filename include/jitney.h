@@ -41,6 +41,11 @@ struct LLVMOpaqueModule;
 #define JITNEY_PART_COUNT 3
 
 /**
+ * What was at an address. Its strings are copies, valid until it is freed.
+ */
+typedef struct jitney_address_info jitney_address_info;
+
+/**
  * The memory of one module: three parts that are near each other. One thread at a time may use it.
  */
 typedef struct jitney_block jitney_block;
@@ -55,6 +60,11 @@ typedef struct jitney_bootstrap jitney_bootstrap;
  * A failure, owned by whoever receives it. It does not refer to its session.
  */
 typedef struct jitney_error jitney_error;
+
+/**
+ * What a listener is told. It and what is read from it last until the listener returns.
+ */
+typedef struct jitney_event jitney_event;
 
 /**
  * Packs small blocks of code and data into shared pages of this process. It is thread-safe and needs no session.
@@ -141,6 +151,16 @@ typedef jitney_error *(*jitney_generator)(void *user_data, jitney_library *libra
  * What happens to an LLVM module's context: one of the `JITNEY_CONTEXT_` values.
  */
 typedef uint32_t jitney_context_ownership;
+
+/**
+ * Is told of an event, on the thread that caused it, so perhaps on several at once.
+ */
+typedef void (*jitney_listener)(void *user_data, const jitney_event *event);
+
+/**
+ * What happened: one of the `JITNEY_EVENT_` values. Later releases may add more, which a listener must ignore.
+ */
+typedef uint32_t jitney_event_type;
 
 /**
  * A set of `JITNEY_MEMORY_` bits.
@@ -295,6 +315,16 @@ typedef uint32_t jitney_symbol_flags;
 #define JITNEY_CONTEXT_KEPT 2
 
 /**
+ * An object was linked, and none of its code has run. An archive has one for each member that is used.
+ */
+#define JITNEY_EVENT_LOAD 1
+
+/**
+ * A loaded object's destructors have run, and its memory is about to be freed.
+ */
+#define JITNEY_EVENT_UNLOAD 2
+
+/**
  * Accept segments that are both writable and executable.
  */
 #define JITNEY_MEMORY_ALLOW_WRITABLE_CODE 1
@@ -382,6 +412,38 @@ typedef uint32_t jitney_symbol_flags;
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * Finds the module, and the function or variable, local or not, that an address lies in. The session needs
+ * `jitney_session_options_set_address_index`. Fails with `JITNEY_ERROR_SYMBOL_NOT_FOUND` if no module holds the
+ * address. The caller frees the result. This locks and allocates, so it is not for signal handlers.
+ */
+jitney_error *jitney_session_describe_address(jitney_session *session, uint64_t address, jitney_address_info **out);
+
+/**
+ * The symbol's name. NULL if the address is in none, as in a stub or a string literal, and for NULL.
+ */
+const char *jitney_address_info_symbol(const jitney_address_info *info);
+
+/**
+ * The address's distance from the symbol, or with none from the start of the object's code, constants or data.
+ */
+uint64_t jitney_address_info_offset(const jitney_address_info *info);
+
+/**
+ * The module, which the session owns. NULL if it had been removed, and only its shared definitions were left.
+ */
+jitney_module *jitney_address_info_module(const jitney_address_info *info);
+
+/**
+ * The module's name, as `jitney_event_module_name` gives it.
+ */
+const char *jitney_address_info_module_name(const jitney_address_info *info);
+
+/**
+ * Frees the result. NULL is ignored.
+ */
+void jitney_address_info_free(jitney_address_info *info);
 
 /**
  * Makes an empty heap. The caller frees it.
@@ -614,7 +676,8 @@ jitney_error *jitney_library_add(jitney_library *library,
                                  jitney_module **out);
 
 /**
- * Like `jitney_library_add` for a file. The module is named after it, unless the options give a name.
+ * Like `jitney_library_add` for a file, which may also be a thin archive, a shared library, or a linker script
+ * that lists libraries. The module is named after it, unless the options give a name.
  */
 jitney_error *jitney_library_add_file(jitney_library *library,
                                       const char *path,
@@ -666,6 +729,51 @@ jitney_error *jitney_library_lookup_many(jitney_library *library,
  * Its handle and those of its modules are consumed only on success. The main library cannot be removed.
  */
 jitney_error *jitney_library_remove(jitney_library *library);
+
+/**
+ * Adds a listener for the objects that are linked from now on. Each load is followed by its unload, at the latest
+ * when the session is freed. On success the session owns `user_data`, and passes it to `destructor`, unless that is
+ * NULL, after the last event.
+ */
+jitney_error *jitney_session_add_listener(jitney_session *session,
+                                          jitney_listener listener,
+                                          void *user_data,
+                                          jitney_destructor destructor);
+
+/**
+ * What happened. 0 for NULL, as with the other properties.
+ */
+jitney_event_type jitney_event_kind(const jitney_event *event);
+
+/**
+ * A number that a load shares with its unload, and with no other object of the session that is loaded meanwhile.
+ */
+uint64_t jitney_event_id(const jitney_event *event);
+
+/**
+ * The module that was loaded. NULL for an unload, since the handle may be gone.
+ */
+jitney_module *jitney_event_module(const jitney_event *event);
+
+/**
+ * The module's name, as in "libz.a(crc32.o)" for a member of an archive. NULL if it has none.
+ */
+const char *jitney_event_module_name(const jitney_event *event);
+
+/**
+ * Where the object's code begins.
+ */
+uint64_t jitney_event_code_address(const jitney_event *event);
+
+/**
+ * The bytes of its code.
+ */
+uint64_t jitney_event_code_size(const jitney_event *event);
+
+/**
+ * For a load, the ELF object with each section's address filled in, and its length in `size`. NULL for an unload.
+ */
+const void *jitney_event_object(const jitney_event *event, size_t *size);
 
 /**
  * Makes a memory manager. The caller frees it.
@@ -731,7 +839,7 @@ jitney_error *jitney_module_size(jitney_module *module, uint64_t *size);
 
 /**
  * Lists the symbols that the module defines for others, without compiling it. The caller frees the list.
- * For an archive these are the names in its index, with no flags.
+ * For an archive these are the names in its index, with no flags. A shared library or a linker script lists none.
  */
 jitney_error *jitney_module_symbols(jitney_module *module, jitney_symbol_list **out);
 
@@ -781,6 +889,18 @@ jitney_error *jitney_session_options_set_gdb(jitney_session_options *options, bo
  * then share no pages. The default is off.
  */
 jitney_error *jitney_session_options_set_perf_map(jitney_session_options *options, bool enabled);
+
+/**
+ * Makes the session write each function's code and source lines to jit-PID.dump in a folder, for `perf inject --jit`.
+ * The path is copied. NULL, the default, turns this off.
+ */
+jitney_error *jitney_session_options_set_jitdump(jitney_session_options *options, const char *folder);
+
+/**
+ * Sets whether the session keeps the names and addresses of all functions and variables, for
+ * `jitney_session_describe_address`. The default is off.
+ */
+jitney_error *jitney_session_options_set_address_index(jitney_session_options *options, bool enabled);
 
 /**
  * Makes module options with the defaults. The caller frees them.
@@ -889,6 +1009,17 @@ jitney_symbol_flags jitney_symbol_list_flags(const jitney_symbol_list *list, siz
  * Frees a list. NULL is ignored.
  */
 void jitney_symbol_list_free(jitney_symbol_list *list);
+
+/**
+ * Gives static thread-local storage to all sessions of this process, for good. Thread-locals that fit there are as
+ * fast as the host's own. `storage` is the calling thread's copy of an array that nothing else uses, in the program or
+ * in a library that stays loaded:
+ *
+ *     static __thread char reserve[16384] __attribute__((aligned(64), tls_model("initial-exec"))) = {1};
+ *
+ * Without the initializer, it can hold only variables that start as zero.
+ */
+jitney_error *jitney_thread_storage_donate(void *storage, size_t size);
 
 /**
  * Jitney's version, such as "1.0.0". A static string.

@@ -15,4 +15,9 @@ selftest selftest.o
 selftest selftest-sections.o -ffunction-sections -fdata-sections
 selftest selftest.bc -Xclang -disable-O0-optnone -emit-llvm
 
+counter() { gcc -O2 -x c - -o "build/inputs/$1" "${@:2}" <<<'__thread long count; long count_up(void) { return ++count; }'; }
+counter counter.so -fPIC -shared
+counter counter-pic.o -fPIC -c
+counter counter.o -c
+
 python3 benches/compare.py build "$@"

@@ -1,7 +1,7 @@
 #include "section_bounds.h"
 
 IN("counters") long other_counter = 20;
-IN("hooks") int other_hook(int x) { return x + other_counter; }
+int other_hook(int x) { return x + other_counter; }
 IN("commands") static const struct Command command = {"second", other_hook};
 IN("numbers") static const int number = 4;
 

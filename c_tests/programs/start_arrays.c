@@ -11,7 +11,7 @@ static char **first_argv;
 static void early(int argc, char **argv, char **envp) { printf("preinit %d %d\n", argc, argv && envp), first_argv = argv; }
 TABLE(".preinit_array") void (*preinit)(int, char **, char **) = early;
 
-__attribute__((constructor)) static void start(int argc, char **argv, char **envp) {
+__attribute__((constructor(300))) static void start(int argc, char **argv, char **envp) {
   printf("constructor %d %d %d\n", argc, argv == first_argv, envp == environ);
 }
 
@@ -22,6 +22,10 @@ TABLE(".ctors.65335") void (*urgent_ctor)(void) = ctor_200;
 TABLE(".dtors.65335") void (*urgent_dtor)(void) = dtor_200;
 TABLE(".init_array.00250") void (*after)(void) = init_250;
 TABLE(".init_array.00150") void (*before)(void) = init_150;
+
+void from_init(void) { puts("init"); }
+void from_fini(void) { puts("fini"); }
+__asm__(".pushsection .init; call from_init; .popsection; .pushsection .fini; call from_fini; .popsection");
 
 static void on_status(int status, void *message) { printf("%s %d\n", (char *)message, status), atexit(late); }
 static int leave(const void *a, const void *b) { exit(*(const int *)a + *(const int *)b); }

@@ -58,6 +58,7 @@ fn run(arguments: &[Vec<u8>]) -> Result<()> {
         [input, output] => inherit(input, output)?,
         _ => return Err(usage()),
     };
+    jitney::carry_thread_reserve!()?;
     // Threads and `exit` handlers of the code that was run may outlive the connection.
     let bootstrap = Box::leak(Box::<Bootstrap>::default());
     add_default_services(bootstrap)?;

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser};
 use jitney::compile::OptimizationLevel;
-use jitney::engine::run_program;
+use jitney::engine::{Program, print_link_map, run_program};
 use jitney::error::Result;
 use jitney::executor::Launch;
 use jitney::session::{Session, SessionOptions};
@@ -33,7 +33,7 @@ The exit status is the value of `main`, or 125 if Jitney itself fails.
 
 Examples:
   clang -S -emit-llvm hello.c && jitney run hello.ll
-  jitney run main.o parser.bc libutil.a -- --verbose input.txt";
+  jitney run main.o parser.bc libutil.a -lz -- --verbose input.txt";
 
 #[derive(Args)]
 struct Run {
@@ -53,7 +53,23 @@ struct Run {
     #[arg(long)]
     perf_map: bool,
 
-    /// Text IR, bitcode, ELF objects and static archives, in any mix
+    /// Write code and source lines to jit-PID.dump, for `perf inject --jit`
+    #[arg(long, value_name = "FOLDER", num_args = 0..=1, require_equals = true, default_missing_value = ".")]
+    jitdump: Option<OsString>,
+
+    /// List the address and size of each object's code, functions and variables on standard error
+    #[arg(long)]
+    print_map: bool,
+
+    /// Use libNAME.so or libNAME.a, or with :NAME the file of that name
+    #[arg(short = 'l', value_name = "NAME")]
+    libraries: Vec<PathBuf>,
+
+    /// Look for libraries here, before the system's folders
+    #[arg(short = 'L', value_name = "FOLDER")]
+    library_folders: Vec<PathBuf>,
+
+    /// Text IR, bitcode, ELF objects, archives, shared libraries and linker scripts, in any mix
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
@@ -66,18 +82,24 @@ impl Run {
     fn run(self) -> Result<c_int> {
         let optimization_level = OptimizationLevel::try_from(self.optimization_level)?;
         let executor = self.executor.map(|executor| Launch::parse(&c_string(executor))).transpose()?;
+        let name = self.files.iter().take(1).map(OsString::from);
         let options = SessionOptions {
             optimization_level,
             executor,
             uses_gdb: self.gdb,
             writes_perf_map: self.perf_map,
+            jitdump_folder: self.jitdump.map(c_string),
+            arguments: name.chain(self.arguments).map(c_string).collect(),
             ..SessionOptions::default()
         };
+        jitney::carry_thread_reserve!()?;
         // The program's threads and `exit` handlers may outlive `main`, so its code stays until its process ends.
         let session = ManuallyDrop::new(Session::new(&options)?);
-        let name = self.files.iter().take(1).map(OsString::from);
-        let arguments: Vec<CString> = name.chain(self.arguments).map(c_string).collect();
-        let status = run_program(&session, &self.files, &arguments);
+        if self.print_map {
+            print_link_map(&session);
+        }
+        let Run { files, libraries, library_folders, .. } = self;
+        let status = run_program(&session, Program { files, libraries, library_folders });
         if options.executor.is_some() {
             drop(ManuallyDrop::into_inner(session));
         }

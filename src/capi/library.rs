@@ -54,6 +54,10 @@ impl jitney_library {
         &self.owner().session
     }
 
+    pub(super) fn module_handle(&self, id: ModuleId) -> *mut jitney_module {
+        Arc::as_ptr(lock(&self.modules).entry(id).or_insert_with(|| Arc::new(jitney_module::new(self, id)))).cast_mut()
+    }
+
     pub(super) fn forget_module(&self, id: ModuleId) {
         lock(&self.modules).remove(&id);
     }
@@ -74,10 +78,8 @@ unsafe fn add_module(
         let (library, options) = unsafe { (required(library, "library")?, options.as_ref()) };
         let id = add(library.session(), library.id, options.map_or(&ModuleOptions::default(), |options| &options.0))?;
         if !out.is_null() {
-            let handle = Arc::new(jitney_module::new(library, id));
             // SAFETY: the caller's promise.
-            unsafe { out.write(Arc::as_ptr(&handle).cast_mut()) };
-            lock(&library.modules).insert(id, handle);
+            unsafe { out.write(library.module_handle(id)) };
         }
         Ok(())
     })
@@ -129,7 +131,8 @@ pub unsafe extern "C" fn jitney_library_add(
     }
 }
 
-/// Like `jitney_library_add` for a file. The module is named after it, unless the options give a name.
+/// Like `jitney_library_add` for a file, which may also be a thin archive, a shared library, or a linker script
+/// that lists libraries. The module is named after it, unless the options give a name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_library_add_file(
     library: *mut jitney_library,

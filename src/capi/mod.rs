@@ -5,6 +5,7 @@
 
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
+mod address_info;
 mod arguments;
 mod block;
 mod bootstrap;
@@ -12,10 +13,12 @@ mod error;
 mod executor;
 mod generator;
 mod library;
+mod listener;
 mod memory_manager;
 mod module;
 mod options;
 mod session;
 mod symbol_list;
+mod thread_storage;
 mod version;
 mod wrapper;

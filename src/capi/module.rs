@@ -68,7 +68,7 @@ pub unsafe extern "C" fn jitney_module_size(module: *mut jitney_module, size: *m
 }
 
 /// Lists the symbols that the module defines for others, without compiling it. The caller frees the list.
-/// For an archive these are the names in its index, with no flags.
+/// For an archive these are the names in its index, with no flags. A shared library or a linker script lists none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_module_symbols(
     module: *mut jitney_module,

@@ -93,6 +93,32 @@ pub unsafe extern "C" fn jitney_session_options_set_perf_map(
     guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.writes_perf_map = enabled))
 }
 
+/// Makes the session write each function's code and source lines to jit-PID.dump in a folder, for `perf inject --jit`.
+/// The path is copied. NULL, the default, turns this off.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_jitdump(
+    options: *mut jitney_session_options,
+    folder: *const c_char,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (options, folder) = unsafe { (required_mut(options, "options")?, string(folder, "folder").ok()) };
+        options.0.jitdump_folder = folder.map(Into::into);
+        Ok(())
+    })
+}
+
+/// Sets whether the session keeps the names and addresses of all functions and variables, for
+/// `jitney_session_describe_address`. The default is off.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_address_index(
+    options: *mut jitney_session_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.indexes_addresses = enabled))
+}
+
 /// Makes module options with the defaults. The caller frees them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_module_options_new(out: *mut *mut jitney_module_options) -> *mut jitney_error {

@@ -52,6 +52,12 @@ impl jitney_session {
         Arc::as_ptr(libraries.entry(id).or_insert_with(|| Arc::new(jitney_library::new(self, id, name)))).cast_mut()
     }
 
+    /// Null if the module was removed.
+    pub(super) fn module_handle(&self, library: LibraryId, id: ModuleId) -> *mut jitney_module {
+        let library = lock(&self.libraries).get(&library).cloned().filter(|_| self.session.has_module(id));
+        library.map_or(std::ptr::null_mut(), |library| library.module_handle(id))
+    }
+
     /// # Safety
     /// The API's contract for an array of modules.
     unsafe fn modules<'a>(&self, modules: *const *mut jitney_module, count: usize) -> Result<Vec<&'a jitney_module>> {
@@ -147,7 +153,7 @@ pub unsafe extern "C" fn jitney_session_link_modules(
         let handle = unsafe { required(session, "session") }?;
         // SAFETY: the API's contract.
         let ids = unsafe { handle.modules(modules, count) }?.iter().map(|module| module.id).collect();
-        handle.session.link_program(ids)
+        handle.session.link_program(ids, Vec::new()).map(drop)
     })
 }
 

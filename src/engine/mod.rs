@@ -2,4 +2,4 @@
 
 mod program;
 
-pub use program::run_program;
+pub use program::{Program, print_link_map, run_program};

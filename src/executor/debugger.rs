@@ -25,19 +25,18 @@ struct Descriptor {
 const REGISTER: u32 = 1;
 const UNREGISTER: u32 = 2;
 
-// gdb looks for these two names in each library's own symbol table. Hidden, they are not merged with those of LLVM,
-// which guards its list with another lock; weak, they still link into a program that has LLVM's.
+// gdb looks for these two names in each library's own symbol table. libjitney.so does not export them, so its list is
+// not LLVM's, which has another lock. gdb takes a program's variable for a copy of a library's, so where Jitney is
+// linked statically there can be only one list, and they are weak.
 std::arch::global_asm!(
     ".pushsection .text.__jit_debug_register_code, \"ax\"",
     ".weak __jit_debug_register_code",
-    ".hidden __jit_debug_register_code",
     ".type __jit_debug_register_code, @function",
     ".balign 16",
     "__jit_debug_register_code: ret",
     ".popsection",
     ".pushsection .data.__jit_debug_descriptor, \"aw\"",
     ".weak __jit_debug_descriptor",
-    ".hidden __jit_debug_descriptor",
     ".type __jit_debug_descriptor, @object",
     ".balign 8",
     "__jit_debug_descriptor: .long 1, 0",

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ffi::c_int;
 use std::sync::{Mutex, Once};
 
-use super::{Finalizer, Inheritance, Registrars, Stop, thread_locals};
+use super::{Finalizer, Helpers, Inheritance, Stop, thread_locals};
 use crate::os::lock;
 
 /// Ordered so that the greatest runs first.
@@ -53,7 +53,7 @@ unsafe extern "C" {
 }
 
 /// What the module with this handle calls in place of the C library's functions.
-pub(super) fn registrars(handle: u64) -> Registrars {
+pub(super) fn helpers(handle: u64) -> Helpers {
     extern "C" fn at_exit(function: u64, object: u64, handle: u64) -> c_int {
         register(Stage::AtExit, function, object, handle);
         0
@@ -74,7 +74,7 @@ pub(super) fn registrars(handle: u64) -> Registrars {
         unsafe { __cxa_thread_atexit_impl(end_thread_local, serial, end_thread_local as *const ()) }
     }
     let (thread_address, thread_offset) = thread_locals::entry_points();
-    Registrars {
+    Helpers {
         at_thread_exit: at_thread_exit as *const () as u64,
         thread_address,
         thread_offset,

@@ -20,15 +20,26 @@ pub(super) fn find(name: &CStr) -> Option<u64> {
     })
 }
 
-/// Helpers that are only in `libgcc.a`, of which Jitney has a copy like any other program.
+/// A library's symbols include those of the runtimes that it needs. But a program can replace those, as with its own
+/// `malloc`, and has a copy of the variables that it uses, such as `stdout`. Everyone must use the program's.
+pub(super) fn find_in(library: &Library, name: &CStr) -> Option<u64> {
+    let found = library.find(name)?;
+    let is_from = |runtime| Library::loaded(runtime).is_some_and(|runtime| runtime.find(name) == Some(found));
+    let replacement = os::find_global_symbol(name).filter(|&global| global != found);
+    Some(replacement.filter(|_| [c"libc.so.6", c"libstdc++.so.6"].into_iter().any(is_from)).unwrap_or(found))
+}
+
+/// Helpers that are only in `libgcc.a` or `libc_nonshared.a`, of which Jitney has a copy like any other program.
 #[cfg(target_arch = "x86_64")]
 fn find_static_helper(name: &CStr) -> Option<u64> {
     unsafe extern "C" {
+        static __stack_chk_fail: u8;
         static __cpu_model: u8;
         static __cpu_features2: u8;
         static __cpu_indicator_init: u8;
     }
     match name.to_bytes() {
+        b"__stack_chk_fail_local" => Some(&raw const __stack_chk_fail as u64),
         b"__cpu_model" => Some(&raw const __cpu_model as u64),
         b"__cpu_features2" => Some(&raw const __cpu_features2 as u64),
         b"__cpu_indicator_init" => Some(&raw const __cpu_indicator_init as u64),

@@ -12,8 +12,8 @@ use super::dispatch::{Dispatcher, Handlers};
 use super::unwind::Unwinder;
 use super::wire::{WrapperResult, call_wrapper};
 use super::{
-    Bootstrap, Executor, Finalizer, Handler, Inheritance, Process, Registrars, Stop, SymbolSource, Writer, destructors,
-    host_symbols, raw, thread_locals,
+    Bootstrap, DumpedFunction, Executor, Finalizer, Handler, Helpers, Inheritance, Process, Stop, SymbolSource, Writer,
+    destructors, host_symbols, jitdump, raw, thread_locals,
 };
 use crate::error::{Quoted, Result, error};
 use crate::memory::{Block, Heap, LocalBacking, Pages, PerSegment, Segment, Shape, Window};
@@ -46,10 +46,6 @@ impl LocalExecutor {
 
     pub(super) fn backing(&self) -> &LocalBacking {
         self.heap.backing()
-    }
-
-    pub(super) fn add_debug_object(&self, code_start: u64, object: Vec<u8>) {
-        lock(&self.debug_objects).insert(code_start, Registration::new(object));
     }
 
     /// Forgets what refers to a module's memory, before that is reused.
@@ -90,9 +86,18 @@ impl Executor for LocalExecutor {
         }
     }
 
-    fn show_debugger(&self, block: &Block, object: Vec<u8>) -> Result<()> {
-        self.add_debug_object(block.starts()[Segment::Code], object);
+    fn show_debugger(&self, code_start: u64, object: Vec<u8>) -> Result<()> {
+        lock(&self.debug_objects).insert(code_start, Registration::new(object));
         Ok(())
+    }
+
+    unsafe fn append_to_jitdump(&self, folder: &CStr, functions: &[DumpedFunction]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { jitdump::append(folder, functions) }
+    }
+
+    fn fix_thread_block(&self, content: &[u8], shape: Shape) -> Option<i64> {
+        thread_locals::fix_block(content, shape)
     }
 
     fn free(&self, block: Block) {
@@ -100,15 +105,15 @@ impl Executor for LocalExecutor {
         self.heap.free(block);
     }
 
-    fn registrars(&self, block: &Block) -> Registrars {
-        destructors::registrars(block.start())
+    fn helpers(&self, block: &Block) -> Helpers {
+        destructors::helpers(block.start())
     }
 
-    fn start(&self, constructors: &[u64], finalizers: &[Finalizer]) -> Result<()> {
+    fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {
         finalizers.iter().copied().for_each(destructors::register_finalizer);
         for &constructor in constructors {
             // SAFETY: the host asked for the module to run, and its `.init_array` names this function.
-            unsafe { raw::call_as_main(constructor, &[]) };
+            unsafe { raw::call_as_constructor(constructor, arguments) };
         }
         Ok(())
     }
@@ -131,8 +136,9 @@ impl Executor for LocalExecutor {
             library.ok_or_else(|| error!(InvalidArgument, "no shared library has the handle {index}"))
         });
         let library = library.transpose()?;
-        let find =
-            |name: &CString| library.as_ref().map_or_else(|| host_symbols::find(name), |library| library.find(name));
+        let find = |name: &CString| {
+            library.as_ref().map_or_else(|| host_symbols::find(name), |library| host_symbols::find_in(library, name))
+        };
         let mut addresses: Vec<_> = names.iter().map(find).collect();
         thread_locals::describe_foreign(&mut addresses);
         Ok(addresses)

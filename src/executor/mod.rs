@@ -1,16 +1,19 @@
 //! Where code lives and runs. The session reaches it only through [`Executor`].
 
 mod bootstrap;
+mod boundary;
 mod debugger;
 mod destructors;
 mod dispatch;
 mod host_symbols;
+mod jitdump;
 mod local;
 mod raw;
 mod remote;
 mod server;
 mod services;
 mod thread_locals;
+mod threads;
 mod unwind;
 pub mod wire;
 
@@ -21,11 +24,12 @@ use std::time::Duration;
 
 pub use self::bootstrap::Bootstrap;
 pub use self::dispatch::{Handler, find_dispatch_symbol};
+pub use self::jitdump::DumpedFunction;
 pub use self::local::LocalExecutor;
 pub use self::remote::Launch;
 pub use self::server::serve;
 pub use self::services::{add_default_services, add_memory_manager, protection_of};
-pub use self::thread_locals::THREAD_LOCAL_TAG;
+pub use self::thread_locals::{THREAD_LOCAL_TAG, donate_thread_storage, fixed_offset, fixed_variable};
 use self::wire::WrapperResult;
 use crate::error::Result;
 use crate::memory::{Block, Pages, PerSegment, Shape, Window};
@@ -53,17 +57,27 @@ pub trait Executor: Send + Sync {
         write: Writer,
     ) -> Result<()>;
 
-    /// Shows gdb the object file of a loaded block, until the block is freed.
-    fn show_debugger(&self, block: &Block, object: Vec<u8>) -> Result<()>;
+    /// Shows gdb the object file of the loaded block whose code starts there, until the block is freed.
+    fn show_debugger(&self, code_start: u64, object: Vec<u8>) -> Result<()>;
+
+    /// Adds functions to the executor's jitdump in a folder, which is made at the first call.
+    ///
+    /// # Safety
+    /// Their code is loaded.
+    unsafe fn append_to_jitdump(&self, folder: &CStr, functions: &[DumpedFunction]) -> Result<()>;
+
+    /// Gives a block of thread-locals that begins with `content` one offset from every thread's pointer, if it can.
+    fn fix_thread_block(&self, content: &[u8], shape: Shape) -> Option<i64>;
 
     /// Takes a block back, loaded or not.
     fn free(&self, block: Block);
 
-    /// How a module is to register its callbacks.
-    fn registrars(&self, block: &Block) -> Registrars;
+    /// What a module is to call in place of some of the C library's functions.
+    fn helpers(&self, block: &Block) -> Helpers;
 
-    /// Records the finalizers of loaded modules, then calls their constructors in order.
-    fn start(&self, constructors: &[u64], finalizers: &[Finalizer]) -> Result<()>;
+    /// Records the finalizers of loaded modules, then calls their constructors in order. Those get `arguments`, or
+    /// if there are none the process's own.
+    fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()>;
 
     /// Runs the destructors of some modules, and returns the modules that inherited one instead.
     fn stop(&self, request: &Stop) -> Result<Vec<Inheritance>>;
@@ -114,7 +128,7 @@ pub trait Process {
 
 /// The functions that keep a module's callbacks and thread-locals. Those for threads are zero if the executor has none.
 #[derive(Clone, Copy, Default)]
-pub struct Registrars {
+pub struct Helpers {
     /// Like `__cxa_atexit`.
     pub at_exit: u64,
     /// Like `__cxa_at_quick_exit`.

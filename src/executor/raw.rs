@@ -1,32 +1,52 @@
 //! Calling, reading and writing whatever a host or controller names by address.
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CString, c_int};
 use std::sync::Mutex;
 
+use super::boundary;
 use crate::os::{self, lock};
 
-/// Calls a function with the parameters that the C library gives to `main` and to constructors.
+/// Calls a function with the parameters that the C library gives to `main`.
 ///
 /// # Safety
 /// `function` is zero, or code that takes those parameters or the first few.
 pub unsafe fn call_as_main(function: u64, arguments: &[CString]) -> c_int {
-    /// Programs keep pointers to their arguments and read them as late as `exit`, so none is ever freed.
-    /// The copies are writable, as a program's are.
+    // SAFETY: the caller's promise.
+    unsafe { call_with(function, keep(arguments)) }
+}
+
+/// The same, but no arguments mean the process's own, which a shared library's constructors get too.
+///
+/// # Safety
+/// As above.
+pub unsafe fn call_as_constructor(function: u64, arguments: &[CString]) {
+    let own = os::arguments().filter(|_| arguments.is_empty());
+    // SAFETY: the caller's promise.
+    unsafe { call_with(function, own.unwrap_or_else(|| keep(arguments))) };
+}
+
+unsafe fn call_with(function: u64, (count, vector): (c_int, usize)) -> c_int {
+    let _host_errno = os::SavedErrno::clearing();
+    // SAFETY: the caller's promise.
+    if function == 0 { 0 } else { unsafe { boundary::call(count, vector, os::environment(), function) } }
+}
+
+/// A writable `argc` and `argv`. Programs read them as late as `exit`, so none is ever freed. The last is given again
+/// while it says the same, so a program's constructors and `main` have one.
+fn keep(arguments: &[CString]) -> (c_int, usize) {
     static KEPT: Mutex<Vec<StringsAndPointers>> = Mutex::new(Vec::new());
     type StringsAndPointers = (Vec<Vec<u8>>, Vec<usize>);
-    static NONE: [usize; 1] = [0];
-    let argv = if arguments.is_empty() {
-        NONE.as_ptr().cast_mut()
-    } else {
-        let mut strings: Vec<Vec<u8>> = arguments.iter().map(|text| text.as_bytes_with_nul().to_vec()).collect();
-        let pointers = strings.iter_mut().map(|text| text.as_mut_ptr() as usize).chain([0]).collect();
-        lock(&KEPT).push_mut((strings, pointers)).1.as_mut_ptr()
+    let pointers_to = |strings: &[Vec<u8>]| strings.iter().map(|text| text.as_ptr() as usize).chain([0]).collect();
+    let strings: Vec<Vec<u8>> = arguments.iter().map(|text| text.as_bytes_with_nul().to_vec()).collect();
+    let mut kept = lock(&KEPT);
+    let (_, pointers) = match kept.last_mut() {
+        Some(last) if last.0 == strings && last.1 == pointers_to(&last.0) => last,
+        _ => {
+            let pointers: Vec<usize> = pointers_to(&strings);
+            kept.push_mut((strings, pointers))
+        }
     };
-    // `pthread_exit` unwinds through the caller.
-    type Main = extern "C-unwind" fn(c_int, *mut usize, *mut *mut c_char) -> c_int;
-    // SAFETY: the caller's promise.
-    let function = unsafe { std::mem::transmute::<u64, Option<Main>>(function) };
-    function.map_or(0, |function| function(arguments.len() as c_int, argv, os::environment()))
+    (arguments.len() as c_int, pointers.as_mut_ptr() as usize)
 }
 
 /// # Safety

@@ -11,20 +11,18 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::{Builder, Scope};
+use std::thread::Scope;
 use std::time::Instant;
 
-use super::Bootstrap;
 use super::dispatch::Dispatcher;
 use super::wire::{
     Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, Status, WrapperResult, call_wrapper, encode,
 };
+use super::{Bootstrap, threads};
 use crate::error::{Error, Result, error};
 use crate::os::stream::Alarm;
-use crate::os::{self, Forks, lock};
+use crate::os::{self, Forks, SignalMask, lock};
 
-/// Calls run `main`, so their threads get the stack that a program expects.
-const STACK_SIZE: usize = 8 << 20;
 /// The most calls that may run at once.
 const MOST_THREADS: usize = 1024;
 
@@ -42,7 +40,8 @@ pub fn serve(bootstrap: &Bootstrap, input: OwnedFd, output: OwnedFd, on_hangup: 
     Box::leak(Dispatcher::new(move |tag, arguments| dispatching.dispatch(tag, arguments))).announce(&mut announced)?;
     let setup = encode(&(Bytes(os::TRIPLE.to_bytes()), os::page_size(), announced));
 
-    let server = Server { outbox: &outbox, on_hangup, alarm: Alarm::new(input.as_fd()).ok(), shared: Mutex::default() };
+    let (alarm, signal_mask) = (Alarm::new(input.as_fd()).ok(), SignalMask::current());
+    let server = Server { outbox: &outbox, on_hangup, alarm, signal_mask, shared: Mutex::default() };
     match outbox.send(Opcode::Setup, 0, 0, &setup) {
         Ok(()) => std::thread::scope(|scope| server.work(scope, Some(FrameReader::new(input)), true)),
         Err(failure) => server.end(Err(failure)),
@@ -98,6 +97,8 @@ struct Server<'a> {
     outbox: &'a Outbox,
     on_hangup: fn(),
     alarm: Option<Alarm>,
+    /// For the threads that run calls.
+    signal_mask: SignalMask,
     shared: Mutex<Shared>,
 }
 
@@ -119,11 +120,8 @@ impl<'env> Server<'env> {
                 Ok(Some(call)) => call,
                 ended => return self.end(ended.map(drop)),
             };
-            if let Err(failure) = self.lend(scope, reader) {
-                return self.end(Err(failure));
-            }
-            let result = if is_first { Ok(self.run(&call)) } else { self.run_on_own_thread(&call) };
-            let result = match result {
+            let run = || if is_first { Ok(self.run(&call)) } else { self.run_on_own_thread(&call) };
+            let result = match self.lend(scope, reader).and_then(|()| run()) {
                 Ok(result) => result,
                 Err(failure) => return self.end(Err(failure)),
             };
@@ -151,8 +149,7 @@ impl<'env> Server<'env> {
 
     fn run_on_own_thread(&self, call: &Frame) -> Result<WrapperResult> {
         std::thread::scope(|scope| {
-            let thread =
-                Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || self.run(call)).map_err(cannot_run)?;
+            let thread = threads::spawn_caller(scope, self.signal_mask, || self.run(call)).map_err(cannot_run)?;
             thread.join().map_err(|_| error!(Internal, "a bug in Jitney"))
         })
     }
@@ -221,7 +218,7 @@ impl<'env> Server<'env> {
             return Err(error!(OutOfMemory, "the controller has more than {MOST_THREADS} calls running at once"));
         }
         let work = move || self.work(scope, handed_over, false);
-        Builder::new().spawn_scoped(scope, work).map(drop).map_err(cannot_run)
+        threads::spawn_bystander(scope, work).map_err(cannot_run)
     }
 
     fn take_back(&self) -> Option<FrameReader> {

@@ -18,8 +18,8 @@ pub trait Cpu {
     const STUB_SIZE: u64;
     /// The most that the other kinds of generated code take, a multiple of `STUB_SIZE`.
     const THUNK_SIZE: u64;
-    /// The most that a detour takes to a far address, and to a thread-local: multiples of `STUB_SIZE`.
-    const DETOUR_SIZES: (u64, u64);
+    /// The instructions that make a function of those between them.
+    const FRAGMENT_FRAME: (&[u8], &[u8]);
     /// How far a short reference to data reaches, less a margin for addends.
     const REACH: u64;
     /// Short absolute references reach the addresses below this.
@@ -34,9 +34,12 @@ pub trait Cpu {
     /// Tries to turn a load from the GOT at `offset` into a direct reference, `S + A - P` away.
     fn relax_got_load(section: &mut [u8], offset: usize, addend: i64, distance: i64) -> bool;
 
-    /// Tries to rewrite an instruction whose short reference is out of range, and returns where the instruction is.
-    /// `search_from` is the start of an instruction at or before it.
-    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Range<usize>>;
+    /// The most that a detour takes for a relocation of this kind: a multiple of `STUB_SIZE`.
+    fn detour_size(formula: Formula) -> u64;
+
+    /// Tries to rewrite an instruction whose short reference is out of range, and returns where the instruction is,
+    /// and where its copy is in the detour. `search_from` is the start of an instruction at or before it.
+    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<(Range<usize>, Range<usize>)>;
 
     /// Writes code that jumps to any address.
     fn write_stub(stub: &mut [u8], target: u64);
@@ -92,6 +95,10 @@ pub enum Formula {
     SlotRelative,
     /// The same, in an instruction that may be rewritten to use S directly.
     RelaxableSlotRelative,
+    /// S + A, or the address of a stub if S is outside the module.
+    StubAbsolute,
+    /// GOT + G + A
+    SlotAbsolute,
     /// G + A
     SlotOffset,
     /// S + A - GOT
@@ -106,8 +113,10 @@ pub enum Formula {
     BlockPairRelative,
     /// The symbol's offset in that block, plus A.
     BlockOffset,
-    /// The symbol's offset from the thread pointer, or a GOT slot that holds it. It always takes a detour.
+    /// The symbol's offset from the thread pointer, plus A. It takes a detour unless that offset is fixed.
     ThreadOffset,
+    /// Like `SlotRelative`, for a slot that holds that offset. It takes a detour likewise.
+    ThreadSlotRelative,
 }
 
 /// A little-endian integer in a section, by its size in bytes.
@@ -146,7 +155,11 @@ impl Formula {
     pub fn is_thread_local(self) -> bool {
         matches!(
             self,
-            Formula::PairRelative | Formula::BlockPairRelative | Formula::BlockOffset | Formula::ThreadOffset
+            Formula::PairRelative
+                | Formula::BlockPairRelative
+                | Formula::BlockOffset
+                | Formula::ThreadOffset
+                | Formula::ThreadSlotRelative
         )
     }
 }

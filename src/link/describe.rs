@@ -7,35 +7,68 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::Sym;
 
-use super::Object;
-use super::elf::{Elf, Section};
+use super::elf::{Elf, RawSymbol, Section};
+use super::{Addresses, Object};
 use crate::error::Result;
-use crate::memory::PerSegment;
+
+/// A function or variable, local or not.
+#[allow(missing_docs)]
+pub struct Definition<'a> {
+    pub name: &'a [u8],
+    pub addresses: Range<u64>,
+    pub is_function: bool,
+}
 
 impl Object {
+    /// The object file as it was given.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The index and address of each section that is in memory.
+    pub fn section_addresses(&self, addresses: &Addresses) -> impl Iterator<Item = (u32, u64)> {
+        let sections = self.layout.sections.iter().filter(|section| !section.is_thread_local);
+        sections.map(|section| (section.index, addresses.of(section.location())))
+    }
+
     /// The object file with each section's address filled in. A debugger applies the relocations itself.
-    pub fn with_addresses(&self, starts: &PerSegment<u64>) -> Result<Vec<u8>> {
+    pub fn with_addresses(&self, addresses: &Addresses) -> Result<Vec<u8>> {
         let table = Elf::open(&self.bytes)?.section_table_offset;
         let mut copy = self.bytes.to_vec();
-        for section in self.layout.sections.iter().filter(|section| !section.is_thread_local) {
-            let field = table + section.index as usize * size_of::<Section>() + offset_of!(Section, sh_addr);
-            copy[field..][..8].copy_from_slice(&(starts[section.segment] + section.offset).to_le_bytes());
+        for (index, address) in self.section_addresses(addresses) {
+            let field = table + index as usize * size_of::<Section>() + offset_of!(Section, sh_addr);
+            copy[field..][..8].copy_from_slice(&address.to_le_bytes());
         }
         Ok(copy)
     }
 
-    /// The name and addresses of each function, local ones included.
-    pub fn functions(&self, starts: &PerSegment<u64>) -> Result<Vec<(&[u8], Range<u64>)>> {
-        let (file, sections) = (Elf::open(&self.bytes)?, &self.layout.sections);
-        let mut functions = Vec::new();
-        for (index, symbol) in file.symbols.iter().enumerate().filter(|(_, symbol)| symbol.st_type() == elf::STT_FUNC) {
-            let position = |index| sections.binary_search_by_key(&index, |section| section.index as usize).ok();
-            if let Some(position) = file.section_of(index, symbol)?.and_then(position) {
-                let start = (starts[sections[position].segment] + sections[position].offset)
-                    .saturating_add(symbol.st_value(LE));
-                functions.push((file.symbol_name(symbol)?, start..start.saturating_add(symbol.st_size(LE))));
+    /// The functions and variables in its sections, in the file's order.
+    pub fn definitions(&self, addresses: &Addresses) -> Result<Vec<Definition<'_>>> {
+        let file = Elf::open(&self.bytes)?;
+        let mut definitions = Vec::new();
+        for (index, symbol) in file.symbols.iter().enumerate() {
+            let is_function = matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
+            if (is_function || symbol.st_type() == elf::STT_OBJECT)
+                && let Some(rest) = self.rest_of_section(&file, index, symbol, addresses)
+            {
+                let addresses = rest.start..rest.end.min(rest.start.saturating_add(symbol.st_size(LE)));
+                definitions.push(Definition { name: file.symbol_name(symbol)?, addresses, is_function });
             }
         }
-        Ok(functions)
+        Ok(definitions)
+    }
+
+    /// The addresses from a symbol to the end of its section, if that is in memory.
+    pub(super) fn rest_of_section(
+        &self,
+        file: &Elf,
+        index: usize,
+        symbol: &RawSymbol,
+        addresses: &Addresses,
+    ) -> Option<Range<u64>> {
+        let (sections, index) = (&self.layout.sections, file.section_of(index, symbol).ok()??);
+        let section = &sections[sections.binary_search_by_key(&index, |section| section.index as usize).ok()?];
+        let (start, offset) = (addresses.of(section.location()), symbol.st_value(LE));
+        (offset <= section.size && !section.is_thread_local).then(|| start + offset..start + section.size)
     }
 }

@@ -7,22 +7,22 @@ use object::read::elf::{Rela as _, Sym};
 
 use super::cpu::{Detour, Formula, Relocation, Wanted};
 use super::elf::{Elf, Rela};
-use super::layout::Loaded;
+use super::layout::{Loaded, Role};
 use super::object::{Meaning, Referent, describe_relocation, referent_index};
 use super::thread_locals::write_words;
-use super::{Cpu, Host, Location, Object};
+use super::{Addresses, Cpu, Host, Location, Object};
 use crate::error::{Error, Result, error};
-use crate::executor::Registrars;
+use crate::executor::{Helpers, fixed_offset};
 use crate::memory::{PerSegment, Segment};
 
 /// The addresses that an object is linked against.
 pub struct Placement<'a> {
-    /// Where each of its segments will run.
-    pub starts: PerSegment<u64>,
+    /// Where it will run.
+    pub addresses: &'a Addresses,
     /// One for each of [`Object::imports`].
     pub imports: &'a [u64],
     /// What `atexit` and its like lead to.
-    pub registrars: Registrars,
+    pub helpers: Helpers,
 }
 
 /// A constructor or a finalizer. Constructors run by rising priority, and finalizers by falling.
@@ -45,34 +45,81 @@ pub struct Routines {
 impl Object {
     /// Writes the linked module. Each buffer is zeroed and as long as the filled part of its segment.
     pub fn emit(&self, placement: &Placement, mut buffers: PerSegment<&mut [u8]>) -> Result<Routines> {
-        let emitter = Emitter { object: self, placement, got: self.tables.got.address(&placement.starts) };
-        if placement.registrars.thread_offset == 0 && self.uses_thread_locals() {
+        let emitter = Emitter::new(self, placement);
+        if placement.helpers.thread_offset == 0 && self.uses_thread_locals {
             return Err(error!(Unsupported, "thread-local variables need Jitney's own executor"));
         }
         let mut far = Vec::new();
         for section in self.layout.sections.iter().filter(|section| !section.content.is_empty()) {
-            let output = &mut buffers[section.segment][section.offset as usize..][..section.content.len()];
-            output.copy_from_slice(&self.bytes[section.content.clone()]);
-            for rela in section.relocations(&self.bytes) {
-                if !emitter.relocate(section, output, rela)? {
-                    far.push((section, rela));
-                }
+            if placement.addresses.move_of(section.location()).is_none() {
+                emitter.copy(section, &mut buffers[section.segment][section.offset as usize..], &mut far)?;
             }
         }
         emitter.take_detours(far, buffers[Segment::Code])?;
         emitter.write_tables(&mut buffers);
-        self.layout.thread_block.emit(placement, buffers[Segment::ReadOnly]);
+        if self.must_be_low {
+            self.make_caught_types_indirect(buffers[Segment::ReadOnly]);
+        }
+        self.layout.thread_block.emit(placement.addresses, buffers[Segment::ReadOnly]);
         let mut routines = self.routines(buffers[Segment::ReadOnly]);
+        self.frame_fragments(placement.addresses, buffers[Segment::Code], &mut routines);
         routines.constructors.extend(self.runtime.emit(placement, &mut buffers));
         Ok(routines)
+    }
+
+    /// Writes the sections that were moved, given the buffers of the group's common block.
+    pub fn emit_moved(&self, placement: &Placement, buffers: &mut PerSegment<&mut [u8]>) -> Result<()> {
+        let emitter = Emitter::new(self, placement);
+        for section in self.layout.sections.iter().filter(|section| section.role == Role::Named) {
+            if let Some(Location { segment: Some(segment), offset }) =
+                placement.addresses.move_of(section.location()).map(|moved| moved.to.0)
+            {
+                emitter.copy(section, &mut buffers[segment][offset as usize..], &mut Vec::new())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells the personality routine what [`Loaded::describe`] did. `.eh_frame` points to each function's catch table,
+    /// whose first two bytes are the encodings of its landing pads' base, which compilers omit, and of its types.
+    fn make_caught_types_indirect(&self, read_only: &mut [u8]) {
+        use gimli::{DW_EH_PE_indirect, DW_EH_PE_omit, DW_EH_PE_udata4};
+        let with_role = |role| self.layout.sections.iter().filter(move |section| section.role == role);
+        let tables: Vec<_> = with_role(Role::CatchTables).filter(|it| it.segment == Segment::ReadOnly).collect();
+        for rela in with_role(Role::UnwindTable).flat_map(|section| section.relocations(&self.bytes)) {
+            let meaning = self.referents.get(rela.r_sym(LE, false) as usize).map(|referent| referent.meaning);
+            let Some(Meaning::Own(Location { segment: Some(Segment::ReadOnly), offset })) = meaning else { continue };
+            let start = offset.wrapping_add_signed(rela.r_addend(LE));
+            let table = tables.get(tables.partition_point(|table| table.offset + table.size <= start));
+            if table.is_some_and(|table| table.offset <= start)
+                && let [base, types, ..] = &mut read_only[start as usize..]
+                && (*base, *types) == (DW_EH_PE_omit.0, DW_EH_PE_udata4.0)
+            {
+                *types |= DW_EH_PE_indirect.0;
+            }
+        }
+    }
+
+    /// They run just after `.preinit_array`, and after `.fini_array`.
+    fn frame_fragments(&self, addresses: &Addresses, code: &mut [u8], routines: &mut Routines) {
+        let (opening, closing) = Host::FRAGMENT_FRAME;
+        for section in &self.layout.sections {
+            let Role::Fragment { is_constructor } = section.role else { continue };
+            let (start, end) = (section.offset as usize - opening.len(), (section.offset + section.size) as usize);
+            code[start..][..opening.len()].copy_from_slice(opening);
+            code[end..][..closing.len()].copy_from_slice(closing);
+            let list = if is_constructor { &mut routines.constructors } else { &mut routines.finalizers };
+            list.push(Initializer { priority: Some(1), function: addresses.starts[Segment::Code] + start as u64 });
+        }
     }
 
     fn routines(&self, read_only: &[u8]) -> Routines {
         let mut routines = Routines::default();
         for table in &self.layout.routine_tables {
+            let Loaded { offset, size, has_lost: false, .. } = self.layout.sections[table.section] else { continue };
             let list = if table.is_constructors { &mut routines.constructors } else { &mut routines.finalizers };
             let first = list.len();
-            let (entries, _) = read_only[table.offsets.start as usize..table.offsets.end as usize].as_chunks();
+            let (entries, _) = read_only[offset as usize..][..size as usize].as_chunks();
             // Zero and all ones mark the ends of the old tables.
             let functions = entries.iter().map(|&entry| u64::from_le_bytes(entry)).filter(|&f| f != 0 && f != u64::MAX);
             list.extend(functions.map(|function| Initializer { priority: Some(table.priority), function }));
@@ -91,10 +138,26 @@ struct Emitter<'a> {
     got: u64,
 }
 
-impl Emitter<'_> {
+impl<'a> Emitter<'a> {
+    fn new(object: &'a Object, placement: &'a Placement) -> Self {
+        Emitter { object, placement, got: placement.addresses.of(object.tables.got) }
+    }
+
+    /// Copies and relocates a section. What is left for a detour goes to `far`.
+    fn copy(&self, section: &'a Loaded, output: &mut [u8], far: &mut Vec<(&'a Loaded, &'a Rela)>) -> Result<()> {
+        let (output, start) = (&mut output[..section.content.len()], self.placement.addresses.of(section.location()));
+        output.copy_from_slice(&self.object.bytes[section.content.clone()]);
+        for rela in section.relocations(&self.object.bytes) {
+            if !self.relocate(section, start, output, rela)? {
+                far.push((section, rela));
+            }
+        }
+        Ok(())
+    }
+
     fn address_of(&self, referent: &Referent) -> u64 {
         match referent.meaning {
-            Meaning::Own(location) => location.address(&self.placement.starts),
+            Meaning::Own(location) => self.placement.addresses.of(location),
             Meaning::Import(index) => self.placement.imports[index as usize],
             Meaning::Got => self.got,
             Meaning::Replaceable | Meaning::Absent => 0,
@@ -110,23 +173,30 @@ impl Emitter<'_> {
     }
 
     /// Returns false if the relocation is left for a detour.
-    fn relocate(&self, section: &Loaded, output: &mut [u8], rela: &Rela) -> Result<bool> {
-        let Some(relocation @ Relocation { formula, field }) = Host::describe(rela.r_type(LE, false)) else {
+    fn relocate(&self, section: &Loaded, start: u64, output: &mut [u8], rela: &Rela) -> Result<bool> {
+        let Some(relocation @ Relocation { formula, field }) = section.describe(rela) else {
             return Ok(true);
         };
-        let starts = &self.placement.starts;
+        let starts = &self.placement.addresses.starts;
         let (symbol, offset) = (referent_index(rela, formula), rela.r_offset(LE));
         let referent = &self.object.referents[symbol];
         let (s, a, got) = (self.address_of(referent), rela.r_addend(LE), self.got);
-        let p = starts[section.segment] + section.offset + offset;
+        let p = start + offset;
         let distance = |to: u64, from: u64| (to.wrapping_sub(from) as i64).wrapping_add(a);
         let slot = || self.slot(referent.slot).map_or(0, |slot| slot.address(starts));
+        let stub = || self.stub(referent.stub).map_or(s, |stub| stub.address(starts));
+        let leave_for_detour = || match referent.detour_size(section, relocation) {
+            0 => Err(self.out_of_range(section, rela)),
+            _ => Ok(false),
+        };
         let value = match formula {
             Formula::None => return Ok(true),
             Formula::Absolute => distance(s, 0),
             Formula::Relative => distance(s, p),
             Formula::Branch if field.holds(distance(s, p)) => distance(s, p),
-            Formula::Branch => distance(self.stub(referent.stub).map_or(s, |stub| stub.address(starts)), p),
+            Formula::Branch => distance(stub(), p),
+            Formula::StubAbsolute => distance(stub(), 0),
+            Formula::SlotAbsolute => distance(slot(), 0),
             Formula::RelaxableSlotRelative if Host::relax_got_load(output, offset as usize, a, distance(s, p)) => {
                 return Ok(true);
             }
@@ -138,15 +208,15 @@ impl Emitter<'_> {
             Formula::FromGot => distance(s, got),
             Formula::GotRelative => distance(got, p),
             Formula::BlockOffset => distance(self.object.layout.thread_block.offset_of(symbol).unwrap_or_default(), 0),
-            Formula::ThreadOffset => 0,
+            Formula::ThreadOffset | Formula::ThreadSlotRelative => match fixed_offset(s) {
+                Some(offset) if formula == Formula::ThreadOffset => offset.wrapping_add(a),
+                Some(_) => distance(slot() + 2 * size_of::<u64>() as u64, p),
+                None => return leave_for_detour(),
+            },
             Formula::Size => distance(Elf::open(&self.object.bytes)?.symbols.symbols()[symbol].st_size(LE), 0),
         };
-        if !field.holds(value) || formula == Formula::ThreadOffset {
-            return if referent.detour_size(section, relocation) > 0 {
-                Ok(false)
-            } else {
-                Err(self.out_of_range(section, rela))
-            };
+        if !field.holds(value) {
+            return leave_for_detour();
         }
         let (place, bytes) = (&mut output[offset as usize..], value.to_le_bytes());
         match field.size() {
@@ -159,26 +229,40 @@ impl Emitter<'_> {
 
     /// Comes after the other relocations, because a detour copies its instruction, which may have one of those too.
     fn take_detours(&self, mut far: Vec<(&Loaded, &Rela)>, code: &mut [u8]) -> Result<()> {
-        let (first, start) = (self.object.tables.detours.offset, self.placement.starts[Segment::Code]);
+        let (first, start) = (self.object.tables.detours.offset, self.placement.addresses.starts[Segment::Code]);
         let (sections, detours) = code.split_at_mut(first as usize);
         far.sort_unstable_by_key(|(section, rela)| (section.index, rela.r_offset(LE)));
-        let (mut decoded, mut used) = ((0, 0), 0);
+        // The last detour: its section, its instruction there, and the copy of that among the detours.
+        let (mut last, mut used) = ((0, 0..0usize, 0..0usize), 0);
         for (section, rela) in far {
-            let Some(relocation) = Host::describe(rela.r_type(LE, false)) else { continue };
+            let Some(relocation) = section.describe(rela) else { continue };
             let (referent, addend) = (&self.object.referents[rela.r_sym(LE, false) as usize], rela.r_addend(LE));
             let wanted = match self.slot(referent.slot).filter(|_| referent.is_thread_local) {
-                Some(pair) => Wanted::ThreadOffset { pair: pair.address(&self.placement.starts), addend },
+                Some(pair) => Wanted::ThreadOffset { pair: self.placement.addresses.of(pair), addend },
                 None => Wanted::Address(self.address_of(referent).wrapping_add_signed(addend)),
             };
-            let size = referent.detour_size(section, relocation);
-            let (code, address) = (&mut detours[used as usize..][..size as usize], start + first + used);
+            let (earlier, room) = detours.split_at_mut(used);
+            let code = &mut room[..referent.detour_size(section, relocation) as usize];
+            let (address, size, field) = (start + first + used as u64, code.len(), rela.r_offset(LE) as usize);
+            let decoded = if last.0 == section.index { last.1.end } else { 0 };
+            let (output, search_from, section_address, field) = match decoded.checked_sub(field).filter(|&it| it > 0) {
+                // The instruction's second field is far too, so its copy takes a detour in turn.
+                Some(from_end) => (earlier, last.2.start, start + first, last.2.end.saturating_sub(from_end)),
+                None => (
+                    &mut sections[section.offset as usize..][..section.content.len()],
+                    decoded,
+                    start + section.offset,
+                    field,
+                ),
+            };
+            let is_second = section_address == start + first;
+            let (instruction, copy) =
+                Host::take_detour(output, search_from, Detour { code, address, section_address, field, wanted })
+                    .ok_or_else(|| self.out_of_range(section, rela))?;
+            if !is_second {
+                last = (section.index, instruction, used + copy.start..used + copy.end);
+            }
             used += size;
-            let (section_address, field) = (start + section.offset, rela.r_offset(LE) as usize);
-            let output = &mut sections[section.offset as usize..][..section.content.len()];
-            let search_from = if decoded.0 == section.index { decoded.1 } else { 0 };
-            let instruction =
-                Host::take_detour(output, search_from, Detour { code, address, section_address, field, wanted });
-            decoded = (section.index, instruction.ok_or_else(|| self.out_of_range(section, rela))?.end);
         }
         Ok(())
     }
@@ -186,7 +270,7 @@ impl Emitter<'_> {
     #[cold]
     fn out_of_range(&self, section: &Loaded, rela: &Rela) -> Error {
         let target = self.address_of(&self.object.referents[rela.r_sym(LE, false) as usize]);
-        let place = self.placement.starts[section.segment] + section.offset + rela.r_offset(LE);
+        let place = self.placement.addresses.of(section.location()) + rela.r_offset(LE);
         Elf::open(&self.object.bytes).map_or_else(std::convert::identity, |file| {
             let relocation = describe_relocation(&file, rela);
             let advice = "compile the module with -fPIC, or with -mcmodel=large if it is over 2 GiB";
@@ -199,8 +283,9 @@ impl Emitter<'_> {
         let PerSegment([read_only, code, _]) = buffers;
         for referent in &self.object.referents {
             if let Some(slot) = self.slot(referent.slot) {
-                let pair = [self.placement.registrars.thread_offset, self.address_of(referent)];
-                write_words(read_only, slot, if referent.is_thread_local { &pair } else { &pair[1..] });
+                let address = self.address_of(referent);
+                let words = [self.placement.helpers.thread_offset, address, fixed_offset(address).unwrap_or(0) as u64];
+                write_words(read_only, slot, if referent.is_thread_local { &words } else { &words[1..2] });
             }
             if let Some(stub) = self.stub(referent.stub) {
                 Host::write_stub(&mut code[stub.offset as usize..], self.address_of(referent));

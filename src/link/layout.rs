@@ -12,6 +12,7 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::SectionHeader;
 
+use super::cpu::{Formula, Relocation};
 use super::elf::{Elf, Rela, Section, damaged, extent};
 use super::thread_locals::ThreadBlock;
 use super::{Cpu, Host, Location};
@@ -32,9 +33,48 @@ pub struct Loaded {
     pub is_comdat: bool,
     /// If so, its offset is within the block's image, or for zeros as if the image went on.
     pub is_thread_local: bool,
+    pub role: Role,
+    /// It belongs to a COMDAT group of which another module's copy is used.
+    pub has_lost: bool,
+}
+
+/// What a section is for, where that matters to the linker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    Routines,
+    /// `.init` or `.fini`: instructions that a system linker pastes into the middle of one function.
+    Fragment {
+        is_constructor: bool,
+    },
+    /// Data whose name is a C identifier, so that it has bounds and may be moved.
+    Named,
+    UnwindTable,
+    /// `.gcc_except_table`, which says what each function catches.
+    CatchTables,
 }
 
 impl Loaded {
+    pub fn location(&self) -> Location {
+        Location::new(self.segment, self.offset)
+    }
+
+    /// How to apply one of its relocations.
+    ///
+    /// With `-fno-pic`, exception tables have 32 bits for the addresses of a personality routine and of types, which
+    /// are mostly in libstdc++. A stub will do for the first. The types are made indirect, as with `-fPIC`.
+    #[inline]
+    pub fn describe(&self, rela: &Rela) -> Option<Relocation> {
+        let relocation @ Relocation { formula, field } = Host::describe(rela.r_type(LE, false))?;
+        let formula = match self.role {
+            _ if formula != Formula::Absolute || field.is_full_width() => formula,
+            Role::UnwindTable => Formula::StubAbsolute,
+            Role::CatchTables => Formula::SlotAbsolute,
+            _ => formula,
+        };
+        Some(Relocation { formula, ..relocation })
+    }
+
     pub fn relocations<'a>(&self, file: &'a [u8]) -> &'a [Rela] {
         object::pod::slice_from_all_bytes(&file[self.relocations.clone()]).unwrap_or_default()
     }
@@ -42,7 +82,8 @@ impl Loaded {
 
 /// An array of constructors or finalizers in the read-only segment.
 pub struct RoutineTable {
-    pub offsets: Range<u64>,
+    /// The position of its section.
+    pub section: usize,
     pub is_constructors: bool,
     pub priority: u32,
     /// The old `.ctors` and `.dtors` are in the opposite order to `.init_array` and `.fini_array`.
@@ -89,6 +130,13 @@ impl Layout {
                 let lateness = layout.add(file, index, section).map_err(|e| e.within(file.describe_section(index)))?;
                 late.extend(lateness.map(|lateness| (lateness, position, extent(section))));
                 map.0[index] = Some(position as u32);
+            } else if section.sh_flags(LE).contains(elf::SHF_EXECINSTR)
+                && file.section_name(section)? == b".note.GNU-stack"
+            {
+                return Err(error!(
+                    Unsupported,
+                    "the object needs an executable stack, as pointers to nested functions do"
+                ));
             }
         }
         layout.shapes[Segment::Data].filled = layout.shapes[Segment::Data].size;
@@ -114,29 +162,50 @@ impl Layout {
         let (flags, (size, align)) = (section.sh_flags(LE), extent(section));
         let is_zeros = section.sh_type(LE) == elf::SHT_NOBITS;
         let is_thread_local = flags.contains(elf::SHF_TLS);
-        // Names are read only where they matter: with a section per function, most sections are code.
         let is_code = flags.contains(elf::SHF_EXECINSTR);
-        let name = if is_code || is_zeros { &[] } else { file.section_name(section)? };
-        let routines = RoutineTable::named(name).filter(|_| !is_thread_local);
+        let name = file.section_name(section)?;
+        let routines = RoutineTable::named(name).filter(|_| !is_thread_local && !is_code);
         // Relocation happens before protection, so what is writable only for the loader's sake need not be.
         let is_constant = (!flags.contains(elf::SHF_WRITE) && (is_code || !is_zeros))
             || routines.is_some()
             || name.starts_with(b".data.rel.ro");
+        let role = match name {
+            b".init" | b".fini" if is_code => Role::Fragment { is_constructor: name == b".init" },
+            _ if is_thread_local || is_code => Role::Plain,
+            _ if routines.is_some() => Role::Routines,
+            b".eh_frame" => Role::UnwindTable,
+            _ if name.starts_with(b".gcc_except_table") => Role::CatchTables,
+            [b'.', ..] | [] => Role::Plain,
+            _ => Role::Named,
+        };
         let (segment, late) = match () {
             _ if is_thread_local => {
                 (Segment::ReadOnly, Some(if is_zeros { Late::ThreadZeros } else { Late::ThreadData }))
             }
             _ if is_code && !is_constant => return Err(error!(Unsupported, "writable code is not supported")),
             _ if is_code => (Segment::Code, None),
-            _ if name == b".eh_frame" => (Segment::ReadOnly, Some(Late::UnwindTable)),
+            _ if role == Role::UnwindTable => (Segment::ReadOnly, Some(Late::UnwindTable)),
             _ if is_constant => (Segment::ReadOnly, None),
-            _ if !is_zeros => (Segment::Data, None),
+            _ if !is_zeros || role == Role::Named => (Segment::Data, None),
             _ if flags.contains(Host::LARGE_SECTION) => (Segment::Data, Some(Late::LargeZeros)),
             _ => (Segment::Data, Some(Late::Zeros)),
         };
         let content = content_of(file, section)?;
-        let offset = if late.is_none() { self.append(segment, size, align)?.offset } else { 0 };
-        self.routine_tables.extend(routines.map(|table| RoutineTable { offsets: offset..offset + size, ..table }));
+        let offset = match late {
+            Some(_) => 0,
+            // With a byte on either side, a symbol at its edge cannot be taken for a neighbour's when it moves.
+            None if role == Role::Named => {
+                self.append(segment, 1, 1)?;
+                self.append(segment, size.saturating_add(1), align)?.offset
+            }
+            None if matches!(role, Role::Fragment { .. }) => {
+                let (opening, closing) = Host::FRAGMENT_FRAME;
+                self.append(segment, opening.len() as u64, 1)?;
+                self.append(segment, size.saturating_add(closing.len() as u64), align)?.offset
+            }
+            None => self.append(segment, size, align)?.offset,
+        };
+        self.routine_tables.extend(routines.map(|table| RoutineTable { section: self.sections.len(), ..table }));
         let is_comdat = flags.contains(elf::SHF_GROUP);
         self.sections.push(Loaded {
             index: index as u32,
@@ -147,6 +216,8 @@ impl Layout {
             relocations: 0..0,
             is_comdat,
             is_thread_local,
+            role,
+            has_lost: false,
         });
         Ok(late)
     }
@@ -202,7 +273,7 @@ impl Layout {
 }
 
 /// Makes room at the end of a shape, and returns its offset.
-fn grow(shape: &mut Shape, size: u64, align: u64) -> Result<u64> {
+pub fn grow(shape: &mut Shape, size: u64, align: u64) -> Result<u64> {
     let align = align.max(1);
     if !align.is_power_of_two() || align > Shape::MAX_SIZE {
         return Err(damaged(format_args!("impossible alignment {align}")));
@@ -243,6 +314,6 @@ impl RoutineTable {
             },
             _ => return None,
         };
-        Some(RoutineTable { offsets: 0..0, is_constructors, priority, is_reversed })
+        Some(RoutineTable { section: 0, is_constructors, priority, is_reversed })
     }
 }

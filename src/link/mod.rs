@@ -7,22 +7,30 @@
 #![forbid(unsafe_code)]
 
 mod archive;
+mod bounds;
 mod cpu;
 mod describe;
 mod elf;
 mod emit;
 mod layout;
+mod lines;
 mod object;
+mod read;
 mod runtime;
+mod script;
 mod symbols;
 mod thread_locals;
 mod x86_64;
 
 pub use self::archive::Archive;
+pub use self::bounds::Bounds;
 pub use self::cpu::Cpu;
+pub use self::describe::Definition;
 pub use self::emit::{Initializer, Placement, Routines};
+pub use self::lines::Line;
 pub use self::object::{Import, Object, Reach};
-pub use self::symbols::{Location, Strength, Symbol, SymbolList};
+pub use self::script::{ScriptInput, is_script, read_script};
+pub use self::symbols::{Addresses, Location, Strength, Symbol, SymbolList};
 
 /// The CPU that Jitney was built for, which is also the one it links for.
 #[cfg(target_arch = "x86_64")]

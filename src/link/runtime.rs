@@ -10,13 +10,13 @@ use super::layout::Layout;
 use super::thread_locals::write_words;
 use super::{Cpu, Host, Initializer, Location, Placement};
 use crate::error::Result;
-use crate::executor::Registrars;
+use crate::executor::Helpers;
 use crate::memory::{PerSegment, Segment};
 
 /// A function that keeps something on a module's behalf.
 struct Registrar {
     name: &'static [u8],
-    target: fn(&Registrars) -> u64,
+    target: fn(&Helpers) -> u64,
     /// The positions of the target's arguments that get the owner.
     owner_arguments: &'static [usize],
 }
@@ -80,7 +80,7 @@ impl Runtime {
     /// Writes it all, and returns the constructors that it needs.
     pub fn emit(&self, placement: &Placement, buffers: &mut PerSegment<&mut [u8]>) -> Vec<Initializer> {
         let PerSegment([read_only, code, _]) = buffers;
-        let (address, registrars) = (|location: Location| location.address(&placement.starts), &placement.registrars);
+        let (address, helpers) = (|location| placement.addresses.of(location), &placement.helpers);
         for &handle in &self.dso_handles {
             write_words(read_only, handle, &[address(handle)]);
         }
@@ -88,8 +88,8 @@ impl Runtime {
             Host::write_owner_thunk(
                 &mut code[thunk.offset as usize..],
                 owner_arguments,
-                registrars.owner,
-                target(registrars),
+                helpers.owner,
+                target(helpers),
             );
         }
         let emit = |&IndirectFunction { resolver, slot, stub, constructor }: &IndirectFunction| {

@@ -18,7 +18,7 @@ pub enum Strength {
 }
 
 /// A place in a module that may not have its addresses yet.
-#[derive(Clone, Copy, Default, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub struct Location {
     /// `None` if the offset is an absolute address.
     pub segment: Option<Segment>,
@@ -38,6 +38,53 @@ impl Location {
     }
 }
 
+/// Where a module is in the executor.
+#[derive(Clone, Default)]
+pub struct Addresses {
+    /// The start of each segment.
+    pub starts: PerSegment<u64>,
+    /// The sections that went elsewhere to join others of their name, in order.
+    pub(super) moves: Vec<Move>,
+}
+
+#[derive(Clone)]
+pub(super) struct Move {
+    pub from: Location,
+    pub size: u64,
+    /// Its place in the group's common block, and the address of that place.
+    pub to: (Location, u64),
+}
+
+impl From<PerSegment<u64>> for Addresses {
+    fn from(starts: PerSegment<u64>) -> Addresses {
+        Addresses { starts, moves: Vec::new() }
+    }
+}
+
+impl Addresses {
+    /// The address of a place in the module.
+    #[inline]
+    pub fn of(&self, location: Location) -> u64 {
+        match self.move_of(location) {
+            Some(moved) => moved.to.1 + (location.offset - moved.from.offset),
+            None => location.address(&self.starts),
+        }
+    }
+
+    /// Makes the symbols of moved sections absolute, so that the starts alone give every address.
+    pub fn settle(&self, symbols: &mut SymbolList) {
+        for (_, symbol) in symbols.items.iter_mut().filter(|(_, symbol)| self.move_of(symbol.location).is_some()) {
+            symbol.location = Location { segment: None, offset: self.of(symbol.location) };
+        }
+    }
+
+    #[inline]
+    pub(super) fn move_of(&self, location: Location) -> Option<&Move> {
+        let moved = self.moves.get(self.moves.partition_point(|it| it.from <= location).checked_sub(1)?)?;
+        (moved.from.segment == location.segment && location.offset - moved.from.offset <= moved.size).then_some(moved)
+    }
+}
+
 /// A definition with external linkage.
 #[derive(Clone, Copy, Debug)]
 pub struct Symbol {
@@ -47,11 +94,13 @@ pub struct Symbol {
     pub size: u64,
     /// How it competes.
     pub strength: Strength,
+    /// For a common symbol, the logarithm of its alignment.
+    pub alignment_bits: u8,
     /// All definitions of its name are equivalent, as those of a C++ inline function are.
     pub is_interchangeable: bool,
     /// Other libraries cannot see it.
     pub is_hidden: bool,
-    /// Its location is that of a record which describes a thread-local variable.
+    /// Its address is what the executor knows a thread-local variable by.
     pub is_thread_local: bool,
     /// It is known to be code.
     pub is_function: bool,
@@ -65,6 +114,7 @@ impl Symbol {
             location,
             size: 0,
             strength: Strength::Strong,
+            alignment_bits: 0,
             is_interchangeable: false,
             is_hidden: false,
             is_thread_local: false,
@@ -124,6 +174,11 @@ impl<T> SymbolList<T> {
     /// The same as a C string.
     pub fn c_name(&self, index: u32) -> &CStr {
         CStr::from_bytes_until_nul(&self.names[self.items[index as usize].0.start as usize..]).unwrap_or_default()
+    }
+
+    /// The index of the first item that is not accepted, if all that are come first.
+    pub fn partition_point(&self, accepts: impl Fn(&T) -> bool) -> u32 {
+        self.items.partition_point(|(_, item)| accepts(item)) as u32
     }
 
     /// Each name with its item.

@@ -7,7 +7,7 @@ use crate::os::Protection;
 /// A kind of memory, in address order. Read-only data comes first so that the bytes in front of the first
 /// function are readable: callers built with UBSan read eight of them.
 #[allow(missing_docs)]
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub enum Segment {
     ReadOnly,
     Code,

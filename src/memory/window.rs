@@ -15,8 +15,8 @@ impl Window {
     /// No constraint.
     pub const ANYWHERE: Window = Window { start: 0, end: u64::MAX };
 
-    /// Only this much of the start of a huge reservation must be inside. Compilers reach the rest by other means.
-    const CONSTRAINED_SIZE: u64 = 1 << 30;
+    /// If a huge reservation does not fit, only this much of its start must be inside. Compilers reach the rest by other means.
+    const CONSTRAINED_SIZE: u64 = 512 << 20;
 
     /// Everything within `reach` bytes of `address`.
     pub fn around(address: u64, reach: u64) -> Window {
@@ -56,6 +56,9 @@ impl Window {
         let middle = self.start.midpoint(self.end) / step * step;
         let below = (1..=TRIES_EACH_WAY).filter_map(move |count| middle.checked_sub(count.checked_mul(step)?));
         let above = (0..TRIES_EACH_WAY).rev().filter_map(move |count| middle.checked_add(count.checked_mul(step)?));
-        below.chain(above).filter(move |&start| start != 0 && self.holds(start, size))
+        let inside = below.clone().chain(above.clone()).filter(move |start| start.saturating_add(size) <= self.end);
+        // What sticks out begins just above the middle if it can, which leaves room for small neighbours.
+        let sticking_out = above.rev().chain(below).filter(move |start| start.saturating_add(size) > self.end);
+        inside.chain(sticking_out).filter(move |&start| start != 0 && self.holds(start, size))
     }
 }

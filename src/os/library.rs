@@ -1,6 +1,6 @@
 //! The dynamic loader.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::NonNull;
 
 /// A loaded shared library, closed on drop.
@@ -20,6 +20,11 @@ impl Library {
     /// Loads a library and adds it to the global scope.
     pub fn open_globally(path: &CStr) -> Result<Library, String> {
         Library::open_in(path, libc::RTLD_GLOBAL)
+    }
+
+    /// A library that is loaded already.
+    pub fn loaded(path: &CStr) -> Option<Library> {
+        Library::open_in(path, libc::RTLD_NOLOAD).ok()
     }
 
     fn open_in(path: &CStr, scope: i32) -> Result<Library, String> {
@@ -47,8 +52,15 @@ pub fn find_global_symbol(name: &CStr) -> Option<u64> {
 }
 
 fn find(handle: *mut c_void, name: &CStr) -> Option<u64> {
-    // SAFETY: the handle is open and `name` is a C string.
-    let address = unsafe { libc::dlsym(handle, name.as_ptr()) };
+    let bytes = name.to_bytes();
+    // SAFETY: the handle is open and the names are C strings.
+    let address = unsafe {
+        match memchr::memchr(b'@', bytes) {
+            None => libc::dlsym(handle, name.as_ptr()),
+            // An assembler's `.symver` asks for a version as `name@version`.
+            Some(at) => libc::dlvsym(handle, CString::new(&bytes[..at]).ok()?.as_ptr(), name[at + 1..].as_ptr()),
+        }
+    };
     if address.is_null() {
         // The host's next `dlerror` must not report our miss.
         take_error();
@@ -60,34 +72,4 @@ fn find(handle: *mut c_void, name: &CStr) -> Option<u64> {
 fn take_error() -> Option<String> {
     // SAFETY: `dlerror` returns null or a C string that lasts until this thread's next call to the loader.
     unsafe { NonNull::new(libc::dlerror()).map(|text| CStr::from_ptr(text.as_ptr()).to_string_lossy().into_owned()) }
-}
-
-/// This thread's blocks of thread-locals, each with the number of its library.
-pub fn library_thread_blocks() -> Vec<(u64, std::ops::Range<u64>)> {
-    extern "C" fn visit(library: *mut libc::dl_phdr_info, _size: usize, blocks: *mut c_void) -> i32 {
-        // SAFETY: the loader describes a loaded library, and passes the vector from below.
-        unsafe {
-            let (library, blocks) = (&*library, &mut *blocks.cast::<Vec<(u64, std::ops::Range<u64>)>>());
-            let start = library.dlpi_tls_data as u64;
-            if start != 0 {
-                let headers = std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into());
-                let block = headers.iter().find(|header| header.p_type == libc::PT_TLS);
-                blocks.extend(block.map(|header| (library.dlpi_tls_modid as u64, start..start + header.p_memsz)));
-            }
-        }
-        0
-    }
-    let mut blocks = Vec::new();
-    // SAFETY: the vector outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut blocks).cast()) };
-    blocks
-}
-
-/// The start of this thread's block for a library from [`library_thread_blocks`].
-pub fn library_thread_block(library: u64) -> u64 {
-    unsafe extern "C" {
-        fn __tls_get_addr(library_and_offset: &[u64; 2]) -> u64;
-    }
-    // SAFETY: the number is a loaded library's, since `dlsym` keeps what it has found a symbol in loaded.
-    unsafe { __tls_get_addr(&[library, 0]) }
 }

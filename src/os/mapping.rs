@@ -8,6 +8,8 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::FileExt;
 
+use super::file::temporary_files;
+
 /// What may be done with a page.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -68,6 +70,13 @@ impl Mapping {
         Ok(Mapping(start..start + size))
     }
 
+    /// A private, executable view of the start of a file.
+    pub fn as_code(file: &File, size: u64) -> io::Result<Mapping> {
+        // SAFETY: without MAP_FIXED nothing is replaced.
+        let start = unsafe { map(0, size, Protection::READ_EXECUTE, libc::MAP_PRIVATE, Some((file, 0))) }?;
+        Ok(Mapping(start..start + size))
+    }
+
     /// The addresses it covers.
     pub fn range(&self) -> Range<u64> {
         self.0.clone()
@@ -96,12 +105,16 @@ impl Mapping {
             outcome => return outcome,
         }
         let (start, size) = self.checked(&pages)?;
-        let file = memory_file(size as u64)?;
+        check_file_size_limit(size as u64)?;
         // SAFETY: the pages are this mapping's own, and still readable.
-        unsafe {
+        let replace_with = |file: File| unsafe {
             file.write_all_at(std::slice::from_raw_parts(start.cast(), size), 0)?;
+            // A refusal could leave a hole where the pages were, so it is found out elsewhere.
+            Mapping::as_code(&file, size as u64)?;
             map(pages.start, size as u64, protection, libc::MAP_PRIVATE | libc::MAP_FIXED, Some((&file, 0))).map(drop)
-        }
+        };
+        (memory_file(0).and_then(replace_with))
+            .or_else(|cause| temporary_files().find_map(|file| file.and_then(replace_with).ok()).ok_or(cause))
     }
 
     /// Replaces some pages, whatever they were, with private, writable zeros.

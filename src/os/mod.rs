@@ -2,22 +2,29 @@
 
 mod buffer;
 mod child;
+mod file;
 mod library;
 mod mapping;
 mod process;
 mod shared_memory;
 pub mod stream;
 mod target;
+mod thread_blocks;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use buffer::Buffer;
 pub use child::Child;
-pub use library::{Library, find_global_symbol, library_thread_block, library_thread_blocks};
+pub use file::open_own_file;
+pub use library::{Library, find_global_symbol};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
-pub use process::{Forks, SavedErrno, ThreadId, environment, exit_at_once, user_id};
+pub use process::{
+    Forks, SavedErrno, SignalMask, ThreadId, arguments, environment, exit_at_once, now, thread_count, thread_number,
+    user_id,
+};
 pub use shared_memory::SharedName;
-pub use target::{TRIPLE, runs_here};
+pub use target::{ELF_MACHINE, TRIPLE, library_folders, runs_here};
+pub use thread_blocks::{ThreadBlock, library_thread_block, library_thread_blocks};
 
 /// Locks a mutex. A panic was already reported as an error by the call it ended, so poison is ignored.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

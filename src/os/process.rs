@@ -1,7 +1,9 @@
 //! Who is running: this thread, and this side of a `fork`.
 
-use std::sync::Once;
+use std::ffi::{c_char, c_int};
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Once, OnceLock};
 
 /// Names a live thread. Unlike `std::thread::current`, it costs a host's thread no allocation or destructor.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -46,10 +48,74 @@ impl Forks {
     }
 }
 
+/// The kernel's number for the calling thread.
+pub fn thread_number() -> i32 {
+    // SAFETY: no preconditions.
+    unsafe { libc::gettid() }
+}
+
+/// How many threads the process has, if `/proc` says.
+pub fn thread_count() -> Option<u64> {
+    std::fs::metadata("/proc/self/task").ok()?.nlink().checked_sub(2)
+}
+
+/// The signals that a thread does not take.
+#[derive(Clone, Copy)]
+pub struct SignalMask(libc::sigset_t);
+
+impl SignalMask {
+    /// Every signal.
+    pub fn everything() -> SignalMask {
+        // SAFETY: any bytes are a set.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            libc::sigfillset(&mut set);
+            SignalMask(set)
+        }
+    }
+
+    /// The calling thread's.
+    pub fn current() -> SignalMask {
+        SignalMask::exchange(None)
+    }
+
+    /// Makes it the calling thread's, and returns the one before.
+    pub fn install(&self) -> SignalMask {
+        SignalMask::exchange(Some(&self.0))
+    }
+
+    fn exchange(new: Option<&libc::sigset_t>) -> SignalMask {
+        let mut old = SignalMask::everything();
+        // SAFETY: both sets are valid, or the new one null.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, new.map_or(std::ptr::null(), |it| it), &mut old.0) };
+        old
+    }
+}
+
+/// The nanoseconds of the monotonic clock.
+pub fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The `argc` and `argv` that the C library gave to Jitney's own constructor, if that has run.
+pub fn arguments() -> Option<(c_int, usize)> {
+    static ARGUMENTS: OnceLock<(c_int, usize)> = OnceLock::new();
+    #[used]
+    #[unsafe(link_section = ".init_array")]
+    static CONSTRUCTOR: extern "C" fn(c_int, usize) = remember;
+    extern "C" fn remember(count: c_int, vector: usize) {
+        ARGUMENTS.get_or_init(|| (count, vector));
+    }
+    ARGUMENTS.get().copied()
+}
+
 /// The C library's `environ`.
-pub fn environment() -> *mut *mut std::ffi::c_char {
+pub fn environment() -> *mut *mut c_char {
     unsafe extern "C" {
-        static mut environ: *mut *mut std::ffi::c_char;
+        static mut environ: *mut *mut c_char;
     }
     // SAFETY: it is only read.
     unsafe { environ }
@@ -63,6 +129,13 @@ impl SavedErrno {
     #[allow(clippy::new_without_default)]
     pub fn new() -> SavedErrno {
         SavedErrno(std::io::Error::last_os_error().raw_os_error().unwrap_or_default())
+    }
+
+    /// Saves it and sets it to zero, as it is when a program starts.
+    pub fn clearing() -> SavedErrno {
+        let saved = SavedErrno::new();
+        drop(SavedErrno(0));
+        saved
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::ffi::CString;
 
+use super::claim::Reached;
 use super::search::Origin;
-use super::state::{State, UnitId};
+use super::state::State;
 use super::symbol_table::Definition;
 use crate::error::{Error, Quoted, Result, error};
+use crate::link::Bounds;
 
 /// The most problems that one message lists.
 const MOST_LISTED: usize = 10;
@@ -25,7 +27,7 @@ impl State {
     }
 
     /// Each import that a unit uses must have a definition of its own kind, unless it is weak and has none.
-    pub fn check_imports(&self, reached: &[(UnitId, Vec<Option<Definition>>)]) -> Result<()> {
+    pub fn check_imports(&self, reached: &Reached, bounds: Option<&Bounds>) -> Result<()> {
         let objects = reached
             .iter()
             .filter_map(|(unit, definitions)| Some((*unit, self.units[*unit].stage.object()?, definitions)));
@@ -34,6 +36,7 @@ impl State {
         let unsatisfied = imports.filter(|(_, object, (index, definition))| {
             let import = object.imports()[*index];
             import.is_used
+                && bounds.is_none_or(|bounds| bounds.find(object.imports().name(*index)).is_none())
                 && definition.map_or(!import.is_weak, |it| self.is_thread_local(it) != import.is_thread_local)
         });
         report(unsatisfied, |(unit, object, (index, definition))| {

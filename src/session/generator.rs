@@ -2,7 +2,8 @@
 
 use std::ffi::CString;
 
-use super::{LibraryId, Session};
+use super::unit::Stage;
+use super::{LibraryId, ModuleId, Session};
 use crate::error::Result;
 use crate::executor::{SymbolSource, THREAD_LOCAL_TAG, find_dispatch_symbol};
 use crate::link::{Symbol, SymbolList};
@@ -22,6 +23,23 @@ impl Generator for SourceGenerator {
     }
 }
 
+/// Supplies the symbols of a shared library that was added as a module. They go when it does.
+pub(super) struct SharedLibraryGenerator {
+    pub handle: u64,
+    pub module: ModuleId,
+}
+
+impl Generator for SharedLibraryGenerator {
+    fn generate(&self, session: &Session, _: LibraryId, names: &[CString]) -> Result<()> {
+        let symbols = found(names, session.executor().find_symbols(SymbolSource::Library(self.handle), names)?)?;
+        let mut state = session.write();
+        if !symbols.is_empty() && state.modules.contains_key(self.module) {
+            state.insert_unit(self.module, None, symbols, Stage::Ready)?;
+        }
+        Ok(())
+    }
+}
+
 /// Supplies the function through which JIT code calls the host's handlers.
 pub(super) struct DispatchGenerator;
 
@@ -38,6 +56,11 @@ fn define_found(
     names: &[CString],
     addresses: impl IntoIterator<Item = Option<u64>>,
 ) -> Result<()> {
+    let symbols = found(names, addresses)?;
+    if symbols.is_empty() { Ok(()) } else { session.define(library, symbols).map(drop) }
+}
+
+fn found(names: &[CString], addresses: impl IntoIterator<Item = Option<u64>>) -> Result<SymbolList> {
     let mut symbols = SymbolList::default();
     for (name, address) in names.iter().zip(addresses) {
         if let Some(address) = address {
@@ -46,8 +69,5 @@ fn define_found(
                 .push(name.as_bytes(), Symbol { is_thread_local, ..Symbol::absolute(address & !THREAD_LOCAL_TAG) })?;
         }
     }
-    if !symbols.is_empty() {
-        session.define(library, symbols)?;
-    }
-    Ok(())
+    Ok(symbols)
 }

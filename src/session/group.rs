@@ -1,13 +1,15 @@
 //! Links a group of claimed units, runs their constructors and publishes them: all of them, or none.
 
+use super::bonds::Bond;
+use super::listener::{Listeners, Loaded};
 use super::placement::Windows;
-use super::state::UnitId;
-use super::unit::Stage;
+use super::state::{State, UnitId};
+use super::unit::{Stage, Unit};
 use super::{Phase, Session};
 use crate::error::{Error, Result};
-use crate::executor::{Finalizer, Registrars};
-use crate::link::{Initializer, Location, Object, Placement, Routines};
-use crate::memory::{Block, PerSegment, Window};
+use crate::executor::{Finalizer, Helpers};
+use crate::link::{Addresses, Bounds, Initializer, Location, Object, Placement, Routines, SymbolList};
+use crate::memory::{Block, Pages, PerSegment, Window};
 use crate::os::ThreadId;
 
 /// The units that one lookup links together. They may refer to each other in cycles.
@@ -16,6 +18,8 @@ pub struct Group {
     pub order: ConstructorOrder,
     /// What the lookup asked for.
     pub answers: Vec<Target>,
+    pub bounds: Option<Box<Bounds>>,
+    pub listeners: Listeners,
 }
 
 pub struct Member {
@@ -29,7 +33,7 @@ pub struct Member {
 #[derive(Clone, Copy)]
 pub enum Target {
     Address(u64),
-    /// A place in the member at this position, which has no address yet.
+    /// A place in the member at this position, which has no address yet. After the last comes the common block.
     Member(usize, Location),
 }
 
@@ -41,89 +45,129 @@ pub enum ConstructorOrder {
 }
 
 impl Target {
-    fn address(self, blocks: &[Block]) -> u64 {
+    fn address(self, placed: &[Addresses]) -> u64 {
         match self {
             Target::Address(address) => address,
-            Target::Member(position, location) => location.address(&blocks[position].starts()),
+            Target::Member(position, location) => placed[position].of(location),
         }
     }
 }
+
+/// A failure with the position of the member to blame.
+type Blamed = (usize, Error);
 
 impl Session {
     /// Returns the addresses of the group's answers.
     pub(super) fn link_group(&self, group: Group) -> Result<Vec<u64>> {
         let mut blocks = Vec::with_capacity(group.members.len());
-        let routines = match self.clocks.time(Phase::Link, || self.load(&group, &mut blocks)) {
-            Ok(routines) => routines,
+        let load = || {
+            let placed = self.allocate(&group, &mut blocks)?;
+            self.load(&group, &blocks, &placed).map(|routines| (placed, routines))
+        };
+        let (placed, routines) = match self.clocks.time(Phase::Link, load) {
+            Ok(loaded) => loaded,
             Err((position, failure)) => {
                 blocks.into_iter().for_each(|block| self.executor.free(block));
                 return Err(self.abandon(group, position, failure));
             }
         };
-        let answers = group.answers.iter().map(|target| target.address(&blocks)).collect();
+        let answers = group.answers.iter().map(|target| target.address(&placed)).collect();
         let (constructors, finalizers) = group.schedule(&routines, &blocks);
         let has_routines = !constructors.is_empty() || !finalizers.is_empty();
+        let needs_start = has_routines || !group.listeners.is_empty();
 
-        let mut state = self.write();
-        for ((member, block), routines) in group.members.iter().zip(blocks).zip(&routines) {
+        let (mut state, mut blocks, mut news) = (self.write(), blocks.into_iter(), Vec::new());
+        for (((member, routines), addresses), block) in
+            group.members.iter().zip(&routines).zip(&placed).zip(&mut blocks)
+        {
             state.totals.add(&block);
+            if !group.listeners.is_empty() {
+                let (unit, segments) = (&state.units[member.unit], block.segments().clone());
+                let (library, module, name) = (unit.library, unit.module, state.name_of(unit));
+                news.push(Loaded { library, module, name, object: &member.object, addresses, segments });
+            }
             let unit = &mut state.units[member.unit];
-            unit.has_destructors = member.object.registers_callbacks() || !routines.finalizers.is_empty();
+            unit.has_destructors = member.object.needs_helpers() || !routines.finalizers.is_empty();
             unit.block = Some(block);
-            state
-                .set_stage(member.unit, if has_routines { Stage::Starting(ThreadId::current()) } else { Stage::Ready });
+            addresses.settle(&mut unit.symbols);
+            state.set_stage(member.unit, if needs_start { Stage::Starting(ThreadId::current()) } else { Stage::Ready });
         }
-
+        blocks.for_each(|common| state.keep_common_block(&group, common));
         drop(state);
-        if has_routines {
-            let outcome = self.clocks.time(Phase::Construct, || self.executor.start(&constructors, &finalizers));
+
+        if needs_start {
+            let announce = |loaded| group.listeners.iter().try_for_each(|listener| listener.loaded(self, loaded));
+            let construct = || self.executor.start(&constructors, &finalizers, &self.arguments);
+            let outcome = (news.iter().try_for_each(announce))
+                .and_then(|()| if has_routines { self.clocks.time(Phase::Construct, construct) } else { Ok(()) });
             let mut state = self.write();
             for member in &group.members {
                 state.set_stage(member.unit, outcome.clone().map_or_else(Stage::Failed, |()| Stage::Ready));
             }
-
             outcome?;
         }
         Ok(answers)
     }
 
-    /// Allocates every member, then relocates each. A failure comes with the position of its member.
-    fn load(&self, group: &Group, blocks: &mut Vec<Block>) -> Result<Vec<Routines>, (usize, Error)> {
-        let mut windows = Windows::of(&group.members);
-        for (position, member) in group.members.iter().enumerate() {
-            let (shapes, window) = (member.object.shapes(), windows.of_member(position));
-            let block = match self.executor.allocate(shapes, window, self.tools.pages()) {
+    /// Finds a block for each member, and then for the sections that they have in common, if any.
+    fn allocate(&self, group: &Group, blocks: &mut Vec<Block>) -> Result<Vec<Addresses>, Blamed> {
+        let mut windows = Windows::of(group);
+        let pages = if group.listeners.iter().any(|it| it.needs_private_pages()) { Pages::Private } else { Pages::Any };
+        let common = group.bounds.as_ref().and_then(|bounds| bounds.shapes());
+        for (position, shapes) in group.members.iter().map(|member| member.object.shapes()).chain(common).enumerate() {
+            let window = windows.of_member(position);
+            let block = match self.executor.allocate(shapes, window, pages) {
                 // The linker may still reach its targets from elsewhere, and if not, it names the symbol.
-                Err(_) if window != Window::ANYWHERE => {
-                    self.executor.allocate(shapes, Window::ANYWHERE, self.tools.pages())
-                }
+                Err(_) if window != Window::ANYWHERE => self.executor.allocate(shapes, Window::ANYWHERE, pages),
                 placed => placed,
             };
             windows.record(position, blocks.push_mut(block.map_err(|failure| (position, failure))?));
         }
-        let load_member = |(position, (Member { object, targets, .. }, block)): (usize, (&Member, &Block))| {
-            let imports: Vec<u64> = targets.iter().map(|target| target.address(blocks)).collect();
-            let registrars =
-                if object.registers_callbacks() { self.executor.registrars(block) } else { Registrars::default() };
-            let placement = Placement { starts: block.starts(), imports: &imports, registrars };
+        let mut placed: Vec<Addresses> = blocks.iter().map(|block| block.starts().into()).collect();
+        if let Some((bounds, common)) = group.bounds.as_ref().zip(blocks.get(group.members.len())) {
+            bounds.movers().for_each(|mover| bounds.place(mover, &mut placed[mover], &common.starts()));
+        }
+        Ok(placed)
+    }
+
+    /// Copies and relocates everything.
+    fn load(&self, group: &Group, blocks: &[Block], placed: &[Addresses]) -> Result<Vec<Routines>, Blamed> {
+        let imports_of = |member: &Member| member.targets.iter().map(|it| it.address(placed)).collect::<Vec<u64>>();
+        if let Some(bounds) = &group.bounds
+            && let Some((shapes, common)) = bounds.shapes().zip(blocks.last())
+        {
+            let mut culprit = 0;
+            let mut write = |mut buffers: PerSegment<&mut [u8]>| {
+                bounds.movers().try_for_each(|position| {
+                    let (member, addresses) = (&group.members[position], &placed[position]);
+                    let placement = Placement { addresses, imports: &imports_of(member), helpers: Helpers::default() };
+                    culprit = position;
+                    member.object.emit_moved(&placement, &mut buffers)
+                })
+            };
+            // SAFETY: the block was allocated for these shapes.
+            unsafe { self.executor.load(common, shapes, 0..0, &mut write) }.map_err(|failure| (culprit, failure))?;
+        }
+        let load_member = |(position, member @ Member { object, .. }): (usize, &Member)| {
+            let (block, addresses) = (&blocks[position], &placed[position]);
+            let helpers = if object.needs_helpers() { self.executor.helpers(block) } else { Helpers::default() };
+            let placement = Placement { addresses, imports: &imports_of(member), helpers };
             let mut routines = Routines::default();
-            let unwind_table = object.unwind_table(&placement.starts);
             let mut write =
                 |buffers: PerSegment<&mut [u8]>| object.emit(&placement, buffers).map(|emitted| routines = emitted);
-            // SAFETY: the block was allocated above for these shapes.
-            unsafe { self.executor.load(block, object.shapes(), unwind_table, &mut write) }
-                .and_then(|()| self.tools.announce(&*self.executor, object, block))
+            // SAFETY: the block was allocated for these shapes.
+            unsafe { self.executor.load(block, object.shapes(), object.unwind_table(&addresses.starts), &mut write) }
                 .map_err(|failure| (position, failure))?;
             Ok(routines)
         };
-        group.members.iter().zip(blocks.iter()).enumerate().map(load_member).collect()
+        group.members.iter().enumerate().map(load_member).collect()
     }
 
     /// Puts the members back as they were before the claim, so that a later lookup can try again.
     #[cold]
     fn abandon(&self, group: Group, culprit: usize, failure: Error) -> Error {
         let mut state = self.write();
-        let failure = failure.within(state.describe(group.members[culprit].unit));
+        let failure = failure.within(state.describe(group.members.get(culprit).unwrap_or(&group.members[0]).unit));
         let mut released = Vec::new();
         for member in group.members {
             released.extend(state.unbind(member.unit));
@@ -132,6 +176,19 @@ impl Session {
 
         self.sweep(state, Vec::new(), released);
         failure
+    }
+}
+
+impl State {
+    /// Makes the common block a unit that is already removed, so that it lingers for as long as a section in it lives.
+    fn keep_common_block(&mut self, group: &Group, block: Block) {
+        self.totals.add(&block);
+        let Unit { module, library, scope, serial, .. } = *self.units[group.members[0].unit];
+        let unit = Unit::new(module, None, library, scope, serial, SymbolList::default(), Stage::Retired);
+        let common = self.units.insert(Box::new(Unit { block: Some(block), ..unit }));
+        for mover in group.bounds.iter().flat_map(|bounds| bounds.movers()) {
+            self.bind(group.members[mover].unit, common, Bond::Shared);
+        }
     }
 }
 
@@ -167,7 +224,7 @@ impl Group {
         let mut order = Vec::with_capacity(as_added.len());
         let mut is_seen = vec![false; as_added.len()];
         let mut enter = |position: usize| {
-            (!std::mem::replace(&mut is_seen[position], true))
+            (!std::mem::replace(is_seen.get_mut(position)?, true))
                 .then(|| (position, self.members[position].targets.iter()))
         };
         let mut stack = Vec::new();

@@ -5,15 +5,15 @@ use std::ops::ControlFlow;
 
 use hashbrown::HashMap;
 
+use super::Session;
 use super::group::ConstructorOrder;
 use super::search::{Found, Origin};
 use super::state::{LibraryId, ModuleId, State, UnitId};
 use super::symbol_table::Definition;
 use super::unit::{Source, Stage};
 use super::walk::{Goal, Question, Step, Walk};
-use super::{Phase, Session};
 use crate::error::{Code, Result, error};
-use crate::link::{Object, Strength, SymbolList};
+use crate::link::{Strength, SymbolList};
 use crate::os::lock;
 
 slotmap::new_key_type! {
@@ -34,17 +34,22 @@ impl Session {
 
     /// The address of every name, or an error and nothing linked.
     pub fn lookup_many(&self, library: LibraryId, names: Vec<CString>) -> Result<Vec<u64>> {
-        self.pursue(Goal::Names(Origin::Library(library), names))
+        self.pursue(Goal::names(Origin::Library(library), names))
     }
 
     /// Links a module now, after whatever it needs.
     pub fn link_module(&self, module: ModuleId) -> Result<()> {
-        self.pursue(Goal::Modules(vec![module], ConstructorOrder::DependenciesFirst)).map(drop)
+        self.pursue(Goal { modules: vec![module], ..Goal::names(Origin::Module(module), Vec::new()) }).map(drop)
     }
 
-    /// Links modules as a system linker would: their constructors run in the order that they were added.
-    pub fn link_program(&self, modules: Vec<ModuleId>) -> Result<()> {
-        self.pursue(Goal::Modules(modules, ConstructorOrder::AsAdded)).map(drop)
+    /// Links modules as a system linker would: their constructors run in the order that they were added. Returns the
+    /// addresses of `entries`, which are names in the main library that join the link.
+    pub fn link_program(&self, modules: Vec<ModuleId>, entries: Vec<CString>) -> Result<Vec<u64>> {
+        self.pursue(Goal {
+            modules,
+            order: ConstructorOrder::AsAdded,
+            ..Goal::names(Origin::Library(self.main_library), entries)
+        })
     }
 
     #[inline]
@@ -59,7 +64,7 @@ impl Session {
 
     #[inline(never)]
     fn lookup_unready(&self, origin: Origin, name: &CStr) -> Result<u64> {
-        let addresses = self.pursue(Goal::Names(origin, vec![name.to_owned()]))?;
+        let addresses = self.pursue(Goal::names(origin, vec![name.to_owned()]))?;
         addresses.first().copied().ok_or_else(|| error!(Internal, "a lookup gave no answer"))
     }
 
@@ -139,8 +144,7 @@ impl Session {
 
     /// Ends a unit's `Compiling` stage. A failure stays with the unit, for the walk to find.
     fn compile(&self, unit: UnitId, source: Box<dyn Source>) {
-        let read = |bytes: Vec<u8>| self.clocks.time(Phase::Read, || Object::read(bytes.into()));
-        let compiled = source.materialize(self).and_then(read);
+        let compiled = source.materialize(self).and_then(|bytes| self.read_object(|| Ok(bytes.into())));
         let mut state = self.write();
         let compiled = compiled.map_err(|failure| failure.within(state.describe(unit)));
         let stage = compiled.and_then(|(object, symbols)| {

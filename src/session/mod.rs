@@ -7,12 +7,16 @@
 //! will work on, lets go of the lock to compile, link or run their code, and takes it again to record the outcome.
 //! The lock is sharded, so that threads that only look up ready symbols write to no common cache line.
 
+mod address_index;
 mod bonds;
 mod checks;
+mod claim;
+mod file;
 mod generator;
 mod group;
 mod input;
 mod library;
+mod listener;
 mod lookup;
 mod module;
 mod placement;
@@ -26,13 +30,18 @@ mod unit;
 mod waiting;
 mod walk;
 
-use std::sync::{Mutex, PoisonError};
+use std::ffi::CString;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 use slotmap::SlotMap;
 
+use self::address_index::AddressIndex;
+pub use self::address_index::AddressInfo;
+pub use self::file::find_library;
 use self::generator::DispatchGenerator;
 pub use self::generator::{Generator, SourceGenerator};
+pub use self::listener::{Listener, Loaded};
 pub use self::module::{Compilation, ModuleOptions};
 use self::state::State;
 pub use self::state::{LibraryId, ModuleId};
@@ -54,6 +63,12 @@ pub struct SessionOptions {
     pub uses_gdb: bool,
     /// Whether each function is listed for perf.
     pub writes_perf_map: bool,
+    /// Where to write each function's code and lines for perf.
+    pub jitdump_folder: Option<CString>,
+    /// Whether [`Session::describe_address`] works.
+    pub indexes_addresses: bool,
+    /// What constructors get in place of the process's own arguments.
+    pub arguments: Vec<CString>,
 }
 
 impl Default for SessionOptions {
@@ -64,6 +79,9 @@ impl Default for SessionOptions {
             executor: None,
             uses_gdb: false,
             writes_perf_map: false,
+            jitdump_folder: None,
+            indexes_addresses: false,
+            arguments: Vec::new(),
         }
     }
 }
@@ -79,7 +97,8 @@ pub struct Session {
     optimization_level: OptimizationLevel,
     clocks: statistics::Clocks,
     compiler: Compiler,
-    tools: tools::Tools,
+    address_index: Option<Arc<AddressIndex>>,
+    arguments: Vec<CString>,
 }
 
 impl Session {
@@ -98,9 +117,12 @@ impl Session {
             optimization_level: options.optimization_level,
             clocks: statistics::Clocks::default(),
             compiler: Compiler::default(),
-            tools: tools::Tools::new(options, &*executor)?,
+            address_index: options.indexes_addresses.then(Arc::default),
+            arguments: options.arguments.clone(),
             executor,
         };
+        session.add_tools(options)?;
+        session.address_index.iter().for_each(|index| session.add_listener(index.clone()));
         session.add_generator(process, DispatchGenerator)?;
         if options.uses_process_symbols {
             session.add_generator(process, SourceGenerator(SymbolSource::Process))?;
@@ -116,6 +138,11 @@ impl Session {
     /// Where the session's code runs.
     pub fn executor(&self) -> &dyn Executor {
         &*self.executor
+    }
+
+    /// What [`SessionOptions::arguments`] gave.
+    pub fn arguments(&self) -> &[CString] {
+        &self.arguments
     }
 
     fn read(&self) -> ShardedLockReadGuard<'_, State> {

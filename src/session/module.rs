@@ -2,9 +2,10 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::file::read_file;
 use super::input::Kind;
 use super::state::{Contents, LibraryId, Members, ModuleId, UnitId};
 use super::unit::{Source, Stage};
@@ -24,6 +25,8 @@ pub struct ModuleOptions {
     pub is_private: bool,
     /// `None` for the session's.
     pub optimization_level: Option<OptimizationLevel>,
+    /// Where the libraries that a linker script names are looked for, before the system's folders.
+    pub library_folders: Vec<PathBuf>,
 }
 
 /// When IR is compiled.
@@ -59,14 +62,8 @@ impl Session {
         self.add_from(library, bytes, None, options)
     }
 
-    /// The same for a file. The module is named after it, unless the options name it.
-    pub fn add_file(&self, library: LibraryId, path: &Path, options: &ModuleOptions) -> Result<ModuleId> {
-        let name = options.name.clone().or(Some(path.as_os_str().as_bytes().into()));
-        self.add_from(library, &read_file(path)?, path.parent(), &ModuleOptions { name, ..*options })
-    }
-
     /// `folder` is where the files are that the input refers to.
-    fn add_from(
+    pub(super) fn add_from(
         &self,
         library: LibraryId,
         bytes: &[u8],
@@ -76,7 +73,7 @@ impl Session {
         let level = options.optimization_level.unwrap_or(self.optimization_level);
         let read = || match Kind::of(bytes)? {
             Kind::Archive => Ok((self.read_archive(bytes, folder, level)?, None)),
-            Kind::Object | Kind::Ir => Ok((Contents::Code, Some(self.read_unit(bytes, level)?))),
+            _ => Ok((Contents::Code, Some(self.read_unit(bytes, level)?))),
         };
         let (contents, unit) = read().map_err(|failure| options.blame(failure))?;
         self.insert(library, options, contents, unit)
@@ -95,9 +92,16 @@ impl Session {
         self.insert(library, options, Contents::Code, Some(unit))
     }
 
-    /// Whether a module is an archive.
-    pub fn is_archive(&self, module: ModuleId) -> Result<bool> {
-        Ok(self.read().module(module)?.members().is_some())
+    /// Whether a module is still in the session.
+    pub fn has_module(&self, module: ModuleId) -> bool {
+        self.read().modules.contains_key(module)
+    }
+
+    /// What a system linker would take whole of a module: itself or the objects that it lists, but no library.
+    pub fn objects_of(&self, module: ModuleId) -> Result<Vec<ModuleId>> {
+        let state = self.read();
+        let is_object = |&part: &ModuleId| matches!(state.modules[part].contents, Contents::Code);
+        Ok(state.with_parts(&[module])?.into_iter().filter(is_object).collect())
     }
 
     /// What a module defines. Of an archive, only the names in its index are known.
@@ -105,7 +109,8 @@ impl Session {
         let state = self.read();
         let module = state.module(module)?;
         let Some(members) = module.members() else {
-            return Ok(module.units.first().map(|&unit| state.units[unit].symbols.clone()).unwrap_or_default());
+            let unit = module.units.first().filter(|_| !matches!(module.contents, Contents::SharedLibrary { .. }));
+            return Ok(unit.map(|&unit| state.units[unit].symbols.clone()).unwrap_or_default());
         };
         let mut names: Vec<&[u8]> = members.archive.names().collect();
         names.sort_unstable();
@@ -117,7 +122,8 @@ impl Session {
     /// The bytes of code and data that a module has in the executor; zero until it is linked.
     pub fn module_size(&self, module: ModuleId) -> Result<u64> {
         let state = self.read();
-        let blocks = state.module(module)?.units.iter().filter_map(|&unit| state.units[unit].block.as_ref());
+        let units = state.with_parts(&[module])?.into_iter().flat_map(|part| &state.modules[part].units);
+        let blocks = units.filter_map(|&unit| state.units[unit].block.as_ref());
         Ok(blocks.flat_map(|block| Segment::ALL.map(|segment| block.size(segment))).sum())
     }
 
@@ -165,7 +171,7 @@ impl Session {
         };
         // Archives may hold anything beside objects, such as a compiler's metadata.
         let symbols_of = |member: &[u8]| match Kind::of(member) {
-            Ok(Kind::Object) => Ok(Object::read(copy(member)?)?.1),
+            Ok(Kind::Object) => Ok(Object::read(copy(member)?, &|_, _| None)?.1),
             Ok(Kind::Ir) if member.starts_with(b"BC") => IrModule::parse(member)?.symbols(),
             _ => Ok(SymbolList::default()),
         };
@@ -176,20 +182,37 @@ impl Session {
 
     fn read_unit(&self, bytes: &[u8], level: OptimizationLevel) -> Result<NewUnit> {
         match Kind::of(bytes)? {
-            Kind::Object => self.clocks.time(Phase::Read, || object_unit(copy(bytes)?)),
+            Kind::Object => self.object_unit(|| copy(bytes)),
             Kind::Ir => {
                 let module = self.clocks.time(Phase::Read, || IrModule::parse(bytes))?;
                 self.ir_unit(module, level, Compilation::OnDemand)
             }
             Kind::Archive => Err(error!(Unsupported, "an archive inside an archive is not supported")),
+            Kind::SharedLibrary => Err(error!(
+                InvalidObject,
+                "this is an executable or a shared library; add a library as a file, or compile with -c for an object"
+            )),
+            Kind::Script => {
+                Err(error!(InvalidArgument, "a linker script names other files, so it must be added as a file"))
+            }
         }
+    }
+
+    pub(super) fn read_object(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<(Object, SymbolList)> {
+        let fix_thread_block = |content: &[u8], shape| self.executor.fix_thread_block(content, shape);
+        self.clocks.time(Phase::Read, || Object::read(bytes()?, &fix_thread_block))
+    }
+
+    fn object_unit(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<NewUnit> {
+        let (object, symbols) = self.read_object(bytes)?;
+        Ok(NewUnit { symbols, stage: Stage::Compiled(Box::new(object)) })
     }
 
     fn ir_unit(&self, module: IrModule, level: OptimizationLevel, when: Compilation) -> Result<NewUnit> {
         let source = Box::new(IrSource { module, level });
         if when == Compilation::Now || source.module.has_assembly() {
             let bytes = source.materialize(self)?;
-            return self.clocks.time(Phase::Read, || object_unit(bytes.into()));
+            return self.object_unit(|| Ok(bytes.into()));
         }
         Ok(NewUnit { symbols: source.module.symbols()?, stage: Stage::Source(source) })
     }
@@ -203,15 +226,6 @@ impl ModuleOptions {
             None => failure,
         }
     }
-}
-
-fn object_unit(bytes: Buffer) -> Result<NewUnit> {
-    let (object, symbols) = Object::read(bytes)?;
-    Ok(NewUnit { symbols, stage: Stage::Compiled(Box::new(object)) })
-}
-
-fn read_file(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|cause| error!(Io, "cannot read {}: {cause}", Quoted(path.as_os_str().as_bytes())))
 }
 
 fn copy(bytes: &[u8]) -> Result<Buffer> {

@@ -2,10 +2,10 @@
 //!
 //! Most code can go anywhere. But gcc by default reaches outside variables such as `stdout` with a short displacement,
 //! and code built with `-fno-pic` uses short absolute addresses. Members that refer to each other in those ways form
-//! a *cluster*, which has one window. If its demands conflict, the first prevail, and the linker
+//! a *cluster*, which has one window. If its demands conflict, being low prevails, then the first target. The linker
 //! rewrites the other references or reports them.
 
-use super::group::{Member, Target};
+use super::group::{Group, Target};
 use crate::link::{Cpu, Host, Reach};
 use crate::memory::{Block, Segment, Window};
 
@@ -18,26 +18,30 @@ struct Cluster {
 }
 
 impl Windows {
-    pub fn of(members: &[Member]) -> Windows {
+    /// The position after the last member's is that of the group's common block.
+    pub fn of(Group { members, bounds, .. }: &Group) -> Windows {
         const LOW: Window = Window { start: 0, end: Host::LOW_LIMIT };
         let mut windows =
-            Windows((0..members.len()).map(|parent| Cluster { parent, window: Window::ANYWHERE }).collect());
+            Windows((0..=members.len()).map(|parent| Cluster { parent, window: Window::ANYWHERE }).collect());
         for (position, member) in members.iter().enumerate() {
             if member.object.must_be_low() {
                 windows.narrow(position, LOW);
             }
             for ((_, import), target) in member.object.imports().iter().zip(&member.targets) {
-                match (import.reach, *target) {
-                    (Reach::Any, _) => {}
-                    // A reference of the shortest reach may hide a near one to the same symbol.
-                    (Reach::Near | Reach::Low, Target::Address(address)) => {
-                        windows.narrow(position, Window::around(address, Host::REACH));
-                    }
-                    (Reach::Near, Target::Member(other, _)) => windows.merge(position, other),
-                    (Reach::Low, Target::Member(other, _)) => {
-                        windows.merge(position, other);
+                if let (Reach::Near | Reach::Low, &Target::Member(other, _)) = (import.reach, target) {
+                    windows.merge(position, other);
+                    if import.reach == Reach::Low {
                         windows.narrow(other, LOW);
                     }
+                }
+            }
+        }
+        bounds.iter().flat_map(|bounds| bounds.movers()).for_each(|mover| windows.merge(mover, members.len()));
+        for (position, member) in members.iter().enumerate() {
+            for ((_, import), target) in member.object.imports().iter().zip(&member.targets) {
+                // A reference of the shortest reach may hide a near one to the same symbol.
+                if let (Reach::Near | Reach::Low, &Target::Address(address)) = (import.reach, target) {
+                    windows.narrow(position, Window::around(address, Host::REACH));
                 }
             }
         }

@@ -38,7 +38,7 @@ impl Session {
     fn remove(&self, modules: &[ModuleId], library: Option<LibraryId>) -> Result<()> {
         let (mut state, modules, units) = loop {
             let mut state = self.write();
-            let mut modules = SmallVec::<[ModuleId; 1]>::from_slice(modules);
+            let mut modules = state.with_parts(modules)?;
             if let Some(library) = library {
                 modules.extend(state.library(library)?.modules.iter().copied());
             }
@@ -79,8 +79,13 @@ impl Session {
             if !stopping.iter().any(|&unit| state.units[unit].has_destructors) {
                 let blocks: SmallVec<[_; 1]> =
                     garbage.iter().filter_map(|&unit| state.free_unit(unit)?.block).collect();
+                let listeners = state.listeners.clone();
                 drop(state);
-                return blocks.into_iter().for_each(|block| self.executor.free(block));
+                for block in blocks {
+                    listeners.iter().for_each(|listener| listener.unloaded(block.start()));
+                    self.executor.free(block);
+                }
+                return;
             }
             // A destructor can pass to another unit, which then keeps its first owner alive. So trace again afterwards.
             stopping.sort_unstable();
@@ -113,10 +118,16 @@ impl Session {
                 self.executor.stop(&Stop { modules, ..Stop::default() }).ok();
                 continue;
             }
+            let listeners = std::mem::take(&mut self.write().listeners);
+            for listener in &listeners {
+                let loaded: Vec<u64> = self.read().units.values().filter_map(|unit| unit.handle()).collect();
+                loaded.into_iter().rev().for_each(|block_start| listener.unloaded(block_start));
+            }
             let abandoned = std::mem::take(&mut *lock(&self.parked));
             let generators: Vec<_> =
                 self.write().libraries.values_mut().flat_map(|it| it.generators.drain(..)).collect();
-            if !self.executor.process().remove_handlers() && generators.is_empty() && abandoned.is_empty() {
+            let had_callbacks = !(generators.is_empty() && abandoned.is_empty() && listeners.is_empty());
+            if !self.executor.process().remove_handlers() && !had_callbacks {
                 return;
             }
         }

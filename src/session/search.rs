@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Generator;
-use super::state::{LibraryId, ModuleId, State};
+use super::state::{Contents, LibraryId, ModuleId, State};
 use super::symbol_table::{Definition, Entry};
 use super::unit::{Scope, Unit};
 
@@ -36,7 +36,7 @@ impl State {
     #[inline]
     pub fn search(&self, origin: Origin, name: &[u8], was_asked: impl Fn(u64) -> bool) -> Option<Found<'_>> {
         let (first, process, pulls) = match origin {
-            Origin::Module(module) => return self.search_module(module, name),
+            Origin::Module(module) => return self.search_module(module, name, &was_asked),
             Origin::Library(library) => (library, None, true),
             Origin::Reference { scope, library, is_weak } => {
                 if let Scope::Private(module) = scope
@@ -78,12 +78,19 @@ impl State {
     }
 
     /// Where the module's own definition is weak and has lost, the answer is the winner, which its code uses too.
-    fn search_module(&self, id: ModuleId, name: &[u8]) -> Option<Found<'_>> {
+    fn search_module(&self, id: ModuleId, name: &[u8], was_asked: &dyn Fn(u64) -> bool) -> Option<Found<'_>> {
         let module = self.modules.get(id)?;
         let has_lost = |entry: &Entry| module.units.iter().any(|&unit| entry.has_rival(self.units[unit].serial));
-        match self.symbols.find(module.scope(id), name) {
-            Some(entry) if module.is_private || self.units[entry.winner().unit].module == id || has_lost(entry) => {
+        match (self.symbols.find(module.scope(id), name), &module.contents) {
+            (Some(entry), _)
+                if module.is_private || self.units[entry.winner().unit].module == id || has_lost(entry) =>
+            {
                 Some(Found::Defined(entry))
+            }
+            (_, Contents::Script(parts)) => parts.iter().find_map(|&part| self.search_module(part, name, was_asked)),
+            (None, &Contents::SharedLibrary { generator: serial }) if !was_asked(serial) => {
+                let (_, generator) = self.libraries.get(module.library)?.generators.iter().find(|it| it.0 == serial)?;
+                Some(Found::Generator { library: module.library, serial, generator })
             }
             _ => self.unpulled_definer(id, name),
         }

@@ -7,6 +7,7 @@ use slotmap::{SlotMap, new_key_type};
 use smallvec::SmallVec;
 
 use super::Generator;
+use super::listener::Listeners;
 use super::statistics::Totals;
 use super::symbol_table::{Definition, SymbolTable};
 use super::unit::{Scope, Stage, Unit};
@@ -36,6 +37,7 @@ pub struct State {
     pub units: Units,
     pub symbols: SymbolTable,
     pub waiters: Vec<Waiter>,
+    pub listeners: Listeners,
     pub totals: Totals,
     last_serial: u64,
 }
@@ -66,6 +68,12 @@ pub enum Contents {
     Code,
     AbsoluteSymbols,
     Archive(Box<Members>),
+    /// Its units are the symbols that the generator with this serial number has found so far.
+    SharedLibrary {
+        generator: u64,
+    },
+    /// The modules that a linker script lists.
+    Script(Box<[ModuleId]>),
 }
 
 /// An archive, and which of its members have become units.
@@ -79,7 +87,7 @@ impl Module {
     pub fn members(&self) -> Option<&Members> {
         match &self.contents {
             Contents::Archive(members) => Some(members),
-            Contents::Code | Contents::AbsoluteSymbols => None,
+            _ => None,
         }
     }
 
@@ -111,6 +119,18 @@ impl State {
 
     pub fn module(&self, id: ModuleId) -> Result<&Module> {
         self.modules.get(id).map(Box::as_ref).ok_or_else(|| removed("module"))
+    }
+
+    /// The modules, followed by those that the linker scripts among them list.
+    pub fn with_parts(&self, modules: &[ModuleId]) -> Result<SmallVec<[ModuleId; 1]>> {
+        let (mut all, mut expanded) = (SmallVec::from_slice(modules), 0);
+        while let Some(&module) = all.get(expanded) {
+            if let Contents::Script(parts) = &self.module(module)?.contents {
+                all.extend(parts.iter().copied().filter(|&part| self.modules.contains_key(part)));
+            }
+            expanded += 1;
+        }
+        Ok(all)
     }
 
     pub fn create_library(&mut self, name: &[u8]) -> Result<LibraryId> {
@@ -147,8 +167,10 @@ impl State {
         self.totals.modules -= u64::from(!matches!(module.contents, Contents::AbsoluteSymbols));
         if let Some(library) = self.libraries.get_mut(module.library) {
             library.modules.remove(&id);
-            if module.members().is_some() {
-                library.archives.retain(|&archive| archive != id);
+            match module.contents {
+                Contents::Archive(_) => library.archives.retain(|&archive| archive != id),
+                Contents::SharedLibrary { generator } => library.generators.retain(|(serial, _)| *serial != generator),
+                _ => {}
             }
         }
         Some(module)
@@ -210,6 +232,15 @@ impl State {
             Strength::Common | Strength::Weak => "already bound to a weaker definition in",
         };
         error!(DuplicateSymbol, "duplicate symbol {name}: {how} {first}, and defined again by {second}")
+    }
+
+    /// Names a unit for a listener.
+    pub fn name_of(&self, unit: &Unit) -> Option<Vec<u8>> {
+        let module = self.modules.get(unit.module)?;
+        match unit.member.zip(module.members()).map(|(index, members)| members.archive.member(index).0) {
+            Some(member) => Some([module.name.as_deref().unwrap_or_default(), b"(", member, b")"].concat()),
+            None => module.name.as_deref().map(Vec::from),
+        }
     }
 
     /// Names a unit for a message.

@@ -91,6 +91,12 @@ impl Entry {
         })
     }
 
+    /// The common symbols that lost.
+    pub fn common_rivals(&self) -> impl Iterator<Item = Definition> {
+        let rivals = self.rivals.iter().flat_map(|rivals| rivals.iter());
+        rivals.take_while(|(precedence, _)| precedence.0 < Strength::Weak).map(|(_, rival)| *rival)
+    }
+
     fn key(&self) -> Key<'_> {
         (self.scope, &self.name)
     }

@@ -1,68 +1,99 @@
 //! Shows a session's code to gdb and perf.
 
+use std::ffi::CString;
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::sync::Arc;
 
-use super::SessionOptions;
+use super::{Listener, Loaded, Session, SessionOptions};
 use crate::error::{Escaped, Result, error};
-use crate::executor::Executor;
-use crate::link::Object;
-use crate::memory::{Block, Pages};
+use crate::executor::wire::Bytes;
+use crate::link::{Definition, Line};
+use crate::memory::Segment;
 use crate::os;
 
-pub struct Tools {
-    uses_gdb: bool,
-    perf_map: Option<File>,
-}
-
-impl Tools {
-    pub fn new(options: &SessionOptions, executor: &dyn Executor) -> Result<Tools> {
-        let process =
-            if options.executor.is_none() { Some(std::process::id() as i32) } else { executor.process().id() };
-        let open = || {
-            open_perf_map(
-                process.ok_or_else(|| error!(Unsupported, "a perf map needs an executor that the session starts"))?,
-            )
-        };
-        Ok(Tools { uses_gdb: options.uses_gdb, perf_map: options.writes_perf_map.then(open).transpose()? })
+impl Session {
+    /// Shows gdb what is linked from now on.
+    pub fn use_gdb(&self) {
+        self.add_listener(Arc::new(Gdb));
     }
 
-    /// gdb cannot set a breakpoint in a shared page, and perf consults its map only for anonymous ones.
-    pub fn pages(&self) -> Pages {
-        if self.uses_gdb || self.perf_map.is_some() { Pages::Private } else { Pages::Any }
-    }
-
-    /// Called once a module is in place, before any of it runs.
-    pub fn announce(&self, executor: &dyn Executor, object: &Object, block: &Block) -> Result<()> {
-        if self.uses_gdb {
-            executor.show_debugger(block, object.with_addresses(&block.starts())?)?;
+    pub(super) fn add_tools(&self, options: &SessionOptions) -> Result<()> {
+        if options.uses_gdb {
+            self.use_gdb();
         }
-        if let Some(mut map) = self.perf_map.as_ref() {
-            let line = |(name, code): (&[u8], std::ops::Range<u64>)| {
-                format!("{:x} {:x} {}\n", code.start, code.end - code.start, Escaped(name))
-            };
-            let lines: String = object.functions(&block.starts())?.into_iter().map(line).collect();
-            // One write, so that threads and sessions do not mix their lines. A full disk must not stop the program.
-            map.write_all(lines.as_bytes()).ok();
+        if options.writes_perf_map {
+            let process =
+                options.executor.as_ref().map_or(Some(std::process::id() as i32), |_| self.executor.process().id());
+            let process =
+                process.ok_or_else(|| error!(Unsupported, "a perf map needs an executor that the session starts"))?;
+            // perf fixes the path.
+            let path = format!("/tmp/perf-{process}.map");
+            let file = os::open_own_file(path.as_ref()).map_err(|cause| error!(Io, "cannot open {path}: {cause}"))?;
+            self.add_listener(Arc::new(PerfMap(file)));
+        }
+        if let Some(folder) = &options.jitdump_folder {
+            // SAFETY: there is no code to read.
+            unsafe { self.executor.append_to_jitdump(folder, &[]) }?;
+            self.add_listener(Arc::new(Jitdump(folder.clone())));
         }
         Ok(())
     }
 }
 
-/// perf fixes the path. Anyone can write to its folder, so a file that someone else put there is refused.
-fn open_perf_map(process: i32) -> Result<File> {
-    let path = format!("/tmp/perf-{process}.map");
-    let open = || {
-        let file = File::options()
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
-            .open(&path)?;
-        let status = file.metadata()?;
-        let is_ours = status.is_file() && status.nlink() == 1 && status.uid() == os::user_id();
-        is_ours.then_some(file).ok_or_else(|| std::io::Error::other("it is not a plain file of this user's"))
-    };
-    open().map_err(|cause| error!(Io, "cannot open {path}: {cause}"))
+struct Gdb;
+
+impl Listener for Gdb {
+    fn loaded(&self, session: &Session, loaded: &Loaded) -> Result<()> {
+        session
+            .executor
+            .show_debugger(loaded.segments[Segment::Code].start, loaded.object.with_addresses(loaded.addresses)?)
+    }
+
+    /// gdb cannot set a breakpoint in a shared page.
+    fn needs_private_pages(&self) -> bool {
+        true
+    }
+}
+
+fn functions<'a>(loaded: &'a Loaded) -> Result<impl Iterator<Item = Definition<'a>>> {
+    let definitions = loaded.object.definitions(loaded.addresses)?;
+    Ok(definitions.into_iter().filter(|definition| definition.is_function && !definition.addresses.is_empty()))
+}
+
+struct PerfMap(File);
+
+impl Listener for PerfMap {
+    fn loaded(&self, _: &Session, loaded: &Loaded) -> Result<()> {
+        let line = |Definition { name, addresses: code, .. }| {
+            format!("{:x} {:x} {}\n", code.start, code.end - code.start, Escaped(name))
+        };
+        // One write, so that threads and sessions do not mix their lines. A full disk must not stop the program.
+        (&self.0).write_all(functions(loaded)?.map(line).collect::<String>().as_bytes()).ok();
+        Ok(())
+    }
+
+    /// perf consults its map only for anonymous pages.
+    fn needs_private_pages(&self) -> bool {
+        true
+    }
+}
+
+struct Jitdump(CString);
+
+impl Listener for Jitdump {
+    fn loaded(&self, session: &Session, loaded: &Loaded) -> Result<()> {
+        let lines = loaded.object.lines(loaded.addresses);
+        let position = |address| lines.partition_point(|line| line.address < address);
+        let mut dumped = Vec::new();
+        for Definition { name, addresses: code, .. } in functions(loaded)? {
+            let own = &lines[position(code.start)..position(code.end)];
+            // perf ends the last line where its entry is, so one more entry marks the function's end.
+            let entries = own.iter().map(|line| (line.address, line)).chain(own.last().map(|last| (code.end, last)));
+            let entries = entries.map(|(address, Line { number, file, .. })| (address, *number, Bytes(file))).collect();
+            dumped.push((Bytes(name), code, entries));
+        }
+        // SAFETY: each function lies in one of the object's sections.
+        unsafe { session.executor.append_to_jitdump(&self.0, &dumped) }
+    }
 }

@@ -16,19 +16,29 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::Generator;
-use super::group::{ConstructorOrder, Group, Member, Target};
+use super::claim::Reached;
+use super::group::{ConstructorOrder, Group};
 use super::search::{Found, Origin};
-use super::state::{LibraryId, ModuleId, State, UnitId};
+use super::state::{Contents, LibraryId, ModuleId, State, UnitId};
 use super::symbol_table::Definition;
 use super::unit::{Source, Stage};
 use super::waiting::Sleep;
 use crate::error::{Result, error};
 use crate::os::ThreadId;
 
-pub enum Goal {
-    Names(Origin, Vec<CString>),
-    /// Every unit of these modules, and every member of those that are archives.
-    Modules(Vec<ModuleId>, ConstructorOrder),
+/// What a walk is to make ready.
+pub struct Goal {
+    pub origin: Origin,
+    pub names: Vec<CString>,
+    /// Every unit of these, and every member of those that are archives.
+    pub modules: Vec<ModuleId>,
+    pub order: ConstructorOrder,
+}
+
+impl Goal {
+    pub fn names(origin: Origin, names: Vec<CString>) -> Goal {
+        Goal { origin, names, modules: Vec::new(), order: ConstructorOrder::DependenciesFirst }
+    }
 }
 
 /// What to do, without the lock, before advancing again.
@@ -90,7 +100,7 @@ struct Pass {
     /// The units that are not yet usable, with their positions in `reached`.
     positions: HashMap<UnitId, usize>,
     /// The same, each with the definitions of its imports.
-    reached: Vec<(UnitId, Vec<Option<Definition>>)>,
+    reached: Reached,
     /// The definitions of the goal's names.
     answers: Vec<Option<Definition>>,
 }
@@ -114,11 +124,9 @@ impl Walk {
             } else if self.pass.was_interrupted {
                 self.pass = Pass::new();
             } else {
-                if let Goal::Names(origin, names) = &self.goal {
-                    state.check_answers(*origin, names, &self.pass.answers)?;
-                }
-                state.check_imports(&self.pass.reached)?;
-                return Ok(Step::Link(self.claim(state)));
+                let Pass { reached, positions, answers, .. } = std::mem::take(&mut self.pass);
+                state.check_answers(self.goal.origin, &self.goal.names, &answers)?;
+                return state.claim(reached, positions, &answers, self.goal.order).map(Step::Link);
             }
         }
     }
@@ -186,38 +194,6 @@ impl Walk {
         question.names.dedup();
         Some(Step::Ask)
     }
-
-    /// Takes the reached units for this thread to link, and records what each is bound to.
-    fn claim(&mut self, state: &mut State) -> Group {
-        let Pass { mut reached, mut positions, answers, .. } = std::mem::take(&mut self.pass);
-        // A unit that this thread is starting was reached, but is linked already.
-        reached.retain(|(unit, _)| state.units[*unit].stage.object().is_some());
-        if positions.len() != reached.len() {
-            positions = reached.iter().zip(0..).map(|((unit, _), position)| (*unit, position)).collect();
-        }
-        let target = |state: &State, definition: &Option<Definition>| {
-            let Some(Definition { unit, index }) = *definition else { return Target::Address(0) };
-            match positions.get(&unit) {
-                Some(&position) => Target::Member(position, state.units[unit].symbols[index].location),
-                None => Target::Address(state.units[unit].address_of(index)),
-            }
-        };
-        let mut members = Vec::with_capacity(reached.len());
-        for (unit, definitions) in reached {
-            let targets = definitions.iter().map(|definition| target(state, definition)).collect();
-            let (serial, linking) = (state.units[unit].serial, Stage::Linking(ThreadId::current()));
-            let Stage::Compiled(object) = std::mem::replace(&mut state.units[unit].stage, linking) else { continue };
-            for ((_, import), definition) in object.imports().iter().zip(definitions) {
-                definition.inspect(|&definition| state.bind_to_symbol(unit, definition, import.has_own_copy));
-            }
-            members.push(Member { unit, serial, object, targets });
-        }
-        let order = match self.goal {
-            Goal::Names(..) => ConstructorOrder::DependenciesFirst,
-            Goal::Modules(_, order) => order,
-        };
-        Group { members, order, answers: answers.iter().map(|definition| target(state, definition)).collect() }
-    }
 }
 
 impl Pass {
@@ -238,18 +214,15 @@ struct Visit<'a> {
 
 impl Visit<'_> {
     fn goal(&mut self, goal: &Goal) -> Result<()> {
-        match goal {
-            Goal::Names(origin, names) => {
-                self.pass.answers = names.iter().map(|name| self.resolve(*origin, name)).collect();
-            }
-            Goal::Modules(modules, _) => {
-                for &id in modules {
-                    let module = self.state.module(id)?;
-                    module.units.iter().for_each(|&unit| self.reach(unit));
-                    let members = module.members().into_iter().flat_map(|members| members.is_pulled.iter().zip(0..));
-                    for (_, index) in members.filter(|(is_pulled, _)| !**is_pulled) {
-                        self.stall(Task::Pull { archive: id, index });
-                    }
+        self.pass.answers = goal.names.iter().map(|name| self.resolve(goal.origin, name)).collect();
+        for (position, id) in self.state.with_parts(&goal.modules)?.into_iter().enumerate() {
+            let module = &self.state.modules[id];
+            // The archives that a script lists are only searched.
+            if position < goal.modules.len() || matches!(module.contents, Contents::Code) {
+                module.units.iter().for_each(|&unit| self.reach(unit));
+                let members = module.members().into_iter().flat_map(|members| members.is_pulled.iter().zip(0..));
+                for (_, index) in members.filter(|(is_pulled, _)| !**is_pulled) {
+                    self.stall(Task::Pull { archive: id, index });
                 }
             }
         }

@@ -1,10 +1,10 @@
 //! The symbols that an IR module will define, read without compiling it.
 
 use inkwell::llvm_sys::core::{
-    LLVMGetFirstFunction, LLVMGetFirstGlobal, LLVMGetFirstGlobalAlias, LLVMGetFirstGlobalIFunc, LLVMGetLinkage,
-    LLVMGetNextFunction, LLVMGetNextGlobal, LLVMGetNextGlobalAlias, LLVMGetNextGlobalIFunc, LLVMGetTypeKind,
-    LLVMGetValueName2, LLVMGetVisibility, LLVMGlobalGetValueType, LLVMIsAGlobalObject, LLVMIsAGlobalVariable,
-    LLVMIsDeclaration, LLVMIsThreadLocal, LLVMSetLinkage,
+    LLVMGetAlignment, LLVMGetFirstFunction, LLVMGetFirstGlobal, LLVMGetFirstGlobalAlias, LLVMGetFirstGlobalIFunc,
+    LLVMGetLinkage, LLVMGetNextFunction, LLVMGetNextGlobal, LLVMGetNextGlobalAlias, LLVMGetNextGlobalIFunc,
+    LLVMGetTypeKind, LLVMGetValueName2, LLVMGetVisibility, LLVMGlobalGetValueType, LLVMIsAGlobalObject,
+    LLVMIsAGlobalVariable, LLVMIsDeclaration, LLVMIsThreadLocal, LLVMSetLinkage,
 };
 use inkwell::llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
 use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout};
@@ -72,6 +72,7 @@ unsafe fn describe<'a>(module: &'a Module, value: LLVMValueRef) -> Option<(&'a [
                 _ => 0,
             },
             strength,
+            alignment_bits: if strength == Strength::Common { LLVMGetAlignment(value).max(1).ilog2() as u8 } else { 0 },
             is_interchangeable: is_comdat
                 || matches!(LLVMGetLinkage(value), LLVMLinkOnceODRLinkage | LLVMWeakODRLinkage),
             is_hidden: LLVMGetVisibility(value) == LLVMVisibility::LLVMHiddenVisibility,

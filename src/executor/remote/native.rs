@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use super::{Peer, segments_of, stage};
 use crate::error::{Result, error};
-use crate::executor::wire::{Bytes, Status, names};
-use crate::executor::{Executor, Finalizer, Inheritance, Process, Registrars, Stop, SymbolSource, Writer};
+use crate::executor::wire::{Bytes, Decode, Encode, Status, names};
+use crate::executor::{DumpedFunction, Executor, Finalizer, Helpers, Inheritance, Process, Stop, SymbolSource, Writer};
 use crate::memory::{Backing, Block, Heap, Pages, PerSegment, Segment, Shape, Window};
 use crate::os::Forks;
 
 pub struct NativeExecutor {
     heap: Heap<Service>,
-    registrars: Registrars,
+    helpers: Helpers,
 }
 
 struct Service {
@@ -23,7 +23,7 @@ struct Service {
 impl NativeExecutor {
     pub fn new(peer: Peer, instance: u64) -> Result<NativeExecutor> {
         let address = |name| peer.bootstrap.address(name);
-        let registrars = Registrars {
+        let helpers = Helpers {
             at_exit: address(names::AT_EXIT)?,
             at_quick_exit: address(names::AT_QUICK_EXIT)?,
             at_fork: address(names::AT_FORK)?,
@@ -32,7 +32,17 @@ impl NativeExecutor {
             thread_offset: address(names::THREAD_OFFSET)?,
             owner: 0,
         };
-        Ok(NativeExecutor { registrars, heap: Heap::new(Service { peer, instance }) })
+        Ok(NativeExecutor { helpers, heap: Heap::new(Service { peer, instance }) })
+    }
+
+    fn call<R: for<'a> Decode<'a>>(&self, function: &str, arguments: impl Encode) -> Result<R> {
+        self.heap.backing().call(function, arguments)
+    }
+}
+
+impl Service {
+    fn call<R: for<'a> Decode<'a>>(&self, function: &str, arguments: impl Encode) -> Result<R> {
+        self.peer.call(function, (self.instance, arguments))
     }
 }
 
@@ -47,21 +57,20 @@ impl Backing for Service {
     }
 
     fn map_slab(&self, area_size: u64, window: Window) -> Result<u64> {
-        let reply = self.peer.call(names::MAP_SLAB, (self.instance, area_size, window.start..window.end))?;
+        let reply = self.call(names::MAP_SLAB, (area_size, window.start..window.end))?;
         self.peer.mapped(reply, self.peer.page_size)
     }
 
     fn map_pages(&self, size: u64, align: u64, window: Window) -> Result<u64> {
-        self.peer
-            .mapped(self.peer.call(names::MAP_PAGES, (self.instance, size, align, window.start..window.end))?, align)
+        self.peer.mapped(self.call(names::MAP_PAGES, (size, align, window.start..window.end))?, align)
     }
 
     fn unmap(&self, start: u64) {
-        self.peer.call::<()>(names::UNMAP, (self.instance, start)).ok();
+        self.call::<()>(names::UNMAP, start).ok();
     }
 
     fn discard(&self, pages: Range<u64>) {
-        self.peer.call::<()>(names::DISCARD, (self.instance, pages)).ok();
+        self.call::<()>(names::DISCARD, pages).ok();
     }
 }
 
@@ -81,47 +90,47 @@ impl Executor for NativeExecutor {
         unwind_table: Range<u64>,
         write: Writer,
     ) -> Result<()> {
-        let (Service { peer, instance }, buffers) = (self.heap.backing(), stage(shapes, write)?);
-        let segments = segments_of(block, &buffers);
-        peer.call::<Status>(names::LOAD, (instance, segments.as_slice(), unwind_table, block.is_packed()))?.0
+        let buffers = stage(shapes, write)?;
+        self.call::<Status>(names::LOAD, (segments_of(block, &buffers).as_slice(), unwind_table, block.is_packed()))?.0
     }
 
-    fn show_debugger(&self, block: &Block, object: Vec<u8>) -> Result<()> {
-        let Service { peer, instance } = self.heap.backing();
-        peer.call(names::SHOW_DEBUGGER, (instance, block.starts()[Segment::Code], Bytes(&object)))
+    fn show_debugger(&self, code_start: u64, object: Vec<u8>) -> Result<()> {
+        self.call(names::SHOW_DEBUGGER, (code_start, Bytes(&object)))
+    }
+
+    unsafe fn append_to_jitdump(&self, folder: &CStr, functions: &[DumpedFunction]) -> Result<()> {
+        let Status(appended) = self.call(names::APPEND_TO_JITDUMP, (CString::from(folder), functions))?;
+        appended.map_err(|failure| error!(Io, "{failure}"))
+    }
+
+    fn fix_thread_block(&self, content: &[u8], shape: Shape) -> Option<i64> {
+        self.call(names::FIX_THREAD_BLOCK, (Bytes(content), shape.size, shape.align)).ok()?
     }
 
     fn free(&self, block: Block) {
-        let Service { peer, instance } = self.heap.backing();
-        peer.call::<()>(names::UNLOAD, (instance, &block.segments()[Segment::Code], &block.segments()[Segment::Data]))
-            .ok();
+        self.call::<()>(names::UNLOAD, (&block.segments()[Segment::Code], &block.segments()[Segment::Data])).ok();
         self.heap.free(block);
     }
 
-    fn registrars(&self, block: &Block) -> Registrars {
-        Registrars { owner: block.start(), ..self.registrars }
+    fn helpers(&self, block: &Block) -> Helpers {
+        Helpers { owner: block.start(), ..self.helpers }
     }
 
-    fn start(&self, constructors: &[u64], finalizers: &[Finalizer]) -> Result<()> {
-        let Service { peer, instance } = self.heap.backing();
+    fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {
         let finalizers: Vec<_> = finalizers.iter().map(|it| (it.handle, it.function)).collect();
-        peer.call::<Status>(names::START, (instance, constructors, finalizers))?.0
+        self.call::<Status>(names::START, (constructors, finalizers, arguments))?.0
     }
 
     fn stop(&self, Stop { modules, heirs, shared }: &Stop) -> Result<Vec<Inheritance>> {
-        let Service { peer, instance } = self.heap.backing();
-        let inherited = peer.call::<Result<Vec<(u64, u64)>>>(names::STOP, (instance, modules, heirs, shared))??;
+        let inherited = self.call::<Result<Vec<(u64, u64)>>>(names::STOP, (modules, heirs, shared))??;
         Ok(inherited.into_iter().map(|(from, heir)| Inheritance { from, heir }).collect())
     }
 
     fn open_library(&self, path: &CStr) -> Result<u64> {
-        let Service { peer, instance } = self.heap.backing();
-        let opened: Result<u64> = peer.call(names::OPEN_LIBRARY, (instance, CString::from(path)))?;
-        opened.map_err(|failure| error!(Io, "{failure}"))
+        self.call::<Result<u64>>(names::OPEN_LIBRARY, CString::from(path))?.map_err(|failure| error!(Io, "{failure}"))
     }
 
     fn find_symbols(&self, source: SymbolSource, names: &[CString]) -> Result<Vec<Option<u64>>> {
-        let Service { peer, instance } = self.heap.backing();
-        peer.call(names::FIND_SYMBOLS, (instance, source.library(), names))?
+        self.call(names::FIND_SYMBOLS, (source.library(), names))?
     }
 }

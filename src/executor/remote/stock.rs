@@ -15,7 +15,7 @@ use super::{Peer, segments_of, stage};
 use crate::error::{Result, error};
 use crate::executor::services::protection_bits;
 use crate::executor::wire::{Bytes, Status, encode, names};
-use crate::executor::{Executor, Finalizer, Inheritance, Process, Registrars, Stop, SymbolSource, Writer};
+use crate::executor::{DumpedFunction, Executor, Finalizer, Helpers, Inheritance, Process, Stop, SymbolSource, Writer};
 use crate::memory::{Backing, Block, Heap, Pages, PerSegment, Segment, Shape, Window};
 use crate::os::{Forks, lock};
 
@@ -23,7 +23,7 @@ pub struct StockExecutor {
     heap: Heap<Manager>,
     /// The library handle of the process itself.
     process: u64,
-    registrars: Registrars,
+    helpers: Helpers,
     cxa_finalize: u64,
     books: Mutex<Books>,
 }
@@ -64,10 +64,10 @@ impl StockExecutor {
         else {
             return Err(error!(Unsupported, "the executor's C library lacks one of {wanted:?}"));
         };
-        let registrars = Registrars { at_exit, at_quick_exit, at_fork, ..Registrars::default() };
+        let helpers = Helpers { at_exit, at_quick_exit, at_fork, ..Helpers::default() };
         let manager =
             Manager { instance: peer.bootstrap.address(names::MEMORY_MANAGER)?, peer, bases: Mutex::default() };
-        Ok(StockExecutor { heap: Heap::new(manager), process, registrars, cxa_finalize, books: Mutex::default() })
+        Ok(StockExecutor { heap: Heap::new(manager), process, helpers, cxa_finalize, books: Mutex::default() })
     }
 
     fn peer(&self) -> &Peer {
@@ -146,8 +146,16 @@ impl Executor for StockExecutor {
         peer.call::<Result<u64>>(names::INITIALIZE, request)?.map(drop)
     }
 
-    fn show_debugger(&self, _block: &Block, _object: Vec<u8>) -> Result<()> {
+    fn show_debugger(&self, _code_start: u64, _object: Vec<u8>) -> Result<()> {
         Err(error!(Unsupported, "debugging needs Jitney's own executor"))
+    }
+
+    unsafe fn append_to_jitdump(&self, _folder: &CStr, _functions: &[DumpedFunction]) -> Result<()> {
+        Err(error!(Unsupported, "a jitdump needs Jitney's own executor"))
+    }
+
+    fn fix_thread_block(&self, _content: &[u8], _shape: Shape) -> Option<i64> {
+        None
     }
 
     fn free(&self, block: Block) {
@@ -155,17 +163,17 @@ impl Executor for StockExecutor {
         self.heap.free(block);
     }
 
-    fn registrars(&self, block: &Block) -> Registrars {
+    fn helpers(&self, block: &Block) -> Helpers {
         let mut books = lock(&self.books);
         books.counter += 1;
         // Never zero, which would mean every owner.
         let owner = (books.counter % i32::MAX as u64) as i32 + 1;
         let code = block.segments()[Segment::Code].clone();
         books.modules.insert(block.start(), Destructors { owner: Some(owner), code, ..Destructors::default() });
-        Registrars { owner: owner as u64, ..self.registrars }
+        Helpers { owner: owner as u64, ..self.helpers }
     }
 
-    fn start(&self, constructors: &[u64], finalizers: &[Finalizer]) -> Result<()> {
+    fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {
         {
             let Books { modules, counter, .. } = &mut *lock(&self.books);
             for Finalizer { handle, function } in finalizers {
@@ -178,10 +186,9 @@ impl Executor for StockExecutor {
                 module.into_iter().for_each(|(_, module)| module.constructed = Some(*counter));
             }
         }
-        let no_arguments: &[CString] = &[];
         constructors
             .iter()
-            .try_for_each(|function| self.peer().call::<i64>(names::RUN_AS_MAIN, (function, no_arguments)).map(drop))
+            .try_for_each(|function| self.peer().call::<i64>(names::RUN_AS_MAIN, (function, arguments)).map(drop))
     }
 
     /// Single destructors cannot be spared here, so the heir of a module inherits all of them.

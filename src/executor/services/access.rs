@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::wrapper;
 use crate::error::Result;
 use crate::executor::wire::{Bytes, Decode, LARGEST_FRAME, names};
-use crate::executor::{Bootstrap, raw};
+use crate::executor::{Bootstrap, raw, threads};
 use crate::os::Forks;
 
 /// One store for each value, so that running code sees a pointer change all at once.
@@ -49,10 +49,23 @@ fn read_strings(addresses: Vec<u64>) -> Vec<Bytes<'static>> {
     addresses.into_iter().map(|address| Bytes(unsafe { CStr::from_ptr(address as _) }.to_bytes())).collect()
 }
 
+/// Dropped when `main` calls `pthread_exit`. A program then ends with its last thread, but ours would never end.
+struct ExitAfterOtherThreads;
+
+impl Drop for ExitAfterOtherThreads {
+    fn drop(&mut self) {
+        while threads::while_alone(|| ()).is_none() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        std::process::exit(0);
+    }
+}
+
 fn run_as_main((function, arguments): (u64, Vec<CString>)) -> i64 {
-    let forked = Forks::current().as_child;
+    let (forked, unless_it_returns) = (Forks::current().as_child, ExitAfterOtherThreads);
     // SAFETY: the controller's word.
     let status = unsafe { raw::call_as_main(function, &arguments) };
+    std::mem::forget(unless_it_returns);
     // A child that returns from `main` exits, as it does in a program.
     if Forks::current().as_child != forked {
         std::process::exit(status);

@@ -10,7 +10,7 @@ use super::{Instance, wrapper};
 use crate::error::{Result, error};
 use crate::executor::bootstrap::{Bootstrap, Service};
 use crate::executor::wire::{Bytes, Status, names};
-use crate::executor::{Executor, Finalizer, LocalExecutor, Stop, SymbolSource, destructors};
+use crate::executor::{DumpedFunction, Executor, Finalizer, LocalExecutor, Stop, SymbolSource, destructors};
 use crate::memory::{Backing, PerSegment, Segment, Shape, Window};
 use crate::os;
 
@@ -57,12 +57,24 @@ fn load((local, segments, unwind_table, is_packed): (Local, Vec<WireSegment>, Ra
 }
 
 fn show_debugger((local, code_start, object): (Local, u64, Bytes)) {
-    local.0.add_debug_object(code_start, object.0.to_vec());
+    // It cannot fail in the process itself.
+    local.0.show_debugger(code_start, object.0.to_vec()).ok();
 }
 
-fn start((local, constructors, finalizers): (Local, Vec<u64>, Vec<(u64, u64)>)) -> Status {
+fn append_to_jitdump((local, folder, functions): (Local, CString, Vec<DumpedFunction>)) -> Status {
+    // SAFETY: the controller's word.
+    Status(unsafe { local.0.append_to_jitdump(&folder, &functions) })
+}
+
+fn fix_thread_block((local, Bytes(content), size, align): (Local, Bytes, u64, u64)) -> Option<i64> {
+    local.0.fix_thread_block(content, Shape { size, align, filled: content.len() as u64 })
+}
+
+type Finalizers = Vec<(u64, u64)>;
+
+fn start((local, constructors, finalizers, arguments): (Local, Vec<u64>, Finalizers, Vec<CString>)) -> Status {
     let finalizers: Vec<_> = finalizers.into_iter().map(|(handle, function)| Finalizer { handle, function }).collect();
-    Status(local.0.start(&constructors, &finalizers))
+    Status(local.0.start(&constructors, &finalizers, &arguments))
 }
 
 type Heirs = Vec<(u64, u64)>;
@@ -77,14 +89,14 @@ fn find_symbols((local, library, names): (Local, Option<u64>, Vec<CString>)) -> 
 }
 
 pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
-    let registrars = destructors::registrars(0);
+    let helpers = destructors::helpers(0);
     let functions = [
-        (names::AT_EXIT, registrars.at_exit),
-        (names::AT_QUICK_EXIT, registrars.at_quick_exit),
-        (names::AT_FORK, registrars.at_fork),
-        (names::AT_THREAD_EXIT, registrars.at_thread_exit),
-        (names::THREAD_ADDRESS, registrars.thread_address),
-        (names::THREAD_OFFSET, registrars.thread_offset),
+        (names::AT_EXIT, helpers.at_exit),
+        (names::AT_QUICK_EXIT, helpers.at_quick_exit),
+        (names::AT_FORK, helpers.at_fork),
+        (names::AT_THREAD_EXIT, helpers.at_thread_exit),
+        (names::THREAD_ADDRESS, helpers.thread_address),
+        (names::THREAD_OFFSET, helpers.thread_offset),
         (names::MAP_SLAB, wrapper!(map_slab)),
         (names::MAP_PAGES, wrapper!(map_pages)),
         (names::UNMAP, wrapper!(|(local, start): (Local, u64)| local.0.backing().unmap(start))),
@@ -92,6 +104,8 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         (names::LOAD, wrapper!(|request| Status(load(request)))),
         (names::UNLOAD, wrapper!(|(local, code, data): (Local, _, _)| local.0.unload(code, data))),
         (names::SHOW_DEBUGGER, wrapper!(show_debugger)),
+        (names::APPEND_TO_JITDUMP, wrapper!(append_to_jitdump)),
+        (names::FIX_THREAD_BLOCK, wrapper!(fix_thread_block)),
         (names::START, wrapper!(start)),
         (names::STOP, wrapper!(stop)),
         (names::OPEN_LIBRARY, wrapper!(|(local, path): (Local, CString)| local.0.open_library(&path))),

@@ -7,9 +7,12 @@
 //! A module gets a *slot* number when any thread first touches one of its variables, and each thread has a table from
 //! slots to its own copy of the module's block. The hit is a few instructions, in the CPU's file; this is the miss.
 //! So a module costs nothing on threads that never use it, and threads may be older than the module.
+//!
+//! A block that fits in a reserve (`reserve.rs`) needs none of that. Its symbols stand for their offsets.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod cpu;
+mod reserve;
 
 use std::alloc::Layout;
 use std::collections::BTreeMap;
@@ -20,10 +23,21 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Mutex, OnceLock};
 
 pub(super) use self::cpu::entry_points;
+pub use self::reserve::{donate_thread_storage, fix_block};
 use crate::os::{self, lock};
 
 /// Marks a found symbol as thread-local. No real address has this bit.
 pub const THREAD_LOCAL_TAG: u64 = 1 << 63;
+
+/// What a thread-local at a fixed offset stands for: an odd number, which no [`Variable`] has as its address.
+pub fn fixed_variable(offset: i64) -> u64 {
+    (offset << 1 | 1) as u64
+}
+
+/// The offset of a thread-local from the thread pointer, if it is fixed.
+pub fn fixed_offset(variable: u64) -> Option<i64> {
+    (variable & 1 == 1).then_some(variable as i64 >> 1)
+}
 
 /// `link/thread_locals.rs` writes this and the template.
 #[repr(C)]
@@ -163,8 +177,8 @@ pub(super) fn release(range: Range<u64>, accepts: impl Fn(u64) -> bool) {
 pub(super) fn describe_foreign(addresses: &mut [Option<u64>]) {
     let blocks = os::library_thread_blocks();
     for address in addresses.iter_mut().flatten() {
-        let Some((library, block)) = blocks.iter().find(|(_, block)| block.contains(address)) else { continue };
-        let (library, offset) = (*library, *address - block.start);
+        let Some(block) = blocks.iter().find(|block| block.addresses.contains(address)) else { continue };
+        let (library, offset) = (block.library, *address - block.addresses.start);
         let new = || {
             &*Box::leak(Box::new(Variable {
                 slot: Box::leak(Box::default()),

@@ -32,13 +32,40 @@ pub fn entry_points() -> (u64, u64) {
     (get_address as *const () as u64, get_offset as *const () as u64)
 }
 
+/// From the variable in %rdi to its offset in %rax, by way of %rsi. A miss goes to the next label 2.
+macro_rules! find_offset {
+    () => {
+        "mov %rdi, %rax
+        sar $1, %rax
+        jc 1f                   # it is fixed
+        mov jitney_thread_table@gottpoff(%rip), %rsi
+        mov %fs:(%rsi), %rsi
+        test %rsi, %rsi
+        jz 2f
+        mov (%rdi), %rax
+        mov (%rax), %rax        # its slot
+        cmp (%rsi), %rax
+        jae 2f
+        mov 8(%rsi, %rax, 8), %rax
+        test %rax, %rax
+        jz 2f
+        add 8(%rdi), %rax
+        1:"
+    };
+}
+
 #[unsafe(naked)]
 extern "C" fn get_address() {
     naked_asm!(
-        "mov %rdi, %rax",
-        "call {get_offset}",
+        ".balign 64",
+        "mov %rdi, %rdx",
+        "mov 8(%rdi), %rdi",
+        find_offset!(),
         "add %fs:0, %rax",
         "ret",
+        "2: mov %rdx, %rax",
+        "call {get_offset}",
+        "jmp 1b",
         get_offset = sym get_offset,
         options(att_syntax),
     )
@@ -47,22 +74,12 @@ extern "C" fn get_address() {
 #[unsafe(naked)]
 extern "C" fn get_offset() {
     naked_asm!(
+        ".balign 64",
         "push %rdi",
         "push %rsi",
-        "mov 8(%rax), %rdi", // the variable
-        "mov jitney_thread_table@gottpoff(%rip), %rsi",
-        "mov %fs:(%rsi), %rsi",
-        "test %rsi, %rsi",
-        "jz 2f",
-        "mov (%rdi), %rax",
-        "mov (%rax), %rax", // its slot
-        "cmp (%rsi), %rax",
-        "jae 2f",
-        "mov 8(%rsi, %rax, 8), %rax",
-        "test %rax, %rax",
-        "jz 2f",
-        "add 8(%rdi), %rax",
-        "1: pop %rsi",
+        "mov 8(%rax), %rdi",
+        find_offset!(),
+        "pop %rsi",
         "pop %rdi",
         "ret",
         // The first access. Save whatever a C function may change.

@@ -7,8 +7,9 @@
 //! The caller provides the memory for libgcc's record of a registration. On first use libgcc hangs a sorted array
 //! of FDE pointers on the record, and from then on only searches it. So a bucket registers a one-entry table, has
 //! it sorted, and swaps in an array of its own that it keeps up to date. libgcc holds its mutex while it searches.
-//! We cannot take that mutex, so the array changes only at its end or by being replaced, and a lookup of our own
-//! serves as the barrier after which no thread sees the old content.
+//! We cannot take that mutex, so the array changes only by stores that keep it sorted or by being replaced, and a lookup
+//! of our own serves as the barrier after which no thread sees the old content. A removed entry is overwritten with a
+//! copy of its neighbour, and such copies are the room for later ones.
 //!
 //! This leans on the layout of a record in releases that no longer change, and [`is_supported`] tries it out first.
 //! Later versions keep a tree, fail that trial, and get one ordinary registration per module.
@@ -132,7 +133,7 @@ impl Bucket {
         }
         record.flags.fetch_or(MIXED_ENCODING, Release);
         bucket.displaced_array = Some(array);
-        bucket.replace_entries(0..0, std::iter::empty());
+        bucket.rebuild(0, std::iter::empty());
         Some(bucket)
     }
 
@@ -144,48 +145,60 @@ impl Bucket {
     ///
     /// # Safety
     /// Each entry is a well-formed FDE until it is removed.
-    pub unsafe fn insert<'a>(&mut self, code_start: u64, frames: impl Iterator<Item = &'a Frame> + Clone) {
-        let at = self.starts.partition_point(|&start| start < code_start);
-        let entries = frames.clone().map(|frame| frame.entry);
-        let new_count = self.starts.len() + frames.clone().count();
-        if at == self.starts.len() && HEADER + new_count <= self.array.len() {
-            self.array[HEADER + at..].iter().zip(entries).for_each(|(slot, entry)| slot.store(entry, Relaxed));
-            self.array[COUNT].store(new_count as u64, Release);
+    pub unsafe fn insert<'a>(&mut self, code_start: u64, frames: impl DoubleEndedIterator<Item = &'a Frame> + Clone) {
+        let (at, count, length) = (self.position(code_start), frames.clone().count(), self.starts.len());
+        let are_copies = |run: Option<&[u64]>| run.is_some_and(|run| run.first() == run.last());
+        if at == length && HEADER + length + count <= self.array.len() {
+            self.starts.resize(length + count, 0);
+            frames.zip(at..).for_each(|(frame, slot)| self.set(slot, frame.code.start, frame.entry));
+            self.array[COUNT].store((length + count) as u64, Release);
+        } else if at > count && are_copies(self.starts.get(at - count - 1..at)) {
+            frames.rev().zip((0..at).rev()).for_each(|(frame, slot)| self.set(slot, frame.code.start, frame.entry));
+        } else if are_copies(self.starts.get(at..=at + count)) {
+            frames.zip(at..).for_each(|(frame, slot)| self.set(slot, frame.code.start, frame.entry));
         } else {
-            self.replace_entries(at..at, entries);
+            self.rebuild(at, frames);
         }
-        self.starts.splice(at..at, frames.map(|frame| frame.code.start));
     }
 
     /// Removes the frames that begin within `code`.
     pub fn remove(&mut self, code: &Range<u64>) {
-        let position = |address| self.starts.partition_point(|&start| start < address);
-        let removed = position(code.start)..position(code.end);
+        let removed = self.position(code.start)..self.position(code.end);
+        let entry = |slot: usize| (self.starts[slot], self.array[HEADER + slot].load(Relaxed));
         if removed.is_empty() {
             return;
-        }
-        if removed.end == self.starts.len() {
+        } else if removed.end == self.starts.len() {
+            self.starts.truncate(removed.start);
             self.array[COUNT].store(removed.start as u64, Release);
-            wait_for_searches();
+        } else if let Some((start, entry)) = removed.start.checked_sub(1).map(entry) {
+            removed.for_each(|slot| self.set(slot, start, entry));
         } else {
-            self.replace_entries(removed.clone(), std::iter::empty());
+            let (start, entry) = entry(removed.end);
+            removed.rev().for_each(|slot| self.set(slot, start, entry));
         }
-        self.starts.drain(removed);
+        wait_for_searches();
     }
 
-    /// Publishes a copy of the array with `replaced` exchanged for `entries`, and some room to grow.
-    fn replace_entries(&mut self, replaced: Range<usize>, entries: impl Iterator<Item = u64>) {
+    fn position(&self, address: u64) -> usize {
+        self.starts.partition_point(|&start| start < address)
+    }
+
+    fn set(&mut self, slot: usize, start: u64, entry: u64) {
+        self.starts[slot] = start;
+        self.array[HEADER + slot].store(entry, Release);
+    }
+
+    /// Publishes a new array with `frames` put in at a position, with no copies, and with some room to grow.
+    fn rebuild<'a>(&mut self, at: usize, frames: impl Iterator<Item = &'a Frame>) {
         let (record, table) = &*self.registered;
-        let old = self.array.get(HEADER..HEADER + self.starts.len()).unwrap_or_default();
-        let copy = |entry: &AtomicU64| AtomicU64::new(entry.load(Relaxed));
-        let mut array = Vec::with_capacity(old.len() + old.len() / 4 + 16);
-        array.extend([table.address(), 0].map(AtomicU64::new));
-        array.extend(old[..replaced.start].iter().map(copy));
-        array.extend(entries.map(AtomicU64::new));
-        array.extend(old[replaced.end..].iter().map(copy));
-        array[COUNT].store((array.len() - HEADER) as u64, Relaxed);
-        array.resize_with(array.capacity(), AtomicU64::default);
-        let _searched_until_the_wait_ends = std::mem::replace(&mut self.array, array.into_boxed_slice());
+        let old = self.starts.iter().zip(self.array.iter().skip(HEADER)).map(|(start, it)| (*start, it.load(Relaxed)));
+        let new = frames.map(|frame| (frame.code.start, frame.entry));
+        let mut entries: Vec<(u64, u64)> = old.clone().take(at).chain(new).chain(old.skip(at)).collect();
+        entries.dedup();
+        let words = [table.address(), entries.len() as u64].into_iter().chain(entries.iter().map(|(_, entry)| *entry));
+        let array = words.chain(std::iter::repeat_n(0, entries.len() / 4 + 16)).map(AtomicU64::new).collect();
+        self.starts = entries.iter().map(|(start, _)| *start).collect();
+        let _searched_until_the_wait_ends = std::mem::replace(&mut self.array, array);
         record.array.store(self.array.as_ptr() as u64, Release);
         wait_for_searches();
     }

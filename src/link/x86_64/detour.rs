@@ -2,47 +2,54 @@
 //!
 //! gcc assumes that the system linker will copy outside variables into the program, and refers to them relative to
 //! `%rip`. A running process cannot move its variables, and one module may use `stdout` in the program and `stdin` in
-//! libc, which are far apart. It also assumes that thread-locals are at a fixed offset from the thread pointer.
+//! libc, which are far apart. With `-fno-pic` it assumes that every address has 32 bits. It also assumes that
+//! thread-locals are at a fixed offset from the thread pointer.
 //!
 //! Such an instruction is replaced with a jump to a *detour*, which puts the full value in a borrowed register and
 //! runs a copy of the instruction that uses it. Instructions have no fixed length, so finding one takes a decoder.
 
 use std::ops::Range;
 
-use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
 
 use crate::link::cpu::{Detour, Wanted};
 
-/// Returns where the instruction is, or `None` if it is not understood, in which case it is not changed.
-pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Range<usize>> {
-    let (instruction, bytes, is_displacement) = find(section, search_from, detour.field)?;
-    let (mnemonic, is_relative) = (instruction.mnemonic(), instruction.memory_base() == Register::RIP);
+/// Returns where the instruction and its copy are, or `None` if it is not understood, in which case it is not changed.
+pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<(Range<usize>, Range<usize>)> {
+    let (instruction, bytes, is_displacement) = find(section, search_from, &detour)?;
+    let mnemonic = instruction.mnemonic();
+    let is_relative = is_displacement && instruction.memory_base() == Register::RIP;
     let is_branch = matches!(mnemonic, Mnemonic::Call | Mnemonic::Jmp);
-    let mut code = Assembler { bytes: Vec::new(), register: free_register(&instruction, is_branch)? };
+    let register = free_register(&instruction, is_branch)?;
+    let mut code = Assembler { bytes: Vec::new(), address: detour.address, register, stack_depth: 0 };
     let number = code.number();
 
     // Calls and tail calls may overwrite their register. Elsewhere it is saved, past the red zone.
     if !is_branch {
-        code.move_stack(if mnemonic == Mnemonic::Push { -136 } else { -128 });
+        let skipped = if mnemonic == Mnemonic::Push { 136 } else { 128 };
+        code.move_stack(-skipped);
         code.put(&[0x50 + number]); // push %register
+        code.stack_depth = skipped + 8;
     }
-    let is_operand_value = match detour.wanted {
-        Wanted::Address(address) if is_relative && is_displacement => {
-            // The displacement counts from the end of the instruction.
+    let (addend, is_operand_value) = match detour.wanted {
+        Wanted::Address(address) => {
+            // A relative displacement counts from the end of the instruction.
+            let correction = if is_relative { bytes.end - detour.field } else { 0 };
             code.put(&[code.rex(), 0xb8 + number]); // movabs $address, %register
-            code.put(&address.wrapping_add((bytes.end - detour.field) as u64).to_le_bytes());
-            false
+            code.put(&address.wrapping_add(correction as u64).to_le_bytes());
+            (0, !is_displacement)
         }
-        Wanted::Address(_) => return None,
         Wanted::ThreadOffset { pair, addend } => {
             code.call_descriptor(distance(detour.address, pair)?)?;
-            if !is_relative {
-                code.add_address(&instruction, is_displacement, i32::try_from(addend).ok()?)?;
-            }
-            is_relative || !is_displacement
+            (addend, is_relative || !is_displacement)
         }
     };
-    code.copy(instruction, is_operand_value)?;
+    if !is_relative {
+        code.add_address(&instruction, is_displacement, i32::try_from(addend).ok()?)?;
+    }
+    let copy_start = code.bytes.len();
+    if is_operand_value { code.copy_with_value(instruction) } else { code.copy_with_address(instruction) }?;
+    let copy = copy_start..code.bytes.len();
     let address = |offset: usize| detour.section_address + offset as u64;
     if !is_branch {
         code.put(&[0x58 + number]); // pop %register
@@ -61,7 +68,7 @@ pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Ra
     let (padding, site) = section[bytes.clone()].split_at_mut(bytes.len() - jump.len());
     padding.fill(0x90);
     site.copy_from_slice(&jump);
-    Some(bytes)
+    Some((bytes, copy))
 }
 
 fn distance(from: u64, to: u64) -> Option<i32> {
@@ -69,10 +76,11 @@ fn distance(from: u64, to: u64) -> Option<i32> {
 }
 
 /// Decodes from a known boundary up to the instruction with a 32-bit field there, and says if that is its displacement.
-fn find(section: &[u8], from: usize, field: usize) -> Option<(Instruction, Range<usize>, bool)> {
-    let mut decoder = Decoder::with_ip(64, section.get(from..)?, from as u64, DecoderOptions::NONE);
-    let instruction = decoder.iter().find(|instruction| instruction.next_ip() > field as u64)?;
-    let bytes = instruction.ip() as usize..instruction.next_ip() as usize;
+fn find(section: &[u8], from: usize, detour: &Detour) -> Option<(Instruction, Range<usize>, bool)> {
+    let (start, field) = (detour.section_address, detour.field);
+    let mut decoder = Decoder::with_ip(64, section.get(from..)?, start + from as u64, DecoderOptions::NONE);
+    let instruction = decoder.iter().find(|instruction| instruction.next_ip() > start + field as u64)?;
+    let bytes = (instruction.ip() - start) as usize..(instruction.next_ip() - start) as usize;
     let (offsets, wanted) = (decoder.get_constant_offsets(&instruction), (field.checked_sub(bytes.start)?, 4));
     let is_displacement = (offsets.displacement_offset(), offsets.displacement_size()) == wanted;
     let is_immediate = (offsets.immediate_offset(), offsets.immediate_size()) == wanted;
@@ -81,12 +89,12 @@ fn find(section: &[u8], from: usize, field: usize) -> Option<(Instruction, Range
 
 /// A register that the instruction does not use. No instruction with such a field uses these implicitly.
 fn free_register(instruction: &Instruction, is_branch: bool) -> Option<Register> {
-    let operands = (0..instruction.op_count()).map(|operand| instruction.op_register(operand));
-    let used: Vec<_> =
-        operands.chain([instruction.memory_base(), instruction.memory_index()]).map(Register::full_register).collect();
+    let operands = (0..instruction.op_count()).map(|operand| instruction.op_register(operand).full_register());
+    let mut used: Vec<_> = operands.collect();
     if used.contains(&Register::RSP) || instruction.mnemonic() == Mnemonic::Pop || instruction.is_vsib() {
         return None;
     }
+    used.extend([instruction.memory_base(), instruction.memory_index()].map(Register::full_register));
     let candidates = if is_branch { &[Register::R11][..] } else { &[Register::RSI, Register::RDI, Register::RBP] };
     candidates.iter().copied().find(|register| !used.contains(register))
 }
@@ -94,7 +102,10 @@ fn free_register(instruction: &Instruction, is_branch: bool) -> Option<Register>
 /// Builds a detour around one borrowed register. Nothing here changes the flags but the copied instruction.
 struct Assembler {
     bytes: Vec<u8>,
+    address: u64,
     register: Register,
+    /// How far the stack pointer is below where the instruction expects it.
+    stack_depth: i32,
 }
 
 impl Assembler {
@@ -113,7 +124,7 @@ impl Assembler {
 
     fn encode(&mut self, instruction: &Instruction) -> Option<()> {
         let mut encoder = Encoder::new(64);
-        encoder.encode(instruction, 0).ok()?;
+        encoder.encode(instruction, self.address + self.bytes.len() as u64).ok()?;
         self.put(&encoder.take_buffer());
         Some(())
     }
@@ -138,35 +149,59 @@ impl Assembler {
     fn add_address(&mut self, instruction: &Instruction, is_address: bool, addend: i32) -> Option<()> {
         let (base, index) =
             if is_address { (instruction.memory_base(), instruction.memory_index()) } else { Default::default() };
-        for (other, scale, displacement) in [(base, 1, addend), (index, instruction.memory_index_scale(), 0)] {
-            if other != Register::None || displacement != 0 {
-                let scale = if other == Register::None { 1 } else { scale };
-                let sum = iced_x86::MemoryOperand::with_base_index_scale_displ_size(
-                    self.register,
-                    other,
-                    scale,
-                    displacement.into(),
-                    1,
-                );
+        let addend = i64::from(addend) + if base == Register::RSP { self.stack_depth.into() } else { 0 };
+        let sums = [(base, self.register, 1, addend), (self.register, index, instruction.memory_index_scale(), 0)];
+        for (base, index, scale, displacement) in sums {
+            if (base != Register::None && index != Register::None) || displacement != 0 {
+                let sum = MemoryOperand::with_base_index_scale_displ_size(base, index, scale, displacement, 1);
                 self.encode(&Instruction::with2(Code::Lea_r64_m, self.register, sum).ok()?)?;
             }
         }
         Some(())
     }
 
-    /// Runs the instruction with the register as the value of its last operand, or else as its operand's address.
-    fn copy(&mut self, mut instruction: Instruction, is_operand_value: bool) -> Option<()> {
-        if is_operand_value {
-            let code = match instruction.mnemonic() {
-                _ if instruction.op0_kind() != OpKind::Register || !instruction.op0_register().is_gpr64() => {
-                    return None;
-                }
-                Mnemonic::Mov => Code::Mov_r64_rm64,
-                Mnemonic::Add => Code::Add_r64_rm64,
-                _ => return None,
-            };
-            return self.encode(&Instruction::with2(code, instruction.op0_register(), self.register).ok()?);
-        }
+    /// Runs the instruction with the register in place of its last operand.
+    fn copy_with_value(&mut self, mut instruction: Instruction) -> Option<()> {
+        let (wide, narrow) = match instruction.mnemonic() {
+            Mnemonic::Push => return self.push(&Instruction::with1(Code::Push_r64, self.register).ok()?),
+            Mnemonic::Mov => (Code::Mov_rm64_r64, Code::Mov_rm32_r32),
+            Mnemonic::Add => (Code::Add_rm64_r64, Code::Add_rm32_r32),
+            Mnemonic::Sub => (Code::Sub_rm64_r64, Code::Sub_rm32_r32),
+            Mnemonic::Cmp => (Code::Cmp_rm64_r64, Code::Cmp_rm32_r32),
+            Mnemonic::And => (Code::And_rm64_r64, Code::And_rm32_r32),
+            Mnemonic::Or => (Code::Or_rm64_r64, Code::Or_rm32_r32),
+            Mnemonic::Xor => (Code::Xor_rm64_r64, Code::Xor_rm32_r32),
+            Mnemonic::Test => (Code::Test_rm64_r64, Code::Test_rm32_r32),
+            _ => return None,
+        };
+        let size = if instruction.op0_kind() == OpKind::Register {
+            // Writing the low half of a register is how compilers load a whole pointer.
+            if wide == Code::Mov_rm64_r64 {
+                instruction.set_op0_register(instruction.op0_register().full_register());
+            }
+            instruction.op0_register().size()
+        } else {
+            if instruction.memory_base() == Register::RSP {
+                let displacement = instruction.memory_displacement64().wrapping_add_signed(self.stack_depth.into());
+                instruction.set_memory_displacement64(displacement);
+                instruction.set_memory_displ_size(1);
+            }
+            instruction.memory_size().size()
+        };
+        instruction.set_code(if size == 8 { wide } else { narrow });
+        instruction.set_op1_kind(OpKind::Register);
+        instruction.set_op1_register(if size == 8 { self.register } else { self.register.full_register32() });
+        self.encode(&instruction)
+    }
+
+    fn push(&mut self, instruction: &Instruction) -> Option<()> {
+        self.encode(instruction)?;
+        self.put(&[0x8f, 0x84, 0x24, 136, 0, 0, 0]); // pop 136(%rsp): the place that was left for it
+        Some(())
+    }
+
+    /// Runs the instruction with the register as the address of its memory operand.
+    fn copy_with_address(&mut self, mut instruction: Instruction) -> Option<()> {
         instruction.set_memory_base(self.register);
         instruction.set_memory_index(Register::None);
         instruction.set_memory_index_scale(1);
@@ -174,11 +209,7 @@ impl Assembler {
         instruction.set_memory_displ_size(1);
         match instruction.code() {
             Code::Call_rm64 => instruction.set_code(Code::Jmp_rm64),
-            Code::Push_rm64 => {
-                self.encode(&instruction)?;
-                self.put(&[0x8f, 0x84, 0x24, 136, 0, 0, 0]); // pop 136(%rsp): the place that was left for it
-                return Some(());
-            }
+            Code::Push_rm64 => return self.push(&instruction),
             _ if matches!(instruction.mnemonic(), Mnemonic::Call | Mnemonic::Push) => return None,
             _ => {}
         }

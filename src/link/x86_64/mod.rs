@@ -22,7 +22,7 @@ impl Cpu for X86_64 {
     const LARGE_SECTION: SectionFlags = SectionFlags(0x1000_0000);
     const STUB_SIZE: u64 = 16;
     const THUNK_SIZE: u64 = 32;
-    const DETOUR_SIZES: (u64, u64) = (48, 80);
+    const FRAGMENT_FRAME: (&[u8], &[u8]) = (&[0x50], &[0x58, 0xc3]); // push %rax ... pop %rax; ret
     const REACH: u64 = (2 << 30) - (16 << 20);
     const LOW_LIMIT: u64 = Self::REACH;
 
@@ -56,7 +56,8 @@ impl Cpu for X86_64 {
             elf::R_X86_64_TLSLD => (Formula::BlockPairRelative, Signed(4)),
             elf::R_X86_64_DTPOFF32 => (Formula::BlockOffset, Signed(4)),
             elf::R_X86_64_DTPOFF64 => (Formula::BlockOffset, Signed(8)),
-            elf::R_X86_64_GOTTPOFF | elf::R_X86_64_TPOFF32 => (Formula::ThreadOffset, Signed(4)),
+            elf::R_X86_64_TPOFF32 => (Formula::ThreadOffset, Signed(4)),
+            elf::R_X86_64_GOTTPOFF => (Formula::ThreadSlotRelative, Signed(4)),
             _ => return None,
         };
         Some(Relocation { formula, field })
@@ -87,7 +88,15 @@ impl Cpu for X86_64 {
         true
     }
 
-    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Range<usize>> {
+    fn detour_size(formula: Formula) -> u64 {
+        match formula {
+            Formula::Relative => 48,
+            Formula::Absolute => 64,
+            _ => 96,
+        }
+    }
+
+    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<(Range<usize>, Range<usize>)> {
         detour::take(section, search_from, detour)
     }
 

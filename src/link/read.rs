@@ -1,0 +1,279 @@
+//! Reads an object: its symbols, and what its relocations will need.
+
+use std::num::NonZeroU32;
+
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::{Rela as _, SectionHeader, Sym};
+
+use super::bounds::bounded_section;
+use super::cpu::{Formula, Relocation};
+use super::elf::{Elf, RawSymbol, Rela, damaged};
+use super::layout::{Layout, Loaded, Role, SectionMap};
+use super::object::{Meaning, Referent, Tables, describe_relocation, referent_index};
+use super::runtime::Runtime;
+use super::{Cpu, Host, Import, Location, Object, Reach, Strength, Symbol, SymbolList};
+use crate::error::{Result, error};
+use crate::memory::{Segment, Shape};
+use crate::os::Buffer;
+
+impl Object {
+    /// Checks an ELF file. Returns it with the symbols that it defines.
+    ///
+    /// `fix_thread_block` may give its thread-locals, from their initial content, a fixed offset from the thread pointer.
+    pub fn read(bytes: Buffer, fix_thread_block: &dyn Fn(&[u8], Shape) -> Option<i64>) -> Result<(Object, SymbolList)> {
+        let file = Elf::open(&bytes)?;
+        let (mut layout, sections) = Layout::of_sections(&file)?;
+        layout.try_fixing_thread_block(&bytes, fix_thread_block);
+        let object = Object {
+            bytes: Vec::new().into(),
+            layout,
+            referents: Vec::with_capacity(file.symbols.len()),
+            tables: Tables::default(),
+            runtime: Runtime::default(),
+            imports: SymbolList::default(),
+            copies: Vec::new(),
+            must_be_low: false,
+            uses_thread_locals: false,
+            uses_bounds: false,
+        };
+        let mut reader = Reader { file, sections, object, exports: SymbolList::default() };
+        reader.read_symbols()?;
+        reader.scan_relocations()?;
+        reader.read_groups()?;
+        let Reader { mut object, mut exports, .. } = reader;
+        let Object { layout, tables, .. } = &mut object;
+        tables.got = layout.append(Segment::ReadOnly, u64::from(tables.slot_count) * 8, 8)?;
+        tables.stubs = layout.append(Segment::Code, u64::from(tables.stub_count) * Host::STUB_SIZE, Host::STUB_SIZE)?;
+        tables.detours = layout.append(Segment::Code, tables.detours_size, Host::STUB_SIZE)?;
+        exports.shrink_to_fit();
+        Ok((Object { bytes, ..object }, exports))
+    }
+}
+
+struct Reader<'a> {
+    file: Elf<'a>,
+    sections: SectionMap,
+    object: Object,
+    exports: SymbolList,
+}
+
+impl Reader<'_> {
+    fn read_symbols(&mut self) -> Result<()> {
+        for (index, symbol) in self.file.symbols.symbols().iter().enumerate() {
+            let meaning = match index {
+                // The null symbol stands in for the start of the thread-local block, if there is one.
+                0 if self.object.layout.thread_block.image.segment.is_some() => {
+                    self.object.layout.add_thread_local(0, None).map(Meaning::Own)
+                }
+                0 => Ok(Meaning::Own(Location::default())),
+                _ if symbol.is_undefined(LE) => self.read_reference(index, symbol),
+                _ => self.read_definition(index, symbol),
+            };
+            let meaning = meaning.map_err(|error| error.within(self.file.describe_symbol(index)))?;
+            let is_thread_local = match meaning {
+                Meaning::Import(import) => self.object.imports[import].is_thread_local,
+                _ => self.object.layout.thread_block.offset_of(index).is_some(),
+            };
+            self.object.uses_thread_locals |= is_thread_local;
+            self.object.referents.push(Referent { meaning, is_thread_local, slot: None, stub: None });
+        }
+        Ok(())
+    }
+
+    fn read_reference(&mut self, index: usize, symbol: &RawSymbol) -> Result<Meaning> {
+        let Object { layout, runtime, imports, uses_bounds, .. } = &mut self.object;
+        let name = self.file.symbol_name(symbol)?;
+        if name == b"_GLOBAL_OFFSET_TABLE_" {
+            return Ok(Meaning::Got);
+        } else if name == b"_TLS_MODULE_BASE_" {
+            return layout.add_thread_local(index, None).map(Meaning::Own);
+        } else if let Some(location) = runtime.provide(name, layout)? {
+            return Ok(Meaning::Own(location));
+        }
+        *uses_bounds |= bounded_section(name).is_some();
+        let import = Import {
+            is_weak: symbol.is_weak(),
+            is_used: false,
+            has_own_copy: false,
+            is_thread_local: symbol.st_type() == elf::STT_TLS,
+            reach: Reach::Any,
+        };
+        imports.push(name, import).map(Meaning::Import)
+    }
+
+    fn read_definition(&mut self, index: usize, symbol: &RawSymbol) -> Result<Meaning> {
+        let (value, size) = (symbol.st_value(LE), symbol.st_size(LE));
+        let binding = if symbol.st_bind() == elf::STB_GLOBAL { Strength::Strong } else { Strength::Weak };
+        let mut is_interchangeable = false;
+        let (mut location, strength) = match self.file.section_of(index, symbol)? {
+            Some(section) => {
+                let Some(position) = self.sections.get(section) else { return Ok(Meaning::Absent) };
+                let section = &self.object.layout.sections[position];
+                if value > section.size && !symbol.is_local() {
+                    return Err(damaged("a symbol lies outside its section"));
+                }
+                // Every module keeps its copy of a COMDAT group. All of them use the symbols of one.
+                is_interchangeable = section.is_comdat;
+                let strength = if section.is_comdat { Strength::Weak } else { binding };
+                match section.is_thread_local {
+                    true => (self.object.layout.add_thread_local(index, Some((position, value)))?, strength),
+                    false => (Location::new(section.segment, section.offset.wrapping_add(value)), strength),
+                }
+            }
+            None if symbol.is_absolute(LE) => (Location { segment: None, offset: value }, binding),
+            // The value of a common symbol is its alignment.
+            None => (self.object.layout.append(Segment::Data, size, value)?, Strength::Common),
+        };
+        if symbol.st_type() == elf::STT_GNU_IFUNC {
+            location = self.object.runtime.add_indirect_function(location, &mut self.object.layout)?;
+        }
+        if symbol.is_local() {
+            return Ok(Meaning::Own(location));
+        }
+        let name = self.file.symbol_name(symbol)?;
+        if name == b"__gnu_lto_slim" {
+            return Err(error!(Unsupported, "the object holds only GCC's LTO code; compile with -ffat-lto-objects"));
+        }
+        // Nearly every C++ object has these, and sharing them would tie unrelated modules together.
+        if is_interchangeable && (name.starts_with(b"DW.ref.") || name == b"__clang_call_terminate") {
+            return Ok(Meaning::Own(location));
+        }
+        let is_hidden = matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL);
+        let is_function = matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
+        let is_thread_local = self.object.layout.thread_block.offset_of(index).is_some();
+        let alignment_bits = if strength == Strength::Common { value.max(1).ilog2() as u8 } else { 0 };
+        let mut export = Symbol {
+            location,
+            size,
+            strength,
+            alignment_bits,
+            is_interchangeable,
+            is_hidden,
+            is_thread_local,
+            is_function,
+        };
+        self.exports.push(name, export)?;
+        // `name@@version` is the default version, so it serves the plain name too.
+        if let Some(end) = memchr::memchr(b'@', name).filter(|&at| name[at..].starts_with(b"@@")) {
+            export.strength = Strength::Weak;
+            self.exports.push(&name[..end], export)?;
+        }
+        Ok(if strength == Strength::Strong { Meaning::Own(location) } else { Meaning::Replaceable })
+    }
+
+    /// Checks every relocation, so that emitting can fail only on range, and counts GOT slots and stubs.
+    fn scan_relocations(&mut self) -> Result<()> {
+        let sections = std::mem::take(&mut self.object.layout.sections);
+        for section in &sections {
+            for rela in section.relocations(self.file.bytes) {
+                self.scan(section, rela).map_err(|error| {
+                    error.within(self.file.describe_place(section.index as usize, rela.r_offset(LE)))
+                })?;
+            }
+        }
+        self.object.layout.sections = sections;
+        Ok(())
+    }
+
+    /// A losing copy of an inline function is harmless, but its constructors and table entries must not count twice.
+    fn read_groups(&mut self) -> Result<()> {
+        let Reader { file, sections, object: Object { layout, referents, imports, copies, .. }, .. } = self;
+        let counts = |section: &Loaded| section.is_comdat && matches!(section.role, Role::Routines | Role::Named);
+        if !layout.sections.iter().any(counts) {
+            return Ok(());
+        }
+        for group in file.sections.iter() {
+            let Some((_, members)) = group.group(LE, file.bytes).map_err(damaged)? else { continue };
+            let index = group.sh_info(LE) as usize;
+            let positions = members.iter().filter_map(|member| sections.get(member.get(LE) as usize));
+            for position in positions.filter(|&position| counts(&layout.sections[position])) {
+                let signature = referents.get_mut(index).ok_or_else(|| damaged("a group's symbol does not exist"))?;
+                if let Meaning::Replaceable = signature.meaning {
+                    import_own_copy(file, index, signature, imports, Reach::Any)?;
+                }
+                if let Meaning::Import(import) = signature.meaning {
+                    copies.extend(imports[import].has_own_copy.then_some((position, import)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn scan(&mut self, section: &Loaded, rela: &Rela) -> Result<()> {
+        let Reader { file, object: Object { layout, referents, imports, tables, must_be_low, .. }, .. } = self;
+        let unsupported = |why: &str| error!(Unsupported, "{} {why}", describe_relocation(file, rela));
+        let relocation @ Relocation { formula, field } =
+            section.describe(rela).ok_or_else(|| unsupported("is not supported"))?;
+        if rela.r_offset(LE).saturating_add(field.size() as u64) > section.content.len() as u64 {
+            return Err(damaged("a relocation lies outside its section"));
+        }
+        let index = referent_index(rela, formula);
+        let referent = referents.get_mut(index).ok_or_else(|| damaged("a relocation's symbol does not exist"))?;
+        let reach = match formula {
+            Formula::Relative if !field.is_full_width() => Reach::Near,
+            Formula::Absolute if !field.is_full_width() => Reach::Low,
+            _ => Reach::Any,
+        };
+        *must_be_low |= matches!(formula, Formula::StubAbsolute | Formula::SlotAbsolute);
+        match (formula, referent.meaning) {
+            (Formula::None, _) => return Ok(()),
+            (Formula::Size, _) if file.symbols.symbols()[index].is_undefined(LE) => {
+                return Err(unsupported("needs the size of another module's symbol"));
+            }
+            (Formula::Size, _) => return Ok(()),
+            _ if formula.is_thread_local() != referent.is_thread_local => {
+                return Err(damaged(format_args!(
+                    "{} mixes thread-local and ordinary use",
+                    describe_relocation(file, rela)
+                )));
+            }
+            (Formula::BlockOffset, _) => {
+                return layout
+                    .thread_block
+                    .offset_of(index)
+                    .map(drop)
+                    .ok_or_else(|| unsupported("needs the offset of another module's variable"));
+            }
+            (_, Meaning::Absent) => {
+                return Err(damaged(format_args!("{} is used but not loaded", file.describe_symbol(index))));
+            }
+            (_, Meaning::Replaceable) => import_own_copy(file, index, referent, imports, reach)?,
+            (_, Meaning::Import(import)) => {
+                let import = &mut imports[import];
+                (import.is_used, import.reach) = (true, import.reach.max(reach));
+            }
+            (_, Meaning::Own(Location { segment: None, .. })) => {}
+            (_, Meaning::Own(_) | Meaning::Got) => *must_be_low |= reach == Reach::Low,
+        }
+        tables.detours_size += referent.detour_size(section, relocation);
+        let is_in_module = matches!(referent.meaning, Meaning::Own(Location { segment: Some(_), .. }));
+        let (entry, count, needed) = match formula {
+            Formula::Branch | Formula::StubAbsolute if !is_in_module => (&mut referent.stub, &mut tables.stub_count, 1),
+            Formula::SlotRelative | Formula::RelaxableSlotRelative | Formula::SlotOffset | Formula::SlotAbsolute => {
+                (&mut referent.slot, &mut tables.slot_count, 1)
+            }
+            _ if formula.is_thread_local() => (&mut referent.slot, &mut tables.slot_count, 3),
+            _ => return Ok(()),
+        };
+        if entry.is_none() {
+            *entry = NonZeroU32::new(*count + 1);
+            *count += needed;
+        }
+        Ok(())
+    }
+}
+
+/// Makes a weak definition an import, since another module's may be the one to use.
+fn import_own_copy(
+    file: &Elf,
+    index: usize,
+    referent: &mut Referent,
+    imports: &mut SymbolList<Import>,
+    reach: Reach,
+) -> Result<()> {
+    let (name, is_thread_local) = (file.symbol_name(&file.symbols.symbols()[index])?, referent.is_thread_local);
+    let import = Import { is_weak: false, is_used: true, has_own_copy: true, is_thread_local, reach };
+    referent.meaning = Meaning::Import(imports.push(name, import)?);
+    Ok(())
+}
