@@ -95,7 +95,8 @@ def check_scale(build: Path, rounds: int) -> None:
     ten, many, cold = measure("unwind 10 10", "unwind 100000 10", "unwind 100000 100000")
     for what, figure in (("throw", "throw_us"), ("removal", "remove_us")):
         cost_ratio(f"A {what} in ten modules among 100,000, against ten alone", many, ten, figure)
-        cost_ratio(f"A {what} in any of 100,000 modules, so with cold caches", cold, ten, figure)
+        shown = f"{duration(cold[figure])}, {cold[figure] / ten[figure]:.2f}×"
+        row(f"A {what} in any of the 100,000, so with cold caches", shown, "none")
 
 
 def compare_thread_locals(build: Path, rounds: int) -> None:
