@@ -1,0 +1,60 @@
+"""Runs PostgreSQL 15 on LLVM's ORC and on a preloaded libjitney-orc.so, and prints a table that compares them."""
+
+import argparse
+import json
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+
+from compare import duration, heading, row, verdict
+from postgresql_server import INLINED, OPTIMIZED, UNOPTIMIZED, Server, running_server
+
+JOIN = """SELECT region, count(*), sum(quantity * price), avg(weight), max(note)
+    FROM orders JOIN customers ON customers.id = customer WHERE quantity > 2 GROUP BY region ORDER BY region"""
+PRIVATE_KIB = r"SELECT substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\s*(\d+)');"
+WARM_UP = 1000
+
+
+def emission_microseconds(server: Server, settings: Mapping[str, str]) -> float:
+    """The query runs twice, because a backend's first compilation also pays to set LLVM up."""
+    plan = server.sql(f"{JOIN} \\g /dev/null\nEXPLAIN (ANALYZE, FORMAT JSON) {JOIN};", settings)
+    return float(json.loads(plan)[0]["JIT"]["Timing"]["Emission"]) * 1e3
+
+
+def growth_kib(server: Server, queries: int) -> int:
+    def compile_and_measure(count: int) -> str:
+        return f"DO $$ BEGIN FOR n IN 1..{count} LOOP PERFORM n + 1; END LOOP; END $$; {PRIVATE_KIB}"
+
+    before, after = server.sql(compile_and_measure(WARM_UP) + compile_and_measure(queries), UNOPTIMIZED).split()
+    return int(after) - int(before)
+
+
+def compare(stock: Server, ours: Server, rounds: int, queries: int) -> None:
+    heading("PostgreSQL 15", "LLVM's ORC", "Jitney", "Ratio", "Target")
+    for level, settings in (("unoptimized", UNOPTIMIZED), ("optimized", OPTIMIZED), ("optimized and inlined", INLINED)):
+        # The servers take turns, so that a slow spell of the machine falls on both.
+        turns = [[emission_microseconds(server, settings) for server in (stock, ours)] for _ in range(rounds)]
+        theirs, mine = (statistics.median(times) for times in zip(*turns, strict=True))
+        title = f"Emit a join with aggregates, {level}"
+        row(title, duration(theirs), duration(mine), f"{theirs / mine:.2f}×", verdict("1×", mine <= theirs))
+    theirs, mine = (growth_kib(server, queries) for server in (stock, ours))
+    title = f"A backend's growth over {queries:,} compiled queries, after {WARM_UP:,}"
+    row(title, f"{theirs:,} KiB", f"{mine:,} KiB", "", verdict("no more", mine <= theirs))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("library", type=Path, help="libjitney-orc.so, built for LLVM 14")
+    parser.add_argument("--rounds", type=int, default=15, help="how many emission times to take the median of")
+    parser.add_argument("--queries", type=int, default=100_000, help="how many queries to measure growth over")
+    options = parser.parse_args()
+    with running_server(None) as stock, running_server(options.library) as ours:
+        stock.create_tables()
+        ours.create_tables()
+        compare(stock, ours, options.rounds, options.queries)
+        if "jitney: " not in ours.log():
+            raise SystemExit(f"Both columns are LLVM's ORC: preloading {options.library} had no effect.")
+
+
+if __name__ == "__main__":
+    main()
