@@ -29,7 +29,7 @@ pub enum Code {
 
 /// A failure. One pointer wide, so that success stays cheap.
 #[derive(Clone, Debug)]
-pub struct Error(Box<(Code, String)>);
+pub struct Error(Box<(Code, String, Vec<Vec<u8>>)>);
 
 /// The result of anything that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -38,12 +38,24 @@ impl Error {
     /// An error whose message is its root cause.
     #[cold]
     pub fn new(code: Code, cause: impl Display) -> Error {
-        Error(Box::new((code, cause.to_string())))
+        Error(Box::new((code, cause.to_string(), Vec::new())))
     }
 
     /// The kind of failure.
     pub fn code(&self) -> Code {
         self.0.0
+    }
+
+    /// Records a symbol that is missing or defined twice.
+    #[cold]
+    pub fn about(mut self, symbol: &[u8]) -> Error {
+        self.0.2.push(symbol.into());
+        self
+    }
+
+    /// The symbols that it is about.
+    pub fn symbols(&self) -> &[Vec<u8>] {
+        &self.0.2
     }
 
     /// Says where it happened, after the root cause.
@@ -53,11 +65,19 @@ impl Error {
         self
     }
 
+    /// Adds a line to the message.
+    #[cold]
+    pub fn followed_by(mut self, line: impl Display) -> Error {
+        self.0.1 = format!("{}\n{line}", self.0.1);
+        self
+    }
+
     /// Runs every result to its end. The first failure gives the code, and each gives a line of the message.
     pub fn join(results: impl IntoIterator<Item = Result<()>>) -> Result<()> {
         let joined = results.into_iter().filter_map(Result::err).reduce(|mut first, next| {
             first.0.1.push('\n');
             first.0.1.push_str(&next.0.1);
+            first.0.2.extend(next.0.2);
             first
         });
         joined.map_or(Ok(()), Err)
@@ -73,12 +93,13 @@ impl Display for Error {
 impl std::error::Error for Error {}
 
 /// Builds an [`Error`] from the name of a [`Code`] and a format string.
-macro_rules! error {
+#[macro_export]
+macro_rules! jitney_error {
     ($code:ident, $($message:tt)+) => {
         $crate::error::Error::new($crate::error::Code::$code, format_args!($($message)+))
     };
 }
-pub(crate) use error;
+pub use jitney_error as error;
 
 /// Shows a user's name or path in quotes, and [`Escaped`].
 pub struct Quoted<'a>(pub &'a [u8]);

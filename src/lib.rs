@@ -7,6 +7,8 @@ mod capi;
 
 pub mod engine;
 
+pub mod tier;
+
 pub mod session;
 
 pub mod compile;

@@ -1,4 +1,4 @@
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::sync::{Arc, OnceLock};
 
 use super::arguments::{null, required, string};
@@ -7,7 +7,7 @@ use super::library::jitney_library;
 use crate::error::{Result, error};
 use crate::executor::SymbolSource;
 use crate::os::lock;
-use crate::session::{Generator, LibraryId, Session, SourceGenerator};
+use crate::session::{Generator, Question, Session, SourceGenerator};
 
 /// Frees a callback's `user_data` when Jitney has no more use for it.
 pub type jitney_destructor = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
@@ -61,12 +61,12 @@ struct HostGenerator {
 }
 
 impl Generator for HostGenerator {
-    fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()> {
+    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
         let (Some(callback), handle) = (self.callback, Arc::as_ptr(&self.library).cast_mut()) else {
             return Ok(());
         };
         // A module that was added for one name may define the next.
-        for name in names.iter().filter(|name| !session.defines(library, name)) {
+        for name in question.names().filter(|name| !session.defines(question.library, name)) {
             // SAFETY: the API's contract.
             unsafe { from_host(callback(self.user_data.pointer, handle, name.as_ptr())) }?;
         }

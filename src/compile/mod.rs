@@ -6,6 +6,8 @@ mod llvm;
 use std::ffi::CString;
 
 pub use llvm::{Compiler, IrModule, LLVM_VERSION, host_target};
+#[cfg(feature = "llvm")]
+pub use llvm::{IrContext, new_machine};
 
 use crate::error::{Result, error};
 

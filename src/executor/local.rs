@@ -12,8 +12,8 @@ use super::dispatch::{Dispatcher, Handlers};
 use super::unwind::Unwinder;
 use super::wire::{WrapperResult, call_wrapper};
 use super::{
-    Bootstrap, DumpedFunction, Executor, Finalizer, Handler, Helpers, Inheritance, Process, Stop, SymbolSource, Writer,
-    destructors, host_symbols, jitdump, raw, thread_locals,
+    Bootstrap, DumpedFunction, Executor, Finalizer, Handler, Helpers, HostMemory, Inheritance, Process, Stop,
+    SymbolSource, Writer, destructors, host_symbols, jitdump, raw, thread_locals,
 };
 use crate::error::{Quoted, Result, error};
 use crate::memory::{Block, Heap, LocalBacking, Pages, PerSegment, Segment, Shape, Window};
@@ -26,6 +26,10 @@ pub struct LocalExecutor {
     /// By the start of each module's code.
     debug_objects: Mutex<BTreeMap<u64, Registration>>,
     heap: Heap<LocalBacking>,
+    /// By the start of each block.
+    host_memory: Mutex<BTreeMap<u64, Arc<dyn HostMemory>>>,
+    /// Whether what modules register with `atexit` is ever run.
+    runs_exit_handlers: bool,
     libraries: Mutex<Vec<Arc<Library>>>,
     handlers: Arc<Handlers>,
     bootstrap: Bootstrap,
@@ -34,14 +38,24 @@ pub struct LocalExecutor {
 
 impl LocalExecutor {
     /// An executor with no code. It maps nothing until it is used.
-    pub fn new() -> Result<LocalExecutor> {
+    pub fn new(runs_exit_handlers: bool) -> Result<LocalExecutor> {
         let (handlers, mut bootstrap) = (Arc::<Handlers>::default(), Bootstrap::default());
         let dispatching = handlers.clone();
         let dispatcher = Dispatcher::new(move |tag, arguments| dispatching.call(tag, arguments));
         dispatcher.announce(&mut bootstrap)?;
-        let (unwinder, debug_objects, libraries) = Default::default();
+        let (unwinder, debug_objects, host_memory, libraries) = Default::default();
         let heap = Heap::new(LocalBacking::default());
-        Ok(LocalExecutor { unwinder, debug_objects, heap, libraries, handlers, bootstrap, _dispatcher: dispatcher })
+        Ok(LocalExecutor {
+            unwinder,
+            debug_objects,
+            heap,
+            host_memory,
+            runs_exit_handlers,
+            libraries,
+            handlers,
+            bootstrap,
+            _dispatcher: dispatcher,
+        })
     }
 
     pub(super) fn backing(&self) -> &LocalBacking {
@@ -59,6 +73,9 @@ impl LocalExecutor {
 impl Drop for LocalExecutor {
     fn drop(&mut self) {
         thread_locals::release(0..u64::MAX, |address| self.backing().contains(address));
+        lock(&self.host_memory)
+            .values()
+            .for_each(|it| thread_locals::release(it.segments()[Segment::Data].clone(), |_| true));
     }
 }
 
@@ -71,6 +88,12 @@ impl Executor for LocalExecutor {
         self.heap.allocate(shapes, window, pages)
     }
 
+    fn adopt(&self, memory: Box<dyn HostMemory>) -> Result<Block> {
+        let block = Block::of_host(memory.segments());
+        lock(&self.host_memory).insert(block.start(), memory.into());
+        Ok(block)
+    }
+
     unsafe fn load(
         &self,
         block: &Block,
@@ -81,7 +104,15 @@ impl Executor for LocalExecutor {
         let filled = PerSegment::from_fn(|segment| shapes[segment].filled);
         // SAFETY: the caller's promise, and `free` forgets the table first.
         unsafe {
-            self.backing().fill(block.segments(), filled, write)?;
+            match block.is_hosts().then(|| lock(&self.host_memory).get(&block.start()).cloned()).flatten() {
+                Some(memory) => {
+                    write(PerSegment::from_fn(|it| {
+                        &mut raw::zeroed(block.segments()[it].clone())[..filled[it] as usize]
+                    }))?;
+                    memory.finalize()?;
+                }
+                None => self.backing().fill(block.segments(), filled, write)?,
+            }
             self.unwinder.add(unwind_table, block.segments()[Segment::Code].clone(), block.is_packed())
         }
     }
@@ -102,11 +133,19 @@ impl Executor for LocalExecutor {
 
     fn free(&self, block: Block) {
         self.unload(block.segments()[Segment::Code].clone(), block.segments()[Segment::Data].clone());
-        self.heap.free(block);
+        if block.is_hosts() {
+            let _given_back_after_unlocking = lock(&self.host_memory).remove(&block.start());
+        } else {
+            self.heap.free(block);
+        }
     }
 
     fn helpers(&self, block: &Block) -> Helpers {
-        destructors::helpers(block.start())
+        extern "C" fn ignore() -> i32 {
+            0
+        }
+        let helpers = destructors::helpers(block.start());
+        if self.runs_exit_handlers { helpers } else { Helpers { at_exit: ignore as *const () as u64, ..helpers } }
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {

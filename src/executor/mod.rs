@@ -9,6 +9,8 @@ mod host_symbols;
 mod jitdump;
 mod local;
 mod raw;
+#[cfg(target_arch = "x86_64")]
+mod registers;
 mod remote;
 mod server;
 mod services;
@@ -26,12 +28,13 @@ pub use self::bootstrap::Bootstrap;
 pub use self::dispatch::{Handler, find_dispatch_symbol};
 pub use self::jitdump::DumpedFunction;
 pub use self::local::LocalExecutor;
+pub use self::registers::{Reentry, reentry_function};
 pub use self::remote::Launch;
 pub use self::server::serve;
 pub use self::services::{add_default_services, add_memory_manager, protection_of};
 pub use self::thread_locals::{THREAD_LOCAL_TAG, donate_thread_storage, fixed_offset, fixed_variable};
 use self::wire::WrapperResult;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::memory::{Block, Pages, PerSegment, Shape, Window};
 
 /// Writes a module's content, given a zeroed buffer for the filled part of each segment.
@@ -44,6 +47,11 @@ pub trait Executor: Send + Sync {
 
     /// Finds room for a module.
     fn allocate(&self, shapes: &PerSegment<Shape>, window: Window, pages: Pages) -> Result<Block>;
+
+    /// Makes a block of memory that the host allocated.
+    fn adopt(&self, _memory: Box<dyn HostMemory>) -> Result<Block> {
+        Err(error!(Unsupported, "code in another process cannot use the host's memory"))
+    }
 
     /// Fills a new block, makes it executable and registers the `.eh_frame` at `unwind_table`, unless that is empty.
     ///
@@ -87,6 +95,18 @@ pub trait Executor: Send + Sync {
 
     /// The address of each name that the source has, with [`THREAD_LOCAL_TAG`] for a thread-local.
     fn find_symbols(&self, source: SymbolSource, names: &[CString]) -> Result<Vec<Option<u64>>>;
+}
+
+/// One module's memory from the host's own allocator. Dropping it gives it back.
+///
+/// # Safety
+/// The segments are writable and used by nothing else until it is finalized, and stay until it is dropped.
+pub unsafe trait HostMemory: Send + Sync {
+    /// Where each segment is. The read-only one is not empty.
+    fn segments(&self) -> PerSegment<Range<u64>>;
+
+    /// Gives the segments their protection.
+    fn finalize(&self) -> Result<()>;
 }
 
 /// Calls and memory in an executor. The unsafe methods are so in one way: each address must be what the method says.

@@ -70,3 +70,14 @@ pub unsafe fn write_bytes(address: u64, bytes: &[u8]) {
     // SAFETY: the caller's promise.
     unsafe { std::ptr::copy(bytes.as_ptr(), address as *mut u8, bytes.len()) };
 }
+
+/// # Safety
+/// The range is writable, and used by nothing else for the lifetime.
+pub unsafe fn zeroed<'a>(range: std::ops::Range<u64>) -> &'a mut [u8] {
+    let (start, size) = (range.start.max(1) as *mut u8, (range.end - range.start) as usize);
+    // SAFETY: the caller's promise.
+    unsafe {
+        start.write_bytes(0, size);
+        std::slice::from_raw_parts_mut(start, size)
+    }
+}

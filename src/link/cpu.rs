@@ -8,12 +8,16 @@ use std::ops::Range;
 
 use object::elf::{Machine, RelocationType, SectionFlags};
 
+use super::builder::{OutputSection, SymbolId};
+
 /// One instruction set.
 pub trait Cpu {
     /// The `e_machine` of its objects.
     const MACHINE: Machine;
     /// Marks a section that short references never reach into.
     const LARGE_SECTION: SectionFlags;
+    /// The relocation that makes a pointer.
+    const POINTER_RELOCATION: RelocationType;
     /// The size and alignment of a stub.
     const STUB_SIZE: u64;
     /// The most that the other kinds of generated code take, a multiple of `STUB_SIZE`.
@@ -49,6 +53,10 @@ pub trait Cpu {
 
     /// Writes code that jumps to the address in `slot`.
     fn write_slot_stub(thunk: &mut [u8], slot: u64);
+
+    /// Appends code that jumps to the address at the start of a record, which is at an offset from a symbol. Returns
+    /// the offset of a second entry, which takes the record to the executor's re-entry function.
+    fn write_lazy_stub(code: &mut OutputSection, record: (SymbolId, u64), reentry: u64) -> u64;
 
     /// Writes a function that calls `resolver` and stores its result in `slot`.
     fn write_slot_filler(thunk: &mut [u8], resolver: u64, slot: u64);

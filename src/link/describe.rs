@@ -10,6 +10,7 @@ use object::read::elf::Sym;
 use super::elf::{Elf, RawSymbol, Section};
 use super::{Addresses, Object};
 use crate::error::Result;
+use crate::os::Buffer;
 
 /// A function or variable, local or not.
 #[allow(missing_docs)]
@@ -23,6 +24,11 @@ impl Object {
     /// The object file as it was given.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// The same, in place of the object.
+    pub fn into_bytes(self) -> Buffer {
+        self.bytes
     }
 
     /// The index and address of each section that is in memory.

@@ -8,6 +8,7 @@
 
 mod archive;
 mod bounds;
+pub mod builder;
 mod cpu;
 mod describe;
 mod elf;
@@ -30,7 +31,7 @@ pub use self::emit::{Initializer, Placement, Routines};
 pub use self::lines::Line;
 pub use self::object::{Import, Object, Reach};
 pub use self::script::{ScriptInput, is_script, read_script};
-pub use self::symbols::{Addresses, Location, Strength, Symbol, SymbolList};
+pub use self::symbols::{Addresses, Location, Offer, Strength, Symbol, SymbolList};
 
 /// The CPU that Jitney was built for, which is also the one it links for.
 #[cfg(target_arch = "x86_64")]

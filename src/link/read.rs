@@ -152,6 +152,7 @@ impl Reader<'_> {
             is_hidden,
             is_thread_local,
             is_function,
+            ..Symbol::absolute(0)
         };
         self.exports.push(name, export)?;
         // `name@@version` is the default version, so it serves the plain name too.

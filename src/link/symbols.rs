@@ -104,6 +104,21 @@ pub struct Symbol {
     pub is_thread_local: bool,
     /// It is known to be code.
     pub is_function: bool,
+    /// Looking it up has an effect, but gives nothing.
+    pub has_no_address: bool,
+    /// What has become of it while it was yet to be made.
+    pub offer: Offer,
+}
+
+/// What has become of a symbol that was promised.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Offer {
+    /// Nothing.
+    Open,
+    /// A lookup needs it.
+    Requested,
+    /// Its unit no longer offers it.
+    Withdrawn,
 }
 
 impl Symbol {
@@ -119,6 +134,8 @@ impl Symbol {
             is_hidden: false,
             is_thread_local: false,
             is_function: false,
+            has_no_address: false,
+            offer: Offer::Open,
         }
     }
 }

@@ -55,11 +55,28 @@ pub enum Pages {
 #[derive(Debug)]
 pub struct Block {
     segments: PerSegment<Range<u64>>,
-    /// For a packed block, the count of forks when it was allocated.
-    packed_at: Option<u32>,
+    home: Home,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Home {
+    /// With the count of forks when it was allocated.
+    Slab(u32),
+    OwnPages,
+    Host,
 }
 
 impl Block {
+    /// A block that no heap knows.
+    pub fn of_host(segments: PerSegment<Range<u64>>) -> Block {
+        Block { segments, home: Home::Host }
+    }
+
+    /// Whether it came from [`Block::of_host`].
+    pub fn is_hosts(&self) -> bool {
+        matches!(self.home, Home::Host)
+    }
+
     /// The addresses of each segment.
     pub fn segments(&self) -> &PerSegment<Range<u64>> {
         &self.segments
@@ -82,7 +99,7 @@ impl Block {
 
     /// Whether it shares its pages with other blocks.
     pub fn is_packed(&self) -> bool {
-        self.packed_at.is_some()
+        matches!(self.home, Home::Slab(_))
     }
 }
 
@@ -145,12 +162,12 @@ impl<B: Backing> Heap<B> {
             let start = start + offsets[segment];
             start..start + shapes[segment].size
         });
-        Ok(Block { segments, packed_at: None })
+        Ok(Block { segments, home: Home::OwnPages })
     }
 
     /// Takes a block back.
     pub fn free(&self, block: Block) {
-        let Some(packed_at) = block.packed_at else {
+        let Home::Slab(packed_at) = block.home else {
             return self.backing.unmap(block.start());
         };
         let forks = self.backing.forks();
@@ -216,7 +233,7 @@ impl Slab {
             self.areas[segment].free.take(segments[segment].clone());
         }
         self.live_blocks += 1;
-        Some(Block { segments, packed_at: Some(forks.all) })
+        Some(Block { segments, home: Home::Slab(forks.all) })
     }
 }
 

@@ -1,5 +1,6 @@
-//! A private copy of a host's bytes.
+//! Input bytes that are ours to keep.
 
+use std::any::Any;
 use std::io;
 use std::ops::Deref;
 
@@ -13,9 +14,30 @@ pub struct Buffer(Storage);
 enum Storage {
     Heap(Vec<u8>),
     Mapped(Mapping, usize),
+    /// With the address and length of its bytes, which are read too often to ask for each time.
+    Foreign(Box<dyn Any + Send + Sync>, usize, usize),
 }
 
 impl Buffer {
+    /// Keeps something that holds bytes, with no copy.
+    ///
+    /// # Safety
+    /// Its bytes neither move nor change while it lives.
+    pub unsafe fn holding(holder: impl AsRef<[u8]> + Any + Send + Sync) -> Buffer {
+        let holder = Box::new(holder);
+        let bytes = (*holder).as_ref();
+        let (address, size) = (bytes.as_ptr() as usize, bytes.len());
+        Buffer(Storage::Foreign(holder, address, size))
+    }
+
+    /// What [`Buffer::holding`] was given, if it is of this type.
+    pub fn into_holder<T: Any>(self) -> Option<T> {
+        match self.0 {
+            Storage::Foreign(holder, ..) => holder.downcast().ok().map(|holder| *holder),
+            Storage::Heap(_) | Storage::Mapped(..) => None,
+        }
+    }
+
     /// Copying a large input is mostly page faults, so it gets huge pages where the system has them.
     pub fn copy_of(bytes: &[u8]) -> io::Result<Buffer> {
         if bytes.len() < HUGE_PAGE / 2 {
@@ -46,6 +68,8 @@ impl Deref for Buffer {
     fn deref(&self) -> &[u8] {
         match &self.0 {
             Storage::Heap(bytes) => bytes,
+            // SAFETY: the promise that came with the holder.
+            Storage::Foreign(_, address, size) => unsafe { std::slice::from_raw_parts(*address as _, *size) },
             // SAFETY: that many bytes were written, and nothing else has the mapping.
             Storage::Mapped(mapping, size) => unsafe { std::slice::from_raw_parts(mapping.range().start as _, *size) },
         }

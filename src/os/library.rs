@@ -73,3 +73,16 @@ fn take_error() -> Option<String> {
     // SAFETY: `dlerror` returns null or a C string that lasts until this thread's next call to the loader.
     unsafe { NonNull::new(libc::dlerror()).map(|text| CStr::from_ptr(text.as_ptr()).to_string_lossy().into_owned()) }
 }
+
+/// The paths of the loaded libraries.
+pub fn loaded_libraries() -> Vec<CString> {
+    extern "C" fn visit(library: *mut libc::dl_phdr_info, _size: usize, paths: *mut c_void) -> i32 {
+        // SAFETY: the loader describes a loaded library, and passes the vector from below.
+        unsafe { (*paths.cast::<Vec<CString>>()).push(CStr::from_ptr((*library).dlpi_name).into()) };
+        0
+    }
+    let mut paths = Vec::new();
+    // SAFETY: the vector outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut paths).cast()) };
+    paths
+}

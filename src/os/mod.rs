@@ -16,7 +16,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use buffer::Buffer;
 pub use child::Child;
 pub use file::open_own_file;
-pub use library::{Library, find_global_symbol};
+pub use library::{Library, find_global_symbol, loaded_libraries};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
 pub use process::{
     Forks, SavedErrno, SignalMask, ThreadId, arguments, environment, exit_at_once, now, thread_count, thread_number,

@@ -41,6 +41,7 @@ impl State {
             return;
         }
         let (bond, used) = match self.units[needed].symbols[index].strength {
+            _ if !self.policies.protects_modules_in_use => (Bond::Strong, &[][..]),
             Strength::Strong => (Bond::Strong, &[][..]),
             _ if has_own_copy => (Bond::Shared, &[index][..]),
             _ => (Bond::Borrowed, &[index, EVERY_SYMBOL][..]),

@@ -1,11 +1,10 @@
 //! Whether what a walk found can be linked, and the message if not.
 
-use std::ffi::CString;
-
 use super::claim::Reached;
 use super::search::Origin;
 use super::state::State;
 use super::symbol_table::Definition;
+use super::walk::Goal;
 use crate::error::{Error, Quoted, Result, error};
 use crate::link::Bounds;
 
@@ -13,21 +12,25 @@ use crate::link::Bounds;
 const MOST_LISTED: usize = 10;
 
 impl State {
-    /// Each name that the host asked for must have an address.
-    pub fn check_answers(&self, origin: Origin, names: &[CString], answers: &[Option<Definition>]) -> Result<()> {
+    /// Each name that the host asked for must have an address, unless it is weak.
+    pub fn check_answers(&self, goal: &Goal, answers: &[Option<Definition>]) -> Result<()> {
+        let symbol = |Definition { unit, index }| &self.units[unit].symbols[index];
         let unanswered =
-            names.iter().zip(answers).filter(|(_, answer)| answer.is_none_or(|it| self.is_thread_local(it)));
-        report(unanswered, |(name, answer)| {
-            let name = Quoted(name.as_bytes());
-            match answer {
+            goal.names.iter().zip(answers.iter().map(|answer| answer.map(symbol))).filter(|(wanted, answer)| {
+                answer.is_some_and(|it| it.is_thread_local)
+                    || (!wanted.is_weak && answer.is_none_or(|it| it.has_no_address))
+            });
+        report(unanswered, |(wanted, answer)| {
+            let (name, place) = (Quoted(wanted.name.as_bytes()), self.describe_origin(&goal.origin));
+            match answer.filter(|it| it.is_thread_local) {
                 Some(_) => error!(Unsupported, "symbol {name} is thread-local, so it has no one address"),
-                None => error!(SymbolNotFound, "symbol {name} was not found in {}", self.describe_origin(origin)),
+                None => error!(SymbolNotFound, "symbol {name} was not found in {place}").about(name.0),
             }
         })
     }
 
     /// Each import that a unit uses must have a definition of its own kind, unless it is weak and has none.
-    pub fn check_imports(&self, reached: &Reached, bounds: Option<&Bounds>) -> Result<()> {
+    pub fn check_imports(&self, reached: &[Reached], bounds: Option<&Bounds>) -> Result<()> {
         let objects = reached
             .iter()
             .filter_map(|(unit, definitions)| Some((*unit, self.units[*unit].stage.object()?, definitions)));
@@ -45,7 +48,7 @@ impl State {
             let failure = match definition
                 .map(|it| (self.describe(it.unit), if self.is_thread_local(it) { "" } else { " not" }))
             {
-                None => error!(UndefinedSymbol, "undefined symbol {name}, needed by {user}"),
+                None => error!(UndefinedSymbol, "undefined symbol {name}, needed by {user}").about(name.0),
                 Some((definer, not)) => {
                     error!(UndefinedSymbol, "symbol {name} of {definer} is{not} thread-local, unlike its use by {user}")
                 }
@@ -58,8 +61,9 @@ impl State {
         self.units[unit].symbols[index].is_thread_local
     }
 
-    fn describe_origin(&self, origin: Origin) -> String {
-        let place = match origin {
+    fn describe_origin(&self, origin: &Origin) -> String {
+        let place = match *origin {
+            Origin::Libraries(_) => return "the libraries to search".to_owned(),
             Origin::Module(module) => {
                 self.modules.get(module).and_then(|it| it.name.as_deref()).map(|it| ("module", it))
             }
@@ -76,7 +80,7 @@ fn report<T>(mut problems: impl Iterator<Item = T>, describe: impl Fn(T) -> Erro
     Error::join(problems.by_ref().take(MOST_LISTED).map(|problem| Err(describe(problem)))).map_err(|listed| {
         match problems.count() {
             0 => listed,
-            more => Error::new(listed.code(), format_args!("{listed}\nand {more} more")),
+            more => listed.followed_by(format_args!("and {more} more")),
         }
     })
 }

@@ -7,22 +7,24 @@ use super::group::{ConstructorOrder, Group, Member, Target};
 use super::state::{State, UnitId};
 use super::symbol_table::Definition;
 use super::unit::Stage;
-use crate::error::Result;
-use crate::link::{Bounds, Strength};
+use crate::error::{Error, Result};
+use crate::link::{Bounds, Import, Strength};
 use crate::os::ThreadId;
 
-/// Units that are not yet usable, each with the definitions of its imports.
-pub type Reached = Vec<(UnitId, Vec<Option<Definition>>)>;
+/// A unit that is not yet usable, with the definitions of its imports.
+pub type Reached = (UnitId, Vec<Option<Definition>>);
 
 impl State {
     /// Marks the units as being linked, and records what each is bound to. `positions` indexes `reached`.
     pub fn claim(
         &mut self,
-        mut reached: Reached,
+        mut reached: Vec<Reached>,
         mut positions: HashMap<UnitId, usize>,
         answers: &[Option<Definition>],
         order: ConstructorOrder,
     ) -> Result<Group> {
+        let is_resolved = |unit: &UnitId| matches!(self.units[*unit].stage, Stage::Resolved(_));
+        let resolved = reached.iter().map(|(unit, _)| *unit).filter(is_resolved).collect();
         // A unit that this thread is starting was reached, but is linked already.
         reached.retain(|(unit, _)| self.units[*unit].stage.object().is_some());
         if positions.len() != reached.len() {
@@ -32,7 +34,14 @@ impl State {
             self.settle_competition(*unit, definitions)?;
         }
         let bounds = self.section_bounds(&reached)?;
-        self.check_imports(&reached, bounds.as_deref())?;
+        if let Err(failure) = self.check_imports(&reached, bounds.as_deref()) {
+            if self.policies.retries_after_failure {
+                return Err(failure);
+            }
+            Error::join(reached.chunks(1).map(|one| {
+                self.check_imports(one, bounds.as_deref()).map_err(|failure| self.condemn(one[0].0, failure))
+            }))?;
+        }
 
         let target = |state: &State, definition: Option<Definition>| {
             let Some(Definition { unit, index }) = definition else { return Target::Address(0) };
@@ -45,7 +54,7 @@ impl State {
         for (unit, definitions) in &reached {
             let (serial, linking) = (self.units[*unit].serial, Stage::Linking(ThreadId::current()));
             let Stage::Compiled(object) = std::mem::replace(&mut self.units[*unit].stage, linking) else { continue };
-            let bind = |((name, import), &definition): ((&[u8], &crate::link::Import), &Option<Definition>)| {
+            let bind = |((name, import), &definition): ((&[u8], &Import), &Option<Definition>)| {
                 if let Some(bounds) = &bounds
                     && let Some((holder, location)) = bounds.find(name)
                 {
@@ -56,10 +65,11 @@ impl State {
                 target(self, definition)
             };
             let targets = object.imports().iter().zip(definitions).map(bind).collect();
-            members.push(Member { unit: *unit, serial, object, targets });
+            members.push(Member { unit: *unit, module: self.units[*unit].module, serial, object, targets });
         }
-        let answers = answers.iter().map(|&definition| target(self, definition)).collect();
-        Ok(Group { members, order, answers, bounds, listeners: self.listeners.clone() })
+        let answer = |it: Definition| (self.units[it.unit].symbols[it.index], target(self, Some(it)));
+        let answers = answers.iter().map(|definition| definition.map(answer)).collect();
+        Ok(Group { members, resolved, order, answers, bounds, listeners: self.listeners.clone() })
     }
 
     /// Tells an object which of its COMDAT groups lost, and aligns its common symbols for those that lost to them.
@@ -83,7 +93,7 @@ impl State {
         Ok(())
     }
 
-    fn section_bounds(&self, reached: &Reached) -> Result<Option<Box<Bounds>>> {
+    fn section_bounds(&self, reached: &[Reached]) -> Result<Option<Box<Bounds>>> {
         let objects = reached.iter().filter_map(|(unit, _)| self.units[*unit].stage.object()).enumerate();
         if !objects.clone().any(|(_, object)| object.uses_bounds()) {
             return Ok(None);

@@ -1,25 +1,66 @@
 //! Generators: symbols that are supplied when they are first needed.
 
-use std::ffi::CString;
+use std::any::Any;
+use std::ffi::{CStr, CString};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use super::state::UnitId;
 use super::unit::Stage;
-use super::{LibraryId, ModuleId, Session};
+use super::{LibraryId, ModuleId, Session, Ticket, Wanted};
 use crate::error::Result;
 use crate::executor::{SymbolSource, THREAD_LOCAL_TAG, find_dispatch_symbol};
 use crate::link::{Symbol, SymbolList};
 
 /// Supplies symbols that a library lacks.
 pub trait Generator: Send + Sync {
-    /// Defines whichever of `names` it can in `library`. Called with no lock held, perhaps on several threads.
-    fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()>;
+    /// Defines whichever of the names it can. Called with no lock held, perhaps on several threads.
+    fn generate(&self, session: &Session, question: &Question) -> Result<()>;
+}
+
+/// The names that one lookup asks of one generator.
+pub struct Question {
+    /// Where to define them.
+    pub library: LibraryId,
+    /// Each once, by name.
+    pub wanted: Vec<Wanted>,
+    /// Whether hidden definitions would do.
+    pub sees_hidden: bool,
+    /// From [`super::Goal::is_like_dlsym`]; never for a module's references.
+    pub is_like_dlsym: bool,
+    /// For [`Session::continue_lookup`].
+    pub ticket: Ticket,
+    /// The generator's own, for what must be freed even if it leaves by `longjmp`. It lasts until the answer.
+    pub scratch: OnceLock<Box<dyn Any + Send + Sync>>,
+    pub(super) generator: Arc<dyn Generator>,
+    pub(super) serial: u64,
+    /// The first unit that refers to one of the names.
+    pub(super) asker: Option<UnitId>,
+    pub(super) suspended: AtomicBool,
+}
+
+impl Question {
+    /// The names alone.
+    pub fn names(&self) -> impl Iterator<Item = &CStr> {
+        self.wanted.iter().map(|wanted| &*wanted.name)
+    }
+
+    /// Makes the lookup wait, after the generator has returned, for [`Session::continue_lookup`].
+    pub fn suspend(&self) {
+        self.suspended.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_suspended(&self) -> bool {
+        self.suspended.load(Ordering::Relaxed)
+    }
 }
 
 /// Supplies the symbols of the executor's process, or of one of its shared libraries.
 pub struct SourceGenerator(pub SymbolSource);
 
 impl Generator for SourceGenerator {
-    fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()> {
-        define_found(session, library, names, session.executor().find_symbols(self.0, names)?)
+    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+        define_found(session, question.library, session.find_symbols(self.0, question.names())?)
     }
 }
 
@@ -30,8 +71,8 @@ pub(super) struct SharedLibraryGenerator {
 }
 
 impl Generator for SharedLibraryGenerator {
-    fn generate(&self, session: &Session, _: LibraryId, names: &[CString]) -> Result<()> {
-        let symbols = found(names, session.executor().find_symbols(SymbolSource::Library(self.handle), names)?)?;
+    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+        let symbols = session.find_symbols(SymbolSource::Library(self.handle), question.names())?;
         let mut state = session.write();
         if !symbols.is_empty() && state.modules.contains_key(self.module) {
             state.insert_unit(self.module, None, symbols, Stage::Ready)?;
@@ -44,29 +85,35 @@ impl Generator for SharedLibraryGenerator {
 pub(super) struct DispatchGenerator;
 
 impl Generator for DispatchGenerator {
-    fn generate(&self, session: &Session, library: LibraryId, names: &[CString]) -> Result<()> {
+    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
         let bootstrap = session.executor().process().bootstrap();
-        define_found(session, library, names, names.iter().map(|name| find_dispatch_symbol(bootstrap, name)))
+        let addresses = question.names().map(|name| find_dispatch_symbol(bootstrap, name));
+        define_found(session, question.library, found(question.names(), addresses)?)
     }
 }
 
-fn define_found(
-    session: &Session,
-    library: LibraryId,
-    names: &[CString],
-    addresses: impl IntoIterator<Item = Option<u64>>,
-) -> Result<()> {
-    let symbols = found(names, addresses)?;
+impl Session {
+    /// Those of the names that the executor has, as absolute symbols.
+    pub fn find_symbols<'a>(&self, source: SymbolSource, names: impl Iterator<Item = &'a CStr>) -> Result<SymbolList> {
+        let names: Vec<CString> = names.map(Into::into).collect();
+        found(names.iter().map(|name| &**name), self.executor.find_symbols(source, &names)?)
+    }
+}
+
+fn define_found(session: &Session, library: LibraryId, symbols: SymbolList) -> Result<()> {
     if symbols.is_empty() { Ok(()) } else { session.define(library, symbols).map(drop) }
 }
 
-fn found(names: &[CString], addresses: impl IntoIterator<Item = Option<u64>>) -> Result<SymbolList> {
+fn found<'a>(
+    names: impl Iterator<Item = &'a CStr>,
+    addresses: impl IntoIterator<Item = Option<u64>>,
+) -> Result<SymbolList> {
     let mut symbols = SymbolList::default();
-    for (name, address) in names.iter().zip(addresses) {
+    for (name, address) in names.zip(addresses) {
         if let Some(address) = address {
             let is_thread_local = address & THREAD_LOCAL_TAG != 0;
             symbols
-                .push(name.as_bytes(), Symbol { is_thread_local, ..Symbol::absolute(address & !THREAD_LOCAL_TAG) })?;
+                .push(name.to_bytes(), Symbol { is_thread_local, ..Symbol::absolute(address & !THREAD_LOCAL_TAG) })?;
         }
     }
     Ok(symbols)

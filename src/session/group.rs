@@ -3,27 +3,30 @@
 use super::bonds::Bond;
 use super::listener::{Listeners, Loaded};
 use super::placement::Windows;
-use super::state::{State, UnitId};
+use super::state::{ModuleId, State, UnitId};
 use super::unit::{Stage, Unit};
-use super::{Phase, Session};
+use super::{Answers, Phase, Session};
 use crate::error::{Error, Result};
 use crate::executor::{Finalizer, Helpers};
-use crate::link::{Addresses, Bounds, Initializer, Location, Object, Placement, Routines, SymbolList};
+use crate::link::{Addresses, Bounds, Initializer, Location, Object, Placement, Routines, Symbol, SymbolList};
 use crate::memory::{Block, Pages, PerSegment, Window};
 use crate::os::ThreadId;
 
 /// The units that one lookup links together. They may refer to each other in cycles.
 pub struct Group {
     pub members: Vec<Member>,
+    /// Units that have addresses already, and were waiting for the members.
+    pub resolved: Vec<UnitId>,
     pub order: ConstructorOrder,
     /// What the lookup asked for.
-    pub answers: Vec<Target>,
+    pub answers: Vec<Option<(Symbol, Target)>>,
     pub bounds: Option<Box<Bounds>>,
     pub listeners: Listeners,
 }
 
 pub struct Member {
     pub unit: UnitId,
+    pub module: ModuleId,
     pub serial: u64,
     pub object: Box<Object>,
     /// One for each of the object's imports.
@@ -57,8 +60,8 @@ impl Target {
 type Blamed = (usize, Error);
 
 impl Session {
-    /// Returns the addresses of the group's answers.
-    pub(super) fn link_group(&self, group: Group) -> Result<Vec<u64>> {
+    /// Returns the group's answers.
+    pub(super) fn link_group(&self, group: Group) -> Result<Answers> {
         let mut blocks = Vec::with_capacity(group.members.len());
         let load = || {
             let placed = self.allocate(&group, &mut blocks)?;
@@ -71,7 +74,11 @@ impl Session {
                 return Err(self.abandon(group, position, failure));
             }
         };
-        let answers = group.answers.iter().map(|target| target.address(&placed)).collect();
+        let located = |(symbol, target): (Symbol, Target)| Symbol {
+            location: Symbol::absolute(target.address(&placed)).location,
+            ..symbol
+        };
+        let answers = group.answers.iter().map(|answer| answer.map(located)).collect();
         let (constructors, finalizers) = group.schedule(&routines, &blocks);
         let has_routines = !constructors.is_empty() || !finalizers.is_empty();
         let needs_start = has_routines || !group.listeners.is_empty();
@@ -93,6 +100,11 @@ impl Session {
             state.set_stage(member.unit, if needs_start { Stage::Starting(ThreadId::current()) } else { Stage::Ready });
         }
         blocks.for_each(|common| state.keep_common_block(&group, common));
+        for &unit in &group.resolved {
+            if state.units.get(unit).is_some_and(|unit| matches!(unit.stage, Stage::Resolved(_))) {
+                state.set_stage(unit, Stage::Ready);
+            }
+        }
         drop(state);
 
         if needs_start {
@@ -116,10 +128,14 @@ impl Session {
         let common = group.bounds.as_ref().and_then(|bounds| bounds.shapes());
         for (position, shapes) in group.members.iter().map(|member| member.object.shapes()).chain(common).enumerate() {
             let window = windows.of_member(position);
-            let block = match self.executor.allocate(shapes, window, pages) {
-                // The linker may still reach its targets from elsewhere, and if not, it names the symbol.
-                Err(_) if window != Window::ANYWHERE => self.executor.allocate(shapes, Window::ANYWHERE, pages),
-                placed => placed,
+            let module = group.members.get(position).unwrap_or(&group.members[0]).module;
+            let block = match self.allocator.get().and_then(|allocate| allocate(module, shapes)) {
+                Some(memory) => memory.and_then(|memory| self.executor.adopt(memory)),
+                None => match self.executor.allocate(shapes, window, pages) {
+                    // The linker may still reach its targets from elsewhere, and if not, it names the symbol.
+                    Err(_) if window != Window::ANYWHERE => self.executor.allocate(shapes, Window::ANYWHERE, pages),
+                    placed => placed,
+                },
             };
             windows.record(position, blocks.push_mut(block.map_err(|failure| (position, failure))?));
         }
@@ -158,6 +174,10 @@ impl Session {
             // SAFETY: the block was allocated for these shapes.
             unsafe { self.executor.load(block, object.shapes(), object.unwind_table(&addresses.starts), &mut write) }
                 .map_err(|failure| (position, failure))?;
+            if !self.runs_constructors {
+                routines.constructors.retain(|constructor| constructor.priority.is_none());
+                routines.finalizers.clear();
+            }
             Ok(routines)
         };
         group.members.iter().enumerate().map(load_member).collect()
@@ -167,13 +187,14 @@ impl Session {
     #[cold]
     fn abandon(&self, group: Group, culprit: usize, failure: Error) -> Error {
         let mut state = self.write();
-        let failure = failure.within(state.describe(group.members.get(culprit).unwrap_or(&group.members[0]).unit));
+        let culprit = group.members.get(culprit).unwrap_or(&group.members[0]).unit;
+        let failure = failure.within(state.describe(culprit));
         let mut released = Vec::new();
         for member in group.members {
             released.extend(state.unbind(member.unit));
             state.set_stage(member.unit, Stage::Compiled(member.object));
         }
-
+        let failure = state.condemn(culprit, failure);
         self.sweep(state, Vec::new(), released);
         failure
     }

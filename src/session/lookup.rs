@@ -1,59 +1,49 @@
 //! Looking up names and linking modules: drives a [`Walk`] and does the work that it asks for.
 
 use std::ffi::{CStr, CString};
-use std::ops::ControlFlow;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::mpsc::sync_channel;
 
-use hashbrown::HashMap;
-
-use super::Session;
+use super::generator::Question;
 use super::group::ConstructorOrder;
 use super::search::{Found, Origin};
-use super::state::{LibraryId, ModuleId, State, UnitId};
-use super::symbol_table::Definition;
-use super::unit::{Source, Stage};
-use super::walk::{Goal, Question, Step, Walk};
-use crate::error::{Code, Result, error};
-use crate::link::{Strength, SymbolList};
+use super::state::{LibraryId, ModuleId, UnitId};
+use super::walk::{Answers, Continuation, Goal, Step, Walk, Wanted};
+use super::{Locked, Session};
+use crate::error::{Code, Error, Result, error};
 use crate::os::lock;
 
 slotmap::new_key_type! {
-    /// Names a parked walk.
+    /// Names a lookup that is waiting for a generator.
     pub struct Ticket;
 }
+
+/// A walk while its generator has the question.
+pub struct Parked {
+    walk: Box<Walk>,
+    /// The generator suspended the lookup, and has returned.
+    is_left: bool,
+    /// It suspended the lookup, but this came before it returned.
+    early_answer: Option<Result<()>>,
+}
+
+/// `Break` has the outcome, unless that goes to the walk's continuation. `Continue` points into a parked walk.
+type Progress = ControlFlow<Option<Result<Answers>>, *const Question>;
 
 impl Session {
     /// The address of a name in a library or its link order. What it needs is compiled, linked and constructed.
     pub fn lookup(&self, library: LibraryId, name: &CStr) -> Result<u64> {
-        self.lookup_one(Origin::Library(library), name)
+        self.lookup_from(&Origin::Library(library), name)
     }
 
     /// The same for a name that a module defines, private or not.
     pub fn lookup_in_module(&self, module: ModuleId, name: &CStr) -> Result<u64> {
-        self.lookup_one(Origin::Module(module), name)
+        self.lookup_from(&Origin::Module(module), name)
     }
 
-    /// The address of every name, or an error and nothing linked.
-    pub fn lookup_many(&self, library: LibraryId, names: Vec<CString>) -> Result<Vec<u64>> {
-        self.pursue(Goal::names(Origin::Library(library), names))
-    }
-
-    /// Links a module now, after whatever it needs.
-    pub fn link_module(&self, module: ModuleId) -> Result<()> {
-        self.pursue(Goal { modules: vec![module], ..Goal::names(Origin::Module(module), Vec::new()) }).map(drop)
-    }
-
-    /// Links modules as a system linker would: their constructors run in the order that they were added. Returns the
-    /// addresses of `entries`, which are names in the main library that join the link.
-    pub fn link_program(&self, modules: Vec<ModuleId>, entries: Vec<CString>) -> Result<Vec<u64>> {
-        self.pursue(Goal {
-            modules,
-            order: ConstructorOrder::AsAdded,
-            ..Goal::names(Origin::Library(self.main_library), entries)
-        })
-    }
-
+    /// The same from any origin.
     #[inline]
-    fn lookup_one(&self, origin: Origin, name: &CStr) -> Result<u64> {
+    pub fn lookup_from(&self, origin: &Origin, name: &CStr) -> Result<u64> {
         if let Some(Found::Defined(entry)) = self.read().search(origin, name.to_bytes(), |_| false)
             && let Some(address) = entry.ready_address()
         {
@@ -63,67 +53,161 @@ impl Session {
     }
 
     #[inline(never)]
-    fn lookup_unready(&self, origin: Origin, name: &CStr) -> Result<u64> {
-        let addresses = self.pursue(Goal::names(origin, vec![name.to_owned()]))?;
-        addresses.first().copied().ok_or_else(|| error!(Internal, "a lookup gave no answer"))
+    fn lookup_unready(&self, origin: &Origin, name: &CStr) -> Result<u64> {
+        let answers = self.pursue(Goal::new(origin.clone(), vec![Wanted::required(name.into())]))?;
+        answers.iter().flatten().map(|symbol| symbol.location.offset).next().ok_or_else(lost)
+    }
+
+    /// The address of every name, or an error and nothing linked.
+    pub fn lookup_many(&self, library: LibraryId, names: Vec<CString>) -> Result<Vec<u64>> {
+        self.pursue(Goal::new(Origin::Library(library), names.into_iter().map(Wanted::required).collect()))
+            .map(addresses)
+    }
+
+    /// Starts a lookup that never waits for a promise or a suspended generator. Whichever thread ends the last such
+    /// wait goes on with it, and calls `continuation`.
+    pub fn lookup_then(&self, goal: Goal, continuation: Continuation) {
+        self.drive(self.proceed(Walk::new(goal, Some(continuation))));
+    }
+
+    /// Links a module now, after whatever it needs.
+    pub fn link_module(&self, module: ModuleId) -> Result<()> {
+        self.pursue(Goal { modules: vec![module], ..Goal::new(Origin::Module(module), Vec::new()) }).map(drop)
+    }
+
+    /// Links modules as a system linker would: their constructors run in the order that they were added. Returns the
+    /// addresses of `entries`, which are names in the main library that join the link.
+    pub fn link_program(&self, modules: Vec<ModuleId>, entries: Vec<CString>) -> Result<Vec<u64>> {
+        let goal = Goal::new(Origin::Library(self.main_library), entries.into_iter().map(Wanted::required).collect());
+        self.pursue(Goal { modules, order: ConstructorOrder::AsAdded, ..goal }).map(addresses)
+    }
+
+    /// Gives the answer of a generator that suspended a lookup, and goes on with that lookup on this thread.
+    pub fn continue_lookup(&self, ticket: Ticket, answer: Result<()>) {
+        match lock(&self.parked).get_mut(ticket) {
+            Some(parked) if !parked.is_left => return parked.early_answer = Some(answer),
+            _ => {}
+        }
+        self.drive(self.resume(ticket, answer));
+    }
+
+    /// The causes for which units have failed since the last call. Only a session that does not retry keeps them.
+    pub fn take_failures(&self) -> Vec<Error> {
+        std::mem::take(&mut self.write().failures)
+    }
+
+    /// Goes on with the lookups that were waiting for a unit without a thread.
+    pub(super) fn release_waiters(&self, mut state: Locked, unit: UnitId) {
+        state.wake(unit);
+        let released: Vec<_> = state.blocked.extract_if(.., |(blocker, _)| *blocker == unit).collect();
+        drop(state);
+        released.into_iter().for_each(|(_, walk)| drop(self.drive(self.proceed(walk))));
+    }
+
+    fn pursue(&self, goal: Goal) -> Result<Answers> {
+        self.drive(self.proceed(Walk::new(goal, None))).unwrap_or_else(|| Err(lost()))
     }
 
     /// A generator may leave by `longjmp`. So while one runs, the session holds the walk, and neither this frame nor
     /// its callers hold anything with a destructor. An abandoned walk is freed with the session.
-    fn pursue(&self, goal: Goal) -> Result<Vec<u64>> {
-        let mut progress = self.proceed(Box::new(Walk::new(goal)));
+    fn drive(&self, mut progress: Progress) -> Option<Result<Answers>> {
         loop {
-            let (ticket, question) = match progress {
-                ControlFlow::Break(outcome) => return outcome,
-                ControlFlow::Continue(parked) => parked,
+            let question = match progress {
+                Break(outcome) => return outcome,
+                // SAFETY: the question is in the parked walk, which stays there until its generator has returned.
+                Continue(question) => unsafe { &*question },
             };
-            // SAFETY: the question is in the parked walk, which only the holder of the ticket touches.
-            let Question { generator, library, names, .. } = unsafe { &*question };
-            let answer = generator.generate(self, *library, names);
-            progress = self.resume(ticket, answer);
+            let answer = question.generator.generate(self, question);
+            progress = match answer {
+                Ok(()) if question.is_suspended() => self.leave(question.ticket),
+                answer => self.resume(question.ticket, answer),
+            };
         }
     }
 
-    /// Runs a walk to its end, or parks it at its next question.
-    fn proceed(&self, mut walk: Box<Walk>) -> ControlFlow<Result<Vec<u64>>, (Ticket, *const Question)> {
+    /// Runs a walk to its end, or until it has to be put aside.
+    fn proceed(&self, mut walk: Box<Walk>) -> Progress {
         let outcome = loop {
-            let step = walk.advance(&mut self.write());
+            let mut state = self.write();
+            let step = match walk.advance(&mut state) {
+                Ok(Step::Block(unit)) => {
+                    state.blocked.push((unit, walk));
+                    return Break(None);
+                }
+                step => step,
+            };
+            drop(state);
             match step {
-                Ok(Step::Compile(unit, source)) => self.compile(unit, source),
+                Ok(Step::Materialize(source, promise)) => source.materialize(self, promise),
                 Ok(Step::Wait(sleep)) => sleep.wait(),
                 Ok(Step::Pull { archive, index }) => match self.pull_member(archive, index) {
                     Ok(unit) => walk.pulled.extend(unit),
                     Err(failure) => break Err(failure),
                 },
-                Ok(Step::Ask) => {
-                    if let Some(question) = walk.question().map(std::ptr::from_ref) {
-                        return ControlFlow::Continue((lock(&self.parked).insert(walk), question));
-                    }
-                }
+                Ok(Step::Ask | Step::Block(_)) => return self.park(walk),
                 Ok(Step::Link(group)) => break self.link_group(group),
                 Err(failure) => break Err(failure),
             }
         };
-        ControlFlow::Break(outcome.inspect_err(|_| self.return_members(&walk.pulled)))
+        self.finish(walk, outcome)
     }
 
-    fn resume(&self, ticket: Ticket, answer: Result<()>) -> ControlFlow<Result<Vec<u64>>, (Ticket, *const Question)> {
-        let Some(mut walk) = lock(&self.parked).remove(ticket) else {
-            return ControlFlow::Break(Err(error!(Internal, "a parked lookup was lost")));
+    fn finish(&self, mut walk: Box<Walk>, outcome: Result<Answers>) -> Progress {
+        if outcome.is_err() {
+            self.return_members(&walk.pulled);
+        }
+        match walk.continuation.take() {
+            Some(continuation) => continuation(outcome),
+            None => return Break(Some(outcome)),
+        }
+        Break(None)
+    }
+
+    fn park(&self, walk: Box<Walk>) -> Progress {
+        let mut parked = lock(&self.parked);
+        let ticket = parked.insert(Parked { walk, is_left: false, early_answer: None });
+        let Some(question) = parked[ticket].walk.question() else { return Break(Some(Err(lost()))) };
+        question.ticket = ticket;
+        Continue(question)
+    }
+
+    /// Leaves a suspended walk to whoever answers. A caller that wants the outcome waits for it here.
+    fn leave(&self, ticket: Ticket) -> Progress {
+        let mut all = lock(&self.parked);
+        let Some(parked) = all.get_mut(ticket) else { return Break(Some(Err(lost()))) };
+        if let Some(answer) = parked.early_answer.take() {
+            drop(all);
+            return self.resume(ticket, answer);
+        }
+        parked.is_left = true;
+        if parked.walk.continuation.is_some() {
+            return Break(None);
+        }
+        let (sender, receiver) = sync_channel(1);
+        parked.walk.continuation = Some(Box::new(move |outcome| drop(sender.send(outcome))));
+        drop(all);
+        Break(receiver.recv().ok())
+    }
+
+    fn resume(&self, ticket: Ticket, answer: Result<()>) -> Progress {
+        let Some(Parked { mut walk, .. }) = lock(&self.parked).remove(ticket) else { return Break(Some(Err(lost()))) };
+        let (Err(failure), Some(question)) = (answer, walk.question()) else {
+            walk.close_question(false);
+            return self.proceed(walk);
         };
         // Two threads can ask one generator for one name at once. The loser's duplicate is no failure.
-        let lost_a_race = answer.as_ref().is_err_and(|failure| failure.code() == Code::DuplicateSymbol)
-            && walk.question().is_some_and(|it| it.names.iter().any(|name| self.defines(it.library, name)));
+        let lost_a_race = failure.code() == Code::DuplicateSymbol
+            && question.names().any(|name| self.defines(question.library, name));
         // Nor is it one if the generator's library was removed meanwhile.
-        let is_moot = walk.question().is_some_and(|it| self.read().library(it.library).is_err());
-        walk.close_question(lost_a_race);
-        match answer {
-            Err(failure) if !lost_a_race && !is_moot => {
-                self.return_members(&walk.pulled);
-                ControlFlow::Break(Err(failure))
-            }
-            _ => self.proceed(walk),
+        if lost_a_race || self.read().library(question.library).is_err() {
+            walk.close_question(lost_a_race);
+            return self.proceed(walk);
         }
+        let failure = match question.asker {
+            Some(unit) => self.write().condemn(unit, failure),
+            None => failure,
+        };
+        self.finish(walk, Err(failure))
     }
 
     /// After a failed lookup, the members that it pulled must not stand in the way of the host's own definitions.
@@ -141,42 +225,12 @@ impl Session {
         }
         drop(state);
     }
-
-    /// Ends a unit's `Compiling` stage. A failure stays with the unit, for the walk to find.
-    fn compile(&self, unit: UnitId, source: Box<dyn Source>) {
-        let compiled = source.materialize(self).and_then(|bytes| self.read_object(|| Ok(bytes.into())));
-        let mut state = self.write();
-        let compiled = compiled.map_err(|failure| failure.within(state.describe(unit)));
-        let stage = compiled.and_then(|(object, symbols)| {
-            state.reconcile_symbols(unit, &symbols)?;
-            Ok(Stage::Compiled(Box::new(object)))
-        });
-        state.set_stage(unit, stage.unwrap_or_else(Stage::Failed));
-    }
 }
 
-impl State {
-    /// Gives a unit's symbols their locations. Code generation can add symbols of its own, and could omit one.
-    fn reconcile_symbols(&mut self, unit: UnitId, compiled: &SymbolList) -> Result<()> {
-        let mut unclaimed: HashMap<&[u8], _> = compiled.iter().collect();
-        let promised = self.units[unit].symbols.len();
-        for index in 0..promised {
-            let symbols = &mut self.units[unit].symbols;
-            match unclaimed.remove(symbols.name(index)) {
-                Some(actual) => {
-                    let symbol = &mut symbols[index];
-                    (symbol.location, symbol.is_thread_local) = (actual.location, actual.is_thread_local);
-                    // A common symbol's size is its rank in the table.
-                    if symbol.strength != Strength::Common {
-                        symbol.size = actual.size;
-                    }
-                }
-                None => self.symbols.withdraw(&self.units, Definition { unit, index }),
-            }
-        }
-        for (name, symbol) in compiled.iter().filter(|(name, _)| unclaimed.contains_key(name)) {
-            self.units[unit].symbols.push(name, *symbol)?;
-        }
-        self.define_symbols(unit, promised)
-    }
+fn addresses(answers: Answers) -> Vec<u64> {
+    answers.iter().flatten().map(|symbol| symbol.location.offset).collect()
+}
+
+fn lost() -> Error {
+    error!(Internal, "a lookup was lost")
 }

@@ -20,6 +20,7 @@ mod listener;
 mod lookup;
 mod module;
 mod placement;
+mod promise;
 mod removal;
 mod search;
 mod state;
@@ -31,7 +32,7 @@ mod waiting;
 mod walk;
 
 use std::ffi::CString;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 use slotmap::SlotMap;
@@ -40,19 +41,46 @@ use self::address_index::AddressIndex;
 pub use self::address_index::AddressInfo;
 pub use self::file::find_library;
 use self::generator::DispatchGenerator;
-pub use self::generator::{Generator, SourceGenerator};
+pub use self::generator::{Generator, Question, SourceGenerator};
 pub use self::listener::{Listener, Loaded};
+pub use self::lookup::Ticket;
 pub use self::module::{Compilation, ModuleOptions};
+pub use self::promise::{OnDiscard, Promise, Source};
+pub use self::search::Origin;
 use self::state::State;
 pub use self::state::{LibraryId, ModuleId};
 pub use self::statistics::{Phase, Statistic};
+pub use self::walk::{Answers, Goal, Wanted};
 use crate::compile::{Compiler, OptimizationLevel};
 use crate::error::Result;
-use crate::executor::{Executor, Launch, LocalExecutor, SymbolSource};
+use crate::executor::{Executor, HostMemory, Launch, LocalExecutor, SymbolSource};
+use crate::memory::{PerSegment, Shape};
+
+/// Where JITs differ. Jitney's API has all of these on, and LLVM's ORC none.
+#[derive(Clone, Copy)]
+pub struct Policies {
+    /// Whether constructors, finalizers and `atexit` handlers run.
+    pub runs_constructors: bool,
+    /// Whether a module cannot be removed while another is bound to it. If it can, its memory still waits for them.
+    pub protects_modules_in_use: bool,
+    /// Whether a unit that could not be linked is tried again. If not, see [`Session::take_failures`].
+    pub retries_after_failure: bool,
+}
+
+impl Default for Policies {
+    fn default() -> Self {
+        Policies { runs_constructors: true, protects_modules_in_use: true, retries_after_failure: true }
+    }
+}
+
+/// Allocates a module's memory in place of the executor, or declines to.
+pub type Allocator = dyn Fn(ModuleId, &PerSegment<Shape>) -> Option<Result<Box<dyn HostMemory>>> + Send + Sync;
 
 /// How a session behaves.
 #[derive(Clone)]
 pub struct SessionOptions {
+    /// What it does where JITs differ.
+    pub policies: Policies,
     /// For modules that do not choose their own.
     pub optimization_level: OptimizationLevel,
     /// Whether what no library defines is looked for in the process.
@@ -74,6 +102,7 @@ pub struct SessionOptions {
 impl Default for SessionOptions {
     fn default() -> Self {
         SessionOptions {
+            policies: Policies::default(),
             optimization_level: OptimizationLevel::default(),
             uses_process_symbols: true,
             executor: None,
@@ -92,13 +121,15 @@ pub struct Session {
     executor: Box<dyn Executor>,
     state: ShardedLock<State>,
     /// Lookups that are waiting for a generator.
-    parked: Mutex<SlotMap<lookup::Ticket, Box<walk::Walk>>>,
+    parked: Mutex<SlotMap<Ticket, lookup::Parked>>,
     main_library: LibraryId,
     optimization_level: OptimizationLevel,
     clocks: statistics::Clocks,
     compiler: Compiler,
     address_index: Option<Arc<AddressIndex>>,
     arguments: Vec<CString>,
+    runs_constructors: bool,
+    allocator: OnceLock<Box<Allocator>>,
 }
 
 impl Session {
@@ -106,9 +137,9 @@ impl Session {
     pub fn new(options: &SessionOptions) -> Result<Session> {
         let executor = match &options.executor {
             Some(launch) => launch.open()?,
-            None => Box::new(LocalExecutor::new()?),
+            None => Box::new(LocalExecutor::new(options.policies.runs_constructors)?),
         };
-        let mut state = State::new();
+        let mut state = State::new(options.policies);
         let process = state.process_library;
         let session = Session {
             main_library: state.create_library(b"main")?,
@@ -119,6 +150,8 @@ impl Session {
             compiler: Compiler::default(),
             address_index: options.indexes_addresses.then(Arc::default),
             arguments: options.arguments.clone(),
+            runs_constructors: options.policies.runs_constructors,
+            allocator: OnceLock::new(),
             executor,
         };
         session.add_tools(options)?;
@@ -138,6 +171,11 @@ impl Session {
     /// Where the session's code runs.
     pub fn executor(&self) -> &dyn Executor {
         &*self.executor
+    }
+
+    /// Has the host asked first for each module's memory. Only the first call counts.
+    pub fn set_allocator(&self, allocator: Box<Allocator>) {
+        self.allocator.get_or_init(|| allocator);
     }
 
     /// What [`SessionOptions::arguments`] gave.

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use super::file::read_file;
 use super::input::Kind;
+use super::promise::{Promise, Source};
 use super::state::{Contents, LibraryId, Members, ModuleId, UnitId};
-use super::unit::{Source, Stage};
+use super::unit::Stage;
 use super::{Phase, Session};
 use crate::compile::{IrModule, OptimizationLevel};
 use crate::error::{Error, Quoted, Result, error};
@@ -50,7 +51,13 @@ struct IrSource {
 }
 
 impl Source for IrSource {
-    fn materialize(self: Box<Self>, session: &Session) -> Result<Vec<u8>> {
+    fn materialize(self: Box<Self>, session: &Session, promise: Promise) {
+        session.deliver(promise, self.compile(session).and_then(|bytes| session.read_object(|| Ok(bytes.into()))));
+    }
+}
+
+impl IrSource {
+    fn compile(self, session: &Session) -> Result<Vec<u8>> {
         session.clocks.time(Phase::Optimize, || session.compiler.optimize(&self.module, self.level))?;
         session.clocks.time(Phase::GenerateCode, || session.compiler.emit(&self.module, self.level))
     }
@@ -198,7 +205,8 @@ impl Session {
         }
     }
 
-    pub(super) fn read_object(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<(Object, SymbolList)> {
+    /// Checks an object and lays it out, for this session's executor.
+    pub fn read_object(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<(Object, SymbolList)> {
         let fix_thread_block = |content: &[u8], shape| self.executor.fix_thread_block(content, shape);
         self.clocks.time(Phase::Read, || Object::read(bytes()?, &fix_thread_block))
     }
@@ -211,7 +219,7 @@ impl Session {
     fn ir_unit(&self, module: IrModule, level: OptimizationLevel, when: Compilation) -> Result<NewUnit> {
         let source = Box::new(IrSource { module, level });
         if when == Compilation::Now || source.module.has_assembly() {
-            let bytes = source.materialize(self)?;
+            let bytes = source.compile(self)?;
             return self.object_unit(|| Ok(bytes.into()));
         }
         Ok(NewUnit { symbols: source.module.symbols()?, stage: Stage::Source(source) })

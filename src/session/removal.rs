@@ -24,7 +24,7 @@ use crate::os::lock;
 impl Session {
     /// Removes modules together, so they may need each other. Fails, changing nothing, if another needs one of them.
     pub fn remove_modules(&self, modules: &[ModuleId]) -> Result<()> {
-        self.remove(modules, None)
+        self.remove(modules, None, false)
     }
 
     /// Removes a library with its modules and generators.
@@ -32,10 +32,15 @@ impl Session {
         if library == self.main_library {
             return Err(error!(InvalidArgument, "the main library cannot be removed"));
         }
-        self.remove(&[], Some(library))
+        self.remove(&[], Some(library), true)
     }
 
-    fn remove(&self, modules: &[ModuleId], library: Option<LibraryId>) -> Result<()> {
+    /// Removes a library's modules.
+    pub fn clear_library(&self, library: LibraryId) -> Result<()> {
+        self.remove(&[], Some(library), false)
+    }
+
+    fn remove(&self, modules: &[ModuleId], library: Option<LibraryId>, with_library: bool) -> Result<()> {
         let (mut state, modules, units) = loop {
             let mut state = self.write();
             let mut modules = state.with_parts(modules)?;
@@ -48,7 +53,12 @@ impl Session {
             }
             units.sort_unstable();
             units.dedup();
-            match units.iter().find(|&&unit| state.units[unit].stage.worker().is_some()) {
+            // A source can lose its unit, and has to if it is the one that removes it.
+            let is_busy = |unit: &&UnitId| match state.units[**unit].stage {
+                Stage::Compiling(_) => !state.would_deadlock(**unit),
+                ref stage => stage.worker().is_some(),
+            };
+            match units.iter().find(is_busy) {
                 None => break (state, modules, units),
                 Some(&busy) if state.would_deadlock(busy) => {
                     return Err(error!(InUse, "cannot remove {} while it is being started", state.describe(busy)));
@@ -60,12 +70,17 @@ impl Session {
                 }
             }
         };
-        state.check_unneeded(&units)?;
+        if state.policies.protects_modules_in_use {
+            state.check_unneeded(&units)?;
+        }
         // Dropping these can run a host's code or free much IR, so it waits until the lock is released.
-        let _stages: SmallVec<[Stage; 1]> = units.iter().map(|&unit| state.retire(unit)).collect();
-        let _library = library.and_then(|library| state.take_library(library));
+        let stages: SmallVec<[Stage; 1]> = units.iter().map(|&unit| state.retire(unit)).collect();
+        let _library = library.filter(|_| with_library).and_then(|library| state.take_library(library));
         let _modules: SmallVec<[_; 1]> = modules.iter().map(|&module| state.take_module(module)).collect();
-        self.sweep(state, units.clone(), units);
+        self.sweep(state, units.clone(), units.clone());
+        let awaited =
+            units.iter().zip(&stages).filter(|(_, stage)| matches!(stage, Stage::Compiling(_) | Stage::Promised));
+        awaited.for_each(|(&unit, _)| self.release_waiters(self.write(), unit));
         Ok(())
     }
 

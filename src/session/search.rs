@@ -8,13 +8,16 @@ use super::symbol_table::{Definition, Entry};
 use super::unit::{Scope, Unit};
 
 /// Who wants a name.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Origin {
     /// The host, of a library: that library, then its link order.
     Library(LibraryId),
     /// The host, of one module: only what that module defines.
     Module(ModuleId),
+    /// The host, of exactly these libraries, each with whether its hidden symbols count.
+    Libraries(Arc<[(LibraryId, bool)]>),
     /// A unit: its own scope, its library, that library's link order, and last the process.
+    #[doc(hidden)]
     Reference { scope: Scope, library: LibraryId, is_weak: bool },
 }
 
@@ -22,11 +25,11 @@ pub enum Origin {
 pub enum Found<'a> {
     Defined(&'a Entry),
     Member { archive: ModuleId, index: u32 },
-    Generator { library: LibraryId, serial: u64, generator: &'a Arc<dyn Generator> },
+    Generator { library: LibraryId, serial: u64, generator: &'a Arc<dyn Generator>, sees_hidden: bool },
 }
 
 impl Origin {
-    pub fn reference(unit: &Unit, is_weak: bool) -> Origin {
+    pub(super) fn reference(unit: &Unit, is_weak: bool) -> Origin {
         Origin::Reference { scope: unit.scope, library: unit.library, is_weak }
     }
 }
@@ -34,33 +37,42 @@ impl Origin {
 impl State {
     /// Searches for a name, passing over the generators whose serial numbers `was_asked` accepts.
     #[inline]
-    pub fn search(&self, origin: Origin, name: &[u8], was_asked: impl Fn(u64) -> bool) -> Option<Found<'_>> {
-        let (first, process, pulls) = match origin {
-            Origin::Module(module) => return self.search_module(module, name, &was_asked),
-            Origin::Library(library) => (library, None, true),
-            Origin::Reference { scope, library, is_weak } => {
-                if let Scope::Private(module) = scope
-                    && let Some(found) = self.search_scope(scope, &[module], name, !is_weak)
-                {
-                    return Some(found);
-                }
-                (library, Some(self.process_library), !is_weak)
-            }
-        };
+    pub fn search(&self, origin: &Origin, name: &[u8], was_asked: impl Fn(u64) -> bool) -> Option<Found<'_>> {
+        let pulls = !matches!(origin, Origin::Reference { is_weak: true, .. });
         let is_hidden = |Definition { unit, index }| self.units[unit].symbols[index].is_hidden;
-        let search_library = |id: LibraryId| {
+        let search_library = |id: LibraryId, sees_hidden: bool| {
             let library = self.libraries.get(id)?;
             match self.search_scope(Scope::Library(id), &library.archives, name, pulls) {
-                Some(Found::Defined(entry)) if id != first && is_hidden(entry.winner()) => None,
+                Some(Found::Defined(entry)) if !sees_hidden && is_hidden(entry.winner()) => None,
                 Some(found) => Some(found),
                 None => {
                     let (serial, generator) = library.generators.iter().find(|(serial, _)| !was_asked(*serial))?;
-                    Some(Found::Generator { library: id, serial: *serial, generator })
+                    Some(Found::Generator { library: id, serial: *serial, generator, sees_hidden })
                 }
             }
         };
-        search_library(first)
-            .or_else(|| self.libraries.get(first)?.link_order.iter().copied().chain(process).find_map(&search_library))
+        let (first, process) = match *origin {
+            Origin::Module(module) => return self.search_module(module, name, &was_asked),
+            Origin::Libraries(ref order) => return order.iter().find_map(|&(id, all)| search_library(id, all)),
+            Origin::Library(library) => (library, None),
+            Origin::Reference { scope, library, .. } => {
+                if let Scope::Private(module) = scope
+                    && let Some(found) = self.search_scope(scope, &[module], name, pulls)
+                {
+                    return Some(found);
+                }
+                (library, Some(self.process_library))
+            }
+        };
+        search_library(first, true).or_else(|| {
+            self.libraries
+                .get(first)?
+                .link_order
+                .iter()
+                .copied()
+                .chain(process)
+                .find_map(|id| search_library(id, false))
+        })
     }
 
     #[inline(always)]
@@ -90,7 +102,7 @@ impl State {
             (_, Contents::Script(parts)) => parts.iter().find_map(|&part| self.search_module(part, name, was_asked)),
             (None, &Contents::SharedLibrary { generator: serial }) if !was_asked(serial) => {
                 let (_, generator) = self.libraries.get(module.library)?.generators.iter().find(|it| it.0 == serial)?;
-                Some(Found::Generator { library: module.library, serial, generator })
+                Some(Found::Generator { library: module.library, serial, generator, sees_hidden: true })
             }
             _ => self.unpulled_definer(id, name),
         }

@@ -6,12 +6,13 @@ use hashbrown::{HashMap, HashSet};
 use slotmap::{SlotMap, new_key_type};
 use smallvec::SmallVec;
 
-use super::Generator;
 use super::listener::Listeners;
 use super::statistics::Totals;
 use super::symbol_table::{Definition, SymbolTable};
 use super::unit::{Scope, Stage, Unit};
 use super::waiting::Waiter;
+use super::walk::Walk;
+use super::{Generator, Policies};
 use crate::compile::OptimizationLevel;
 use crate::error::{Error, Quoted, Result, error};
 use crate::link::{Archive, Strength, SymbolList};
@@ -37,6 +38,12 @@ pub struct State {
     pub units: Units,
     pub symbols: SymbolTable,
     pub waiters: Vec<Waiter>,
+    /// Lookups that wait for a unit without a thread.
+    pub blocked: Vec<(UnitId, Box<Walk>)>,
+    /// Counts the promises that were split.
+    pub splits: u64,
+    pub failures: Vec<Error>,
+    pub policies: Policies,
     pub listeners: Listeners,
     pub totals: Totals,
     last_serial: u64,
@@ -97,8 +104,8 @@ impl Module {
 }
 
 impl State {
-    pub fn new() -> State {
-        let mut state = State::default();
+    pub fn new(policies: Policies) -> State {
+        let mut state = State { policies, ..State::default() };
         state.process_library = state.libraries.insert(Library::default());
         state
     }
@@ -231,7 +238,7 @@ impl State {
             Strength::Strong => "already defined by",
             Strength::Common | Strength::Weak => "already bound to a weaker definition in",
         };
-        error!(DuplicateSymbol, "duplicate symbol {name}: {how} {first}, and defined again by {second}")
+        error!(DuplicateSymbol, "duplicate symbol {name}: {how} {first}, and defined again by {second}").about(name.0)
     }
 
     /// Names a unit for a listener.

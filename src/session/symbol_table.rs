@@ -64,7 +64,8 @@ impl Definition {
     fn address(self, units: &Units) -> u64 {
         let unit = &units[self.unit];
         // A thread-local has no one address, as the slow path explains.
-        if unit.stage.is_usable() && !unit.symbols[self.index].is_thread_local {
+        let symbol = &unit.symbols[self.index];
+        if unit.stage.is_usable() && !symbol.is_thread_local && !symbol.has_no_address {
             unit.address_of(self.index)
         } else {
             NOT_READY
@@ -91,7 +92,12 @@ impl Entry {
         })
     }
 
-    /// The common symbols that lost.
+    /// The definitions that lost.
+    pub fn rivals(&self) -> impl Iterator<Item = Definition> {
+        self.rivals.iter().flat_map(|rivals| rivals.values().copied())
+    }
+
+    /// The common symbols among them.
     pub fn common_rivals(&self) -> impl Iterator<Item = Definition> {
         let rivals = self.rivals.iter().flat_map(|rivals| rivals.iter());
         rivals.take_while(|(precedence, _)| precedence.0 < Strength::Weak).map(|(_, rival)| *rival)

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
-use super::Session;
 use super::bonds::{Bond, Sharing};
+use super::promise::Source;
 use super::state::{LibraryId, ModuleId, UnitId};
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::link::{Object, SymbolList};
 use crate::memory::{Block, PerSegment};
 use crate::os::ThreadId;
@@ -42,16 +42,14 @@ pub enum Scope {
     Private(ModuleId),
 }
 
-/// Something that becomes an object when one of its symbols is needed.
-pub trait Source: Send + Sync {
-    /// Produces ELF bytes. Called with no lock held.
-    fn materialize(self: Box<Self>, session: &Session) -> Result<Vec<u8>>;
-}
-
 /// A unit's life, from top to bottom. A stage that names a thread ends only when that thread ends it.
 pub enum Stage {
     Source(Box<dyn Source>),
     Compiling(ThreadId),
+    /// Its source has returned, and will keep the promise later.
+    Promised,
+    /// It has addresses in place of an object, and is ready when these units are.
+    Resolved(Box<[UnitId]>),
     /// It can only be removed. A failed link is not this: it goes back to `Compiled`.
     Failed(Error),
     Compiled(Box<Object>),
@@ -93,7 +91,7 @@ impl Stage {
 
     /// Whether addresses have been promised for its symbols, so that none of them can be replaced any more.
     pub fn is_bound(&self) -> bool {
-        matches!(self, Stage::Linking(_) | Stage::Starting(_)) || self.is_usable()
+        matches!(self, Stage::Resolved(_) | Stage::Linking(_) | Stage::Starting(_)) || self.is_usable()
     }
 }
 

@@ -47,6 +47,10 @@ impl State {
         if is_usable {
             self.symbols.publish(&self.units, unit);
         }
+        self.wake(unit);
+    }
+
+    pub fn wake(&mut self, unit: UnitId) {
         self.waiters.retain(|waiter| waiter.unit != unit);
     }
 }

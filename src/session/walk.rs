@@ -11,39 +11,66 @@
 
 use std::collections::VecDeque;
 use std::ffi::{CStr, CString};
-use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
+use smallvec::SmallVec;
 
-use super::Generator;
 use super::claim::Reached;
+use super::generator::Question;
 use super::group::{ConstructorOrder, Group};
+use super::promise::{Promise, Source};
 use super::search::{Found, Origin};
-use super::state::{Contents, LibraryId, ModuleId, State, UnitId};
+use super::state::{Contents, ModuleId, State, UnitId};
 use super::symbol_table::Definition;
-use super::unit::{Source, Stage};
+use super::unit::Stage;
 use super::waiting::Sleep;
 use crate::error::{Result, error};
+use crate::link::{Offer, Symbol};
 use crate::os::ThreadId;
 
-/// What a walk is to make ready.
+/// What a lookup is to make ready.
 pub struct Goal {
+    /// Where the names are looked for.
     pub origin: Origin,
-    pub names: Vec<CString>,
+    /// What is looked for.
+    pub names: Vec<Wanted>,
+    /// Only for generators to see: the host looks for the names as `dlsym` would, not as a linker.
+    pub is_like_dlsym: bool,
     /// Every unit of these, and every member of those that are archives.
-    pub modules: Vec<ModuleId>,
-    pub order: ConstructorOrder,
+    pub(super) modules: Vec<ModuleId>,
+    pub(super) order: ConstructorOrder,
 }
 
+/// A name to look for.
+#[allow(missing_docs)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Wanted {
+    pub name: CString,
+    /// It is no error if nothing defines it.
+    pub is_weak: bool,
+}
+
+/// For each of a goal's names, its symbol with an absolute location.
+pub type Answers = Vec<Option<Symbol>>;
+
+pub type Continuation = Box<dyn FnOnce(Result<Answers>) + Send + Sync>;
+
 impl Goal {
-    pub fn names(origin: Origin, names: Vec<CString>) -> Goal {
-        Goal { origin, names, modules: Vec::new(), order: ConstructorOrder::DependenciesFirst }
+    /// A goal of names alone.
+    pub fn new(origin: Origin, names: Vec<Wanted>) -> Goal {
+        Goal { origin, names, is_like_dlsym: false, modules: Vec::new(), order: ConstructorOrder::DependenciesFirst }
+    }
+}
+
+impl Wanted {
+    pub(super) fn required(name: CString) -> Wanted {
+        Wanted { name, is_weak: false }
     }
 }
 
 /// What to do, without the lock, before advancing again.
 pub enum Step {
-    Compile(UnitId, Box<dyn Source>),
+    Materialize(Box<dyn Source>, Promise),
     Pull {
         archive: ModuleId,
         index: u32,
@@ -51,20 +78,14 @@ pub enum Step {
     /// Put [`Walk::question`] to its generator.
     Ask,
     Wait(Sleep),
+    /// In place of waiting: put the walk aside, before the lock is released, until the unit moves on.
+    Block(UnitId),
     /// The last step.
     Link(Group),
 }
 
-/// The names to ask of one generator.
-pub struct Question {
-    pub library: LibraryId,
-    pub generator: Arc<dyn Generator>,
-    pub names: Vec<CString>,
-    serial: u64,
-}
-
 enum Task {
-    /// Compile the unit, or wait for it.
+    /// Materialize the unit, or wait for it.
     Unit(UnitId),
     /// Pull the member that defines a name, if that is still the way to get it.
     PullFor(Origin, CString),
@@ -87,8 +108,12 @@ pub struct Walk {
     questions: Vec<Question>,
     /// By the generator's serial number. Each is asked for a name once in a lookup.
     asked: HashMap<u64, HashSet<Box<[u8]>>>,
+    /// The unit whose source was last called.
+    materializing: Option<UnitId>,
     /// The archive members that this lookup made into units.
     pub pulled: Vec<UnitId>,
+    /// Takes the outcome, if no thread is to wait for it.
+    pub continuation: Option<Continuation>,
 }
 
 /// One pass over the graph.
@@ -97,67 +122,89 @@ struct Pass {
     to_visit: VecDeque<Node>,
     stalled: Vec<Node>,
     was_interrupted: bool,
+    /// Something was done since the stalled nodes were last visited.
+    has_progressed: bool,
+    /// A unit to wait for, once there is nothing else to do.
+    blocker: Option<UnitId>,
+    /// [`State::splits`] at the start. A split may have moved what is wanted out of the blocker.
+    splits: u64,
     /// The units that are not yet usable, with their positions in `reached`.
     positions: HashMap<UnitId, usize>,
-    /// The same, each with the definitions of its imports.
-    reached: Reached,
+    reached: Vec<Reached>,
     /// The definitions of the goal's names.
     answers: Vec<Option<Definition>>,
 }
 
 impl Walk {
-    pub fn new(goal: Goal) -> Walk {
-        let (tasks, questions, asked, pulled) = Default::default();
-        Walk { goal, pass: Pass::new(), tasks, questions, asked, pulled }
+    pub fn new(goal: Goal, continuation: Option<Continuation>) -> Box<Walk> {
+        let (pass, tasks, questions, asked, materializing, pulled) = Default::default();
+        let mut walk = Box::new(Walk { goal, pass, tasks, questions, asked, materializing, pulled, continuation });
+        walk.pass.to_visit.push_back(Node::Goal);
+        walk
     }
 
     pub fn advance(&mut self, state: &mut State) -> Result<Step> {
+        if let Some(unit) = self.materializing.take()
+            && state
+                .units
+                .get(unit)
+                .is_some_and(|it| matches!(it.stage, Stage::Compiling(by) if by == ThreadId::current()))
+        {
+            state.set_stage(unit, Stage::Promised);
+        }
         loop {
             while let Some(node) = self.pass.to_visit.pop_front() {
                 self.visit(state, node)?;
             }
             if let Some(step) = self.next_task(state) {
-                self.pass.was_interrupted = true;
+                (self.pass.was_interrupted, self.pass.has_progressed) = (true, true);
                 return Ok(step);
-            } else if !self.pass.stalled.is_empty() {
-                self.pass.to_visit.extend(self.pass.stalled.drain(..));
-            } else if self.pass.was_interrupted {
-                self.pass = Pass::new();
-            } else {
-                let Pass { reached, positions, answers, .. } = std::mem::take(&mut self.pass);
-                state.check_answers(self.goal.origin, &self.goal.names, &answers)?;
-                return state.claim(reached, positions, &answers, self.goal.order).map(Step::Link);
+            }
+            let has_progressed = std::mem::take(&mut self.pass.has_progressed);
+            match self.pass.blocker.take().filter(|_| !has_progressed) {
+                Some(_) if self.pass.splits != state.splits => self.pass.restart(state),
+                Some(unit) => {
+                    (self.pass.was_interrupted, self.pass.has_progressed) = (true, true);
+                    let is_open_ended =
+                        matches!(state.units[unit].stage, Stage::Promised) || state.would_deadlock(unit);
+                    let blocks = self.continuation.is_some() && is_open_ended;
+                    return Ok(if blocks { Step::Block(unit) } else { Step::Wait(state.sleep_on(unit)) });
+                }
+                None if !self.pass.stalled.is_empty() => self.pass.to_visit.extend(self.pass.stalled.drain(..)),
+                None if self.pass.was_interrupted => self.pass.restart(state),
+                None => {
+                    let Pass { reached, positions, answers, .. } = std::mem::take(&mut self.pass);
+                    return state.claim(reached, positions, &answers, self.goal.order).map(Step::Link);
+                }
             }
         }
     }
 
     /// What [`Step::Ask`] refers to.
-    pub fn question(&self) -> Option<&Question> {
-        self.questions.last()
+    pub fn question(&mut self) -> Option<&mut Question> {
+        self.questions.last_mut()
     }
 
     /// Ends a [`Step::Ask`]. The generator is not asked for those names again, unless `ask_again` is set.
-    pub fn close_question(&mut self, ask_again: bool) -> Option<Question> {
-        let question = self.questions.pop()?;
-        if !ask_again {
-            let names = question.names.iter().map(|name| name.as_bytes().into());
-            self.asked.entry(question.serial).or_default().extend(names);
+    pub fn close_question(&mut self, ask_again: bool) {
+        if let Some(question) = self.questions.pop().filter(|_| !ask_again) {
+            self.asked.entry(question.serial).or_default().extend(question.names().map(|name| name.to_bytes().into()));
         }
-        Some(question)
     }
 
     fn visit(&mut self, state: &mut State, node: Node) -> Result<()> {
         if let Node::Unit(unit) = node {
             self.prefer_own_copies(state, unit);
         }
-        let Walk { goal, pass, tasks, questions, asked, .. } = self;
-        let mut visit = Visit { state, pass, tasks, questions, asked, is_stalled: false };
+        let mut visit = Visit { state, walk: self, node, is_stalled: false, requested: SmallVec::new() };
         match node {
-            Node::Goal => visit.goal(goal)?,
+            Node::Goal => visit.goal()?,
             Node::Unit(unit) => visit.unit(unit)?,
         }
-        if visit.is_stalled {
-            self.pass.stalled.push(node);
+        let Visit { is_stalled, requested, .. } = visit;
+        self.pass.stalled.extend(is_stalled.then_some(node));
+        for Definition { unit, index } in requested {
+            state.units[unit].symbols[index].offer = Offer::Requested;
         }
         Ok(())
     }
@@ -178,9 +225,9 @@ impl Walk {
     fn next_task(&mut self, state: &mut State) -> Option<Step> {
         while let Some(task) = self.tasks.pop_front() {
             let step = match task {
-                Task::Unit(unit) => work_on(state, unit),
+                Task::Unit(unit) => self.work_on(state, unit),
                 Task::Pull { archive, index } => Some(Step::Pull { archive, index }),
-                Task::PullFor(origin, name) => match search(state, &self.asked, origin, &name) {
+                Task::PullFor(origin, name) => match self.search(state, &origin, &name) {
                     Some(Found::Member { archive, index }) => Some(Step::Pull { archive, index }),
                     _ => None,
                 },
@@ -190,35 +237,73 @@ impl Walk {
             }
         }
         let question = self.questions.last_mut()?;
-        question.names.sort_unstable();
-        question.names.dedup();
+        question.wanted.sort_unstable();
+        question.wanted.dedup_by(|later, earlier| later.name == earlier.name);
         Some(Step::Ask)
+    }
+
+    /// Takes a unit to materialize it, or notes that another has it.
+    fn work_on(&mut self, state: &mut State, id: UnitId) -> Option<Step> {
+        let unit = state.units.get_mut(id)?;
+        match std::mem::replace(&mut unit.stage, Stage::Compiling(ThreadId::current())) {
+            Stage::Source(source) => {
+                self.materializing = Some(id);
+                return Some(Step::Materialize(
+                    source,
+                    Promise { unit: id, library: unit.library, module: unit.module },
+                ));
+            }
+            other => unit.stage = other,
+        }
+        if unit.stage.worker().is_some() || matches!(unit.stage, Stage::Promised) {
+            self.pass.blocker = Some(id);
+        }
+        None
+    }
+
+    fn search<'a>(&self, state: &'a State, origin: &Origin, name: &CStr) -> Option<Found<'a>> {
+        let name = name.to_bytes();
+        state.search(origin, name, |generator| self.asked.get(&generator).is_some_and(|names| names.contains(name)))
     }
 }
 
 impl Pass {
-    fn new() -> Pass {
-        Pass { to_visit: VecDeque::from([Node::Goal]), ..Pass::default() }
+    /// Keeps the allocations.
+    fn restart(&mut self, state: &State) {
+        (self.was_interrupted, self.splits) = (false, state.splits);
+        self.stalled.clear();
+        self.positions.clear();
+        self.reached.clear();
+        self.to_visit.push_back(Node::Goal);
     }
 }
 
 /// One visit to a node. A stalled node is visited again after the tasks.
 struct Visit<'a> {
     state: &'a State,
-    pass: &'a mut Pass,
-    tasks: &'a mut VecDeque<Task>,
-    questions: &'a mut Vec<Question>,
-    asked: &'a HashMap<u64, HashSet<Box<[u8]>>>,
+    walk: &'a mut Walk,
+    node: Node,
     is_stalled: bool,
+    /// The symbols that it needs and that are yet to be made.
+    requested: SmallVec<[Definition; 2]>,
 }
 
 impl Visit<'_> {
-    fn goal(&mut self, goal: &Goal) -> Result<()> {
-        self.pass.answers = goal.names.iter().map(|name| self.resolve(goal.origin, name)).collect();
-        for (position, id) in self.state.with_parts(&goal.modules)?.into_iter().enumerate() {
+    /// Nothing is compiled until every name is found.
+    fn goal(&mut self) -> Result<()> {
+        let (origin, names) = (self.walk.goal.origin.clone(), std::mem::take(&mut self.walk.goal.names));
+        let answers: Vec<_> = names.iter().map(|it| self.resolve(&origin, &it.name, it.is_weak)).collect();
+        self.walk.goal.names = names;
+        if self.is_stalled {
+            return Ok(());
+        }
+        self.state.check_answers(&self.walk.goal, &answers)?;
+        answers.iter().flatten().for_each(|&answer| self.request(answer));
+        self.walk.pass.answers = answers;
+        for (position, id) in self.state.with_parts(&self.walk.goal.modules)?.into_iter().enumerate() {
             let module = &self.state.modules[id];
             // The archives that a script lists are only searched.
-            if position < goal.modules.len() || matches!(module.contents, Contents::Code) {
+            if position < self.walk.goal.modules.len() || matches!(module.contents, Contents::Code) {
                 module.units.iter().for_each(|&unit| self.reach(unit));
                 let members = module.members().into_iter().flat_map(|members| members.is_pulled.iter().zip(0..));
                 for (_, index) in members.filter(|(is_pulled, _)| !**is_pulled) {
@@ -234,48 +319,73 @@ impl Visit<'_> {
         match &unit.stage {
             Stage::Compiled(object) => {
                 let imports = object.imports();
-                let resolve =
-                    |index| self.resolve(Origin::reference(unit, imports[index].is_weak), imports.c_name(index));
+                let resolve = |index| {
+                    let is_weak = imports[index].is_weak;
+                    (self.resolve(&Origin::reference(unit, is_weak), imports.c_name(index), is_weak))
+                        .inspect(|&definition| self.request(definition))
+                };
                 let definitions = (0..imports.len()).map(resolve).collect();
-                self.pass.reached[self.pass.positions[&id]].1 = definitions;
+                self.walk.pass.reached[self.walk.pass.positions[&id]].1 = definitions;
             }
+            Stage::Resolved(needs) if needs.iter().all(|&needed| self.state.units.contains_key(needed)) => {
+                needs.iter().for_each(|&needed| self.reach(needed));
+            }
+            Stage::Resolved(_) => return Err(error!(CompileFailed, "what {} needs is gone", self.state.describe(id))),
             Stage::Failed(failure) => return Err(failure.clone()),
             Stage::Ready | Stage::Stopping | Stage::Retired => {}
             // As with `dlopen`, a constructor may use what is linked but not yet constructed.
             Stage::Starting(_) if self.state.would_deadlock(id) => {}
+            Stage::Compiling(_) if self.walk.continuation.is_some() => self.stall(Task::Unit(id)),
             Stage::Compiling(_) | Stage::Linking(_) if self.state.would_deadlock(id) => {
                 return Err(error!(InUse, "{} is needed in order to produce it", self.state.describe(id)));
             }
-            Stage::Source(_) | Stage::Compiling(_) | Stage::Linking(_) | Stage::Starting(_) => {
-                self.stall(Task::Unit(id))
-            }
+            _ => self.stall(Task::Unit(id)),
         }
         Ok(())
     }
 
-    fn resolve(&mut self, origin: Origin, name: &CStr) -> Option<Definition> {
-        match search(self.state, self.asked, origin, name)? {
-            Found::Defined(entry) => {
-                self.reach(entry.winner().unit);
-                return Some(entry.winner());
-            }
-            Found::Member { .. } => self.stall(Task::PullFor(origin, name.to_owned())),
-            Found::Generator { library, serial, generator } => {
+    fn resolve(&mut self, origin: &Origin, name: &CStr, is_weak: bool) -> Option<Definition> {
+        match self.walk.search(self.state, origin, name)? {
+            Found::Defined(entry) => return Some(entry.winner()),
+            Found::Member { .. } => self.stall(Task::PullFor(origin.clone(), name.to_owned())),
+            Found::Generator { library, serial, generator, sees_hidden } => {
                 self.is_stalled = true;
-                match self.questions.iter_mut().find(|question| question.serial == serial) {
-                    Some(question) => question.names.push(name.to_owned()),
+                let Walk { goal, questions, .. } = self.walk;
+                let question = match questions.iter().position(|question| question.serial == serial) {
+                    Some(position) => &mut questions[position],
                     None => {
-                        let (generator, names) = (generator.clone(), vec![name.to_owned()]);
-                        self.questions.push(Question { library, generator, names, serial });
+                        let asker = if let Node::Unit(unit) = self.node { Some(unit) } else { None };
+                        let (is_like_dlsym, generator) = (goal.is_like_dlsym && asker.is_none(), generator.clone());
+                        let (wanted, ticket, scratch, suspended) = Default::default();
+                        questions.push_mut(Question {
+                            library,
+                            wanted,
+                            sees_hidden,
+                            is_like_dlsym,
+                            ticket,
+                            scratch,
+                            generator,
+                            serial,
+                            asker,
+                            suspended,
+                        })
                     }
-                }
+                };
+                question.wanted.push(Wanted { name: name.to_owned(), is_weak });
             }
         }
         None
     }
 
+    fn request(&mut self, Definition { unit, index }: Definition) {
+        if matches!(self.state.units[unit].stage, Stage::Source(_) | Stage::Compiling(_) | Stage::Promised) {
+            self.requested.push(Definition { unit, index });
+        }
+        self.reach(unit);
+    }
+
     fn reach(&mut self, unit: UnitId) {
-        let Pass { positions, reached, to_visit, .. } = self.pass;
+        let Pass { positions, reached, to_visit, .. } = &mut self.walk.pass;
         if !self.state.units[unit].stage.is_usable() && positions.try_insert(unit, reached.len()).is_ok() {
             reached.push((unit, Vec::new()));
             to_visit.push_back(Node::Unit(unit));
@@ -283,27 +393,7 @@ impl Visit<'_> {
     }
 
     fn stall(&mut self, task: Task) {
-        self.tasks.push_back(task);
+        self.walk.tasks.push_back(task);
         self.is_stalled = true;
     }
-}
-
-fn search<'a>(
-    state: &'a State,
-    asked: &HashMap<u64, HashSet<Box<[u8]>>>,
-    origin: Origin,
-    name: &CStr,
-) -> Option<Found<'a>> {
-    let name = name.to_bytes();
-    state.search(origin, name, |generator| asked.get(&generator).is_some_and(|names| names.contains(name)))
-}
-
-/// Takes a unit to compile it, or signs up to wait for the thread that has it.
-fn work_on(state: &mut State, unit: UnitId) -> Option<Step> {
-    let stage = &mut state.units.get_mut(unit)?.stage;
-    match std::mem::replace(stage, Stage::Compiling(ThreadId::current())) {
-        Stage::Source(source) => return Some(Step::Compile(unit, source)),
-        other => *stage = other,
-    }
-    (stage.worker().is_some() && !state.would_deadlock(unit)).then(|| Step::Wait(state.sleep_on(unit)))
 }

@@ -12,7 +12,7 @@ use inkwell::llvm_sys::{LLVMLinkage, LLVMTypeKind, LLVMVisibility, comdat::LLVMG
 use inkwell::module::Module;
 
 use crate::error::{Quoted, Result, error};
-use crate::link::{Location, Strength, Symbol, SymbolList};
+use crate::link::{Strength, Symbol, SymbolList};
 
 /// Every function, variable, alias and IFUNC that the module defines.
 fn definitions(module: &Module) -> impl Iterator<Item = LLVMValueRef> {
@@ -66,7 +66,6 @@ unsafe fn describe<'a>(module: &'a Module, value: LLVMValueRef) -> Option<(&'a [
         let name = std::slice::from_raw_parts(name.cast::<u8>(), length);
         let its_type = LLVMGlobalGetValueType(value);
         let symbol = Symbol {
-            location: Location::default(),
             size: match strength {
                 Strength::Common => LLVMABISizeOfType(LLVMGetModuleDataLayout(module.as_mut_ptr()), its_type),
                 _ => 0,
@@ -78,6 +77,7 @@ unsafe fn describe<'a>(module: &'a Module, value: LLVMValueRef) -> Option<(&'a [
             is_hidden: LLVMGetVisibility(value) == LLVMVisibility::LLVMHiddenVisibility,
             is_thread_local: !LLVMIsAGlobalVariable(value).is_null() && LLVMIsThreadLocal(value) != 0,
             is_function: LLVMGetTypeKind(its_type) == LLVMTypeKind::LLVMFunctionTypeKind,
+            ..Symbol::absolute(0)
         };
         // A leading byte of one tells LLVM not to mangle the rest.
         Some((name.strip_prefix(b"\x01").unwrap_or(name), symbol))

@@ -13,8 +13,8 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::support::LLVMString;
 use inkwell::targets::{FileType, TargetMachine};
 
-pub use self::module::IrModule;
-pub use self::target::host_target;
+pub use self::module::{IrContext, IrModule};
+pub use self::target::{host_target, new_machine};
 use super::OptimizationLevel;
 use crate::error::{Result, error};
 use crate::os::lock;
@@ -64,10 +64,16 @@ impl Compiler {
     ) -> Result<T> {
         let idle = lock(&self.idle).extract_if(.., |machine| machine.0 == level).next();
         let machine = idle.map_or_else(|| target::new_machine(level).map(|machine| Machine(level, machine)), Ok)?;
-        let (outcome, reported) =
-            module.with(|module| diagnostics::capture(module.get_context().raw(), || step(module, &machine.1)));
+        let outcome = module.run(|module| step(module, &machine.1));
         lock(&self.idle).push(machine);
-        match (outcome, reported) {
+        outcome
+    }
+}
+
+impl IrModule {
+    /// Runs a step of LLVM's. An error that it reports along the way fails it too.
+    pub fn run<T>(&self, step: impl FnOnce(&Module) -> Result<T, LLVMString>) -> Result<T> {
+        match self.with(|module| diagnostics::capture(module.get_context().raw(), || step(module))) {
             (_, Some(message)) => Err(error!(CompileFailed, "{message}")),
             (Err(message), None) => Err(error!(CompileFailed, "{}", message.to_string_lossy().trim_end())),
             (Ok(value), None) => Ok(value),

@@ -1,19 +1,20 @@
-//! A verified IR module for this machine, and who disposes of it.
+//! An IR module for this machine, and who disposes of it.
 
 use std::ffi::{c_char, c_void};
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use inkwell::llvm_sys::core::{
     LLVMContextCreate, LLVMContextDispose, LLVMDisposeModule, LLVMGetModuleContext, LLVMGetModuleInlineAsm,
 };
 use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
 use inkwell::module::Module;
+use parking_lot::ReentrantMutex;
 
 use super::{LLVM_VERSION, diagnostics, globals, target};
 use crate::error::{Error, Result, error};
 use crate::link::SymbolList;
-use crate::os::lock;
 
 unsafe extern "C" {
     /// In `read.cpp`.
@@ -26,28 +27,61 @@ unsafe extern "C" {
     ) -> LLVMModuleRef;
 }
 
-/// Clones share one module, and take turns with it.
+/// An LLVM context, and the lock that its users take turns with.
+pub struct IrContext {
+    raw: LLVMContextRef,
+    is_owned: AtomicBool,
+    lock: ReentrantMutex<()>,
+}
+
+/// Clones share one module.
 #[derive(Clone)]
-pub struct IrModule(Arc<Mutex<Held>>);
+pub struct IrModule(Arc<Held>);
 
 struct Held {
     module: LLVMModuleRef,
-    owns_module: bool,
-    owns_context: bool,
+    is_owned: AtomicBool,
+    /// Its lock guards the module, even one that a host made in another context.
+    context: Arc<IrContext>,
 }
 
-// SAFETY: a context may move between threads, and whoever makes a `Held` promises that nothing else uses it.
+// SAFETY: a context may move between threads, and is used only under its lock.
+unsafe impl Send for IrContext {}
+// SAFETY: as above.
+unsafe impl Sync for IrContext {}
+// SAFETY: as above.
 unsafe impl Send for Held {}
+// SAFETY: as above.
+unsafe impl Sync for Held {}
+
+impl IrContext {
+    /// # Safety
+    /// The context is live, and whoever else uses it does so only through this.
+    pub unsafe fn new(raw: *mut c_void, is_owned: bool) -> Arc<IrContext> {
+        Arc::new(IrContext { raw: raw.cast(), is_owned: is_owned.into(), lock: ReentrantMutex::new(()) })
+    }
+
+    /// Its `LLVMContextRef`.
+    pub fn raw(&self) -> *mut c_void {
+        self.raw.cast()
+    }
+}
+
+impl Drop for IrContext {
+    fn drop(&mut self) {
+        if *self.is_owned.get_mut() {
+            // SAFETY: it is ours, and so are any modules that are left in it.
+            unsafe { LLVMContextDispose(self.raw) };
+        }
+    }
+}
 
 impl Drop for Held {
     fn drop(&mut self) {
-        // SAFETY: each is disposed of only if it is ours. Disposing of a context disposes of its modules.
-        unsafe {
-            if self.owns_context {
-                LLVMContextDispose(LLVMGetModuleContext(self.module));
-            } else if self.owns_module {
-                LLVMDisposeModule(self.module);
-            }
+        let _locked = self.context.lock.lock();
+        if *self.is_owned.get_mut() {
+            // SAFETY: it is ours, and its context is locked.
+            unsafe { LLVMDisposeModule(self.module) };
         }
     }
 }
@@ -67,7 +101,7 @@ impl IrModule {
                 LLVMContextDispose(context);
                 return Err(unreadable(&diagnostics::take_message(message)));
             }
-            IrModule::check(Held { module, owns_module: true, owns_context: true })
+            IrModule::unchecked(module.cast(), IrContext::new(context.cast(), true), true).check()
         }
     }
 
@@ -76,22 +110,31 @@ impl IrModule {
     /// # Safety
     /// The module is from the LLVM that Jitney uses. Nothing else uses it or its context while this or a clone lives.
     pub unsafe fn borrow(module: *mut c_void) -> Result<IrModule> {
-        IrModule::check(Held { module: module.cast(), owns_module: false, owns_context: false })
+        // SAFETY: the caller's promise.
+        unsafe { IrModule::unchecked(module, IrContext::new(LLVMGetModuleContext(module.cast()).cast(), false), false) }
+            .check()
+    }
+
+    /// Wraps an `LLVMModuleRef` as it is, with no verifying.
+    ///
+    /// # Safety
+    /// The module is valid IR from the LLVM that Jitney uses, and is used only under the lock of `context`.
+    pub unsafe fn unchecked(module: *mut c_void, context: Arc<IrContext>, is_owned: bool) -> IrModule {
+        IrModule(Arc::new(Held { module: module.cast(), is_owned: is_owned.into(), context }))
     }
 
     /// Makes the last clone dispose of the module, and perhaps of its context.
     pub fn adopt(&self, with_context: bool) {
-        let mut held = lock(&self.0);
-        (held.owns_module, held.owns_context) = (true, with_context);
+        self.0.is_owned.store(true, Ordering::Relaxed);
+        self.0.context.is_owned.store(with_context, Ordering::Relaxed);
     }
 
-    fn check(held: Held) -> Result<IrModule> {
-        let checked = IrModule(Arc::new(Mutex::new(held)));
-        checked.with(|module| {
+    fn check(self) -> Result<IrModule> {
+        self.with(|module| {
             target::retarget(module)?;
             module.verify().map_err(|message| error!(InvalidIr, "invalid IR: {}", message.to_string_lossy().trim_end()))
         })?;
-        Ok(checked)
+        Ok(self)
     }
 
     /// What it will define, apart from what its assembly does.
@@ -107,10 +150,11 @@ impl IrModule {
         length > 0
     }
 
-    pub(super) fn with<T>(&self, work: impl FnOnce(&Module) -> T) -> T {
-        let held = lock(&self.0);
+    /// Works on the module with its context locked.
+    pub fn with<T>(&self, work: impl FnOnce(&Module) -> T) -> T {
+        let _locked = self.0.context.lock.lock();
         // SAFETY: the module is live and locked, and the wrapper is kept from disposing of it.
-        work(&ManuallyDrop::new(unsafe { Module::new(held.module) }))
+        work(&ManuallyDrop::new(unsafe { Module::new(self.0.module) }))
     }
 }
 

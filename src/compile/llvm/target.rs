@@ -25,6 +25,7 @@ pub fn host_target() -> Result<&'static Target> {
     TARGET.get_or_init(describe).as_ref().map_err(Clone::clone)
 }
 
+/// A target machine for this CPU.
 pub fn new_machine(level: OptimizationLevel) -> Result<TargetMachine> {
     machine_for(host_target()?, level)
 }

@@ -3,9 +3,10 @@
 //! Both get the address of two words, the second of which is the variable. The TLS descriptor function takes it in
 //! %rax, returns the offset from the thread pointer there, and must leave every other register alone, vectors included.
 
-use std::arch::x86_64::{__cpuid, __cpuid_count};
 use std::arch::{asm, global_asm, naked_asm};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
+
+use crate::executor::registers;
 
 // Rust's own thread-locals take a call to reach, which would overwrite registers.
 global_asm!(
@@ -17,18 +18,9 @@ global_asm!(
     ".popsection",
 );
 
-/// The bytes that `xsave` writes, or zero if the CPU has only `fxsave`.
-static XSAVE_SIZE: AtomicU64 = AtomicU64::new(0);
-
 /// The addresses of the stand-in for `__tls_get_addr`, and of the TLS descriptor function.
 pub fn entry_points() -> (u64, u64) {
-    static MEASURED: std::sync::Once = std::sync::Once::new();
-    MEASURED.call_once(|| {
-        const OS_ENABLED_XSAVE: u32 = 1 << 27;
-        if __cpuid(1).ecx & OS_ENABLED_XSAVE != 0 {
-            XSAVE_SIZE.store(__cpuid_count(0xd, 0).ebx.into(), Ordering::Relaxed);
-        }
-    });
+    registers::prepare();
     (get_address as *const () as u64, get_offset as *const () as u64)
 }
 
@@ -82,40 +74,10 @@ extern "C" fn get_offset() {
         "pop %rsi",
         "pop %rdi",
         "ret",
-        // The first access. Save whatever a C function may change.
-        "2: push %rbp",
-        "mov %rsp, %rbp",
-        ".irp register, rcx, rdx, r8, r9, r10, r11, rbx, r12",
-        "push %\\register",
-        ".endr",
-        "mov {xsave_size}(%rip), %r12",
-        "sub %r12, %rsp",
-        "sub $576, %rsp",
-        "and $-64, %rsp",
-        ".irp offset, 512, 520, 528, 536, 544, 552, 560, 568", // `xrstor` needs a clean header
-        "movq $0, \\offset(%rsp)",
-        ".endr",
-        "fxsave (%rsp)",
-        "mov $0xff, %eax", // x87, SSE, AVX and AVX-512
-        "xor %edx, %edx",
-        "test %r12, %r12",
-        "jz 3f",
-        "xsave (%rsp)",
-        "3: call {first_access}",
-        "mov %rax, %rbx",
-        "fxrstor (%rsp)",
-        "mov $0xff, %eax",
-        "xor %edx, %edx",
-        "test %r12, %r12",
-        "jz 4f",
-        "xrstor (%rsp)",
-        "4: mov %rbx, %rax",
-        "lea -64(%rbp), %rsp",
-        ".irp register, r12, rbx, r11, r10, r9, r8, rdx, rcx, rbp",
-        "pop %\\register",
-        ".endr",
+        "2: lea {first_access}(%rip), %rax",
+        "call {call_preserving}",
         "jmp 1b",
-        xsave_size = sym XSAVE_SIZE,
+        call_preserving = sym registers::call_preserving,
         first_access = sym super::first_access,
         options(att_syntax),
     )

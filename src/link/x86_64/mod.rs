@@ -12,6 +12,7 @@ use std::ops::Range;
 
 use object::elf::{self, Machine, RelocationType, SectionFlags};
 
+use super::builder::{OutputSection, SymbolId};
 use super::cpu::{Cpu, Detour, Field, Formula, Relocation};
 
 /// See the module's documentation.
@@ -20,6 +21,7 @@ pub struct X86_64;
 impl Cpu for X86_64 {
     const MACHINE: Machine = elf::EM_X86_64;
     const LARGE_SECTION: SectionFlags = SectionFlags(0x1000_0000);
+    const POINTER_RELOCATION: RelocationType = elf::R_X86_64_64;
     const STUB_SIZE: u64 = 16;
     const THUNK_SIZE: u64 = 32;
     const FRAGMENT_FRAME: (&[u8], &[u8]) = (&[0x50], &[0x58, 0xc3]); // push %rax ... pop %rax; ret
@@ -136,6 +138,15 @@ impl Cpu for X86_64 {
                 &[0x41, 0xff, 0x23], // jmp *(%r11)
             ],
         );
+    }
+
+    fn write_lazy_stub(code: &mut OutputSection, (base, offset): (SymbolId, u64), reentry: u64) -> u64 {
+        let start = code.append(&[0x49, 0xbb, 0, 0, 0, 0, 0, 0, 0, 0], 1); // movabs $record, %r11
+        code.relocate(start + 2, Self::POINTER_RELOCATION, base, offset as i64);
+        code.append(&[0x41, 0xff, 0x23], 1); // jmp *(%r11)
+        let entry = code.reserve(Self::STUB_SIZE, 1);
+        Self::write_stub(&mut code.bytes[entry as usize..], reentry);
+        entry
     }
 
     fn write_slot_filler(thunk: &mut [u8], resolver: u64, slot: u64) {

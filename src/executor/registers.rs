@@ -1,0 +1,101 @@
+//! Calling Rust from places where the caller expects every register to survive, on x86-64.
+
+use std::arch::naked_asm;
+use std::arch::x86_64::{__cpuid, __cpuid_count};
+use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::os::SavedErrno;
+
+/// Takes the address of a stub's record, whose second word it is, and says where the call is to go.
+pub type Reentry = unsafe extern "C" fn(record: u64) -> u64;
+
+/// The bytes that `xsave` writes, or zero if the CPU has only `fxsave`.
+static XSAVE_SIZE: AtomicU64 = AtomicU64::new(0);
+
+/// Must come before any use of [`call_preserving`].
+pub fn prepare() {
+    static MEASURED: Once = Once::new();
+    MEASURED.call_once(|| {
+        const OS_ENABLED_XSAVE: u32 = 1 << 27;
+        if __cpuid(1).ecx & OS_ENABLED_XSAVE != 0 {
+            XSAVE_SIZE.store(__cpuid_count(0xd, 0).ebx.into(), Ordering::Relaxed);
+        }
+    });
+}
+
+/// Calls the function in %rax with %rdi, and changes only %rax, to its result. The stack need not be aligned.
+#[unsafe(naked)]
+pub extern "C" fn call_preserving() {
+    naked_asm!(
+        ".cfi_startproc",
+        "push %rbp",
+        ".cfi_adjust_cfa_offset 8",
+        ".cfi_offset %rbp, -16",
+        "mov %rsp, %rbp",
+        ".cfi_def_cfa_register %rbp",
+        ".irp register, rbx, r12, rdi, rsi, rcx, rdx, r8, r9, r10, r11",
+        "push %\\register",
+        ".endr",
+        "mov %rax, %rbx",
+        "mov {xsave_size}(%rip), %r12",
+        "sub %r12, %rsp",
+        "sub $576, %rsp",
+        "and $-64, %rsp",
+        ".irp offset, 512, 520, 528, 536, 544, 552, 560, 568", // `xrstor` needs a clean header
+        "movq $0, \\offset(%rsp)",
+        ".endr",
+        "fxsave (%rsp)",
+        "mov $0xff, %eax", // x87, SSE, AVX and AVX-512
+        "xor %edx, %edx",
+        "test %r12, %r12",
+        "jz 3f",
+        "xsave (%rsp)",
+        "3: call *%rbx",
+        "mov %rax, %rbx",
+        "fxrstor (%rsp)",
+        "mov $0xff, %eax",
+        "xor %edx, %edx",
+        "test %r12, %r12",
+        "jz 4f",
+        "xrstor (%rsp)",
+        "4: mov %rbx, %rax",
+        "lea -80(%rbp), %rsp",
+        ".irp register, r11, r10, r9, r8, rdx, rcx, rsi, rdi, r12, rbx, rbp",
+        "pop %\\register",
+        ".endr",
+        ".cfi_def_cfa %rsp, 8",
+        "ret",
+        ".cfi_endproc",
+        xsave_size = sym XSAVE_SIZE,
+        options(att_syntax),
+    )
+}
+
+/// What an unresolved stub jumps to, with its record in %r11.
+pub fn reentry_function() -> u64 {
+    extern "C" fn ask(record: &[Reentry; 2]) -> u64 {
+        let _errno = SavedErrno::new();
+        // SAFETY: the function is the one for this record.
+        unsafe { record[1](std::ptr::from_ref(record) as u64) }
+    }
+    #[unsafe(naked)]
+    extern "C" fn reenter() {
+        naked_asm!(
+            "push %rax",
+            "push %rdi",
+            "mov %r11, %rdi",
+            "lea {ask}(%rip), %rax",
+            "call {call_preserving}",
+            "mov %rax, %r11",
+            "pop %rdi",
+            "pop %rax",
+            "jmp *%r11",
+            ask = sym ask,
+            call_preserving = sym call_preserving,
+            options(att_syntax),
+        )
+    }
+    prepare();
+    reenter as *const () as u64
+}

@@ -1,0 +1,5 @@
+//! Code that changes while it runs.
+
+mod stubs;
+
+pub use stubs::{LazyStubs, Resolver};
