@@ -48,8 +48,22 @@ add_custom_target(jitney_build ALL
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   USES_TERMINAL VERBATIM)
 
+set(targets Jitney::jitney Jitney::static)
+if(JITNEY_LLVM)
+  # The exports have no version, since the loader ignores a preloaded symbol with another than the host asks for.
+  add_custom_command(TARGET jitney_build POST_BUILD
+    COMMAND ${CMAKE_CXX_COMPILER} -shared -o ${built}/libjitney-orc.so
+            -Wl,--whole-archive ${built}/libjitney_orc.a -Wl,--no-whole-archive ${static_dependencies}
+            -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/orc-exports.map,-soname,libjitney-orc.so
+            -Wl,--gc-sections,--no-undefined,--strip-debug,-Bsymbolic,-z,nodelete,-z,now,-z,noexecstack
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built}/libjitney-orc.so ${stage}/lib
+    BYPRODUCTS ${stage}/lib/libjitney-orc.so
+    VERBATIM)
+  list(APPEND targets Jitney::orc)
+endif()
+
 include(${stage}/lib/cmake/Jitney/JitneyConfig.cmake)
-foreach(target Jitney::jitney Jitney::static)
+foreach(target ${targets})
   set_target_properties(${target} PROPERTIES IMPORTED_GLOBAL TRUE)
   add_dependencies(${target} jitney_build)
 endforeach()

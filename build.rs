@@ -1,38 +1,14 @@
 //! Names the shared library and compiles the little C++ that LLVM's C API cannot replace.
 
+#[cfg(feature = "llvm")]
+#[path = "src/compile/llvm/build_cpp.rs"]
+mod build_cpp;
+
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libjitney.so.{}", env!("CARGO_PKG_VERSION_MAJOR"));
     // Threads that have used a thread-local of JIT code call into the library when they end.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     #[cfg(feature = "llvm")]
-    compile_llvm_reader();
-}
-
-#[cfg(feature = "llvm")]
-fn compile_llvm_reader() {
-    const SOURCE: &str = "src/compile/llvm/read.cpp";
-    let major = if cfg!(feature = "llvm14") {
-        14
-    } else if cfg!(feature = "llvm19") {
-        19
-    } else {
-        22
-    };
-    let llvm_config = |option: &str| -> String {
-        let program = format!("llvm-config-{major}");
-        let output = std::process::Command::new(&program).arg(option).output().unwrap_or_else(|error| {
-            panic!("cannot run {program} ({error}): install llvm-{major}-dev, or build with --no-default-features")
-        });
-        String::from_utf8_lossy(&output.stdout).trim().to_owned()
-    };
-    println!("cargo::rerun-if-changed={SOURCE}");
-    println!("cargo::rustc-env=JITNEY_LLVM_VERSION={}", llvm_config("--version"));
-    cc::Build::new()
-        .cpp(true)
-        .std("c++17")
-        .flags(["-isystem", &llvm_config("--includedir"), "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden"])
-        .warnings_into_errors(std::env::var_os("CI").is_some())
-        .file(SOURCE)
-        .compile("jitney_llvm_read");
+    build_cpp::compile("src/compile/llvm/read.cpp", "jitney_llvm_read");
 }

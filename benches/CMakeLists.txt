@@ -12,7 +12,11 @@ link_libraries(${JITNEY_LLVM_LIBRARIES} -lpthread)
 add_executable(orcbench orcbench.c slab.cpp)
 target_compile_definitions(orcbench PRIVATE WITH_SLAB)
 
+# The same source, with Jitney ahead of LLVM.
+add_executable(orcbench_swapped orcbench.c)
+set_property(TARGET orcbench_swapped PROPERTY LINK_LIBRARIES Jitney::orc ${JITNEY_LLVM_LIBRARIES} -lpthread)
+
 add_executable(jitneybench jitneybench.c)
 target_link_libraries(jitneybench Jitney::jitney)
 
-add_custom_target(benches DEPENDS orcbench jitneybench wirebench)
+add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench wirebench)

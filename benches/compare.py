@@ -58,14 +58,15 @@ def compare_with_orc(build: Path, rounds: int) -> None:
         ("Small IR module to its first call, -O0", ["small-ir", "500", "0"], None),
         ("SQLite's IR to its first call, -O0", ["ir", inputs / "selftest.bc", "0"], None),
     ]
-    heading("Workload", "ORC's best", "Jitney", "Ratio", "Target")
+    heading("Workload", "ORC's best", "Jitney's API", "ORC's API on Jitney", "Target")
     for title, arguments, target in workloads:
-        peers: list[list[str | Path]] = [[build / "benches/orcbench", setup, *arguments] for setup in ORC_SETUPS]
-        ours, *theirs = medians([[build / "benches/jitneybench", *arguments], *peers], rounds)
-        best, setup = min(zip((figures["us"] for figures in theirs), ORC_SETUPS, strict=True))
-        ratio = best / ours["us"]
-        goal = verdict(f"{target}×", ratio >= target) if target else "none"
-        row(title, f"{duration(best)} ({setup})", duration(ours["us"]), f"{ratio:.1f}×", goal)
+        programs = [["jitneybench"], ["orcbench_swapped", "default"], *(["orcbench", setup] for setup in ORC_SETUPS)]
+        commands: list[list[str | Path]] = [[build / "benches" / name, *rest, *arguments] for name, *rest in programs]
+        own, swapped, *theirs = (figures["us"] for figures in medians(commands, rounds))
+        best, setup = min(zip(theirs, ORC_SETUPS, strict=True))
+        goal = verdict(f"{target}×", best / max(own, swapped) >= target) if target else "none"
+        ours = (f"{duration(time)}, {best / time:.1f}×" for time in (own, swapped))
+        row(title, f"{duration(best)} ({setup})", *ours, goal)
 
 
 def check_scale(build: Path, rounds: int) -> None:
@@ -82,9 +83,11 @@ def check_scale(build: Path, rounds: int) -> None:
     speedup = statistics.median(one["us"] / two["us"] for one, two in pairs)
     row("Lookups by two threads, against one", f"{speedup:.2f}×", verdict("at least 1.6×", speedup >= 1.6))
     few, private, million = measure("small 10000", "private 10000", "small 1000000")
-    size, mappings = million["bytes"], million["mappings"]
-    row("A million live modules: memory for each", f"{size:.0f} bytes", verdict("at most 1,024", size <= 1024))
-    row("A million live modules: mappings in all", f"{mappings:.0f}", verdict("at most 1,000", mappings <= 1000))
+    swapped = run([build / "benches/orcbench_swapped", "default", "small", "1000000"])
+    for title, figures in (("A million live modules", million), ("The same through ORC's API", swapped)):
+        size, mappings = figures["bytes"], figures["mappings"]
+        row(f"{title}: memory for each", f"{size:.0f} bytes", verdict("at most 1,024", size <= 1024))
+        row(f"{title}: mappings in all", f"{mappings:.0f}", verdict("at most 1,000", mappings <= 1000))
     cost_ratio("A million live modules: time for each, against 10,000", million, few)
     cost_ratio("Private modules of one name: time for each, against public ones", private, few)
     growth = measure("churn 1000000")[0]["growth"] / 1024

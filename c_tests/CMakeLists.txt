@@ -46,7 +46,14 @@ endforeach()
 # These are worth repeating with each LLVM, and with none.
 set_tests_properties(errors threads command_line installed PROPERTIES LABELS every_llvm)
 if(JITNEY_LLVM)
-  set_tests_properties(ir PROPERTIES LABELS every_llvm)
+  add_script_test(orc_conformance)
+  set_tests_properties(ir orc_conformance PROPERTIES LABELS every_llvm)
+endif()
+
+# Debian's PostgreSQL uses this LLVM.
+if(JITNEY_LLVM EQUAL 14)
+  add_script_test(postgresql)
+  set_tests_properties(postgresql PROPERTIES LABELS every_llvm)
 endif()
 
 # One makes shared-memory names, and the other checks that there are none.

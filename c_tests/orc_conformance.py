@@ -123,8 +123,7 @@ class Conformance(unittest.TestCase):
         others = [
             version for version in [14, 19, 22] if version != LLVM and (prefix(version) / "include/llvm-c").exists()
         ]
-        if not others:
-            self.skipTest("no other LLVM is installed")
+        self.assertTrue(others, "no other LLVM is installed")
         for other in others:
             with self.subTest(other):
                 run("gcc", *compile_flags(other), "-xc", "-", *link_flags(other), "-o", "other", input=SMALLEST_HOST)

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Builds the benchmarks for ORC and for Jitney, runs both and prints the tables. Run nothing else meanwhile.
 source "$(dirname "$0")/common.sh"
-need_packages llvm-22 python3
+need_packages llvm-22 postgresql-15 postgresql-client-15 python3
+build build/llvm-14 14
 build build 22
 cmake --build build --target benches --parallel "$(nproc)" -- --silent
 scripts/fetch-inputs.sh build/inputs
@@ -21,3 +22,4 @@ counter counter-pic.o -fPIC -c
 counter counter.o -c
 
 python3 benches/compare.py build "$@"
+python3 -B benches/compare_postgresql.py build/llvm-14/stage/lib/libjitney-orc.so

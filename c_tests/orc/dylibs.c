@@ -17,10 +17,11 @@ CASE(dylibs_by_name) {
   CHECK(call("f") == 3);
 }
 
-CASE(what_lookup_finds_by_default) {
-  for (size_t i = 0; i < COUNT(RUNTIME_SYMBOLS); i++)
-    trace("%s: %s", RUNTIME_SYMBOLS[i], outcome(try_lookup(RUNTIME_SYMBOLS[i])));
-  NOT_FOUND("getpid");
+CASE(a_lookup_does_not_search_the_process) { NOT_FOUND("getpid"); }
+
+/* ORC defines these in the main dylib. Our linker gives each module its own. */
+CASE_WITH_ORACLE_IF(0, a_lookup_finds_no_runtime_symbols) {
+  for (size_t i = 0; i < COUNT(RUNTIME_SYMBOLS); i++) NOT_FOUND(RUNTIME_SYMBOLS[i]);
 }
 
 static const char *referring_to(const char *symbol) {

@@ -25,8 +25,15 @@ CASE_WITH_ORACLE_IF(LLVM != 19, a_failure_reaches_the_modules_that_depend_on_it)
   FAILS(try_lookup("outer"), "");
   FAILS(try_lookup("outer"), "outer");
   FAILS(try_lookup("inner"), "inner");
+}
+
+/* ORC reports the failure again for each module that runs into it later. */
+CASE_WITH_ORACLE_IF(0, a_failure_is_reported_once) {
+  add(calling("inner", "missing"));
+  FAILS(try_lookup("inner"), "inner");
   add(calling("later", "inner"));
   FAILS(try_lookup("later"), "later");
+  CHECK(reports == 1);
 }
 
 CASE(a_failed_link_compiles_nothing_else) {

@@ -208,7 +208,8 @@ CASE(memory_callbacks) {
   CHECK(arenas_created == 2 && arenas_destroyed == 2 && terminations == 1);
 }
 
-CASE(finalizing_memory_fails) {
+/* ORC reports before it destroys the memory, and we after. */
+CASE_WITH_ORACLE_IF(0, finalizing_memory_fails) {
   restart_with(arena_layer);
   finalizing_fails = true;
   add(returning("wanted", 1));

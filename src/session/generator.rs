@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::ffi::{CStr, CString};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::state::UnitId;
@@ -36,7 +35,8 @@ pub struct Question {
     pub(super) serial: u64,
     /// The first unit that refers to one of the names.
     pub(super) asker: Option<UnitId>,
-    pub(super) suspended: AtomicBool,
+    /// Set if the lookup is suspended, to whether the question is then to be put again.
+    pub(super) suspension: OnceLock<bool>,
 }
 
 impl Question {
@@ -47,11 +47,12 @@ impl Question {
 
     /// Makes the lookup wait, after the generator has returned, for [`Session::continue_lookup`].
     pub fn suspend(&self) {
-        self.suspended.store(true, Ordering::Relaxed);
+        self.suspension.get_or_init(|| false);
     }
 
-    pub(super) fn is_suspended(&self) -> bool {
-        self.suspended.load(Ordering::Relaxed)
+    /// The same, but the generator is then asked again for what is still missing.
+    pub fn postpone(&self) {
+        self.suspension.get_or_init(|| true);
     }
 }
 

@@ -119,7 +119,7 @@ impl Session {
             };
             let answer = question.generator.generate(self, question);
             progress = match answer {
-                Ok(()) if question.is_suspended() => self.leave(question.ticket),
+                Ok(()) if question.suspension.get().is_some() => self.leave(question.ticket),
                 answer => self.resume(question.ticket, answer),
             };
         }
@@ -192,7 +192,8 @@ impl Session {
     fn resume(&self, ticket: Ticket, answer: Result<()>) -> Progress {
         let Some(Parked { mut walk, .. }) = lock(&self.parked).remove(ticket) else { return Break(Some(Err(lost()))) };
         let (Err(failure), Some(question)) = (answer, walk.question()) else {
-            walk.close_question(false);
+            let was_postponed = walk.question().is_some_and(|question| question.suspension.get() == Some(&true));
+            walk.close_question(was_postponed);
             return self.proceed(walk);
         };
         // Two threads can ask one generator for one name at once. The loser's duplicate is no failure.

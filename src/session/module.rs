@@ -79,7 +79,11 @@ impl Session {
     ) -> Result<ModuleId> {
         let level = options.optimization_level.unwrap_or(self.optimization_level);
         let read = || match Kind::of(bytes)? {
-            Kind::Archive => Ok((self.read_archive(bytes, folder, level)?, None)),
+            Kind::Archive => {
+                let archive = Arc::new(self.read_archive(bytes, folder)?);
+                let is_pulled = vec![false; archive.member_count() as usize];
+                Ok((Contents::Archive(Box::new(Members { archive, is_pulled, optimization_level: level })), None))
+            }
             _ => Ok((Contents::Code, Some(self.read_unit(bytes, level)?))),
         };
         let (contents, unit) = read().map_err(|failure| options.blame(failure))?;
@@ -166,12 +170,12 @@ impl Session {
         Ok(module)
     }
 
-    fn read_archive(
-        &self,
-        bytes: &[u8],
-        folder: Option<&Path>,
-        optimization_level: OptimizationLevel,
-    ) -> Result<Contents> {
+    /// Reads an archive for a caller that picks the members itself.
+    pub fn open_archive(&self, path: &Path) -> Result<Archive> {
+        self.read_archive(&read_file(path)?, path.parent())
+    }
+
+    fn read_archive(&self, bytes: &[u8], folder: Option<&Path>) -> Result<Archive> {
         let read_member = |name: &[u8]| match folder {
             Some(folder) => read_file(&folder.join(OsStr::from_bytes(name))),
             None => Err(error!(InvalidArgument, "a thin archive refers to other files, so it must be added as a file")),
@@ -182,9 +186,7 @@ impl Session {
             Ok(Kind::Ir) if member.starts_with(b"BC") => IrModule::parse(member)?.symbols(),
             _ => Ok(SymbolList::default()),
         };
-        let archive = Arc::new(self.clocks.time(Phase::Read, || Archive::read(copy(bytes)?, read_member, symbols_of))?);
-        let is_pulled = vec![false; archive.member_count() as usize];
-        Ok(Contents::Archive(Box::new(Members { archive, is_pulled, optimization_level })))
+        self.clocks.time(Phase::Read, || Archive::read(copy(bytes)?, read_member, symbols_of))
     }
 
     fn read_unit(&self, bytes: &[u8], level: OptimizationLevel) -> Result<NewUnit> {

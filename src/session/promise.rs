@@ -61,7 +61,12 @@ impl Session {
     /// The symbols that are still to be made.
     pub fn promised_symbols(&self, promise: Promise) -> SymbolList {
         let (state, mut symbols) = (self.read(), SymbolList::default());
-        let all = state.units.get(promise.unit).into_iter().flat_map(|unit| unit.symbols.iter());
+        let all = state
+            .units
+            .get(promise.unit)
+            .filter(|unit| unit.stage.is_promised())
+            .into_iter()
+            .flat_map(|unit| unit.symbols.iter());
         // Fewer names than a list already holds always fit.
         all.filter(|(_, symbol)| symbol.offer != Offer::Withdrawn)
             .for_each(|(name, symbol)| drop(symbols.push(name, *symbol)));
@@ -101,19 +106,24 @@ impl Session {
         Ok(Promise { unit, ..promise })
     }
 
-    /// Keeps a promise with another source, which is asked when a lookup next needs the unit.
+    /// Keeps a promise with another source, which is asked when a lookup needs the unit: at once if one already does.
     pub fn hand_over(&self, promise: Promise, source: Box<dyn Source>) {
-        self.pending(promise).map(|state| self.keep(state, promise, Stage::Source(source))).ok();
+        let Ok(state) = self.pending(promise) else { return };
+        if state.units[promise.unit].symbols.iter().any(|(_, symbol)| symbol.offer == Offer::Requested) {
+            drop(state);
+            return source.materialize(self, promise);
+        }
+        self.keep(state, promise, Stage::Source(source));
     }
 
-    /// Keeps a promise with an object, or breaks it. The object may define more symbols than were promised, or fewer.
+    /// Keeps a promise with an object, or breaks it. The object may define more symbols than were promised.
     pub fn deliver(&self, promise: Promise, object: Result<(Object, SymbolList)>) {
         let Ok(mut state) = self.pending(promise) else { return };
         let object = object.map_err(|failure| failure.within(state.describe(promise.unit)));
         let stage = match object.and_then(|(object, symbols)| state.reconcile(promise.unit, &symbols).map(|()| object))
         {
             Ok(object) => Stage::Compiled(Box::new(object)),
-            Err(failure) => Stage::Failed(state.record_failure(failure)),
+            Err(failure) => Stage::Failed(state.record_failure(promise.unit, failure)),
         };
         self.keep(state, promise, stage);
     }
@@ -156,10 +166,8 @@ impl Session {
 
     fn pending(&self, promise: Promise) -> Result<Locked<'_>> {
         let state = self.write();
-        match state.units.get(promise.unit).map(|unit| &unit.stage) {
-            Some(Stage::Compiling(_) | Stage::Promised) => Ok(state),
-            _ => Err(error!(InvalidArgument, "the symbols were removed or already made")),
-        }
+        let is_pending = state.units.get(promise.unit).is_some_and(|unit| unit.stage.is_promised());
+        is_pending.then_some(state).ok_or_else(|| error!(InvalidArgument, "the symbols were removed or already made"))
     }
 
     fn keep(&self, mut state: Locked, promise: Promise, stage: Stage) {
@@ -219,6 +227,16 @@ impl State {
                     }
                 }
                 None if symbols[index].has_no_address => {}
+                None if !self.policies.retries_after_failure
+                    && symbols[index].strength == Strength::Strong
+                    && symbols[index].offer != Offer::Withdrawn =>
+                {
+                    return Err(error!(
+                        InvalidObject,
+                        "the object lacks the promised symbol {}",
+                        Quoted(symbols.name(index))
+                    ));
+                }
                 None => self.give_up(Definition { unit, index }),
             }
         }
@@ -229,16 +247,21 @@ impl State {
     }
 
     /// Returns what the lookups that need a failed unit are told.
-    pub fn record_failure(&mut self, cause: Error) -> Error {
+    fn record_failure(&mut self, unit: UnitId, cause: Error) -> Error {
         if self.policies.retries_after_failure {
             return cause;
         }
-        error!(CompileFailed, "{}", self.failures.push_mut(cause))
+        self.failures.push(cause);
+        error!(
+            CompileFailed,
+            "{} has failed",
+            self.units.get(unit).map_or_else(|| "a module".into(), |_| self.describe(unit))
+        )
     }
 
     /// Unless the session retries, makes a unit that cannot be linked fail for good. Returns the lookup's error.
     pub fn condemn(&mut self, unit: UnitId, cause: Error) -> Error {
-        let failure = self.record_failure(cause);
+        let failure = self.record_failure(unit, cause);
         if !self.policies.retries_after_failure && self.units.get(unit).is_some_and(|it| it.stage.object().is_some()) {
             self.set_stage(unit, Stage::Failed(failure.clone()));
         }

@@ -78,8 +78,7 @@ impl Session {
         let _library = library.filter(|_| with_library).and_then(|library| state.take_library(library));
         let _modules: SmallVec<[_; 1]> = modules.iter().map(|&module| state.take_module(module)).collect();
         self.sweep(state, units.clone(), units.clone());
-        let awaited =
-            units.iter().zip(&stages).filter(|(_, stage)| matches!(stage, Stage::Compiling(_) | Stage::Promised));
+        let awaited = units.iter().zip(&stages).filter(|(_, stage)| stage.is_promised());
         awaited.for_each(|(&unit, _)| self.release_waiters(self.write(), unit));
         Ok(())
     }
@@ -139,8 +138,11 @@ impl Session {
                 loaded.into_iter().rev().for_each(|block_start| listener.unloaded(block_start));
             }
             let abandoned = std::mem::take(&mut *lock(&self.parked));
-            let generators: Vec<_> =
-                self.write().libraries.values_mut().flat_map(|it| it.generators.drain(..)).collect();
+            // The newest library's go first.
+            let mut generators: Vec<_> =
+                self.write().libraries.values_mut().map(|it| std::mem::take(&mut it.generators)).collect();
+            generators.retain(|of_library| !of_library.is_empty());
+            generators.reverse();
             let had_callbacks = !(generators.is_empty() && abandoned.is_empty() && listeners.is_empty());
             if !self.executor.process().remove_handlers() && !had_callbacks {
                 return;

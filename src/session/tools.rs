@@ -13,14 +13,9 @@ use crate::memory::Segment;
 use crate::os;
 
 impl Session {
-    /// Shows gdb what is linked from now on.
-    pub fn use_gdb(&self) {
-        self.add_listener(Arc::new(Gdb));
-    }
-
     pub(super) fn add_tools(&self, options: &SessionOptions) -> Result<()> {
         if options.uses_gdb {
-            self.use_gdb();
+            self.add_listener(Arc::new(Gdb));
         }
         if options.writes_perf_map {
             let process =

@@ -85,6 +85,11 @@ impl Stage {
         matches!(self, Stage::Ready) || self.is_removed()
     }
 
+    /// Whether a source has its promise.
+    pub fn is_promised(&self) -> bool {
+        matches!(self, Stage::Compiling(_) | Stage::Promised)
+    }
+
     pub fn is_removed(&self) -> bool {
         matches!(self, Stage::Stopping | Stage::Retired)
     }

@@ -25,7 +25,7 @@ use super::symbol_table::Definition;
 use super::unit::Stage;
 use super::waiting::Sleep;
 use crate::error::{Result, error};
-use crate::link::{Offer, Symbol};
+use crate::link::{Import, Offer, Symbol};
 use crate::os::ThreadId;
 
 /// What a lookup is to make ready.
@@ -126,7 +126,7 @@ struct Pass {
     has_progressed: bool,
     /// A unit to wait for, once there is nothing else to do.
     blocker: Option<UnitId>,
-    /// [`State::splits`] at the start. A split may have moved what is wanted out of the blocker.
+    /// [`State::splits`] at the start. A split may have moved what is wanted out of a unit that was reached.
     splits: u64,
     /// The units that are not yet usable, with their positions in `reached`.
     positions: HashMap<UnitId, usize>,
@@ -152,6 +152,9 @@ impl Walk {
         {
             state.set_stage(unit, Stage::Promised);
         }
+        if self.pass.splits != state.splits {
+            self.pass.restart(state);
+        }
         loop {
             while let Some(node) = self.pass.to_visit.pop_front() {
                 self.visit(state, node)?;
@@ -162,7 +165,6 @@ impl Walk {
             }
             let has_progressed = std::mem::take(&mut self.pass.has_progressed);
             match self.pass.blocker.take().filter(|_| !has_progressed) {
-                Some(_) if self.pass.splits != state.splits => self.pass.restart(state),
                 Some(unit) => {
                     (self.pass.was_interrupted, self.pass.has_progressed) = (true, true);
                     let is_open_ended =
@@ -271,6 +273,7 @@ impl Pass {
     /// Keeps the allocations.
     fn restart(&mut self, state: &State) {
         (self.was_interrupted, self.splits) = (false, state.splits);
+        self.to_visit.clear();
         self.stalled.clear();
         self.positions.clear();
         self.reached.clear();
@@ -321,10 +324,19 @@ impl Visit<'_> {
                 let imports = object.imports();
                 let resolve = |index| {
                     let is_weak = imports[index].is_weak;
-                    (self.resolve(&Origin::reference(unit, is_weak), imports.c_name(index), is_weak))
-                        .inspect(|&definition| self.request(definition))
+                    self.resolve(&Origin::reference(unit, is_weak), imports.c_name(index), is_weak)
                 };
-                let definitions = (0..imports.len()).map(resolve).collect();
+                let definitions: Vec<_> = (0..imports.len()).map(resolve).collect();
+                // Nothing is compiled for a unit that may yet fail to link.
+                let is_missing = |((_, import), found): ((_, &Import), &Option<_>)| {
+                    found.is_none() && import.is_used && !import.is_weak
+                };
+                let is_in_doubt = !object.uses_bounds() && imports.iter().zip(&definitions).any(is_missing);
+                for &definition in definitions.iter().flatten() {
+                    if !(is_in_doubt && matches!(self.state.units[definition.unit].stage, Stage::Source(_))) {
+                        self.request(definition);
+                    }
+                }
                 self.walk.pass.reached[self.walk.pass.positions[&id]].1 = definitions;
             }
             Stage::Resolved(needs) if needs.iter().all(|&needed| self.state.units.contains_key(needed)) => {
@@ -356,7 +368,7 @@ impl Visit<'_> {
                     None => {
                         let asker = if let Node::Unit(unit) = self.node { Some(unit) } else { None };
                         let (is_like_dlsym, generator) = (goal.is_like_dlsym && asker.is_none(), generator.clone());
-                        let (wanted, ticket, scratch, suspended) = Default::default();
+                        let (wanted, ticket, scratch, suspension) = Default::default();
                         questions.push_mut(Question {
                             library,
                             wanted,
@@ -367,7 +379,7 @@ impl Visit<'_> {
                             generator,
                             serial,
                             asker,
-                            suspended,
+                            suspension,
                         })
                     }
                 };

@@ -151,10 +151,14 @@ impl IrModule {
     }
 
     /// Works on the module with its context locked.
-    pub fn with<T>(&self, work: impl FnOnce(&Module) -> T) -> T {
+    pub fn with_raw<T>(&self, work: impl FnOnce(LLVMModuleRef) -> T) -> T {
         let _locked = self.0.context.lock.lock();
+        work(self.0.module)
+    }
+
+    pub(super) fn with<T>(&self, work: impl FnOnce(&Module) -> T) -> T {
         // SAFETY: the module is live and locked, and the wrapper is kept from disposing of it.
-        work(&ManuallyDrop::new(unsafe { Module::new(self.0.module) }))
+        self.with_raw(|module| work(&ManuallyDrop::new(unsafe { Module::new(module) })))
     }
 }
 

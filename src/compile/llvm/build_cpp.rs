@@ -1,0 +1,27 @@
+//! For the build scripts: compiles C++ against the chosen LLVM.
+
+pub fn compile(source: &str, library: &str) {
+    let major = if cfg!(feature = "llvm14") {
+        14
+    } else if cfg!(feature = "llvm19") {
+        19
+    } else {
+        22
+    };
+    let llvm_config = |option: &str| -> String {
+        let program = format!("llvm-config-{major}");
+        let output = std::process::Command::new(&program).arg(option).output().unwrap_or_else(|error| {
+            panic!("cannot run {program} ({error}): install llvm-{major}-dev, or build with --no-default-features")
+        });
+        String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    };
+    println!("cargo::rerun-if-changed={source}");
+    println!("cargo::rustc-env=JITNEY_LLVM_VERSION={}", llvm_config("--version"));
+    cc::Build::new()
+        .cpp(true)
+        .std("c++17")
+        .flags(["-isystem", &llvm_config("--includedir"), "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden"])
+        .warnings_into_errors(std::env::var_os("CI").is_some())
+        .file(source)
+        .compile(library);
+}

@@ -1,0 +1,141 @@
+//! IR: contexts, modules and the transform layer. A module is compiled when it is first needed, just as it is.
+
+use std::ffi::{CStr, c_void};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use inkwell::llvm_sys::core::{LLVMContextCreate, LLVMGetDataLayoutStr, LLVMGetModuleIdentifier, LLVMSetDataLayout};
+use inkwell::llvm_sys::error::LLVMErrorRef;
+use inkwell::llvm_sys::prelude::LLVMModuleRef;
+use jitney::compile::{IrContext, IrModule};
+use jitney::error::{Result, error};
+use jitney::os::lock;
+use jitney::session::{Promise, Session, Source};
+
+use crate::buffer::MemoryBuffer;
+use crate::dylib::Dylib;
+use crate::error::{guard, take};
+use crate::jit::Jit;
+use crate::responsibility::Responsibility;
+use crate::tracker::Tracker;
+use crate::{Opaque, statistics};
+
+pub type Transform =
+    extern "C" fn(Opaque, &mut ManuallyDrop<Option<Box<IrModule>>>, &mut Responsibility) -> LLVMErrorRef;
+
+/// The host's own reference to a context.
+struct SharedContext(Arc<IrContext>);
+
+struct IrSource(&'static Jit, Box<IrModule>);
+
+impl Source for IrSource {
+    fn materialize(self: Box<Self>, _: &Session, promise: Promise) {
+        LLVMOrcIRTransformLayerEmit(self.0, Responsibility::new(self.0, promise, None), self.1);
+    }
+}
+
+fn name_of(module: &IrModule) -> Vec<u8> {
+    let mut size = 0;
+    // SAFETY: the module is live and locked, and holds its name.
+    module.with_raw(|module| unsafe {
+        std::slice::from_raw_parts(LLVMGetModuleIdentifier(module, &mut size).cast(), size).to_vec()
+    })
+}
+
+fn add_module(tracker: &Tracker, module: Box<IrModule>) -> Result<()> {
+    let ours = tracker.jit.machine.data_layout();
+    // SAFETY: the module is live and locked.
+    module.with_raw(|module| unsafe {
+        match CStr::from_ptr(LLVMGetDataLayoutStr(module)) {
+            theirs if theirs.is_empty() => LLVMSetDataLayout(module, ours.as_ptr()),
+            theirs if theirs == ours => {}
+            theirs => {
+                return Err(error!(WrongTarget, "incompatible data layouts: {theirs:?} (module) vs {ours:?} (jit)"));
+            }
+        }
+        Ok(())
+    })?;
+    tracker.add(&name_of(&module), module.symbols()?, &mut Some(Box::new(IrSource(tracker.jit, module))))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcLLJITAddLLVMIRModule(_jit: &Jit, dylib: &Dylib, module: Box<IrModule>) -> LLVMErrorRef {
+    guard(|| add_module(&dylib.default_tracker, module))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcLLJITAddLLVMIRModuleWithRT(_jit: &Jit, tracker: &Tracker, module: Box<IrModule>) -> LLVMErrorRef {
+    guard(|| add_module(tracker, module))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcIRTransformLayerEmit(jit: &Jit, mut responsibility: Box<Responsibility>, module: Box<IrModule>) {
+    // After a failure the module is the transform's to dispose of.
+    let (mut module, transform) = (ManuallyDrop::new(Some(module)), *lock(&jit.ir_transform));
+    // SAFETY: the API's contract.
+    let outcome =
+        transform.map_or(Ok(()), |(it, context)| unsafe { take(it(context, &mut module, &mut responsibility)) });
+    let compiled = outcome.and_then(|()| {
+        let module = module.take().ok_or_else(|| error!(Host, "the transform left no module"))?;
+        Ok((
+            statistics::compiling(|| jit.machine.compile(&module))?,
+            jit.transforms_objects().then(|| name_of(&module)),
+        ))
+    });
+    match compiled {
+        Ok((bytes, Some(name))) => {
+            let buffer = MemoryBuffer::copy_of(&bytes, &[&name[..], b"-jitted-objectbuffer"].concat());
+            jit.transform_and_deliver(responsibility.promise, buffer);
+        }
+        compiled => jit.deliver(responsibility.promise, compiled.map(|(bytes, _)| bytes.into())),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcLLJITGetIRTransformLayer(jit: &Jit) -> &Jit {
+    jit
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcIRTransformLayerSetTransform(jit: &Jit, transform: Transform, context: Opaque) {
+    *lock(&jit.ir_transform) = Some((transform, context));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcCreateNewThreadSafeContext() -> Box<SharedContext> {
+    // SAFETY: the context is new.
+    unsafe { LLVMOrcCreateNewThreadSafeContextFromLLVMContext(LLVMContextCreate().cast()) }
+}
+
+#[cfg_attr(feature = "llvm22", unsafe(no_mangle))]
+unsafe extern "C" fn LLVMOrcCreateNewThreadSafeContextFromLLVMContext(context: *mut c_void) -> Box<SharedContext> {
+    // SAFETY: the API's contract.
+    Box::new(SharedContext(unsafe { IrContext::new(context, true) }))
+}
+
+#[cfg(not(feature = "llvm22"))]
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcThreadSafeContextGetContext(context: &SharedContext) -> *mut c_void {
+    context.0.raw()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcDisposeThreadSafeContext(_context: Option<Box<SharedContext>>) {}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcCreateNewThreadSafeModule(module: *mut c_void, context: &SharedContext) -> Box<IrModule> {
+    // SAFETY: the API's contract.
+    Box::new(unsafe { IrModule::unchecked(module, context.0.clone(), true) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcDisposeThreadSafeModule(_module: Option<Box<IrModule>>) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcThreadSafeModuleWithModuleDo(
+    module: &IrModule,
+    work: extern "C" fn(Opaque, LLVMModuleRef) -> LLVMErrorRef,
+    context: Opaque,
+) -> LLVMErrorRef {
+    module.with_raw(|module| work(context, module))
+}

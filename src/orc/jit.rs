@@ -1,0 +1,160 @@
+//! Making and ending a JIT.
+
+use std::ffi::{CString, c_char};
+use std::io::Write;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use inkwell::llvm_sys::error::LLVMErrorRef;
+use jitney::error::{Error, Result};
+use jitney::executor::SymbolSource;
+use jitney::os::lock;
+use jitney::session::{Origin, Policies, Session, SessionOptions, SourceGenerator};
+
+use crate::dylib::Dylib;
+use crate::error::{check_llvm, give, guard};
+use crate::layer::{Layers, ObjectLayer};
+use crate::pool::Pool;
+use crate::target::{Machine, MachineBuilder};
+use crate::{Opaque, Out, ir, statistics};
+
+type Reporter = extern "C" fn(Opaque, LLVMErrorRef);
+type LayerCreator = extern "C" fn(Opaque, &'static Jit, *const c_char) -> *const ObjectLayer;
+
+#[derive(Default)]
+struct Builder {
+    machine: Option<Box<MachineBuilder>>,
+    layer_creator: Option<(LayerCreator, Opaque)>,
+}
+
+/// The fields go in this order, so that callbacks of the session still find the rest.
+pub struct Jit {
+    pub session: Session,
+    pub layers: Layers,
+    pub ir_transform: Mutex<Option<(ir::Transform, Opaque)>>,
+    pub machine: Machine,
+    /// Where `LLVMOrcLLJITLookup` looks: all of the main dylib, and nowhere else.
+    pub main_origin: Origin,
+    /// Oldest first.
+    pub dylibs: Mutex<Vec<Arc<Dylib>>>,
+    main: OnceLock<&'static Dylib>,
+    triple: CString,
+    reporter: Mutex<Option<(Reporter, Opaque)>>,
+    pub pool: Pool,
+}
+
+impl Jit {
+    fn new(builder: Builder) -> Result<&'static Jit> {
+        let (triple, machine) = builder.machine.map_or_else(MachineBuilder::default, |it| *it).build()?;
+        let policies =
+            Policies { runs_constructors: false, protects_modules_in_use: false, retries_after_failure: false };
+        let session = Session::new(&SessionOptions { policies, uses_process_symbols: false, ..Default::default() })?;
+        // From LLVM 17 on, code in the main dylib is linked against the process without asking.
+        let process = (!cfg!(feature = "llvm14")).then(|| session.create_library(b"<Process Symbols>")).transpose()?;
+        if let Some(process) = process {
+            session.add_generator(process, SourceGenerator(SymbolSource::Process))?;
+            session.set_link_order(session.main_library(), vec![process])?;
+        }
+        let main_origin = Origin::Libraries([(session.main_library(), true)].into());
+        let (layers, ir_transform, dylibs, main, reporter, pool) = Default::default();
+        let jit = Jit { session, layers, ir_transform, machine, main_origin, dylibs, main, triple, reporter, pool };
+        let jit = &*Box::leak(Box::new(jit));
+        process.map(|process| jit.adopt_library(process, c"<Process Symbols>"));
+        jit.main.get_or_init(|| jit.adopt_library(jit.session.main_library(), c"main"));
+        let created = builder.layer_creator.map(|(create, context)| create(context, jit, jit.triple.as_ptr()));
+        // SAFETY: the creator gives up a layer that it made.
+        let layer = created.filter(|layer| !layer.is_null()).map(|layer| unsafe { Arc::from_raw(layer) });
+        jit.layers.main.get_or_init(|| layer.unwrap_or_else(|| ObjectLayer::new(jit, None)));
+        statistics::watch(&jit.session);
+        Ok(jit)
+    }
+
+    /// Tells the host of a failure that no call can return.
+    pub fn report(&self, failure: &Error) {
+        let reporter = *lock(&self.reporter);
+        match reporter {
+            Some((report, context)) => report(context, give(failure)),
+            None => drop(writeln!(std::io::stderr(), "JIT session error: {failure}")),
+        }
+    }
+
+    /// Reports why units have failed. Their lookups say only that they did.
+    #[cold]
+    pub fn report_failures(&self) {
+        self.session.take_failures().iter().for_each(|failure| self.report(failure));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcCreateLLJITBuilder() -> Box<Builder> {
+    Box::default()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcDisposeLLJITBuilder(_builder: Option<Box<Builder>>) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcLLJITBuilderSetJITTargetMachineBuilder(builder: &mut Builder, machine: Box<MachineBuilder>) {
+    builder.machine = Some(machine);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(
+    builder: &mut Builder,
+    create: LayerCreator,
+    context: Opaque,
+) {
+    builder.layer_creator = Some((create, context));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcCreateLLJIT(out: Out<Option<&Jit>>, builder: Option<Box<Builder>>) -> LLVMErrorRef {
+    let out = out.write(None);
+    guard(|| {
+        check_llvm()?;
+        *out = Some(Jit::new(builder.map_or_else(Builder::default, |builder| *builder))?);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcDisposeLLJIT(handle: *mut Jit) -> LLVMErrorRef {
+    // SAFETY: the API's contract. Callbacks may still use the handle, so they run before it is taken back.
+    guard(|| unsafe {
+        let Some(jit) = handle.as_ref() else { return Ok(()) };
+        let cleared = Error::join(jit.dylibs().iter().rev().map(|dylib| dylib.clear()));
+        jit.session.wind_down();
+        drop(Box::from_raw(handle));
+        cleared
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcLLJITGetExecutionSession(jit: &Jit) -> &Jit {
+    jit
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcLLJITGetMainJITDylib(jit: &Jit) -> Option<&Dylib> {
+    jit.main.get().copied()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcLLJITGetTripleString(jit: &Jit) -> *const c_char {
+    jit.triple.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcLLJITGetDataLayoutStr(jit: &Jit) -> *const c_char {
+    jit.machine.data_layout().as_ptr()
+}
+
+/// ELF has none.
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcLLJITGetGlobalPrefix(_jit: &Jit) -> c_char {
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcExecutionSessionSetErrorReporter(jit: &Jit, report: Reporter, context: Opaque) {
+    *lock(&jit.reporter) = Some((report, context));
+}

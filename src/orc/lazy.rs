@@ -1,0 +1,103 @@
+//! Lazy re-exports: stubs that look their targets up at the first call.
+
+use std::ffi::CString;
+use std::sync::{Arc, Mutex};
+
+use hashbrown::HashMap;
+use inkwell::llvm_sys::error::LLVMErrorRef;
+use jitney::os::lock;
+use jitney::session::{Origin, Promise};
+use jitney::tier::LazyStubs;
+
+use crate::dylib::Dylib;
+use crate::error::guard;
+use crate::jit::Jit;
+use crate::pool::Name;
+use crate::symbols::{self, Flags};
+use crate::target::check_triple;
+use crate::unit::{Maker, Unit};
+use crate::{Out, Text, take_all};
+
+/// Stubs are modules of the session, so this has nothing to hold but an address of its own.
+struct StubsManager(#[allow(dead_code)] u8);
+
+struct CallThroughManager {
+    /// Where a call goes if its target cannot be had.
+    error_handler: u64,
+    stubs: Arc<Mutex<Vec<Arc<LazyStubs>>>>,
+}
+
+#[repr(C)]
+struct Alias {
+    name: Name,
+    target: Name,
+    flags: Flags,
+}
+
+struct Reexports {
+    error_handler: u64,
+    stubs: Arc<Mutex<Vec<Arc<LazyStubs>>>>,
+    source: Origin,
+    targets: HashMap<Vec<u8>, CString>,
+}
+
+impl Maker for Reexports {
+    fn materialize(&self, jit: &'static Jit, promise: Promise) {
+        let (symbols, source, error_handler) =
+            (jit.session.promised_symbols(promise), self.source.clone(), self.error_handler);
+        let targets: Vec<_> =
+            symbols.iter().map(|(name, _)| self.targets.get(name).cloned().unwrap_or_default()).collect();
+        let stubs = LazyStubs::new(Box::new(move |index| {
+            jit.lookup(&source, &targets[index]).map_err(|failure| {
+                jit.report(&failure);
+                error_handler
+            })
+        }));
+        lock(&self.stubs).push(stubs.clone());
+        jit.deliver(promise, stubs.object(&symbols).map(Into::into));
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcLazyReexports(
+    manager: &CallThroughManager,
+    _stubs: *const StubsManager,
+    source: &Dylib,
+    aliases: *const Alias,
+    count: usize,
+) -> Box<Unit> {
+    // SAFETY: the API's contract.
+    let aliases = unsafe { take_all(aliases, count) };
+    let reexports = Reexports {
+        error_handler: manager.error_handler,
+        stubs: manager.stubs.clone(),
+        source: Origin::Libraries([(source.id, true)].into()),
+        targets: aliases.iter().map(|alias| (alias.name.bytes().into(), alias.target.text().into())).collect(),
+    };
+    Unit::new(b"<Lazy Reexports>", symbols::list(aliases.iter().map(|it| (&it.name, it.flags.symbol_at(0)))), reexports)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcCreateLocalIndirectStubsManager(_triple: Text) -> Box<StubsManager> {
+    Box::new(StubsManager(0))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcDisposeIndirectStubsManager(_manager: Option<Box<StubsManager>>) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcCreateLocalLazyCallThroughManager(
+    triple: Text,
+    _jit: &Jit,
+    error_handler: u64,
+    out: Out<Box<CallThroughManager>>,
+) -> LLVMErrorRef {
+    guard(|| {
+        check_triple(triple.get())?;
+        out.write(Box::new(CallThroughManager { error_handler, stubs: Arc::default() }));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcDisposeLazyCallThroughManager(_manager: Option<Box<CallThroughManager>>) {}

@@ -1,0 +1,78 @@
+//! LLVM's own event listeners, such as those for gdb and perf.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use hashbrown::HashSet;
+use inkwell::llvm_sys::error::LLVMErrorRef;
+use inkwell::llvm_sys::execution_engine::LLVMCreateGDBRegistrationListener;
+use jitney::error::Result;
+use jitney::os::lock;
+use jitney::session::{Listener, Loaded, Session};
+
+use crate::Opaque;
+use crate::jit::Jit;
+use crate::layer::ObjectLayer;
+
+unsafe extern "C" {
+    /// In `glue.cpp`.
+    fn jitney_orc_notify_loaded(listener: Opaque, key: u64, object: *const u8, placed: *const u8, size: usize);
+    fn jitney_orc_notify_freeing(listener: Opaque, key: u64);
+}
+
+struct EventListener {
+    listener: Opaque,
+    layer: Weak<ObjectLayer>,
+    told: Mutex<HashSet<u64>>,
+}
+
+impl Listener for EventListener {
+    fn loaded(&self, _: &Session, loaded: &Loaded) -> Result<()> {
+        let is_its_layer =
+            |layer: &Arc<ObjectLayer>| layer.jit.layers.of(loaded.module).is_some_and(|it| Arc::ptr_eq(&it, layer));
+        if self.layer.upgrade().as_ref().is_some_and(is_its_layer) {
+            let (key, placed) = (loaded.block_start(), loaded.object.with_addresses(loaded.addresses)?);
+            lock(&self.told).insert(key);
+            // SAFETY: the listener outlives its layer, and the two objects are of one size.
+            unsafe {
+                jitney_orc_notify_loaded(
+                    self.listener,
+                    key,
+                    loaded.object.bytes().as_ptr(),
+                    placed.as_ptr(),
+                    placed.len(),
+                )
+            };
+        }
+        Ok(())
+    }
+
+    fn unloaded(&self, key: u64) {
+        if lock(&self.told).remove(&key) {
+            // SAFETY: the listener outlives its layer.
+            unsafe { jitney_orc_notify_freeing(self.listener, key) };
+        }
+    }
+
+    /// It may be the one for gdb.
+    fn needs_private_pages(&self) -> bool {
+        true
+    }
+}
+
+/// LLVM gives null for a listener that it was built without.
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener(layer: &ObjectLayer, listener: Opaque) {
+    // LLVM's listeners refuse to hear of an object twice.
+    if !listener.0.is_null() && lock(&layer.listeners).insert(listener.0 as usize) {
+        let listener = EventListener { listener, layer: Arc::downgrade(&layer.share()), told: Mutex::default() };
+        layer.jit.session.add_listener(Arc::new(listener));
+    }
+}
+
+#[cfg_attr(not(feature = "llvm14"), unsafe(no_mangle))]
+extern "C" fn LLVMOrcLLJITEnableDebugSupport(jit: &Jit) -> LLVMErrorRef {
+    // SAFETY: it gives a listener that lasts for good.
+    let listener = Opaque(unsafe { LLVMCreateGDBRegistrationListener() }.cast());
+    jit.layers.main.get().inspect(|layer| LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener(layer, listener));
+    std::ptr::null_mut()
+}

@@ -1,0 +1,232 @@
+//! Materialization responsibilities: the session's promises, in the host's hands.
+
+use std::sync::Mutex;
+
+use inkwell::llvm_sys::error::LLVMErrorRef;
+use jitney::link::{Offer, Symbol};
+use jitney::os::lock;
+use jitney::session::{LibraryId, Promise};
+
+use crate::dylib::Dylib;
+use crate::error::{guard, wanting};
+use crate::jit::Jit;
+use crate::pool::{Entry, Name};
+use crate::symbols::{self, Flagged, Flags, Located};
+use crate::unit::Unit;
+use crate::{Out, take_all};
+
+pub struct Responsibility {
+    pub jit: &'static Jit,
+    pub promise: Promise,
+    initializer: Option<Name>,
+    /// The names that the host has been shown, which it does not hold itself.
+    shown: Mutex<Vec<Name>>,
+    /// What the symbols need.
+    needs: Mutex<Vec<(LibraryId, Name)>>,
+}
+
+#[repr(C)]
+struct Names(*const Name, usize);
+
+#[repr(C)]
+struct Dependence(&'static Dylib, Names);
+
+impl Responsibility {
+    pub fn new(jit: &'static Jit, promise: Promise, initializer: Option<Name>) -> Box<Responsibility> {
+        Box::new(Responsibility { jit, promise, initializer, shown: Mutex::default(), needs: Mutex::default() })
+    }
+
+    /// An array from `malloc` with an element for each symbol that `element` accepts.
+    fn show<T>(&self, count: Out<usize>, element: impl Fn(*const Entry, &Symbol) -> Option<T>) -> *mut T {
+        let (symbols, mut shown) = (self.jit.session.promised_symbols(self.promise), lock(&self.shown));
+        let show =
+            |index| element(shown.push_mut(self.jit.pool.intern(symbols.c_name(index))).entry(), &symbols[index]);
+        let elements: Vec<T> = (0..symbols.len()).filter_map(show).collect();
+        // SAFETY: the elements are plain data, and are copied only if there is room.
+        unsafe {
+            let array = libc::calloc(elements.len().max(1), size_of::<T>()).cast::<T>();
+            let count = count.write(if array.is_null() { 0 } else { elements.len() });
+            array.copy_from_nonoverlapping(elements.as_ptr(), *count);
+            array
+        }
+    }
+
+    /// The session tracks units, so it does not matter which of the symbols has the need.
+    ///
+    /// # Safety
+    /// The API's contract for an array of dependences.
+    unsafe fn add_needs(&self, dependences: *const Dependence, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            for Dependence(dylib, Names(names, count)) in take_all(dependences, count) {
+                lock(&self.needs).extend(take_all(names, count).into_iter().map(|name| (dylib.id, name)));
+            }
+        }
+    }
+
+    fn complete(&self) -> LLVMErrorRef {
+        let needs = std::mem::take(&mut *lock(&self.needs));
+        let (session, needs) = (&self.jit.session, needs.iter().map(|(library, name)| (*library, name.bytes())));
+        let blame = |failure| wanting(failure, session.promised_symbols(self.promise).iter().map(|(name, _)| name));
+        guard(|| session.complete(self.promise, needs).map_err(blame))
+    }
+}
+
+/// Symbols that the host has neither made nor failed would keep their lookups waiting for ever.
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcDisposeMaterializationResponsibility(responsibility: Option<Box<Responsibility>>) {
+    responsibility.inspect(|it| LLVMOrcMaterializationResponsibilityFailMaterialization(it));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcMaterializationResponsibilityFailMaterialization(it: &Responsibility) {
+    it.jit.session.give_up(it.promise);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcMaterializationResponsibilityGetTargetDylib(it: &Responsibility) -> Option<&Dylib> {
+    it.jit.dylib(it.promise.library)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcMaterializationResponsibilityGetExecutionSession(it: &Responsibility) -> &Jit {
+    it.jit
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcMaterializationResponsibilityGetInitializerSymbol(it: &Responsibility) -> Option<&Entry> {
+    it.initializer.as_ref().map(Name::entry)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcMaterializationResponsibilityGetSymbols(
+    it: &Responsibility,
+    count: Out<usize>,
+) -> *mut Flagged<*const Entry> {
+    it.show(count, |name, symbol| Some(Flagged { name, flags: Flags::of(symbol) }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcMaterializationResponsibilityGetRequestedSymbols(
+    it: &Responsibility,
+    count: Out<usize>,
+) -> *mut *const Entry {
+    it.show(count, |name, symbol| (symbol.offer == Offer::Requested).then_some(name))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcDisposeCSymbolFlagsMap(array: *mut Flagged<*const Entry>) {
+    // SAFETY: the API's contract.
+    unsafe { libc::free(array.cast()) };
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcDisposeSymbols(array: *mut *const Entry) {
+    // SAFETY: the API's contract.
+    unsafe { libc::free(array.cast()) };
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcMaterializationResponsibilityNotifyResolved(
+    it: &Responsibility,
+    symbols: *const Located,
+    count: usize,
+) -> LLVMErrorRef {
+    // SAFETY: the API's contract.
+    let symbols = unsafe { take_all(symbols, count) };
+    guard(|| it.jit.session.resolve(it.promise, symbols.iter().map(|symbol| (symbol.name.bytes(), symbol.address))))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcMaterializationResponsibilityDefineMaterializing(
+    it: &Responsibility,
+    symbols: *const Flagged,
+    count: usize,
+) -> LLVMErrorRef {
+    // SAFETY: the API's contract.
+    let symbols = unsafe { take_all(symbols, count) };
+    guard(|| it.jit.session.promise_more(it.promise, &symbols::list_flagged(&symbols)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcMaterializationResponsibilityReplace(it: &Responsibility, unit: Box<Unit>) -> LLVMErrorRef {
+    guard(|| {
+        let (session, symbols) = (&it.jit.session, unit.symbols.clone()?);
+        let promise = session.split(it.promise, symbols.iter().map(|(name, _)| name))?;
+        session.resolve(promise, symbols.iter().map(|(name, symbol)| (name, symbol.location.offset)))?;
+        session.hand_over(promise, unit.source(it.jit, promise.library));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcMaterializationResponsibilityDelegate(
+    it: &mut Responsibility,
+    names: *const Name,
+    count: usize,
+    out: Out<Box<Responsibility>>,
+) -> LLVMErrorRef {
+    // SAFETY: the API's contract.
+    let names = unsafe { take_all(names, count) };
+    guard(|| {
+        let promise = it.jit.session.split(it.promise, names.iter().map(Name::bytes))?;
+        let initializer = it.initializer.take_if(|own| names.iter().any(|name| name.bytes() == own.bytes()));
+        out.write(Responsibility::new(it.jit, promise, initializer));
+        Ok(())
+    })
+}
+
+#[cfg(not(feature = "llvm14"))]
+mod dependence {
+    use super::*;
+
+    #[repr(C)]
+    struct Group(Names, *const Dependence, usize);
+
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn LLVMOrcMaterializationResponsibilityNotifyEmitted(
+        it: &Responsibility,
+        groups: *const Group,
+        count: usize,
+    ) -> LLVMErrorRef {
+        // SAFETY: the API's contract.
+        unsafe {
+            for Group(Names(names, name_count), dependences, count) in take_all(groups, count) {
+                take_all(names, name_count);
+                it.add_needs(dependences, count);
+            }
+        }
+        it.complete()
+    }
+}
+
+#[cfg(feature = "llvm14")]
+mod dependence {
+    use super::*;
+
+    #[unsafe(no_mangle)]
+    extern "C" fn LLVMOrcMaterializationResponsibilityNotifyEmitted(it: &Responsibility) -> LLVMErrorRef {
+        it.complete()
+    }
+
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn LLVMOrcMaterializationResponsibilityAddDependencies(
+        it: &Responsibility,
+        _name: Name,
+        dependences: *const Dependence,
+        count: usize,
+    ) {
+        // SAFETY: the API's contract.
+        unsafe { it.add_needs(dependences, count) };
+    }
+
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn LLVMOrcMaterializationResponsibilityAddDependenciesForAll(
+        it: &Responsibility,
+        dependences: *const Dependence,
+        count: usize,
+    ) {
+        // SAFETY: the API's contract.
+        unsafe { it.add_needs(dependences, count) };
+    }
+}

@@ -1,0 +1,98 @@
+//! What a JIT compiles with: the host's own target machine, or one for this CPU.
+
+use std::ffi::{CStr, CString, c_char};
+use std::sync::{Mutex, OnceLock};
+
+use inkwell::llvm_sys::core::LLVMCreateMessage;
+use inkwell::llvm_sys::error::LLVMErrorRef;
+use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
+use inkwell::targets::{FileType, TargetMachine};
+use jitney::compile::{IrModule, OptimizationLevel, new_machine};
+use jitney::error::{Quoted, Result, error};
+use jitney::os::{self, lock};
+
+use crate::error::check_llvm;
+use crate::{Out, Text};
+
+pub struct MachineBuilder {
+    triple: CString,
+    machine: Option<TargetMachine>,
+}
+
+pub struct Machine {
+    /// It serves one thread at a time.
+    machine: Mutex<TargetMachine>,
+    data_layout: OnceLock<CString>,
+}
+
+// SAFETY: a target machine is not tied to a thread, and this one is used only under its lock.
+unsafe impl Send for Machine {}
+// SAFETY: as above.
+unsafe impl Sync for Machine {}
+
+impl Default for MachineBuilder {
+    fn default() -> Self {
+        MachineBuilder { triple: os::TRIPLE.into(), machine: None }
+    }
+}
+
+impl MachineBuilder {
+    pub fn build(self) -> Result<(CString, Machine)> {
+        check_triple(&self.triple)?;
+        self.machine.iter().try_for_each(|machine| check_triple(machine.get_triple().as_str()))?;
+        let machine = self.machine.map_or_else(|| new_machine(OptimizationLevel::O2), Ok)?;
+        Ok((self.triple, Machine { machine: machine.into(), data_layout: OnceLock::new() }))
+    }
+}
+
+pub fn check_triple(triple: &CStr) -> Result<()> {
+    let (is_ours, host) = (os::runs_here(&triple.to_string_lossy()), os::TRIPLE.to_string_lossy());
+    is_ours
+        .then_some(())
+        .ok_or_else(|| error!(WrongTarget, "code for {} cannot run on {host}", Quoted(triple.to_bytes())))
+}
+
+impl Machine {
+    pub fn data_layout(&self) -> &CStr {
+        self.data_layout.get_or_init(|| lock(&self.machine).get_target_data().get_data_layout().as_str().into())
+    }
+
+    /// Generates an object, with no verifying and no IR passes.
+    pub fn compile(&self, module: &IrModule) -> Result<Vec<u8>> {
+        module
+            .run(|module| Ok(lock(&self.machine).write_to_memory_buffer(module, FileType::Object)?.as_slice().to_vec()))
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcJITTargetMachineBuilderDetectHost(out: Out<Option<Box<MachineBuilder>>>) -> LLVMErrorRef {
+    out.write(Some(Box::default()));
+    std::ptr::null_mut()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcJITTargetMachineBuilderCreateFromTargetMachine(
+    machine: LLVMTargetMachineRef,
+) -> Box<MachineBuilder> {
+    // Another LLVM's machine cannot even be freed. Making the JIT will fail, and say why.
+    if check_llvm().is_err() {
+        return Box::default();
+    }
+    // SAFETY: the API's contract.
+    let machine = unsafe { TargetMachine::new(machine) };
+    Box::new(MachineBuilder { triple: machine.get_triple().as_str().into(), machine: Some(machine) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcDisposeJITTargetMachineBuilder(_builder: Option<Box<MachineBuilder>>) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcJITTargetMachineBuilderGetTargetTriple(builder: &MachineBuilder) -> *mut c_char {
+    // SAFETY: it copies a C string.
+    unsafe { LLVMCreateMessage(builder.triple.as_ptr()) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcJITTargetMachineBuilderSetTargetTriple(builder: &mut MachineBuilder, triple: Text) {
+    builder.triple = triple.get().into();
+}

@@ -1,0 +1,99 @@
+//! Resource trackers.
+
+use std::sync::Mutex;
+
+use inkwell::llvm_sys::error::LLVMErrorRef;
+use jitney::error::{Error, Result, error};
+use jitney::link::SymbolList;
+use jitney::os::lock;
+use jitney::session::{LibraryId, ModuleId, Source};
+
+use crate::dylib::Dylib;
+use crate::error::guard;
+use crate::jit::Jit;
+
+pub struct Tracker {
+    pub jit: &'static Jit,
+    library: LibraryId,
+    /// Its dylib owns it, and it can be used again after a removal.
+    is_default: bool,
+    /// `None` once it is removed or transferred. Clearing the dylib may have removed some of them.
+    modules: Mutex<Option<Vec<ModuleId>>>,
+}
+
+impl Tracker {
+    pub fn new(jit: &'static Jit, library: LibraryId, is_default: bool) -> Tracker {
+        Tracker { jit, library, is_default, modules: Mutex::new(Some(Vec::new())) }
+    }
+
+    /// Adds symbols that a source will make. The source is taken only on success.
+    pub fn add(&self, name: &[u8], symbols: SymbolList, source: &mut Option<Box<dyn Source>>) -> Result<()> {
+        lock(&self.modules).as_ref().ok_or_else(defunct)?;
+        let name = (!name.is_empty()).then(|| name.into());
+        self.keep(&[self.jit.session.add_source(self.library, name, symbols, source)?])
+    }
+
+    /// Defines strong symbols that have their addresses.
+    pub fn define(&self, symbols: SymbolList) -> Result<()> {
+        if symbols.is_empty() { Ok(()) } else { self.keep(&[self.jit.session.define(self.library, symbols)?]) }
+    }
+
+    fn keep(&self, modules: &[ModuleId]) -> Result<()> {
+        let is_kept = lock(&self.modules).as_mut().map(|kept| kept.extend_from_slice(modules)).is_some();
+        if is_kept { Ok(()) } else { self.remove_modules(modules.to_vec()).and(Err(defunct())) }
+    }
+
+    fn take(&self) -> Vec<ModuleId> {
+        std::mem::replace(&mut *lock(&self.modules), self.is_default.then(Vec::new)).unwrap_or_default()
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        self.remove_modules(self.take())
+    }
+
+    fn remove_modules(&self, modules: Vec<ModuleId>) -> Result<()> {
+        let live: Vec<_> = modules.iter().copied().filter(|&module| self.jit.session.has_module(module)).collect();
+        self.jit.session.remove_modules(&live)?;
+        self.jit.layers.forget(&modules);
+        Ok(())
+    }
+}
+
+fn defunct() -> Error {
+    error!(InvalidArgument, "the resource tracker became defunct, since it was removed or transferred")
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcJITDylibCreateResourceTracker(dylib: &Dylib) -> Box<Tracker> {
+    Box::new(Tracker::new(dylib.jit, dylib.id, false))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcJITDylibGetDefaultResourceTracker(dylib: &Dylib) -> &Tracker {
+    &dylib.default_tracker
+}
+
+/// The header asks hosts to release a default tracker, but ORC does not count that reference. So both ways work here.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcReleaseResourceTracker(handle: *mut Tracker) {
+    // SAFETY: the API's contract. A tracker that is not a default one has this one reference.
+    let Some(tracker) = (unsafe { handle.as_ref().filter(|it| !it.is_default).map(|_| Box::from_raw(handle)) }) else {
+        return;
+    };
+    let modules = tracker.take();
+    if !modules.is_empty() {
+        tracker.jit.dylib(tracker.library).map(|dylib| dylib.default_tracker.keep(&modules));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcResourceTrackerTransferTo(source: &Tracker, destination: &Tracker) {
+    if !std::ptr::eq(source, destination) {
+        destination.keep(&source.take()).unwrap_or_else(|failure| source.jit.report(&failure));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcResourceTrackerRemove(tracker: &Tracker) -> LLVMErrorRef {
+    guard(|| tracker.remove())
+}

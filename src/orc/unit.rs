@@ -1,0 +1,143 @@
+//! Materialization units: symbols and their source, before they are in a dylib.
+
+use std::ffi::CString;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use inkwell::llvm_sys::error::LLVMErrorRef;
+use jitney::error::Result;
+use jitney::link::SymbolList;
+use jitney::session::{LibraryId, OnDiscard, Promise, Session, Source};
+
+use crate::dylib::Dylib;
+use crate::error::guard;
+use crate::jit::Jit;
+use crate::pool::{Entry, Name};
+use crate::responsibility::Responsibility;
+use crate::symbols::{self, Flagged, Located};
+use crate::{Opaque, Text, take_all};
+
+pub struct Unit {
+    name: Vec<u8>,
+    pub symbols: Result<SymbolList>,
+    /// It has no JIT yet.
+    maker: Arc<dyn Maker>,
+}
+
+/// What a unit does when it is needed.
+pub trait Maker: Send + Sync {
+    fn materialize(&self, jit: &'static Jit, promise: Promise);
+
+    fn discard(&self, _dylib: &Dylib, _name: &Name) {}
+}
+
+impl Unit {
+    pub fn new(name: &[u8], symbols: Result<SymbolList>, maker: impl Maker + 'static) -> Box<Unit> {
+        Box::new(Unit { name: name.into(), symbols, maker: Arc::new(maker) })
+    }
+
+    pub fn source(&self, jit: &'static Jit, library: LibraryId) -> Box<dyn Source> {
+        Box::new(UnitSource { jit, library, maker: self.maker.clone() })
+    }
+}
+
+struct UnitSource {
+    jit: &'static Jit,
+    library: LibraryId,
+    maker: Arc<dyn Maker>,
+}
+
+impl Source for UnitSource {
+    fn materialize(self: Box<Self>, _: &Session, promise: Promise) {
+        self.maker.materialize(self.jit, promise);
+    }
+
+    fn on_discard(&self) -> Option<OnDiscard> {
+        let (jit, library, maker) = (self.jit, self.library, self.maker.clone());
+        Some(Arc::new(move |name| {
+            let name = jit.pool.intern(&CString::new(name).unwrap_or_default());
+            jit.dylib(library).inspect(|dylib| maker.discard(dylib, &name));
+        }))
+    }
+}
+
+/// The symbols have their addresses from the start.
+struct Absolute;
+
+impl Maker for Absolute {
+    fn materialize(&self, jit: &'static Jit, promise: Promise) {
+        // It fails only if they were removed meanwhile.
+        jit.session.complete(promise, std::iter::empty()).ok();
+    }
+}
+
+struct Custom {
+    context: Opaque,
+    materialize: extern "C" fn(Opaque, Box<Responsibility>),
+    discard: Option<extern "C" fn(Opaque, &Dylib, &Entry)>,
+    destroy: Option<extern "C" fn(Opaque)>,
+    initializer: Option<CString>,
+    /// The context has gone to `materialize`.
+    is_spent: AtomicBool,
+}
+
+impl Maker for Custom {
+    fn materialize(&self, jit: &'static Jit, promise: Promise) {
+        self.is_spent.store(true, Ordering::Relaxed);
+        let initializer = self.initializer.as_ref().map(|name| jit.pool.intern(name));
+        (self.materialize)(self.context, Responsibility::new(jit, promise, initializer));
+    }
+
+    fn discard(&self, dylib: &Dylib, name: &Name) {
+        self.discard.inspect(|discard| discard(self.context, dylib, name.entry()));
+    }
+}
+
+impl Drop for Custom {
+    fn drop(&mut self) {
+        self.destroy.filter(|_| !*self.is_spent.get_mut()).inspect(|destroy| destroy(self.context));
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcCreateCustomMaterializationUnit(
+    name: Text,
+    context: Opaque,
+    symbols: *const Flagged,
+    count: usize,
+    initializer: Option<Name>,
+    materialize: extern "C" fn(Opaque, Box<Responsibility>),
+    discard: Option<extern "C" fn(Opaque, &Dylib, &Entry)>,
+    destroy: Option<extern "C" fn(Opaque)>,
+) -> Box<Unit> {
+    // SAFETY: the API's contract.
+    let symbols = symbols::list_flagged(&unsafe { take_all(symbols, count) });
+    let initializer = initializer.map(|name| name.text().into());
+    let custom = Custom { context, materialize, discard, destroy, initializer, is_spent: false.into() };
+    Unit::new(name.get().to_bytes(), symbols, custom)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcAbsoluteSymbols(symbols: *const Located, count: usize) -> Box<Unit> {
+    // SAFETY: the API's contract.
+    let symbols = unsafe { take_all(symbols, count) };
+    let symbols = symbols::list(symbols.iter().map(|it| (&it.name, it.flags.symbol_at(it.address))));
+    Unit::new(b"<Absolute Symbols>", symbols, Absolute)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcDisposeMaterializationUnit(_unit: Option<Box<Unit>>) {}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcJITDylibDefine(dylib: &Dylib, handle: *mut Unit) -> LLVMErrorRef {
+    // SAFETY: the API's contract: the unit changes hands on success.
+    guard(|| unsafe {
+        let unit = &*handle;
+        let symbols = unit.symbols.clone()?;
+        if !symbols.is_empty() {
+            dylib.default_tracker.add(&unit.name, symbols, &mut Some(unit.source(dylib.jit, dylib.id)))?;
+        }
+        drop(Box::from_raw(handle));
+        Ok(())
+    })
+}
