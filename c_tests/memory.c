@@ -24,12 +24,16 @@ static jitney_module *link_copy(Blob object, int index) {
   return module;
 }
 
+/* A session's first module gets pages of its own, so tests of shared ones begin with this. */
+static void use_up_the_first_block(void) { OK(jitney_module_remove(link_copy(template(), 0))); }
+
 static Blob with_padding(const char *name, int bytes) {
   return compile("gcc -c -x c", format("const char %s_constant[%d] = \"c\"; int %s_variable = 1; int %s(void) { return 1; }",
                                        name, bytes, name, name));
 }
 
 TEST(each_segment_has_its_protection_and_no_page_is_writable_code) {
+  use_up_the_first_block();
   add("small", with_padding("small", 10));
   add("large", with_padding("large", 1 << 20));
   SAME_TEXT(format("%s %s %s", permissions(lookup("small")), permissions(lookup("small_constant")), permissions(lookup("small_variable"))),
@@ -41,6 +45,7 @@ TEST(each_segment_has_its_protection_and_no_page_is_writable_code) {
 }
 
 TEST(small_modules_share_pages_and_give_them_back) {
+  use_up_the_first_block();
   enum { MODULES = 30000 };
   static jitney_module *modules[MODULES];
   Blob object = template();
@@ -56,6 +61,7 @@ TEST(small_modules_share_pages_and_give_them_back) {
 }
 
 TEST(freed_space_is_reused_and_starts_clean) {
+  use_up_the_first_block();
   Blob object = template();
   jitney_module *first = link_copy(object, 0);
   link_copy(object, 1);
@@ -66,6 +72,7 @@ TEST(freed_space_is_reused_and_starts_clean) {
 }
 
 TEST(a_session_leaves_no_mapping_or_descriptor) {
+  use_up_the_first_block();
   Blob small = template(), large = with_padding("large", 1 << 20);
   int free_descriptor = dup(0);
   close(free_descriptor);
@@ -101,6 +108,7 @@ TEST(a_failed_mapping_is_an_error_and_can_be_retried) {
 }
 
 TEST(a_limit_on_file_size_raises_no_signal) {
+  use_up_the_first_block();
   Blob object = template();
   CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096}));
   link_copy(object, 0);
@@ -126,12 +134,14 @@ static void refuse_memory_files(void) {
 }
 
 TEST(code_runs_where_pages_may_not_become_executable) {
+  use_up_the_first_block();
   Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
   forbid_pages_to_become_executable();
   link_small_and_large(small, large);
 }
 
 TEST(code_runs_where_memory_files_are_refused) {
+  use_up_the_first_block();
   Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
   refuse_memory_files();
   link_small_and_large(small, large);
@@ -139,6 +149,7 @@ TEST(code_runs_where_memory_files_are_refused) {
 }
 
 TEST(code_runs_under_both_restrictions) {
+  use_up_the_first_block();
   Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
   forbid_pages_to_become_executable();
   refuse_memory_files();
@@ -146,6 +157,7 @@ TEST(code_runs_under_both_restrictions) {
 }
 
 TEST(the_slab_that_was_used_last_is_the_one_that_stays) {
+  use_up_the_first_block();
   static int far_from_the_libraries;
   OK(jitney_module_remove(link_copy(template(), 0)));
   OK(jitney_library_define(main_library(), "variable", (uint64_t)&far_from_the_libraries, NULL));
@@ -156,6 +168,7 @@ TEST(the_slab_that_was_used_last_is_the_one_that_stays) {
 }
 
 TEST(after_fork_neither_side_sees_the_other_change_code) {
+  use_up_the_first_block();
   Blob one = C(int one(void) { return 1; }), two = C(int two(void) { return 2; }), six = C(int six(void) { return 6; });
   jitney_module *inherited = add("one", one);
   EQUAL(call("one"), 1);

@@ -21,7 +21,7 @@ CASE(a_lookup_does_not_search_the_process) { NOT_FOUND("getpid"); }
 
 /* ORC defines these in the main dylib. Our linker gives each module its own. */
 CASE_WITH_ORACLE_IF(0, a_lookup_finds_no_runtime_symbols) {
-  for (size_t i = 0; i < COUNT(RUNTIME_SYMBOLS); i++) NOT_FOUND(RUNTIME_SYMBOLS[i]);
+  for (size_t i = 0; i < COUNT(RUNTIME_SYMBOLS); i++) FAILS(try_lookup(RUNTIME_SYMBOLS[i]), "Symbols not found");
 }
 
 static const char *referring_to(const char *symbol) {

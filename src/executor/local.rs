@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::process::ExitStatus;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ pub struct LocalExecutor {
     /// By the start of each module's code.
     debug_objects: Mutex<BTreeMap<u64, Registration>>,
     heap: Heap<LocalBacking>,
+    has_allocated: AtomicBool,
     /// By the start of each block.
     host_memory: Mutex<BTreeMap<u64, Arc<dyn HostMemory>>>,
     /// Whether what modules register with `atexit` is ever run.
@@ -43,12 +45,13 @@ impl LocalExecutor {
         let dispatching = handlers.clone();
         let dispatcher = Dispatcher::new(move |tag, arguments| dispatching.call(tag, arguments));
         dispatcher.announce(&mut bootstrap)?;
-        let (unwinder, debug_objects, host_memory, libraries) = Default::default();
+        let (unwinder, debug_objects, has_allocated, host_memory, libraries) = Default::default();
         let heap = Heap::new(LocalBacking::default());
         Ok(LocalExecutor {
             unwinder,
             debug_objects,
             heap,
+            has_allocated,
             host_memory,
             runs_exit_handlers,
             libraries,
@@ -85,7 +88,9 @@ impl Executor for LocalExecutor {
     }
 
     fn allocate(&self, shapes: &PerSegment<Shape>, window: Window, pages: Pages) -> Result<Block> {
-        self.heap.allocate(shapes, window, pages)
+        // A slab costs twice as much to make as a few pages, and many sessions never have a second module.
+        let is_first = !self.has_allocated.swap(true, Ordering::Relaxed);
+        self.heap.allocate(shapes, window, if is_first { Pages::Private } else { pages })
     }
 
     fn adopt(&self, memory: Box<dyn HostMemory>) -> Result<Block> {

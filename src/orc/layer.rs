@@ -75,25 +75,28 @@ impl ObjectLayer {
 struct ObjectSource {
     jit: &'static Jit,
     layer: Option<Arc<ObjectLayer>>,
-    object: Box<Object>,
+    object: Option<Box<Object>>,
 }
 
 fn add_object(tracker: &Tracker, layer: Option<Arc<ObjectLayer>>, buffer: MemoryBuffer) -> Result<()> {
     let (jit, name) = (tracker.jit, buffer.name().to_vec());
     let (object, symbols) = jit.session.read_object(|| Ok(buffer.into()))?;
-    tracker.add(&name, symbols, &mut Some(Box::new(ObjectSource { jit, layer, object: Box::new(object) })))
+    tracker.add(&name, symbols, &mut Some(Box::new(ObjectSource { jit, layer, object: Some(Box::new(object)) })))
 }
 
 impl Source for ObjectSource {
+    fn take_object(&mut self) -> Option<Box<Object>> {
+        self.object.take_if(|_| self.layer.is_none() && !self.jit.transforms_objects())
+    }
+
     fn materialize(self: Box<Self>, session: &Session, promise: Promise) {
-        match self.layer {
-            Some(layer) => layer.claim(promise.module),
-            None if self.jit.transforms_objects() => {
-                return self.jit.transform_and_deliver(promise, self.object.into_bytes().into_holder());
+        match (self.layer, self.object) {
+            (Some(layer), Some(object)) => {
+                layer.claim(promise.module);
+                session.deliver_as_promised(promise, object);
             }
-            None => {}
+            (_, object) => self.jit.transform_and_deliver(promise, object.and_then(|it| it.into_bytes().into_holder())),
         }
-        session.deliver_as_promised(promise, self.object);
     }
 }
 

@@ -52,8 +52,11 @@ impl Tracker {
     }
 
     fn remove_modules(&self, modules: Vec<ModuleId>) -> Result<()> {
-        let live: Vec<_> = modules.iter().copied().filter(|&module| self.jit.session.has_module(module)).collect();
-        self.jit.session.remove_modules(&live)?;
+        let session = &self.jit.session;
+        session.remove_modules(&modules).or_else(|_| {
+            session
+                .remove_modules(&Vec::from_iter(modules.iter().copied().filter(|&module| session.has_module(module))))
+        })?;
         self.jit.layers.forget(&modules);
         Ok(())
     }

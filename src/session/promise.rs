@@ -23,6 +23,11 @@ pub trait Source: Send + Sync {
     /// Keeps the promise, now or later. Called with no lock held.
     fn materialize(self: Box<Self>, session: &Session, promise: Promise);
 
+    /// A short cut, tried first and under the session's lock: the object that its symbols were read from.
+    fn take_object(&mut self) -> Option<Box<Object>> {
+        None
+    }
+
     /// Whom to tell of its discarded symbols.
     fn on_discard(&self) -> Option<OnDiscard> {
         None

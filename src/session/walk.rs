@@ -196,6 +196,11 @@ impl Walk {
 
     fn visit(&mut self, state: &mut State, node: Node) -> Result<()> {
         if let Node::Unit(unit) = node {
+            if let Some(Stage::Source(source)) = state.units.get_mut(unit).map(|unit| &mut unit.stage)
+                && let Some(object) = source.take_object()
+            {
+                state.units[unit].stage = Stage::Compiled(object);
+            }
             self.prefer_own_copies(state, unit);
         }
         let mut visit = Visit { state, walk: self, node, is_stalled: false, requested: SmallVec::new() };
