@@ -46,8 +46,10 @@ endforeach()
 # These are worth repeating with each LLVM, and with none.
 set_tests_properties(errors threads command_line installed PROPERTIES LABELS every_llvm)
 if(JITNEY_LLVM)
-  add_script_test(orc_conformance)
-  set_tests_properties(ir orc_conformance PROPERTIES LABELS every_llvm)
+  foreach(name orc_conformance baseline_operations baseline_control baseline_calls)
+    add_script_test(${name})
+  endforeach()
+  set_tests_properties(ir orc_conformance baseline_operations baseline_calls PROPERTIES LABELS every_llvm)
 endif()
 
 # Debian's PostgreSQL uses this LLVM.

@@ -3,7 +3,8 @@ both in process and in our executor.
 
 A program is NAME.c or NAME.cpp with any files NAME.*.c or NAME.*.cpp, and exits with 42. It is built in each of the
 ways in VARIANTS. A line `// flags: ...` adds compiler flags, and `// without: FLAG` leaves out the variants that the
-system linker refuses. Name programs on the command line to run only those.
+system linker refuses. IR goes through both compilers, and the baseline one must take it unless a line
+`// needs LLVM: ...` says why not. Name programs on the command line to run only those.
 """
 
 import os
@@ -46,9 +47,13 @@ def check(sources, variant):
         link_flags = ["-no-pie"] if "-fno-pic" in flags else []
         run(compiler, *link_flags, *objects, "-lstdc++", "-lm", "-latomic", "-o", "oracle", cwd=folder)
         expected = attempt("./oracle", cwd=folder)
-        actual = [attempt(JITNEY, "run", *where, *objects, cwd=folder) for where in ([], ["--executor", EXECUTOR])]
+        ways = [[], ["--executor", EXECUTOR]]
+        if "-emit-llvm" in flags:
+            strictness = [] if directive(sources, "needs LLVM") else ["--no-fallback"]
+            ways += [[*way, "--compiler", "baseline", *strictness] for way in ways]
+        actual = [attempt(JITNEY, "run", *way, *objects, cwd=folder) for way in ways]
     expected, *actual = [(it.returncode, it.stdout, it.stderr) for it in (expected, *actual)]
-    if expected[0] == 42 and actual == [expected, expected]:
+    if expected[0] == 42 and set(actual) == {expected}:
         return None
     return f"{sources[0].name} with {variant}\n  system: {expected}\n  jitney: {actual}"
 

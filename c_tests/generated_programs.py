@@ -1,6 +1,6 @@
 """Generated programs do under Jitney what they do when the system linker links them.
 
-`generated_programs.py COUNT` tries that many csmith seeds.
+`generated_programs.py COUNT` tries that many csmith seeds. IR goes through both compilers.
 """
 
 import subprocess
@@ -13,12 +13,13 @@ from harness import CLANG, EXECUTOR, HAS_LLVM, JITNEY, ScratchTest, run
 SEEDS = int(sys.argv.pop(1)) if sys.argv[1:] and sys.argv[1].isdigit() else 4
 VARIANTS = ["gcc -O0", "gcc -O2 -fno-pic -fdata-sections", f"{CLANG} -O1 -fPIC -ffunction-sections"]
 if HAS_LLVM:
-    VARIANTS += [f"{CLANG} -O1 -emit-llvm"]
+    VARIANTS += [f"{CLANG} -O0 -emit-llvm", f"{CLANG} -O2 -emit-llvm"]
 
 
 class GeneratedPrograms(ScratchTest):
     def check(self, inputs, expected):
-        for where in [[], ["--executor", EXECUTOR]]:
+        baseline = [["--compiler", "baseline", "--no-fallback"]] if inputs[0].endswith(".bc") else []
+        for where in [[], ["--executor", EXECUTOR], *baseline]:
             self.assertEqual(run(JITNEY, "run", *where, *inputs), expected)
 
     def test_csmith(self):

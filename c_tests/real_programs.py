@@ -34,7 +34,8 @@ class RealPrograms(ScratchTest):
         run(CLANG, *inputs, *oracle_flags, "-lm", "-o", "oracle")
         expected = run("./oracle", *arguments, **settings)
         self.assertIn(landmark, expected)
-        for where in [[], *(["--executor", executor] for executor in executors)]:
+        baseline = [["--compiler", "baseline", "--no-fallback"]] if str(inputs[-1]).endswith(".bc") else []
+        for where in [[], *(["--executor", executor] for executor in executors), *baseline]:
             self.assertEqual(run(JITNEY, "run", *where, *options, *inputs, "--", *arguments, **settings), expected)
 
     def check_sqlite(self, compiler, *flags, options=()):
@@ -115,6 +116,11 @@ class RealPrograms(ScratchTest):
 
         def test_sqlite_as_bitcode(self):
             self.check_sqlite(CLANG, "-emit-llvm", options=["-O0"])
+
+        def test_lua_as_bitcode(self):
+            for level in ["-O0", "-O2"]:
+                run(CLANG, "-c", level, "-emit-llvm", *sorted((INPUTS / "lua").glob("*.c")))
+                self.check_lua(sorted(Path().glob("*.bc")), INPUTS / "lua")
 
         def test_lua_optimized_from_bitcode(self):
             unoptimized = ["-O2", "-Xclang", "-disable-llvm-passes", "-emit-llvm"]

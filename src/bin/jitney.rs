@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use clap::{Args, Parser};
-use jitney::compile::OptimizationLevel;
+use jitney::compile::{Backend, OptimizationLevel, Settings};
 use jitney::engine::{Program, print_link_map, run_program};
 use jitney::error::Result;
 use jitney::executor::Launch;
@@ -37,7 +37,19 @@ Examples:
 
 #[derive(Args)]
 struct Run {
-    /// How much to optimize IR
+    /// What compiles IR
+    #[arg(long, value_enum, default_value_t = Backend::Llvm)]
+    compiler: Backend,
+
+    /// Fail if the baseline compiler does not take a module, and do not leave it to LLVM
+    #[arg(long)]
+    no_fallback: bool,
+
+    /// Trust that the IR is valid
+    #[arg(long)]
+    no_verify: bool,
+
+    /// How much LLVM optimizes IR
     #[arg(short = 'O', value_name = "LEVEL", default_value_t = 2, value_parser = clap::value_parser!(u32).range(0..=3))]
     optimization_level: u32,
 
@@ -80,11 +92,16 @@ struct Run {
 
 impl Run {
     fn run(self) -> Result<c_int> {
-        let optimization_level = OptimizationLevel::try_from(self.optimization_level)?;
+        let level = OptimizationLevel::try_from(self.optimization_level)?;
         let executor = self.executor.map(|executor| Launch::parse(&c_string(executor))).transpose()?;
         let name = self.files.iter().take(1).map(OsString::from);
         let options = SessionOptions {
-            optimization_level,
+            settings: Settings {
+                backend: self.compiler,
+                level,
+                allows_fallback: !self.no_fallback,
+                verifies: !self.no_verify,
+            },
             executor,
             uses_gdb: self.gdb,
             writes_perf_map: self.perf_map,

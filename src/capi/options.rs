@@ -2,6 +2,8 @@ use std::ffi::c_char;
 
 use super::arguments::{give, output, required_mut, string, take_back};
 use super::error::{guard, jitney_error};
+use crate::compile::Backend;
+use crate::error::{Result, error};
 use crate::executor::Launch;
 use crate::session::{ModuleOptions, SessionOptions};
 
@@ -10,6 +12,22 @@ pub struct jitney_session_options(pub(super) SessionOptions);
 
 /// Settings for adding a module. Any number of calls may read them at once, and none keeps them.
 pub struct jitney_module_options(pub(super) ModuleOptions);
+
+/// What generates code from IR: one of the `JITNEY_COMPILER_` values.
+pub type jitney_compiler = u32;
+
+/// LLVM, after its IR passes.
+pub const JITNEY_COMPILER_LLVM: jitney_compiler = 1;
+/// Jitney's own, which is far quicker. It runs no passes, whatever the optimization level.
+pub const JITNEY_COMPILER_BASELINE: jitney_compiler = 2;
+
+fn backend_of(compiler: jitney_compiler) -> Result<Backend> {
+    match compiler {
+        JITNEY_COMPILER_LLVM => Ok(Backend::Llvm),
+        JITNEY_COMPILER_BASELINE => Ok(Backend::Baseline),
+        _ => Err(error!(InvalidArgument, "{compiler} is not a JITNEY_COMPILER_ value")),
+    }
+}
 
 /// Makes session options with the defaults. The caller frees them.
 #[unsafe(no_mangle)]
@@ -36,7 +54,48 @@ pub unsafe extern "C" fn jitney_session_options_set_optimization_level(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.optimization_level = level.try_into()?;
+        unsafe { required_mut(options, "options") }?.0.settings.level = level.try_into()?;
+        Ok(())
+    })
+}
+
+/// Sets what compiles IR. The default is LLVM.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_compiler(
+    options: *mut jitney_session_options,
+    compiler: jitney_compiler,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { required_mut(options, "options") }?.0.settings.backend = backend_of(compiler)?;
+        Ok(())
+    })
+}
+
+/// Sets whether a module that the baseline compiler does not take goes to LLVM at level 0, as it does by default. If
+/// not, compiling it fails with `JITNEY_ERROR_UNSUPPORTED` and names the construct.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_fallback(
+    options: *mut jitney_session_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { required_mut(options, "options") }?.0.settings.allows_fallback = enabled;
+        Ok(())
+    })
+}
+
+/// Sets whether IR is verified when it is added, as it is by default. That takes longer than the baseline compiler
+/// does, but invalid IR that is not verified may crash the process.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_verification(
+    options: *mut jitney_session_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { required_mut(options, "options") }?.0.settings.verifies = enabled;
         Ok(())
     })
 }
@@ -172,7 +231,46 @@ pub unsafe extern "C" fn jitney_module_options_set_optimization_level(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.optimization_level = Some(level.try_into()?);
+        unsafe { required_mut(options, "options") }?.0.settings.level = Some(level.try_into()?);
+        Ok(())
+    })
+}
+
+/// Sets what compiles the module's IR. The default is the session's choice.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_options_set_compiler(
+    options: *mut jitney_module_options,
+    compiler: jitney_compiler,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { required_mut(options, "options") }?.0.settings.backend = Some(backend_of(compiler)?);
+        Ok(())
+    })
+}
+
+/// Like `jitney_session_options_set_fallback` for one module. The default is the session's choice.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_options_set_fallback(
+    options: *mut jitney_module_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { required_mut(options, "options") }?.0.settings.allows_fallback = Some(enabled);
+        Ok(())
+    })
+}
+
+/// Like `jitney_session_options_set_verification` for one module. The default is the session's choice.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_options_set_verification(
+    options: *mut jitney_module_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { required_mut(options, "options") }?.0.settings.verifies = Some(enabled);
         Ok(())
     })
 }

@@ -45,6 +45,10 @@ pub const JITNEY_STATISTIC_CODEGEN_NANOSECONDS: jitney_statistic = 8;
 pub const JITNEY_STATISTIC_LINK_NANOSECONDS: jitney_statistic = 9;
 /// Time spent in constructors.
 pub const JITNEY_STATISTIC_CONSTRUCTOR_NANOSECONDS: jitney_statistic = 10;
+/// Modules that the baseline compiler has compiled so far.
+pub const JITNEY_STATISTIC_BASELINE_MODULES: jitney_statistic = 11;
+/// Modules that it has left to LLVM; `jitney_session_fallback_reason` says why.
+pub const JITNEY_STATISTIC_FALLBACKS: jitney_statistic = 12;
 
 impl jitney_session {
     fn library_handle(&self, id: LibraryId, name: &CStr) -> *mut jitney_library {
@@ -197,10 +201,30 @@ pub unsafe extern "C" fn jitney_session_statistic(
             JITNEY_STATISTIC_CODEGEN_NANOSECONDS => Statistic::Nanoseconds(Phase::GenerateCode),
             JITNEY_STATISTIC_LINK_NANOSECONDS => Statistic::Nanoseconds(Phase::Link),
             JITNEY_STATISTIC_CONSTRUCTOR_NANOSECONDS => Statistic::Nanoseconds(Phase::Construct),
+            JITNEY_STATISTIC_BASELINE_MODULES => Statistic::BaselineModules,
+            JITNEY_STATISTIC_FALLBACKS => Statistic::Fallbacks,
             _ => return Err(error!(InvalidArgument, "there is no statistic {statistic}")),
         }));
         Ok(())
     })
+}
+
+/// A construct for which the baseline compiler has left modules to LLVM, such as "inline assembly", and in `count`,
+/// unless that is NULL, how many. Indices go from 0 in the order that they were met; past the end the result is NULL.
+/// The string lasts as long as the session.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_fallback_reason(
+    session: *mut jitney_session,
+    index: usize,
+    count: *mut u64,
+) -> *const c_char {
+    // SAFETY: the API's contract.
+    let (session, count) = unsafe { (session.as_ref(), output(count, "count").ok()) };
+    let Some((reason, modules)) = session.and_then(|it| it.session.fallback_reason(index)) else {
+        return std::ptr::null();
+    };
+    count.map(|count| count.write(modules));
+    reason.as_ptr()
 }
 
 /// # Safety

@@ -1,17 +1,96 @@
 //! IR to ELF bytes. The only layer that names LLVM.
 
+#[cfg(feature = "llvm")]
+pub mod baseline;
 #[cfg_attr(not(feature = "llvm"), path = "no_llvm.rs")]
 mod llvm;
 
 use std::ffi::CString;
+use std::fmt::{self, Display};
 
 pub use llvm::{Compiler, IrModule, LLVM_VERSION, host_target};
 #[cfg(feature = "llvm")]
 pub use llvm::{IrContext, new_machine};
 
-use crate::error::{Result, error};
+#[cfg(not(feature = "llvm"))]
+pub use llvm::baseline;
 
-/// How hard the compiler tries.
+use crate::error::{Quoted, Result, error};
+
+/// How IR is compiled.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// What generates the code.
+    pub backend: Backend,
+    /// For LLVM.
+    pub level: OptimizationLevel,
+    /// Whether LLVM takes a module that the baseline compiler refuses.
+    pub allows_fallback: bool,
+    /// Whether a module is checked when it is added. Invalid IR that is not may do anything.
+    pub verifies: bool,
+}
+
+/// The settings that one module has of its own.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Default)]
+pub struct Overrides {
+    pub backend: Option<Backend>,
+    pub level: Option<OptimizationLevel>,
+    pub allows_fallback: Option<bool>,
+    pub verifies: Option<bool>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings { backend: Backend::Llvm, level: OptimizationLevel::default(), allows_fallback: true, verifies: true }
+    }
+}
+
+impl Settings {
+    /// These, apart from those that a module has of its own.
+    pub fn with(self, own: Overrides) -> Settings {
+        Settings {
+            backend: own.backend.unwrap_or(self.backend),
+            level: own.level.unwrap_or(self.level),
+            allows_fallback: own.allows_fallback.unwrap_or(self.allows_fallback),
+            verifies: own.verifies.unwrap_or(self.verifies),
+        }
+    }
+}
+
+/// A code generator.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Backend {
+    /// LLVM's, after its IR passes
+    Llvm,
+    /// Jitney's own, which is far quicker and does not optimize
+    Baseline,
+}
+
+/// Why the baseline compiler does not take a module.
+pub struct Refusal {
+    /// Such as "inline assembly".
+    pub construct: String,
+    /// The function or variable that has it.
+    place: Option<Vec<u8>>,
+}
+
+impl Refusal {
+    #[cfg(feature = "llvm")]
+    fn within(mut self: Box<Self>, place: &[u8]) -> Box<Self> {
+        self.place = Some(place.into());
+        self
+    }
+}
+
+impl Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "the baseline compiler does not take {}", self.construct)?;
+        self.place.iter().try_for_each(|place| write!(formatter, ", in {}", Quoted(place)))
+    }
+}
+
+/// How hard LLVM tries.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
 pub enum OptimizationLevel {

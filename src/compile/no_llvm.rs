@@ -43,6 +43,10 @@ impl IrModule {
         match self.0 {}
     }
 
+    pub fn verify(&self) -> Result<()> {
+        match self.0 {}
+    }
+
     pub fn has_assembly(&self) -> bool {
         match self.0 {}
     }
@@ -59,6 +63,14 @@ impl Compiler {
     }
 
     pub fn emit(&self, module: &IrModule, _level: OptimizationLevel) -> Result<Vec<u8>> {
+        match module.0 {}
+    }
+}
+
+/// Is never called.
+pub mod baseline {
+    #[allow(missing_docs)]
+    pub fn compile(module: &super::IrModule, _is_debugged: bool) -> Result<Vec<u8>, Box<crate::compile::Refusal>> {
         match module.0 {}
     }
 }

@@ -9,7 +9,7 @@ use super::{Cpu, Host};
 pub struct SectionId(u16);
 
 /// Names a symbol of one builder.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct SymbolId(u32);
 
 /// A section under construction.
@@ -21,6 +21,7 @@ pub struct OutputSection {
     /// Its content. Zero-filled sections have only a size.
     pub bytes: Vec<u8>,
     zeros: u64,
+    symbol: Option<SymbolId>,
     relocations: Vec<(u64, RelocationType, SymbolId, i64)>,
 }
 
@@ -73,8 +74,8 @@ impl Default for ObjectBuilder {
 }
 
 impl ObjectBuilder {
-    /// The most sections that a builder takes, so that no index needs ELF's escape for large ones.
-    pub const MOST_SECTIONS: usize = 30_000;
+    /// The most sections that a builder takes. It finds one by comparing names.
+    const MOST_SECTIONS: usize = 1000;
 
     /// The section of a name, which is made at its first use. `None` if it has other flags, or there are too many.
     pub fn section(&mut self, name: &[u8], kind: SectionType, flags: SectionFlags) -> Option<SectionId> {
@@ -86,7 +87,7 @@ impl ObjectBuilder {
         }
         self.names.extend_from_slice(RELA);
         let (name, bytes, relocations) = (self.add_name(name), Vec::new(), Vec::new());
-        self.sections.push(OutputSection { name, kind, flags, align: 1, bytes, zeros: 0, relocations });
+        self.sections.push(OutputSection { name, kind, flags, align: 1, bytes, zeros: 0, symbol: None, relocations });
         (self.sections.len() <= Self::MOST_SECTIONS).then(|| SectionId(self.sections.len() as u16 - 1))
     }
 
@@ -98,11 +99,14 @@ impl ObjectBuilder {
         SymbolId(self.symbols.len() as u32 - 1)
     }
 
-    /// Adds a symbol that stands for the start of a section.
+    /// The symbol that stands for the start of a section.
     pub fn section_symbol(&mut self, section: SectionId) -> SymbolId {
+        if let Some(id) = self[section].symbol {
+            return id;
+        }
         let id = self.symbol(b"");
         (self[id].place, self[id].kind, self[id].binding) = (Place::In(section, 0), elf::STT_SECTION, elf::STB_LOCAL);
-        id
+        *self[section].symbol.insert(id)
     }
 
     fn add_name(&mut self, name: &[u8]) -> u32 {

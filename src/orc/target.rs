@@ -7,12 +7,17 @@ use inkwell::llvm_sys::core::LLVMCreateMessage;
 use inkwell::llvm_sys::error::LLVMErrorRef;
 use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
 use inkwell::targets::{FileType, TargetMachine};
-use jitney::compile::{IrModule, OptimizationLevel, new_machine};
+use jitney::compile::{IrModule, OptimizationLevel, baseline, new_machine};
 use jitney::error::{Quoted, Result, error};
 use jitney::os::{self, lock};
 
 use crate::error::check_llvm;
-use crate::{Out, Text};
+use crate::{Out, Text, statistics};
+
+unsafe extern "C" {
+    /// In `glue.cpp`.
+    fn jitney_orc_optimization_level(machine: LLVMTargetMachineRef) -> i32;
+}
 
 pub struct MachineBuilder {
     triple: CString,
@@ -23,6 +28,7 @@ pub struct Machine {
     /// It serves one thread at a time.
     machine: Mutex<TargetMachine>,
     data_layout: OnceLock<CString>,
+    uses_baseline: bool,
 }
 
 // SAFETY: a target machine is not tied to a thread, and this one is used only under its lock.
@@ -41,7 +47,10 @@ impl MachineBuilder {
         check_triple(&self.triple)?;
         self.machine.iter().try_for_each(|machine| check_triple(machine.get_triple().as_str()))?;
         let machine = self.machine.map_or_else(|| new_machine(OptimizationLevel::O2), Ok)?;
-        Ok((self.triple, Machine { machine: machine.into(), data_layout: OnceLock::new() }))
+        // SAFETY: the machine is live.
+        let is_unoptimized = unsafe { jitney_orc_optimization_level(machine.as_mut_ptr()) } == 0;
+        let uses_baseline = is_unoptimized && std::env::var_os("JITNEY_BASELINE").is_none_or(|value| value != "0");
+        Ok((self.triple, Machine { machine: machine.into(), data_layout: OnceLock::new(), uses_baseline }))
     }
 }
 
@@ -58,7 +67,12 @@ impl Machine {
     }
 
     /// Generates an object, with no verifying and no IR passes.
-    pub fn compile(&self, module: &IrModule) -> Result<Vec<u8>> {
+    pub fn compile(&self, module: &IrModule, is_debugged: bool) -> Result<Vec<u8>> {
+        if self.uses_baseline
+            && let Some(object) = statistics::count_baseline(baseline::compile(module, is_debugged))
+        {
+            return Ok(object);
+        }
         module
             .run(|module| Ok(lock(&self.machine).write_to_memory_buffer(module, FileType::Object)?.as_slice().to_vec()))
     }

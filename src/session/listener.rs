@@ -16,6 +16,11 @@ pub trait Listener: Send + Sync {
     /// A block is about to be freed. It may be one that this listener was never told of.
     fn unloaded(&self, _block_start: u64) {}
 
+    /// Whether a module that has debug information should keep it.
+    fn needs_debug_information(&self) -> bool {
+        false
+    }
+
     /// Whether it works only on anonymous pages that hold one module.
     fn needs_private_pages(&self) -> bool {
         false

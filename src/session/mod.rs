@@ -11,6 +11,7 @@ mod address_index;
 mod bonds;
 mod checks;
 mod claim;
+mod compilation;
 mod file;
 mod generator;
 mod group;
@@ -51,7 +52,7 @@ use self::state::State;
 pub use self::state::{LibraryId, ModuleId};
 pub use self::statistics::{Phase, Statistic};
 pub use self::walk::{Answers, Goal, Wanted};
-use crate::compile::{Compiler, OptimizationLevel};
+use crate::compile::{Compiler, Settings};
 use crate::error::Result;
 use crate::executor::{Executor, HostMemory, Launch, LocalExecutor, SymbolSource};
 use crate::memory::{PerSegment, Shape};
@@ -82,7 +83,7 @@ pub struct SessionOptions {
     /// What it does where JITs differ.
     pub policies: Policies,
     /// For modules that do not choose their own.
-    pub optimization_level: OptimizationLevel,
+    pub settings: Settings,
     /// Whether what no library defines is looked for in the process.
     pub uses_process_symbols: bool,
     /// `None` to run code in this process.
@@ -103,7 +104,7 @@ impl Default for SessionOptions {
     fn default() -> Self {
         SessionOptions {
             policies: Policies::default(),
-            optimization_level: OptimizationLevel::default(),
+            settings: Settings::default(),
             uses_process_symbols: true,
             executor: None,
             uses_gdb: false,
@@ -123,9 +124,10 @@ pub struct Session {
     /// Lookups that are waiting for a generator.
     parked: Mutex<SlotMap<Ticket, lookup::Parked>>,
     main_library: LibraryId,
-    optimization_level: OptimizationLevel,
+    settings: Settings,
     clocks: statistics::Clocks,
     compiler: Compiler,
+    baseline: compilation::SharedRecord,
     address_index: Option<Arc<AddressIndex>>,
     arguments: Vec<CString>,
     runs_constructors: bool,
@@ -145,7 +147,8 @@ impl Session {
             main_library: state.create_library(b"main")?,
             state: ShardedLock::new(state),
             parked: Mutex::default(),
-            optimization_level: options.optimization_level,
+            settings: options.settings,
+            baseline: Mutex::default(),
             clocks: statistics::Clocks::default(),
             compiler: Compiler::default(),
             address_index: options.indexes_addresses.then(Arc::default),

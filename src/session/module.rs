@@ -5,13 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::compilation::IrSource;
 use super::file::read_file;
 use super::input::Kind;
-use super::promise::{Promise, Source};
 use super::state::{Contents, LibraryId, Members, ModuleId, UnitId};
 use super::unit::Stage;
 use super::{Phase, Session};
-use crate::compile::{IrModule, OptimizationLevel};
+use crate::compile::{IrModule, Overrides, Settings};
 use crate::error::{Error, Quoted, Result, error};
 use crate::link::{Archive, Object, Symbol, SymbolList};
 use crate::memory::Segment;
@@ -24,8 +24,8 @@ pub struct ModuleOptions {
     pub name: Option<Box<[u8]>>,
     /// Its symbols are found only through the module.
     pub is_private: bool,
-    /// `None` for the session's.
-    pub optimization_level: Option<OptimizationLevel>,
+    /// Where it is compiled otherwise than the session says.
+    pub settings: Overrides,
     /// Where the libraries that a linker script names are looked for, before the system's folders.
     pub library_folders: Vec<PathBuf>,
 }
@@ -45,24 +45,6 @@ struct NewUnit {
     stage: Stage,
 }
 
-struct IrSource {
-    module: IrModule,
-    level: OptimizationLevel,
-}
-
-impl Source for IrSource {
-    fn materialize(self: Box<Self>, session: &Session, promise: Promise) {
-        session.deliver(promise, self.compile(session).and_then(|bytes| session.read_object(|| Ok(bytes.into()))));
-    }
-}
-
-impl IrSource {
-    fn compile(self, session: &Session) -> Result<Vec<u8>> {
-        session.clocks.time(Phase::Optimize, || session.compiler.optimize(&self.module, self.level))?;
-        session.clocks.time(Phase::GenerateCode, || session.compiler.emit(&self.module, self.level))
-    }
-}
-
 impl Session {
     /// Adds text IR, bitcode, an object or an archive. It is checked now, and compiled and linked when needed.
     pub fn add(&self, library: LibraryId, bytes: &[u8], options: &ModuleOptions) -> Result<ModuleId> {
@@ -77,14 +59,14 @@ impl Session {
         folder: Option<&Path>,
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
-        let level = options.optimization_level.unwrap_or(self.optimization_level);
+        let settings = self.settings.with(options.settings);
         let read = || match Kind::of(bytes)? {
             Kind::Archive => {
                 let archive = Arc::new(self.read_archive(bytes, folder)?);
                 let is_pulled = vec![false; archive.member_count() as usize];
-                Ok((Contents::Archive(Box::new(Members { archive, is_pulled, optimization_level: level })), None))
+                Ok((Contents::Archive(Box::new(Members { archive, is_pulled, settings })), None))
             }
-            _ => Ok((Contents::Code, Some(self.read_unit(bytes, level)?))),
+            _ => Ok((Contents::Code, Some(self.read_unit(bytes, settings)?))),
         };
         let (contents, unit) = read().map_err(|failure| options.blame(failure))?;
         self.insert(library, options, contents, unit)
@@ -98,8 +80,8 @@ impl Session {
         when: Compilation,
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
-        let level = options.optimization_level.unwrap_or(self.optimization_level);
-        let unit = self.ir_unit(module, level, when).map_err(|failure| options.blame(failure))?;
+        let settings = self.settings.with(options.settings);
+        let unit = self.ir_unit(module, settings, when).map_err(|failure| options.blame(failure))?;
         self.insert(library, options, Contents::Code, Some(unit))
     }
 
@@ -143,11 +125,11 @@ impl Session {
         let unpulled = |state: &super::State| {
             let module = state.modules.get(module)?;
             let members = module.members().filter(|members| !members.is_pulled[index as usize])?;
-            Some((members.archive.clone(), members.optimization_level, module.name.clone()))
+            Some((members.archive.clone(), members.settings, module.name.clone()))
         };
-        let Some((archive, level, name)) = unpulled(&self.read()) else { return Ok(None) };
+        let Some((archive, settings, name)) = unpulled(&self.read()) else { return Ok(None) };
         let (member_name, bytes) = archive.member(index);
-        let NewUnit { symbols, stage } = self.read_unit(bytes, level).map_err(|failure| {
+        let NewUnit { symbols, stage } = self.read_unit(bytes, settings).map_err(|failure| {
             let failure = failure.within(format_args!("member {}", Quoted(member_name)));
             ModuleOptions { name, ..ModuleOptions::default() }.blame(failure)
         })?;
@@ -189,12 +171,12 @@ impl Session {
         self.clocks.time(Phase::Read, || Archive::read(copy(bytes)?, read_member, symbols_of))
     }
 
-    fn read_unit(&self, bytes: &[u8], level: OptimizationLevel) -> Result<NewUnit> {
+    fn read_unit(&self, bytes: &[u8], settings: Settings) -> Result<NewUnit> {
         match Kind::of(bytes)? {
             Kind::Object => self.object_unit(|| copy(bytes)),
             Kind::Ir => {
                 let module = self.clocks.time(Phase::Read, || IrModule::parse(bytes))?;
-                self.ir_unit(module, level, Compilation::OnDemand)
+                self.ir_unit(module, settings, Compilation::OnDemand)
             }
             Kind::Archive => Err(error!(Unsupported, "an archive inside an archive is not supported")),
             Kind::SharedLibrary => Err(error!(
@@ -218,8 +200,11 @@ impl Session {
         Ok(NewUnit { symbols, stage: Stage::Compiled(Box::new(object)) })
     }
 
-    fn ir_unit(&self, module: IrModule, level: OptimizationLevel, when: Compilation) -> Result<NewUnit> {
-        let source = Box::new(IrSource { module, level });
+    fn ir_unit(&self, module: IrModule, settings: Settings, when: Compilation) -> Result<NewUnit> {
+        if settings.verifies {
+            self.clocks.time(Phase::Read, || module.verify())?;
+        }
+        let source = Box::new(IrSource { module, settings });
         if when == Compilation::Now || source.module.has_assembly() {
             let bytes = source.compile(self)?;
             return self.object_unit(|| Ok(bytes.into()));

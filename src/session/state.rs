@@ -13,7 +13,7 @@ use super::unit::{Scope, Stage, Unit};
 use super::waiting::Waiter;
 use super::walk::Walk;
 use super::{Generator, Policies};
-use crate::compile::OptimizationLevel;
+use crate::compile::Settings;
 use crate::error::{Error, Quoted, Result, error};
 use crate::link::{Archive, Strength, SymbolList};
 
@@ -87,7 +87,7 @@ pub enum Contents {
 pub struct Members {
     pub archive: Arc<Archive>,
     pub is_pulled: Vec<bool>,
-    pub optimization_level: OptimizationLevel,
+    pub settings: Settings,
 }
 
 impl Module {

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::Session;
 use crate::memory::{Block, PerSegment, Segment};
+use crate::os::lock;
 
 /// A part of a module's way from bytes to running code.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +33,10 @@ pub enum Statistic {
     Bytes(Segment),
     /// Time spent so far, summed over threads.
     Nanoseconds(Phase),
+    /// Modules that the baseline compiler has compiled.
+    BaselineModules,
+    /// Modules that it has left to LLVM.
+    Fallbacks,
 }
 
 #[derive(Default)]
@@ -70,6 +75,8 @@ impl Session {
         match statistic {
             Statistic::Modules => state.totals.modules,
             Statistic::Symbols => state.symbols.len() as u64 - state.totals.process_symbols,
+            Statistic::BaselineModules => lock(&self.baseline).compiled,
+            Statistic::Fallbacks => lock(&self.baseline).fallbacks,
             Statistic::Bytes(segment) => state.totals.bytes[segment],
             Statistic::Nanoseconds(phase) => self.clocks.0[phase as usize].load(Ordering::Relaxed),
         }

@@ -1,6 +1,6 @@
 //! For the build scripts: compiles C++ against the chosen LLVM.
 
-pub fn compile(source: &str, library: &str) {
+pub fn compile(sources: &[&str], library: &str) {
     let major = if cfg!(feature = "llvm14") {
         14
     } else if cfg!(feature = "llvm19") {
@@ -15,13 +15,13 @@ pub fn compile(source: &str, library: &str) {
         });
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     };
-    println!("cargo::rerun-if-changed={source}");
+    sources.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
     println!("cargo::rustc-env=JITNEY_LLVM_VERSION={}", llvm_config("--version"));
     cc::Build::new()
         .cpp(true)
         .std("c++17")
         .flags(["-isystem", &llvm_config("--includedir"), "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden"])
         .warnings_into_errors(std::env::var_os("CI").is_some())
-        .file(source)
+        .files(sources)
         .compile(library);
 }

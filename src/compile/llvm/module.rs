@@ -101,7 +101,7 @@ impl IrModule {
                 LLVMContextDispose(context);
                 return Err(unreadable(&diagnostics::take_message(message)));
             }
-            IrModule::unchecked(module.cast(), IrContext::new(context.cast(), true), true).check()
+            IrModule::unchecked(module.cast(), IrContext::new(context.cast(), true), true).retargeted()
         }
     }
 
@@ -112,10 +112,10 @@ impl IrModule {
     pub unsafe fn borrow(module: *mut c_void) -> Result<IrModule> {
         // SAFETY: the caller's promise.
         unsafe { IrModule::unchecked(module, IrContext::new(LLVMGetModuleContext(module.cast()).cast(), false), false) }
-            .check()
+            .retargeted()
     }
 
-    /// Wraps an `LLVMModuleRef` as it is, with no verifying.
+    /// Wraps an `LLVMModuleRef` as it is, whatever its target.
     ///
     /// # Safety
     /// The module is valid IR from the LLVM that Jitney uses, and is used only under the lock of `context`.
@@ -129,12 +129,14 @@ impl IrModule {
         self.0.context.is_owned.store(with_context, Ordering::Relaxed);
     }
 
-    fn check(self) -> Result<IrModule> {
-        self.with(|module| {
-            target::retarget(module)?;
-            module.verify().map_err(|message| error!(InvalidIr, "invalid IR: {}", message.to_string_lossy().trim_end()))
-        })?;
-        Ok(self)
+    fn retargeted(self) -> Result<IrModule> {
+        self.with(target::retarget).map(|()| self)
+    }
+
+    /// Checks that it is valid IR.
+    pub fn verify(&self) -> Result<()> {
+        self.with(|module| module.verify())
+            .map_err(|message| error!(InvalidIr, "invalid IR: {}", message.to_string_lossy().trim_end()))
     }
 
     /// What it will define, apart from what its assembly does.

@@ -1,0 +1,230 @@
+//! LLVM's intrinsic functions.
+
+use super::llvm::{self, kind};
+use super::types::Shape;
+use super::{Lanes, Reader};
+use crate::compile::baseline::lir::Binary::{self, *};
+use crate::compile::baseline::lir::Operand::{self, Constant};
+use crate::compile::baseline::lir::{Inst, Relation};
+use crate::compile::baseline::lower::{Builder, Extreme, Overflowing, POINTER, Scalar, Shift, Value};
+use crate::compile::baseline::{Result, refuse, target};
+
+/// An operation on two scalars that also has a reduction.
+#[derive(Clone, Copy)]
+enum Combining {
+    Integer(Binary),
+    Float(Binary),
+    Prefer(Relation, bool),
+    Extreme(Extreme),
+}
+
+impl Combining {
+    fn named(name: &str) -> Option<Combining> {
+        let extreme = |relation, propagates_nan| Combining::Extreme(Extreme { relation, propagates_nan });
+        Some(match name {
+            "add" => Combining::Integer(Add),
+            "mul" => Combining::Integer(Multiply),
+            "and" => Combining::Integer(And),
+            "or" => Combining::Integer(Or),
+            "xor" => Combining::Integer(Xor),
+            "fadd" => Combining::Float(FloatAdd),
+            "fmul" => Combining::Float(FloatMultiply),
+            "smin" | "umin" => Combining::Prefer(Relation::LESS, name == "smin"),
+            "smax" | "umax" => Combining::Prefer(Relation::GREATER, name == "smax"),
+            "minnum" | "minimumnum" | "fmin" => extreme(Relation::LESS, false),
+            "maxnum" | "maximumnum" | "fmax" => extreme(Relation::GREATER, false),
+            "minimum" | "fminimum" => extreme(Relation::LESS, true),
+            "maximum" | "fmaximum" => extreme(Relation::GREATER, true),
+            _ => return None,
+        })
+    }
+
+    fn apply(self, builder: &mut Builder, scalar: Scalar, x: Value, y: Value) -> Value {
+        match self {
+            Combining::Integer(operation) => builder.arithmetic(operation, scalar.bits(), x, y),
+            Combining::Float(operation) => builder.float_arithmetic(operation, scalar, x, y),
+            Combining::Prefer(relation, is_signed) => builder.prefer(relation, is_signed, scalar.bits(), x, y),
+            Combining::Extreme(extreme) => builder.extreme(extreme, scalar, x, y),
+        }
+    }
+}
+
+/// From a name such as "sadd".
+fn overflowing(name: &str) -> Option<Overflowing> {
+    let (sign, operation) = name.split_at_checked(1)?;
+    let known = [("add", Add), ("sub", Subtract), ("mul", Multiply), ("shl", ShiftLeft)];
+    Some(Overflowing { operation: known.iter().find(|it| it.0 == operation)?.1, is_signed: sign == "s" })
+}
+
+impl Reader {
+    pub(super) fn read_intrinsic(&mut self, it: llvm::Value, name: &[u8]) -> Result<Lanes> {
+        let name = std::str::from_utf8(name).unwrap_or_default();
+        match name {
+            "dbg.declare"
+            | "dbg.value"
+            | "dbg.label"
+            | "dbg.assign"
+            | "lifetime.start"
+            | "lifetime.end"
+            | "assume"
+            | "donothing"
+            | "sideeffect"
+            | "prefetch"
+            | "invariant.end"
+            | "experimental.noalias.scope.decl"
+            | "var.annotation"
+            | "fake.use"
+            | "va_end" => {}
+            "memcpy" | "memmove" => {
+                let [to, from, size] = self.words(it)?;
+                self.builder.copy_memory(to, from, size, name == "memmove");
+            }
+            "memset" => self.words(it).map(|[to, byte, size]| self.builder.fill_memory(to, byte, size))?,
+            "va_start" => self.words(it).and_then(|[list]| self.builder.start_variadic(self.entry, list))?,
+            "va_copy" => self
+                .words(it)
+                .map(|[to, from]| self.builder.copy_memory(to, from, Constant(target::VA_LIST_SIZE), false))?,
+            "stackrestore" => self.words(it).map(|[saved]| self.builder.push(Inst::RestoreStack(saved)))?,
+            "trap" | "ubsantrap" => self.builder.push(Inst::Trap),
+            "debugtrap" => self.builder.push(Inst::Breakpoint),
+            _ => return self.read_valued_intrinsic(it, name),
+        }
+        Ok(0)
+    }
+
+    /// Operands of up to 64 bits.
+    fn words<const N: usize>(&mut self, it: llvm::Value) -> Result<[Operand; N]> {
+        Ok(self.operands(it)?.map(|lanes| self.lane(lanes, 0).low))
+    }
+
+    fn read_valued_intrinsic(&mut self, it: llvm::Value, name: &str) -> Result<Lanes> {
+        let is_set = |index| it.operand(index).bits() != 0;
+        let scalar = match name {
+            "expect"
+            | "expect.with.probability"
+            | "threadlocal.address"
+            | "annotation"
+            | "ptr.annotation"
+            | "ssa.copy"
+            | "launder.invariant.group"
+            | "strip.invariant.group"
+            | "arithmetic.fence" => return self.operand(it, 0),
+            "invariant.start" => Constant(0),
+            "is.constant" => Constant(matches!(it.operand(0).kind(), kind::INTEGER | kind::FLOAT).into()),
+            // The size is unknown: the least that it may be, or the most.
+            "objectsize" => Value::constant(if is_set(1) { 0 } else { u128::MAX }, self.shape(it)?.scalar.bits()).low,
+            "eh.typeid.for" => Constant(self.selector_of(it.operand(0))? as u64),
+            "stacksave" => self.builder.define(|to| Inst::SaveStack { to }),
+            "frameaddress" if !is_set(0) => Operand::Frame(0),
+            "addressofreturnaddress" => target::RETURN_ADDRESS,
+            "returnaddress" if !is_set(0) => self.builder.load(POINTER, target::RETURN_ADDRESS).low,
+            "load.relative" => {
+                let ([table], index_bits) = (self.words(it)?, self.shape(it.operand(1))?.scalar.bits());
+                let offset = self.scalar(it, 1).map(|offset| self.builder.resize(offset, index_bits, 64, true))?;
+                let entry = self.builder.index(table, offset.low, 1);
+                let distance = self.builder.load(Scalar::Integer(32), entry);
+                let distance = self.builder.spread_sign(distance.low, 32, true);
+                self.builder.index(table, distance, 1)
+            }
+            _ => return self.read_arithmetic_intrinsic(it, name),
+        };
+        Ok(self.keep(scalar))
+    }
+
+    fn read_arithmetic_intrinsic(&mut self, it: llvm::Value, name: &str) -> Result<Lanes> {
+        let side = |is_left| if is_left { Shift::Left } else { Shift::Right };
+        match name {
+            "ptrmask" => self.map(it, |b, _, [x, y]| b.arithmetic(And, 64, x, y)),
+            "abs" => self.map(it, |b, scalar, [x]| b.absolute(scalar.bits(), x)),
+            "ctpop" => self.map(it, |b, _, [x]| b.count_ones(x)),
+            "ctlz" | "cttz" => self.map(it, |b, scalar, [x]| b.count_zeros(side(name == "ctlz"), scalar.bits(), x)),
+            "bswap" | "bitreverse" => self.map(it, |b, scalar, [x]| b.reverse(scalar.bits(), x, name == "bitreverse")),
+            "fshl" | "fshr" => {
+                self.map(it, |b, scalar, [x, y, count]| b.funnel(side(name == "fshl"), scalar.bits(), x, y, count))
+            }
+            "scmp" | "ucmp" => {
+                let bits = self.shape(it)?.scalar.bits();
+                self.map(it, |b, scalar, [x, y]| {
+                    let [above, below] = [Relation::GREATER, Relation::LESS]
+                        .map(|relation| b.compare_integers(relation, name == "scmp", scalar.bits(), x, y).into());
+                    b.arithmetic(Subtract, bits, above, below)
+                })
+            }
+            "fabs" => self.map(it, |b, scalar, [x]| b.magnitude(scalar, x)),
+            "sqrt" => self.map(it, |b, scalar, [x]| b.square_root(scalar, x)),
+            "copysign" => self.map(it, |b, scalar, [x, y]| b.copy_sign(scalar, x, y)),
+            // Fusing is allowed, not required.
+            "fmuladd" => self.map(it, |b, scalar, [x, y, z]| {
+                let product = b.float_arithmetic(FloatMultiply, scalar, x, y);
+                b.float_arithmetic(FloatAdd, scalar, product, z)
+            }),
+            "is.fpclass" => self.map(it, |b, scalar, [x]| b.is_in_class(scalar, x, it.operand(1).bits()).into()),
+            "fptosi.sat" | "fptoui.sat" => {
+                self.convert(it, |b, x, from, to| b.float_to_saturated(x, from, to.bits(), name == "fptosi.sat"))
+            }
+            "floor" | "ceil" | "trunc" | "round" | "roundeven" | "rint" | "nearbyint" | "sin" | "cos" | "tan"
+            | "asin" | "acos" | "atan" | "sinh" | "cosh" | "tanh" | "exp" | "exp2" | "exp10" | "log" | "log2"
+            | "log10" => self.maths::<1>(it, name),
+            "pow" | "atan2" => self.maths::<2>(it, name),
+            "fma" => self.maths::<3>(it, name),
+            "lround" | "llround" | "lrint" | "llrint" if self.shape(it)?.scalar.bits() <= 64 => {
+                self.convert(it, |b, x, from, to| {
+                    let long = b.call_maths(name, from, &[(from, x)], Scalar::Integer(64));
+                    b.truncate(long, to.bits())
+                })
+            }
+            "powi" | "ldexp" if self.shape(it.operand(1))?.scalar == Scalar::Integer(32) => self.read_scaling(it, name),
+            _ if let Some(combining) = Combining::named(name) => {
+                self.map(it, |b, scalar, [x, y]| combining.apply(b, scalar, x, y))
+            }
+            _ if let Some(combining) = name.strip_prefix("vector.reduce.").and_then(Combining::named) => {
+                // Sums and products of floats go in order from a start value.
+                let (start, vector) = (self.operand(it, 0)?, it.operand(it.argument_count() - 1));
+                let (Shape { length, scalar, .. }, lanes) = (self.shape(vector)?, self.value(vector)?);
+                let rest = 2 - it.argument_count()..length;
+                let total = rest.fold(self.lane(start, 0), |total, lane| {
+                    let next = self.lane(lanes, lane);
+                    combining.apply(&mut self.builder, scalar, total, next)
+                });
+                Ok(self.keep(total))
+            }
+            _ if let Some(how) = name.strip_suffix(".sat").and_then(overflowing) => {
+                self.map(it, |b, scalar, [x, y]| b.saturating(how, scalar.bits(), x, y))
+            }
+            _ if let Some(how) = name.strip_suffix(".with.overflow").and_then(overflowing) => {
+                let mut flags = smallvec::SmallVec::<[_; 1]>::new();
+                let results = self.map(it, |b, scalar, [x, y]| {
+                    let (result, overflows) = b.with_overflow(how, scalar.bits(), x, y);
+                    flags.push(overflows);
+                    result
+                })?;
+                self.lanes.extend(flags.into_iter().map(Value::from));
+                Ok(results)
+            }
+            _ => refuse(format_args!("the intrinsic llvm.{name}")),
+        }
+    }
+
+    /// Calls the C library's function of the same name.
+    fn maths<const N: usize>(&mut self, it: llvm::Value, name: &str) -> Result<Lanes> {
+        self.map(it, |builder, scalar, operands: [Value; N]| {
+            builder.call_maths(name, scalar, &operands.map(|it| (scalar, it)), scalar)
+        })
+    }
+
+    /// The second operand is an `int`, for all lanes or for each.
+    fn read_scaling(&mut self, it: llvm::Value, name: &str) -> Result<Lanes> {
+        let (Shape { length, scalar, .. }, [bases, exponents]) = (self.shape(it)?, self.operands(it)?);
+        let step = u32::from(self.shape(it.operand(1))?.length > 1);
+        Ok(self.each_lane(length, |this, lane| {
+            let arguments =
+                [(scalar, this.lane(bases, lane)), (Scalar::Integer(32), this.lane(exponents, lane * step))];
+            match name {
+                "powi" => {
+                    this.builder.call_runtime(scalar.pick("__powisf2", "__powidf2", "__powixf2"), &arguments, scalar)
+                }
+                _ => this.builder.call_maths(name, scalar, &arguments, scalar),
+            }
+        }))
+    }
+}

@@ -1,0 +1,393 @@
+//! The System V calling convention, as LLVM applies it to IR.
+//!
+//! A front end has already turned C's structures into scalars, `byval` and `sret`. What is left is to give each scalar
+//! or vector the next register of its class, or else the next place on the stack.
+
+use smallvec::SmallVec;
+
+use super::encode::{R8, R9, RAX, RCX, RDI, RDX, RSI, XMM0};
+use crate::compile::baseline::lir::Operand::{self, Constant, Frame};
+use crate::compile::baseline::lir::{Argument, Binary, Domain, Inst, LARGEST_FRAME, Register, Relation, Unwind};
+use crate::compile::baseline::lower::{Builder, POINTER, Scalar, Value, Words};
+use crate::compile::baseline::{Result, refuse};
+
+const INTEGER_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
+const INTEGER_RESULTS: [Register; 3] = [RAX, RDX, RCX];
+const FLOAT_ARGUMENTS: u8 = 8;
+/// Above the frame pointer are its saved value and the return address.
+const FIRST_PARAMETER: i32 = 16;
+pub const RETURN_ADDRESS: Operand = Frame(8);
+pub const VA_LIST_SIZE: u64 = 24;
+/// Where a variadic function's saved float registers begin, after the integer ones, and end.
+const SAVED_FLOATS: u64 = 8 * INTEGER_ARGUMENTS.len() as u64;
+const SAVED_END: u64 = SAVED_FLOATS + 16 * FLOAT_ARGUMENTS as u64;
+
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+pub enum Passing {
+    #[default]
+    Plain,
+    SignExtended,
+    /// A pointer that stands for a copy of this size and alignment.
+    ByValue(u64, u64),
+    /// A pointer to where the result goes, which the function returns too.
+    ResultPointer,
+}
+
+/// One scalar of an argument or a result.
+#[derive(Clone, Copy)]
+pub struct Passed {
+    pub scalar: Scalar,
+    /// If it begins a vector, the elements of that; else zero.
+    pub lanes: u16,
+    /// In memory, from the start of its argument.
+    pub offset: u32,
+    pub passing: Passing,
+    pub value: Value,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct CallStyle {
+    pub is_variadic: bool,
+    pub is_tail: bool,
+    pub unwind: Option<Unwind>,
+}
+
+/// What a function's later instructions need to know of its entry.
+#[derive(Clone, Copy, Default)]
+pub struct Entry {
+    /// Where results that registers cannot hold go, or its `sret` parameter.
+    result_pointer: Option<Operand>,
+    /// What the named parameters took, and where a variadic function saved the rest.
+    variadic: Option<(Cursor, i32)>,
+}
+
+#[derive(Clone, Copy)]
+enum Location {
+    /// The second is for the high half of a pair.
+    Registers(Register, Option<Register>),
+    Vector(Register),
+    Stack(i32),
+    X87,
+}
+
+/// A scalar or a whole vector, by its position and length among the scalars.
+type Placed = SmallVec<[(usize, usize, Location); 8]>;
+
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    integers: u8,
+    floats: u8,
+    stack: u64,
+    stack_align: u64,
+}
+
+impl Cursor {
+    fn on_stack(&mut self, size: u64, align: u64) -> Result<Location> {
+        let offset = self.stack.next_multiple_of(align.max(8));
+        (self.stack, self.stack_align) = (offset.saturating_add(size), self.stack_align.max(align));
+        if self.stack > LARGEST_FRAME / 2 {
+            refuse("arguments of over 512 MiB")
+        } else {
+            Ok(Location::Stack(offset as i32))
+        }
+    }
+
+    fn integer_registers(&mut self, available: &[Register], bits: u8) -> Option<Location> {
+        let taken = available.get(self.integers.into()..)?.get(..bits.div_ceil(64).into())?;
+        self.integers += taken.len() as u8;
+        Some(Location::Registers(taken[0], taken.get(1).copied()))
+    }
+
+    fn float_register(&mut self, available: u8, is_vector: bool) -> Option<Location> {
+        let register = (self.floats < available).then_some(XMM0 + self.floats)?;
+        self.floats += 1;
+        Some(if is_vector { Location::Vector(register) } else { Location::Registers(register, None) })
+    }
+}
+
+/// The position, first scalar and length of each scalar or vector.
+fn items(scalars: &[Passed]) -> impl Iterator<Item = Result<(usize, &Passed, usize)>> {
+    let mut position = 0;
+    std::iter::from_fn(move || {
+        let (at, first @ &Passed { scalar, lanes, .. }) = (position, scalars.get(position)?);
+        position += usize::from(lanes.max(1));
+        let fits = lanes >= 2
+            && matches!(scalar.bits(), 8 | 16 | 32 | 64)
+            && u32::from(lanes) * u32::from(scalar.bits()) <= 128;
+        Some(if lanes == 0 || fits {
+            Ok((at, first, position - at))
+        } else {
+            refuse("passing a vector that is not SSE's")
+        })
+    })
+}
+
+fn place_arguments(arguments: &[Passed], cursor: &mut Cursor) -> Result<Placed> {
+    let mut placed = Placed::new();
+    for item in items(arguments) {
+        let (position, first, length) = item?;
+        let (register, size) = match (first.passing, first.scalar) {
+            (Passing::ByValue(size, align), _) => {
+                placed.push((position, length, cursor.on_stack(size.max(1), align)?));
+                continue;
+            }
+            _ if first.lanes > 0 => (cursor.float_register(FLOAT_ARGUMENTS, true), 16),
+            (_, Scalar::Float | Scalar::Double) => (cursor.float_register(FLOAT_ARGUMENTS, false), 8),
+            (_, Scalar::Extended) => (None, 16),
+            (_, Scalar::Integer(bits)) => match cursor.integer_registers(&INTEGER_ARGUMENTS, bits) {
+                // Older LLVMs depart from the ABI here, each in its own way.
+                None if bits > 64 && !cfg!(feature = "llvm22") => return refuse("a 128-bit argument on the stack"),
+                register => (register, if bits > 64 { 16 } else { 8 }),
+            },
+        };
+        placed.push((position, length, register.map_or_else(|| cursor.on_stack(size, size), Ok)?));
+    }
+    Ok(placed)
+}
+
+/// `None` if the result goes through memory.
+fn place_results(results: &[Passed]) -> Result<Option<Placed>> {
+    let (mut cursor, mut placed, mut on_x87, mut is_odd) = (Cursor::default(), Placed::new(), 0, false);
+    for item in items(results) {
+        let (position, first, length) = item?;
+        let location = match first.scalar {
+            _ if first.lanes > 0 => cursor.float_register(4, true),
+            Scalar::Integer(bits) => cursor.integer_registers(&INTEGER_RESULTS, bits),
+            scalar => cursor.float_register(if scalar == Scalar::Extended { 0 } else { 2 }, false).or_else(|| {
+                on_x87 += 1;
+                is_odd |= scalar != Scalar::Extended;
+                (on_x87 <= 2).then_some(Location::X87)
+            }),
+        };
+        let Some(location) = location else { return Ok(None) };
+        placed.push((position, length, location));
+    }
+    if is_odd { refuse("returning three or four floats") } else { Ok(Some(placed)) }
+}
+
+impl Builder {
+    /// Fills in the values of a function's parameters.
+    pub fn enter(&mut self, parameters: &mut [Passed], results: &[Passed], is_variadic: bool) -> Result<Entry> {
+        let (mut entry, mut cursor) = (Entry::default(), Cursor::default());
+        if place_results(results)?.is_none() {
+            (entry.result_pointer, cursor.integers) = (Some(self.incoming(RDI)), 1);
+        }
+        let placed = place_arguments(parameters, &mut cursor)?;
+        let mut unnamed = SmallVec::<[_; 6]>::new();
+        if is_variadic {
+            let Frame(saved) = self.allocate(SAVED_END, 16)? else { unreachable!() };
+            entry.variadic = Some((cursor, saved));
+            for (&register, index) in INTEGER_ARGUMENTS.iter().zip(0..).skip(cursor.integers.into()) {
+                unnamed.push((Frame(saved + 8 * index), self.incoming(register)));
+            }
+            for index in cursor.floats..FLOAT_ARGUMENTS {
+                let slot = saved + SAVED_FLOATS as i32 + 16 * i32::from(index);
+                self.push(Inst::IncomingVector { register: XMM0 + index, slot });
+            }
+        }
+        self.receive(parameters, &placed);
+        unnamed.into_iter().for_each(|(place, value)| self.store(POINTER, place, value.into()));
+        let own_pointer = parameters.iter().find(|parameter| parameter.passing == Passing::ResultPointer);
+        entry.result_pointer = entry.result_pointer.or(own_pointer.map(|pointer| pointer.value.low));
+        Ok(entry)
+    }
+
+    /// Fills in the values of the results, which take `result_size` bytes in memory.
+    pub fn call(
+        &mut self,
+        callee: Operand,
+        arguments: &[Passed],
+        (results, result_size): (&mut [Passed], u64),
+        CallStyle { is_variadic, is_tail, unwind }: CallStyle,
+    ) -> Result<()> {
+        let (mut cursor, returned) = (Cursor::default(), place_results(results)?);
+        let is_by_value = |argument: &Passed| matches!(argument.passing, Passing::ByValue(..));
+        if is_tail && (is_variadic || returned.is_none() || arguments.iter().any(is_by_value)) {
+            return refuse("musttail with varargs, byval or a result in memory");
+        }
+        let memory = returned.is_none().then(|| self.allocate(result_size, 16)).transpose()?;
+        cursor.integers = memory.is_some().into();
+        let placed = place_arguments(arguments, &mut cursor)?;
+        if !is_tail {
+            self.function.outgoing_size = self.function.outgoing_size.max(cursor.stack as u32);
+            self.function.outgoing_align =
+                self.function.outgoing_align.max(cursor.stack_align.min(LARGEST_FRAME) as u32);
+        }
+        // A tail call has its caller's signature, and all parameters were read on entry.
+        let mut registers =
+            self.send(arguments, &placed, if is_tail { Frame(FIRST_PARAMETER) } else { Operand::Outgoing(0) });
+        let plain = |register, value| Argument { register, value, is_vector: false };
+        registers.extend(memory.map(|memory| plain(RDI, memory)));
+        registers.extend(is_variadic.then(|| plain(RAX, Constant(cursor.floats.into()))));
+        let (first, count) = self.keep_arguments(&registers);
+        self.push(Inst::Call { callee, first, count, is_tail, unwind });
+        match (returned, memory) {
+            (Some(placed), _) if !is_tail => self.receive(results, &placed),
+            (_, Some(memory)) => results.iter_mut().for_each(|result| {
+                let pointer = self.offset(memory, result.offset.into());
+                result.value = self.load(result.scalar, pointer);
+            }),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Calls a function of the C library or the compiler's.
+    pub fn call_runtime(&mut self, name: &str, arguments: &[(Scalar, Value)], result: Scalar) -> Value {
+        let passed = |&(scalar, value): &_| Passed { scalar, lanes: 0, offset: 0, passing: Passing::Plain, value };
+        let (callee, mut results) = (Operand::Symbol(self.globals.runtime(name), 0), [passed(&(result, Value::ZERO))]);
+        let arguments: SmallVec<[_; 3]> = arguments.iter().map(passed).collect();
+        self.call(callee, &arguments, (&mut results, 0), CallStyle::default())
+            .unwrap_or_else(|_| unreachable!("a few scalars can always be passed"));
+        results[0].value
+    }
+
+    pub fn leave(&mut self, entry: Entry, results: &[Passed]) -> Result<()> {
+        let mut registers = match (place_results(results)?, entry.result_pointer) {
+            (Some(placed), _) => self.send(results, &placed, Operand::Outgoing(0)),
+            (None, memory) => {
+                for (result, memory) in results.iter().zip(memory.into_iter().cycle()) {
+                    let pointer = self.offset(memory, result.offset.into());
+                    self.store(result.scalar, pointer, result.value);
+                }
+                SmallVec::new()
+            }
+        };
+        registers.extend(entry.result_pointer.map(|value| Argument { register: RAX, value, is_vector: false }));
+        let (first, count) = self.keep_arguments(&registers);
+        self.push(Inst::Return { first, count });
+        Ok(())
+    }
+
+    /// The exception and the selector that a landing pad is entered with.
+    pub fn land(&mut self) -> [Operand; 2] {
+        let (exception, selector) = (self.incoming(RAX), self.incoming(RDX));
+        [exception, self.mask(selector, 32)]
+    }
+
+    pub fn start_variadic(&mut self, entry: Entry, list: Operand) -> Result<()> {
+        let Some((Cursor { integers, floats, stack, .. }, saved)) = entry.variadic else {
+            return refuse("va_start in a function that is not variadic");
+        };
+        let offsets = Constant((8 * u64::from(integers)) | (SAVED_FLOATS + 16 * u64::from(floats)) << 32);
+        self.store_words(
+            list,
+            VA_LIST_SIZE,
+            &[offsets, Frame(FIRST_PARAMETER + stack.next_multiple_of(8) as i32), Frame(saved)],
+        );
+        Ok(())
+    }
+
+    pub fn next_variadic(&mut self, list: Operand, scalar: Scalar) -> Result<Value> {
+        let (field, end, step) = match scalar {
+            Scalar::Integer(..=64) => (0, SAVED_FLOATS, 8),
+            Scalar::Float | Scalar::Double => (4, SAVED_END, 16),
+            _ => return refuse("va_arg of over 64 bits"),
+        };
+        let (word, [field, overflow_field, saved_field]) =
+            (Scalar::Integer(32), [field, 8, 16].map(|it| self.offset(list, it)));
+        let (used, on_stack) = (self.load(word, field), self.load(POINTER, overflow_field));
+        let saved = self.load(POINTER, saved_field);
+        let in_register = self.binary(Binary::Add, true, saved.low, used.low);
+        let (more_used, further) = (self.offset(used.low, step), self.offset(on_stack.low, 8));
+        let is_saved = self.compare(Relation::LESS, Domain::Unsigned, false, used.low, Constant(end));
+        let [place, used, on_stack] = [(in_register, on_stack.low), (more_used, used.low), (on_stack.low, further)]
+            .map(|(if_saved, otherwise)| self.select(is_saved, if_saved.into(), otherwise.into()));
+        self.store(word, field, used);
+        self.store(POINTER, overflow_field, on_stack);
+        Ok(self.load(scalar, place.low))
+    }
+
+    fn incoming(&mut self, register: Register) -> Operand {
+        self.define(|to| Inst::Incoming { to, register })
+    }
+
+    fn keep_arguments(&mut self, registers: &[Argument]) -> (u32, u8) {
+        self.function.arguments.extend_from_slice(registers);
+        ((self.function.arguments.len() - registers.len()) as u32, registers.len() as u8)
+    }
+
+    /// Scratch slot 0 is for the x87, and those after it for the vectors that pass in registers.
+    fn slot_for(&mut self, register: Register) -> i32 {
+        self.scratch(1 + usize::from(register - XMM0))
+    }
+
+    fn receive(&mut self, scalars: &mut [Passed], placed: &Placed) {
+        for &(position, _, location) in placed {
+            let value = &mut scalars[position].value;
+            match location {
+                Location::Registers(low, None) => *value = self.incoming(low).into(),
+                Location::Registers(low, Some(high)) => {
+                    *value = Value { low: self.incoming(low), high: self.incoming(high) }
+                }
+                Location::Vector(register) => {
+                    let slot = self.slot_for(register);
+                    self.push(Inst::IncomingVector { register, slot });
+                }
+                Location::Stack(_) | Location::X87 => {}
+            }
+        }
+        for &(position, length, location) in placed {
+            let first = &mut scalars[position];
+            let start = match (location, first.scalar) {
+                (Location::Stack(offset), _) => FIRST_PARAMETER + offset,
+                (Location::Vector(register), _) => self.slot_for(register),
+                (Location::Registers(..), Scalar::Float | Scalar::Double) => continue,
+                (Location::Registers(..), scalar) => {
+                    first.value = self.truncate(first.value, scalar.bits());
+                    continue;
+                }
+                (Location::X87, scalar) => {
+                    first.value = self.pop_x87(scalar);
+                    continue;
+                }
+            };
+            for (lane, index) in scalars[position..][..length].iter_mut().zip(0..) {
+                let place = Frame(start + index * i32::from(lane.scalar.bits() / 8));
+                lane.value =
+                    if let Passing::ByValue(..) = lane.passing { place.into() } else { self.load(lane.scalar, place) };
+            }
+        }
+    }
+
+    /// Writes what goes in memory, and returns what goes in registers.
+    fn send(&mut self, scalars: &[Passed], placed: &Placed, stack: Operand) -> SmallVec<[Argument; 8]> {
+        let mut registers = SmallVec::new();
+        // Backwards, so that the first x87 result ends on top.
+        for &(position, length, location) in placed.iter().rev() {
+            let Passed { scalar, passing, mut value, .. } = scalars[position];
+            if passing == Passing::SignExtended {
+                value = self.resize(value, scalar.bits(), scalar.bits().max(32).next_power_of_two(), true);
+            }
+            let place = match location {
+                Location::Registers(low, high) => {
+                    let halves = [(low, value.low)].into_iter().chain(high.map(|high| (high, value.high)));
+                    registers.extend(halves.map(|(register, value)| Argument { register, value, is_vector: false }));
+                    continue;
+                }
+                Location::X87 => {
+                    self.push_x87(scalar, value);
+                    continue;
+                }
+                Location::Vector(register) => {
+                    let value = Frame(self.slot_for(register));
+                    registers.push(Argument { register, value, is_vector: true });
+                    value
+                }
+                Location::Stack(offset) => self.offset(stack, offset.into()),
+            };
+            match passing {
+                Passing::ByValue(size, _) => self.copy_memory(place, value.low, Constant(size), false),
+                _ if length > 1 => {
+                    let mut words = Words::new();
+                    for (lane, index) in scalars[position..][..length].iter().zip(0..) {
+                        self.pack(&mut words, index * u64::from(scalar.bits()), scalar, lane.value);
+                    }
+                    self.store_words(place, 16, &words);
+                }
+                _ => self.store_words(place, if scalar.bits() > 64 { 16 } else { 8 }, &[value.low, value.high]),
+            }
+        }
+        registers
+    }
+}

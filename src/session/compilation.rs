@@ -1,0 +1,76 @@
+//! Takes a module's IR to an object with the compiler that its settings choose.
+
+use std::ffi::CString;
+use std::sync::Mutex;
+
+use indexmap::IndexMap;
+
+use super::promise::{Promise, Source};
+use super::{Phase, Session};
+use crate::compile::{Backend, IrModule, OptimizationLevel, Settings, baseline};
+use crate::error::{Result, error};
+use crate::os::lock;
+
+pub struct IrSource {
+    pub module: IrModule,
+    pub settings: Settings,
+}
+
+/// What became of the modules that the baseline compiler was given.
+#[derive(Default)]
+pub(super) struct BaselineRecord {
+    pub compiled: u64,
+    pub fallbacks: u64,
+    /// How many it refused for each construct. An entry is never removed, since hosts hold its text.
+    reasons: IndexMap<CString, u64>,
+}
+
+pub(super) type SharedRecord = Mutex<BaselineRecord>;
+
+impl Source for IrSource {
+    fn materialize(self: Box<Self>, session: &Session, promise: Promise) {
+        session.deliver(promise, self.compile(session).and_then(|bytes| session.read_object(|| Ok(bytes.into()))));
+    }
+}
+
+impl IrSource {
+    pub fn compile(self, session: &Session) -> Result<Vec<u8>> {
+        let IrSource { module, settings: Settings { backend, allows_fallback, mut level, .. } } = self;
+        if backend == Backend::Baseline {
+            let is_debugged = session.read().listeners.iter().any(|listener| listener.needs_debug_information());
+            match session.clocks.time(Phase::GenerateCode, || baseline::compile(&module, is_debugged)) {
+                Ok(object) => {
+                    lock(&session.baseline).compiled += 1;
+                    return Ok(object);
+                }
+                Err(refusal) if !allows_fallback => return Err(error!(Unsupported, "{refusal}")),
+                Err(refusal) => lock(&session.baseline).add_fallback(&refusal.construct),
+            }
+            // Whoever chose the baseline compiler wants the code soon.
+            level = OptimizationLevel::O0;
+        }
+        session.clocks.time(Phase::Optimize, || session.compiler.optimize(&module, level))?;
+        session.clocks.time(Phase::GenerateCode, || session.compiler.emit(&module, level))
+    }
+}
+
+impl BaselineRecord {
+    fn add_fallback(&mut self, construct: &str) {
+        const MOST_REASONS: usize = 256;
+        let reason = CString::new(construct)
+            .ok()
+            .filter(|it| self.reasons.len() < MOST_REASONS || self.reasons.contains_key(it));
+        *self.reasons.entry(reason.unwrap_or_else(|| c"other constructs".into())).or_default() += 1;
+        self.fallbacks += 1;
+    }
+}
+
+impl Session {
+    /// One of the constructs that sent modules from the baseline compiler to LLVM, and how many it sent.
+    pub fn fallback_reason(&self, index: usize) -> Option<(&std::ffi::CStr, u64)> {
+        let record = lock(&self.baseline);
+        let (reason, &count) = record.reasons.get_index(index)?;
+        // SAFETY: the text is on the heap, and stays there for as long as the session.
+        Some((unsafe { std::ffi::CStr::from_ptr(reason.as_ptr()) }, count))
+    }
+}
