@@ -200,6 +200,11 @@ typedef struct {
 } jitney_action_pair;
 
 /**
+ * What generates code from IR: one of the `JITNEY_COMPILER_` values.
+ */
+typedef uint32_t jitney_compiler;
+
+/**
  * A figure about a session: one of the `JITNEY_STATISTIC_` values.
  */
 typedef uint32_t jitney_statistic;
@@ -345,6 +350,16 @@ typedef uint32_t jitney_symbol_flags;
 #define JITNEY_PROTECTION_EXECUTE 4
 
 /**
+ * LLVM, after its IR passes.
+ */
+#define JITNEY_COMPILER_LLVM 1
+
+/**
+ * Jitney's own, which is far quicker. It runs no passes, whatever the optimization level.
+ */
+#define JITNEY_COMPILER_BASELINE 2
+
+/**
  * Live modules of IR, objects and archives, linked or not.
  */
 #define JITNEY_STATISTIC_MODULES 1
@@ -393,6 +408,16 @@ typedef uint32_t jitney_symbol_flags;
  * Time spent in constructors.
  */
 #define JITNEY_STATISTIC_CONSTRUCTOR_NANOSECONDS 10
+
+/**
+ * Modules that the baseline compiler has compiled so far.
+ */
+#define JITNEY_STATISTIC_BASELINE_MODULES 11
+
+/**
+ * Modules that it has left to LLVM; `jitney_session_fallback_reason` says why.
+ */
+#define JITNEY_STATISTIC_FALLBACKS 12
 
 /**
  * The symbol is code.
@@ -866,6 +891,23 @@ void jitney_session_options_free(jitney_session_options *options);
 jitney_error *jitney_session_options_set_optimization_level(jitney_session_options *options, uint32_t level);
 
 /**
+ * Sets what compiles IR. The default is LLVM.
+ */
+jitney_error *jitney_session_options_set_compiler(jitney_session_options *options, jitney_compiler compiler);
+
+/**
+ * Sets whether a module that the baseline compiler does not take goes to LLVM at level 0, as it does by default. If
+ * not, compiling it fails with `JITNEY_ERROR_UNSUPPORTED` and names the construct.
+ */
+jitney_error *jitney_session_options_set_fallback(jitney_session_options *options, bool enabled);
+
+/**
+ * Sets whether IR is verified when it is added, as it is by default. That takes longer than the baseline compiler
+ * does, but invalid IR that is not verified may crash the process.
+ */
+jitney_error *jitney_session_options_set_verification(jitney_session_options *options, bool enabled);
+
+/**
  * Sets whether a module's references that no library defines resolve in the process, libm, libstdc++ and the
  * compiler's helper functions. They do by default.
  */
@@ -929,6 +971,21 @@ jitney_error *jitney_module_options_set_private(jitney_module_options *options, 
 jitney_error *jitney_module_options_set_optimization_level(jitney_module_options *options, uint32_t level);
 
 /**
+ * Sets what compiles the module's IR. The default is the session's choice.
+ */
+jitney_error *jitney_module_options_set_compiler(jitney_module_options *options, jitney_compiler compiler);
+
+/**
+ * Like `jitney_session_options_set_fallback` for one module. The default is the session's choice.
+ */
+jitney_error *jitney_module_options_set_fallback(jitney_module_options *options, bool enabled);
+
+/**
+ * Like `jitney_session_options_set_verification` for one module. The default is the session's choice.
+ */
+jitney_error *jitney_module_options_set_verification(jitney_module_options *options, bool enabled);
+
+/**
  * Makes a session with one empty library, "main". `options` may be NULL. The caller frees the session.
  */
 jitney_error *jitney_session_new(const jitney_session_options *options, jitney_session **out);
@@ -969,6 +1026,13 @@ jitney_error *jitney_session_remove_modules(jitney_session *session, jitney_modu
  * Reads one figure.
  */
 jitney_error *jitney_session_statistic(jitney_session *session, jitney_statistic statistic, uint64_t *value);
+
+/**
+ * A construct for which the baseline compiler has left modules to LLVM, such as "inline assembly", and in `count`,
+ * unless that is NULL, how many. Indices go from 0 in the order that they were met; past the end the result is NULL.
+ * The string lasts as long as the session.
+ */
+const char *jitney_session_fallback_reason(jitney_session *session, size_t index, uint64_t *count);
 
 /**
  * The LLVM target triple that the session runs code for. The string lasts as long as the session.

@@ -1,5 +1,6 @@
 // Arithmetic that compilers leave to libgcc.
 // flags: -ftrapv
+// needs LLVM: half floats
 #include <complex.h>
 #include <stdio.h>
 

@@ -1,4 +1,5 @@
 // Alignment above a page, a huge `.bss` that stays untouched, mergeable constants, and what may be written.
+// needs LLVM: gigabytes of data
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>

@@ -1,4 +1,5 @@
 // Hand-made constructor tables, the arguments that constructors get, and `exit` from inside a callback.
+// needs LLVM: assembly
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,4 +1,5 @@
 // A plain name gets the default version of a symbol, and `.symver` the one that it names.
+// needs LLVM: assembly
 #define _GNU_SOURCE
 #include <glob.h>
 #include <math.h>

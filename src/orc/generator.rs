@@ -1,5 +1,6 @@
 //! Definition generators.
 
+use std::collections::VecDeque;
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -50,12 +51,18 @@ struct Asked {
     ticket: Ticket,
     symbols: Vec<Sought>,
     queue: Queue,
-    /// Changes under the queue's lock.
-    is_continued: AtomicBool,
+    /// Set under the queue's lock by whichever comes first: the generator's return, or the answer.
+    is_settled: AtomicBool,
 }
 
-/// While a generator has one lookup suspended, the others that wait for it.
-type Queue = Arc<Mutex<Option<Vec<Ticket>>>>;
+/// While a generator has lookups suspended, others wait for it.
+#[derive(Default)]
+struct Turns {
+    suspended: usize,
+    waiting: VecDeque<Ticket>,
+}
+
+type Queue = Arc<Mutex<Turns>>;
 
 struct Attached {
     /// Boxed, because a custom generator is told its own address.
@@ -109,14 +116,15 @@ impl Attached {
     /// The host may leave by `longjmp`, so the session holds what it is shown.
     fn ask_host(&self, generate: Generate, context: Opaque, question: &Question) -> Result<()> {
         let (dylib, ticket) = (self.dylib, question.ticket);
-        if lock(&self.queue).as_mut().map(|queue| queue.push(ticket)).is_some() {
+        if let Turns { suspended: 1.., waiting } = &mut *lock(&self.queue) {
+            waiting.push_back(ticket);
             question.postpone();
             return Ok(());
         }
         let asked = question.scratch.get_or_init(|| {
             let sought = |it: &Wanted| Sought { name: dylib.jit.pool.intern(&it.name), is_weak: it.is_weak.into() };
             let symbols = question.wanted.iter().map(sought).collect();
-            Box::new(Asked { dylib, ticket, symbols, queue: self.queue.clone(), is_continued: false.into() })
+            Box::new(Asked { dylib, ticket, symbols, queue: self.queue.clone(), is_settled: false.into() })
         });
         let Some(asked @ Asked { symbols, .. }) = asked.downcast_ref() else { return Ok(()) };
         let (mut state, kind, flags) =
@@ -126,9 +134,7 @@ impl Attached {
         if state.is_null() && failure.is_null() {
             question.suspend();
             let mut queue = lock(&self.queue);
-            if !asked.is_continued.load(Ordering::Relaxed) {
-                queue.get_or_insert_default();
-            }
+            queue.suspended += usize::from(!asked.is_settled.swap(true, Ordering::Relaxed));
         }
         // SAFETY: the API's contract.
         unsafe { take(failure) }
@@ -162,13 +168,16 @@ extern "C" fn LLVMOrcCreateCustomCAPIDefinitionGenerator(generate: Generate, con
 #[cfg_attr(not(feature = "llvm14"), unsafe(no_mangle))]
 unsafe extern "C" fn LLVMOrcLookupStateContinueLookup(asked: *const Asked, failure: LLVMErrorRef) {
     // SAFETY: the API's contract. The question lasts until it is answered.
-    let (Asked { dylib, ticket, queue, is_continued, .. }, answer) = unsafe { (&*asked, take(failure)) };
+    let (Asked { dylib, ticket, queue, is_settled, .. }, answer) = unsafe { (&*asked, take(failure)) };
     let (session, ticket, queue) = (&dylib.jit.session, *ticket, queue.clone());
-    let mut queue = lock(&queue);
-    is_continued.store(true, Ordering::Relaxed);
-    let waiting = queue.take().unwrap_or_default();
-    drop(queue);
-    waiting.into_iter().for_each(|other| session.continue_lookup(other, Ok(())));
+    let mut turns = lock(&queue);
+    turns.suspended -= usize::from(is_settled.swap(true, Ordering::Relaxed));
+    while let Some(next) = (turns.suspended == 0).then(|| turns.waiting.pop_front()).flatten() {
+        drop(turns);
+        session.continue_lookup(next, Ok(()));
+        turns = lock(&queue);
+    }
+    drop(turns);
     session.continue_lookup(ticket, answer);
 }
 

@@ -78,7 +78,6 @@ impl Jit {
     }
 
     /// Reports why units have failed. Their lookups say only that they did.
-    #[cold]
     pub fn report_failures(&self) {
         self.session.take_failures().iter().for_each(|failure| self.report(failure));
     }

@@ -115,12 +115,8 @@ impl Jit {
     }
 
     pub fn deliver(&self, promise: Promise, bytes: Result<Buffer>) {
-        let object = self.session.read_object(|| bytes);
-        let has_failed = object.is_err();
-        self.session.deliver(promise, object);
-        if has_failed {
-            self.report_failures();
-        }
+        self.session.deliver(promise, self.session.read_object(|| bytes));
+        self.report_failures();
     }
 }
 

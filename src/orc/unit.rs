@@ -1,12 +1,12 @@
 //! Materialization units: symbols and their source, before they are in a dylib.
 
 use std::ffi::CString;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::Result;
 use jitney::link::SymbolList;
+use jitney::os::lock;
 use jitney::session::{LibraryId, OnDiscard, Promise, Session, Source};
 
 use crate::dylib::Dylib;
@@ -77,25 +77,26 @@ struct Custom {
     discard: Option<extern "C" fn(Opaque, &Dylib, &Entry)>,
     destroy: Option<extern "C" fn(Opaque)>,
     initializer: Option<CString>,
-    /// The context has gone to `materialize`.
-    is_spent: AtomicBool,
+    /// The context has gone to `materialize`, which therefore waits for a discard and ends them.
+    is_spent: Mutex<bool>,
 }
 
 impl Maker for Custom {
     fn materialize(&self, jit: &'static Jit, promise: Promise) {
-        self.is_spent.store(true, Ordering::Relaxed);
+        *lock(&self.is_spent) = true;
         let initializer = self.initializer.as_ref().map(|name| jit.pool.intern(name));
         (self.materialize)(self.context, Responsibility::new(jit, promise, initializer));
     }
 
     fn discard(&self, dylib: &Dylib, name: &Name) {
-        self.discard.inspect(|discard| discard(self.context, dylib, name.entry()));
+        let is_spent = lock(&self.is_spent);
+        self.discard.filter(|_| !*is_spent).inspect(|discard| discard(self.context, dylib, name.entry()));
     }
 }
 
 impl Drop for Custom {
     fn drop(&mut self) {
-        self.destroy.filter(|_| !*self.is_spent.get_mut()).inspect(|destroy| destroy(self.context));
+        self.destroy.filter(|_| !*lock(&self.is_spent)).inspect(|destroy| destroy(self.context));
     }
 }
 

@@ -20,13 +20,17 @@ impl State {
                 answer.is_some_and(|it| it.is_thread_local)
                     || (!wanted.is_weak && answer.is_none_or(|it| it.has_no_address))
             });
-        report(unanswered, |(wanted, answer)| {
-            let (name, place) = (Quoted(wanted.name.as_bytes()), self.describe_origin(&goal.origin));
-            match answer.filter(|it| it.is_thread_local) {
-                Some(_) => error!(Unsupported, "symbol {name} is thread-local, so it has no one address"),
-                None => error!(SymbolNotFound, "symbol {name} was not found in {place}").about(name.0),
-            }
-        })
+        report(
+            unanswered,
+            |&(wanted, _)| wanted.name.as_bytes(),
+            |(wanted, answer)| {
+                let (name, place) = (Quoted(wanted.name.as_bytes()), self.describe_origin(&goal.origin));
+                match answer.filter(|it| it.is_thread_local) {
+                    Some(_) => error!(Unsupported, "symbol {name} is thread-local, so it has no one address"),
+                    None => error!(SymbolNotFound, "symbol {name} was not found in {place}"),
+                }
+            },
+        )
     }
 
     /// Each import that a unit uses must have a definition of its own kind, unless it is weak and has none.
@@ -42,19 +46,26 @@ impl State {
                 && bounds.is_none_or(|bounds| bounds.find(object.imports().name(*index)).is_none())
                 && definition.map_or(!import.is_weak, |it| self.is_thread_local(it) != import.is_thread_local)
         });
-        report(unsatisfied, |(unit, object, (index, definition))| {
-            let (name, user) =
-                (Quoted(object.imports().name(index)), object.describe_user_of(index).unwrap_or_default());
-            let failure = match definition
-                .map(|it| (self.describe(it.unit), if self.is_thread_local(it) { "" } else { " not" }))
-            {
-                None => error!(UndefinedSymbol, "undefined symbol {name}, needed by {user}").about(name.0),
-                Some((definer, not)) => {
-                    error!(UndefinedSymbol, "symbol {name} of {definer} is{not} thread-local, unlike its use by {user}")
-                }
-            };
-            failure.within(self.describe(unit))
-        })
+        report(
+            unsatisfied,
+            |&(_, object, (index, _))| object.imports().name(index),
+            |(unit, object, (index, definition))| {
+                let (name, user) =
+                    (Quoted(object.imports().name(index)), object.describe_user_of(index).unwrap_or_default());
+                let failure = match definition
+                    .map(|it| (self.describe(it.unit), if self.is_thread_local(it) { "" } else { " not" }))
+                {
+                    None => error!(UndefinedSymbol, "undefined symbol {name}, needed by {user}"),
+                    Some((definer, not)) => {
+                        error!(
+                            UndefinedSymbol,
+                            "symbol {name} of {definer} is{not} thread-local, unlike its use by {user}"
+                        )
+                    }
+                };
+                failure.within(self.describe(unit))
+            },
+        )
     }
 
     fn is_thread_local(&self, Definition { unit, index }: Definition) -> bool {
@@ -75,12 +86,20 @@ impl State {
     }
 }
 
-/// Fails with a line for each of the first few problems, if there are any.
-fn report<T>(mut problems: impl Iterator<Item = T>, describe: impl Fn(T) -> Error) -> Result<()> {
-    Error::join(problems.by_ref().take(MOST_LISTED).map(|problem| Err(describe(problem)))).map_err(|listed| {
-        match problems.count() {
-            0 => listed,
-            more => listed.followed_by(format_args!("and {more} more")),
+/// Fails with a line for each of the first few problems, if there are any, and with the symbols of all.
+fn report<'a, T>(
+    mut problems: impl Iterator<Item = T>,
+    name_of: impl Fn(&T) -> &'a [u8],
+    describe: impl Fn(T) -> Error,
+) -> Result<()> {
+    let lines = problems.by_ref().take(MOST_LISTED).map(|problem| {
+        let name = name_of(&problem);
+        Err(describe(problem).about(name))
+    });
+    Error::join(lines).map_err(|listed| {
+        match problems.fold((listed, 0), |(it, count), more| (it.about(name_of(&more)), count + 1)) {
+            (all, 0) => all,
+            (all, more) => all.followed_by(format_args!("and {more} more")),
         }
     })
 }

@@ -105,7 +105,7 @@ impl Session {
                 state.set_stage(unit, Stage::Ready);
             }
         }
-        drop(state);
+        self.release(state);
 
         if needs_start {
             let announce = |loaded| group.listeners.iter().try_for_each(|listener| listener.loaded(self, loaded));
@@ -116,6 +116,7 @@ impl Session {
             for member in &group.members {
                 state.set_stage(member.unit, outcome.clone().map_or_else(Stage::Failed, |()| Stage::Ready));
             }
+            self.release(state);
             outcome?;
         }
         Ok(answers)
@@ -196,6 +197,7 @@ impl Session {
         }
         let failure = state.condemn(culprit, failure);
         self.sweep(state, Vec::new(), released);
+        self.release(self.write());
         failure
     }
 }

@@ -96,12 +96,22 @@ impl Session {
         std::mem::take(&mut self.write().failures)
     }
 
-    /// Goes on with the lookups that were waiting for a unit without a thread.
-    pub(super) fn release_waiters(&self, mut state: Locked, unit: UnitId) {
-        state.wake(unit);
-        let released: Vec<_> = state.blocked.extract_if(.., |(blocker, _)| *blocker == unit).collect();
+    /// Unlocks, and goes on with the lookups that were waiting without a thread and need wait no more.
+    #[inline]
+    pub(super) fn release(&self, mut state: Locked) {
+        let runnable = std::mem::take(&mut state.waiting.runnable);
         drop(state);
-        released.into_iter().for_each(|(_, walk)| drop(self.drive(self.proceed(walk))));
+        runnable.into_iter().for_each(|walk| drop(self.drive(self.proceed(walk))));
+    }
+
+    /// Fails the lookups that generators still have, and says whether there was any.
+    pub(super) fn abandon_lookups(&self) -> bool {
+        let abandoned = std::mem::take(&mut *lock(&self.parked));
+        let had_any = !abandoned.is_empty();
+        for continuation in abandoned.into_iter().filter_map(|(_, parked)| parked.walk.continuation) {
+            continuation(Err(error!(InvalidArgument, "the session ended during the lookup")));
+        }
+        had_any
     }
 
     fn pursue(&self, goal: Goal) -> Result<Answers> {
@@ -130,8 +140,8 @@ impl Session {
         let outcome = loop {
             let mut state = self.write();
             let step = match walk.advance(&mut state) {
-                Ok(Step::Block(unit)) => {
-                    state.blocked.push((unit, walk));
+                Ok(Step::Block(inbox)) => {
+                    state.waiting.inboxes[inbox].walk = Some(walk);
                     return Break(None);
                 }
                 step => step,
@@ -153,6 +163,7 @@ impl Session {
     }
 
     fn finish(&self, mut walk: Box<Walk>, outcome: Result<Answers>) -> Progress {
+        walk.inbox.map(|inbox| self.write().waiting.inboxes.remove(inbox));
         if outcome.is_err() {
             self.return_members(&walk.pulled);
         }

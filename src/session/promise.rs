@@ -107,7 +107,8 @@ impl Session {
         }
         let unit = state.insert_unit(promise.module, None, symbols, Stage::Promised)?;
         state.splits += 1;
-        self.release_waiters(state, promise.unit);
+        state.wake(promise.unit);
+        self.release(state);
         Ok(Promise { unit, ..promise })
     }
 
@@ -151,14 +152,12 @@ impl Session {
     /// Keeps a promise with the addresses that it was given. They are handed out once what they need is ready too.
     pub fn complete<'a>(&self, promise: Promise, needs: impl Iterator<Item = (LibraryId, &'a [u8])>) -> Result<()> {
         let state = self.pending(promise)?;
-        let unit_of = |(library, name): (LibraryId, &[u8])| {
-            let unit = state.symbols.find(Scope::Library(library), name).map(|entry| entry.winner().unit);
-            unit.filter(|&unit| !matches!(state.units[unit].stage, Stage::Failed(_)))
-                .ok_or_else(|| error!(CompileFailed, "symbol {} is needed, but has failed or is gone", Quoted(name)))
-        };
-        let mut units = needs.map(unit_of).collect::<Result<Vec<_>>>()?;
-        units.retain(|&unit| unit != promise.unit && !state.units[unit].stage.is_usable());
-        self.keep(state, promise, if units.is_empty() { Stage::Ready } else { Stage::Resolved(units.into()) });
+        let mut unready = Vec::new();
+        for (library, name) in needs {
+            let unit = state.definer(library, name)?;
+            unready.extend((!state.units[unit].stage.is_usable()).then(|| (library, name.into())));
+        }
+        self.keep(state, promise, if unready.is_empty() { Stage::Ready } else { Stage::Resolved(unready.into()) });
         Ok(())
     }
 
@@ -177,34 +176,45 @@ impl Session {
 
     fn keep(&self, mut state: Locked, promise: Promise, stage: Stage) {
         state.set_stage(promise.unit, stage);
-        self.release_waiters(state, promise.unit);
+        self.release(state);
     }
 }
 
 /// Settles the competitions of a unit's symbols from `first` on, and tells the losers once the lock is released.
 fn discard_losers(mut state: Locked, unit: UnitId, first: u32) {
-    let (mut notices, mut emptied) = (Vec::new(), Vec::new());
+    let (mut notices, mut losers) = (Vec::new(), Vec::new());
     for index in first..state.units[unit].symbols.len() {
         let (new, holder) = (Definition { unit, index }, &state.units[unit]);
         let Some(entry) = state.symbols.find(holder.scope, holder.symbols.name(index)) else { continue };
         let is_unmade = |rival: &Definition| *rival == new || matches!(state.units[rival.unit].stage, Stage::Source(_));
         for loser in entry.rivals().filter(is_unmade).collect::<Vec<_>>() {
             state.give_up(loser);
-            let holder = &mut state.units[loser.unit];
-            let Stage::Source(source) = &holder.stage else { continue };
-            if let Some(on_discard) = source.on_discard() {
+            let holder = &state.units[loser.unit];
+            if let Stage::Source(source) = &holder.stage
+                && let Some(on_discard) = source.on_discard()
+            {
                 notices.push((on_discard, holder.symbols.name(loser.index).to_vec()));
-                if holder.symbols.iter().all(|(_, symbol)| symbol.offer == Offer::Withdrawn) {
-                    emptied.push(std::mem::replace(&mut holder.stage, Stage::Ready));
-                }
+                losers.push(loser.unit);
             }
         }
     }
+    losers.sort_unstable();
+    losers.dedup();
+    losers.retain(|&loser| state.units[loser].symbols.iter().all(|(_, symbol)| symbol.offer == Offer::Withdrawn));
+    let _dropped_after_unlocking: Vec<_> =
+        losers.into_iter().map(|loser| std::mem::replace(&mut state.units[loser].stage, Stage::Ready)).collect();
     drop(state);
     notices.into_iter().for_each(|(on_discard, name)| on_discard(&name));
 }
 
 impl State {
+    /// The unit of a symbol that another was said to need.
+    pub fn definer(&self, library: LibraryId, name: &[u8]) -> Result<UnitId> {
+        let unit = self.symbols.find(Scope::Library(library), name).map(|entry| entry.winner().unit);
+        (unit.filter(|&unit| !matches!(self.units[unit].stage, Stage::Failed(_))))
+            .ok_or_else(|| error!(CompileFailed, "symbol {} is needed, but has failed or is gone", Quoted(name)))
+    }
+
     fn promised(&self, promise: Promise, name: &[u8]) -> Result<Definition> {
         let winner = self.symbols.find(self.units[promise.unit].scope, name).map(Entry::winner);
         (winner.filter(|winner| winner.unit == promise.unit))

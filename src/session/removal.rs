@@ -19,7 +19,6 @@ use crate::error::{Result, error};
 use crate::executor::{Inheritance, Stop};
 use crate::link::Strength;
 use crate::memory::Segment;
-use crate::os::lock;
 
 impl Session {
     /// Removes modules together, so they may need each other. Fails, changing nothing, if another needs one of them.
@@ -55,7 +54,7 @@ impl Session {
             units.dedup();
             // A source can lose its unit, and has to if it is the one that removes it.
             let is_busy = |unit: &&UnitId| match state.units[**unit].stage {
-                Stage::Compiling(_) => !state.would_deadlock(**unit),
+                Stage::Compiling(_) => state.policies.protects_modules_in_use && !state.would_deadlock(**unit),
                 ref stage => stage.worker().is_some(),
             };
             match units.iter().find(is_busy) {
@@ -64,7 +63,7 @@ impl Session {
                     return Err(error!(InUse, "cannot remove {} while it is being started", state.describe(busy)));
                 }
                 Some(&busy) => {
-                    let sleep = state.sleep_on(busy);
+                    let sleep = state.sleep_on(busy, None);
                     drop(state);
                     sleep.wait();
                 }
@@ -77,9 +76,12 @@ impl Session {
         let stages: SmallVec<[Stage; 1]> = units.iter().map(|&unit| state.retire(unit)).collect();
         let _library = library.filter(|_| with_library).and_then(|library| state.take_library(library));
         let _modules: SmallVec<[_; 1]> = modules.iter().map(|&module| state.take_module(module)).collect();
-        self.sweep(state, units.clone(), units.clone());
-        let awaited = units.iter().zip(&stages).filter(|(_, stage)| stage.is_promised());
-        awaited.for_each(|(&unit, _)| self.release_waiters(self.write(), unit));
+        units.iter().zip(&stages).filter(|(_, stage)| stage.is_promised()).for_each(|(&unit, _)| state.wake(unit));
+        let has_woken = !state.waiting.runnable.is_empty();
+        self.sweep(state, units.clone(), units);
+        if has_woken {
+            self.release(self.write());
+        }
         Ok(())
     }
 
@@ -137,13 +139,13 @@ impl Session {
                 let loaded: Vec<u64> = self.read().units.values().filter_map(|unit| unit.handle()).collect();
                 loaded.into_iter().rev().for_each(|block_start| listener.unloaded(block_start));
             }
-            let abandoned = std::mem::take(&mut *lock(&self.parked));
+            let had_lookups = self.abandon_lookups();
             // The newest library's go first.
             let mut generators: Vec<_> =
                 self.write().libraries.values_mut().map(|it| std::mem::take(&mut it.generators)).collect();
             generators.retain(|of_library| !of_library.is_empty());
             generators.reverse();
-            let had_callbacks = !(generators.is_empty() && abandoned.is_empty() && listeners.is_empty());
+            let had_callbacks = had_lookups || !(generators.is_empty() && listeners.is_empty());
             if !self.executor.process().remove_handlers() && !had_callbacks {
                 return;
             }

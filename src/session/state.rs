@@ -10,8 +10,7 @@ use super::listener::Listeners;
 use super::statistics::Totals;
 use super::symbol_table::{Definition, SymbolTable};
 use super::unit::{Scope, Stage, Unit};
-use super::waiting::Waiter;
-use super::walk::Walk;
+use super::waiting::Waiting;
 use super::{Generator, Policies};
 use crate::compile::Settings;
 use crate::error::{Error, Quoted, Result, error};
@@ -37,9 +36,7 @@ pub struct State {
     pub modules: SlotMap<ModuleId, Box<Module>>,
     pub units: Units,
     pub symbols: SymbolTable,
-    pub waiters: Vec<Waiter>,
-    /// Lookups that wait for a unit without a thread.
-    pub blocked: Vec<(UnitId, Box<Walk>)>,
+    pub waiting: Waiting,
     /// Counts the promises that were split.
     pub splits: u64,
     pub failures: Vec<Error>,
@@ -205,9 +202,17 @@ impl State {
     pub fn define_symbols(&mut self, unit: UnitId, first: u32) -> Result<()> {
         let count = self.units[unit].symbols.len();
         self.symbols.reserve((count - first) as usize);
+        // Without retries, a unit's definitions stand from when its source is called.
+        let stands_early = |holder| !self.policies.retries_after_failure && holder != unit;
+        let is_bound = |holder: UnitId| match &self.units[holder].stage {
+            Stage::Source(_) => false,
+            stage => stage.is_bound() || stands_early(holder),
+        };
         for index in first..count {
             let definition = Definition { unit, index };
-            self.symbols.define(&self.units, definition).map_err(|earlier| self.duplicate(definition, earlier))?;
+            self.symbols
+                .define(&self.units, definition, is_bound)
+                .map_err(|earlier| self.duplicate(definition, earlier))?;
         }
         Ok(())
     }

@@ -130,7 +130,12 @@ impl SymbolTable {
     }
 
     /// Enters a definition, or returns the earlier one that it conflicts with.
-    pub fn define(&mut self, units: &Units, new: Definition) -> Result<(), Definition> {
+    pub fn define(
+        &mut self,
+        units: &Units,
+        new: Definition,
+        is_bound: impl Fn(UnitId) -> bool,
+    ) -> Result<(), Definition> {
         let key @ (scope, name) = new.key(units);
         let rehash = |entry: &Entry| self.hasher.hash_one(entry.key());
         let entry = match self.entries.entry(self.hasher.hash_one(key), |entry| entry.key() == key, rehash) {
@@ -143,7 +148,7 @@ impl SymbolTable {
         };
         let old = entry.winner;
         let symbol = |definition: Definition| units[definition.unit].symbols[definition.index];
-        let is_bound = units[old.unit].stage.is_bound();
+        let is_bound = is_bound(old.unit);
         let conflicts = match (symbol(old).strength, symbol(new).strength) {
             (Strength::Strong, new) => new == Strength::Strong,
             (_, Strength::Strong) => is_bound,

@@ -18,14 +18,15 @@ impl Session {
             self.add_listener(Arc::new(Gdb));
         }
         if options.writes_perf_map {
-            let process =
-                options.executor.as_ref().map_or(Some(std::process::id() as i32), |_| self.executor.process().id());
-            let process =
-                process.ok_or_else(|| error!(Unsupported, "a perf map needs an executor that the session starts"))?;
-            // perf fixes the path.
-            let path = format!("/tmp/perf-{process}.map");
-            let file = os::open_own_file(path.as_ref()).map_err(|cause| error!(Io, "cannot open {path}: {cause}"))?;
-            self.add_listener(Arc::new(PerfMap(file)));
+            let executor = options.executor.as_ref().map(|_| {
+                self.executor
+                    .process()
+                    .id()
+                    .ok_or_else(|| error!(Unsupported, "a perf map needs an executor that the session starts"))
+            });
+            let map = PerfMap { executor: executor.transpose()? };
+            map.open()?;
+            self.add_listener(Arc::new(map));
         }
         if let Some(folder) = &options.jitdump_folder {
             // SAFETY: there is no code to read.
@@ -60,15 +61,27 @@ fn functions<'a>(loaded: &'a Loaded) -> Result<impl Iterator<Item = Definition<'
     Ok(definitions.into_iter().filter(|definition| definition.is_function && !definition.addresses.is_empty()))
 }
 
-struct PerfMap(File);
+struct PerfMap {
+    /// The process that runs the code, unless it is this one.
+    executor: Option<i32>,
+}
+
+impl PerfMap {
+    /// perf fixes the path. It is opened each time, since after `fork` it is another.
+    fn open(&self) -> Result<File> {
+        let path = format!("/tmp/perf-{}.map", self.executor.unwrap_or(std::process::id() as i32));
+        os::open_own_file(path.as_ref()).map_err(|cause| error!(Io, "cannot open {path}: {cause}"))
+    }
+}
 
 impl Listener for PerfMap {
     fn loaded(&self, _: &Session, loaded: &Loaded) -> Result<()> {
         let line = |Definition { name, addresses: code, .. }| {
             format!("{:x} {:x} {}\n", code.start, code.end - code.start, Escaped(name))
         };
+        let lines: String = functions(loaded)?.map(line).collect();
         // One write, so that threads and sessions do not mix their lines. A full disk must not stop the program.
-        (&self.0).write_all(functions(loaded)?.map(line).collect::<String>().as_bytes()).ok();
+        self.open().map(|mut map| map.write_all(lines.as_bytes())).ok();
         Ok(())
     }
 

@@ -48,8 +48,8 @@ pub enum Stage {
     Compiling(ThreadId),
     /// Its source has returned, and will keep the promise later.
     Promised,
-    /// It has addresses in place of an object, and is ready when these units are.
-    Resolved(Box<[UnitId]>),
+    /// It has addresses in place of an object, and is ready when these symbols are.
+    Resolved(Box<[(LibraryId, Box<[u8]>)]>),
     /// It can only be removed. A failed link is not this: it goes back to `Compiled`.
     Failed(Error),
     Compiled(Box<Object>),

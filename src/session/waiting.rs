@@ -1,14 +1,44 @@
-//! Waiting for another thread to finish with a unit.
+//! Waiting for whoever has a unit to finish with it.
+//!
+//! A lookup may be waiting for many units. It *watches* each, and finds those that have moved on in its inbox. If it has
+//! a thread, that sleeps meanwhile; if not, it lies in the inbox, and whoever moves a unit goes on with it.
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
+use hashbrown::HashMap;
+use slotmap::SlotMap;
+use smallvec::SmallVec;
+
 use super::state::{State, UnitId};
 use super::unit::Stage;
+use super::walk::Walk;
 use crate::os::ThreadId;
 
-pub struct Waiter {
+slotmap::new_key_type! {
+    pub struct InboxId;
+}
+
+#[derive(Default)]
+pub struct Waiting {
+    sleepers: Vec<Sleeper>,
+    watchers: HashMap<UnitId, SmallVec<[InboxId; 2]>>,
+    pub inboxes: SlotMap<InboxId, Inbox>,
+    /// Lookups with no thread that can go on, once the lock is released.
+    #[allow(clippy::vec_box)]
+    pub runnable: Vec<Box<Walk>>,
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    pub moved: Vec<UnitId>,
+    pub walk: Option<Box<Walk>>,
+}
+
+struct Sleeper {
     thread: ThreadId,
+    /// One unit that it cannot go on without.
     unit: UnitId,
+    inbox: Option<InboxId>,
     /// Dropping it wakes the thread.
     _alarm: SyncSender<()>,
 }
@@ -28,19 +58,24 @@ impl State {
     ///
     /// Constructors make that possible, since they can look up anything while their own units are held.
     pub fn would_deadlock(&self, unit: UnitId) -> bool {
+        let sleepers = &self.waiting.sleepers;
         let worker = |unit| self.units.get(unit).and_then(|unit| unit.stage.worker());
-        let blocker = |thread: &ThreadId| worker(self.waiters.iter().find(|waiter| waiter.thread == *thread)?.unit);
-        std::iter::successors(worker(unit), blocker).take(self.waiters.len() + 1).any(|it| it == ThreadId::current())
+        let blocker = |thread: &ThreadId| worker(sleepers.iter().find(|sleeper| sleeper.thread == *thread)?.unit);
+        std::iter::successors(worker(unit), blocker).take(sleepers.len() + 1).any(|it| it == ThreadId::current())
     }
 
-    /// Signs up to be woken when the unit's worker moves it on.
-    pub fn sleep_on(&mut self, unit: UnitId) -> Sleep {
+    pub fn watch(&mut self, unit: UnitId, inbox: InboxId) {
+        self.waiting.watchers.entry(unit).or_default().push(inbox);
+    }
+
+    /// Signs up to be woken when the unit moves on, or anything comes to the inbox.
+    pub fn sleep_on(&mut self, unit: UnitId, inbox: Option<InboxId>) -> Sleep {
         let (alarm, sleep) = sync_channel(0);
-        self.waiters.push(Waiter { thread: ThreadId::current(), unit, _alarm: alarm });
+        self.waiting.sleepers.push(Sleeper { thread: ThreadId::current(), unit, inbox, _alarm: alarm });
         Sleep(sleep)
     }
 
-    /// Ends a worker's stage, and wakes the threads that wait for it.
+    /// Ends a worker's stage, and wakes those who wait for it.
     pub fn set_stage(&mut self, unit: UnitId, stage: Stage) {
         let is_usable = stage.is_usable();
         self.units[unit].stage = stage;
@@ -51,6 +86,19 @@ impl State {
     }
 
     pub fn wake(&mut self, unit: UnitId) {
-        self.waiters.retain(|waiter| waiter.unit != unit);
+        let Waiting { sleepers, watchers, inboxes, runnable } = &mut self.waiting;
+        for id in watchers.remove(&unit).into_iter().flatten() {
+            if let Some(inbox) = inboxes.get_mut(id) {
+                inbox.moved.push(unit);
+                runnable.extend(inbox.walk.take());
+                sleepers.retain(|sleeper| sleeper.inbox != Some(id));
+            }
+        }
+        self.wake_sleepers(unit);
+    }
+
+    /// For a unit whose worker has left it, though it has not moved on.
+    pub fn wake_sleepers(&mut self, unit: UnitId) {
+        self.waiting.sleepers.retain(|sleeper| sleeper.unit != unit);
     }
 }

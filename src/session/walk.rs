@@ -13,6 +13,7 @@ use std::collections::VecDeque;
 use std::ffi::{CStr, CString};
 
 use hashbrown::{HashMap, HashSet};
+use indexmap::IndexSet;
 use smallvec::SmallVec;
 
 use super::claim::Reached;
@@ -22,8 +23,8 @@ use super::promise::{Promise, Source};
 use super::search::{Found, Origin};
 use super::state::{Contents, ModuleId, State, UnitId};
 use super::symbol_table::Definition;
-use super::unit::Stage;
-use super::waiting::Sleep;
+use super::unit::{Scope, Stage};
+use super::waiting::{InboxId, Sleep};
 use crate::error::{Result, error};
 use crate::link::{Import, Offer, Symbol};
 use crate::os::ThreadId;
@@ -78,14 +79,14 @@ pub enum Step {
     /// Put [`Walk::question`] to its generator.
     Ask,
     Wait(Sleep),
-    /// In place of waiting: put the walk aside, before the lock is released, until the unit moves on.
-    Block(UnitId),
+    /// In place of waiting: put the walk aside, before the lock is released, in its inbox.
+    Block(InboxId),
     /// The last step.
     Link(Group),
 }
 
 enum Task {
-    /// Materialize the unit, or wait for it.
+    /// Materialize the unit.
     Unit(UnitId),
     /// Pull the member that defines a name, if that is still the way to get it.
     PullFor(Origin, CString),
@@ -110,6 +111,8 @@ pub struct Walk {
     asked: HashMap<u64, HashSet<Box<[u8]>>>,
     /// The unit whose source was last called.
     materializing: Option<UnitId>,
+    /// From when it first has to wait.
+    pub inbox: Option<InboxId>,
     /// The archive members that this lookup made into units.
     pub pulled: Vec<UnitId>,
     /// Takes the outcome, if no thread is to wait for it.
@@ -122,10 +125,8 @@ struct Pass {
     to_visit: VecDeque<Node>,
     stalled: Vec<Node>,
     was_interrupted: bool,
-    /// Something was done since the stalled nodes were last visited.
-    has_progressed: bool,
-    /// A unit to wait for, once there is nothing else to do.
-    blocker: Option<UnitId>,
+    /// The units that others have, and that it watches.
+    awaited: IndexSet<UnitId, foldhash::fast::RandomState>,
     /// [`State::splits`] at the start. A split may have moved what is wanted out of a unit that was reached.
     splits: u64,
     /// The units that are not yet usable, with their positions in `reached`.
@@ -137,8 +138,9 @@ struct Pass {
 
 impl Walk {
     pub fn new(goal: Goal, continuation: Option<Continuation>) -> Box<Walk> {
-        let (pass, tasks, questions, asked, materializing, pulled) = Default::default();
-        let mut walk = Box::new(Walk { goal, pass, tasks, questions, asked, materializing, pulled, continuation });
+        let (pass, tasks, questions, asked, materializing, inbox, pulled) = Default::default();
+        let mut walk =
+            Box::new(Walk { goal, pass, tasks, questions, asked, materializing, inbox, pulled, continuation });
         walk.pass.to_visit.push_back(Node::Goal);
         walk
     }
@@ -150,31 +152,38 @@ impl Walk {
                 .get(unit)
                 .is_some_and(|it| matches!(it.stage, Stage::Compiling(by) if by == ThreadId::current()))
         {
-            state.set_stage(unit, Stage::Promised);
+            state.units[unit].stage = Stage::Promised;
+            state.wake_sleepers(unit);
         }
-        if self.pass.splits != state.splits {
-            self.pass.restart(state);
+        if !self.pass.was_interrupted {
+            self.pass.splits = state.splits;
         }
+        let moved = self.inbox.map(|inbox| std::mem::take(&mut state.waiting.inboxes[inbox].moved));
+        moved.into_iter().flatten().for_each(|unit| self.pass.stop_awaiting(unit));
         loop {
             while let Some(node) = self.pass.to_visit.pop_front() {
-                self.visit(state, node)?;
+                match self.visit(state, node) {
+                    Err(_) if self.pass.splits != state.splits => self.pass.restart(state),
+                    outcome => outcome?,
+                }
             }
             if let Some(step) = self.next_task(state) {
-                (self.pass.was_interrupted, self.pass.has_progressed) = (true, true);
+                self.pass.was_interrupted = true;
                 return Ok(step);
             }
-            let has_progressed = std::mem::take(&mut self.pass.has_progressed);
-            match self.pass.blocker.take().filter(|_| !has_progressed) {
-                Some(unit) => {
-                    (self.pass.was_interrupted, self.pass.has_progressed) = (true, true);
-                    let is_open_ended =
-                        matches!(state.units[unit].stage, Stage::Promised) || state.would_deadlock(unit);
-                    let blocks = self.continuation.is_some() && is_open_ended;
-                    return Ok(if blocks { Step::Block(unit) } else { Step::Wait(state.sleep_on(unit)) });
+            match (self.pass.awaited.last().copied(), self.inbox) {
+                _ if !self.pass.stalled.is_empty() => self.pass.to_visit.extend(self.pass.stalled.drain(..)),
+                (Some(_), _) if self.pass.splits != state.splits => self.pass.restart(state),
+                (Some(unit), _) if self.continuation.is_none() && state.would_deadlock(unit) => {
+                    self.pass.stop_awaiting(unit)
                 }
-                None if !self.pass.stalled.is_empty() => self.pass.to_visit.extend(self.pass.stalled.drain(..)),
-                None if self.pass.was_interrupted => self.pass.restart(state),
-                None => {
+                (Some(unit), Some(inbox)) => {
+                    self.pass.was_interrupted = true;
+                    let blocks = self.continuation.is_some();
+                    return Ok(if blocks { Step::Block(inbox) } else { Step::Wait(state.sleep_on(unit, Some(inbox))) });
+                }
+                _ if self.pass.was_interrupted => self.pass.restart(state),
+                _ => {
                     let Pass { reached, positions, answers, .. } = std::mem::take(&mut self.pass);
                     return state.claim(reached, positions, &answers, self.goal.order).map(Step::Link);
                 }
@@ -203,12 +212,18 @@ impl Walk {
             }
             self.prefer_own_copies(state, unit);
         }
-        let mut visit = Visit { state, walk: self, node, is_stalled: false, requested: SmallVec::new() };
+        let mut visit =
+            Visit { state, walk: self, node, is_stalled: false, is_awaited: false, requested: SmallVec::new() };
         match node {
             Node::Goal => visit.goal()?,
             Node::Unit(unit) => visit.unit(unit)?,
         }
-        let Visit { is_stalled, requested, .. } = visit;
+        let Visit { is_stalled, is_awaited, requested, .. } = visit;
+        if let (Node::Unit(unit), true) = (node, is_awaited) {
+            let inbox = *self.inbox.get_or_insert_with(|| state.waiting.inboxes.insert(Default::default()));
+            self.pass.awaited.insert(unit);
+            state.watch(unit, inbox);
+        }
         self.pass.stalled.extend(is_stalled.then_some(node));
         for Definition { unit, index } in requested {
             state.units[unit].symbols[index].offer = Offer::Requested;
@@ -243,13 +258,22 @@ impl Walk {
                 return step;
             }
         }
-        let question = self.questions.last_mut()?;
-        question.wanted.sort_unstable();
-        question.wanted.dedup_by(|later, earlier| later.name == earlier.name);
-        Some(Step::Ask)
+        loop {
+            let Question { wanted, serial, library, .. } = self.questions.last_mut()?;
+            let (asked, scope) = (self.asked.get(serial), Scope::Library(*library));
+            let is_settled =
+                |name: &[u8]| asked.is_some_and(|it| it.contains(name)) || state.symbols.find(scope, name).is_some();
+            wanted.sort_unstable();
+            wanted.dedup_by(|later, earlier| later.name == earlier.name);
+            wanted.retain(|it| !is_settled(it.name.as_bytes()));
+            if !wanted.is_empty() {
+                return Some(Step::Ask);
+            }
+            self.questions.pop();
+        }
     }
 
-    /// Takes a unit to materialize it, or notes that another has it.
+    /// Takes a unit to materialize it, unless another has done so.
     fn work_on(&mut self, state: &mut State, id: UnitId) -> Option<Step> {
         let unit = state.units.get_mut(id)?;
         match std::mem::replace(&mut unit.stage, Stage::Compiling(ThreadId::current())) {
@@ -262,9 +286,6 @@ impl Walk {
             }
             other => unit.stage = other,
         }
-        if unit.stage.worker().is_some() || matches!(unit.stage, Stage::Promised) {
-            self.pass.blocker = Some(id);
-        }
         None
     }
 
@@ -275,11 +296,18 @@ impl Walk {
 }
 
 impl Pass {
+    fn stop_awaiting(&mut self, unit: UnitId) {
+        if self.awaited.swap_remove(&unit) {
+            self.to_visit.push_back(Node::Unit(unit));
+        }
+    }
+
     /// Keeps the allocations.
     fn restart(&mut self, state: &State) {
         (self.was_interrupted, self.splits) = (false, state.splits);
         self.to_visit.clear();
         self.stalled.clear();
+        self.awaited.clear();
         self.positions.clear();
         self.reached.clear();
         self.to_visit.push_back(Node::Goal);
@@ -292,6 +320,8 @@ struct Visit<'a> {
     walk: &'a mut Walk,
     node: Node,
     is_stalled: bool,
+    /// It is a unit that another has.
+    is_awaited: bool,
     /// The symbols that it needs and that are yet to be made.
     requested: SmallVec<[Definition; 2]>,
 }
@@ -344,19 +374,18 @@ impl Visit<'_> {
                 }
                 self.walk.pass.reached[self.walk.pass.positions[&id]].1 = definitions;
             }
-            Stage::Resolved(needs) if needs.iter().all(|&needed| self.state.units.contains_key(needed)) => {
-                needs.iter().for_each(|&needed| self.reach(needed));
+            Stage::Resolved(needs) => {
+                for (library, name) in needs {
+                    self.reach(self.state.definer(*library, name)?);
+                }
             }
-            Stage::Resolved(_) => return Err(error!(CompileFailed, "what {} needs is gone", self.state.describe(id))),
             Stage::Failed(failure) => return Err(failure.clone()),
             Stage::Ready | Stage::Stopping | Stage::Retired => {}
+            Stage::Source(_) => self.stall(Task::Unit(id)),
+            _ if self.walk.continuation.is_some() || !self.state.would_deadlock(id) => self.is_awaited = true,
             // As with `dlopen`, a constructor may use what is linked but not yet constructed.
-            Stage::Starting(_) if self.state.would_deadlock(id) => {}
-            Stage::Compiling(_) if self.walk.continuation.is_some() => self.stall(Task::Unit(id)),
-            Stage::Compiling(_) | Stage::Linking(_) if self.state.would_deadlock(id) => {
-                return Err(error!(InUse, "{} is needed in order to produce it", self.state.describe(id)));
-            }
-            _ => self.stall(Task::Unit(id)),
+            Stage::Starting(_) => {}
+            _ => return Err(error!(InUse, "{} is needed in order to produce it", self.state.describe(id))),
         }
         Ok(())
     }
@@ -368,10 +397,12 @@ impl Visit<'_> {
             Found::Generator { library, serial, generator, sees_hidden } => {
                 self.is_stalled = true;
                 let Walk { goal, questions, .. } = self.walk;
-                let question = match questions.iter().position(|question| question.serial == serial) {
-                    Some(position) => &mut questions[position],
+                let asker = if let Node::Unit(unit) = self.node { Some(unit) } else { None };
+                // Where a generator's error is final, each unit asks for itself, so that no other is to blame.
+                let may_join = |it: &&Question| it.asker == asker || self.state.policies.retries_after_failure;
+                let question = match questions.iter().rev().take_while(may_join).position(|it| it.serial == serial) {
+                    Some(from_end) => questions.iter_mut().nth_back(from_end)?,
                     None => {
-                        let asker = if let Node::Unit(unit) = self.node { Some(unit) } else { None };
                         let (is_like_dlsym, generator) = (goal.is_like_dlsym && asker.is_none(), generator.clone());
                         let (wanted, ticket, scratch, suspension) = Default::default();
                         questions.push_mut(Question {

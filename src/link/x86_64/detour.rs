@@ -87,7 +87,8 @@ fn find(section: &[u8], from: usize, detour: &Detour) -> Option<(Instruction, Ra
     (is_displacement || is_immediate).then_some((instruction, bytes, is_displacement))
 }
 
-/// A register that the instruction does not use. No instruction with such a field uses these implicitly.
+/// A register that the instruction does not use. None with such a field uses the first three implicitly, and none
+/// that names all of those uses the last.
 fn free_register(instruction: &Instruction, is_branch: bool) -> Option<Register> {
     let operands = (0..instruction.op_count()).map(|operand| instruction.op_register(operand).full_register());
     let mut used: Vec<_> = operands.collect();
@@ -95,7 +96,8 @@ fn free_register(instruction: &Instruction, is_branch: bool) -> Option<Register>
         return None;
     }
     used.extend([instruction.memory_base(), instruction.memory_index()].map(Register::full_register));
-    let candidates = if is_branch { &[Register::R11][..] } else { &[Register::RSI, Register::RDI, Register::RBP] };
+    let candidates =
+        if is_branch { &[Register::R11][..] } else { &[Register::RSI, Register::RDI, Register::RBP, Register::RBX] };
     candidates.iter().copied().find(|register| !used.contains(register))
 }
 
@@ -164,6 +166,13 @@ impl Assembler {
     fn copy_with_value(&mut self, mut instruction: Instruction) -> Option<()> {
         let (wide, narrow) = match instruction.mnemonic() {
             Mnemonic::Push => return self.push(&Instruction::with1(Code::Push_r64, self.register).ok()?),
+            Mnemonic::Imul if instruction.op0_register().is_gpr64() && instruction.memory_base() != Register::RSP => {
+                let product = instruction.op0_register();
+                instruction.set_code(Code::Imul_r64_rm64);
+                instruction.set_op0_register(self.register);
+                self.encode(&instruction)?;
+                return self.encode(&Instruction::with2(Code::Mov_r64_rm64, product, self.register).ok()?);
+            }
             Mnemonic::Mov => (Code::Mov_rm64_r64, Code::Mov_rm32_r32),
             Mnemonic::Add => (Code::Add_rm64_r64, Code::Add_rm32_r32),
             Mnemonic::Sub => (Code::Sub_rm64_r64, Code::Sub_rm32_r32),

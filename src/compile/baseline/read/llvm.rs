@@ -202,10 +202,10 @@ impl Module {
         std::iter::successors(self.first_variable(), |value| value.next_variable())
     }
 
-    /// Aliases, and then indirect functions.
+    /// Indirect functions, and then aliases, which may be of those.
     pub fn aliases(self) -> impl Iterator<Item = Value> {
         let indirect = std::iter::successors(self.first_indirect_function(), |value| value.next_indirect_function());
-        std::iter::successors(self.first_alias(), |value| value.next_alias()).chain(indirect)
+        indirect.chain(std::iter::successors(self.first_alias(), |value| value.next_alias()))
     }
 
     pub fn has_assembly(self) -> bool {

@@ -145,9 +145,9 @@ fn place_arguments(arguments: &[Passed], cursor: &mut Cursor) -> Result<Placed> 
     Ok(placed)
 }
 
-/// `None` if the result goes through memory.
+/// `None` if the result goes through memory. Floats that find no register go on the x87 stack, as with LLVM.
 fn place_results(results: &[Passed]) -> Result<Option<Placed>> {
-    let (mut cursor, mut placed, mut on_x87, mut is_odd) = (Cursor::default(), Placed::new(), 0, false);
+    let (mut cursor, mut placed, mut on_x87) = (Cursor::default(), Placed::new(), 0);
     for item in items(results) {
         let (position, first, length) = item?;
         let location = match first.scalar {
@@ -155,14 +155,13 @@ fn place_results(results: &[Passed]) -> Result<Option<Placed>> {
             Scalar::Integer(bits) => cursor.integer_registers(&INTEGER_RESULTS, bits),
             scalar => cursor.float_register(if scalar == Scalar::Extended { 0 } else { 2 }, false).or_else(|| {
                 on_x87 += 1;
-                is_odd |= scalar != Scalar::Extended;
                 (on_x87 <= 2).then_some(Location::X87)
             }),
         };
         let Some(location) = location else { return Ok(None) };
         placed.push((position, length, location));
     }
-    if is_odd { refuse("returning three or four floats") } else { Ok(Some(placed)) }
+    Ok(Some(placed))
 }
 
 impl Builder {
