@@ -12,6 +12,7 @@ from harness import BUILD, ROOT, attempt, run
 LLVM = int(os.environ["JITNEY_LLVM"])
 LIBRARY = BUILD / "stage/lib/libjitney-orc.so"
 PRELOAD = {"LD_PRELOAD": str(LIBRARY)}
+SETTINGS = ["JITNEY_STATS", "JITNEY_BASELINE"]
 # LLVM 14 leaks a handle in every call of an IR transform.
 ORACLE = {"LSAN_OPTIONS": "detect_leaks=0"} if LLVM == 14 else {}
 
@@ -93,7 +94,7 @@ class Conformance(unittest.TestCase):
         """Runs a case, which must pass, in an empty folder."""
         shutil.rmtree("case", ignore_errors=True)
         os.mkdir("case")
-        inherited = {name: value for name, value in os.environ.items() if name != "JITNEY_STATS"}
+        inherited = {name: value for name, value in os.environ.items() if name not in SETTINGS}
         result = attempt(self.folder / program, case, cwd="case", env=inherited | environment)
         self.assertEqual(result.returncode, 0, f"{program} with {environment}:\n{result.stdout}{result.stderr}")
         return result
@@ -118,6 +119,18 @@ class Conformance(unittest.TestCase):
             self.assertEqual(self.run_case(program, "removing_a_module", environment).stderr, "")
             summary = self.run_case(program, "removing_a_module", environment | {"JITNEY_STATS": "1"}).stderr
             self.assertRegex(summary, r"(?m)^jitney:")
+
+    def test_the_baseline_compiler_serves_level_none_only(self):
+        def summary(case, **settings):
+            return self.run_case("relinked", case, {"JITNEY_STATS": "1"} | settings).stderr
+
+        unoptimised = "unoptimised_code_with_and_without_assembly"
+        self.assertRegex(
+            summary(unoptimised), r", 1 by the baseline compiler, .*\njitney: 1 left to LLVM for inline assembly\n\Z"
+        )
+        for text in [summary(unoptimised, JITNEY_BASELINE="0"), summary("removing_a_module")]:
+            self.assertIn(", 0 by the baseline compiler", text)
+            self.assertNotIn("left to LLVM", text)
 
     def test_a_host_of_another_llvm_is_told_so(self):
         others = [

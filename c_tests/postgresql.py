@@ -11,6 +11,7 @@ sys.path.append(str(ROOT / "benches"))
 from postgresql_server import INLINED, OPTIMIZED, UNOPTIMIZED, running_server  # noqa: E402
 
 STATS = re.compile(r"jitney: (\d+) modules? compiled, (\d+) linked")
+BASELINE = re.compile(r"jitney: (\d+) modules? compiled, \d+ linked, (\d+) by the baseline compiler")
 EXPLAIN = "EXPLAIN (ANALYZE, TIMING OFF, SUMMARY OFF)"
 COUNT = "SELECT 'counted', count(*) FROM orders WHERE quantity < 11;"
 COUNTED = "counted|20000\n"
@@ -27,7 +28,7 @@ class PostgreSQL(unittest.TestCase):
         cls.stock.create_tables()
         cls.ours.create_tables()
 
-    def check(self, script, landmark, settings=UNOPTIMIZED, modules=1, backends=1):
+    def check(self, script, landmark, settings=UNOPTIMIZED, modules=1, backends=1, inlines=False):
         """Both servers print the same, and in each of that many backends Jitney linked at least that many modules."""
         expected = self.stock.sql(script, settings)
         self.assertIn(landmark, expected)
@@ -39,9 +40,14 @@ class PostgreSQL(unittest.TestCase):
         while True:
             log = self.ours.log()[start:]
             if sum(min(map(int, counts)) >= modules for counts in STATS.findall(log)) >= backends:
-                return
+                break
             self.assertLess(time.monotonic(), deadline, f"too little went through Jitney:\n{log}")
             time.sleep(0.02)
+
+        if UNOPTIMIZED.items() <= settings.items() and not inlines:
+            self.assertNotIn("left to LLVM", log)
+            counts = BASELINE.findall(log)
+            self.assertTrue(counts and all(compiled == baseline for compiled, baseline in counts), log)
 
     def test_each_kind_of_join(self):
         query = """SELECT count(*), count(name), sum(orders.id)
@@ -106,7 +112,7 @@ class PostgreSQL(unittest.TestCase):
         """PostgreSQL replaces the context of its modules after 100 queries, and with it its cache for inlining."""
         inlined = f"SET jit_inline_above_cost = 0; {COUNT} RESET jit_inline_above_cost;"
         many = "".join(f"SELECT id + {n} FROM customers WHERE id = 1;" for n in range(110))
-        self.check(inlined + (many + inlined) * 2, f"110\n{COUNTED}", modules=223)
+        self.check(inlined + (many + inlined) * 2, f"110\n{COUNTED}", modules=223, inlines=True)
 
     def test_debugging_support(self):
         self.check(COUNT * 2, COUNTED, UNOPTIMIZED | {"jit_debugging_support": "on"}, modules=2)

@@ -45,6 +45,23 @@ CASE(a_failed_link_compiles_nothing_else) {
   CHECK(compilations == 1 && call("good") == 1);
 }
 
+static void count_missing_names(void *count, LLVMErrorRef error) {
+  char *message = LLVMGetErrorMessage(error);
+  for (const char *rest = message; (rest = strstr(rest, "missing_")); rest++) ++*(int *)count;
+  LLVMDisposeErrorMessage(message);
+}
+
+CASE(a_report_names_every_undefined_symbol) {
+  enum { MISSING = 12 };
+  int named = 0;
+  const char *ir = "";
+  for (int i = 0; i < MISSING; i++) ir = format("%s%s", ir, calling(format("f%d", i), format("missing_%d", i)));
+  add(ir);
+  LLVMOrcExecutionSessionSetErrorReporter(session, count_missing_names, &named);
+  FAILS(try_lookup("f0"), "f0");
+  CHECK(named == MISSING);
+}
+
 /* LLVM 14's linker treats a weak reference as a strong one. */
 CASE_WITH_ORACLE_IF(LLVM > 14, an_undefined_weak_reference_is_null) {
   add("@absent = extern_weak global i8 @pointer = global i8* @absent");

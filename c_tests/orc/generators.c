@@ -136,6 +136,22 @@ CASE(a_generator_fails) {
   CHECK(reports == 1 && next->calls == 0);
 }
 
+static LLVMErrorRef refuse_all_but_seven(Dylib dylib, const char *name, LLVMOrcLookupStateRef *state) {
+  return strcmp(name, "seven") ? host_error() : define_sevens(dylib, name, state);
+}
+
+/* LLVM links the two modules in the order of a hash table. */
+JITNEY_CASE(a_generator_fails_only_the_module_that_asked) {
+  ATTACH(main_dylib, "generator", refuse_all_but_seven);
+  add(calling("innocent", "seven"));
+  add(calling("guilty", "refused"));
+  add("declare i32 @innocent() declare i32 @guilty()"
+      "define i32 @both() { call i32 @innocent() %a = call i32 @guilty() ret i32 %a }");
+  FAILS(try_lookup("both"), "");
+  CHECK(call("innocent") == 8);
+  FAILS(try_lookup("guilty"), "guilty");
+}
+
 CASE(generated_symbols_belong_to_the_default_tracker) {
   Generator *generator = ATTACH(main_dylib, "generator", define_sevens);
   Tracker tracker = add_tracked(calling("f", "seven"));
@@ -240,6 +256,15 @@ CASE(a_generator_serves_one_lookup_at_a_time) {
   define(main_dylib, absolute("b", 2, EXPORTED));
   resume(NULL);
   CHECK(answers.successes == 2);
+}
+
+/* LLVM never answers the suspended one. */
+JITNEY_CASE(disposal_answers_the_lookups_that_wait_for_a_generator) {
+  ATTACH(main_dylib, "suspending", suspend);
+  start_lookup(main_dylib, "suspended");
+  start_lookup(main_dylib, "queued");
+  end_jit();
+  CHECK(answers.failures == 2);
 }
 
 CASE(a_link_waits_for_a_suspended_lookup) {

@@ -64,6 +64,14 @@ CASE(the_machine_sets_the_optimisation_level) {
   CHECK(memcmp(code[0], code[1], COMPARED));
 }
 
+/* The script reads the summary of this case. */
+CASE(unoptimised_code_with_and_without_assembly) {
+  restart(builder_for(host_machine(LLVMCodeGenLevelNone, LLVMRelocDefault, LLVMCodeModelJITDefault)));
+  add(calling("plain", "assembly"));
+  add("define i32 @assembly() { %a = call i32 asm \"movl $$6, $0\", \"=r\"() ret i32 %a }");
+  CHECK(call("plain") == 7);
+}
+
 static int host_number = 30;
 
 CASE(code_models_reach_the_host) {

@@ -108,6 +108,19 @@ CASE(a_unit_claims_more_symbols) {
   CHECK(lookup("a") == 0x1000 && lookup("extra") == 0x1000 && lookup("taken") == 1);
 }
 
+static void override_own_weak_symbol(Responsibility responsibility) {
+  Unit strong = absolute("weak", 0x2000, EXPORTED);
+  LLVMErrorRef error = LLVMOrcJITDylibDefine(main_dylib, strong);
+  if (error) LLVMOrcDisposeMaterializationUnit(strong);
+  FAILS(error, "weak");
+  complete(responsibility);
+}
+
+CASE(a_weak_symbol_that_is_being_made_is_not_overridden) {
+  define(main_dylib, unit("weak? wanted", override_own_weak_symbol));
+  CHECK(lookup("wanted") == 0x1000 && lookup("weak") == 0x1000);
+}
+
 static void emit_object(Responsibility responsibility) {
   LLVMOrcObjectLayerEmit(LLVMOrcLLJITGetObjLinkingLayer(jit), responsibility, object(calling("from_object", "base")));
 }
@@ -271,6 +284,77 @@ CASE(units_that_depend_on_each_other) {
   OK(emit_depending(kept[1], "b", "a"));
   CHECK(answers.successes == 2);
   for (size_t i = 0; i < kept_count; i++) LLVMOrcDisposeMaterializationResponsibility(kept[i]);
+}
+
+/* Emits "user" as a user of "needed", and only then splits that off `kept[0]`. */
+static Responsibility delegate_a_dependency(void) {
+  define(main_dylib, unit("needed beside", keep));
+  define(main_dylib, unit("user", keep));
+  start_lookup(main_dylib, "needed");
+  start_lookup(main_dylib, "user");
+  OK(resolve(kept[1]));
+  OK(emit_depending(kept[1], "user", "needed"));
+  LLVMOrcDisposeMaterializationResponsibility(kept[1]);
+  return split_off(kept[0], "needed");
+}
+
+CASE(a_delegated_dependency_is_emitted) {
+  answers.quiet = true;
+  complete(delegate_a_dependency());
+  CHECK(answers.successes == 2);
+  fail(kept[0]);
+  CHECK(lookup("user") == 0x1000);
+}
+
+/* The two answers come in the order of a hash table. */
+JITNEY_CASE(a_delegated_dependency_fails) {
+  Responsibility needed = delegate_a_dependency();
+  complete(kept[0]);
+  CHECK(answers.successes == 0);
+  fail(needed);
+  CHECK(answers.failures == 2);
+  FAILS(try_lookup("user"), "user");
+}
+
+/* Leaves one lookup waiting for "a", which is `kept[0]`, and for "b", which is `kept[1]`. */
+static void wait_for_two_units(void) {
+  kept_count = 0;
+  define(main_dylib, unit("a", keep));
+  define(main_dylib, unit("b", keep));
+  start_lookup(main_dylib, "a b");
+  if (strcmp(symbols_of(kept[0]), "a/ec")) {
+    Responsibility b = kept[0];
+    kept[0] = kept[1], kept[1] = b;
+  }
+}
+
+/* In this case and the next two, LLVM starts the units in the order of a hash table. */
+JITNEY_CASE(a_lookup_fails_as_soon_as_any_unit_does) {
+  for (int failing = 0; failing < 2; failing++) {
+    restart(NULL);
+    wait_for_two_units();
+    fail(kept[failing]);
+    CHECK(answers.failures == failing + 1);
+    complete(kept[!failing]);
+  }
+}
+
+JITNEY_CASE(an_emitted_object_is_linked_while_another_unit_is_awaited) {
+  define(main_dylib, unit("c", complete));
+  wait_for_two_units();
+  LLVMOrcObjectLayerEmit(LLVMOrcLLJITGetObjLinkingLayer(jit), kept[0], object(calling("a", "c")));
+  CHECK(materialized == 3 && answers.successes == 0);
+  complete(kept[1]);
+  CHECK(answers.successes == 1);
+}
+
+JITNEY_CASE(a_failure_is_reported_though_no_lookup_waits) {
+  wait_for_two_units();
+  fail(kept[1]);
+  LLVMOrcObjectLayerEmit(LLVMOrcLLJITGetObjLinkingLayer(jit), kept[0], object(returning("unpromised", 1)));
+  CHECK(reports == 1);
+  NOT_FOUND("unrelated");
+  CHECK(reports == 1);
 }
 
 CASE(code_is_ready_when_what_it_uses_is_emitted) {
