@@ -10,5 +10,8 @@ fn main() {
     // Threads that have used a thread-local of JIT code call into the library when they end.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     #[cfg(feature = "llvm")]
-    build_cpp::compile(&["src/compile/llvm/read.cpp", "src/compile/baseline/read/inspect.cpp"], "jitney_llvm");
+    build_cpp::compile(
+        &["src/compile/llvm/read.cpp", "src/compile/llvm/cache_order.cpp", "src/compile/baseline/read/inspect.cpp"],
+        "jitney_llvm",
+    );
 }

@@ -6,6 +6,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+import large_ir
+
 ORC_SETUPS = ("default", "rtdyld", "slab")
 
 Figures = dict[str, float]
@@ -48,15 +50,15 @@ def verdict(target: str, is_met: bool) -> str:
 
 def compare_with_orc(build: Path, rounds: int) -> None:
     inputs = build / "inputs"
-    workloads: list[tuple[str, list[str | Path], int | None]] = [
+    workloads: list[tuple[str, list[str | Path], int]] = [
         ("Add, link and call a small object", ["small", "10000"], 10),
         ("The same, and remove it", ["churn", "10000"], 10),
         ("Look up a linked symbol", ["lookup", "1"], 20),
         ("Link SQLite", ["object", inputs / "selftest.o"], 5),
         ("Link SQLite with a section per function", ["object", inputs / "selftest-sections.o"], 25),
         ("Create a session, link one object, destroy it", ["session", "200"], 2),
-        ("Small IR module to its first call, -O0", ["small-ir", "500", "0"], None),
-        ("SQLite's IR to its first call, -O0", ["ir", inputs / "selftest.bc", "0"], None),
+        ("Small IR module to its first call, -O0", ["small-ir", "500"], 10),
+        ("SQLite's IR to its first call, -O0", ["ir", inputs / "selftest.bc"], 6),
     ]
     heading("Workload", "ORC's best", "Jitney's API", "ORC's API on Jitney", "Target")
     for title, arguments, target in workloads:
@@ -64,7 +66,7 @@ def compare_with_orc(build: Path, rounds: int) -> None:
         commands: list[list[str | Path]] = [[build / "benches" / name, *rest, *arguments] for name, *rest in programs]
         own, swapped, *theirs = (figures["us"] for figures in medians(commands, rounds))
         best, setup = min(zip(theirs, ORC_SETUPS, strict=True))
-        goal = verdict(f"{target}×", best / max(own, swapped) >= target) if target else "none"
+        goal = verdict(f"{target}×", best / max(own, swapped) >= target)
         ours = (f"{duration(time)}, {best / time:.1f}×" for time in (own, swapped))
         row(title, f"{duration(best)} ({setup})", *ours, goal)
 
@@ -100,6 +102,34 @@ def check_scale(build: Path, rounds: int) -> None:
         cost_ratio(f"A {what} in ten modules among 100,000, against ten alone", many, ten, figure)
         shown = f"{duration(cold[figure])}, {cold[figure] / ten[figure]:.2f}×"
         row(f"A {what} in any of the 100,000, so with cold caches", shown, "none")
+
+
+def compare_baseline_code(build: Path, rounds: int) -> None:
+    heading("Run time of unoptimized code", "LLVM -O0's", "The baseline compiler's", "Ratio", "Target")
+    for title, file in (("SQLite", "selftest.bc"), ("Lua", "lua-selftest.bc")):
+        programs = (build / "benches" / name for name in ("orcbench", "orcbench_swapped"))
+        commands: list[list[str | Path]] = [[it, "default", "ir", build / "inputs" / file] for it in programs]
+        theirs, ours = (figures["run_us"] for figures in medians(commands, rounds))
+        ratio = ours / theirs
+        row(title, duration(theirs), duration(ours), f"{ratio:.2f}×", verdict("at most 1.3×", ratio <= 1.3))
+
+
+def check_baseline_scale(build: Path, rounds: int) -> None:
+    shapes = [
+        ("Blocks in a function", large_ir.blocks),
+        ("Live values in a function", large_ir.live_values),
+        ("Functions in a module", large_ir.functions),
+    ]
+    counts = (10_000, 100_000)
+    heading("The baseline compiler, for each of", *(f"{count:,}" for count in counts), "Target")
+    for title, shape in shapes:
+        files = [build / f"inputs/{shape.__name__}-{count}.ll" for count in counts]
+        for file, count in zip(files, counts, strict=True):
+            file.write_text("\n".join(shape(count)))
+        results = medians([[build / "benches/jitneybench", "ir", file, "1"] for file in files], rounds)
+        few, many = ((it["us"] / n, 1024 * it["peak_kib"] / n) for it, n in zip(results, counts, strict=True))
+        shown = (f"{duration(time)}, {size:.0f} bytes" for time, size in (few, many))
+        row(title, *shown, verdict("at most 2×", many[0] <= 2 * few[0] and many[1] <= 2 * few[1]))
 
 
 def compare_thread_locals(build: Path, rounds: int) -> None:
@@ -139,6 +169,8 @@ def main() -> None:
     options = parser.parse_args()
     compare_with_orc(options.build, options.rounds)
     check_scale(options.build, options.rounds)
+    compare_baseline_code(options.build, options.rounds)
+    check_baseline_scale(options.build, options.rounds)
     compare_thread_locals(options.build, options.rounds)
     compare_executors(options.build, options.rounds)
 

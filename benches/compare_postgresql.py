@@ -31,12 +31,19 @@ def growth_kib(server: Server, queries: int) -> int:
 
 def compare(stock: Server, ours: Server, rounds: int, queries: int) -> None:
     heading("PostgreSQL 15", "LLVM's ORC", "Jitney", "Ratio", "Target")
-    for level, settings in (("unoptimized", UNOPTIMIZED), ("optimized", OPTIMIZED), ("optimized and inlined", INLINED)):
+    levels = (("unoptimized", UNOPTIMIZED, 5), ("optimized", OPTIMIZED, 1), ("optimized and inlined", INLINED, 1))
+    for level, settings, target in levels:
         # The servers take turns, so that a slow spell of the machine falls on both.
         turns = [[emission_microseconds(server, settings) for server in (stock, ours)] for _ in range(rounds)]
         theirs, mine = (statistics.median(times) for times in zip(*turns, strict=True))
         title = f"Emit a join with aggregates, {level}"
-        row(title, duration(theirs), duration(mine), f"{theirs / mine:.2f}×", verdict("1×", mine <= theirs))
+        row(
+            title,
+            duration(theirs),
+            duration(mine),
+            f"{theirs / mine:.2f}×",
+            verdict(f"{target}×", mine * target <= theirs),
+        )
     theirs, mine = (growth_kib(server, queries) for server in (stock, ours))
     title = f"A backend's growth over {queries:,} compiled queries, after {WARM_UP:,}"
     row(title, f"{theirs:,} KiB", f"{mine:,} KiB", "", verdict("no more", mine <= theirs))

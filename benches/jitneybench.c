@@ -1,25 +1,29 @@
 /* orcbench's workloads on Jitney's API, and a few that only Jitney can finish. Every workload checks its result.
  *
- *   jitneybench WORKLOAD ARG [LEVEL]      prints "name value" pairs on one line
+ *   jitneybench WORKLOAD ARG...      prints "name value" pairs on one line
  */
 #include "workload.h"
 #include <jitney.h>
+#include <malloc.h>
 
 static void check(jitney_error *error) {
   if (error) die(jitney_error_message(error));
 }
 
-static jitney_session *new_session(unsigned level) {
+/* As with ORC at -O0, IR is not verified. */
+static jitney_session *new_session(void) {
   jitney_session_options *options;
   jitney_session *session;
   check(jitney_session_options_new(&options));
-  check(jitney_session_options_set_optimization_level(options, level));
+  check(jitney_session_options_set_compiler(options, JITNEY_COMPILER_BASELINE));
+  check(jitney_session_options_set_fallback(options, false));
+  check(jitney_session_options_set_verification(options, false));
   check(jitney_session_new(options, &session));
   jitney_session_options_free(options);
   return session;
 }
 
-static jitney_library *new_library(unsigned level) { return jitney_session_main_library(new_session(level)); }
+static jitney_library *new_library(void) { return jitney_session_main_library(new_session()); }
 
 static void *find(jitney_library *library, const char *name) {
   uint64_t address;
@@ -44,7 +48,7 @@ static void bench_session(int count) {
   Blob object = small_object();
   double start = now_us();
   for (int i = 0; i < count; i++) {
-    jitney_session *session = new_session(0);
+    jitney_session *session = new_session();
     link_small(jitney_session_main_library(session), NULL, object, 0);
     jitney_session_free(session);
   }
@@ -54,7 +58,7 @@ static void bench_session(int count) {
 /* With options that make the modules private, they all have one name. */
 static void bench_small(int count, jitney_module_options *private_options) {
   Blob object = small_object();
-  jitney_library *library = new_library(0);
+  jitney_library *library = new_library();
   long pss = pss_bytes(), mappings = mapping_count();
   double start = now_us();
   for (int i = 0; i < count; i++) {
@@ -83,7 +87,7 @@ static void bench_private(int count) {
 /* "growth" is the change in memory from the end of the first hundredth of the rounds to the end. */
 static void bench_churn(int count) {
   Blob object = small_object();
-  jitney_library *library = new_library(0);
+  jitney_library *library = new_library();
   long warm = 0;
   double start = now_us();
   for (int i = 0; i < count; i++) {
@@ -114,7 +118,7 @@ static void *lookup_loop(void *library) {
 
 static void bench_lookup(int thread_count) {
   Blob object = small_object();
-  jitney_library *library = new_library(0);
+  jitney_library *library = new_library();
   for (int i = 0; i < LOOKUP_SYMBOLS; i++) {
     link_small(library, NULL, object, i);
     name_of(lookup_names[i], i);
@@ -135,7 +139,7 @@ static void bench_chain(int count) {
       "declare i64 @next_00000(i64)\n"
       "define i64 @" PLACEHOLDER "(i64 %x) uwtable {\n"
       "  %y = add i64 %x, 1\n  %r = musttail call i64 @next_00000(i64 %y)\n  ret i64 %r\n}\n"));
-  jitney_library *library = new_library(0);
+  jitney_library *library = new_library();
   char name[16];
   double start = now_us();
   for (int i = 0; i < count; i++) {
@@ -168,7 +172,7 @@ static void bench_unwind(int count, int used) {
       "missed:\n  ret i64 0\n"
       "caught:\n  %pad = landingpad {ptr, i32} catch ptr @_ZTIi\n  %exception = extractvalue {ptr, i32} %pad, 0\n"
       "  call ptr @__cxa_begin_catch(ptr %exception)\n  call void @__cxa_end_catch()\n  ret i64 4\n}\n"));
-  jitney_library *library = new_library(0);
+  jitney_library *library = new_library();
   struct { jitney_module *module; void *function; } *live = calloc(count, sizeof *live);
   char name[16];
   double removing = 0;
@@ -193,7 +197,7 @@ static void bench_thread_local(const char *path, int has_reserve) {
   enum { CALLS = 50000000 };
   static __thread char reserve[256] __attribute__((aligned(64))) = {1};
   if (has_reserve) check(jitney_thread_storage_donate(reserve, sizeof reserve));
-  jitney_library *library = new_library(0);
+  jitney_library *library = new_library();
   check(jitney_library_add_file(library, path, NULL, NULL));
   long (*count_up)(void) = (long (*)(void))find(library, "count_up");
   double start = now_us();
@@ -205,8 +209,8 @@ static void add_ir(jitney_library *library, LLVMModuleRef module) {
   check(jitney_library_add_llvm_module(library, module, JITNEY_CONTEXT_HANDED_OVER, NULL, NULL));
 }
 
-static void bench_small_ir(int count, unsigned level) {
-  jitney_library *library = new_library(level);
+static void bench_small_ir(int count) {
+  jitney_library *library = new_library();
   double elapsed = 0;
   for (int i = 0; i < count; i++) {
     char name[16];
@@ -220,40 +224,59 @@ static void bench_small_ir(int count, unsigned level) {
   printf("us %.2f\n", elapsed / count);
 }
 
-static void bench_file(const char *path, int is_ir, unsigned level) {
-  jitney_library *library = new_library(level);
+static long status_kib(const char *format) {
+  char line[256];
+  long kib = 0;
+  FILE *status = fopen("/proc/self/status", "r");
+  while (fgets(line, sizeof line, status) && sscanf(line, format, &kib) != 1) {}
+  fclose(status);
+  return kib;
+}
+
+/* Gives back free memory and starts the peak afresh. Returns what is resident. */
+static long reset_peak(void) {
+  malloc_trim(0);
+  FILE *control = fopen("/proc/self/clear_refs", "w");
+  if (!control || fputs("5", control) < 0 || fclose(control)) die("cannot reset the peak of memory");
+  return status_kib("VmRSS: %ld");
+}
+
+static void bench_file(const char *path, int is_ir, int with_peak) {
+  jitney_library *library = new_library();
   LLVMMemoryBufferRef buffer = read_file(path);
   LLVMModuleRef module = NULL;
   char *message;
   if (is_ir && LLVMParseIRInContext(LLVMContextCreate(), buffer, &module, &message)) die(message);
+  long resident = with_peak ? reset_peak() : 0;
   double start = now_us();
   if (is_ir) add_ir(library, module);
   else add(library, buffer, NULL, NULL);
   int (*selftest)(void) = (int (*)(void))find(library, "selftest");
   double linked = now_us();
   if (selftest() != 0) die("selftest failed");
-  printf("us %.0f run_us %.0f\n", linked - start, now_us() - linked);
+  printf("us %.0f run_us %.0f", linked - start, now_us() - linked);
+  printf(with_peak ? " peak_kib %ld\n" : "\n", status_kib("VmHWM: %ld") - resident);
 }
 
 int main(int argc, char **argv) {
   if (argc < 3)
     die("usage: jitneybench (session N | small N | private N | churn N | chain N | unwind N USED | lookup THREADS | "
         "thread-local FILE [RESERVE] | "
-        "small-ir N [LEVEL] | object FILE | ir FILE [LEVEL])");
+        "small-ir N | object FILE | ir FILE [WITH_PEAK])");
   initialize_llvm();
   const char *workload = argv[1];
-  int count = atoi(argv[2]), level = argc > 3 ? atoi(argv[3]) : 0;
+  int count = atoi(argv[2]), second = argc > 3 ? atoi(argv[3]) : 0;
   if (!strcmp(workload, "session")) bench_session(count);
   else if (!strcmp(workload, "small")) bench_small(count, NULL);
   else if (!strcmp(workload, "private")) bench_private(count);
   else if (!strcmp(workload, "churn")) bench_churn(count);
   else if (!strcmp(workload, "chain")) bench_chain(count);
-  else if (!strcmp(workload, "unwind")) bench_unwind(count, level);
-  else if (!strcmp(workload, "thread-local")) bench_thread_local(argv[2], level);
+  else if (!strcmp(workload, "unwind")) bench_unwind(count, second);
+  else if (!strcmp(workload, "thread-local")) bench_thread_local(argv[2], second);
   else if (!strcmp(workload, "lookup")) bench_lookup(count);
-  else if (!strcmp(workload, "small-ir")) bench_small_ir(count, level);
-  else if (!strcmp(workload, "object")) bench_file(argv[2], 0, level);
-  else if (!strcmp(workload, "ir")) bench_file(argv[2], 1, level);
+  else if (!strcmp(workload, "small-ir")) bench_small_ir(count);
+  else if (!strcmp(workload, "object")) bench_file(argv[2], 0, second);
+  else if (!strcmp(workload, "ir")) bench_file(argv[2], 1, second);
   else die("unknown workload");
   return 0;
 }

@@ -35,6 +35,7 @@ foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c thread_l
   add_host_test(${source})
 endforeach()
 if(JITNEY_LLVM)
+  add_host_test(compilers.c)
   add_host_test(ir.c ${JITNEY_LLVM_LIBRARIES})
   target_include_directories(test_ir SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
 endif()
@@ -46,10 +47,10 @@ endforeach()
 # These are worth repeating with each LLVM, and with none.
 set_tests_properties(errors threads command_line installed PROPERTIES LABELS every_llvm)
 if(JITNEY_LLVM)
-  foreach(name orc_conformance baseline_operations baseline_control baseline_calls)
+  foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_coverage)
     add_script_test(${name})
   endforeach()
-  set_tests_properties(ir orc_conformance baseline_operations baseline_calls PROPERTIES LABELS every_llvm)
+  set_tests_properties(ir compilers orc_conformance baseline_operations baseline_calls PROPERTIES LABELS every_llvm)
 endif()
 
 # Debian's PostgreSQL uses this LLVM.

@@ -117,6 +117,9 @@ class RealPrograms(ScratchTest):
         def test_sqlite_as_bitcode(self):
             self.check_sqlite(CLANG, "-emit-llvm", options=["-O0"])
 
+        def test_sqlite_as_optimized_bitcode(self):
+            self.check_sqlite(CLANG, "-O2", "-emit-llvm", options=["-O0"])
+
         def test_lua_as_bitcode(self):
             for level in ["-O0", "-O2"]:
                 run(CLANG, "-c", level, "-emit-llvm", *sorted((INPUTS / "lua").glob("*.c")))

@@ -106,7 +106,10 @@ class Gdb(ScratchTest):
             config = ["llvm-config-" + os.environ["JITNEY_LLVM"], "--cflags", "--libfiles", "--link-shared"]
             flags, stage = [*run(*config).split(), "-Wall", "-Wextra", "-Werror"], BUILD / "stage"
             host = self.compile("host.c", HOST_OF_BOTH, *flags, f"-I{stage}/include")
-            for ours in [[f"-L{stage}/lib", "-ljitney", f"-Wl,-rpath,{stage}/lib"], [stage / "lib/libjitney.a", "-lstdc++"]]:
+            for ours in [
+                [f"-L{stage}/lib", "-ljitney", f"-Wl,-rpath,{stage}/lib"],
+                [stage / "lib/libjitney.a", "-lstdc++"],
+            ]:
                 run("gcc", host, *ours, *flags, "-lm", "-o", "host")
                 output = gdb(["./host"], "break outer", "break theirs", "run", *["continue"] * 3)
                 self.assertRegex(output, r"(?s)theirs \(y=1\).*outer \(x=2\).*theirs \(y=3\).*exited normally")
@@ -141,7 +144,9 @@ class Perf(ScratchTest):
             self.perf("inject", "--jit", "--input=samples", "--output=injected")
             report = self.perf("report", "--stdio", "--quiet", "--input=injected", "--sort=symbol,srcline")
             self.assertRegex(report.strip().splitlines()[0], r" spin +program.c:3")
-        self.assertIn("cannot make a jitdump in 'absent'", attempt(JITNEY, "run", "--jitdump=absent", "program.o").stderr)
+        self.assertIn(
+            "cannot make a jitdump in 'absent'", attempt(JITNEY, "run", "--jitdump=absent", "program.o").stderr
+        )
 
     def test_samples_get_their_names(self):
         source = """

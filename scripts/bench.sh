@@ -16,6 +16,14 @@ selftest selftest.o
 selftest selftest-sections.o -ffunction-sections -fdata-sections
 selftest selftest.bc -Xclang -disable-O0-optnone -emit-llvm
 
+lua_selftest() {
+  local output=$PWD/build/inputs/$1 sources=("$PWD"/benches/lua_selftest.c "$PWD"/build/inputs/lua/*.c)
+  [[ $output -nt benches/lua_selftest.c ]] && return
+  mkdir -p "$output.parts"
+  (cd "$output.parts" && clang-22 -O0 -fPIC -I ../lua -c -emit-llvm "${sources[@]}" "${@:2}" && llvm-link-22 ./*.bc -o "$output")
+}
+lua_selftest lua-selftest.bc -Xclang -disable-O0-optnone
+
 counter() { gcc -O2 -x c - -o "build/inputs/$1" "${@:2}" <<<'__thread long count; long count_up(void) { return ++count; }'; }
 counter counter.so -fPIC -shared
 counter counter-pic.o -fPIC -c

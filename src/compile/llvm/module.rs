@@ -5,9 +5,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use inkwell::llvm_sys::core::{
-    LLVMContextCreate, LLVMContextDispose, LLVMDisposeModule, LLVMGetModuleContext, LLVMGetModuleInlineAsm,
-};
+use inkwell::llvm_sys::core::{LLVMContextCreate, LLVMContextDispose, LLVMGetModuleContext, LLVMGetModuleInlineAsm};
 use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
 use inkwell::module::Module;
 use parking_lot::ReentrantMutex;
@@ -25,6 +23,8 @@ unsafe extern "C" {
         data_layout: *const c_char,
         message: &mut *mut c_char,
     ) -> LLVMModuleRef;
+    /// In `cache_order.cpp`.
+    fn jitney_llvm_dispose(module: LLVMModuleRef);
 }
 
 /// An LLVM context, and the lock that its users take turns with.
@@ -81,7 +81,7 @@ impl Drop for Held {
         let _locked = self.context.lock.lock();
         if *self.is_owned.get_mut() {
             // SAFETY: it is ours, and its context is locked.
-            unsafe { LLVMDisposeModule(self.module) };
+            unsafe { jitney_llvm_dispose(self.module) };
         }
     }
 }

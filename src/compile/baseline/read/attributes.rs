@@ -124,7 +124,7 @@ fn is_harmless_on_function(name: &[u8], attribute: Attribute) -> bool {
         | b"min-legal-vector-width" | b"modular-format" | b"no-infs-fp-math" | b"no-nans-fp-math"
         | b"no-signed-zeros-fp-math" | b"no-trapping-math" | b"prefer-vector-width" | b"stack-protector-buffer-size"
         | b"target-cpu" | b"tune-cpu" | b"unsafe-fp-math" => true,
-        _ => name.starts_with(b"no-builtin"),
+        _ => [&b"no-builtin"[..], b"function-inline-", b"call-inline-", b"call-threshold-"].iter().any(|it| name.starts_with(it)),
     }
 }
 
@@ -134,7 +134,7 @@ pub fn check_flags(module: Module) -> Result<()> {
         b"CG Profile" | b"Code Model" | b"Debug Info Version" | b"Dwarf Version" | b"EnableSplitLTOUnit"
         | b"Large Data Threshold" | b"PIC Level" | b"PIE Level" | b"ProfileSummary" | b"RtLibUseGOT" | b"ThinLTO"
         | b"UnifiedLTO" | b"debug-info-assignment-tracking" | b"direct-access-external-data" | b"frame-pointer"
-        | b"openmp" | b"uwtable" | b"wchar_size");
+        | b"openmp" | b"probe-stack" | b"uwtable" | b"wchar_size");
     let unknown = module.flag_names().into_iter().find(|name| !is_harmless(name));
     unknown.map_or(Ok(()), |name| refuse(format_args!("the module flag {}", Quoted(name))))
 }

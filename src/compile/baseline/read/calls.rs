@@ -20,6 +20,7 @@ impl Reader {
                 scalar: lane.scalar,
                 lanes: lane.vector_length,
                 offset: lane.offset,
+                is_member: shape.is_aggregate,
                 passing,
                 value,
             });

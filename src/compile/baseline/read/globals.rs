@@ -24,6 +24,8 @@ pub struct Globals {
     pub module: Module,
     symbols: HashMap<Value, (SymbolId, Access)>,
     runtime: HashMap<Box<str>, SymbolId>,
+    /// One of those that the module defines itself, perhaps by the very operation that is done by calling it.
+    pub replaced_function: Option<Value>,
     /// By what each points to.
     pointers: HashMap<SymbolId, SymbolId>,
     /// The blocks whose addresses are taken.
@@ -32,8 +34,8 @@ pub struct Globals {
 
 impl Globals {
     pub fn new(module: Module) -> Globals {
-        let (object, symbols, runtime, pointers, blocks) = Default::default();
-        Globals { object, module, symbols, runtime, pointers, blocks }
+        let (object, symbols, runtime, replaced_function, pointers, blocks) = Default::default();
+        Globals { object, module, symbols, runtime, replaced_function, pointers, blocks }
     }
 
     #[inline]
@@ -84,6 +86,7 @@ impl Globals {
         }
         let own = CString::new(name).ok().and_then(|name| self.module.function_named(name.as_ptr()));
         let own = own.filter(|function| !matches!(function.linkage(), linkage::INTERNAL | linkage::PRIVATE));
+        self.replaced_function = self.replaced_function.or(own.filter(|function| function.has_body()));
         let symbol =
             own.and_then(|it| self.symbol(it).ok()).map_or_else(|| self.object.symbol(name.as_bytes()), |it| it.0);
         self.runtime.insert(name.into(), symbol);

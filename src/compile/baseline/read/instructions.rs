@@ -1,7 +1,7 @@
 //! The instructions that compute or touch memory. Constant expressions come here too.
 
 use super::llvm::{self, kind, opcode, ordering, type_kind};
-use super::types::Shape;
+use super::types::{Shape, is_packed};
 use super::{Lanes, Reader};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Inst, Relation};
@@ -295,6 +295,9 @@ impl Reader {
                     let bytes = layout.offset_of(indexed, field as u32);
                     indexed = indexed.field(field as u32);
                     bytes
+                }
+                (_, type_kind::VECTOR) if is_packed(indexed)? => {
+                    return refuse("a pointer into a vector of odd elements");
                 }
                 (_, what) => {
                     indexed = if what == type_kind::VOID { indexed } else { indexed.element() };

@@ -174,6 +174,13 @@ impl Reader {
                 })
             }
             "powi" | "ldexp" if self.shape(it.operand(1))?.scalar == Scalar::Integer(32) => self.read_scaling(it, name),
+            "modf" | "frexp" if self.shape(it)?.length == 2 => self.read_splitting(it, name),
+            "sincos" => self.maths::<1>(it, "sin").and_then(|sines| {
+                let (length, cosines) = (self.shape(it.operand(0))?.length, self.maths::<1>(it, "cos")?);
+                Ok(self.each_lane(2 * length, |this, lane| {
+                    this.lane([sines, cosines][(lane / length) as usize], lane % length)
+                }))
+            }),
             _ if let Some(combining) = Combining::named(name) => {
                 self.map(it, |b, scalar, [x, y]| combining.apply(b, scalar, x, y))
             }
@@ -210,6 +217,19 @@ impl Reader {
         self.map(it, |builder, scalar, operands: [Value; N]| {
             builder.call_maths(name, scalar, &operands.map(|it| (scalar, it)), scalar)
         })
+    }
+
+    /// The C library returns the second part through a pointer.
+    fn read_splitting(&mut self, it: llvm::Value, name: &str) -> Result<Lanes> {
+        let (shape, number) = (self.shape(it)?, self.scalar(it, 0)?);
+        let (scalar, second) = (shape.scalar, self.types.lane(shape, 1).scalar);
+        if second != scalar && second != Scalar::Integer(32) {
+            return refuse("an exponent that is not an int");
+        }
+        let room = self.builder.allocate(16, 16)?;
+        let fraction = self.builder.call_maths(name, scalar, &[(scalar, number), (POINTER, room.into())], scalar);
+        let parts = [fraction, self.builder.load(second, room)];
+        Ok(self.each_lane(2, |_, lane| parts[lane as usize]))
     }
 
     /// The second operand is an `int`, for all lanes or for each.

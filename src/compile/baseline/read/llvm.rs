@@ -130,6 +130,7 @@ methods!(Value {
     next_indirect_function() -> Option<Value> = LLVMGetNextGlobalIFunc;
 
     // Of functions.
+    pub prefetch() -> () = jitney_llvm_prefetch;
     pub entry() -> Block = LLVMGetEntryBasicBlock;
     pub parameter_count() -> u32 = LLVMCountParams;
     pub parameter(index: u32) -> Value = LLVMGetParam;

@@ -26,6 +26,7 @@ use super::lir::{Destination, Inst, Operand};
 use super::lower::{Builder, Value};
 use super::target::{Entry, Passed};
 use super::{Result, refuse};
+use crate::error::Quoted;
 use crate::link::builder::Place;
 
 /// The position of a value's first lane in [`Reader::lanes`].
@@ -68,6 +69,7 @@ impl Reader {
 
     /// Leaves the function in the builder.
     pub fn read_function(&mut self, function: llvm::Value) -> Result<Destination> {
+        function.prefetch();
         self.builder.begin_function();
         clear(&mut self.values);
         self.lanes.clear();
@@ -85,7 +87,10 @@ impl Reader {
     pub fn finish(mut self) -> Result<Vec<u8>> {
         self.builder.begin_function();
         self.read_data()?;
-        let Globals { mut object, blocks, .. } = self.builder.globals;
+        let Globals { mut object, blocks, replaced_function, .. } = self.builder.globals;
+        if let Some(function) = replaced_function {
+            return refuse(format_args!("a definition of {}, which its own code calls", Quoted(function.name())));
+        }
         // Nothing can jump to a block that no `indirectbr` lists, so any address will do for it.
         let text = object.section(b".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
         for (&symbol, text) in blocks.values().zip(text.into_iter().cycle()) {

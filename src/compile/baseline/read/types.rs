@@ -27,6 +27,7 @@ pub struct Shape {
     pub scalar: Scalar,
     /// A vector whose elements lie bit against bit in memory, so that they have no offsets.
     pub is_packed: bool,
+    pub is_aggregate: bool,
 }
 
 pub struct Types {
@@ -73,7 +74,9 @@ impl Types {
         let is_packed = kind.kind() == type_kind::VECTOR && is_packed(kind)?;
         self.flatten(kind, 0, first, is_packed)?;
         let scalar = self.lanes.get(first).map_or(POINTER, |lane| lane.scalar);
-        let shape = Shape { first: first as u32, length: (self.lanes.len() - first) as u32, scalar, is_packed };
+        let is_aggregate = matches!(kind.kind(), type_kind::ARRAY | type_kind::STRUCT);
+        let shape =
+            Shape { first: first as u32, length: (self.lanes.len() - first) as u32, scalar, is_packed, is_aggregate };
         self.shapes.insert(kind, shape);
         Ok(shape)
     }

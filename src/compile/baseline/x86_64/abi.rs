@@ -41,6 +41,8 @@ pub struct Passed {
     pub lanes: u16,
     /// In memory, from the start of its argument.
     pub offset: u32,
+    /// Of a structure or an array.
+    pub is_member: bool,
     pub passing: Passing,
     pub value: Value,
 }
@@ -135,8 +137,10 @@ fn place_arguments(arguments: &[Passed], cursor: &mut Cursor) -> Result<Placed> 
             (_, Scalar::Float | Scalar::Double) => (cursor.float_register(FLOAT_ARGUMENTS, false), 8),
             (_, Scalar::Extended) => (None, 16),
             (_, Scalar::Integer(bits)) => match cursor.integer_registers(&INTEGER_ARGUMENTS, bits) {
-                // Older LLVMs depart from the ABI here, each in its own way.
-                None if bits > 64 && !cfg!(feature = "llvm22") => return refuse("a 128-bit argument on the stack"),
+                // LLVM follows the ABI here only for a plain `i128`, and older ones not even for that.
+                None if bits > 64 && (bits < 128 || first.is_member || !cfg!(feature = "llvm22")) => {
+                    return refuse("an argument of over 64 bits on the stack");
+                }
                 register => (register, if bits > 64 { 16 } else { 8 }),
             },
         };
@@ -233,7 +237,14 @@ impl Builder {
 
     /// Calls a function of the C library or the compiler's.
     pub fn call_runtime(&mut self, name: &str, arguments: &[(Scalar, Value)], result: Scalar) -> Value {
-        let passed = |&(scalar, value): &_| Passed { scalar, lanes: 0, offset: 0, passing: Passing::Plain, value };
+        let passed = |&(scalar, value): &_| Passed {
+            scalar,
+            lanes: 0,
+            offset: 0,
+            is_member: false,
+            passing: Passing::Plain,
+            value,
+        };
         let (callee, mut results) = (Operand::Symbol(self.globals.runtime(name), 0), [passed(&(result, Value::ZERO))]);
         let arguments: SmallVec<[_; 3]> = arguments.iter().map(passed).collect();
         self.call(callee, &arguments, (&mut results, 0), CallStyle::default())

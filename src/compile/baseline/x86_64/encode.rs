@@ -157,7 +157,9 @@ impl Assembler {
 
     /// The same with an immediate of `size` bytes.
     pub fn emit_with(&mut self, opcode: Opcode, register: Register, place: Place, immediate: i32, size: u8) {
-        let (mut buffer, mut length) = ([0; 24], 0);
+        let (start, mut length) = (self.bytes.len(), 0);
+        self.bytes.extend_from_slice(&[0; 20]);
+        let buffer = &mut self.bytes[start..][..20];
         // Each part is written whole and counted only as far as it is wanted, which takes no branch.
         let mut put = |part: u32, size: u8| {
             buffer[length & 15..][..4].copy_from_slice(&part.to_le_bytes());
@@ -194,9 +196,7 @@ impl Assembler {
             }
         }
         put(immediate as u32, size);
-        let end = self.bytes.len() + length;
-        self.bytes.extend_from_slice(&buffer[..16]);
-        self.bytes.truncate(end);
+        self.bytes.truncate(start + length);
         if let Place::Symbol(symbol, offset, kind) = place {
             self.relocations.push((
                 self.here() - 4 - u32::from(size),
