@@ -7,7 +7,7 @@ import random
 import unittest
 from pathlib import Path
 
-from baseline.common import HERE, BaselineTest, pointer, seeds, target_lines
+from baseline.common import HERE, LLVM, BaselineTest, pointer, seeds, target_lines
 from harness import CLANG, run
 
 SEEDS = seeds(1)
@@ -17,7 +17,9 @@ INTEGERS = {"_Bool": 1, "signed char": 8, "unsigned char": 8, "short": 16, "unsi
 INTEGERS |= {"unsigned": 32, "long": 64, "void *": 64}
 VECTORS = {"Floats": ("float", 4), "Doubles": ("double", 2), "Ints": ("int", 4), "Shorts": ("short", 8)}
 PLAIN = [*INTEGERS, "long", "float", "float", "double", "double"]
-WIDE = ["__int128", "long double", "_Complex float", "_Complex double", "_Complex long double"]
+WIDE = ["long double", "_Complex float", "_Complex double", "_Complex long double"]
+# With older LLVMs, a module that passes one on the stack is left to LLVM.
+WIDE = ["__int128", *WIDE] if LLVM >= 22 else WIDE
 PROMOTED = {"float": "double"} | {name: "int" for name, width in INTEGERS.items() if width < 32}
 PRELUDE = "#include <stdarg.h>\nvoid wrong(const char *what);\nvoid start(const char *name);\n"
 PRELUDE += "".join(f"typedef {lane} {name} __attribute__((vector_size(16)));\n" for name, (lane, _) in VECTORS.items())

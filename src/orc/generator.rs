@@ -98,7 +98,7 @@ impl session::Generator for Attached {
                 }
                 tracker.define(symbols)
             }
-            Generator::Static { .. } if question.is_like_dlsym && cfg!(feature = "llvm22") => Ok(()),
+            Generator::Static { .. } if question.is_like_dlsym => Ok(()),
             Generator::Static { archive, layer } => {
                 // A member that was added for one name may define the next.
                 let missing = question.names().filter(|name| !session.defines(question.library, name));
