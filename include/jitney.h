@@ -19,6 +19,7 @@
 #include <stdint.h>
 
 struct LLVMOpaqueModule;
+struct LLVMOpaqueValue;
 
 /**
  * Indexes the parts of a block: constants.
@@ -57,6 +58,11 @@ typedef struct jitney_block jitney_block;
 typedef struct jitney_bootstrap jitney_bootstrap;
 
 /**
+ * A thread that runs a session's code, and says when it is in none.
+ */
+typedef struct jitney_caller jitney_caller;
+
+/**
  * A failure, owned by whoever receives it. It does not refer to its session.
  */
 typedef struct jitney_error jitney_error;
@@ -92,6 +98,11 @@ typedef struct jitney_module jitney_module;
 typedef struct jitney_module_options jitney_module_options;
 
 /**
+ * A tiered module's next version, as a hook sees it. It lasts until the hook returns.
+ */
+typedef struct jitney_revision jitney_revision;
+
+/**
  * One JIT, with its libraries, modules and memory.
  */
 typedef struct jitney_session jitney_session;
@@ -105,6 +116,11 @@ typedef struct jitney_session_options jitney_session_options;
  * A copy of a module's symbols. It does not refer to its session.
  */
 typedef struct jitney_symbol_list jitney_symbol_list;
+
+/**
+ * Work that a session wants done, such as a reoptimization.
+ */
+typedef struct jitney_task jitney_task;
 
 /**
  * Why a call failed: one of the `JITNEY_ERROR_` values. Later releases may add more.
@@ -121,7 +137,7 @@ typedef union {
 
 /**
  * What a wrapper function returns, laid out as in LLVM. Up to 8 bytes are in `data.bytes`, and more are behind
- * `data.pointer`, from `malloc`. With a size of 0, a pointer that is not NULL is a failure's message, from `malloc`.
+ * `data.get()`, from `malloc`. With a size of 0, a pointer that is not NULL is a failure's message, from `malloc`.
  * Whoever receives one frees it.
  */
 typedef struct {
@@ -146,6 +162,28 @@ typedef void (*jitney_destructor)(void *user_data);
  * duplicate-symbol error, that is ignored. It may leave by `longjmp`.
  */
 typedef jitney_error *(*jitney_generator)(void *user_data, jitney_library *library, const char *name);
+
+/**
+ * Takes a task, to pass it to `jitney_task_run` once: at once or later, on any thread. It may be called from within
+ * JIT code, and on several threads at once.
+ */
+typedef void (*jitney_work_queue)(void *user_data, jitney_task *task);
+
+/**
+ * Is told that a lazy function could not be compiled or linked, and returns the address that this one call goes to
+ * with its arguments. The next call tries again. The name and the error last until it returns.
+ */
+typedef uint64_t (*jitney_lazy_failure_handler)(void *user_data, const char *function, const jitney_error *error);
+
+/**
+ * Is told of a failure that no call can return, on the thread that met it. The error lasts until it returns.
+ */
+typedef void (*jitney_error_reporter)(void *user_data, const jitney_error *error);
+
+/**
+ * Works on the IR of a tiered module's next version. It may return an error from `jitney_error_new`.
+ */
+typedef jitney_error *(*jitney_revision_hook)(void *user_data, jitney_revision *revision);
 
 /**
  * What happens to an LLVM module's context: one of the `JITNEY_CONTEXT_` values.
@@ -315,7 +353,7 @@ typedef uint32_t jitney_symbol_flags;
 #define JITNEY_CONTEXT_HANDED_OVER 1
 
 /**
- * The context stays the host's. Jitney compiles and disposes of the module before the call returns.
+ * The context stays the host's. Jitney compiles or copies the module, and disposes of it, before the call returns.
  */
 #define JITNEY_CONTEXT_KEPT 2
 
@@ -358,6 +396,11 @@ typedef uint32_t jitney_symbol_flags;
  * Jitney's own, which is far quicker. It runs no passes, whatever the optimization level.
  */
 #define JITNEY_COMPILER_BASELINE 2
+
+/**
+ * The baseline compiler first, and LLVM at the optimization level for what turns out to be hot.
+ */
+#define JITNEY_COMPILER_TIERED 3
 
 /**
  * Live modules of IR, objects and archives, linked or not.
@@ -418,6 +461,21 @@ typedef uint32_t jitney_symbol_flags;
  * Modules that it has left to LLVM; `jitney_session_fallback_reason` says why.
  */
 #define JITNEY_STATISTIC_FALLBACKS 12
+
+/**
+ * Functions that have been compiled at their first call.
+ */
+#define JITNEY_STATISTIC_LAZY_FUNCTIONS 13
+
+/**
+ * Versions that tiered modules have got from being reoptimized.
+ */
+#define JITNEY_STATISTIC_REOPTIMIZATIONS 14
+
+/**
+ * Loops that have got optimized code to move to while they run.
+ */
+#define JITNEY_STATISTIC_LOOP_REPLACEMENTS 15
 
 /**
  * The symbol is code.
@@ -679,6 +737,64 @@ jitney_error *jitney_library_add_process_generator(jitney_library *library);
 jitney_error *jitney_library_add_shared_library_generator(jitney_library *library, const char *path);
 
 /**
+ * Gives the session's tasks to the host. NULL restores what `jitney_session_options_set_background_thread` chose.
+ *
+ * Here and in the next four functions, the session owns `user_data` on success, and passes it to `destructor`, unless
+ * that is NULL, when the callback has been replaced or the session is freed.
+ */
+jitney_error *jitney_session_set_work_queue(jitney_session *session,
+                                            jitney_work_queue queue,
+                                            void *user_data,
+                                            jitney_destructor destructor);
+
+/**
+ * Sets what becomes of a call whose lazy function fails. With NULL, or if the handler returns 0, the call has nowhere
+ * to go, and its thread gets `SIGILL`.
+ */
+jitney_error *jitney_session_set_lazy_failure_handler(jitney_session *session,
+                                                      jitney_lazy_failure_handler handler,
+                                                      void *user_data,
+                                                      jitney_destructor destructor);
+
+/**
+ * Sets who is told when a reoptimization fails, or with NULL nobody. The old version goes on running.
+ */
+jitney_error *jitney_session_set_error_reporter(jitney_session *session,
+                                                jitney_error_reporter reporter,
+                                                void *user_data,
+                                                jitney_destructor destructor);
+
+/**
+ * Sets what instruments the first version of the tiered modules that are added from now on. It is called inside the
+ * call that adds one, which fails if it does. Such a module still has its counters, but is reoptimized only at a
+ * request. NULL restores the thresholds.
+ */
+jitney_error *jitney_session_set_profiler_hook(jitney_session *session,
+                                               jitney_revision_hook hook,
+                                               void *user_data,
+                                               jitney_destructor destructor);
+
+/**
+ * Sets what makes a tiered module's next version. It is called in a task, with a fresh copy of the original functions.
+ * Those that it leaves defined are compiled with no further passes, and must keep their types. Those that it leaves
+ * declared keep their code. NULL restores the default, which runs LLVM's passes on what is hot.
+ */
+jitney_error *jitney_session_set_reoptimize_hook(jitney_session *session,
+                                                 jitney_revision_hook hook,
+                                                 void *user_data,
+                                                 jitney_destructor destructor);
+
+/**
+ * Runs a task and frees it. If its module or its session is gone, it is only freed. NULL is ignored.
+ */
+void jitney_task_run(jitney_task *task);
+
+/**
+ * Returns when the session has no task that is queued or running. A task must not call it.
+ */
+jitney_error *jitney_session_wait_for_tasks(jitney_session *session);
+
+/**
  * The library's name, valid as long as the library. NULL for NULL.
  */
 const char *jitney_library_name(const jitney_library *library);
@@ -869,6 +985,12 @@ jitney_error *jitney_module_size(jitney_module *module, uint64_t *size);
 jitney_error *jitney_module_symbols(jitney_module *module, jitney_symbol_list **out);
 
 /**
+ * Makes a module go, with all its versions and its handle, when `owner` does. It stays in its library, and can still
+ * be transferred again or removed alone.
+ */
+jitney_error *jitney_module_transfer(jitney_module *module, jitney_module *owner);
+
+/**
  * Runs the module's destructors and frees its code, which no thread may still be running. The handle is consumed only
  * on success. Fails with `JITNEY_ERROR_IN_USE` if another linked module is bound to one of its strong symbols.
  * If others share its weak definitions, those stay, with its memory, until the last of them goes.
@@ -906,6 +1028,26 @@ jitney_error *jitney_session_options_set_fallback(jitney_session_options *option
  * does, but invalid IR that is not verified may crash the process.
  */
 jitney_error *jitney_session_options_set_verification(jitney_session_options *options, bool enabled);
+
+/**
+ * Sets whether each function of an IR module is compiled and linked at its first call, on the calling thread. The
+ * default is off. See `jitney_session_set_lazy_failure_handler`.
+ */
+jitney_error *jitney_session_options_set_lazy(jitney_session_options *options, bool enabled);
+
+/**
+ * Sets how many calls make a tiered function hot, and how many iterations a loop. Neither may be 0. The defaults are
+ * 2,000 and 20,000, and may change between releases.
+ */
+jitney_error *jitney_session_options_set_tier_thresholds(jitney_session_options *options,
+                                                         uint64_t calls,
+                                                         uint64_t iterations);
+
+/**
+ * Sets whether tiered modules are reoptimized on a thread that the session starts when it has such work, as they are
+ * by default. If not, the thread that makes a request does the work before it goes on.
+ */
+jitney_error *jitney_session_options_set_background_thread(jitney_session_options *options, bool enabled);
 
 /**
  * Sets whether a module's references that no library defines resolve in the process, libm, libstdc++ and the
@@ -986,13 +1128,65 @@ jitney_error *jitney_module_options_set_fallback(jitney_module_options *options,
 jitney_error *jitney_module_options_set_verification(jitney_module_options *options, bool enabled);
 
 /**
+ * Like `jitney_session_options_set_lazy` for one module. The default is the session's choice.
+ */
+jitney_error *jitney_module_options_set_lazy(jitney_module_options *options, bool enabled);
+
+/**
+ * Sets whether the functions of an IR module can be replaced and redirected. They are then always called through
+ * their stubs, and never inlined. The default is off.
+ */
+jitney_error *jitney_module_options_set_swappable(jitney_module_options *options, bool enabled);
+
+/**
+ * What `jitney_module_unit_id` gives for the module. 0 for NULL.
+ */
+uint64_t jitney_revision_unit_id(const jitney_revision *revision);
+
+/**
+ * The version that is being replaced, which names the old code for `jitney_module_release_code`. 0 in the profiler
+ * hook, and for NULL.
+ */
+uint64_t jitney_revision_version(const jitney_revision *revision);
+
+/**
+ * The module. NULL in the profiler hook, and if the module was removed.
+ */
+jitney_module *jitney_revision_module(const jitney_revision *revision);
+
+/**
+ * The IR, for the hook to change. It is Jitney's, in a context that nothing else uses. NULL for NULL.
+ */
+struct LLVMOpaqueModule *jitney_revision_llvm_module(const jitney_revision *revision);
+
+/**
+ * How often a function's first version has been called, and how often its loops have gone round. Threads that count
+ * at once may lose some. Both are 0 in the profiler hook.
+ */
+jitney_error *jitney_revision_counts(const jitney_revision *revision,
+                                     const char *function,
+                                     uint64_t *calls,
+                                     uint64_t *iterations);
+
+/**
+ * Inserts, before an instruction of the IR, a request to reoptimize all of the module. Code that runs it after this
+ * version has been replaced requests nothing, but still makes a call to the host, so guard it with a condition.
+ */
+jitney_error *jitney_revision_insert_request(jitney_revision *revision, struct LLVMOpaqueValue *before);
+
+/**
+ * Verifies the IR and runs LLVM's passes on it, at a level from 0 to 3.
+ */
+jitney_error *jitney_revision_optimize(jitney_revision *revision, uint32_t level);
+
+/**
  * Makes a session with one empty library, "main". `options` may be NULL. The caller frees the session.
  */
 jitney_error *jitney_session_new(const jitney_session_options *options, jitney_session **out);
 
 /**
  * Runs every module's destructors, then frees the session with all its code and handles. NULL is ignored.
- * No other thread may be using the session or running its code.
+ * No other thread may be using the session or running its code, but tasks may be running: they are cut short.
  */
 void jitney_session_free(jitney_session *session);
 
@@ -1084,6 +1278,72 @@ void jitney_symbol_list_free(jitney_symbol_list *list);
  * Without the initializer, it can hold only variables that start as zero.
  */
 jitney_error *jitney_thread_storage_donate(void *storage, size_t size);
+
+/**
+ * Defines a name as a stub that jumps to an address, and gives a module for `jitney_module_redirect`. Removing the
+ * module undoes this.
+ */
+jitney_error *jitney_library_define_redirectable(jitney_library *library,
+                                                 const char *name,
+                                                 uint64_t address,
+                                                 jitney_module **out);
+
+/**
+ * Sends later calls of a redirectable symbol, or of a swappable module's function, to an address. Other threads may
+ * be calling it. The module is linked first, if it was not. Nothing keeps the code at that address from being removed.
+ */
+jitney_error *jitney_module_redirect(jitney_module *module, const char *name, uint64_t address);
+
+/**
+ * Makes a new version of a swappable module from text IR or bitcode, whose bytes stay the caller's. Its functions
+ * replace those of the same names, static ones too, and must have their types. Other threads may be calling them, and
+ * see each change on its own. The module is linked first, if it was not.
+ *
+ * A variable whose name the module has is that variable, unless it is a local constant. Whatever else the IR defines
+ * is seen by no other module, and goes with this version's code. Its constructors and destructors do not run.
+ */
+jitney_error *jitney_module_replace(jitney_module *module, const void *bytes, size_t size);
+
+/**
+ * The number that hooks know a tiered, lazy or swappable module by. A session never gives one twice.
+ */
+jitney_error *jitney_module_unit_id(jitney_module *module, uint64_t *id);
+
+/**
+ * The version of such a module: 1 at first, and one more after each reoptimization or replacement.
+ */
+jitney_error *jitney_module_version(jitney_module *module, uint64_t *version);
+
+/**
+ * Requests that all functions of a tiered module be reoptimized, after linking it if it was not. That is a task like
+ * any other, so a failure goes to the error reporter. The request is ignored if the module no longer has `version`
+ * when its turn comes.
+ */
+jitney_error *jitney_module_reoptimize(jitney_module *module, uint64_t version);
+
+/**
+ * Frees the module's replaced code of `version` and earlier, or with `UINT64_MAX` all. No thread may be in that code.
+ * Version 1 of a module that is not lazy shares its memory with the variables, and stays.
+ */
+jitney_error *jitney_module_release_code(jitney_module *module, uint64_t version);
+
+/**
+ * Makes a caller, which the host frees. Once a session has one, every thread that runs its code must have one, and
+ * replaced code is freed when each has quiesced since, or been freed.
+ */
+jitney_error *jitney_session_add_caller(jitney_session *session, jitney_caller **out);
+
+/**
+ * Says that no JIT code is on the stack of the caller's thread. It takes no lock unless code was replaced since the
+ * last time, and then may free that. NULL is ignored.
+ */
+void jitney_caller_quiesce(jitney_caller *caller);
+
+/**
+ * Says that the caller's thread is done with JIT code, and frees the caller, before or after its session. NULL is
+ * ignored.
+ */
+void jitney_caller_free(jitney_caller *caller);
 
 /**
  * Jitney's version, such as "1.0.0". A static string.

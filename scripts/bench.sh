@@ -24,6 +24,16 @@ lua_selftest() {
 }
 lua_selftest lua-selftest.bc -Xclang -disable-O0-optnone
 
+unoptimized=(-O2 -Xclang -disable-llvm-passes)
+selftest sqlite-tiered.bc "${unoptimized[@]}" -emit-llvm
+lua_selftest lua-tiered.bc "${unoptimized[@]}"
+optimized() {
+  [[ build/inputs/$1-O2.so -nt benches/$1_selftest.c ]] ||
+    clang-22 -O2 -fPIC -shared -fvisibility=protected -I "build/inputs/$1" "benches/$1_selftest.c" "${@:2}" -lm -o "build/inputs/$1-O2.so"
+}
+optimized sqlite
+optimized lua build/inputs/lua/*.c
+
 counter() { gcc -O2 -x c - -o "build/inputs/$1" "${@:2}" <<<'__thread long count; long count_up(void) { return ++count; }'; }
 counter counter.so -fPIC -shared
 counter counter-pic.o -fPIC -c

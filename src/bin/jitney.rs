@@ -7,13 +7,15 @@ use std::ffi::{CString, OsString, c_int};
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::{Args, Parser};
 use jitney::compile::{Backend, OptimizationLevel, Settings};
 use jitney::engine::{Program, print_link_map, run_program};
 use jitney::error::Result;
 use jitney::executor::Launch;
-use jitney::session::{Session, SessionOptions};
+use jitney::session::SessionOptions;
+use jitney::tier::{Runtime, TierOptions};
 
 /// The exit status of Jitney's own failures, which few programs use for theirs.
 const FAILURE: c_int = 125;
@@ -38,8 +40,20 @@ Examples:
 #[derive(Args)]
 struct Run {
     /// What compiles IR
-    #[arg(long, value_enum, default_value_t = Backend::Llvm)]
+    #[arg(long, value_enum, default_value_t = Backend::Tiered)]
     compiler: Backend,
+
+    /// Compile each function at its first call
+    #[arg(long)]
+    lazy: bool,
+
+    /// Count a function or a loop as hot when it has run this often
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    tier_threshold: Option<u64>,
+
+    /// Optimize hot code on the thread that runs it, which waits meanwhile
+    #[arg(long)]
+    no_background: bool,
 
     /// Fail if the baseline compiler does not take a module, and do not leave it to LLVM
     #[arg(long)]
@@ -101,6 +115,8 @@ impl Run {
                 level,
                 allows_fallback: !self.no_fallback,
                 verifies: !self.no_verify,
+                is_lazy: self.lazy,
+                is_swappable: false,
             },
             executor,
             uses_gdb: self.gdb,
@@ -109,9 +125,20 @@ impl Run {
             arguments: name.chain(self.arguments).map(c_string).collect(),
             ..SessionOptions::default()
         };
+        let mut tiering = TierOptions { uses_thread: !self.no_background, ..TierOptions::default() };
+        if let Some(count) = self.tier_threshold {
+            (tiering.call_threshold, tiering.iteration_threshold) = (count, count);
+        }
         jitney::carry_thread_reserve!()?;
         // The program's threads and `exit` handlers may outlive `main`, so its code stays until its process ends.
-        let session = ManuallyDrop::new(Session::new(&options)?);
+        let session = ManuallyDrop::new(Runtime::new(&options, tiering)?);
+        session.change_hooks(|hooks| {
+            hooks.reporter = Some(Arc::new(|error| eprintln!("jitney: warning: {error}")));
+            hooks.lazy_failure = Some(Arc::new(|_, error| {
+                eprintln!("jitney: {error}");
+                jitney::os::flush_and_exit(FAILURE)
+            }));
+        });
         if self.print_map {
             print_link_map(&session);
         }

@@ -138,7 +138,7 @@ pub unsafe extern "C" fn jitney_session_set_handler(
         let captured = user_data.clone();
         let handler = handler.map(|handler| -> Handler {
             // SAFETY: the API's contract.
-            Arc::new(move |bytes| unsafe { handler(captured.pointer, bytes.as_ptr().cast(), bytes.len()).into_owned() })
+            Arc::new(move |bytes| unsafe { handler(captured.get(), bytes.as_ptr().cast(), bytes.len()).into_owned() })
         });
         process.set_handler(tag, handler).map(|()| user_data.own(destructor))
     })

@@ -26,7 +26,7 @@ pub type jitney_generator = Option<
 
 /// A host's pointer, with what frees it.
 pub(super) struct UserData {
-    pub pointer: *mut c_void,
+    pointer: *mut c_void,
     destructor: OnceLock<jitney_destructor>,
 }
 
@@ -34,6 +34,10 @@ impl UserData {
     /// It stays the host's until [`UserData::own`].
     pub fn new(pointer: *mut c_void) -> UserData {
         UserData { pointer, destructor: OnceLock::new() }
+    }
+
+    pub fn get(&self) -> *mut c_void {
+        self.pointer
     }
 
     pub fn own(&self, destructor: jitney_destructor) {
@@ -68,7 +72,7 @@ impl Generator for HostGenerator {
         // A module that was added for one name may define the next.
         for name in question.names().filter(|name| !session.defines(question.library, name)) {
             // SAFETY: the API's contract.
-            unsafe { from_host(callback(self.user_data.pointer, handle, name.as_ptr())) }?;
+            unsafe { from_host(callback(self.user_data.get(), handle, name.as_ptr())) }?;
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use crate::error::{Result, error};
 use crate::link::{Symbol, SymbolList};
 use crate::os::lock;
 use crate::session::{Compilation, LibraryId, ModuleId, ModuleOptions, Session};
+use crate::tier::Runtime;
 
 /// A namespace of symbols, like a shared library. Its session owns it.
 pub struct jitney_library {
@@ -37,7 +38,7 @@ pub type jitney_context_ownership = u32;
 
 /// Jitney takes the context too, with any other module in it, and compiles when a symbol is first needed.
 pub const JITNEY_CONTEXT_HANDED_OVER: jitney_context_ownership = 1;
-/// The context stays the host's. Jitney compiles and disposes of the module before the call returns.
+/// The context stays the host's. Jitney compiles or copies the module, and disposes of it, before the call returns.
 pub const JITNEY_CONTEXT_KEPT: jitney_context_ownership = 2;
 
 impl jitney_library {
@@ -50,7 +51,7 @@ impl jitney_library {
         unsafe { &*self.owner }
     }
 
-    pub(super) fn session(&self) -> &Session {
+    pub(super) fn session(&self) -> &Runtime {
         &self.owner().session
     }
 
@@ -257,7 +258,7 @@ pub unsafe extern "C" fn jitney_library_remove(library: *mut jitney_library) -> 
     guard(|| {
         // SAFETY: the API's contract.
         let (owner, id) = unsafe { required(library, "library") }.map(|library| (library.owner(), library.id))?;
-        owner.session.remove_library(id)?;
+        owner.forget_modules(owner.session.remove_library(id)?);
         lock(&owner.libraries).remove(&id);
         Ok(())
     })

@@ -52,7 +52,7 @@ impl HostListener {
     fn tell(&self, id: u64, summary: &Summary, load: Option<(&jitney_session, &Loaded)>) {
         let event = jitney_event { id, summary, load, object: OnceCell::new() };
         // SAFETY: the API's contract.
-        self.callback.inspect(|callback| unsafe { callback(self.user_data.pointer, &event) });
+        self.callback.inspect(|callback| unsafe { callback(self.user_data.get(), &event) });
     }
 }
 

@@ -63,7 +63,7 @@ impl From<&jitney_action_pair> for ActionPair {
         let action = |callback: jitney_action| -> Option<Action> {
             let user_data = user_data.clone();
             // SAFETY: the API's contract.
-            let run = move |callback: unsafe extern "C" fn(_) -> _| unsafe { from_host(callback(user_data.pointer)) };
+            let run = move |callback: unsafe extern "C" fn(_) -> _| unsafe { from_host(callback(user_data.get())) };
             Some(Box::new(move || callback.map_or(Ok(()), run)))
         };
         ActionPair { finalize: action(pair.finalize), dealloc: action(pair.dealloc) }

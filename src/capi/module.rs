@@ -4,7 +4,9 @@ use super::arguments::{give, output, required, string};
 use super::error::{guard, jitney_error};
 use super::library::jitney_library;
 use super::symbol_list::jitney_symbol_list;
-use crate::session::{ModuleId, Session};
+use crate::error::error;
+use crate::session::ModuleId;
+use crate::tier::Runtime;
 
 /// Something that was added to a library. Its session owns it; the handle lasts until it is removed.
 pub struct jitney_module {
@@ -27,7 +29,7 @@ impl jitney_module {
         unsafe { &*self.library }
     }
 
-    fn session(&self) -> &Session {
+    pub(super) fn session(&self) -> &Runtime {
         self.library().session()
     }
 }
@@ -82,6 +84,23 @@ pub unsafe extern "C" fn jitney_module_symbols(
     })
 }
 
+/// Makes a module go, with all its versions and its handle, when `owner` does. It stays in its library, and can still
+/// be transferred again or removed alone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_transfer(
+    module: *mut jitney_module,
+    owner: *mut jitney_module,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (module, owner) = unsafe { (required(module, "module")?, required(owner, "owner")?) };
+        if !std::ptr::eq(module.session(), owner.session()) {
+            return Err(error!(InvalidArgument, "the owner belongs to another session"));
+        }
+        module.session().transfer(module.id, owner.id)
+    })
+}
+
 /// Runs the module's destructors and frees its code, which no thread may still be running. The handle is consumed only
 /// on success. Fails with `JITNEY_ERROR_IN_USE` if another linked module is bound to one of its strong symbols.
 /// If others share its weak definitions, those stay, with its memory, until the last of them goes.
@@ -90,8 +109,6 @@ pub unsafe extern "C" fn jitney_module_remove(module: *mut jitney_module) -> *mu
     guard(|| {
         // SAFETY: the API's contract.
         let (library, id) = unsafe { required(module, "module") }.map(|module| (module.library(), module.id))?;
-        library.session().remove_modules(&[id])?;
-        library.forget_module(id);
-        Ok(())
+        library.session().remove_modules(&[id]).map(|removed| library.owner().forget_modules(removed))
     })
 }

@@ -6,9 +6,10 @@ use crate::compile::Backend;
 use crate::error::{Result, error};
 use crate::executor::Launch;
 use crate::session::{ModuleOptions, SessionOptions};
+use crate::tier::TierOptions;
 
 /// Settings for `jitney_session_new`. Any number of calls may read them at once, and none keeps them.
-pub struct jitney_session_options(pub(super) SessionOptions);
+pub struct jitney_session_options(pub(super) SessionOptions, pub(super) TierOptions);
 
 /// Settings for adding a module. Any number of calls may read them at once, and none keeps them.
 pub struct jitney_module_options(pub(super) ModuleOptions);
@@ -20,11 +21,14 @@ pub type jitney_compiler = u32;
 pub const JITNEY_COMPILER_LLVM: jitney_compiler = 1;
 /// Jitney's own, which is far quicker. It runs no passes, whatever the optimization level.
 pub const JITNEY_COMPILER_BASELINE: jitney_compiler = 2;
+/// The baseline compiler first, and LLVM at the optimization level for what turns out to be hot.
+pub const JITNEY_COMPILER_TIERED: jitney_compiler = 3;
 
 fn backend_of(compiler: jitney_compiler) -> Result<Backend> {
     match compiler {
         JITNEY_COMPILER_LLVM => Ok(Backend::Llvm),
         JITNEY_COMPILER_BASELINE => Ok(Backend::Baseline),
+        JITNEY_COMPILER_TIERED => Ok(Backend::Tiered),
         _ => Err(error!(InvalidArgument, "{compiler} is not a JITNEY_COMPILER_ value")),
     }
 }
@@ -34,7 +38,8 @@ fn backend_of(compiler: jitney_compiler) -> Result<Backend> {
 pub unsafe extern "C" fn jitney_session_options_new(out: *mut *mut jitney_session_options) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { output(out, "out") }?.write(give(jitney_session_options(SessionOptions::default())));
+        unsafe { output(out, "out") }?
+            .write(give(jitney_session_options(SessionOptions::default(), TierOptions::default())));
         Ok(())
     })
 }
@@ -98,6 +103,47 @@ pub unsafe extern "C" fn jitney_session_options_set_verification(
         unsafe { required_mut(options, "options") }?.0.settings.verifies = enabled;
         Ok(())
     })
+}
+
+/// Sets whether each function of an IR module is compiled and linked at its first call, on the calling thread. The
+/// default is off. See `jitney_session_set_lazy_failure_handler`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_lazy(
+    options: *mut jitney_session_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.settings.is_lazy = enabled))
+}
+
+/// Sets how many calls make a tiered function hot, and how many iterations a loop. Neither may be 0. The defaults are
+/// 2,000 and 20,000, and may change between releases.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_tier_thresholds(
+    options: *mut jitney_session_options,
+    calls: u64,
+    iterations: u64,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let jitney_session_options(_, tiering) = unsafe { required_mut(options, "options") }?;
+        if calls == 0 || iterations == 0 {
+            return Err(error!(InvalidArgument, "a threshold must be at least 1"));
+        }
+        (tiering.call_threshold, tiering.iteration_threshold) = (calls, iterations);
+        Ok(())
+    })
+}
+
+/// Sets whether tiered modules are reoptimized on a thread that the session starts when it has such work, as they are
+/// by default. If not, the thread that makes a request does the work before it goes on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_background_thread(
+    options: *mut jitney_session_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.1.uses_thread = enabled))
 }
 
 /// Sets whether a module's references that no library defines resolve in the process, libm, libstdc++ and the
@@ -273,4 +319,25 @@ pub unsafe extern "C" fn jitney_module_options_set_verification(
         unsafe { required_mut(options, "options") }?.0.settings.verifies = Some(enabled);
         Ok(())
     })
+}
+
+/// Like `jitney_session_options_set_lazy` for one module. The default is the session's choice.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_options_set_lazy(
+    options: *mut jitney_module_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.settings.is_lazy = Some(enabled)))
+}
+
+/// Sets whether the functions of an IR module can be replaced and redirected. They are then always called through
+/// their stubs, and never inlined. The default is off.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_options_set_swappable(
+    options: *mut jitney_module_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.settings.is_swappable = enabled))
 }

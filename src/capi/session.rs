@@ -12,11 +12,12 @@ use crate::compile::host_target;
 use crate::error::{Result, error};
 use crate::memory::Segment;
 use crate::os::{self, lock};
-use crate::session::{LibraryId, ModuleId, Phase, Session, SessionOptions, Statistic};
+use crate::session::{LibraryId, ModuleId, Phase, Removed, SessionOptions, Statistic};
+use crate::tier::{Event, Runtime, TierOptions};
 
 /// One JIT, with its libraries, modules and memory.
 pub struct jitney_session {
-    pub(super) session: Session,
+    pub(super) session: Runtime,
     /// The handles that the host has been given.
     pub(super) libraries: Mutex<HashMap<LibraryId, Arc<jitney_library>>>,
     main_library: *mut jitney_library,
@@ -49,6 +50,12 @@ pub const JITNEY_STATISTIC_CONSTRUCTOR_NANOSECONDS: jitney_statistic = 10;
 pub const JITNEY_STATISTIC_BASELINE_MODULES: jitney_statistic = 11;
 /// Modules that it has left to LLVM; `jitney_session_fallback_reason` says why.
 pub const JITNEY_STATISTIC_FALLBACKS: jitney_statistic = 12;
+/// Functions that have been compiled at their first call.
+pub const JITNEY_STATISTIC_LAZY_FUNCTIONS: jitney_statistic = 13;
+/// Versions that tiered modules have got from being reoptimized.
+pub const JITNEY_STATISTIC_REOPTIMIZATIONS: jitney_statistic = 14;
+/// Loops that have got optimized code to move to while they run.
+pub const JITNEY_STATISTIC_LOOP_REPLACEMENTS: jitney_statistic = 15;
 
 impl jitney_session {
     fn library_handle(&self, id: LibraryId, name: &CStr) -> *mut jitney_library {
@@ -60,6 +67,11 @@ impl jitney_session {
     pub(super) fn module_handle(&self, library: LibraryId, id: ModuleId) -> *mut jitney_module {
         let library = lock(&self.libraries).get(&library).cloned().filter(|_| self.session.has_module(id));
         library.map_or(std::ptr::null_mut(), |library| library.module_handle(id))
+    }
+
+    pub(super) fn forget_modules(&self, removed: Removed) {
+        let libraries = lock(&self.libraries);
+        removed.into_iter().for_each(|(library, id)| _ = libraries.get(&library).map(|it| it.forget_module(id)));
     }
 
     /// # Safety
@@ -83,7 +95,8 @@ pub unsafe extern "C" fn jitney_session_new(
     guard(|| {
         // SAFETY: the API's contract.
         let (options, out) = unsafe { (options.as_ref(), output(out, "out")?) };
-        let session = Session::new(options.map_or(&SessionOptions::default(), |options| &options.0))?;
+        let tiering = options.map_or_else(TierOptions::default, |options| options.1);
+        let session = Runtime::new(options.map_or(&SessionOptions::default(), |options| &options.0), tiering)?;
         let main = session.main_library();
         let handle = give(jitney_session { session, libraries: Mutex::default(), main_library: std::ptr::null_mut() });
         // SAFETY: nothing else has the new handle yet.
@@ -94,13 +107,13 @@ pub unsafe extern "C" fn jitney_session_new(
 }
 
 /// Runs every module's destructors, then frees the session with all its code and handles. NULL is ignored.
-/// No other thread may be using the session or running its code.
+/// No other thread may be using the session or running its code, but tasks may be running: they are cut short.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_free(session: *mut jitney_session) {
     // SAFETY: the API's contract. Destructors may still use the handle, so they run before it is taken back.
     unsafe {
         take_back(guard(|| {
-            session.as_ref().inspect(|handle| handle.session.wind_down());
+            session.as_ref().inspect(|handle| handle.session.close());
             take_back(session);
             Ok(())
         }));
@@ -173,10 +186,8 @@ pub unsafe extern "C" fn jitney_session_remove_modules(
         let handle = unsafe { required(session, "session") }?;
         // SAFETY: the API's contract.
         let modules = unsafe { handle.modules(modules, count) }?;
-        let (libraries, ids): (Vec<_>, Vec<ModuleId>) = modules.iter().map(|it| (it.library(), it.id)).unzip();
-        handle.session.remove_modules(&ids)?;
-        libraries.into_iter().zip(ids).for_each(|(library, id)| library.forget_module(id));
-        Ok(())
+        let ids: Vec<ModuleId> = modules.iter().map(|module| module.id).collect();
+        handle.session.remove_modules(&ids).map(|removed| handle.forget_modules(removed))
     })
 }
 
@@ -190,21 +201,25 @@ pub unsafe extern "C" fn jitney_session_statistic(
     guard(|| {
         // SAFETY: the API's contract.
         let (handle, value) = unsafe { (required(session, "session")?, output(value, "value")?) };
-        value.write(handle.session.statistic(match statistic {
-            JITNEY_STATISTIC_MODULES => Statistic::Modules,
-            JITNEY_STATISTIC_SYMBOLS => Statistic::Symbols,
-            JITNEY_STATISTIC_CODE_BYTES => Statistic::Bytes(Segment::Code),
-            JITNEY_STATISTIC_READ_ONLY_BYTES => Statistic::Bytes(Segment::ReadOnly),
-            JITNEY_STATISTIC_DATA_BYTES => Statistic::Bytes(Segment::Data),
-            JITNEY_STATISTIC_READ_NANOSECONDS => Statistic::Nanoseconds(Phase::Read),
-            JITNEY_STATISTIC_OPTIMIZE_NANOSECONDS => Statistic::Nanoseconds(Phase::Optimize),
-            JITNEY_STATISTIC_CODEGEN_NANOSECONDS => Statistic::Nanoseconds(Phase::GenerateCode),
-            JITNEY_STATISTIC_LINK_NANOSECONDS => Statistic::Nanoseconds(Phase::Link),
-            JITNEY_STATISTIC_CONSTRUCTOR_NANOSECONDS => Statistic::Nanoseconds(Phase::Construct),
-            JITNEY_STATISTIC_BASELINE_MODULES => Statistic::BaselineModules,
-            JITNEY_STATISTIC_FALLBACKS => Statistic::Fallbacks,
+        let of_session = |statistic| handle.session.statistic(statistic);
+        value.write(match statistic {
+            JITNEY_STATISTIC_MODULES => of_session(Statistic::Modules),
+            JITNEY_STATISTIC_SYMBOLS => of_session(Statistic::Symbols),
+            JITNEY_STATISTIC_CODE_BYTES => of_session(Statistic::Bytes(Segment::Code)),
+            JITNEY_STATISTIC_READ_ONLY_BYTES => of_session(Statistic::Bytes(Segment::ReadOnly)),
+            JITNEY_STATISTIC_DATA_BYTES => of_session(Statistic::Bytes(Segment::Data)),
+            JITNEY_STATISTIC_READ_NANOSECONDS => of_session(Statistic::Nanoseconds(Phase::Read)),
+            JITNEY_STATISTIC_OPTIMIZE_NANOSECONDS => of_session(Statistic::Nanoseconds(Phase::Optimize)),
+            JITNEY_STATISTIC_CODEGEN_NANOSECONDS => of_session(Statistic::Nanoseconds(Phase::GenerateCode)),
+            JITNEY_STATISTIC_LINK_NANOSECONDS => of_session(Statistic::Nanoseconds(Phase::Link)),
+            JITNEY_STATISTIC_CONSTRUCTOR_NANOSECONDS => of_session(Statistic::Nanoseconds(Phase::Construct)),
+            JITNEY_STATISTIC_BASELINE_MODULES => of_session(Statistic::BaselineModules),
+            JITNEY_STATISTIC_FALLBACKS => of_session(Statistic::Fallbacks),
+            JITNEY_STATISTIC_LAZY_FUNCTIONS => handle.session.count_of(Event::FirstCall),
+            JITNEY_STATISTIC_REOPTIMIZATIONS => handle.session.count_of(Event::Reoptimization),
+            JITNEY_STATISTIC_LOOP_REPLACEMENTS => handle.session.count_of(Event::LoopReplacement),
             _ => return Err(error!(InvalidArgument, "there is no statistic {statistic}")),
-        }));
+        });
         Ok(())
     })
 }

@@ -4,11 +4,12 @@
 pub mod baseline;
 #[cfg_attr(not(feature = "llvm"), path = "no_llvm.rs")]
 mod llvm;
+pub mod split;
 
 use std::ffi::CString;
 use std::fmt::{self, Display};
 
-pub use llvm::{Compiler, IrModule, LLVM_VERSION, host_target};
+pub use llvm::{Compiler, IrModule, LLVM_VERSION, Split, host_target};
 #[cfg(feature = "llvm")]
 pub use llvm::{IrContext, new_machine};
 
@@ -28,6 +29,10 @@ pub struct Settings {
     pub allows_fallback: bool,
     /// Whether a module is checked when it is added. Invalid IR that is not may do anything.
     pub verifies: bool,
+    /// Whether each function is compiled at its first call.
+    pub is_lazy: bool,
+    /// Whether functions can be replaced.
+    pub is_swappable: bool,
 }
 
 /// The settings that one module has of its own.
@@ -38,11 +43,20 @@ pub struct Overrides {
     pub level: Option<OptimizationLevel>,
     pub allows_fallback: Option<bool>,
     pub verifies: Option<bool>,
+    pub is_lazy: Option<bool>,
+    pub is_swappable: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Settings { backend: Backend::Llvm, level: OptimizationLevel::default(), allows_fallback: true, verifies: true }
+        Settings {
+            backend: Backend::Llvm,
+            level: OptimizationLevel::default(),
+            allows_fallback: true,
+            verifies: true,
+            is_lazy: false,
+            is_swappable: false,
+        }
     }
 }
 
@@ -54,13 +68,22 @@ impl Settings {
             level: own.level.unwrap_or(self.level),
             allows_fallback: own.allows_fallback.unwrap_or(self.allows_fallback),
             verifies: own.verifies.unwrap_or(self.verifies),
+            is_lazy: own.is_lazy.unwrap_or(self.is_lazy),
+            is_swappable: own.is_swappable,
         }
+    }
+
+    /// Whether a function's code may change while its address stays.
+    pub fn wants_stubs(self) -> bool {
+        self.is_lazy || self.is_swappable || self.backend == Backend::Tiered
     }
 }
 
 /// A code generator.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Backend {
+    /// The baseline compiler first, and LLVM for what turns out to be hot
+    Tiered,
     /// LLVM's, after its IR passes
     Llvm,
     /// Jitney's own, which is far quicker and does not optimize

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::ffi::{CStr, c_void};
 
+use super::split::{Entry, Loop, Selection, SplitOptions, Teller};
 use super::{OptimizationLevel, Target};
 use crate::error::{Error, Result, error};
 use crate::link::SymbolList;
@@ -49,6 +50,67 @@ impl IrModule {
 
     pub fn has_assembly(&self) -> bool {
         match self.0 {}
+    }
+
+    pub fn private_copy(&self) -> Result<IrModule> {
+        match self.0 {}
+    }
+
+    pub fn interruptibly<T>(&self, _is_cancelled: &dyn Fn() -> bool, _work: impl FnMut() -> Result<T>) -> Result<T> {
+        match self.0 {}
+    }
+
+    pub fn raw(&self) -> *mut c_void {
+        match self.0 {}
+    }
+
+    pub fn name_definitions(&self) {
+        match self.0 {}
+    }
+
+    pub fn lets_labels_out(&self) -> bool {
+        match self.0 {}
+    }
+
+    /// # Safety
+    /// None is needed here.
+    pub unsafe fn insert_question(&self, _before: *mut c_void, _teller: &Teller, _question: u64) -> Result<()> {
+        match self.0 {}
+    }
+}
+
+/// Has no values.
+#[allow(missing_docs)]
+pub struct Split {
+    module: IrModule,
+    pub entries: SymbolList<Entry>,
+    pub loops: Vec<Loop>,
+}
+
+#[allow(missing_docs)]
+impl Split {
+    pub fn new(module: IrModule, _options: &SplitOptions) -> Result<Split> {
+        match module.0 {}
+    }
+
+    pub fn whole(&self) -> IrModule {
+        match self.module.0 {}
+    }
+
+    pub fn without_bodies(&self) -> IrModule {
+        match self.module.0 {}
+    }
+
+    pub fn copy(&self, _selection: Selection) -> IrModule {
+        match self.module.0 {}
+    }
+
+    pub fn seal(&self, piece: &IrModule, _is_in_reach: &dyn Fn(u32) -> bool) {
+        match piece.0 {}
+    }
+
+    pub fn adapt(&self, replacement: &IrModule) -> Result<()> {
+        match replacement.0 {}
     }
 }
 

@@ -53,6 +53,11 @@ impl Dispatcher {
         Box::new(Dispatcher(Box::new(route)))
     }
 
+    /// What the dispatch function does.
+    pub fn call(&self, tag: u64, arguments: &[u8]) -> WrapperResult {
+        (self.0)(tag, arguments)
+    }
+
     /// Adds the dispatch function, and this as its context.
     pub fn announce(&self, bootstrap: &mut Bootstrap) -> Result<()> {
         unsafe extern "C" fn dispatch(
@@ -62,7 +67,7 @@ impl Dispatcher {
             size: usize,
         ) -> WrapperResult {
             // SAFETY: JIT code passes its arguments with their size.
-            (context.0)(tag, if size == 0 { &[] } else { unsafe { std::slice::from_raw_parts(arguments, size) } })
+            context.call(tag, if size == 0 { &[] } else { unsafe { std::slice::from_raw_parts(arguments, size) } })
         }
         let (context, function) = (std::ptr::from_ref(self) as u64, dispatch as *const () as u64);
         (bootstrap.add_symbols(&[(names::DISPATCH_CONTEXT, context), (names::DISPATCH_FUNCTION, function)]))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::process::ExitStatus;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::dispatch::{Dispatcher, Handlers};
 use super::unwind::Unwinder;
 use super::wire::{WrapperResult, call_wrapper};
 use super::{
-    Bootstrap, DumpedFunction, Executor, Finalizer, Handler, Helpers, HostMemory, Inheritance, Process, Stop,
+    Bootstrap, DumpedFunction, Executor, Finalizer, Handler, Helpers, HostMemory, Inheritance, Line, Process, Stop,
     SymbolSource, Writer, destructors, host_symbols, jitdump, raw, thread_locals,
 };
 use crate::error::{Quoted, Result, error};
@@ -35,7 +35,7 @@ pub struct LocalExecutor {
     libraries: Mutex<Vec<Arc<Library>>>,
     handlers: Arc<Handlers>,
     bootstrap: Bootstrap,
-    _dispatcher: Box<Dispatcher>,
+    dispatcher: Box<Dispatcher>,
 }
 
 impl LocalExecutor {
@@ -57,7 +57,7 @@ impl LocalExecutor {
             libraries,
             handlers,
             bootstrap,
-            _dispatcher: dispatcher,
+            dispatcher,
         })
     }
 
@@ -153,6 +153,10 @@ impl Executor for LocalExecutor {
         if self.runs_exit_handlers { helpers } else { Helpers { at_exit: ignore as *const () as u64, ..helpers } }
     }
 
+    fn line(&self) -> Option<Line> {
+        Some(Line::new(std::ptr::from_ref(&*self.dispatcher) as u64))
+    }
+
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {
         finalizers.iter().copied().for_each(destructors::register_finalizer);
         for &constructor in constructors {
@@ -242,6 +246,14 @@ impl Process for LocalExecutor {
     unsafe fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { raw::write_bytes(address, bytes) };
+        Ok(())
+    }
+
+    unsafe fn write_pointers(&self, writes: &[(u64, u64)]) -> Result<()> {
+        for &(address, value) in writes {
+            // SAFETY: the caller's promise.
+            unsafe { AtomicU64::from_ptr(address as *mut u64) }.store(value, Ordering::SeqCst);
+        }
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ mod destructors;
 mod dispatch;
 mod host_symbols;
 mod jitdump;
+mod line;
 mod local;
 mod raw;
 #[cfg(target_arch = "x86_64")]
@@ -27,6 +28,7 @@ use std::time::Duration;
 pub use self::bootstrap::Bootstrap;
 pub use self::dispatch::{Handler, find_dispatch_symbol};
 pub use self::jitdump::DumpedFunction;
+pub use self::line::{LINE_TAG, Line};
 pub use self::local::LocalExecutor;
 pub use self::registers::{Reentry, reentry_function};
 pub use self::remote::Launch;
@@ -82,6 +84,11 @@ pub trait Executor: Send + Sync {
 
     /// What a module is to call in place of some of the C library's functions.
     fn helpers(&self, block: &Block) -> Helpers;
+
+    /// How code reaches the handler of [`LINE_TAG`], if it can.
+    fn line(&self) -> Option<Line> {
+        None
+    }
 
     /// Records the finalizers of loaded modules, then calls their constructors in order. Those get `arguments`, or
     /// if there are none the process's own.
@@ -144,6 +151,9 @@ pub trait Process {
 
     /// Writes to writable memory.
     unsafe fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<()>;
+
+    /// Writes each value to its aligned address, so that running code sees either the old one or the new.
+    unsafe fn write_pointers(&self, writes: &[(u64, u64)]) -> Result<()>;
 }
 
 /// The functions that keep a module's callbacks and thread-locals. Those for threads are zero if the executor has none.

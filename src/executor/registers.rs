@@ -82,15 +82,19 @@ pub fn reentry_function() -> u64 {
     #[unsafe(naked)]
     extern "C" fn reenter() {
         naked_asm!(
+            ".cfi_startproc",
             "push %rax",
             "push %rdi",
+            ".cfi_adjust_cfa_offset 16",
             "mov %r11, %rdi",
             "lea {ask}(%rip), %rax",
             "call {call_preserving}",
             "mov %rax, %r11",
             "pop %rdi",
             "pop %rax",
+            ".cfi_adjust_cfa_offset -16",
             "jmp *%r11",
+            ".cfi_endproc",
             ask = sym ask,
             call_preserving = sym call_preserving,
             options(att_syntax),
@@ -98,4 +102,10 @@ pub fn reentry_function() -> u64 {
     }
     prepare();
     reenter as *const () as u64
+}
+
+/// Ends the process with `SIGILL`.
+#[unsafe(naked)]
+pub extern "C" fn trap() {
+    naked_asm!(".cfi_startproc", "ud2", ".cfi_endproc")
 }

@@ -54,9 +54,9 @@ pub trait Cpu {
     /// Writes code that jumps to the address in `slot`.
     fn write_slot_stub(thunk: &mut [u8], slot: u64);
 
-    /// Appends code that jumps to the address at the start of a record, which is at an offset from a symbol. Returns
-    /// the offset of a second entry, which takes the record to the executor's re-entry function.
-    fn write_lazy_stub(code: &mut OutputSection, record: (SymbolId, u64), reentry: u64) -> u64;
+    /// Appends code that jumps to the address at the start of a record, which is at an offset from a symbol. It leaves
+    /// the record's address where the executor's re-entry function expects it.
+    fn write_record_stub(code: &mut OutputSection, record: (SymbolId, u64));
 
     /// Writes a function that calls `resolver` and stores its result in `slot`.
     fn write_slot_filler(thunk: &mut [u8], resolver: u64, slot: u64);

@@ -119,6 +119,8 @@ pub enum Offer {
     Requested,
     /// Its unit no longer offers it.
     Withdrawn,
+    /// It is only for the other parts of its module, and in no table.
+    Internal,
 }
 
 impl Symbol {

@@ -1,5 +1,6 @@
 //! Thin safe wrappers of system calls.
 
+pub mod background;
 mod buffer;
 mod child;
 mod file;
@@ -7,6 +8,7 @@ mod library;
 mod mapping;
 mod process;
 mod shared_memory;
+mod signal;
 pub mod stream;
 mod target;
 mod thread_blocks;
@@ -19,10 +21,11 @@ pub use file::open_own_file;
 pub use library::{Library, find_global_symbol, loaded_libraries};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
 pub use process::{
-    Forks, SavedErrno, SignalMask, ThreadId, arguments, environment, exit_at_once, now, thread_count, thread_number,
-    user_id,
+    Forks, SavedErrno, SignalMask, ThreadId, arguments, environment, exit_at_once, flush_and_exit, now, thread_count,
+    thread_number, user_id,
 };
 pub use shared_memory::SharedName;
+pub use signal::is_in_signal_handler;
 pub use target::{ELF_MACHINE, TRIPLE, library_folders, runs_here};
 pub use thread_blocks::{ThreadBlock, library_thread_block, library_thread_blocks};
 

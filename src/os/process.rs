@@ -79,6 +79,12 @@ impl SignalMask {
         SignalMask::exchange(None)
     }
 
+    /// Whether it has none of the standard signals.
+    pub fn is_empty(&self) -> bool {
+        // SAFETY: the set is valid.
+        (1..32).all(|signal| unsafe { libc::sigismember(&self.0, signal) } == 0)
+    }
+
     /// Makes it the calling thread's, and returns the one before.
     pub fn install(&self) -> SignalMask {
         SignalMask::exchange(Some(&self.0))
@@ -150,6 +156,13 @@ impl Drop for SavedErrno {
 pub fn exit_at_once(status: i32) -> ! {
     // SAFETY: no preconditions.
     unsafe { libc::_exit(status) }
+}
+
+/// The same, after writing out what the C library has buffered.
+pub fn flush_and_exit(status: i32) -> ! {
+    // SAFETY: null stands for every stream.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    exit_at_once(status)
 }
 
 /// The user whose rights this process has.

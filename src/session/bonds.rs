@@ -40,6 +40,10 @@ impl State {
         if dependant == needed || self.units[needed].library == self.process_library {
             return;
         }
+        let family = |unit: UnitId| self.units[unit].kinship.as_ref().map(|kinship| kinship.family.root);
+        if family(dependant).is_some() && family(dependant) == family(needed) {
+            return self.bind(dependant, needed, Bond::Borrowed);
+        }
         let (bond, used) = match self.units[needed].symbols[index].strength {
             _ if !self.policies.protects_modules_in_use => (Bond::Strong, &[][..]),
             Strength::Strong => (Bond::Strong, &[][..]),
@@ -119,7 +123,8 @@ impl State {
             let mut work = SmallVec::<[_; 4]>::from_slice(&[(unit, Bond::Strong)]);
             while let Some((needed, loosest)) = work.pop() {
                 for (&user, _) in self.units[needed].dependants.iter().filter(|(_, bond)| **bond >= loosest) {
-                    if !self.units[user].stage.is_removed() && leaving.binary_search(&user).is_err() {
+                    let is_live = !self.units[user].stage.is_removed() && self.units[user].parent().is_none();
+                    if is_live && leaving.binary_search(&user).is_err() {
                         let (user, unit) = (self.describe(user), self.describe(unit));
                         return Err(error!(
                             InUse,

@@ -65,7 +65,10 @@ impl State {
                 target(self, definition)
             };
             let targets = object.imports().iter().zip(definitions).map(bind).collect();
-            members.push(Member { unit: *unit, module: self.units[*unit].module, serial, object, targets });
+            let parent = self.units[*unit].parent().filter(|_| object.needs_helpers());
+            parent.inspect(|&root| self.units[root].has_destructors = true);
+            let (module, owner) = (self.units[*unit].module, parent.and_then(|root| self.units[root].handle()));
+            members.push(Member { unit: *unit, module, serial, object, targets, owner });
         }
         let answer = |it: Definition| (self.units[it.unit].symbols[it.index], target(self, Some(it)));
         let answers = answers.iter().map(|definition| definition.map(answer)).collect();

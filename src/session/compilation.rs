@@ -11,9 +11,14 @@ use crate::compile::{Backend, IrModule, OptimizationLevel, Settings, baseline};
 use crate::error::{Result, error};
 use crate::os::lock;
 
+/// IR that is yet to be compiled.
 pub struct IrSource {
+    /// The IR.
     pub module: IrModule,
+    /// What is tiered counts here as LLVM's.
     pub settings: Settings,
+    /// Others go on using the module, so it must not be changed.
+    pub is_shared: bool,
 }
 
 /// What became of the modules that the baseline compiler was given.
@@ -34,10 +39,11 @@ impl Source for IrSource {
 }
 
 impl IrSource {
+    /// Makes its object.
     pub fn compile(self, session: &Session) -> Result<Vec<u8>> {
-        let IrSource { module, settings: Settings { backend, allows_fallback, mut level, .. } } = self;
+        let IrSource { module, settings: Settings { backend, allows_fallback, mut level, .. }, is_shared } = self;
         if backend == Backend::Baseline {
-            let is_debugged = session.read().listeners.iter().any(|listener| listener.needs_debug_information());
+            let is_debugged = session.is_debugged();
             match session.clocks.time(Phase::GenerateCode, || baseline::compile(&module, is_debugged)) {
                 Ok(object) => {
                     lock(&session.baseline).compiled += 1;
@@ -49,8 +55,9 @@ impl IrSource {
             // Whoever chose the baseline compiler wants the code soon.
             level = OptimizationLevel::O0;
         }
-        session.clocks.time(Phase::Optimize, || session.compiler.optimize(&module, level))?;
-        session.clocks.time(Phase::GenerateCode, || session.compiler.emit(&module, level))
+        let module = if is_shared { module.private_copy()? } else { module };
+        session.optimize(&module, level)?;
+        session.emit(&module, level)
     }
 }
 
@@ -66,6 +73,21 @@ impl BaselineRecord {
 }
 
 impl Session {
+    /// Runs LLVM's standard passes.
+    pub fn optimize(&self, module: &IrModule, level: OptimizationLevel) -> Result<()> {
+        self.clocks.time(Phase::Optimize, || self.compiler.optimize(module, level))
+    }
+
+    /// Has LLVM generate an object.
+    pub fn emit(&self, module: &IrModule, level: OptimizationLevel) -> Result<Vec<u8>> {
+        self.clocks.time(Phase::GenerateCode, || self.compiler.emit(module, level))
+    }
+
+    /// Whether a debugger or a profiler has a use for debug information.
+    pub fn is_debugged(&self) -> bool {
+        self.read().listeners.iter().any(|listener| listener.needs_debug_information())
+    }
+
     /// One of the constructs that sent modules from the baseline compiler to LLVM, and how many it sent.
     pub fn fallback_reason(&self, index: usize) -> Option<(&std::ffi::CStr, u64)> {
         let record = lock(&self.baseline);

@@ -31,6 +31,8 @@ pub struct Member {
     pub object: Box<Object>,
     /// One for each of the object's imports.
     pub targets: Vec<Target>,
+    /// The handle that its destructors are registered with, if not its own.
+    pub owner: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -94,7 +96,8 @@ impl Session {
                 news.push(Loaded { library, module, name, object: &member.object, addresses, segments });
             }
             let unit = &mut state.units[member.unit];
-            unit.has_destructors = member.object.needs_helpers() || !routines.finalizers.is_empty();
+            unit.has_destructors =
+                (member.object.needs_helpers() && member.owner.is_none()) || !routines.finalizers.is_empty();
             unit.block = Some(block);
             addresses.settle(&mut unit.symbols);
             state.set_stage(member.unit, if needs_start { Stage::Starting(ThreadId::current()) } else { Stage::Ready });
@@ -168,6 +171,7 @@ impl Session {
         let load_member = |(position, member @ Member { object, .. }): (usize, &Member)| {
             let (block, addresses) = (&blocks[position], &placed[position]);
             let helpers = if object.needs_helpers() { self.executor.helpers(block) } else { Helpers::default() };
+            let helpers = Helpers { owner: member.owner.unwrap_or(helpers.owner), ..helpers };
             let placement = Placement { addresses, imports: &imports_of(member), helpers };
             let mut routines = Routines::default();
             let mut write =

@@ -114,7 +114,7 @@ impl Session {
         had_any
     }
 
-    fn pursue(&self, goal: Goal) -> Result<Answers> {
+    pub(super) fn pursue(&self, goal: Goal) -> Result<Answers> {
         self.drive(self.proceed(Walk::new(goal, None))).unwrap_or_else(|| Err(lost()))
     }
 

@@ -12,6 +12,7 @@ mod bonds;
 mod checks;
 mod claim;
 mod compilation;
+mod family;
 mod file;
 mod generator;
 mod group;
@@ -40,6 +41,8 @@ use slotmap::SlotMap;
 
 use self::address_index::AddressIndex;
 pub use self::address_index::AddressInfo;
+pub use self::compilation::IrSource;
+pub use self::family::{Annex, AnnexId, FamilyId, Keepsake, NewFamily};
 pub use self::file::find_library;
 use self::generator::DispatchGenerator;
 pub use self::generator::{Generator, Question, SourceGenerator};
@@ -47,12 +50,13 @@ pub use self::listener::{Listener, Loaded};
 pub use self::lookup::Ticket;
 pub use self::module::{Compilation, ModuleOptions};
 pub use self::promise::{OnDiscard, Promise, Source};
+pub use self::removal::Removed;
 pub use self::search::Origin;
 use self::state::State;
 pub use self::state::{LibraryId, ModuleId};
 pub use self::statistics::{Phase, Statistic};
 pub use self::walk::{Answers, Goal, Wanted};
-use crate::compile::{Compiler, Settings};
+use crate::compile::{Compiler, IrModule, Settings};
 use crate::error::Result;
 use crate::executor::{Executor, HostMemory, Launch, LocalExecutor, SymbolSource};
 use crate::memory::{PerSegment, Shape};
@@ -76,6 +80,10 @@ impl Default for Policies {
 
 /// Allocates a module's memory in place of the executor, or declines to.
 pub type Allocator = dyn Fn(ModuleId, &PerSegment<Shape>) -> Option<Result<Box<dyn HostMemory>>> + Send + Sync;
+
+/// Adds valid IR whose settings want stubs, or declines to.
+pub type Splitter =
+    dyn Fn(LibraryId, &IrModule, Compilation, Settings, &ModuleOptions) -> Result<Option<ModuleId>> + Send + Sync;
 
 /// How a session behaves.
 #[derive(Clone)]
@@ -132,6 +140,7 @@ pub struct Session {
     arguments: Vec<CString>,
     runs_constructors: bool,
     allocator: OnceLock<Box<Allocator>>,
+    splitter: OnceLock<Box<Splitter>>,
 }
 
 impl Session {
@@ -155,6 +164,7 @@ impl Session {
             arguments: options.arguments.clone(),
             runs_constructors: options.policies.runs_constructors,
             allocator: OnceLock::new(),
+            splitter: OnceLock::new(),
             executor,
         };
         session.add_tools(options)?;
@@ -179,6 +189,11 @@ impl Session {
     /// Has the host asked first for each module's memory. Only the first call counts.
     pub fn set_allocator(&self, allocator: Box<Allocator>) {
         self.allocator.get_or_init(|| allocator);
+    }
+
+    /// Lets modules be lazy, swappable or tiered. Only the first call counts.
+    pub fn set_splitter(&self, splitter: Box<Splitter>) {
+        self.splitter.get_or_init(|| splitter);
     }
 
     /// What [`SessionOptions::arguments`] gave.

@@ -13,7 +13,7 @@ use super::unit::Stage;
 use super::{Phase, Session};
 use crate::compile::{IrModule, Overrides, Settings};
 use crate::error::{Error, Quoted, Result, error};
-use crate::link::{Archive, Object, Symbol, SymbolList};
+use crate::link::{Archive, Object, Offer, Symbol, SymbolList};
 use crate::memory::Segment;
 use crate::os::Buffer;
 
@@ -60,7 +60,12 @@ impl Session {
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
         let settings = self.settings.with(options.settings);
+        if settings.wants_stubs() && matches!(Kind::of(bytes), Ok(Kind::Ir)) {
+            let module = self.parse(bytes).map_err(|failure| options.blame(failure))?;
+            return self.add_ir(library, module, Compilation::OnDemand, options);
+        }
         let read = || match Kind::of(bytes)? {
+            _ if settings.is_swappable => Err(error!(InvalidArgument, "only IR can be swappable")),
             Kind::Archive => {
                 let archive = Arc::new(self.read_archive(bytes, folder)?);
                 let is_pulled = vec![false; archive.member_count() as usize];
@@ -81,8 +86,27 @@ impl Session {
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
         let settings = self.settings.with(options.settings);
+        self.verify(&module, settings).map_err(|failure| options.blame(failure))?;
+        if let Some(split) = self.splitter.get().filter(|_| settings.wants_stubs())
+            && let Some(added) = split(library, &module, when, settings, options)?
+        {
+            return Ok(added);
+        }
         let unit = self.ir_unit(module, settings, when).map_err(|failure| options.blame(failure))?;
         self.insert(library, options, Contents::Code, Some(unit))
+    }
+
+    /// Reads text IR or bitcode.
+    pub fn parse(&self, bytes: &[u8]) -> Result<IrModule> {
+        match Kind::of(bytes)? {
+            Kind::Ir => self.clocks.time(Phase::Read, || IrModule::parse(bytes)),
+            _ => Err(error!(InvalidArgument, "the input is not LLVM IR")),
+        }
+    }
+
+    /// Checks IR, if the settings say so.
+    pub fn verify(&self, module: &IrModule, settings: Settings) -> Result<()> {
+        if settings.verifies { self.clocks.time(Phase::Read, || module.verify()) } else { Ok(()) }
     }
 
     /// Whether a module is still in the session.
@@ -102,8 +126,11 @@ impl Session {
         let state = self.read();
         let module = state.module(module)?;
         let Some(members) = module.members() else {
-            let unit = module.units.first().filter(|_| !matches!(module.contents, Contents::SharedLibrary { .. }));
-            return Ok(unit.map(|&unit| state.units[unit].symbols.clone()).unwrap_or_default());
+            let units = module.units.iter().filter(|_| !matches!(module.contents, Contents::SharedLibrary { .. }));
+            let mut offered =
+                units.flat_map(|&unit| state.units[unit].symbols.iter()).filter(|it| it.1.offer != Offer::Internal);
+            let mut symbols = SymbolList::default();
+            return offered.try_for_each(|(name, symbol)| symbols.push(name, *symbol).map(drop)).map(|()| symbols);
         };
         let mut names: Vec<&[u8]> = members.archive.names().collect();
         names.sort_unstable();
@@ -116,7 +143,15 @@ impl Session {
     pub fn module_size(&self, module: ModuleId) -> Result<u64> {
         let state = self.read();
         let units = state.with_parts(&[module])?.into_iter().flat_map(|part| &state.modules[part].units);
-        let blocks = units.filter_map(|&unit| state.units[unit].block.as_ref());
+        let annexes = |&root: &UnitId| {
+            let state = &state;
+            state.units[root]
+                .needs
+                .iter()
+                .filter(move |&&it| state.units.get(it).and_then(|it| it.parent()) == Some(root))
+        };
+        let blocks =
+            units.flat_map(|unit| annexes(unit).chain([unit])).filter_map(|&unit| state.units[unit].block.as_ref());
         Ok(blocks.flat_map(|block| Segment::ALL.map(|segment| block.size(segment))).sum())
     }
 
@@ -175,7 +210,8 @@ impl Session {
         match Kind::of(bytes)? {
             Kind::Object => self.object_unit(|| copy(bytes)),
             Kind::Ir => {
-                let module = self.clocks.time(Phase::Read, || IrModule::parse(bytes))?;
+                let module = self.parse(bytes)?;
+                self.verify(&module, settings)?;
                 self.ir_unit(module, settings, Compilation::OnDemand)
             }
             Kind::Archive => Err(error!(Unsupported, "an archive inside an archive is not supported")),
@@ -201,10 +237,7 @@ impl Session {
     }
 
     fn ir_unit(&self, module: IrModule, settings: Settings, when: Compilation) -> Result<NewUnit> {
-        if settings.verifies {
-            self.clocks.time(Phase::Read, || module.verify())?;
-        }
-        let source = Box::new(IrSource { module, settings });
+        let source = Box::new(IrSource { module, settings, is_shared: false });
         if when == Compilation::Now || source.module.has_assembly() {
             let bytes = source.compile(self)?;
             return self.object_unit(|| Ok(bytes.into()));

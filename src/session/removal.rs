@@ -20,14 +20,30 @@ use crate::executor::{Inheritance, Stop};
 use crate::link::Strength;
 use crate::memory::Segment;
 
+/// The modules that a removal took.
+pub type Removed = SmallVec<[(LibraryId, ModuleId); 1]>;
+
 impl Session {
     /// Removes modules together, so they may need each other. Fails, changing nothing, if another needs one of them.
-    pub fn remove_modules(&self, modules: &[ModuleId]) -> Result<()> {
+    pub fn remove_modules(&self, modules: &[ModuleId]) -> Result<Removed> {
         self.remove(modules, None, false)
     }
 
+    /// Makes a module go when another does.
+    pub fn transfer(&self, module: ModuleId, owner: ModuleId) -> Result<()> {
+        let mut state = self.write();
+        state.module(module).and(state.module(owner))?;
+        if std::iter::successors(Some(owner), |owner| state.owners.get(owner).copied()).any(|it| it == module) {
+            return Err(error!(InvalidArgument, "a module cannot be transferred to itself, or to one that it owns"));
+        }
+        state.disown(module);
+        state.owners.insert(module, owner);
+        state.possessions.entry(owner).or_default().insert(module);
+        Ok(())
+    }
+
     /// Removes a library with its modules and generators.
-    pub fn remove_library(&self, library: LibraryId) -> Result<()> {
+    pub fn remove_library(&self, library: LibraryId) -> Result<Removed> {
         if library == self.main_library {
             return Err(error!(InvalidArgument, "the main library cannot be removed"));
         }
@@ -35,20 +51,24 @@ impl Session {
     }
 
     /// Removes a library's modules.
-    pub fn clear_library(&self, library: LibraryId) -> Result<()> {
+    pub fn clear_library(&self, library: LibraryId) -> Result<Removed> {
         self.remove(&[], Some(library), false)
     }
 
-    fn remove(&self, modules: &[ModuleId], library: Option<LibraryId>, with_library: bool) -> Result<()> {
+    fn remove(&self, modules: &[ModuleId], library: Option<LibraryId>, with_library: bool) -> Result<Removed> {
         let (mut state, modules, units) = loop {
             let mut state = self.write();
             let mut modules = state.with_parts(modules)?;
             if let Some(library) = library {
                 modules.extend(state.library(library)?.modules.iter().copied());
             }
-            let mut units = Vec::new();
-            for &module in &modules {
+            let (mut units, mut next) = (Vec::new(), 0);
+            while let Some(&module) = modules.get(next) {
                 units.extend(&state.module(module)?.units);
+                for &owned in state.possessions.get(&module).into_iter().flatten() {
+                    modules.extend(state.with_parts(&[owned])?);
+                }
+                next += 1;
             }
             units.sort_unstable();
             units.dedup();
@@ -75,14 +95,14 @@ impl Session {
         // Dropping these can run a host's code or free much IR, so it waits until the lock is released.
         let stages: SmallVec<[Stage; 1]> = units.iter().map(|&unit| state.retire(unit)).collect();
         let _library = library.filter(|_| with_library).and_then(|library| state.take_library(library));
-        let _modules: SmallVec<[_; 1]> = modules.iter().map(|&module| state.take_module(module)).collect();
+        let taken: SmallVec<[_; 1]> = modules.iter().filter_map(|&id| Some((state.take_module(id)?, id))).collect();
         units.iter().zip(&stages).filter(|(_, stage)| stage.is_promised()).for_each(|(&unit, _)| state.wake(unit));
         let has_woken = !state.waiting.runnable.is_empty();
         self.sweep(state, units.clone(), units);
         if has_woken {
             self.release(self.write());
         }
-        Ok(())
+        Ok(taken.iter().map(|(module, id)| (module.library, *id)).collect())
     }
 
     /// Runs the destructors of the units that were `just_removed`, and frees what is unreachable near `changed`.
@@ -93,11 +113,10 @@ impl Session {
             let mut stopping = std::mem::take(&mut just_removed);
             stopping.extend(&garbage);
             if !stopping.iter().any(|&unit| state.units[unit].has_destructors) {
-                let blocks: SmallVec<[_; 1]> =
-                    garbage.iter().filter_map(|&unit| state.free_unit(unit)?.block).collect();
+                let freed: SmallVec<[_; 1]> = garbage.iter().filter_map(|&unit| state.free_unit(unit)).collect();
                 let listeners = state.listeners.clone();
                 drop(state);
-                for block in blocks {
+                for block in freed.into_iter().filter_map(|unit| unit.block) {
                     listeners.iter().for_each(|listener| listener.unloaded(block.start()));
                     self.executor.free(block);
                 }

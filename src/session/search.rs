@@ -65,13 +65,8 @@ impl State {
             }
         };
         search_library(first, true).or_else(|| {
-            self.libraries
-                .get(first)?
-                .link_order
-                .iter()
-                .copied()
-                .chain(process)
-                .find_map(|id| search_library(id, false))
+            let link_order = self.libraries.get(first).into_iter().flat_map(|library| &library.link_order);
+            link_order.copied().chain(process).find_map(|id| search_library(id, false))
         })
     }
 

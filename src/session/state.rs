@@ -14,7 +14,7 @@ use super::waiting::Waiting;
 use super::{Generator, Policies};
 use crate::compile::Settings;
 use crate::error::{Error, Quoted, Result, error};
-use crate::link::{Archive, Strength, SymbolList};
+use crate::link::{Archive, Offer, Strength, SymbolList};
 
 new_key_type! {
     /// Names a library of one session. It is never reused.
@@ -34,6 +34,10 @@ pub struct State {
     /// The nameless, permanent library that remembers what was found in the process.
     pub process_library: LibraryId,
     pub modules: SlotMap<ModuleId, Box<Module>>,
+    /// By module, those that were transferred to it.
+    pub possessions: HashMap<ModuleId, HashSet<ModuleId>>,
+    /// The other way round.
+    pub owners: HashMap<ModuleId, ModuleId>,
     pub units: Units,
     pub symbols: SymbolTable,
     pub waiting: Waiting,
@@ -168,6 +172,10 @@ impl State {
     /// Forgets a module, but not its units.
     pub fn take_module(&mut self, id: ModuleId) -> Option<Box<Module>> {
         let module = self.modules.remove(id)?;
+        if !self.owners.is_empty() || !self.possessions.is_empty() {
+            self.possessions.remove(&id);
+            self.disown(id);
+        }
         self.totals.modules -= u64::from(!matches!(module.contents, Contents::AbsoluteSymbols));
         if let Some(library) = self.libraries.get_mut(module.library) {
             library.modules.remove(&id);
@@ -178,6 +186,11 @@ impl State {
             }
         }
         Some(module)
+    }
+
+    /// Undoes a module's transfer.
+    pub fn disown(&mut self, module: ModuleId) {
+        self.owners.remove(&module).and_then(|owner| self.possessions.get_mut(&owner)).map(|all| all.remove(&module));
     }
 
     /// Adds a unit to a module and defines its symbols: all of them, or none and no unit.
@@ -208,7 +221,7 @@ impl State {
             Stage::Source(_) => false,
             stage => stage.is_bound() || stands_early(holder),
         };
-        for index in first..count {
+        for index in (first..count).filter(|&index| self.units[unit].symbols[index].offer != Offer::Internal) {
             let definition = Definition { unit, index };
             self.symbols
                 .define(&self.units, definition, is_bound)
@@ -262,12 +275,15 @@ impl State {
         let Some(module) = self.modules.get(unit.module) else {
             return "a removed module that is still in use".to_owned();
         };
-        let described = match (&module.name, &module.contents, unit.symbols.iter().next()) {
-            (_, Contents::AbsoluteSymbols, _) => "the host or a generator".to_owned(),
-            (Some(name), ..) => format!("module {}", Quoted(name)),
-            (None, Contents::Code, Some((symbol, _))) => format!("the unnamed module that defines {}", Quoted(symbol)),
-            (None, ..) => format!("unnamed module #{}", module.serial),
-        };
+        let described =
+            match (&module.name, &module.contents, unit.symbols.iter().find(|(_, it)| it.offer != Offer::Internal)) {
+                (_, Contents::AbsoluteSymbols, _) => "the host or a generator".to_owned(),
+                (Some(name), ..) => format!("module {}", Quoted(name)),
+                (None, Contents::Code, Some((symbol, _))) => {
+                    format!("the unnamed module that defines {}", Quoted(symbol))
+                }
+                (None, ..) => format!("unnamed module #{}", module.serial),
+            };
         match (unit.member, module.members()) {
             (Some(member), Some(members)) => {
                 format!("member {} of {described}", Quoted(members.archive.member(member).0))

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 
 use super::bonds::{Bond, Sharing};
+use super::family::Kinship;
 use super::promise::Source;
 use super::state::{LibraryId, ModuleId, UnitId};
 use crate::error::Error;
@@ -33,6 +34,7 @@ pub struct Unit {
     pub dependants: BTreeMap<UnitId, Bond>,
     /// Present once it uses or offers a shared weak definition.
     pub sharing: Option<Box<Sharing>>,
+    pub kinship: Option<Box<Kinship>>,
 }
 
 /// The namespace that a unit's symbols are defined in.
@@ -124,6 +126,7 @@ impl Unit {
             needs,
             dependants,
             sharing: None,
+            kinship: None,
         }
     }
 

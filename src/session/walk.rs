@@ -17,6 +17,7 @@ use indexmap::IndexSet;
 use smallvec::SmallVec;
 
 use super::claim::Reached;
+use super::family::Route;
 use super::generator::Question;
 use super::group::{ConstructorOrder, Group};
 use super::promise::{Promise, Source};
@@ -39,6 +40,7 @@ pub struct Goal {
     pub is_like_dlsym: bool,
     /// Every unit of these, and every member of those that are archives.
     pub(super) modules: Vec<ModuleId>,
+    pub(super) annex: Option<UnitId>,
     pub(super) order: ConstructorOrder,
 }
 
@@ -59,7 +61,14 @@ pub type Continuation = Box<dyn FnOnce(Result<Answers>) + Send + Sync>;
 impl Goal {
     /// A goal of names alone.
     pub fn new(origin: Origin, names: Vec<Wanted>) -> Goal {
-        Goal { origin, names, is_like_dlsym: false, modules: Vec::new(), order: ConstructorOrder::DependenciesFirst }
+        Goal {
+            origin,
+            names,
+            is_like_dlsym: false,
+            modules: Vec::new(),
+            annex: None,
+            order: ConstructorOrder::DependenciesFirst,
+        }
     }
 }
 
@@ -210,7 +219,10 @@ impl Walk {
             {
                 state.units[unit].stage = Stage::Compiled(object);
             }
-            self.prefer_own_copies(state, unit);
+            let kinship = state.units.get(unit).and_then(|unit| unit.kinship.as_ref());
+            for holder in kinship.map(|kinship| kinship.family.stubs).into_iter().chain([unit]) {
+                self.prefer_own_copies(state, holder);
+            }
         }
         let mut visit =
             Visit { state, walk: self, node, is_stalled: false, is_awaited: false, requested: SmallVec::new() };
@@ -338,6 +350,7 @@ impl Visit<'_> {
         self.state.check_answers(&self.walk.goal, &answers)?;
         answers.iter().flatten().for_each(|&answer| self.request(answer));
         self.walk.pass.answers = answers;
+        self.walk.goal.annex.inspect(|&annex| self.reach(annex));
         for (position, id) in self.state.with_parts(&self.walk.goal.modules)?.into_iter().enumerate() {
             let module = &self.state.modules[id];
             // The archives that a script lists are only searched.
@@ -356,10 +369,14 @@ impl Visit<'_> {
         let Some(unit) = self.state.units.get(id) else { return Ok(()) };
         match &unit.stage {
             Stage::Compiled(object) => {
-                let imports = object.imports();
+                let (state, imports) = (self.state, object.imports());
                 let resolve = |index| {
-                    let is_weak = imports[index].is_weak;
-                    self.resolve(&Origin::reference(unit, is_weak), imports.c_name(index), is_weak)
+                    let mut search = |name, is_weak| self.resolve(&Origin::reference(unit, is_weak), name, is_weak);
+                    match unit.kinship.as_ref().and_then(|kinship| state.route(kinship, imports.name(index))) {
+                        None => search(imports.c_name(index), imports[index].is_weak),
+                        Some(Route::To(definition)) => Some(definition),
+                        Some(Route::Contested(name, own)) => search(name, true).or(Some(own)),
+                    }
                 };
                 let definitions: Vec<_> = (0..imports.len()).map(resolve).collect();
                 // Nothing is compiled for a unit that may yet fail to link.
@@ -382,6 +399,7 @@ impl Visit<'_> {
             Stage::Failed(failure) => return Err(failure.clone()),
             Stage::Ready | Stage::Stopping | Stage::Retired => {}
             Stage::Source(_) => self.stall(Task::Unit(id)),
+            _ if self.walk.goal.annex.is_some_and(|annex| self.state.is_starting_with_root_of(annex, id)) => {}
             _ if self.walk.continuation.is_some() || !self.state.would_deadlock(id) => self.is_awaited = true,
             // As with `dlopen`, a constructor may use what is linked but not yet constructed.
             Stage::Starting(_) => {}
@@ -426,7 +444,9 @@ impl Visit<'_> {
     }
 
     fn request(&mut self, Definition { unit, index }: Definition) {
-        if matches!(self.state.units[unit].stage, Stage::Source(_) | Stage::Compiling(_) | Stage::Promised) {
+        if matches!(self.state.units[unit].stage, Stage::Source(_) | Stage::Compiling(_) | Stage::Promised)
+            && self.state.units[unit].symbols[index].offer != Offer::Internal
+        {
             self.requested.push(Definition { unit, index });
         }
         self.reach(unit);

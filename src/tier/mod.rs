@@ -1,5 +1,172 @@
-//! Code that changes while it runs.
+//! Code that changes while it runs: lazy, swappable and tiered modules, and redirectable symbols.
+//!
+//! Each is a *unit*, whose functions are stubs that jump through *slots*. A new body is compiled on its own, linked as
+//! an annex of the module, and put in the function's slot with one store. The body before it is then *old code*, which
+//! is freed when the host has shown that no thread is in it.
+//!
+//! Running code reaches this layer through the executor's line: a stub that has no body yet asks for one, and a counter
+//! that passes its threshold tells of it.
 
+mod add;
+mod hooks;
+mod lazy;
+mod old_code;
+mod queue;
+mod reoptimize;
 mod stubs;
+mod swap;
+mod unit;
 
-pub use stubs::{LazyStubs, Resolver};
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use hashbrown::HashMap;
+
+pub use self::hooks::{Hooks, Revision, RevisionHook};
+pub use self::old_code::Caller;
+pub use self::queue::Task;
+pub use self::stubs::{LazyStubs, Resolver};
+use self::unit::Unit;
+use crate::error::{Result, error};
+use crate::os::{Forks, background, lock};
+use crate::session::{ModuleId, Session, SessionOptions};
+
+/// When and where hot code is optimized.
+#[derive(Clone, Copy)]
+pub struct TierOptions {
+    /// The calls that make a function hot.
+    pub call_threshold: u64,
+    /// The iterations that make a loop hot.
+    pub iteration_threshold: u64,
+    /// If not, and the host has no queue, the thread that asks does the work.
+    pub uses_thread: bool,
+}
+
+impl Default for TierOptions {
+    fn default() -> Self {
+        TierOptions { call_threshold: 2_000, iteration_threshold: 20_000, uses_thread: true }
+    }
+}
+
+/// Something that has happened a number of times.
+#[derive(Clone, Copy)]
+pub enum Event {
+    /// A function was compiled at its first call.
+    FirstCall,
+    /// A unit got a version from the optimizer.
+    Reoptimization,
+    /// A loop got a continuation.
+    LoopReplacement,
+}
+
+/// A session with this layer on top.
+pub struct Runtime {
+    /// Present until the drop.
+    session: Option<Arc<Session>>,
+    tiers: Arc<Tiers>,
+    forks: u32,
+}
+
+/// What the units, tasks and callers of a runtime share. They may outlive its session.
+struct Tiers {
+    session: Weak<Session>,
+    options: TierOptions,
+    hooks: Mutex<Hooks>,
+    /// The session owns them.
+    units: Mutex<HashMap<u64, Weak<Unit>>>,
+    last_unit: AtomicU64,
+    queue: queue::Queue,
+    callers: old_code::Callers,
+    is_closing: AtomicBool,
+    events: [AtomicU64; Event::LoopReplacement as usize + 1],
+}
+
+impl Runtime {
+    /// A new session.
+    pub fn new(session_options: &SessionOptions, options: TierOptions) -> Result<Runtime> {
+        let session = Arc::new(Session::new(session_options)?);
+        let (hooks, units, last_unit, queue, callers, is_closing, events) = Default::default();
+        let weak = Arc::downgrade(&session);
+        let tiers =
+            Arc::new(Tiers { session: weak, options, hooks, units, last_unit, queue, callers, is_closing, events });
+        let adding = tiers.clone();
+        session.set_splitter(Box::new(move |library, module, when, settings, options| {
+            adding.add(library, module, when, settings, options)
+        }));
+        Ok(Runtime { session: Some(session), tiers, forks: Forks::current().as_child })
+    }
+
+    /// Changes the host's callbacks. What `change` returns is dropped with no lock held.
+    pub fn change_hooks<T>(&self, change: impl FnOnce(&mut Hooks) -> T) {
+        let mut hooks = lock(&self.tiers.hooks);
+        let _replaced = change(&mut hooks);
+        drop(hooks);
+    }
+
+    /// How often something has happened.
+    pub fn count_of(&self, event: Event) -> u64 {
+        self.tiers.events[event as usize].load(Ordering::Relaxed)
+    }
+
+    /// The number that hooks know a module by, and its version.
+    pub fn identify(&self, module: ModuleId) -> Result<(u64, u64)> {
+        self.unit_of(module).map(|unit| (unit.id, unit.version()))
+    }
+
+    /// Ends the work in the background, runs every destructor, and drops the host's callbacks.
+    pub fn close(&self) {
+        self.tiers.is_closing.store(true, Ordering::SeqCst);
+        background::wait_until(self.patience(), || self.tiers.session.strong_count() <= 1);
+        self.wind_down();
+        self.change_hooks(std::mem::take);
+    }
+
+    /// In a forked child, a thread that was using the session is gone for good.
+    fn patience(&self) -> Duration {
+        if Forks::current().as_child == self.forks { Duration::MAX } else { Duration::from_secs(2) }
+    }
+
+    fn unit_of(&self, module: ModuleId) -> Result<Arc<Unit>> {
+        let unit = self.keepsake_of(module)?.and_then(|keepsake| keepsake.downcast().ok());
+        unit.ok_or_else(|| error!(InvalidArgument, "the module is not tiered, lazy, swappable or redirectable"))
+    }
+}
+
+impl Deref for Runtime {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        self.session.as_deref().unwrap_or_else(|| unreachable!("the session is there until the drop"))
+    }
+}
+
+impl Drop for Runtime {
+    /// A session waits for its handlers' threads when it is dropped, so none of those may be the last to hold it.
+    fn drop(&mut self) {
+        self.close();
+        background::wait_until(self.patience(), || {
+            self.session = self.session.take().and_then(|session| Arc::try_unwrap(session).err());
+            self.session.is_none()
+        });
+    }
+}
+
+impl Tiers {
+    fn session(&self) -> Result<Arc<Session>> {
+        self.session.upgrade().ok_or_else(|| error!(InvalidArgument, "the session has ended"))
+    }
+
+    fn unit(&self, id: u64) -> Option<Arc<Unit>> {
+        lock(&self.units).get(&id)?.upgrade()
+    }
+
+    fn hooks(&self) -> Hooks {
+        lock(&self.hooks).clone()
+    }
+
+    fn record(&self, event: Event) {
+        self.events[event as usize].fetch_add(1, Ordering::Relaxed);
+    }
+}

@@ -3,6 +3,7 @@
 mod diagnostics;
 mod globals;
 mod module;
+mod split;
 mod target;
 
 use std::ffi::CStr;
@@ -14,6 +15,7 @@ use inkwell::support::LLVMString;
 use inkwell::targets::{FileType, TargetMachine};
 
 pub use self::module::{IrContext, IrModule};
+pub use self::split::Split;
 pub use self::target::{host_target, new_machine};
 use super::OptimizationLevel;
 use crate::error::{Result, error};

@@ -2,10 +2,15 @@
 
 use std::ffi::{c_char, c_void};
 use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use inkwell::llvm_sys::core::{LLVMContextCreate, LLVMContextDispose, LLVMGetModuleContext, LLVMGetModuleInlineAsm};
+use inkwell::llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer;
+use inkwell::llvm_sys::core::{
+    LLVMContextCreate, LLVMContextDispose, LLVMDisposeMemoryBuffer, LLVMGetBufferSize, LLVMGetBufferStart,
+    LLVMGetModuleContext, LLVMGetModuleInlineAsm,
+};
 use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
 use inkwell::module::Module;
 use parking_lot::ReentrantMutex;
@@ -25,6 +30,15 @@ unsafe extern "C" {
     ) -> LLVMModuleRef;
     /// In `cache_order.cpp`.
     fn jitney_llvm_dispose(module: LLVMModuleRef);
+    /// In `interrupt.cpp`.
+    #[allow(improper_ctypes, reason = "the contexts are only passed back")]
+    fn jitney_llvm_interruptibly(
+        module: LLVMModuleRef,
+        is_cancelled: extern "C" fn(&&dyn Fn() -> bool) -> bool,
+        context: &&dyn Fn() -> bool,
+        work: extern "C" fn(&mut &mut dyn FnMut()),
+        work_context: &mut &mut dyn FnMut(),
+    );
 }
 
 /// An LLVM context, and the lock that its users take turns with.
@@ -127,6 +141,49 @@ impl IrModule {
     pub fn adopt(&self, with_context: bool) {
         self.0.is_owned.store(true, Ordering::Relaxed);
         self.0.context.is_owned.store(with_context, Ordering::Relaxed);
+    }
+
+    /// A copy in a context of its own.
+    pub fn private_copy(&self) -> Result<IrModule> {
+        // SAFETY: the module is live and locked, and the buffer is ours.
+        unsafe {
+            let buffer = self.with_raw(|module| LLVMWriteBitcodeToMemoryBuffer(module));
+            let copy = IrModule::parse(std::slice::from_raw_parts(
+                LLVMGetBufferStart(buffer).cast(),
+                LLVMGetBufferSize(buffer),
+            ));
+            LLVMDisposeMemoryBuffer(buffer);
+            copy
+        }
+    }
+
+    /// Runs `make` with the context locked.
+    ///
+    /// # Safety
+    /// It returns a new module in that context.
+    pub(super) unsafe fn sibling(&self, make: impl FnOnce() -> LLVMModuleRef) -> IrModule {
+        // SAFETY: the caller's promise.
+        self.with_raw(|_| unsafe { IrModule::unchecked(make().cast(), self.0.context.clone(), true) })
+    }
+
+    /// Runs `work` on a module whose context nothing else uses. Once it `is_cancelled`, LLVM skips what passes it can.
+    pub fn interruptibly<T>(&self, is_cancelled: &dyn Fn() -> bool, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        extern "C" fn ask(is_cancelled: &&dyn Fn() -> bool) -> bool {
+            is_cancelled()
+        }
+        extern "C" fn run(work: &mut &mut dyn FnMut()) {
+            work();
+        }
+        let mut outcome = None;
+        let mut work: &mut dyn FnMut() = &mut || outcome = catch_unwind(AssertUnwindSafe(&mut work)).ok();
+        // SAFETY: the module is live, and each function gets its own context.
+        unsafe { jitney_llvm_interruptibly(self.0.module, ask, &is_cancelled, run, &mut work) };
+        outcome.unwrap_or_else(|| Err(error!(Internal, "a bug in Jitney")))
+    }
+
+    /// Its `LLVMModuleRef`, for a host that has the context to itself.
+    pub fn raw(&self) -> *mut c_void {
+        self.0.module.cast()
     }
 
     fn retargeted(self) -> Result<IrModule> {

@@ -148,4 +148,8 @@ impl Process for Peer {
     unsafe fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<()> {
         self.call(names::WRITE_BUFFERS, [(address, Bytes(bytes))].as_slice())
     }
+
+    unsafe fn write_pointers(&self, writes: &[(u64, u64)]) -> Result<()> {
+        self.call(names::WRITE_WORDS, writes)
+    }
 }

@@ -6,7 +6,9 @@ use std::ops::Range;
 use super::{Peer, segments_of, stage};
 use crate::error::{Result, error};
 use crate::executor::wire::{Bytes, Decode, Encode, Status, names};
-use crate::executor::{DumpedFunction, Executor, Finalizer, Helpers, Inheritance, Process, Stop, SymbolSource, Writer};
+use crate::executor::{
+    DumpedFunction, Executor, Finalizer, Helpers, Inheritance, Line, Process, Stop, SymbolSource, Writer,
+};
 use crate::memory::{Backing, Block, Heap, Pages, PerSegment, Segment, Shape, Window};
 use crate::os::Forks;
 
@@ -114,6 +116,12 @@ impl Executor for NativeExecutor {
 
     fn helpers(&self, block: &Block) -> Helpers {
         Helpers { owner: block.start(), ..self.helpers }
+    }
+
+    fn line(&self) -> Option<Line> {
+        let address = |name| self.process().bootstrap().address(name).ok();
+        let (context, reenter) = (address(names::DISPATCH_CONTEXT)?, address(names::REENTER)?);
+        Some(Line { context, reenter, ask: address(names::ASK)?, tell: address(names::TELL)? })
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {

@@ -83,7 +83,7 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         ("__llvm_orc_bootstrap_mem_write_uint8s_wrapper", wrapper!(write_values::<u8>)),
         ("__llvm_orc_bootstrap_mem_write_uint16s_wrapper", wrapper!(write_values::<u16>)),
         ("__llvm_orc_bootstrap_mem_write_uint32s_wrapper", wrapper!(write_values::<u32>)),
-        ("__llvm_orc_bootstrap_mem_write_uint64s_wrapper", wrapper!(write_values::<u64>)),
+        (names::WRITE_WORDS, wrapper!(write_values::<u64>)),
         ("__llvm_orc_bootstrap_mem_write_pointers_wrapper", wrapper!(write_values::<u64>)),
         (names::WRITE_BUFFERS, wrapper!(write_buffers)),
         ("__llvm_orc_bootstrap_mem_read_uint8s_wrapper", wrapper!(read_values::<u8>)),

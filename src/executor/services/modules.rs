@@ -10,7 +10,7 @@ use super::{Instance, wrapper};
 use crate::error::{Result, error};
 use crate::executor::bootstrap::{Bootstrap, Service};
 use crate::executor::wire::{Bytes, Status, names};
-use crate::executor::{DumpedFunction, Executor, Finalizer, LocalExecutor, Stop, SymbolSource, destructors};
+use crate::executor::{DumpedFunction, Executor, Finalizer, Line, LocalExecutor, Stop, SymbolSource, destructors};
 use crate::memory::{Backing, PerSegment, Segment, Shape, Window};
 use crate::os;
 
@@ -89,7 +89,7 @@ fn find_symbols((local, library, names): (Local, Option<u64>, Vec<CString>)) -> 
 }
 
 pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
-    let helpers = destructors::helpers(0);
+    let (helpers, line) = (destructors::helpers(0), Line::new(0));
     let functions = [
         (names::AT_EXIT, helpers.at_exit),
         (names::AT_QUICK_EXIT, helpers.at_quick_exit),
@@ -97,6 +97,9 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         (names::AT_THREAD_EXIT, helpers.at_thread_exit),
         (names::THREAD_ADDRESS, helpers.thread_address),
         (names::THREAD_OFFSET, helpers.thread_offset),
+        (names::REENTER, line.reenter),
+        (names::ASK, line.ask),
+        (names::TELL, line.tell),
         (names::MAP_SLAB, wrapper!(map_slab)),
         (names::MAP_PAGES, wrapper!(map_pages)),
         (names::UNMAP, wrapper!(|(local, start): (Local, u64)| local.0.backing().unmap(start))),

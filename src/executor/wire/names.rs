@@ -16,6 +16,7 @@ pub const RELEASE: &str = "__llvm_orc_SimpleExecutorMemoryManager_release_wrappe
 
 pub const READ_BUFFERS: &str = "__llvm_orc_bootstrap_mem_read_buffers_wrapper";
 pub const WRITE_BUFFERS: &str = "__llvm_orc_bootstrap_mem_write_buffers_wrapper";
+pub const WRITE_WORDS: &str = "__llvm_orc_bootstrap_mem_write_uint64s_wrapper";
 pub const RUN_AS_MAIN: &str = "__llvm_orc_bootstrap_run_as_main_wrapper";
 pub const RUN_AS_VOID: &str = "__llvm_orc_bootstrap_run_as_void_function_wrapper";
 pub const RUN_AS_INT: &str = "__llvm_orc_bootstrap_run_as_int_function_wrapper";
@@ -31,6 +32,9 @@ pub const AT_FORK: &str = "jitney_modules_at_fork";
 pub const AT_THREAD_EXIT: &str = "jitney_modules_at_thread_exit";
 pub const THREAD_ADDRESS: &str = "jitney_modules_thread_address";
 pub const THREAD_OFFSET: &str = "jitney_modules_thread_offset";
+pub const REENTER: &str = "jitney_modules_reenter";
+pub const ASK: &str = "jitney_modules_ask";
+pub const TELL: &str = "jitney_modules_tell";
 pub const MAP_SLAB: &str = "jitney_modules_map_slab_wrapper";
 pub const MAP_PAGES: &str = "jitney_modules_map_pages_wrapper";
 pub const UNMAP: &str = "jitney_modules_unmap_wrapper";

@@ -140,13 +140,10 @@ impl Cpu for X86_64 {
         );
     }
 
-    fn write_lazy_stub(code: &mut OutputSection, (base, offset): (SymbolId, u64), reentry: u64) -> u64 {
+    fn write_record_stub(code: &mut OutputSection, (base, offset): (SymbolId, u64)) {
         let start = code.append(&[0x49, 0xbb, 0, 0, 0, 0, 0, 0, 0, 0], 1); // movabs $record, %r11
         code.relocate(start + 2, Self::POINTER_RELOCATION, base, offset as i64);
         code.append(&[0x41, 0xff, 0x23], 1); // jmp *(%r11)
-        let entry = code.reserve(Self::STUB_SIZE, 1);
-        Self::write_stub(&mut code.bytes[entry as usize..], reentry);
-        entry
     }
 
     fn write_slot_filler(thunk: &mut [u8], resolver: u64, slot: u64) {

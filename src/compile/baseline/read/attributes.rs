@@ -17,6 +17,7 @@ pub struct Attributes {
     /// The result's, and then those of the parameters, as far as any is not plain.
     passings: SmallVec<[Passing; 2]>,
     pub returns_twice: bool,
+    pub must_be_inlined: bool,
     /// An attribute of the whole. It matters only where the function is defined, or on the call itself.
     unknown: Option<&'static [u8]>,
 }
@@ -56,6 +57,7 @@ fn read(value: Value, parameters: u32, layout: Layout) -> Result<Attributes> {
     let mut attributes = Attributes::default();
     for attribute in value.attributes(u32::MAX) {
         match attribute.name() {
+            b"alwaysinline" => attributes.must_be_inlined = true,
             b"returns_twice" => attributes.returns_twice = true,
             name if !is_harmless_on_function(name, attribute) => attributes.unknown = Some(name),
             _ => {}
@@ -106,7 +108,7 @@ fn is_harmless_on_parameter(name: &[u8]) -> bool {
 fn is_harmless_on_function(name: &[u8], attribute: Attribute) -> bool {
     if !attribute.is_text().holds() {
         return matches!(name,
-            b"allockind" | b"allocsize" | b"alwaysinline" | b"argmemonly" | b"builtin" | b"cold" | b"convergent"
+            b"allockind" | b"allocsize" | b"argmemonly" | b"builtin" | b"cold" | b"convergent"
             | b"disable_sanitizer_instrumentation" | b"hot" | b"inaccessiblemem_or_argmemonly" | b"inaccessiblememonly"
             | b"inlinehint" | b"memory" | b"minsize" | b"mustprogress" | b"nobuiltin" | b"nocallback"
             | b"nocreateundeforpoison" | b"nodivergencesource" | b"noduplicate" | b"nofree" | b"noinline" | b"nomerge"

@@ -1,7 +1,7 @@
 //! Calls, parameters and returns.
 
 use super::attributes::check_convention;
-use super::llvm::{self, kind};
+use super::llvm::{self, kind, linkage};
 use super::types::Shape;
 use super::{Lanes, Reader};
 use crate::compile::baseline::lir::{Operand, Unwind};
@@ -79,6 +79,9 @@ impl Reader {
         // What the function says of its parameters counts where the call says nothing.
         let declared = function.filter(|function| function.value_type() == signature);
         let declared = declared.map(|it| self.attributes.of(it, || it.parameter_count(), layout)).transpose()?;
+        if declared.as_ref().is_some_and(|it| it.must_be_inlined) && callee.linkage() == linkage::AVAILABLE_EXTERNALLY {
+            return refuse("a function that exists only where it is inlined");
+        }
         self.builder.function.can_return_twice |=
             own.returns_twice || declared.as_ref().is_some_and(|it| it.returns_twice);
 

@@ -1,0 +1,7 @@
+// LLVM's headers take most of the time to compile, so these files are compiled as one.
+
+#include "continuation.cpp"
+#include "counters.cpp"
+#include "labels.cpp"
+#include "piece.cpp"
+#include "prepare.cpp"

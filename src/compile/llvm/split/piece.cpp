@@ -1,0 +1,232 @@
+// Copies bodies out of a split module, and seals the result. The cost depends on what is copied, not on the module.
+
+#include "split.h"
+
+#include <llvm-c/Core.h>
+#include <llvm/IR/DebugInfoMetadata.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+namespace jitney {
+
+struct Selection {
+  const uint32_t *functions;
+  size_t function_count;
+  // The loop to make a continuation of, or `none`.
+  uint32_t loop;
+  // A first version keeps its counters, and has no use for what only an optimizer looks into.
+  bool is_first_version;
+  Predicate may_inline;
+};
+
+namespace {
+
+// In instructions before optimization, and in bytes.
+constexpr size_t largest_inlined = 400, most_inlined_for_each = 4000, largest_visible_constant = 4096;
+
+// Declares each global when a copied body first refers to it.
+class Copier final : ValueMaterializer {
+  const Split &split;
+  const Selection &selection;
+  Module &piece;
+  ValueToValueMapTy copies;
+  // Each is copied after the bodies so far, which hold the labels of any table.
+  SmallVector<const GlobalObject *> to_define;
+  int64_t inlining_budget;
+
+  bool is_worth_showing(const Function &function) {
+    if (selection.is_first_version || function.hasFnAttribute(Attribute::NoInline)) return false;
+    size_t size = 0;
+    for (const BasicBlock &block : function)
+      if (block.hasAddressTaken() || (size += block.size()) > largest_inlined) return false;
+    return (inlining_budget -= size) >= 0;
+  }
+
+  Function *declare(const Function &original, StringRef name, GlobalValue::LinkageTypes linkage) {
+    Function *copy = Function::Create(original.getFunctionType(), linkage, name, piece);
+    copy->setCallingConv(original.getCallingConv());
+    copy->setAttributes(original.getAttributes());
+    copy->setUnnamedAddr(original.getUnnamedAddr());
+    return copy;
+  }
+
+  Function *declare(const Entry &entry) {
+    if (Function *earlier = piece.getFunction(entry.name)) return earlier;
+    return declare(*split.bodies[entry.function].function, entry.name, GlobalValue::ExternalLinkage);
+  }
+
+  Value *materialize_function(const Function &function) {
+    StringRef name = function.getName();
+    if (name.consume_front(stub_prefix)) {
+      const Entry &entry = *split.entry(name);
+      const Body &body = split.bodies[entry.function];
+      bool is_new = !piece.getFunction(name), is_alias = name != body.function->getName();
+      if (is_new && !is_alias && split.is_known(entry) && selection.may_inline(entry.function) && is_worth_showing(*body.function)) {
+        to_define.push_back(body.function);
+        declare(entry)->setLinkage(GlobalValue::AvailableExternallyLinkage);
+      }
+      return declare(entry);
+    }
+    if (split.companions.count(&function) && (function.hasFnAttribute(Attribute::AlwaysInline) || is_worth_showing(function))) {
+      to_define.push_back(&function);
+      return declare(function, name, function.getLinkage());
+    }
+    return declare(function, name, function.hasExternalWeakLinkage() ? function.getLinkage() : GlobalValue::ExternalLinkage);
+  }
+
+  Value *materialize_variable(const GlobalVariable &variable) {
+    auto *copy = new GlobalVariable(piece, variable.getValueType(), variable.isConstant(), variable.getLinkage(), nullptr,
+                                    variable.getName(), nullptr, variable.getThreadLocalMode(), variable.getAddressSpace());
+    copy->copyAttributesFrom(&variable);
+    if (split.companions.count(&variable)) to_define.push_back(&variable);
+    if (split.companions.count(&variable) || variable.isDeclaration()) return copy;
+    declare_variable(*copy, variable.isStrongDefinitionForLinker() && !variable.hasComdat());
+    if (!selection.is_first_version && variable.isConstant() && variable.hasDefinitiveInitializer() &&
+        piece.getDataLayout().getTypeAllocSize(variable.getValueType()) <= largest_visible_constant) {
+      copy->setLinkage(GlobalValue::AvailableExternallyLinkage);
+      to_define.push_back(&variable);
+    }
+    return copy;
+  }
+
+  Value *materialize(Value *value) override {
+    if (auto *function = dyn_cast<Function>(value)) return materialize_function(*function);
+    if (auto *variable = dyn_cast<GlobalVariable>(value)) return materialize_variable(*variable);
+    auto *alias = dyn_cast<GlobalValue>(value);
+    if (!alias) return nullptr;
+    if (auto *type = dyn_cast<FunctionType>(alias->getValueType()))
+      return Function::Create(type, GlobalValue::ExternalLinkage, alias->getName(), piece);
+    return new GlobalVariable(piece, alias->getValueType(), false, GlobalValue::ExternalLinkage, nullptr, alias->getName(),
+                              nullptr, alias->getThreadLocalMode());
+  }
+
+  void define(const Function &original) {
+    Function &copy = *piece.getFunction(original.getName());
+    for (const Argument &argument : original.args()) copies[&argument] = copy.getArg(argument.getArgNo());
+    SmallVector<ReturnInst *> returns;
+    CloneFunctionInto(&copy, &original, copies, CloneFunctionChangeType::DifferentModule, returns, "", nullptr, nullptr, this);
+    const Entry *entry = split.entry(original.getName());
+    if (entry && !selection.is_first_version) remove_counters(split, split.bodies[entry->function], copies, none);
+  }
+
+  // A compile unit lists all of the module's variables and types, which a piece has no need for.
+  void copy_metadata() {
+    for (DICompileUnit *unit : split.module.debug_compile_units())
+      for (Metadata *list : {unit->getRawEnumTypes(), unit->getRawRetainedTypes(), unit->getRawGlobalVariables(),
+                             unit->getRawImportedEntities(), unit->getRawMacros()})
+        if (list) copies.MD()[list].reset(MDTuple::get(piece.getContext(), {}));
+    SmallVector<Module::ModuleFlagEntry, 8> flags;
+    split.module.getModuleFlagsMetadata(flags);
+    for (auto &flag : flags)
+      if (!isa<MDNode>(flag.Val)) piece.addModuleFlag(flag.Behavior, flag.Key->getString(), flag.Val);
+  }
+
+public:
+  Copier(const Split &split, const Selection &selection, Module &piece)
+      : split(split), selection(selection), piece(piece),
+        inlining_budget(most_inlined_for_each * (1 + selection.function_count)) {}
+
+  void run() {
+    copy_metadata();
+    ArrayRef<uint32_t> functions(selection.functions, selection.function_count);
+    for (uint32_t index : functions) {
+      const Entry &entry = split.entries[index];
+      if (!split.is_known(entry)) declare(entry)->setLinkage(GlobalValue::WeakAnyLinkage);
+      else if (GlobalValue::isWeakForLinker(entry.linkage)) declare(entry)->setLinkage(GlobalValue::WeakODRLinkage);
+      else declare(entry);
+    }
+    for (uint32_t index : functions) define(*split.bodies[index].function);
+    if (selection.loop != none) {
+      // It is not for inlining into itself.
+      declare(split.entries[split.loops[selection.loop].function]);
+      copy_as_continuation(split, selection.loop, piece, copies, *this);
+    }
+    for (size_t next = 0; next < to_define.size(); next++) {
+      if (auto *variable = dyn_cast<GlobalVariable>(to_define[next]))
+        cast<GlobalVariable>(copies[variable])->setInitializer(MapValue(variable->getInitializer(), copies, RF_None, nullptr, this));
+      else define(*cast<Function>(to_define[next]));
+    }
+    // What was local is external now, but must not be taken for the C library's function of that name.
+    for (Function &function : piece)
+      if (const Entry *entry = split.entry(function.getName()); entry && GlobalValue::isLocalLinkage(entry->linkage))
+        function.addFnAttr(Attribute::NoBuiltin);
+    if (Function *count = split.count ? piece.getFunction(split.count->getName()) : nullptr; count && count->use_empty())
+      count->eraseFromParent();
+    if (NamedMDNode *units = piece.getNamedMetadata("llvm.dbg.cu"); units && units->getNumOperands() == 0)
+      units->eraseFromParent();
+  }
+};
+
+void call_directly(Function &stub, Function &body) {
+  stub.replaceUsesWithIf(&body, [](Use &use) {
+    auto *call = dyn_cast<CallBase>(use.getUser());
+    return call && call->isCallee(&use);
+  });
+}
+
+bool refuse(char **message, const Twine &text) {
+  *message = LLVMCreateMessage(text.str().c_str());
+  return false;
+}
+
+} // namespace
+
+extern "C" Module *jitney_llvm_split_copy(const Split *split, const Selection *selection) {
+  auto *piece = new Module(split->module.getModuleIdentifier(), split->module.getContext());
+  piece->setDataLayout(split->module.getDataLayout());
+  piece->setTargetTriple(split->module.getTargetTriple());
+#if LLVM_VERSION_MAJOR == 19
+  piece->setIsNewDbgInfoFormat(split->module.IsNewDbgInfoFormat);
+#endif
+  Copier(*split, *selection, *piece).run();
+  return piece;
+}
+
+// Of the split, this reads only what is not IR. Calls go straight to the piece's own bodies, and to those elsewhere
+// that `is_in_reach` accepts.
+extern "C" void jitney_llvm_split_seal(const Split *split, Module *piece, const Predicate *is_in_reach) {
+  for (Function *function : to_vector<16>(make_pointer_range(*piece))) {
+    const Entry *entry = split->entry(function->getName());
+    if (!entry) continue;
+    Function *body = function->isDeclarationForLinker() ? nullptr : detach_body(*function);
+    bool is_alias = entry != &split->entries[entry->function];
+    if (!body && !is_alias && !function->use_empty() && split->is_known(*entry) && (*is_in_reach)(entry->function)) {
+      body = Function::Create(function->getFunctionType(), GlobalValue::ExternalLinkage, body_prefix + entry->name, piece);
+      body->setCallingConv(function->getCallingConv());
+      body->setAttributes(function->getAttributes());
+    }
+    make_stub(*split, *entry, *function);
+    if (body && split->is_known(*entry)) call_directly(*function, *body);
+  }
+}
+
+// Fails with a message for LLVMDisposeMessage if a function does not have the type that its callers expect.
+extern "C" bool jitney_llvm_split_check(const Split *split, Module *piece, char **message) {
+  for (Function &function : *piece) {
+    const Entry *entry = split->entry(function.getName());
+    if (entry && !function.isDeclarationForLinker() && signature_of(function) != entry->signature)
+      return refuse(message, "function '" + entry->name + "' has the type " + signature_of(function) + " in place of " + entry->signature);
+  }
+  return true;
+}
+
+// Makes a module that a host wrote use the variables of the split one, and keeps the rest of it to itself.
+extern "C" bool jitney_llvm_split_adapt(const Split *split, Module *piece, char **message) {
+  for (const char *list : {"llvm.global_ctors", "llvm.global_dtors"})
+    if (GlobalVariable *routines = piece->getNamedGlobal(list)) routines->eraseFromParent();
+  for (GlobalAlias &alias : make_early_inc_range(piece->aliases())) {
+    alias.replaceAllUsesWith(alias.getAliasee());
+    alias.eraseFromParent();
+  }
+  for (GlobalVariable &variable : piece->globals()) {
+    auto shared = split->variables.find(variable.getName());
+    if (shared == split->variables.end() || (variable.isConstant() && variable.hasLocalLinkage())) continue;
+    auto [size, is_thread_local] = shared->second;
+    if (variable.isThreadLocal() != is_thread_local ||
+        (!variable.isDeclaration() && piece->getDataLayout().getTypeAllocSize(variable.getValueType()) != size))
+      return refuse(message, "variable '" + variable.getName() + "' differs from the module's in size or in being thread-local");
+    declare_variable(variable, false);
+  }
+  return true;
+}
+
+} // namespace jitney

@@ -1,0 +1,243 @@
+// Splits a module in place.
+
+#include "split.h"
+
+#include <llvm/IR/DebugInfo.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+extern "C" void jitney_llvm_prefetch(llvm::Function *function);
+
+namespace jitney {
+
+namespace {
+
+constexpr Attribute::AttrKind passing_attributes[] = {Attribute::ByVal, Attribute::StructRet, Attribute::SExt,
+                                                      Attribute::ZExt,  Attribute::InReg,     Attribute::Nest};
+
+// Those that say how arguments are passed, and none that promises what the function does.
+AttributeList passing_of(const Function &function) {
+  AttributeList all = function.getAttributes(), kept;
+  for (unsigned index = AttributeList::ReturnIndex; index <= function.arg_size(); index++) {
+    auto keep = [&](Attribute::AttrKind kind) {
+      if (all.hasAttributeAtIndex(index, kind))
+        kept = kept.addAttributeAtIndex(function.getContext(), index, all.getAttributeAtIndex(index, kind));
+    };
+    for_each(passing_attributes, keep);
+    if (all.hasAttributeAtIndex(index, Attribute::ByVal)) keep(Attribute::Alignment);
+  }
+  return kept;
+}
+
+// It may be valid only where it is inlined.
+bool must_be_inlined(const Function &function) {
+  return function.hasLocalLinkage() && function.hasFnAttribute(Attribute::AlwaysInline) && !function.hasAddressTaken();
+}
+
+// A stub overwrites a scratch register, lies in a section of its own and has nothing in front of it.
+bool can_have_stub(const Function &function) {
+  bool is_plain = is_contained({CallingConv::C, CallingConv::Fast, CallingConv::X86_64_SysV}, function.getCallingConv());
+  return is_plain && !function.isDeclarationForLinker() && !must_be_inlined(function) && !function.hasPrefixData() &&
+         !function.hasFnAttribute(Attribute::Naked) && !function.isPresplitCoroutine() &&
+         (!function.hasSection() || function.getSection().substr(0, 5) == ".text");
+}
+
+void name_definitions(Module &module) {
+  for (GlobalValue &global : module.global_values()) {
+    StringRef name = GlobalValue::dropLLVMManglingEscape(global.getName());
+    if (global.isDeclaration()) continue;
+    if (name.empty() || (global.hasLocalLinkage() && (name.substr(0, 2) == ".L" || name.contains('\0'))))
+      global.setName("jitney.unnamed");
+    else if (name.size() != global.getName().size())
+      global.setName(name.str());
+  }
+}
+
+void add_entry(Split &split, GlobalValue &global, uint32_t index, const Function &function) {
+  StringRef name = split.entry_indices.try_emplace(global.getName(), split.entries.size()).first->first();
+  uint32_t align = function.getAlign().valueOrOne().value();
+  auto linkage = global.hasExternalLinkage() && global.hasComdat() ? GlobalValue::WeakODRLinkage : global.getLinkage();
+  split.entries.push_back({name, index, align, linkage, split.options.is_swappable ? signature_of(function) : ""});
+}
+
+// An IFUNC's resolver and what an alias points into must be defined beside them.
+SmallPtrSet<const GlobalObject *, 4> pinned_functions(Module &module) {
+  SmallPtrSet<const GlobalObject *, 4> pinned;
+  for (GlobalIFunc &indirect : module.ifuncs()) pinned.insert(indirect.getResolverFunction());
+  for (GlobalAlias &alias : module.aliases())
+    if (!isa<Function>(alias.getAliasee()->stripPointerCastsAndAliases())) pinned.insert(alias.getAliaseeObject());
+  return pinned;
+}
+
+// An alias of a stub is one more name for it.
+void replace_alias(Split &split, GlobalAlias &alias, Function &stub) {
+  Entry original = split.entries[split.entry_indices[stub.getName().substr(strlen(stub_prefix))]];
+  add_entry(split, alias, original.function, *split.bodies[original.function].function);
+  Function *replacement = &stub;
+  if (alias.isWeakForLinker() || GlobalValue::isWeakForLinker(original.linkage)) {
+    replacement = Function::Create(stub.getFunctionType(), GlobalValue::ExternalLinkage, "", split.module);
+    replacement->copyAttributesFrom(&stub);
+    make_stub(split, split.entries.back(), *replacement);
+  }
+  alias.replaceAllUsesWith(ConstantExpr::getBitCast(replacement, alias.getType()));
+  alias.eraseFromParent();
+}
+
+void expose_locals(Split &split) {
+  for (GlobalValue &global : split.module.global_values()) {
+    auto *function = dyn_cast<Function>(&global);
+    auto *variable = dyn_cast<GlobalVariable>(&global);
+    if (function && (must_be_inlined(*function) || function->hasAvailableExternallyLinkage()))
+      split.companions.insert(function);
+    if (split.companions.count(&global) || global.isDeclarationForLinker()) continue;
+    if (split.options.is_swappable && variable && !(variable->isConstant() && variable->hasLocalLinkage())) {
+      uint64_t size = split.module.getDataLayout().getTypeAllocSize(variable->getValueType());
+      split.variables[variable->getName()] = {size, variable->isThreadLocal()};
+    }
+    if (!global.hasLocalLinkage()) continue;
+    global.setLinkage(GlobalValue::ExternalLinkage);
+    if (auto *object = dyn_cast<GlobalObject>(&global)) object->setComdat(nullptr);
+  }
+}
+
+} // namespace
+
+// The blocks move, not the uses: replacing each function in one large table would take quadratic time.
+Function *detach_body(Function &function) {
+  Function *body = Function::Create(function.getFunctionType(), GlobalValue::ExternalLinkage, "", function.getParent());
+  body->copyAttributesFrom(&function);
+  body->copyMetadata(&function, 0);
+  body->takeName(&function);
+  body->setDSOLocal(true);
+  body->stealArgumentListFrom(function);
+  SmallVector<Constant *, 0> labels = labels_of(function);
+#if LLVM_VERSION_MAJOR < 16
+  body->getBasicBlockList().splice(body->end(), function.getBasicBlockList());
+#else
+  body->splice(body->end(), &function);
+#endif
+  for (Constant *label : labels) {
+    Constant *moved = BlockAddress::get(body, cast<BlockAddress>(label)->getBasicBlock());
+    if (moved == label) continue;
+    label->replaceAllUsesWith(moved);
+    label->destroyConstant();
+  }
+  return body;
+}
+
+void make_stub(const Split &split, const Entry &entry, Function &declaration) {
+  declaration.deleteBody();
+  declaration.setComdat(nullptr);
+  declaration.setSection("");
+  declaration.setName(stub_prefix + entry.name);
+  declaration.setVisibility(GlobalValue::DefaultVisibility);
+  declaration.setDSOLocal(!GlobalValue::isWeakForLinker(entry.linkage));
+  if (split.options.is_swappable) declaration.setAttributes(passing_of(declaration));
+}
+
+// The quicker ways to reach a thread-local hold only in the object that defines it.
+void declare_variable(GlobalVariable &variable, bool is_final) {
+  variable.setInitializer(nullptr);
+  variable.clearMetadata();
+  variable.setComdat(nullptr);
+  variable.setLinkage(GlobalValue::ExternalLinkage);
+  variable.setVisibility(GlobalValue::DefaultVisibility);
+  variable.setDSOLocal(is_final && !variable.isThreadLocal());
+  if (variable.isThreadLocal()) variable.setThreadLocalMode(GlobalValue::GeneralDynamicTLSModel);
+}
+
+std::string signature_of(const Function &function) {
+  std::string text;
+  raw_string_ostream stream(text);
+  stream << *function.getFunctionType();
+  if (function.getCallingConv() != CallingConv::C) stream << " cc" << function.getCallingConv();
+  AttributeList passing = passing_of(function);
+  for (unsigned index = AttributeList::ReturnIndex; index <= function.arg_size(); index++)
+    if (passing.hasAttributesAtIndex(index)) stream << ", " << index << ": " << passing.getAsString(index);
+  return stream.str();
+}
+
+// Two copies of a module that were named before they parted agree on every name.
+extern "C" void jitney_llvm_name_definitions(Module *module) { name_definitions(*module); }
+
+extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
+  auto *split = new Split{*module, *options};
+  if (!options->keeps_debug_info && module->getNamedMetadata("llvm.dbg.cu")) StripDebugInfo(*module);
+  name_definitions(*module);
+  auto pinned = pinned_functions(*module);
+  for (Function &function : *module) {
+    if (!can_have_stub(function) || pinned.count(&function)) continue;
+    add_entry(*split, function, split->bodies.size(), function);
+    split->bodies.push_back({&function, true});
+  }
+  if (options->has_counters) split->count = Function::Create(
+      FunctionType::get(Type::getInt64Ty(module->getContext()), Type::getInt64Ty(module->getContext()), false),
+      GlobalValue::ExternalLinkage, "jitney.count", module);
+  for (uint32_t index = 0; index < split->bodies.size(); index++) {
+    Body &body = split->bodies[index];
+    Function &stub = *body.function;
+    jitney_llvm_prefetch(&stub);
+    body.function = detach_body(stub);
+    make_stub(*split, split->entries[index], stub);
+    body.is_copyable = follow_labels(body, split->companions);
+    if (options->has_counters && body.is_copyable) add_counters(*split, index);
+  }
+  if (options->has_counters) define_count(*split);
+
+  SmallVector<std::pair<GlobalAlias *, Function *>> aliases;
+  for (GlobalAlias &alias : module->aliases())
+    if (auto *aliased = dyn_cast<Function>(alias.getAliaseeObject()); aliased && aliased->isDeclaration())
+      aliases.push_back({&alias, aliased});
+  for (auto [alias, stub] : aliases) replace_alias(*split, *alias, *stub);
+  // A piece could only declare an alias, and would then take it for another object.
+  for (GlobalAlias &alias : module->aliases())
+    if (!alias.isInterposable() && !alias.getAliaseeObject()->isInterposable()) alias.replaceAllUsesWith(alias.getAliasee());
+  expose_locals(*split);
+  Constant *zero = ConstantInt::get(Type::getInt8Ty(module->getContext()), 0);
+  module->getOrInsertGlobal(anchor_name, zero->getType());
+  module->getNamedGlobal(anchor_name)->setInitializer(zero);
+  return split;
+}
+
+extern "C" void jitney_llvm_split_free(Split *split) { delete split; }
+
+// A copy that defines all but the bodies which can be compiled later.
+extern "C" Module *jitney_llvm_split_without_bodies(const Split *split) {
+  ValueToValueMapTy copies;
+  auto is_defined = [&](const GlobalValue *global) {
+    if (isa<GlobalVariable>(global)) return !split->companions.count(global);
+    const Entry *entry = split->entry(global->getName());
+    return !entry || !split->bodies[entry->function].is_copyable;
+  };
+  Module *copy = CloneModule(split->module, copies, is_defined).release();
+  for (Function &function : make_early_inc_range(*copy))
+    if (function.isDeclaration() && function.use_empty()) function.eraseFromParent();
+  return copy;
+}
+
+struct EntryFacts {
+  const char *name;
+  size_t name_size;
+  uint32_t function, align;
+  bool is_copyable;
+};
+
+extern "C" bool jitney_llvm_split_entry(const Split *split, uint32_t index, EntryFacts *facts) {
+  if (index >= split->entries.size()) return false;
+  const Entry &it = split->entries[index];
+  *facts = {it.name.data(), it.name.size(), it.function, it.align, split->bodies[it.function].is_copyable};
+  return true;
+}
+
+struct LoopFacts {
+  uint32_t function, parent;
+  bool can_be_continued;
+};
+
+extern "C" bool jitney_llvm_split_loop(const Split *split, uint32_t index, LoopFacts *facts) {
+  if (index >= split->loops.size()) return false;
+  const CountedLoop &it = split->loops[index];
+  *facts = {it.function, it.parent, it.exit != nullptr};
+  return true;
+}
+
+} // namespace jitney

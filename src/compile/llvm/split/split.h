@@ -1,0 +1,138 @@
+// A module whose functions can be compiled one by one, and more than once.
+//
+// Each function `f` becomes two: a *body* that keeps the name and that nothing refers to, and the declaration of a
+// *stub*, `jitney.stub.f`, which takes over every use. What was local to the module becomes external, so that a copy of
+// a body in another object can still reach it. The session keeps those names to the module.
+//
+// A *piece* is a new module with copies of some bodies. It begins as ordinary IR, in which a function is one value
+// again, so that it can be inlined and shown to hosts. It is *sealed* just before its code is generated.
+
+#pragma once
+
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/SmallPtrSet.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/ValueMapper.h>
+
+namespace jitney {
+
+using namespace llvm;
+
+// These names are in `compile/split.rs` too.
+constexpr char stub_prefix[] = "jitney.stub.", body_prefix[] = "jitney.body.";
+constexpr char anchor_name[] = "jitney.anchor", counters_name[] = "jitney.counters";
+
+constexpr uint32_t none = ~0u;
+
+// How code tells the host something: `function(context, unit, question)`.
+struct Teller {
+  uint64_t function, context, unit;
+};
+
+struct Options {
+  bool is_swappable, keeps_debug_info, has_counters;
+  uint64_t call_threshold, iteration_threshold;
+  Teller teller;
+};
+
+// A name that leads to a stub: a function's own, or an alias.
+struct Entry {
+  StringRef name;
+  uint32_t function, align;
+  GlobalValue::LinkageTypes linkage;
+  // Of a swappable function, what a replacement must have too.
+  std::string signature;
+};
+
+// Something that a loop needs in order to go on elsewhere, and its place in the buffer that takes it there.
+struct Saved {
+  Value *value;
+  uint64_t offset;
+  enum Form { as_it_is, content, label } form;
+};
+
+struct Body {
+  Function *function;
+  // It has no label whose address gets out, so it may have more than one version.
+  bool is_copyable;
+  // The values that hold addresses of its labels.
+  SmallPtrSet<Value *, 1> labels = {};
+  CallInst *call_counter = nullptr;
+  uint32_t first_loop = 0, loop_count = 0;
+  // The buffer, and what all its loops put there.
+  AllocaInst *buffer = nullptr;
+  std::vector<Saved> frame = {};
+};
+
+struct CountedLoop {
+  uint32_t function, parent;
+  CallInst *counter;
+  // The branch that leaves for a continuation, if there can be one.
+  BranchInst *exit = nullptr;
+  std::vector<Saved> live = {};
+};
+
+struct Split {
+  Module &module;
+  Options options;
+  std::vector<Body> bodies = {};
+  // The first are those of the bodies, in order.
+  std::vector<Entry> entries = {};
+  StringMap<uint32_t> entry_indices = {};
+  std::vector<CountedLoop> loops = {};
+  Function *count = nullptr;
+  // What is copied along with the code that uses it: tables of labels, and functions that must be inlined.
+  SmallPtrSet<const GlobalValue *, 8> companions = {};
+  // The size of each variable that a replacement shares, and whether it is thread-local.
+  StringMap<std::pair<uint64_t, bool>> variables = {};
+
+  const Entry *entry(StringRef name) const {
+    auto found = entry_indices.find(name);
+    return found == entry_indices.end() ? nullptr : &entries[found->second];
+  }
+
+  // Whether a call may assume what the function does.
+  bool is_known(const Entry &entry) const {
+    return !options.is_swappable && !GlobalValue::isInterposableLinkage(entry.linkage);
+  }
+};
+
+// A question about a function, by its index.
+struct Predicate {
+  bool (*function)(void *context, uint32_t index);
+  void *context;
+  bool operator()(uint32_t index) const { return function(context, index); }
+};
+
+inline PointerType *pointer_to(Type *type) {
+#if LLVM_VERSION_MAJOR < 15
+  return type->getPointerTo();
+#else
+  return PointerType::get(type->getContext(), 0);
+#endif
+}
+
+// In `prepare.cpp`.
+Function *detach_body(Function &function);
+void make_stub(const Split &split, const Entry &entry, Function &declaration);
+void declare_variable(GlobalVariable &variable, bool is_final);
+std::string signature_of(const Function &function);
+
+// In `labels.cpp`.
+bool follow_labels(Body &body, SmallPtrSetImpl<const GlobalValue *> &tables);
+SmallVector<Constant *, 0> labels_of(Function &function);
+
+// In `counters.cpp`.
+void define_count(Split &split);
+void add_counters(Split &split, uint32_t index);
+void remove_counters(const Split &split, const Body &body, ValueToValueMapTy &copies, uint32_t kept_loop);
+
+// In `continuation.cpp`.
+void add_exits(Split &split, Body &body, DominatorTree &dominators);
+Function *copy_as_continuation(const Split &split, uint32_t loop, Module &piece, ValueToValueMapTy &copies,
+                               ValueMaterializer &materializer);
+
+} // namespace jitney

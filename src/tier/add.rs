@@ -1,0 +1,220 @@
+//! Makes a unit of a module, and answers what its code asks.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Condvar, OnceLock};
+
+use hashbrown::HashMap;
+
+use super::stubs::StubWriter;
+use super::unit::{Body, Ir, RECORDS, State, Unit};
+use super::{Revision, Runtime, Tiers};
+use crate::compile::split::{ANCHOR, BODY_PREFIX, SplitOptions, Teller};
+use crate::compile::{Backend, IrModule, Settings, Split};
+use crate::error::{Result, error};
+use crate::executor::wire::WrapperResult;
+use crate::executor::{LINE_TAG, Line};
+use crate::link::{Object, Offer, Symbol, SymbolList};
+use crate::os::{background, lock};
+use crate::session::{Compilation, IrSource, LibraryId, ModuleId, ModuleOptions, NewFamily, Session, Source};
+
+/// A question with this bit is for the body of a function, by its index.
+const FIRST_CALL: u64 = 1 << 62;
+/// One with this bit requests that a version be reoptimized. One with neither is the number of a hot counter.
+pub const REQUEST: u64 = 1 << 63;
+
+type Offered<'a> = HashMap<&'a [u8], &'a Symbol>;
+
+impl Tiers {
+    /// Declines a module that is better compiled whole.
+    pub(super) fn add(
+        self: &Arc<Self>,
+        library: LibraryId,
+        module: &IrModule,
+        when: Compilation,
+        mut settings: Settings,
+        options: &ModuleOptions,
+    ) -> Result<Option<ModuleId>> {
+        let session = self.session()?;
+        let line = session.executor().line();
+        if module.has_assembly() {
+            let unsupported = error!(Unsupported, "a module with module-level assembly cannot be swappable");
+            return if settings.is_swappable { Err(options.blame(unsupported)) } else { Ok(None) };
+        }
+        settings.is_lazy &= line.is_some();
+        if settings.backend == Backend::Tiered && (line.is_none() || module.lets_labels_out()) {
+            settings.backend = Backend::Llvm;
+        }
+        if !settings.wants_stubs() {
+            return Ok(None);
+        }
+        let id = self.last_unit.fetch_add(1, Ordering::Relaxed) + 1;
+        let prepare = || {
+            let offered = module.symbols()?;
+            let offered: Offered = offered.iter().collect();
+            let module = if when == Compilation::Now { module.private_copy()? } else { module.clone() };
+            let ir = self.split(&session, module, id, settings, line)?;
+            let stubs = stubs_of(&session, &ir.first, &offered, line.filter(|_| settings.is_lazy), id)?;
+            Ok((root_of(&ir.first, &offered, settings)?, stubs, ir))
+        };
+        let (root, stubs, ir) = prepare().map_err(|failure| options.blame(failure))?;
+        if settings.is_lazy || settings.backend == Backend::Tiered {
+            self.listen(&session)?;
+        }
+        let entries = &ir.first.entries;
+        let functions = entries.iter().map(|(name, entry)| (name.into(), entry.function)).collect();
+        let own_entries = entries.iter().zip(0..).filter(|((_, entry), index)| entry.function == *index);
+        let state = State::new(
+            own_entries
+                .map(|((_, it), _)| if settings.is_lazy && it.is_copyable { Body::Missing } else { Body::First }),
+        );
+        let (tiers, options, record_size) = (self.clone(), options.clone(), if settings.is_lazy { 8 * 5 } else { 8 });
+        let (place, compiled) = (OnceLock::new(), Condvar::new());
+        let unit = Unit { tiers, id, options, settings, ir: Some(ir), functions, record_size, place, state, compiled };
+        unit.insert(&session, library, Some(root), stubs).map(Some)
+    }
+
+    fn split(
+        &self,
+        session: &Session,
+        module: IrModule,
+        unit: u64,
+        settings: Settings,
+        line: Option<Line>,
+    ) -> Result<Ir> {
+        let teller =
+            line.map_or_else(Teller::default, |line| Teller { function: line.tell, context: line.context, unit });
+        let options = SplitOptions {
+            is_swappable: settings.is_swappable,
+            keeps_debug_info: session.is_debugged(),
+            has_counters: settings.backend == Backend::Tiered,
+            call_threshold: self.options.call_threshold,
+            iteration_threshold: self.options.iteration_threshold,
+            teller,
+        };
+        let Some(profiler) = self.hooks().profiler.filter(|_| options.has_counters) else {
+            return Ok(Ir { first: Split::new(module, &options)?, original: None, teller });
+        };
+        module.name_definitions();
+        let profiled = module.private_copy()?;
+        profiler(&Revision { session, ir: &profiled, teller, version: 0, unit: None })?;
+        session.verify(&profiled, settings)?;
+        let first =
+            Split::new(profiled, &SplitOptions { call_threshold: u64::MAX, iteration_threshold: u64::MAX, ..options })?;
+        Ok(Ir { first, original: Some(Split::new(module, &SplitOptions { has_counters: false, ..options })?), teller })
+    }
+
+    fn listen(self: &Arc<Self>, session: &Session) -> Result<()> {
+        background::prepare();
+        let tiers = self.clone();
+        let answer = move |message: &[u8]| {
+            let (&[unit, question], []) = message.as_chunks() else { return None };
+            let (unit, question) = (tiers.unit(u64::from_le_bytes(unit))?, u64::from_le_bytes(question));
+            match question {
+                REQUEST.. => unit.request_whole(question - REQUEST),
+                FIRST_CALL.. => return Some(unit.first_call((question - FIRST_CALL) as u32)),
+                _ => unit.notice_hot(question as usize),
+            }
+            None
+        };
+        let handler = move |message: &[u8]| WrapperResult::new(&answer(message).unwrap_or_default().to_le_bytes());
+        session.executor().process().set_handler(LINE_TAG, Some(Arc::new(handler)))
+    }
+}
+
+impl Unit {
+    fn insert(
+        self,
+        session: &Session,
+        library: LibraryId,
+        root: Option<(SymbolList, Box<dyn Source>)>,
+        stubs: (Object, SymbolList),
+    ) -> Result<ModuleId> {
+        let unit = Arc::new(self);
+        lock(&unit.tiers.units).insert(unit.id, Arc::downgrade(&unit));
+        let announce = |module, family| _ = unit.place.set((library, module, family));
+        session.add_family(library, &unit.options, NewFamily { root, stubs, keepsake: unit.clone() }, announce)
+    }
+}
+
+impl Runtime {
+    /// Defines a name as a stub that jumps to an address, as a module of its own.
+    pub fn define_redirectable(&self, library: LibraryId, name: &[u8], target: u64) -> Result<ModuleId> {
+        let mut writer = StubWriter::new()?;
+        let stub = writer.add([target], None, 1);
+        let symbol = Symbol { is_function: true, ..Symbol::absolute(0) };
+        let stubs = finish(self, writer, [(name, stub)].into_iter(), &[(name, &symbol)].into_iter().collect())?;
+        let unit = Unit {
+            tiers: self.tiers.clone(),
+            id: self.tiers.last_unit.fetch_add(1, Ordering::Relaxed) + 1,
+            options: ModuleOptions::default(),
+            settings: Settings { is_swappable: true, ..Settings::default() },
+            ir: None,
+            functions: [(name.into(), 0)].into_iter().collect(),
+            record_size: 8,
+            place: OnceLock::new(),
+            state: State::new([Body::Replaced].into_iter()),
+            compiled: Condvar::new(),
+        };
+        unit.insert(self, library, None, stubs)
+    }
+}
+
+/// The variables, and unless the module is lazy the first version of each body.
+fn root_of(split: &Split, offered: &Offered, settings: Settings) -> Result<(SymbolList, Box<dyn Source>)> {
+    let module = if settings.is_lazy { split.without_bodies() } else { split.whole() };
+    let stubbed: hashbrown::HashSet<&[u8]> = split.entries.iter().map(|(name, _)| name).collect();
+    let mut symbols = SymbolList::default();
+    for (name, symbol) in module.symbols()?.iter() {
+        let is_offered = offered.contains_key(name) && !stubbed.contains(name);
+        symbols.push(name, Symbol { offer: if is_offered { Offer::Open } else { Offer::Internal }, ..*symbol })?;
+    }
+    let backend = if settings.backend == Backend::Tiered { Backend::Baseline } else { settings.backend };
+    Ok((symbols, Box::new(IrSource { module, settings: Settings { backend, ..settings }, is_shared: true })))
+}
+
+/// With a line, the stubs ask for those bodies that the root does not have.
+fn stubs_of(
+    session: &Session,
+    split: &Split,
+    offered: &Offered,
+    line: Option<Line>,
+    unit: u64,
+) -> Result<(Object, SymbolList)> {
+    let (mut writer, mut offsets) = (StubWriter::new()?, Vec::new());
+    // No stub may be called before the root is constructed.
+    writer.object.symbol(&[BODY_PREFIX, ANCHOR].concat());
+    for ((name, entry), index) in split.entries.iter().zip(0..) {
+        let body = [BODY_PREFIX, name].concat();
+        offsets.push(match line {
+            _ if entry.function != index => offsets[entry.function as usize],
+            None => writer.add([0], Some(&body), entry.align),
+            Some(_) if !entry.is_copyable => writer.add([0; 5], Some(&body), entry.align),
+            Some(it) => {
+                writer.add([it.reenter, it.ask, it.context, unit, FIRST_CALL + u64::from(index)], None, entry.align)
+            }
+        });
+    }
+    finish(session, writer, split.entries.iter().map(|(name, _)| name).zip(offsets.iter().copied()), offered)
+}
+
+/// In the session a stub has its function's name. Debuggers and profilers see `f.stub`, and the bodies as `f`.
+fn finish<'a>(
+    session: &Session,
+    mut writer: StubWriter,
+    stubs: impl Iterator<Item = (&'a [u8], u64)>,
+    offered: &Offered,
+) -> Result<(Object, SymbolList)> {
+    const SUFFIX: &[u8] = b".stub";
+    stubs.for_each(|(name, offset)| _ = writer.name_stub(&[name, SUFFIX].concat(), offset));
+    writer.name_records(RECORDS);
+    let ((object, placed), mut symbols) =
+        (session.read_object(|| Ok(writer.object.finish().into()))?, SymbolList::default());
+    for (name, own @ &Symbol { location, size, .. }) in placed.iter() {
+        let name = name.strip_suffix(SUFFIX).unwrap_or(name);
+        symbols.push(
+            name,
+            offered.get(name).map_or(Symbol { offer: Offer::Internal, ..*own }, |&&it| Symbol { location, size, ..it }),
+        )?;
+    }
+    Ok((object, symbols))
+}

@@ -1,0 +1,84 @@
+//! A host's callbacks, and what they are shown.
+
+use std::ffi::{CStr, c_void};
+use std::sync::Arc;
+
+use super::Task;
+use super::add::REQUEST;
+use super::reoptimize::Counts;
+use super::unit::Unit;
+use crate::compile::split::Teller;
+use crate::compile::{IrModule, OptimizationLevel};
+use crate::error::{Error, Quoted, Result, error};
+use crate::session::{LibraryId, ModuleId, Session};
+
+/// Works on the IR of a unit's next version.
+pub type RevisionHook = dyn Fn(&Revision) -> Result<()> + Send + Sync;
+
+/// Each may be called on any thread, and with no lock held.
+#[allow(clippy::type_complexity)]
+#[derive(Clone, Default)]
+pub struct Hooks {
+    /// Decides when the first version asks to be reoptimized, in place of the thresholds.
+    pub profiler: Option<Arc<RevisionHook>>,
+    /// Makes the next version, in place of LLVM's pipeline on what is hot.
+    pub reoptimizer: Option<Arc<RevisionHook>>,
+    /// Says where a call goes whose function, which is named, could not be compiled or linked.
+    pub lazy_failure: Option<Arc<dyn Fn(&CStr, Error) -> u64 + Send + Sync>>,
+    /// Is told of the failures that no call can return.
+    pub reporter: Option<Arc<dyn Fn(Error) + Send + Sync>>,
+    /// Takes the tasks.
+    pub queue: Option<Arc<dyn Fn(Task) + Send + Sync>>,
+}
+
+/// The IR of a unit's next version, in a context of its own.
+pub struct Revision<'a> {
+    pub(super) session: &'a Session,
+    pub(super) ir: &'a IrModule,
+    pub(super) teller: Teller,
+    /// That of the code which it is to replace, or zero.
+    pub version: u64,
+    /// `None` for the first version.
+    pub(super) unit: Option<(&'a Unit, &'a Counts<'a>)>,
+}
+
+impl Revision<'_> {
+    /// What [`super::Runtime::identify`] gives for the module.
+    pub fn unit_id(&self) -> u64 {
+        self.teller.unit
+    }
+
+    /// `None` while the module is being added.
+    pub fn module(&self) -> Option<(LibraryId, ModuleId)> {
+        self.unit?.0.place().ok().map(|(library, module, _)| (library, module))
+    }
+
+    /// Its `LLVMModuleRef`.
+    pub fn raw(&self) -> *mut c_void {
+        self.ir.raw()
+    }
+
+    /// How often a function's first version was called, and how often its loops went round.
+    pub fn counts(&self, name: &[u8]) -> Result<(u64, u64)> {
+        let Some((unit, counts)) = self.unit else { return Ok((0, 0)) };
+        let function = unit
+            .functions
+            .get(name)
+            .ok_or_else(|| error!(SymbolNotFound, "no function {} is counted", Quoted(name)))?;
+        Ok((counts.calls(*function), counts.iterations(*function)))
+    }
+
+    /// Inserts a request to reoptimize the version that this will be.
+    ///
+    /// # Safety
+    /// `before` is a live `LLVMValueRef`.
+    pub unsafe fn insert_request(&self, before: *mut c_void) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.ir.insert_question(before, &self.teller, REQUEST + self.version + 1) }
+    }
+
+    /// Runs LLVM's standard passes, if the IR is still valid.
+    pub fn optimize(&self, level: OptimizationLevel) -> Result<()> {
+        self.ir.verify().and_then(|()| self.session.optimize(self.ir, level))
+    }
+}

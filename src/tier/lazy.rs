@@ -1,0 +1,69 @@
+//! Compiles a function at its first call.
+
+use std::sync::PoisonError;
+
+use super::Event;
+use super::unit::{Body, Ir, Unit};
+use crate::compile::split::Selection;
+use crate::compile::{Backend, Settings};
+use crate::error::{Quoted, Result};
+use crate::os::ThreadId;
+use crate::session::{IrSource, Session};
+
+impl Unit {
+    /// Where the call is to go, or zero.
+    pub fn first_call(&self, function: u32) -> u64 {
+        let Some(ir) = self.ir.as_ref().filter(|_| (function as usize) < self.state().functions.len()) else {
+            return 0;
+        };
+        let this_thread = Body::Compiling(ThreadId::current());
+        // Linking the body may run constructors, and one of those may call it. That call links it once more.
+        let is_anothers = |body| matches!(body, Body::Compiling(_)) && body != this_thread;
+        let waited =
+            self.compiled.wait_while(self.state(), |state| is_anothers(state.functions[function as usize].body));
+        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+        match &mut state.functions[function as usize] {
+            it if matches!(it.body, Body::Missing | Body::Compiling(_)) => it.body = this_thread,
+            it => return it.target,
+        }
+        drop(state);
+
+        let outcome = self.tiers.session().and_then(|session| self.make_first_body(&session, ir, function));
+        outcome.unwrap_or_else(|failure| {
+            let mut state = self.state();
+            if state.functions[function as usize].body == this_thread {
+                state.functions[function as usize].body = Body::Missing;
+            }
+            drop(state);
+            self.compiled.notify_all();
+            let name = ir.first.entries.c_name(function);
+            let failure = failure.within(format_args!("the first call of {}", Quoted(name.to_bytes())));
+            self.tiers.hooks().lazy_failure.map_or(0, |handler| handler(name, failure))
+        })
+    }
+
+    fn make_first_body(&self, session: &Session, ir: &Ir, function: u32) -> Result<u64> {
+        let object = if self.settings.backend == Backend::Llvm {
+            let piece = ir.first.copy(Selection::Functions(&[function], &|_| false)).private_copy()?;
+            session.optimize(&piece, self.settings.level)?;
+            ir.first.seal(&piece, &|_| false);
+            session.emit(&piece, self.settings.level)?
+        } else {
+            let module = ir.first.copy(Selection::FirstVersion(function));
+            ir.first.seal(&module, &|_| false);
+            let settings = Settings { backend: Backend::Baseline, ..self.settings };
+            IrSource { module, settings, is_shared: false }.compile(session)?
+        };
+        let annex = self.open_annex(session)?;
+        annex.link(object, std::iter::empty())?;
+        let (bodies, mut state) = (self.bodies_in(&annex), self.state());
+        if matches!(state.functions[function as usize].body, Body::Compiling(_)) {
+            let code = state.codes.add(annex.keep(), 1, Vec::new());
+            self.switch(&mut state, &annex, &bodies, Body::First, Some(code))?;
+            self.tiers.record(Event::FirstCall);
+        }
+        let target = state.functions[function as usize].target;
+        drop(state);
+        Ok(target)
+    }
+}

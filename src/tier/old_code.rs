@@ -1,0 +1,152 @@
+//! Gives back the code that no slot leads to any more.
+//!
+//! A thread may still be in it, or have just read its address. So it gets the number of a new *epoch*, and each of the
+//! host's *callers* notes the epoch whenever it is outside all JIT code. When all have noted that epoch or a later one,
+//! none can be in the code, or get there.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use hashbrown::HashSet;
+use slotmap::SlotMap;
+
+use super::unit::Unit;
+use super::{Runtime, Tiers};
+use crate::error::Result;
+use crate::os::lock;
+use crate::session::{AnnexId, ModuleId, Session};
+
+slotmap::new_key_type! {
+    pub struct CodeId;
+}
+
+/// A unit's annexes.
+#[derive(Default)]
+pub struct Codes {
+    all: SlotMap<CodeId, Code>,
+    /// With their epochs, in order.
+    old: VecDeque<(u64, CodeId)>,
+}
+
+struct Code {
+    annex: AnnexId,
+    version: u64,
+    /// The slots and the other annexes that lead to it.
+    users: usize,
+    callees: Vec<CodeId>,
+}
+
+#[derive(Default)]
+pub struct Callers {
+    epoch: AtomicU64,
+    noted: Mutex<Vec<Arc<AtomicU64>>>,
+    units_with_old_code: Mutex<HashSet<u64>>,
+}
+
+/// One of the threads that run a session's code.
+pub struct Caller {
+    tiers: Arc<Tiers>,
+    noted: Arc<AtomicU64>,
+}
+
+impl Codes {
+    /// It calls into `callees` without going through stubs.
+    pub fn add(&mut self, annex: AnnexId, version: u64, callees: Vec<CodeId>) -> CodeId {
+        callees.iter().for_each(|&callee| self.hold(callee));
+        self.all.insert(Code { annex, version, users: 0, callees })
+    }
+
+    pub fn hold(&mut self, code: CodeId) {
+        self.all[code].users += 1;
+    }
+
+    pub fn annex(&self, code: CodeId) -> AnnexId {
+        self.all[code].annex
+    }
+}
+
+impl Unit {
+    /// To be called after the way into the code is gone.
+    pub fn let_go(&self, codes: &mut Codes, code: CodeId) {
+        codes.all[code].users -= 1;
+        if codes.all[code].users == 0 {
+            let callers = &self.tiers.callers;
+            lock(&callers.units_with_old_code).insert(self.id);
+            codes.old.push_back((callers.epoch.fetch_add(1, Ordering::SeqCst) + 1, code));
+        }
+    }
+
+    /// Frees the old code up to an epoch that is of a version or earlier.
+    fn free_old_code(&self, session: &Session, last_epoch: u64, last_version: u64) {
+        let (mut state, mut annexes, mut spared) = (self.state(), Vec::new(), Vec::new());
+        let codes = &mut state.codes;
+        while let Some(old @ (_, id)) = codes.old.pop_front_if(|(epoch, _)| *epoch <= last_epoch) {
+            if codes.all[id].version > last_version {
+                spared.push(old);
+            } else if let Some(Code { annex, callees, .. }) = codes.all.remove(id) {
+                annexes.push(annex);
+                callees.into_iter().for_each(|callee| self.let_go(codes, callee));
+            }
+        }
+        spared.into_iter().rev().for_each(|old| codes.old.push_front(old));
+        if codes.old.is_empty() {
+            self.tiers.callers.forget(self.id);
+        }
+        drop(state);
+        if !annexes.is_empty() {
+            session.free_annexes(&annexes);
+        }
+    }
+}
+
+impl Callers {
+    pub fn forget(&self, unit: u64) {
+        lock(&self.units_with_old_code).remove(&unit);
+    }
+}
+
+impl Runtime {
+    /// Frees a module's old code of a version or earlier. No thread may be in it.
+    pub fn release_code(&self, module: ModuleId, version: u64) -> Result<()> {
+        self.unit_of(module).map(|unit| unit.free_old_code(self, u64::MAX, version))
+    }
+
+    /// From now on, old code waits for one more thread.
+    pub fn add_caller(&self) -> Caller {
+        let callers = &self.tiers.callers;
+        let mut all = lock(&callers.noted);
+        let noted = all.push_mut(Arc::new(callers.epoch.load(Ordering::SeqCst).into())).clone();
+        Caller { tiers: self.tiers.clone(), noted }
+    }
+}
+
+impl Caller {
+    /// Says that its thread is in no JIT code. Unless code has become old since the last time, that takes two loads.
+    #[inline]
+    pub fn quiesce(&self) {
+        let epoch = self.tiers.callers.epoch.load(Ordering::SeqCst);
+        if self.noted.load(Ordering::Relaxed) != epoch {
+            self.noted.store(epoch, Ordering::SeqCst);
+            self.collect();
+        }
+    }
+
+    fn collect(&self) {
+        let (callers, Ok(session)) = (&self.tiers.callers, self.tiers.session()) else { return };
+        let now = callers.epoch.load(Ordering::SeqCst);
+        let passed = lock(&callers.noted).iter().map(|noted| noted.load(Ordering::SeqCst)).fold(now, u64::min);
+        let units: Vec<u64> = lock(&callers.units_with_old_code).iter().copied().collect();
+        units
+            .into_iter()
+            .filter_map(|id| self.tiers.unit(id))
+            .for_each(|it| it.free_old_code(&session, passed, u64::MAX));
+    }
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        lock(&self.tiers.callers.noted).retain(|noted| !Arc::ptr_eq(noted, &self.noted));
+        self.collect();
+    }
+}

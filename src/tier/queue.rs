@@ -1,0 +1,126 @@
+//! Where tasks run: in the host's queue, on a thread of ours, or at once.
+//!
+//! Our thread lives only while there is work, so it never keeps a program from ending with its last thread.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+
+use super::unit::Unit;
+use super::{Runtime, Tiers};
+use crate::os::{Forks, SignalMask, background, lock};
+
+/// Does what has been requested of one unit, until nothing is left.
+pub struct Task {
+    tiers: Arc<Tiers>,
+    unit: Weak<Unit>,
+    forks: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    state: Mutex<State>,
+    emptied: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// For our thread.
+    waiting: VecDeque<Weak<Unit>>,
+    has_thread: bool,
+    /// Wherever they are.
+    unfinished: usize,
+    forks: u32,
+}
+
+impl Queue {
+    /// A forked child starts afresh, since it has neither our thread nor the host's.
+    fn state(&self) -> MutexGuard<'_, State> {
+        let (mut state, forks) = (lock(&self.state), Forks::current().as_child);
+        if state.forks != forks {
+            *state = State { forks, ..State::default() };
+        }
+        state
+    }
+}
+
+impl Tiers {
+    pub(super) fn submit(self: &Arc<Self>, unit: Weak<Unit>) {
+        background::prepare();
+        let (hosts, mut state) = (self.hooks().queue, self.queue.state());
+        state.unfinished += 1;
+        if hosts.is_some() || !self.options.uses_thread {
+            let task = Task { tiers: self.clone(), unit, forks: state.forks };
+            drop(state);
+            return match hosts {
+                Some(submit) => submit(task),
+                None => task.run(),
+            };
+        }
+        state.waiting.push_back(unit);
+        let needs_thread = !std::mem::replace(&mut state.has_thread, true);
+        drop(state);
+        if needs_thread && self.start_thread().is_err() {
+            self.work();
+        }
+    }
+
+    /// It takes none of the program's signals, and has the stack that LLVM expects.
+    fn start_thread(self: &Arc<Self>) -> std::io::Result<()> {
+        let (tiers, mask) = (self.clone(), SignalMask::everything().install());
+        let thread =
+            std::thread::Builder::new().name("jitney".to_owned()).stack_size(8 << 20).spawn(move || tiers.work());
+        mask.install();
+        thread.map(drop)
+    }
+
+    fn work(self: &Arc<Self>) {
+        let next = || {
+            let mut state = self.queue.state();
+            state.has_thread = !state.waiting.is_empty();
+            state.waiting.pop_front().map(|unit| Task { tiers: self.clone(), unit, forks: state.forks })
+        };
+        std::iter::from_fn(|| background::run_between_forks(next)).for_each(Task::run);
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.is_closing.load(Ordering::SeqCst) || background::is_exiting()
+    }
+}
+
+impl Task {
+    /// Does nothing if the unit or its session is gone.
+    pub fn run(self) {
+        background::run_before_exit(|| {
+            // The session is taken first: closing it waits for whoever holds it.
+            if let Some(session) = self.tiers.session().ok().filter(|_| !self.tiers.is_cancelled())
+                && let Some(unit) = self.unit.upgrade()
+            {
+                unit.serve_requests(&session);
+            }
+        });
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        background::run_between_forks(|| {
+            let mut state = self.tiers.queue.state();
+            state.unfinished -= usize::from(state.forks == self.forks);
+            self.tiers.queue.emptied.notify_all();
+        });
+    }
+}
+
+impl Runtime {
+    /// Returns when no task is queued or running.
+    pub fn wait_for_tasks(&self) {
+        let queue = &self.tiers.queue;
+        drop(
+            queue
+                .emptied
+                .wait_while(queue.state(), |state| state.unfinished > 0)
+                .unwrap_or_else(PoisonError::into_inner),
+        );
+    }
+}

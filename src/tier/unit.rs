@@ -1,0 +1,138 @@
+//! One module's functions, and which body each has now.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
+
+use hashbrown::HashMap;
+
+use super::Tiers;
+use super::old_code::{CodeId, Codes};
+use super::reoptimize::Requests;
+use crate::compile::split::{STUB_PREFIX, Teller};
+use crate::compile::{Settings, Split};
+use crate::error::{Result, error};
+use crate::os::{ThreadId, lock};
+use crate::session::{Annex, FamilyId, LibraryId, ModuleId, ModuleOptions, Session};
+
+/// The start of the stubs' records.
+pub const RECORDS: &[u8] = b"jitney.records";
+
+pub struct Unit {
+    pub tiers: Arc<Tiers>,
+    pub id: u64,
+    pub options: ModuleOptions,
+    pub settings: Settings,
+    /// `None` for redirectable symbols.
+    pub ir: Option<Ir>,
+    /// By name, also that of an alias.
+    pub functions: HashMap<Box<[u8]>, u32>,
+    /// The bytes from one slot to the next.
+    pub record_size: u64,
+    /// Known from when the session has it.
+    pub place: OnceLock<(LibraryId, ModuleId, FamilyId)>,
+    pub state: Mutex<State>,
+    /// A first call has ended.
+    pub compiled: Condvar,
+}
+
+pub struct Ir {
+    /// What version 1 is made of. Functions and loops have its indices.
+    pub first: Split,
+    /// What later versions are made of, if a profiler hook has changed `first`.
+    pub original: Option<Split>,
+    pub teller: Teller,
+}
+
+pub struct State {
+    pub version: u64,
+    pub functions: Vec<Function>,
+    pub codes: Codes,
+    pub requests: Requests,
+}
+
+#[derive(Clone, Copy)]
+pub struct Function {
+    pub body: Body,
+    /// What was last put in its slot, and the annex that this is in.
+    pub target: u64,
+    pub code: Option<CodeId>,
+    /// The optimizer has failed on it, and is not to be asked again for being hot.
+    pub has_failed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Body {
+    Missing,
+    Compiling(ThreadId),
+    First,
+    Optimized,
+    /// The host's, so the IR no longer says what it does.
+    Replaced,
+}
+
+impl State {
+    pub fn new(bodies: impl Iterator<Item = Body>) -> Mutex<State> {
+        let functions = bodies.map(|body| Function { body, target: 0, code: None, has_failed: false }).collect();
+        Mutex::new(State { version: 1, functions, codes: Codes::default(), requests: Requests::default() })
+    }
+}
+
+impl Unit {
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub fn version(&self) -> u64 {
+        self.state().version
+    }
+
+    pub fn ir(&self) -> Result<&Ir> {
+        self.ir.as_ref().ok_or_else(|| error!(InvalidArgument, "a redirectable symbol has no IR"))
+    }
+
+    pub fn place(&self) -> Result<(LibraryId, ModuleId, FamilyId)> {
+        self.place.get().copied().ok_or_else(|| error!(Internal, "a unit is not in its session"))
+    }
+
+    pub fn open_annex<'a>(&self, session: &'a Session) -> Result<Annex<'a>> {
+        session.open_annex(self.place()?.2)
+    }
+
+    /// The functions that an annex has bodies for, with their addresses.
+    pub fn bodies_in(&self, annex: &Annex) -> Vec<(u32, u64)> {
+        let mut bodies = Vec::new();
+        annex.for_each_function(|name, address| bodies.extend(self.functions.get(name).map(|&index| (index, address))));
+        bodies
+    }
+
+    /// Puts addresses in slots. They are in `code`, or if that is `None` in nothing of this unit's.
+    pub fn switch(
+        &self,
+        state: &mut State,
+        annex: &Annex,
+        targets: &[(u32, u64)],
+        body: Body,
+        code: Option<CodeId>,
+    ) -> Result<()> {
+        let records = annex.family_address(&[STUB_PREFIX, RECORDS].concat())?;
+        let slot = |&(function, target): &(u32, u64)| (records + u64::from(function) * self.record_size, target);
+        // SAFETY: those are slots, and the annex keeps them mapped.
+        unsafe { annex.process().write_pointers(&Vec::from_iter(targets.iter().map(slot))) }?;
+        for &(index, target) in targets {
+            code.inspect(|&code| state.codes.hold(code));
+            let earlier = std::mem::replace(
+                &mut state.functions[index as usize],
+                Function { body, target, code, has_failed: false },
+            );
+            earlier.code.inspect(|&code| self.let_go(&mut state.codes, code));
+        }
+        self.compiled.notify_all();
+        Ok(())
+    }
+}
+
+impl Drop for Unit {
+    fn drop(&mut self) {
+        lock(&self.tiers.units).remove(&self.id);
+        self.tiers.callers.forget(self.id);
+    }
+}
