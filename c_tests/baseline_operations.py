@@ -241,7 +241,8 @@ def float_arithmetic(rng, types=FLOATS):
 
 @family
 def float_comparisons(rng):
-    yield from comparisons("fcmp", FCMP, FLOATS, rng)
+    # LLVM 14 widens a true comparison of an x86_fp80 with a constant NaN to 255.
+    yield from comparisons("fcmp", FCMP, FLOATS if LLVM >= 15 else ["float", "double"], rng)
 
 
 def conversions(pairs, rng):
@@ -504,6 +505,8 @@ def three_way_comparisons(rng):
 @family
 def funnel_shifts(rng):
     for name, type_ in itertools.product(["fshl", "fshr"], INTEGERS[1:]):
+        if LLVM < 15 and bits(type_).bit_count() > 1:
+            continue  # LLVM 14 gets odd widths wrong.
         values = edges(type_, rng)
         amounts = [*shift_amounts(type_), bits(type_), bits(type_) + 1, (1 << bits(type_)) - 1]
         case = Case(f"{name} {type_}", [type_] * 3, rows_of(type_, rng, values, values, amounts))

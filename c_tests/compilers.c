@@ -1,5 +1,7 @@
 /* The choice of compiler, the fallback from the baseline compiler to LLVM, and verification. */
 #include "support/test.h"
+#include <setjmp.h>
+#include <signal.h>
 
 typedef struct {
   jitney_compiler compiler;
@@ -61,7 +63,7 @@ TEST(an_unknown_compiler_is_refused) {
   OK(jitney_session_options_new(&options));
   OK(jitney_module_options_new(&module_options));
   FAILS(jitney_session_options_set_compiler(options, 0), INVALID_ARGUMENT, "JITNEY_COMPILER_");
-  FAILS(jitney_module_options_set_compiler(module_options, 3), INVALID_ARGUMENT, "JITNEY_COMPILER_");
+  FAILS(jitney_module_options_set_compiler(module_options, 4), INVALID_ARGUMENT, "JITNEY_COMPILER_");
   jitney_session_options_free(options);
   jitney_module_options_free(module_options);
 }
@@ -112,6 +114,21 @@ TEST(a_fallback_names_its_construct) {
     FAILS(try_lookup("f"), UNSUPPORTED, cases[i].construct, "'m'");
     COUNTS(0, 0);
   }
+}
+
+static sigjmp_buf after_fault;
+static void leave_fault(int signal) { siglongjmp(after_fault, signal); }
+
+/* PostgreSQL relies on the first. */
+TEST(an_unused_load_is_dropped_unless_it_is_volatile) {
+  start(BASELINE_ONLY);
+  add("m", text("@nowhere = global i64* null\n"
+                "define i32 @f() { %p = load i64*, i64** @nowhere  %x = load i64, i64* %p  ret i32 7 }\n"
+                "define i32 @g() { %p = load i64*, i64** @nowhere  %x = load volatile i64, i64* %p  ret i32 7 }"));
+  EQUAL(call("f"), 7);
+  signal(SIGSEGV, leave_fault);
+  if (!sigsetjmp(after_fault, 1)) CHECK(!call("g"));
+  signal(SIGSEGV, SIG_DFL);
 }
 
 TEST(reasons_are_counted_in_the_order_that_they_were_met) {

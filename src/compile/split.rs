@@ -8,7 +8,8 @@ pub const BODY_PREFIX: &[u8] = b"jitney.body.";
 pub const ANCHOR: &[u8] = b"jitney.anchor";
 /// A table with [`COUNTER_WORDS`] for each function, and then for each loop.
 pub const COUNTERS: &[u8] = b"jitney.counters";
-/// How often it has run, when it next tells the host, and the address of its continuation.
+/// How often it has run, when it next tells the host, and the address of its continuation. The second must be set
+/// to zero after the third is set.
 pub const COUNTER_WORDS: u64 = 3;
 
 /// How code tells its host something: `function(context, unit, question)`.
@@ -25,6 +26,8 @@ pub struct Teller {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct SplitOptions {
+    /// Whether code is to be generated from the module itself, and not only from copies.
+    pub is_compiled_whole: bool,
     /// No call may assume what any function does.
     pub is_swappable: bool,
     /// If not, it is dropped.

@@ -84,6 +84,7 @@ impl Tiers {
         let teller =
             line.map_or_else(Teller::default, |line| Teller { function: line.tell, context: line.context, unit });
         let options = SplitOptions {
+            is_compiled_whole: !settings.is_lazy,
             is_swappable: settings.is_swappable,
             keeps_debug_info: session.is_debugged(),
             has_counters: settings.backend == Backend::Tiered,
@@ -100,7 +101,14 @@ impl Tiers {
         session.verify(&profiled, settings)?;
         let first =
             Split::new(profiled, &SplitOptions { call_threshold: u64::MAX, iteration_threshold: u64::MAX, ..options })?;
-        Ok(Ir { first, original: Some(Split::new(module, &SplitOptions { has_counters: false, ..options })?), teller })
+        Ok(Ir {
+            first,
+            original: Some(Split::new(
+                module,
+                &SplitOptions { is_compiled_whole: false, has_counters: false, ..options },
+            )?),
+            teller,
+        })
     }
 
     fn listen(self: &Arc<Self>, session: &Session) -> Result<()> {

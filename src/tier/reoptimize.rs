@@ -270,14 +270,14 @@ impl Job<'_> {
         self.compile(&piece, true, true, |annex, callees| {
             let (name, mut continuation) = ([self.ir.first.entries.name(function), b".loop"].concat(), 0);
             annex.for_each_function(|own, address| continuation = if own == name { address } else { continuation });
-            let place = self.counts.address + 8 * (COUNTER_WORDS * self.counts.site_of_loop(index) as u64 + 2);
+            let counter = self.counts.address + 8 * COUNTER_WORDS * self.counts.site_of_loop(index) as u64;
             let mut state = self.unit.state();
             let code = state.codes.add(annex.keep(), self.version, callees);
             state.codes.hold(code);
             state.requests.hot_loops.retain(|&it| loops[it as usize].function != function);
             self.unit.tiers.record(Event::LoopReplacement);
-            // SAFETY: that is the counter's last word, and the annex keeps it mapped.
-            unsafe { annex.process().write_pointers(&[(place, continuation)]) }
+            // SAFETY: those are the counter's words, and the annex keeps them mapped.
+            unsafe { annex.process().write_pointers(&[(counter + 16, continuation), (counter + 8, 0)]) }
         })
     }
 

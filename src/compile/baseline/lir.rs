@@ -203,7 +203,9 @@ pub enum Inst {
         to: Var,
         symbol: SymbolId,
     },
-    /// Of 1, 2, 4 or 8 bytes.
+    /// Counts as a use, so that a volatile load stays.
+    Keep(Operand),
+    /// Of 1, 2, 4 or 8 bytes. One that is unused must go: PostgreSQL has such loads through null pointers.
     Load {
         to: Var,
         size: u8,
@@ -339,6 +341,7 @@ impl Inst {
             | Inst::Address { to, .. }
             | Inst::FarAddress { to, .. }
             | Inst::ThreadAddress { to, .. }
+            | Inst::Load { to, .. }
             | Inst::SaveStack { to } => Some(to),
             _ => None,
         }
@@ -348,8 +351,7 @@ impl Inst {
     #[inline]
     pub fn effect_result(&self) -> Option<Var> {
         match *self {
-            Inst::Load { to, .. }
-            | Inst::Exchange { to, .. }
+            Inst::Exchange { to, .. }
             | Inst::FetchAdd { to, .. }
             | Inst::CompareExchange { to, .. }
             | Inst::Allocate { to, .. } => Some(to),
@@ -367,6 +369,7 @@ impl Inst {
             | Inst::Unary { from: only, .. }
             | Inst::Table { index: only, .. }
             | Inst::JumpTo(only)
+            | Inst::Keep(only)
             | Inst::Allocate { size: only, .. }
             | Inst::RestoreStack(only) => all(&[only]),
             Inst::Binary { left, right, .. }

@@ -124,7 +124,7 @@ fn is_harmless_on_function(name: &[u8], attribute: Attribute) -> bool {
         b"alloc-family" | b"alloc-variant-zeroed" | b"approx-func-fp-math" | b"denormal-fp-math"
         | b"denormal-fp-math-f32" | b"disable-tail-calls" | b"frame-pointer" | b"less-precise-fpmad"
         | b"min-legal-vector-width" | b"modular-format" | b"no-infs-fp-math" | b"no-nans-fp-math"
-        | b"no-signed-zeros-fp-math" | b"no-trapping-math" | b"prefer-vector-width" | b"stack-protector-buffer-size"
+        | b"no-signed-zeros-fp-math" | b"no-trapping-math" | b"prefer-vector-width" | b"readonly" | b"stack-protector-buffer-size"
         | b"target-cpu" | b"tune-cpu" | b"unsafe-fp-math" => true,
         _ => [&b"no-builtin"[..], b"function-inline-", b"call-inline-", b"call-threshold-"].iter().any(|it| name.starts_with(it)),
     }

@@ -216,15 +216,22 @@ impl Reader {
         if it.ordering() != ordering::NOT_ATOMIC {
             self.atomic_scalar(it, it)?;
         }
-        if shape.is_packed {
+        let lanes = if shape.is_packed {
             let words = self.builder.load_words(pointer, packed_size(shape));
-            return Ok(self.unpack(shape, &words));
+            self.unpack(shape, &words)
+        } else {
+            self.each_lane(shape.length, |this, lane| {
+                let lane = this.types.lane(shape, lane);
+                let pointer = this.builder.offset(pointer, lane.offset.into());
+                this.builder.load(lane.scalar, pointer)
+            })
+        };
+        if it.is_volatile().holds() {
+            for &Value { low, high } in &self.lanes[lanes as usize..] {
+                [low, high].into_iter().for_each(|half| self.builder.push(Inst::Keep(half)));
+            }
         }
-        Ok(self.each_lane(shape.length, |this, lane| {
-            let lane = this.types.lane(shape, lane);
-            let pointer = this.builder.offset(pointer, lane.offset.into());
-            this.builder.load(lane.scalar, pointer)
-        }))
+        Ok(lanes)
     }
 
     #[inline]

@@ -164,6 +164,7 @@ methods!(Value {
     pub float_predicate() -> u32 = LLVMGetFCmpPredicate;
     pub allocated_type() -> Type = LLVMGetAllocatedType;
     pub indexed_type() -> Type = LLVMGetGEPSourceElementType;
+    pub is_volatile() -> Truth = LLVMGetVolatile;
     pub ordering() -> u32 = LLVMGetOrdering;
     pub update_kind() -> u32 = LLVMGetAtomicRMWBinOp;
     pub mask_element(index: u32) -> i32 = LLVMGetMaskValue;

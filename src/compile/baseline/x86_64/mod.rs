@@ -121,7 +121,7 @@ impl Generator {
     fn instruction(&mut self, function: &Function, inst: &Inst) {
         let registers = &mut self.registers;
         match *inst {
-            Inst::Nothing => {}
+            Inst::Nothing | Inst::Keep(_) => {}
             Inst::Label(label) => {
                 registers.code.labels[label as usize] = registers.code.here();
                 if function.references[label as usize] > 0 {

@@ -1,6 +1,6 @@
 // Counts calls and loop iterations.
 //
-// Each function and each loop is a *site*, which calls `jitney.count` with its number: first come the functions, and
+// Each function and each loop is a *site*, which calls `jitney.count` with its number. First come the functions, and
 // then the loops. A call keeps the first version small, and that version runs only until it is hot.
 
 #include "split.h"
@@ -41,35 +41,57 @@ bool jumps_backwards(Function &function) {
 
 } // namespace
 
+void declare_count(Split &split) {
+  Type *word = Type::getInt64Ty(split.module.getContext());
+  split.count = Function::Create(FunctionType::get(word, word, false), GlobalValue::ExternalLinkage, "jitney.count", split.module);
+  split.count->setDoesNotThrow();
+}
+
 // It returns the site's continuation, or zero. Threads may lose each other's counts, which only delays a request.
+// What is rare is a function of its own, so that the baseline compiler keeps the rest in registers.
 void define_count(Split &split) {
   LLVMContext &context = split.module.getContext();
-  auto block = [&] { return BasicBlock::Create(context, "", split.count); };
-  BasicBlock *entry = block(), *ask = block(), *end = block();
-  IRBuilder<> builder(entry);
-  Type *word = builder.getInt64Ty();
-  Type *table = ArrayType::get(ArrayType::get(word, words), split.bodies.size() + split.loops.size());
+  Function *rarely = Function::Create(split.count->getFunctionType(), GlobalValue::ExternalLinkage, "jitney.count.due", split.module);
+  IRBuilder<> builder(BasicBlock::Create(context, "", split.count));
+  Type *word = builder.getInt64Ty(), *table = ArrayType::get(word, words * (split.bodies.size() + split.loops.size()));
   auto *counters = cast<GlobalVariable>(split.module.getOrInsertGlobal(counters_name, table));
   counters->setInitializer(Constant::getNullValue(table));
-  split.count->setDoesNotThrow();
 
-  Value *site = split.count->getArg(0);
-  auto place = [&](Word which) { return builder.CreateGEP(table, counters, {builder.getInt64(0), site, builder.getInt64(which)}); };
+  Value *site, *first_word;
+  auto begin = [&](Function *function) {
+    site = function->getArg(0);
+    first_word = builder.CreateGEP(table, counters, {builder.getInt64(0), builder.CreateMul(site, builder.getInt64(words))});
+  };
+  auto place = [&](Word which) { return builder.CreateConstGEP1_32(word, first_word, which); };
   auto load = [&](Word which) { return builder.CreateLoad(word, place(which), /*isVolatile=*/true); };
-  Value *now = builder.CreateAdd(load(count), builder.getInt64(1));
-  builder.CreateStore(now, place(count), /*isVolatile=*/true);
-  Value *is_function = builder.CreateICmpULT(site, builder.getInt64(split.bodies.size()));
-  Value *threshold = builder.CreateSelect(is_function, builder.getInt64(split.options.call_threshold),
+  auto store = [&](Word which, Value *value) { builder.CreateStore(value, place(which), /*isVolatile=*/true); };
+  auto return_unless = [&](Value *condition, Value *result) {
+    Function *function = builder.GetInsertBlock()->getParent();
+    BasicBlock *rest = BasicBlock::Create(context, "", function), *end = BasicBlock::Create(context, "", function);
+    builder.CreateCondBr(condition, rest, end);
+    IRBuilder<>(end).CreateRet(result);
+    builder.SetInsertPoint(rest);
+  };
+  Value *zero = builder.getInt64(0);
+
+  begin(split.count);
+  Value *limit = load(due), *now = builder.CreateAdd(load(count), builder.getInt64(1));
+  store(count, now);
+  return_unless(builder.CreateICmpUGE(now, limit), zero);
+  builder.CreateRet(builder.CreateCall(rarely, site));
+
+  builder.SetInsertPoint(BasicBlock::Create(context, "", rarely));
+  begin(rarely);
+  Value *target = load(continuation);
+  return_unless(builder.CreateIsNull(target), target);
+  Value *threshold = builder.CreateSelect(builder.CreateICmpULT(site, builder.getInt64(split.bodies.size())),
+                                          builder.getInt64(split.options.call_threshold),
                                           builder.getInt64(split.options.iteration_threshold));
-  builder.CreateCondBr(builder.CreateICmpUGE(now, builder.CreateBinaryIntrinsic(Intrinsic::umax, threshold, load(due))), ask, end);
-
-  builder.SetInsertPoint(ask);
-  Value *pause = builder.CreateBinaryIntrinsic(Intrinsic::umin, now, builder.getInt64(longest_pause));
-  builder.CreateStore(builder.CreateAdd(now, pause), place(due), /*isVolatile=*/true);
+  now = load(count);
+  store(due, threshold);
+  return_unless(builder.CreateICmpUGE(now, threshold), zero);
+  store(due, builder.CreateAdd(now, builder.CreateBinaryIntrinsic(Intrinsic::umin, now, builder.getInt64(longest_pause))));
   tell(builder, split.options.teller, site);
-  builder.CreateBr(end);
-
-  builder.SetInsertPoint(end);
   builder.CreateRet(load(continuation));
 }
 

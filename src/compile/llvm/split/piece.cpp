@@ -56,10 +56,10 @@ class Copier final : ValueMaterializer {
 
   Value *materialize_function(const Function &function) {
     StringRef name = function.getName();
-    if (name.consume_front(stub_prefix)) {
-      const Entry &entry = *split.entry(name);
+    if (const Entry *found = split.entry(name)) {
+      const Entry &entry = *found;
       const Body &body = split.bodies[entry.function];
-      bool is_new = !piece.getFunction(name), is_alias = name != body.function->getName();
+      bool is_new = !piece.getFunction(entry.name), is_alias = found != &split.entries[entry.function];
       if (is_new && !is_alias && split.is_known(entry) && selection.may_inline(entry.function) && is_worth_showing(*body.function)) {
         to_define.push_back(body.function);
         declare(entry)->setLinkage(GlobalValue::AvailableExternallyLinkage);
@@ -183,20 +183,24 @@ extern "C" Module *jitney_llvm_split_copy(const Split *split, const Selection *s
 
 // Of the split, this reads only what is not IR. Calls go straight to the piece's own bodies, and to those elsewhere
 // that `is_in_reach` accepts.
-extern "C" void jitney_llvm_split_seal(const Split *split, Module *piece, const Predicate *is_in_reach) {
-  for (Function *function : to_vector<16>(make_pointer_range(*piece))) {
-    const Entry *entry = split->entry(function->getName());
+void seal(const Split &split, Module &piece, function_ref<bool(uint32_t)> is_in_reach) {
+  for (Function *function : to_vector<16>(make_pointer_range(piece))) {
+    const Entry *entry = split.entry(function->getName());
     if (!entry) continue;
     Function *body = function->isDeclarationForLinker() ? nullptr : detach_body(*function);
-    bool is_alias = entry != &split->entries[entry->function];
-    if (!body && !is_alias && !function->use_empty() && split->is_known(*entry) && (*is_in_reach)(entry->function)) {
+    bool is_alias = entry != &split.entries[entry->function];
+    if (!body && !is_alias && !function->use_empty() && split.is_known(*entry) && is_in_reach(entry->function)) {
       body = Function::Create(function->getFunctionType(), GlobalValue::ExternalLinkage, body_prefix + entry->name, piece);
       body->setCallingConv(function->getCallingConv());
       body->setAttributes(function->getAttributes());
     }
-    make_stub(*split, *entry, *function);
-    if (body && split->is_known(*entry)) call_directly(*function, *body);
+    make_stub(split, *entry, *function);
+    if (body && split.is_known(*entry)) call_directly(*function, *body);
   }
+}
+
+extern "C" void jitney_llvm_split_seal(const Split *split, Module *piece, const Predicate *is_in_reach) {
+  seal(*split, *piece, *is_in_reach);
 }
 
 // Fails with a message for LLVMDisposeMessage if a function does not have the type that its callers expect.

@@ -35,7 +35,8 @@ bool must_be_inlined(const Function &function) {
 
 // A stub overwrites a scratch register, lies in a section of its own and has nothing in front of it.
 bool can_have_stub(const Function &function) {
-  bool is_plain = is_contained({CallingConv::C, CallingConv::Fast, CallingConv::X86_64_SysV}, function.getCallingConv());
+  CallingConv::ID convention = function.getCallingConv();
+  bool is_plain = convention == CallingConv::C || convention == CallingConv::Fast || convention == CallingConv::X86_64_SysV;
   return is_plain && !function.isDeclarationForLinker() && !must_be_inlined(function) && !function.hasPrefixData() &&
          !function.hasFnAttribute(Attribute::Naked) && !function.isPresplitCoroutine() &&
          (!function.hasSection() || function.getSection().substr(0, 5) == ".text");
@@ -70,7 +71,7 @@ SmallPtrSet<const GlobalObject *, 4> pinned_functions(Module &module) {
 
 // An alias of a stub is one more name for it.
 void replace_alias(Split &split, GlobalAlias &alias, Function &stub) {
-  Entry original = split.entries[split.entry_indices[stub.getName().substr(strlen(stub_prefix))]];
+  Entry original = *split.entry(stub.getName());
   add_entry(split, alias, original.function, *split.bodies[original.function].function);
   Function *replacement = &stub;
   if (alias.isWeakForLinker() || GlobalValue::isWeakForLinker(original.linkage)) {
@@ -169,15 +170,15 @@ extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
     add_entry(*split, function, split->bodies.size(), function);
     split->bodies.push_back({&function, true});
   }
-  if (options->has_counters) split->count = Function::Create(
-      FunctionType::get(Type::getInt64Ty(module->getContext()), Type::getInt64Ty(module->getContext()), false),
-      GlobalValue::ExternalLinkage, "jitney.count", module);
+  if (options->has_counters) declare_count(*split);
   for (uint32_t index = 0; index < split->bodies.size(); index++) {
     Body &body = split->bodies[index];
     Function &stub = *body.function;
-    jitney_llvm_prefetch(&stub);
-    body.function = detach_body(stub);
-    make_stub(*split, split->entries[index], stub);
+    if (options->is_compiled_whole || options->has_counters) jitney_llvm_prefetch(&stub);
+    if (options->is_compiled_whole) {
+      body.function = detach_body(stub);
+      make_stub(*split, split->entries[index], stub);
+    }
     body.is_copyable = follow_labels(body, split->companions);
     if (options->has_counters && body.is_copyable) add_counters(*split, index);
   }
@@ -185,7 +186,7 @@ extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
 
   SmallVector<std::pair<GlobalAlias *, Function *>> aliases;
   for (GlobalAlias &alias : module->aliases())
-    if (auto *aliased = dyn_cast<Function>(alias.getAliaseeObject()); aliased && aliased->isDeclaration())
+    if (auto *aliased = dyn_cast<Function>(alias.getAliaseeObject()); aliased && split->entry(aliased->getName()))
       aliases.push_back({&alias, aliased});
   for (auto [alias, stub] : aliases) replace_alias(*split, *alias, *stub);
   // A piece could only declare an alias, and would then take it for another object.
@@ -200,17 +201,19 @@ extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
 
 extern "C" void jitney_llvm_split_free(Split *split) { delete split; }
 
-// A copy that defines all but the bodies which can be compiled later.
+// A sealed copy that defines all but the bodies which can be compiled later.
 extern "C" Module *jitney_llvm_split_without_bodies(const Split *split) {
   ValueToValueMapTy copies;
+  DenseSet<const GlobalValue *> left_out;
+  for (const Body &body : split->bodies)
+    if (body.is_copyable) left_out.insert(body.function);
   auto is_defined = [&](const GlobalValue *global) {
-    if (isa<GlobalVariable>(global)) return !split->companions.count(global);
-    const Entry *entry = split->entry(global->getName());
-    return !entry || !split->bodies[entry->function].is_copyable;
+    return isa<GlobalVariable>(global) ? !split->companions.count(global) : !left_out.count(global);
   };
   Module *copy = CloneModule(split->module, copies, is_defined).release();
   for (Function &function : make_early_inc_range(*copy))
     if (function.isDeclaration() && function.use_empty()) function.eraseFromParent();
+  seal(*split, *copy, [](uint32_t) { return false; });
   return copy;
 }
 

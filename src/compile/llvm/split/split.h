@@ -1,11 +1,11 @@
 // A module whose functions can be compiled one by one, and more than once.
 //
-// Each function `f` becomes two: a *body* that keeps the name and that nothing refers to, and the declaration of a
-// *stub*, `jitney.stub.f`, which takes over every use. What was local to the module becomes external, so that a copy of
-// a body in another object can still reach it. The session keeps those names to the module.
+// Before its code is generated, a module is *sealed*. Each function `f` becomes two: a *body* that keeps the name, and
+// the declaration of a *stub*, `jitney.stub.f`, which takes over every use. What was local to the module becomes
+// external, so that a copy of a body in another object can still reach it. The session keeps those names to the module.
 //
 // A *piece* is a new module with copies of some bodies. It begins as ordinary IR, in which a function is one value
-// again, so that it can be inlined and shown to hosts. It is *sealed* just before its code is generated.
+// again, so that it can be inlined and shown to hosts.
 
 #pragma once
 
@@ -33,7 +33,7 @@ struct Teller {
 };
 
 struct Options {
-  bool is_swappable, keeps_debug_info, has_counters;
+  bool is_compiled_whole, is_swappable, keeps_debug_info, has_counters;
   uint64_t call_threshold, iteration_threshold;
   Teller teller;
 };
@@ -89,7 +89,9 @@ struct Split {
   // The size of each variable that a replacement shares, and whether it is thread-local.
   StringMap<std::pair<uint64_t, bool>> variables = {};
 
+  // By the name of a function or of its stub.
   const Entry *entry(StringRef name) const {
+    name.consume_front(stub_prefix);
     auto found = entry_indices.find(name);
     return found == entry_indices.end() ? nullptr : &entries[found->second];
   }
@@ -121,11 +123,15 @@ void make_stub(const Split &split, const Entry &entry, Function &declaration);
 void declare_variable(GlobalVariable &variable, bool is_final);
 std::string signature_of(const Function &function);
 
+// In `piece.cpp`.
+void seal(const Split &split, Module &piece, function_ref<bool(uint32_t)> is_in_reach);
+
 // In `labels.cpp`.
 bool follow_labels(Body &body, SmallPtrSetImpl<const GlobalValue *> &tables);
 SmallVector<Constant *, 0> labels_of(Function &function);
 
 // In `counters.cpp`.
+void declare_count(Split &split);
 void define_count(Split &split);
 void add_counters(Split &split, uint32_t index);
 void remove_counters(const Split &split, const Body &body, ValueToValueMapTy &copies, uint32_t kept_loop);
