@@ -129,7 +129,7 @@ public:
 
   // Whatever is live at the head of a loop is a phi there, or is defined in a block that dominates it.
   bool plan(CountedLoop &loop) {
-    BasicBlock *head = loop.counter->getParent();
+    BasicBlock *head = loop.head;
     uint64_t end = frame_size;
     for (PHINode &phi : head->phis()) add(loop.live, end, &phi, Saved::as_it_is);
     for (DomTreeNode *node = dominators[head]->getIDom(); node; node = node->getIDom()) {
@@ -159,21 +159,23 @@ void merge(Instruction &value, BasicBlock &start, Value *entering) {
 
 } // namespace
 
-void add_exits(Split &split, Body &body, DominatorTree &dominators) {
-  Function &function = *body.function;
+// Returns the size of the buffer.
+uint64_t plan_exits(Body &body, MutableArrayRef<CountedLoop> loops, DominatorTree &dominators) {
   size_t instruction_count = 0;
-  for (Instruction &instruction : instructions(function)) {
-    if (is_tied_to_frame(instruction)) return;
+  for (Instruction &instruction : instructions(*body.function)) {
+    if (is_tied_to_frame(instruction)) return 0;
     instruction_count++;
   }
   Planner planner(body, dominators, instruction_count);
-  SmallVector<CountedLoop *> loops;
-  for (CountedLoop &loop : MutableArrayRef<CountedLoop>(split.loops).slice(body.first_loop))
-    if (planner.plan(loop)) loops.push_back(&loop);
-  if (loops.empty()) return;
+  for (CountedLoop &loop : loops) loop.can_be_continued = planner.plan(loop);
+  return planner.size;
+}
 
+void add_exits(Body &body, ArrayRef<CountedLoop> loops, uint64_t buffer_size) {
+  if (none_of(loops, [](const CountedLoop &loop) { return loop.can_be_continued; })) return;
+  Function &function = *body.function;
   IRBuilder<> builder(&function.getEntryBlock().front());
-  body.buffer = builder.CreateAlloca(builder.getInt8Ty(), builder.getInt64(planner.size));
+  body.buffer = builder.CreateAlloca(builder.getInt8Ty(), builder.getInt64(buffer_size));
   BasicBlock *leave = BasicBlock::Create(function.getContext(), "", &function);
   builder.SetInsertPoint(leave);
   PHINode *continuation = builder.CreatePHI(builder.getInt64Ty(), loops.size());
@@ -183,16 +185,17 @@ void add_exits(Split &split, Body &body, DominatorTree &dominators) {
   result->setAttributes(continuation_attributes(function, false));
   result->getType()->isVoidTy() ? builder.CreateRetVoid() : builder.CreateRet(result);
 
-  for (CountedLoop *loop : loops) {
-    BasicBlock *head = loop->counter->getParent(), *rest = head->splitBasicBlock(loop->counter->getNextNode());
+  for (const CountedLoop &loop : loops) {
+    if (!loop.can_be_continued) continue;
+    CallInst *target = loop.counter.call;
     BasicBlock *saving = BasicBlock::Create(function.getContext(), "", &function, leave);
-    head->getTerminator()->eraseFromParent();
-    builder.SetInsertPoint(head);
-    loop->exit = builder.CreateCondBr(builder.CreateIsNotNull(loop->counter), saving, rest);
+    target->getNextNode()->eraseFromParent();
+    builder.SetInsertPoint(target->getParent());
+    builder.CreateCondBr(builder.CreateIsNotNull(target), saving, loop.counter.skip->getSuccessor(0));
     builder.SetInsertPoint(saving);
-    for (const Saved &saved : loop->live) save(builder, body, saved);
+    for (const Saved &saved : loop.live) save(builder, body, saved);
     builder.CreateBr(leave);
-    continuation->addIncoming(loop->counter, saving);
+    continuation->addIncoming(target, saving);
   }
 }
 
@@ -229,7 +232,7 @@ Function *copy_as_continuation(const Split &split, uint32_t index, Module &piece
     if (saved.form == Saved::content) builder.CreateStore(restored, renew(saved.value));
     else copies[saved.value]->replaceAllUsesWith(restored);
   }
-  BasicBlock *head = cast<Instruction>(copies[loop.counter])->getParent();
+  auto *head = cast<BasicBlock>(copies[loop.head]);
   SmallVector<std::pair<Instruction *, Value *>> others;
   for (const Saved &saved : loop.live) {
     auto *copy = cast<Instruction>(copies[saved.value]);

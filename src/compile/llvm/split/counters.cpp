@@ -1,7 +1,8 @@
 // Counts calls and loop iterations.
 //
-// Each function and each loop is a *site*, which calls `jitney.count` with its number. First come the functions, and
-// then the loops. A call keeps the first version small, and that version runs only until it is hot.
+// Each function and each loop is a *site*, with three words in one table: first come the functions, and then the loops.
+// A site adds to its count, and when that is due makes a call. Threads may lose each other's counts, which only delays
+// a request.
 
 #include "split.h"
 
@@ -26,9 +27,34 @@ void tell(IRBuilder<> &builder, const Teller &teller, Value *question) {
   builder.CreateCall(type, function, {builder.getInt64(teller.context), builder.getInt64(teller.unit), question});
 }
 
-CallInst *count_at(const Split &split, BasicBlock &block, uint64_t site) {
-  IRBuilder<> builder(&block, block.getFirstInsertionPt());
-  return builder.CreateCall(split.count, builder.getInt64(site));
+// Splits the block. The place of a word is an instruction, since constants are slow to make and to replace.
+Counter count_before(const Split &split, Instruction &next, uint64_t site) {
+  BasicBlock *block = next.getParent(), *rest = block->splitBasicBlock(&next);
+  BasicBlock *when_due = BasicBlock::Create(block->getContext(), "", block->getParent(), rest);
+  block->getTerminator()->eraseFromParent();
+  IRBuilder<> builder(block);
+  Type *word = builder.getInt64Ty();
+  auto place = [&](Word which) {
+    return builder.Insert(GetElementPtrInst::Create(word, split.counters, builder.getInt64(words * site + which)));
+  };
+  Instruction *first = place(count);
+  Value *now = builder.CreateAdd(builder.CreateLoad(word, first, /*isVolatile=*/true), builder.getInt64(1));
+  builder.CreateStore(now, first, /*isVolatile=*/true);
+  Value *is_early = builder.CreateICmpULT(now, builder.CreateLoad(word, place(due), /*isVolatile=*/true));
+  BranchInst *skip = builder.CreateCondBr(is_early, rest, when_due);
+  builder.SetInsertPoint(when_due);
+  CallInst *call = builder.CreateCall(split.when_due, builder.getInt64(site));
+  builder.CreateBr(rest);
+  return {first, skip, call};
+}
+
+// The variables that begin a function must stay in its first block.
+Instruction &after_variables(BasicBlock &entry) {
+  Instruction *next = &entry.front();
+  for (Instruction &instruction : entry)
+    if (auto *variable = dyn_cast<AllocaInst>(&instruction); variable && variable->isStaticAlloca())
+      next = instruction.getNextNode();
+  return *next;
 }
 
 bool jumps_backwards(Function &function) {
@@ -41,102 +67,88 @@ bool jumps_backwards(Function &function) {
 
 } // namespace
 
-void declare_count(Split &split) {
+// The table's size is not known yet, so one word stands for it.
+void begin_counters(Split &split) {
   Type *word = Type::getInt64Ty(split.module.getContext());
-  split.count = Function::Create(FunctionType::get(word, word, false), GlobalValue::ExternalLinkage, "jitney.count", split.module);
-  split.count->setDoesNotThrow();
-}
-
-// It returns the site's continuation, or zero. Threads may lose each other's counts, which only delays a request.
-// What is rare is a function of its own, so that the baseline compiler keeps the rest in registers.
-void define_count(Split &split) {
-  LLVMContext &context = split.module.getContext();
-  Function *rarely = Function::Create(split.count->getFunctionType(), GlobalValue::ExternalLinkage, "jitney.count.due", split.module);
-  IRBuilder<> builder(BasicBlock::Create(context, "", split.count));
-  Type *word = builder.getInt64Ty(), *table = ArrayType::get(word, words * (split.bodies.size() + split.loops.size()));
-  auto *counters = cast<GlobalVariable>(split.module.getOrInsertGlobal(counters_name, table));
-  counters->setInitializer(Constant::getNullValue(table));
-
-  Value *site, *first_word;
-  auto begin = [&](Function *function) {
-    site = function->getArg(0);
-    first_word = builder.CreateGEP(table, counters, {builder.getInt64(0), builder.CreateMul(site, builder.getInt64(words))});
-  };
-  auto place = [&](Word which) { return builder.CreateConstGEP1_32(word, first_word, which); };
-  auto load = [&](Word which) { return builder.CreateLoad(word, place(which), /*isVolatile=*/true); };
-  auto store = [&](Word which, Value *value) { builder.CreateStore(value, place(which), /*isVolatile=*/true); };
-  auto return_unless = [&](Value *condition, Value *result) {
-    Function *function = builder.GetInsertBlock()->getParent();
-    BasicBlock *rest = BasicBlock::Create(context, "", function), *end = BasicBlock::Create(context, "", function);
-    builder.CreateCondBr(condition, rest, end);
-    IRBuilder<>(end).CreateRet(result);
-    builder.SetInsertPoint(rest);
-  };
-  Value *zero = builder.getInt64(0);
-
-  begin(split.count);
-  Value *limit = load(due), *now = builder.CreateAdd(load(count), builder.getInt64(1));
-  store(count, now);
-  return_unless(builder.CreateICmpUGE(now, limit), zero);
-  builder.CreateRet(builder.CreateCall(rarely, site));
-
-  builder.SetInsertPoint(BasicBlock::Create(context, "", rarely));
-  begin(rarely);
-  Value *target = load(continuation);
-  return_unless(builder.CreateIsNull(target), target);
-  Value *threshold = builder.CreateSelect(builder.CreateICmpULT(site, builder.getInt64(split.bodies.size())),
-                                          builder.getInt64(split.options.call_threshold),
-                                          builder.getInt64(split.options.iteration_threshold));
-  now = load(count);
-  store(due, threshold);
-  return_unless(builder.CreateICmpUGE(now, threshold), zero);
-  store(due, builder.CreateAdd(now, builder.CreateBinaryIntrinsic(Intrinsic::umin, now, builder.getInt64(longest_pause))));
-  tell(builder, split.options.teller, site);
-  builder.CreateRet(load(continuation));
+  split.counters = new GlobalVariable(split.module, word, false, GlobalValue::ExternalLinkage, nullptr);
+  split.when_due = Function::Create(FunctionType::get(word, word, false), GlobalValue::ExternalLinkage, "jitney.due", split.module);
+  split.when_due->setDoesNotThrow();
 }
 
 void add_counters(Split &split, uint32_t index) {
   Body &body = split.bodies[index];
-  body.call_counter = count_at(split, body.function->getEntryBlock(), index);
   body.first_loop = split.loops.size();
-  if (!jumps_backwards(*body.function)) return;
-  DominatorTree dominators(*body.function);
-  LoopInfo loops(dominators);
-  DenseMap<Loop *, uint32_t> indices{{nullptr, none}};
-  for (Loop *loop : loops.getLoopsInPreorder()) {
-    uint32_t parent = indices.lookup(loop->getParentLoop());
-    indices[loop] = loop->getHeader()->isEHPad() ? parent : split.loops.size();
-    if (loop->getHeader()->isEHPad()) continue;
-    split.loops.push_back({index, parent, count_at(split, *loop->getHeader(), split.bodies.size() + split.loops.size())});
+  uint64_t buffer_size = 0;
+  if (jumps_backwards(*body.function)) {
+    DominatorTree dominators(*body.function);
+    LoopInfo loops(dominators);
+    DenseMap<Loop *, uint32_t> indices{{nullptr, none}};
+    for (Loop *loop : loops.getLoopsInPreorder()) {
+      uint32_t parent = indices.lookup(loop->getParentLoop());
+      indices[loop] = loop->getHeader()->isEHPad() ? parent : split.loops.size();
+      if (!loop->getHeader()->isEHPad()) split.loops.push_back({index, parent, loop->getHeader()});
+    }
+    body.loop_count = split.loops.size() - body.first_loop;
+    buffer_size = plan_exits(body, MutableArrayRef<CountedLoop>(split.loops).slice(body.first_loop), dominators);
   }
-  body.loop_count = split.loops.size() - body.first_loop;
-  add_exits(split, body, dominators);
+  body.counter = count_before(split, after_variables(body.function->getEntryBlock()), index);
+  for (uint32_t loop = body.first_loop; loop < split.loops.size(); loop++)
+    split.loops[loop].counter = count_before(split, *split.loops[loop].head->getFirstInsertionPt(), split.bodies.size() + loop);
+  add_exits(body, ArrayRef<CountedLoop>(split.loops).slice(body.first_loop), buffer_size);
 }
 
-// From a copy of a body. One loop, or `none`, keeps its counter, and so do the loops around that.
+// Defines the table, and what a site calls when its count is due. That returns the site's continuation, or zero.
+void finish_counters(Split &split) {
+  LLVMContext &context = split.module.getContext();
+  IRBuilder<> builder(BasicBlock::Create(context, "", split.when_due));
+  Type *word = builder.getInt64Ty(), *table = ArrayType::get(word, words * (split.bodies.size() + split.loops.size()));
+  GlobalVariable *stand_in = split.counters;
+  split.counters = new GlobalVariable(split.module, table, false, GlobalValue::ExternalLinkage, Constant::getNullValue(table), counters_name);
+  Constant *start = ConstantExpr::getBitCast(split.counters, stand_in->getType());
+  stand_in->replaceAllUsesWith(start);
+  stand_in->eraseFromParent();
+
+  Value *site = split.when_due->getArg(0), *own = builder.CreateGEP(word, start, builder.CreateMul(site, builder.getInt64(words)));
+  auto load = [&](Word which) { return builder.CreateLoad(word, builder.CreateConstGEP1_32(word, own, which), /*isVolatile=*/true); };
+  auto set_due = [&](Value *value) { builder.CreateStore(value, builder.CreateConstGEP1_32(word, own, due), /*isVolatile=*/true); };
+  BasicBlock *end = BasicBlock::Create(context, "", split.when_due);
+  auto end_unless = [&](Value *condition) {
+    BasicBlock *rest = BasicBlock::Create(context, "", split.when_due, end);
+    builder.CreateCondBr(condition, rest, end);
+    builder.SetInsertPoint(rest);
+  };
+  end_unless(builder.CreateIsNull(load(continuation)));
+  Value *now = load(count), *threshold = builder.CreateSelect(builder.CreateICmpULT(site, builder.getInt64(split.bodies.size())),
+                                          builder.getInt64(split.options.call_threshold),
+                                          builder.getInt64(split.options.iteration_threshold));
+  set_due(threshold);
+  end_unless(builder.CreateICmpUGE(now, threshold));
+  set_due(builder.CreateAdd(now, builder.CreateBinaryIntrinsic(Intrinsic::umin, now, builder.getInt64(longest_pause))));
+  tell(builder, split.options.teller, site);
+  builder.CreateBr(end);
+  builder.SetInsertPoint(end);
+  builder.CreateRet(load(continuation));
+}
+
+// From a copy of a body. One loop, or `none`, keeps its exit, and so do the loops around that.
 void remove_counters(const Split &split, const Body &body, ValueToValueMapTy &copies, uint32_t kept_loop) {
-  if (!body.call_counter) return;
-  Function &function = *cast<Instruction>(copies[body.call_counter])->getFunction();
-  cast<Instruction>(copies[body.call_counter])->eraseFromParent();
+  if (!body.counter.first) return;
+  Function &function = *cast<Instruction>(copies[body.counter.first])->getFunction();
   SmallVector<WeakVH> rests;
+  auto remove = [&](const Counter &counter) {
+    auto *first = cast<Instruction>(copies[counter.first]);
+    BasicBlock *block = first->getParent(), *rest = cast<BranchInst>(copies[counter.skip])->getSuccessor(0);
+    while (&block->back() != first) block->back().eraseFromParent();
+    first->eraseFromParent();
+    IRBuilder<>(block).CreateBr(rest);
+    rests.push_back(rest);
+  };
+  remove(body.counter);
   // A loop comes after those around it.
   for (uint32_t index = body.first_loop + body.loop_count; index-- > body.first_loop;) {
     const CountedLoop &loop = split.loops[index];
-    if (index == kept_loop) {
-      kept_loop = loop.parent;
-      continue;
-    }
-    if (loop.exit) {
-      auto *exit = cast<BranchInst>(copies[loop.exit]);
-      auto *condition = cast<Instruction>(exit->getCondition());
-      exit->getSuccessor(0)->removePredecessor(exit->getParent(), /*KeepOneInputPHIs=*/true);
-      rests.push_back(exit->getSuccessor(1));
-      ReplaceInstWithInst(exit, BranchInst::Create(exit->getSuccessor(1)));
-      condition->eraseFromParent();
-    }
-    auto *counter = cast<Instruction>(copies[loop.counter]);
-    counter->replaceAllUsesWith(Constant::getNullValue(counter->getType()));
-    counter->eraseFromParent();
+    if (index != kept_loop || !loop.can_be_continued) remove(loop.counter);
+    if (index == kept_loop) kept_loop = loop.parent;
   }
   EliminateUnreachableBlocks(function);
   for (Value *rest : rests)

@@ -149,8 +149,8 @@ public:
     for (Function &function : piece)
       if (const Entry *entry = split.entry(function.getName()); entry && GlobalValue::isLocalLinkage(entry->linkage))
         function.addFnAttr(Attribute::NoBuiltin);
-    if (Function *count = split.count ? piece.getFunction(split.count->getName()) : nullptr; count && count->use_empty())
-      count->eraseFromParent();
+    for (const Value *original : std::initializer_list<const Value *>{split.counters, split.when_due})
+      if (auto *copy = cast_or_null<GlobalValue>(copies.lookup(original)); copy && copy->use_empty()) copy->eraseFromParent();
     if (NamedMDNode *units = piece.getNamedMetadata("llvm.dbg.cu"); units && units->getNumOperands() == 0)
       units->eraseFromParent();
   }

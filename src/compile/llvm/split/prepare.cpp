@@ -170,7 +170,7 @@ extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
     add_entry(*split, function, split->bodies.size(), function);
     split->bodies.push_back({&function, true});
   }
-  if (options->has_counters) declare_count(*split);
+  if (options->has_counters) begin_counters(*split);
   for (uint32_t index = 0; index < split->bodies.size(); index++) {
     Body &body = split->bodies[index];
     Function &stub = *body.function;
@@ -182,7 +182,7 @@ extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
     body.is_copyable = follow_labels(body, split->companions);
     if (options->has_counters && body.is_copyable) add_counters(*split, index);
   }
-  if (options->has_counters) define_count(*split);
+  if (options->has_counters) finish_counters(*split);
 
   SmallVector<std::pair<GlobalAlias *, Function *>> aliases;
   for (GlobalAlias &alias : module->aliases())
@@ -239,7 +239,7 @@ struct LoopFacts {
 extern "C" bool jitney_llvm_split_loop(const Split *split, uint32_t index, LoopFacts *facts) {
   if (index >= split->loops.size()) return false;
   const CountedLoop &it = split->loops[index];
-  *facts = {it.function, it.parent, it.exit != nullptr};
+  *facts = {it.function, it.parent, it.can_be_continued};
   return true;
 }
 

@@ -54,13 +54,20 @@ struct Saved {
   enum Form { as_it_is, content, label } form;
 };
 
+// The code that counts: from `first` to the branch that skips the call, unless the count is due.
+struct Counter {
+  Instruction *first;
+  BranchInst *skip;
+  CallInst *call;
+};
+
 struct Body {
   Function *function;
   // It has no label whose address gets out, so it may have more than one version.
   bool is_copyable;
   // The values that hold addresses of its labels.
   SmallPtrSet<Value *, 1> labels = {};
-  CallInst *call_counter = nullptr;
+  Counter counter = {};
   uint32_t first_loop = 0, loop_count = 0;
   // The buffer, and what all its loops put there.
   AllocaInst *buffer = nullptr;
@@ -69,9 +76,9 @@ struct Body {
 
 struct CountedLoop {
   uint32_t function, parent;
-  CallInst *counter;
-  // The branch that leaves for a continuation, if there can be one.
-  BranchInst *exit = nullptr;
+  BasicBlock *head;
+  Counter counter = {};
+  bool can_be_continued = false;
   std::vector<Saved> live = {};
 };
 
@@ -83,7 +90,8 @@ struct Split {
   std::vector<Entry> entries = {};
   StringMap<uint32_t> entry_indices = {};
   std::vector<CountedLoop> loops = {};
-  Function *count = nullptr;
+  GlobalVariable *counters = nullptr;
+  Function *when_due = nullptr;
   // What is copied along with the code that uses it: tables of labels, and functions that must be inlined.
   SmallPtrSet<const GlobalValue *, 8> companions = {};
   // The size of each variable that a replacement shares, and whether it is thread-local.
@@ -131,13 +139,14 @@ bool follow_labels(Body &body, SmallPtrSetImpl<const GlobalValue *> &tables);
 SmallVector<Constant *, 0> labels_of(Function &function);
 
 // In `counters.cpp`.
-void declare_count(Split &split);
-void define_count(Split &split);
+void begin_counters(Split &split);
 void add_counters(Split &split, uint32_t index);
+void finish_counters(Split &split);
 void remove_counters(const Split &split, const Body &body, ValueToValueMapTy &copies, uint32_t kept_loop);
 
 // In `continuation.cpp`.
-void add_exits(Split &split, Body &body, DominatorTree &dominators);
+uint64_t plan_exits(Body &body, MutableArrayRef<CountedLoop> loops, DominatorTree &dominators);
+void add_exits(Body &body, ArrayRef<CountedLoop> loops, uint64_t buffer_size);
 Function *copy_as_continuation(const Split &split, uint32_t loop, Module &piece, ValueToValueMapTy &copies,
                                ValueMaterializer &materializer);
 
