@@ -39,5 +39,6 @@ counter counter.so -fPIC -shared
 counter counter-pic.o -fPIC -c
 counter counter.o -c
 
-python3 benches/compare.py build "$@"
+python3 -B benches/compare.py build "$@"
+python3 -B benches/compare_tiers.py build --plot docs/tiering.svg
 python3 -B benches/compare_postgresql.py build/llvm-14/stage/lib/libjitney-orc.so

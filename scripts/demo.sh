@@ -5,8 +5,8 @@ build build 22
 scripts/fetch-inputs.sh build/inputs
 
 cd build/inputs
-[[ -f sqlite3.bc ]] || clang-22 -c -emit-llvm sqlite/sqlite3.c
+[[ -f sqlite3.bc ]] || clang-22 -O2 -Xclang -disable-llvm-passes -c -emit-llvm sqlite/sqlite3.c
 clang-22 -c -I sqlite ../../examples/sql.c
 query=${1:-"SELECT 'SQLite ' || sqlite_version() || ' is running in Jitney', 6 * 7"}
 set -x
-../stage/bin/jitney run -O0 sql.o sqlite3.bc -- "$query"
+../stage/bin/jitney run sql.o sqlite3.bc -- "$query"
