@@ -1,6 +1,7 @@
 """gdb and perf see JIT code."""
 
 import os
+import re
 import unittest
 from pathlib import Path
 
@@ -64,6 +65,31 @@ int main(void) {
 }
 """
 
+# With a threshold of 3, `descend` is replaced part of the way down.
+RECURSION = """__attribute__((noinline)) void bottom(void) { __asm__ volatile(""); }
+__attribute__((noinline)) int descend(int depth) {
+  volatile int here = depth;
+  if (depth) descend(depth - 1); else bottom();
+  return here;
+}
+int main(void) { return descend(6) - 6; }
+"""
+
+# Each of the two functions spends nearly all its time in a later version: one through calls, and one in its loop.
+HOT = """int getpid(void), printf(const char *, ...);
+__attribute__((noinline)) static void called(void) { for (volatile int i = 0; i < 100; i++); }
+__attribute__((noinline)) static void looping(void) { for (volatile long i = 0; i < 100000000; i++); }
+int main(void) { for (int i = 0; i < 1000000; i++) called(); looping(); printf("%d", getpid()); }
+"""
+
+
+def tiered(source):
+    """The arguments of `jitney run` that reoptimize the source at once."""
+    flags = ["-O2", "-Xclang", "-disable-llvm-passes", "-gdwarf-4", "-c", "-emit-llvm"]
+    Path("program.c").write_text(source)
+    run(CLANG, *flags, "program.c")
+    return ["--tier-threshold", "3", "--no-background", "program.bc"]
+
 
 def gdb(command, *steps):
     steps = ["set breakpoint pending on", *steps]
@@ -114,6 +140,18 @@ class Gdb(ScratchTest):
                 output = gdb(["./host"], "break outer", "break theirs", "run", *["continue"] * 3)
                 self.assertRegex(output, r"(?s)theirs \(y=1\).*outer \(x=2\).*theirs \(y=3\).*exited normally")
 
+        def test_breakpoints_and_backtraces_span_versions(self):
+            for lazy in [[], ["--lazy"]]:
+                command = [JITNEY, "run", "--gdb", *lazy, *tiered(RECURSION)]
+                output = gdb(
+                    command, "break program.c:descend", "run", *["continue"] * 6, "backtrace", "info breakpoints"
+                )
+                self.assertIn("already hit 7 times", output)
+                frames = re.findall(r"^#\d+ +(?:(0x\w+) in )?descend .* at .*program.c:[2-4]", output, re.MULTILINE)
+                self.assertEqual(len(frames), 7, output)
+                self.assertEqual(len(set(frames[1:])), 2, "each version has its own return address")
+                self.assertRegex(output, r"(?s)#7 .* main .*program.c:7.*jitney::executor")
+
 
 class Perf(ScratchTest):
     def setUp(self):
@@ -162,6 +200,21 @@ class Perf(ScratchTest):
             self.assertRegex(self.perf("report", "--stdio", "--input=samples"), r"\[JIT\].* spin\n")
             names = [line.split(" ", 2)[2] for line in run(*self.sudo, "cat", perf_map).splitlines()]
             self.assertEqual(names[-3:], ["spin", "main", "two\\nlines"])
+
+    if HAS_LLVM:
+
+        def test_later_versions_get_their_names_and_lines(self):
+            for lazy in [[], ["--lazy"]]:
+                perf_map = f"/tmp/perf-{self.record('--perf-map', '--jitdump', *lazy, *tiered(HOT))}.map"
+                self.addCleanup(run, *self.sudo, "rm", perf_map)
+                self.assertGreater(run(*self.sudo, "cat", perf_map).count(" called"), 1)
+                self.perf("inject", "--jit", "--input=samples", "--output=injected")
+                by_map = self.perf("report", "--stdio", "--input=samples")
+                fields = ["--fields=ip,sym,srcline", "--symbols=called,looping.loop"]
+                by_dump = self.perf("script", "--input=injected", *fields)
+                for name, line in [("called", 2), ("looping.loop", 3)]:
+                    self.assertRegex(by_map, rf"\[JIT\].* {name}\n")
+                    self.assertRegex(by_dump, rf" {name}\s+program.c:{line}")
 
 
 class LinkMap(ScratchTest):
