@@ -19,4 +19,7 @@ set_property(TARGET orcbench_swapped PROPERTY LINK_LIBRARIES Jitney::orc ${JITNE
 add_executable(jitneybench jitneybench.c)
 target_link_libraries(jitneybench Jitney::jitney)
 
-add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench wirebench)
+add_executable(tierbench tierbench.c)
+target_link_libraries(tierbench Jitney::jitney)
+
+add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench tierbench wirebench)

@@ -67,10 +67,21 @@ def compare_warm_code(build: Path) -> None:
     heading("Run time after warming up", "Warming up", "`clang -O2`", "Tiered", "Ratio", "Target")
     for title, name in PROGRAMS:
         files = (build / f"inputs/{name}-{kind}" for kind in ("tiered.bc", "O2.so"))
-        it = run([build / "benches/tierbench", "warm", *files])
+        it = run([build / "benches/tierbench", "warm", *files, "0"])
         warming = f"{duration(it['warm_us'])}, {it['compilations']:.0f} compilations"
         warming += "" if it["warm_us"] <= 30e6 else ": **over 30 s**"
         row(title, warming, duration(it["native_us"]), duration(it["us"]), *at_most(it["ratio"], 1.15))
+
+
+def compare_thresholds(build: Path) -> None:
+    heading("Calls that make a function hot", *(f"{title}: warming up, ratio" for title, _ in PROGRAMS))
+    for calls in (10, 200, 2_000, 20_000, 200_000, 2_000_000):
+        cells = []
+        for _, name in PROGRAMS:
+            files = (build / f"inputs/{name}-{kind}" for kind in ("tiered.bc", "O2.so"))
+            it = run([build / "benches/tierbench", "warm", *files, str(calls)])
+            cells.append(f"{duration(it['warm_us'])}, {it['ratio']:.2f}×")
+        row(f"{calls:,}", *cells)
 
 
 def compare_one_loop(build: Path) -> None:
@@ -181,6 +192,7 @@ def main() -> None:
     options = parser.parse_args()
     compare_starts(options.build, options.rounds)
     compare_warm_code(options.build)
+    compare_thresholds(options.build)
     compare_one_loop(options.build)
     compare_lazy_code(options.build, options.rounds)
     check_replacement(options.build)

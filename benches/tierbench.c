@@ -19,6 +19,8 @@ typedef int (*Selftest)(void);
 static jitney_session *session;
 static LLVMOrcLLJITRef orc;
 static LLVMTargetMachineRef machine_for_passes;
+/* Zero for the default. A loop's is ten times as much. */
+static uint64_t call_threshold;
 
 static void check(jitney_error *error) {
   if (error) die(jitney_error_message(error));
@@ -45,6 +47,7 @@ static void start_jitney(jitney_compiler compiler, uint32_t level, bool is_lazy)
   check(jitney_session_options_set_lazy(options, is_lazy));
   check(jitney_session_options_set_fallback(options, false));
   check(jitney_session_options_set_verification(options, false));
+  if (call_threshold) check(jitney_session_options_set_tier_thresholds(options, call_threshold, 10 * call_threshold));
   check(jitney_session_new(options, &session));
   jitney_session_options_free(options);
 }
@@ -244,11 +247,11 @@ int main(int argc, char **argv) {
   initialize_llvm();
   if (argc == 4 && !strcmp(argv[1], "start")) bench_start(argv[2], argv[3]);
   else if (argc == 5 && !strcmp(argv[1], "curve")) bench_curve(argv[2], argv[3], atof(argv[4]));
-  else if (argc == 4 && !strcmp(argv[1], "warm")) bench_warm(argv[2], argv[3]);
+  else if (argc == 5 && !strcmp(argv[1], "warm")) call_threshold = atol(argv[4]), bench_warm(argv[2], argv[3]);
   else if (argc == 5 && !strcmp(argv[1], "lazy")) bench_lazy(argv[2], atoi(argv[3]), atoi(argv[4]));
   else if (argc == 3 && !strcmp(argv[1], "replace")) bench_replace(atoi(argv[2]));
-  else die("usage: tierbench (start ENGINE FILE | curve ENGINE FILE SECONDS | warm FILE SHARED_LIBRARY | "
-           "lazy ENGINE FUNCTIONS CALLED | replace N)");
+  else die("usage: tierbench (start ENGINE FILE | curve ENGINE FILE SECONDS | "
+           "warm FILE SHARED_LIBRARY THRESHOLD | lazy ENGINE FUNCTIONS CALLED | replace N)");
   /* A normal exit might wait for an optimization that nothing needs. */
   fflush(stdout);
   _Exit(0);

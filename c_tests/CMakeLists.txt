@@ -31,13 +31,14 @@ function(add_script_test name)
 endfunction()
 
 foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c thread_locals.c exceptions.cpp memory_manager.c
-               remote.c listeners.c files.c)
+               remote.c listeners.c files.c redirect.c)
   add_host_test(${source})
 endforeach()
 if(JITNEY_LLVM)
-  add_host_test(compilers.c)
-  add_host_test(ir.c ${JITNEY_LLVM_LIBRARIES})
-  target_include_directories(test_ir SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
+  foreach(name ir compilers lazy swap tiering)
+    add_host_test(${name}.c ${JITNEY_LLVM_LIBRARIES})
+    target_include_directories(test_${name} SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
+  endforeach()
 endif()
 
 foreach(name command_line differential generated_programs real_programs installed wire llvm_clients tools)
@@ -45,12 +46,13 @@ foreach(name command_line differential generated_programs real_programs installe
 endforeach()
 
 # These are worth repeating with each LLVM, and with none.
-set_tests_properties(errors threads command_line installed PROPERTIES LABELS every_llvm)
+set_tests_properties(errors threads redirect command_line installed PROPERTIES LABELS every_llvm)
 if(JITNEY_LLVM)
-  foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_coverage)
+  foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_coverage tiered_programs)
     add_script_test(${name})
   endforeach()
-  set_tests_properties(ir compilers orc_conformance baseline_operations baseline_calls PROPERTIES LABELS every_llvm)
+  set_tests_properties(ir compilers lazy swap tiering tiered_programs orc_conformance baseline_operations baseline_calls
+                       PROPERTIES LABELS every_llvm)
 endif()
 
 # Debian's PostgreSQL uses this LLVM.

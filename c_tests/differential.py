@@ -3,7 +3,7 @@ both in process and in our executor.
 
 A program is NAME.c or NAME.cpp with any files NAME.*.c or NAME.*.cpp, and exits with 42. It is built in each of the
 ways in VARIANTS. A line `// flags: ...` adds compiler flags, and `// without: FLAG` leaves out the variants that the
-system linker refuses. IR goes through both compilers, and the baseline one must take it unless a line
+system linker refuses. IR goes through every compiler, and the baseline one must take it unless a line
 `// needs LLVM: ...` says why not. Name programs on the command line to run only those.
 """
 
@@ -31,6 +31,7 @@ VARIANTS = [
 ]
 if HAS_LLVM:
     VARIANTS += [f"{CLANG} -O0 -g -emit-llvm", f"{CLANG} -O2 -fPIC -emit-llvm"]
+AT_ONCE = ["--tier-threshold", "2", "--no-background"]
 
 
 def directive(sources, name):
@@ -50,7 +51,8 @@ def check(sources, variant):
         ways = [[], ["--executor", EXECUTOR]]
         if "-emit-llvm" in flags:
             strictness = [] if directive(sources, "needs LLVM") else ["--no-fallback"]
-            ways += [[*way, "--compiler", "baseline", *strictness] for way in ways]
+            compilers = [["--compiler", "llvm"], ["--compiler", "baseline", *strictness], [*AT_ONCE, "--lazy"]]
+            ways += [[*way, *options] for way in ways for options in compilers] + [AT_ONCE]
         actual = [attempt(JITNEY, "run", *way, *objects, cwd=folder) for way in ways]
     expected, *actual = [(it.returncode, it.stdout, it.stderr) for it in (expected, *actual)]
     if expected[0] == 42 and set(actual) == {expected}:

@@ -1,6 +1,6 @@
 """Generated programs do under Jitney what they do when the system linker links them.
 
-`generated_programs.py COUNT` tries that many csmith seeds. IR goes through both compilers.
+`generated_programs.py COUNT` tries that many csmith seeds. IR goes through every compiler.
 """
 
 import subprocess
@@ -14,12 +14,16 @@ SEEDS = int(sys.argv.pop(1)) if sys.argv[1:] and sys.argv[1].isdigit() else 4
 VARIANTS = ["gcc -O0", "gcc -O2 -fno-pic -fdata-sections", f"{CLANG} -O1 -fPIC -ffunction-sections"]
 if HAS_LLVM:
     VARIANTS += [f"{CLANG} -O0 -emit-llvm", f"{CLANG} -O2 -emit-llvm"]
+COMPILERS = [
+    ["--compiler", "llvm"],
+    ["--compiler", "baseline", "--no-fallback"],
+    ["--tier-threshold", "2", "--no-background"],
+]
 
 
 class GeneratedPrograms(ScratchTest):
     def check(self, inputs, expected):
-        baseline = [["--compiler", "baseline", "--no-fallback"]] if inputs[0].endswith(".bc") else []
-        for where in [[], ["--executor", EXECUTOR], *baseline]:
+        for where in [[], ["--executor", EXECUTOR], *(COMPILERS if inputs[0].endswith(".bc") else [])]:
             self.assertEqual(run(JITNEY, "run", *where, *inputs), expected)
 
     def test_csmith(self):

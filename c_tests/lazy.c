@@ -1,5 +1,5 @@
 /* Functions that are compiled at their first call. */
-#include "tiered/host.h"
+#include "support/tiering.h"
 
 #include <errno.h>
 #include <pthread.h>

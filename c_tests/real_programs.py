@@ -34,8 +34,9 @@ class RealPrograms(ScratchTest):
         run(CLANG, *inputs, *oracle_flags, "-lm", "-o", "oracle")
         expected = run("./oracle", *arguments, **settings)
         self.assertIn(landmark, expected)
-        baseline = [["--compiler", "baseline", "--no-fallback"]] if str(inputs[-1]).endswith(".bc") else []
-        for where in [[], *(["--executor", executor] for executor in executors), *baseline]:
+        compilers = [["--compiler", "llvm"], ["--compiler", "baseline", "--no-fallback"], ["--lazy"]]
+        compilers = compilers if str(inputs[-1]).endswith(".bc") else []
+        for where in [[], *(["--executor", executor] for executor in executors), *compilers]:
             self.assertEqual(run(JITNEY, "run", *where, *options, *inputs, "--", *arguments, **settings), expected)
 
     def check_sqlite(self, compiler, *flags, options=()):

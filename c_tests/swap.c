@@ -1,6 +1,7 @@
 /* Replacing the functions of a swappable module, and giving the old code back. */
-#include "tiered/host.h"
+#include "support/tiering.h"
 
+#include <llvm-c/Core.h>
 #include <pthread.h>
 #include <sched.h>
 
@@ -32,6 +33,25 @@ TEST(old_callers_reach_the_new_code) {
     CHECK(lookup("f") == f && version(module) == 3);
     REMOVE_ALL(module, other);
   }
+}
+
+TEST(a_replacement_can_be_a_module_in_memory) {
+  START(.compiler = JITNEY_COMPILER_BASELINE);
+  jitney_module *module = add_as(SWAPPABLE, text("define i32 @f() { ret i32 0 }"));
+  LLVMContextRef context = LLVMContextCreate();
+  LLVMModuleRef replacement = LLVMModuleCreateWithNameInContext("replacement", context);
+  LLVMTypeRef i32 = LLVMInt32TypeInContext(context);
+  LLVMBuilderRef builder = LLVMCreateBuilderInContext(context);
+  LLVMValueRef f = LLVMAddFunction(replacement, "f", LLVMFunctionType(i32, NULL, 0, false));
+  LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(context, f, ""));
+  FAILS(jitney_module_replace_llvm_module(module, replacement), INVALID_IR, "terminator");
+  LLVMBuildRet(builder, LLVMConstInt(i32, 7, false));
+  OK(jitney_module_replace_llvm_module(module, replacement));
+  CHECK(LLVMGetNamedFunction(replacement, "f") == f && !LLVMIsDeclaration(f));
+  LLVMDisposeBuilder(builder);
+  LLVMContextDispose(context);
+  EQUAL(call("f"), 7);
+  REMOVE_ALL(module);
 }
 
 TEST(a_private_module_is_replaced_before_its_first_use) {

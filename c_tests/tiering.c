@@ -1,10 +1,12 @@
 /* Reoptimization: when it is requested, where it runs, its hooks, and what all versions share. */
-#include "tiered/host.h"
+#include "support/tiering.h"
 
 #include <llvm-c/Core.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 /* Its `f` returns 1 only if passes have run on it with its callee in reach. */
 static const char PROBE[] = "declare i1 @llvm.is.constant.i32(i32)\n"
@@ -38,6 +40,26 @@ TEST(thresholds_are_positive) {
   FAILS(jitney_session_options_set_tier_thresholds(options, 0, 1), INVALID_ARGUMENT, "");
   FAILS(jitney_session_options_set_tier_thresholds(options, 1, 0), INVALID_ARGUMENT, "");
   jitney_session_options_free(options);
+}
+
+TEST(a_child_of_vfork_makes_no_request) {
+  START(.calls = 5);
+  jitney_module *module = add_probe();
+  int (*f)(void) = lookup("f"), status;
+  if (!vfork()) {
+    for (int i = 0; i < 6; i++) f();
+    _exit(0);
+  }
+  CHECK(wait(&status) > 0 && status == 0 && version(module) == 1);
+  for (int i = 0; i < 6; i++) f();
+  EQUAL(version(module), 2);
+}
+
+TEST(what_forbids_optimization_is_left_alone) {
+  START(.calls = 2, .iterations = 2);
+  jitney_module *module = add("m", compile(CLANG " -c -emit-llvm -x c", "int f(void) { int n = 0; while (n < 99) n++; return n; }"));
+  for (int i = 0; i < 9; i++) EQUAL(call("f"), 99);
+  CHECK(version(module) == 1 && STATISTIC(LOOP_REPLACEMENTS) == 0);
 }
 
 TEST(the_nth_call_makes_a_request) {

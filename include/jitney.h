@@ -1305,6 +1305,12 @@ jitney_error *jitney_module_redirect(jitney_module *module, const char *name, ui
 jitney_error *jitney_module_replace(jitney_module *module, const void *bytes, size_t size);
 
 /**
+ * Like `jitney_module_replace` for an `LLVMModuleRef`, made with the same LLVM library that Jitney uses. It is copied,
+ * and stays the caller's. No other thread may use its context during the call.
+ */
+jitney_error *jitney_module_replace_llvm_module(jitney_module *module, struct LLVMOpaqueModule *replacement);
+
+/**
  * The number that hooks know a tiered, lazy or swappable module by. A session never gives one twice.
  */
 jitney_error *jitney_module_unit_id(jitney_module *module, uint64_t *id);

@@ -162,7 +162,12 @@ pub unsafe extern "C" fn jitney_session_set_reoptimize_hook(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_task_run(task: *mut jitney_task) {
     // SAFETY: the API's contract.
-    unsafe { take_back(guard(|| Ok(take_back(task).map(|task| task.0.run())).map(drop))) };
+    unsafe {
+        take_back(guard(|| {
+            take_back(task).into_iter().for_each(|task| task.0.run());
+            Ok(())
+        }))
+    };
 }
 
 /// Returns when the session has no task that is queued or running. A task must not call it.

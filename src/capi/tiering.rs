@@ -4,9 +4,10 @@ use std::ffi::{c_char, c_void};
 
 use super::arguments::{array, give, output, required, string, take_back};
 use super::error::{guard, jitney_error};
-use super::library::jitney_library;
+use super::library::{LLVMOpaqueModule, jitney_library};
 use super::module::jitney_module;
 use super::session::jitney_session;
+use crate::compile::IrModule;
 use crate::tier::Caller;
 
 /// A thread that runs a session's code, and says when it is in none.
@@ -64,7 +65,24 @@ pub unsafe extern "C" fn jitney_module_replace(
     guard(|| {
         // SAFETY: the API's contract.
         let (module, bytes) = unsafe { (required(module, "module")?, array(bytes.cast(), size, "bytes")?) };
-        module.session().replace(module.id, bytes)
+        module.session().replace(module.id, || module.session().parse(bytes))
+    })
+}
+
+/// Like `jitney_module_replace` for an `LLVMModuleRef`, made with the same LLVM library that Jitney uses. It is copied,
+/// and stays the caller's. No other thread may use its context during the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_replace_llvm_module(
+    module: *mut jitney_module,
+    replacement: *mut LLVMOpaqueModule,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe {
+        let (module, _) = (required(module, "module")?, required(replacement, "replacement")?);
+        module.session().replace(module.id, || {
+            let borrowed = IrModule::borrow(replacement.cast())?;
+            borrowed.verify().and_then(|()| borrowed.private_copy())
+        })
     })
 }
 
@@ -135,5 +153,10 @@ pub unsafe extern "C" fn jitney_caller_quiesce(caller: *mut jitney_caller) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_caller_free(caller: *mut jitney_caller) {
     // SAFETY: the API's contract.
-    unsafe { take_back(guard(|| Ok(take_back(caller)).map(drop))) };
+    unsafe {
+        take_back(guard(|| {
+            take_back(caller);
+            Ok(())
+        }))
+    };
 }

@@ -105,7 +105,7 @@ impl Split {
         match self.module.0 {}
     }
 
-    pub fn seal(&self, piece: &IrModule, _is_in_reach: &dyn Fn(u32) -> bool) {
+    pub fn seal(&self, piece: &IrModule, _is_in_reach: Option<&dyn Fn(u32) -> bool>) {
         match piece.0 {}
     }
 

@@ -52,6 +52,8 @@ pub struct Entry {
     pub align: u32,
     /// Whether the function can have more than one version.
     pub is_copyable: bool,
+    /// Whether it forbids optimization.
+    pub is_optnone: bool,
 }
 
 /// A loop that has a counter.

@@ -102,6 +102,7 @@ pub(super) fn register_finalizer(finalizer: Finalizer) {
 /// Returns the destructor's serial number.
 fn register(stage: Stage, function: u64, object: u64, handle: u64) -> u64 {
     extern "C" fn stop_everything() {
+        crate::os::background::before_exit();
         // Other threads are still running, so their thread-locals stay.
         lock(&REGISTRY).by_handle.values_mut().for_each(|owed| owed.retain(|it| it.stage != Stage::ThreadExit));
         stop_where(|_| true);

@@ -4,7 +4,7 @@
 
 use super::dispatch::Dispatcher;
 use super::registers::{Reentry, reentry_function, trap};
-use crate::os::{self, SavedErrno};
+use crate::os::{self, Forks, SavedErrno};
 
 /// Hosts' tags are addresses, and this is none.
 pub const LINE_TAG: u64 = u64::MAX - 7;
@@ -45,10 +45,10 @@ unsafe extern "C" fn ask(record: u64) -> u64 {
     answer.filter(|&address| address != 0).unwrap_or(trap as *const () as u64)
 }
 
-/// A signal handler must not allocate or lock. Code that stays hot tells again.
+/// A signal handler must not allocate or lock, and nor must a child of `vfork`. Code that stays hot tells again.
 extern "C" fn tell(dispatcher: &Dispatcher, unit: u64, question: u64) {
     let _errno = SavedErrno::new();
-    if !os::is_in_signal_handler() {
+    if !Forks::is_uncounted_child() && !os::is_in_signal_handler() {
         send(dispatcher, unit, question);
     }
 }

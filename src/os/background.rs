@@ -29,7 +29,8 @@ impl Drop for MainThreadEnd {
     }
 }
 
-extern "C" fn before_exit() {
+/// Ends the work for good. Whoever learns first that the process is exiting calls it.
+pub extern "C" fn before_exit() {
     IS_EXITING.store(true, SeqCst);
     wait_until(Duration::MAX, || RUNNING.load(SeqCst) <= OWN.get());
 }

@@ -28,6 +28,8 @@ pub struct Forks {
 
 static ALL: AtomicU32 = AtomicU32::new(0);
 static AS_CHILD: AtomicU32 = AtomicU32::new(0);
+/// The process that the counts are of.
+static COUNTED: AtomicU32 = AtomicU32::new(0);
 
 impl Forks {
     /// The counts now.
@@ -37,14 +39,21 @@ impl Forks {
         }
         extern "C" fn count_as_child() {
             AS_CHILD.fetch_add(1, Ordering::SeqCst);
+            COUNTED.store(std::process::id(), Ordering::SeqCst);
         }
         static COUNTING: Once = Once::new();
         // Counted both before and after, so that no reading taken during a `fork` equals a later one.
         // SAFETY: the handlers only touch atomics, and the C library drops them if Jitney is unloaded.
         COUNTING.call_once(|| unsafe {
+            COUNTED.store(std::process::id(), Ordering::SeqCst);
             libc::pthread_atfork(Some(count), Some(count), Some(count_as_child));
         });
         Forks { all: ALL.load(Ordering::SeqCst), as_child: AS_CHILD.load(Ordering::SeqCst) }
+    }
+
+    /// Whether this is a child that was made since counting began, but by `vfork` or the like, which run no handlers.
+    pub fn is_uncounted_child() -> bool {
+        COUNTED.load(Ordering::SeqCst) != std::process::id()
     }
 }
 

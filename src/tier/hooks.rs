@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Task;
 use super::add::REQUEST;
-use super::reoptimize::Counts;
+use super::counts::Counts;
 use super::unit::Unit;
 use crate::compile::split::Teller;
 use crate::compile::{IrModule, OptimizationLevel};

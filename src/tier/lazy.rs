@@ -7,7 +7,7 @@ use super::unit::{Body, Ir, Unit};
 use crate::compile::split::Selection;
 use crate::compile::{Backend, Settings};
 use crate::error::{Quoted, Result};
-use crate::os::ThreadId;
+use crate::os::{ThreadId, background};
 use crate::session::{IrSource, Session};
 
 impl Unit {
@@ -43,14 +43,15 @@ impl Unit {
     }
 
     fn make_first_body(&self, session: &Session, ir: &Ir, function: u32) -> Result<u64> {
-        let object = if self.settings.backend == Backend::Llvm {
+        // By now `exit` may have destroyed statics that LLVM's code generator needs.
+        let object = if self.settings.backend == Backend::Llvm && !background::is_exiting() {
             let piece = ir.first.copy(Selection::Functions(&[function], &|_| false)).private_copy()?;
             session.optimize(&piece, self.settings.level)?;
-            ir.first.seal(&piece, &|_| false);
+            ir.first.seal(&piece, Some(&|_| false));
             session.emit(&piece, self.settings.level)?
         } else {
             let module = ir.first.copy(Selection::FirstVersion(function));
-            ir.first.seal(&module, &|_| false);
+            ir.first.seal(&module, None);
             let settings = Settings { backend: Backend::Baseline, ..self.settings };
             IrSource { module, settings, is_shared: false }.compile(session)?
         };

@@ -8,11 +8,13 @@
 //! that passes its threshold tells of it.
 
 mod add;
+mod counts;
 mod hooks;
 mod lazy;
 mod old_code;
 mod queue;
 mod reoptimize;
+mod requests;
 mod stubs;
 mod swap;
 mod unit;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Runtime;
 use super::unit::{Body, Unit};
+use crate::compile::IrModule;
 use crate::error::{Quoted, Result, error};
 use crate::session::{IrSource, ModuleId};
 
@@ -18,14 +19,14 @@ impl Runtime {
         unit.switch(&mut unit.state(), &annex, &[(function, target)], Body::Replaced, None)
     }
 
-    /// Replaces a swappable module's functions with those of the same names in some IR.
-    pub fn replace(&self, module: ModuleId, bytes: &[u8]) -> Result<()> {
+    /// Replaces a swappable module's functions with those of the same names in some IR, which is used up.
+    pub fn replace(&self, module: ModuleId, read: impl FnOnce() -> Result<IrModule>) -> Result<()> {
         let unit = self.swappable(module)?;
         let compile = || {
-            let (split, replacement) = (&unit.ir()?.first, self.parse(bytes)?);
+            let (split, replacement) = (&unit.ir()?.first, read()?);
             self.verify(&replacement, unit.settings)?;
             split.adapt(&replacement)?;
-            split.seal(&replacement, &|_| false);
+            split.seal(&replacement, None);
             IrSource { module: replacement, settings: unit.settings, is_shared: false }.compile(self)
         };
         let object = compile().map_err(|failure| unit.options.blame(failure.within("the replacement")))?;

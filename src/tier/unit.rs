@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::Tiers;
 use super::old_code::{CodeId, Codes};
-use super::reoptimize::Requests;
+use super::requests::Requests;
 use crate::compile::split::{STUB_PREFIX, Teller};
 use crate::compile::{Settings, Split};
 use crate::error::{Result, error};
@@ -55,8 +55,14 @@ pub struct Function {
     /// What was last put in its slot, and the annex that this is in.
     pub target: u64,
     pub code: Option<CodeId>,
-    /// The optimizer has failed on it, and is not to be asked again for being hot.
-    pub has_failed: bool,
+    /// The optimizer has failed on it or can do nothing for it, and is not to be asked again for its being hot.
+    pub is_left_alone: bool,
+}
+
+impl Function {
+    pub fn awaits_optimizer(&self) -> bool {
+        self.body == Body::First && !self.is_left_alone
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,7 +77,7 @@ pub enum Body {
 
 impl State {
     pub fn new(bodies: impl Iterator<Item = Body>) -> Mutex<State> {
-        let functions = bodies.map(|body| Function { body, target: 0, code: None, has_failed: false }).collect();
+        let functions = bodies.map(|body| Function { body, target: 0, code: None, is_left_alone: false }).collect();
         Mutex::new(State { version: 1, functions, codes: Codes::default(), requests: Requests::default() })
     }
 }
@@ -121,7 +127,7 @@ impl Unit {
             code.inspect(|&code| state.codes.hold(code));
             let earlier = std::mem::replace(
                 &mut state.functions[index as usize],
-                Function { body, target, code, has_failed: false },
+                Function { body, target, code, is_left_alone: false },
             );
             earlier.code.inspect(|&code| self.let_go(&mut state.codes, code));
         }

@@ -44,8 +44,8 @@ FunctionType *continuation_type(const Function &function) {
 AttributeList continuation_attributes(const Function &function, bool is_definition) {
   AttrBuilder whole(function.getContext());
   for (Attribute attribute : function.getAttributes().getFnAttrs()) {
-    auto kept = {Attribute::NoUnwind, Attribute::UWTable,  Attribute::OptimizeNone,       Attribute::NoInline,
-                 Attribute::MinSize,  Attribute::StrictFP, Attribute::NullPointerIsValid, Attribute::OptimizeForSize};
+    auto kept = {Attribute::NoUnwind,           Attribute::UWTable,        Attribute::MinSize, Attribute::StrictFP,
+                 Attribute::NullPointerIsValid, Attribute::OptimizeForSize};
     if (is_definition && (attribute.isStringAttribute() || is_contained(kept, attribute.getKindAsEnum())))
       whole.addAttribute(attribute);
   }
@@ -68,7 +68,8 @@ Value *translate_label(IRBuilder<> &builder, Value *value, Function &function, b
   for (Constant *address : labels_of(function)) {
     Value *label = builder.CreateBitCast(address, value->getType());
     Value *number = builder.CreateIntToPtr(builder.getInt64(++index), value->getType());
-    result = builder.CreateSelect(builder.CreateICmpEQ(value, to_number ? label : number), to_number ? number : label, result);
+    result = builder.CreateSelect(builder.CreateICmpEQ(value, to_number ? label : number), to_number ? number : label,
+                                  result);
   }
   return result;
 }
@@ -116,14 +117,17 @@ public:
   Planner(Body &body, DominatorTree &dominators, size_t instructions)
       : body(body), dominators(dominators), budget(1000 + 2 * instructions) {
     BasicBlock &entry = body.function->getEntryBlock();
-    auto is_elsewhere = [&](User *user) { return isa<PHINode>(user) || cast<Instruction>(user)->getParent() != &entry; };
+    auto is_elsewhere = [&](User *user) {
+      return isa<PHINode>(user) || cast<Instruction>(user)->getParent() != &entry;
+    };
     for (Argument &argument : body.function->args())
       if (any_of(argument.users(), is_elsewhere)) add(body.frame, frame_size, &argument, Saved::as_it_is);
     for (Instruction &instruction : entry) {
       auto *variable = dyn_cast<AllocaInst>(&instruction);
       if (!variable || !variable->isStaticAlloca() || !variable->isUsedOutsideOfBlock(&entry)) continue;
       bool is_scalar = variable->getAllocatedType()->isSingleValueType() && !variable->isArrayAllocation();
-      add(body.frame, frame_size, variable, is_scalar && isAllocaPromotable(variable) ? Saved::content : Saved::as_it_is);
+      add(body.frame, frame_size, variable,
+          is_scalar && isAllocaPromotable(variable) ? Saved::content : Saved::as_it_is);
     }
   }
 
@@ -161,6 +165,7 @@ void merge(Instruction &value, BasicBlock &start, Value *entering) {
 
 // Returns the size of the buffer.
 uint64_t plan_exits(Body &body, MutableArrayRef<CountedLoop> loops, DominatorTree &dominators) {
+  if (body.function->hasOptNone()) return 0;
   size_t instruction_count = 0;
   for (Instruction &instruction : instructions(*body.function)) {
     if (is_tied_to_frame(instruction)) return 0;
@@ -204,16 +209,16 @@ Function *copy_as_continuation(const Split &split, uint32_t index, Module &piece
   const CountedLoop &loop = split.loops[index];
   const Body &body = split.bodies[loop.function];
   Function &original = *body.function;
-  Function *function = Function::Create(continuation_type(original), GlobalValue::ExternalLinkage,
-                                        original.getName() + ".loop", piece);
+  Function *function =
+      Function::Create(continuation_type(original), GlobalValue::ExternalLinkage, original.getName() + ".loop", piece);
   BasicBlock *start = BasicBlock::Create(piece.getContext(), "", function);
   IRBuilder<> builder(start);
   for (Argument &argument : original.args()) copies[&argument] = UndefValue::get(argument.getType());
   for (const Saved &saved : body.frame)
     if (isa<Argument>(saved.value)) copies[saved.value] = restore(builder, *function, saved);
   SmallVector<ReturnInst *> returns;
-  CloneFunctionInto(function, &original, copies, CloneFunctionChangeType::DifferentModule, returns, "", nullptr, nullptr,
-                    &materializer);
+  CloneFunctionInto(function, &original, copies, CloneFunctionChangeType::DifferentModule, returns, "", nullptr,
+                    nullptr, &materializer);
   function->setCallingConv(CallingConv::C);
   function->setAttributes(continuation_attributes(original, true));
 

@@ -8,6 +8,7 @@
 
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/IR/CFG.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
 namespace jitney {
@@ -33,6 +34,7 @@ Counter count_before(const Split &split, Instruction &next, uint64_t site) {
   BasicBlock *when_due = BasicBlock::Create(block->getContext(), "", block->getParent(), rest);
   block->getTerminator()->eraseFromParent();
   IRBuilder<> builder(block);
+  builder.SetCurrentDebugLocation(next.getDebugLoc());
   Type *word = builder.getInt64Ty();
   auto place = [&](Word which) {
     return builder.Insert(GetElementPtrInst::Create(word, split.counters, builder.getInt64(words * site + which)));
@@ -48,12 +50,13 @@ Counter count_before(const Split &split, Instruction &next, uint64_t site) {
   return {first, skip, call};
 }
 
-// The variables that begin a function must stay in its first block.
+// The variables that begin a function must stay in its first block. A debugger expects the parameters stored there too.
 Instruction &after_variables(BasicBlock &entry) {
   Instruction *next = &entry.front();
   for (Instruction &instruction : entry)
     if (auto *variable = dyn_cast<AllocaInst>(&instruction); variable && variable->isStaticAlloca())
       next = instruction.getNextNode();
+  while (isa<DbgInfoIntrinsic>(next) || (isa<StoreInst>(next) && !next->getDebugLoc())) next = next->getNextNode();
   return *next;
 }
 
@@ -71,7 +74,8 @@ bool jumps_backwards(Function &function) {
 void begin_counters(Split &split) {
   Type *word = Type::getInt64Ty(split.module.getContext());
   split.counters = new GlobalVariable(split.module, word, false, GlobalValue::ExternalLinkage, nullptr);
-  split.when_due = Function::Create(FunctionType::get(word, word, false), GlobalValue::ExternalLinkage, "jitney.due", split.module);
+  split.when_due =
+      Function::Create(FunctionType::get(word, word, false), GlobalValue::ExternalLinkage, "jitney.due", split.module);
   split.when_due->setDoesNotThrow();
 }
 
@@ -93,7 +97,8 @@ void add_counters(Split &split, uint32_t index) {
   }
   body.counter = count_before(split, after_variables(body.function->getEntryBlock()), index);
   for (uint32_t loop = body.first_loop; loop < split.loops.size(); loop++)
-    split.loops[loop].counter = count_before(split, *split.loops[loop].head->getFirstInsertionPt(), split.bodies.size() + loop);
+    split.loops[loop].counter =
+        count_before(split, *split.loops[loop].head->getFirstInsertionPt(), split.bodies.size() + loop);
   add_exits(body, ArrayRef<CountedLoop>(split.loops).slice(body.first_loop), buffer_size);
 }
 
@@ -103,14 +108,20 @@ void finish_counters(Split &split) {
   IRBuilder<> builder(BasicBlock::Create(context, "", split.when_due));
   Type *word = builder.getInt64Ty(), *table = ArrayType::get(word, words * (split.bodies.size() + split.loops.size()));
   GlobalVariable *stand_in = split.counters;
-  split.counters = new GlobalVariable(split.module, table, false, GlobalValue::ExternalLinkage, Constant::getNullValue(table), counters_name);
+  split.counters = new GlobalVariable(split.module, table, false, GlobalValue::ExternalLinkage,
+                                      Constant::getNullValue(table), counters_name);
   Constant *start = ConstantExpr::getBitCast(split.counters, stand_in->getType());
   stand_in->replaceAllUsesWith(start);
   stand_in->eraseFromParent();
 
-  Value *site = split.when_due->getArg(0), *own = builder.CreateGEP(word, start, builder.CreateMul(site, builder.getInt64(words)));
-  auto load = [&](Word which) { return builder.CreateLoad(word, builder.CreateConstGEP1_32(word, own, which), /*isVolatile=*/true); };
-  auto set_due = [&](Value *value) { builder.CreateStore(value, builder.CreateConstGEP1_32(word, own, due), /*isVolatile=*/true); };
+  Value *site = split.when_due->getArg(0),
+        *own = builder.CreateGEP(word, start, builder.CreateMul(site, builder.getInt64(words)));
+  auto load = [&](Word which) {
+    return builder.CreateLoad(word, builder.CreateConstGEP1_32(word, own, which), /*isVolatile=*/true);
+  };
+  auto set_due = [&](Value *value) {
+    builder.CreateStore(value, builder.CreateConstGEP1_32(word, own, due), /*isVolatile=*/true);
+  };
   BasicBlock *end = BasicBlock::Create(context, "", split.when_due);
   auto end_unless = [&](Value *condition) {
     BasicBlock *rest = BasicBlock::Create(context, "", split.when_due, end);
@@ -118,7 +129,8 @@ void finish_counters(Split &split) {
     builder.SetInsertPoint(rest);
   };
   end_unless(builder.CreateIsNull(load(continuation)));
-  Value *now = load(count), *threshold = builder.CreateSelect(builder.CreateICmpULT(site, builder.getInt64(split.bodies.size())),
+  Value *now = load(count),
+        *threshold = builder.CreateSelect(builder.CreateICmpULT(site, builder.getInt64(split.bodies.size())),
                                           builder.getInt64(split.options.call_threshold),
                                           builder.getInt64(split.options.iteration_threshold));
   set_due(threshold);

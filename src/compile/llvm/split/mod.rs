@@ -55,7 +55,7 @@ unsafe extern "C" {
     fn jitney_llvm_split_loop(split: Raw, index: u32, found: &mut Loop) -> bool;
     fn jitney_llvm_split_without_bodies(split: Raw) -> LLVMModuleRef;
     fn jitney_llvm_split_copy(split: Raw, selection: &RawSelection) -> LLVMModuleRef;
-    fn jitney_llvm_split_seal(split: Raw, piece: LLVMModuleRef, is_in_reach: &Predicate);
+    fn jitney_llvm_split_seal(split: Raw, piece: LLVMModuleRef, is_in_reach: Option<&Predicate>);
     fn jitney_llvm_split_check(split: Raw, piece: LLVMModuleRef, message: &mut *mut c_char) -> bool;
     fn jitney_llvm_split_adapt(split: Raw, piece: LLVMModuleRef, message: &mut *mut c_char) -> bool;
 }
@@ -126,10 +126,12 @@ impl Split {
         unsafe { self.module.sibling(|| jitney_llvm_split_copy(self.raw, &selection)) }
     }
 
-    /// Sends a piece's calls through stubs, or where that is allowed straight to its own bodies and to those accepted.
-    pub fn seal(&self, piece: &IrModule, is_in_reach: &dyn Fn(u32) -> bool) {
+    /// Sends a piece's calls through stubs. With a predicate they go, where that is allowed, straight to its own bodies
+    /// and to the others that are accepted.
+    pub fn seal(&self, piece: &IrModule, is_in_reach: Option<&dyn Fn(u32) -> bool>) {
+        let is_in_reach = is_in_reach.as_ref().map(Predicate::new);
         // SAFETY: both are live, and the piece is locked.
-        piece.with_raw(|piece| unsafe { jitney_llvm_split_seal(self.raw, piece, &Predicate::new(&is_in_reach)) });
+        piece.with_raw(|piece| unsafe { jitney_llvm_split_seal(self.raw, piece, is_in_reach.as_ref()) });
     }
 
     /// Makes a valid module into a piece of this swappable one.

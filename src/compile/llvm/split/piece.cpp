@@ -60,22 +60,26 @@ class Copier final : ValueMaterializer {
       const Entry &entry = *found;
       const Body &body = split.bodies[entry.function];
       bool is_new = !piece.getFunction(entry.name), is_alias = found != &split.entries[entry.function];
-      if (is_new && !is_alias && split.is_known(entry) && selection.may_inline(entry.function) && is_worth_showing(*body.function)) {
+      if (is_new && !is_alias && split.is_known(entry) && selection.may_inline(entry.function) &&
+          is_worth_showing(*body.function)) {
         to_define.push_back(body.function);
         declare(entry)->setLinkage(GlobalValue::AvailableExternallyLinkage);
       }
       return declare(entry);
     }
-    if (split.companions.count(&function) && (function.hasFnAttribute(Attribute::AlwaysInline) || is_worth_showing(function))) {
+    if (split.companions.count(&function) &&
+        (function.hasFnAttribute(Attribute::AlwaysInline) || is_worth_showing(function))) {
       to_define.push_back(&function);
       return declare(function, name, function.getLinkage());
     }
-    return declare(function, name, function.hasExternalWeakLinkage() ? function.getLinkage() : GlobalValue::ExternalLinkage);
+    return declare(function, name,
+                   function.hasExternalWeakLinkage() ? function.getLinkage() : GlobalValue::ExternalLinkage);
   }
 
   Value *materialize_variable(const GlobalVariable &variable) {
-    auto *copy = new GlobalVariable(piece, variable.getValueType(), variable.isConstant(), variable.getLinkage(), nullptr,
-                                    variable.getName(), nullptr, variable.getThreadLocalMode(), variable.getAddressSpace());
+    auto *copy =
+        new GlobalVariable(piece, variable.getValueType(), variable.isConstant(), variable.getLinkage(), nullptr,
+                           variable.getName(), nullptr, variable.getThreadLocalMode(), variable.getAddressSpace());
     copy->copyAttributesFrom(&variable);
     if (split.companions.count(&variable)) to_define.push_back(&variable);
     if (split.companions.count(&variable) || variable.isDeclaration()) return copy;
@@ -95,15 +99,16 @@ class Copier final : ValueMaterializer {
     if (!alias) return nullptr;
     if (auto *type = dyn_cast<FunctionType>(alias->getValueType()))
       return Function::Create(type, GlobalValue::ExternalLinkage, alias->getName(), piece);
-    return new GlobalVariable(piece, alias->getValueType(), false, GlobalValue::ExternalLinkage, nullptr, alias->getName(),
-                              nullptr, alias->getThreadLocalMode());
+    return new GlobalVariable(piece, alias->getValueType(), false, GlobalValue::ExternalLinkage, nullptr,
+                              alias->getName(), nullptr, alias->getThreadLocalMode());
   }
 
   void define(const Function &original) {
     Function &copy = *piece.getFunction(original.getName());
     for (const Argument &argument : original.args()) copies[&argument] = copy.getArg(argument.getArgNo());
     SmallVector<ReturnInst *> returns;
-    CloneFunctionInto(&copy, &original, copies, CloneFunctionChangeType::DifferentModule, returns, "", nullptr, nullptr, this);
+    CloneFunctionInto(&copy, &original, copies, CloneFunctionChangeType::DifferentModule, returns, "", nullptr, nullptr,
+                      this);
     const Entry *entry = split.entry(original.getName());
     if (entry && !selection.is_first_version) remove_counters(split, split.bodies[entry->function], copies, none);
   }
@@ -142,7 +147,8 @@ public:
     }
     for (size_t next = 0; next < to_define.size(); next++) {
       if (auto *variable = dyn_cast<GlobalVariable>(to_define[next]))
-        cast<GlobalVariable>(copies[variable])->setInitializer(MapValue(variable->getInitializer(), copies, RF_None, nullptr, this));
+        cast<GlobalVariable>(copies[variable])
+            ->setInitializer(MapValue(variable->getInitializer(), copies, RF_None, nullptr, this));
       else define(*cast<Function>(to_define[next]));
     }
     // What was local is external now, but must not be taken for the C library's function of that name.
@@ -150,7 +156,8 @@ public:
       if (const Entry *entry = split.entry(function.getName()); entry && GlobalValue::isLocalLinkage(entry->linkage))
         function.addFnAttr(Attribute::NoBuiltin);
     for (const Value *original : std::initializer_list<const Value *>{split.counters, split.when_due})
-      if (auto *copy = cast_or_null<GlobalValue>(copies.lookup(original)); copy && copy->use_empty()) copy->eraseFromParent();
+      if (auto *copy = cast_or_null<GlobalValue>(copies.lookup(original)); copy && copy->use_empty())
+        copy->eraseFromParent();
     if (NamedMDNode *units = piece.getNamedMetadata("llvm.dbg.cu"); units && units->getNumOperands() == 0)
       units->eraseFromParent();
   }
@@ -181,26 +188,28 @@ extern "C" Module *jitney_llvm_split_copy(const Split *split, const Selection *s
   return piece;
 }
 
-// Of the split, this reads only what is not IR. Calls go straight to the piece's own bodies, and to those elsewhere
-// that `is_in_reach` accepts.
-void seal(const Split &split, Module &piece, function_ref<bool(uint32_t)> is_in_reach) {
+// Of the split, this reads only what is not IR. With a predicate, calls go straight to the piece's own bodies, and to
+// those elsewhere that it accepts.
+void seal(const Split &split, Module &piece, const Predicate *is_in_reach) {
   for (Function *function : to_vector<16>(make_pointer_range(piece))) {
     const Entry *entry = split.entry(function->getName());
     if (!entry) continue;
     Function *body = function->isDeclarationForLinker() ? nullptr : detach_body(*function);
     bool is_alias = entry != &split.entries[entry->function];
-    if (!body && !is_alias && !function->use_empty() && split.is_known(*entry) && is_in_reach(entry->function)) {
-      body = Function::Create(function->getFunctionType(), GlobalValue::ExternalLinkage, body_prefix + entry->name, piece);
+    bool may_be_direct = is_in_reach && split.is_known(*entry) && !function->use_empty();
+    if (may_be_direct && !body && !is_alias && (*is_in_reach)(entry->function)) {
+      body =
+          Function::Create(function->getFunctionType(), GlobalValue::ExternalLinkage, body_prefix + entry->name, piece);
       body->setCallingConv(function->getCallingConv());
       body->setAttributes(function->getAttributes());
     }
     make_stub(split, *entry, *function);
-    if (body && split.is_known(*entry)) call_directly(*function, *body);
+    if (may_be_direct && body) call_directly(*function, *body);
   }
 }
 
 extern "C" void jitney_llvm_split_seal(const Split *split, Module *piece, const Predicate *is_in_reach) {
-  seal(*split, *piece, *is_in_reach);
+  seal(*split, *piece, is_in_reach);
 }
 
 // Fails with a message for LLVMDisposeMessage if a function does not have the type that its callers expect.
@@ -208,7 +217,8 @@ extern "C" bool jitney_llvm_split_check(const Split *split, Module *piece, char 
   for (Function &function : *piece) {
     const Entry *entry = split->entry(function.getName());
     if (entry && !function.isDeclarationForLinker() && signature_of(function) != entry->signature)
-      return refuse(message, "function '" + entry->name + "' has the type " + signature_of(function) + " in place of " + entry->signature);
+      return refuse(message, "function '" + entry->name + "' has the type " + signature_of(function) + " in place of " +
+                                 entry->signature);
   }
   return true;
 }
@@ -227,7 +237,8 @@ extern "C" bool jitney_llvm_split_adapt(const Split *split, Module *piece, char 
     auto [size, is_thread_local] = shared->second;
     if (variable.isThreadLocal() != is_thread_local ||
         (!variable.isDeclaration() && piece->getDataLayout().getTypeAllocSize(variable.getValueType()) != size))
-      return refuse(message, "variable '" + variable.getName() + "' differs from the module's in size or in being thread-local");
+      return refuse(message,
+                    "variable '" + variable.getName() + "' differs from the module's in size or in being thread-local");
     declare_variable(variable, false);
   }
   return true;

@@ -36,7 +36,8 @@ bool must_be_inlined(const Function &function) {
 // A stub overwrites a scratch register, lies in a section of its own and has nothing in front of it.
 bool can_have_stub(const Function &function) {
   CallingConv::ID convention = function.getCallingConv();
-  bool is_plain = convention == CallingConv::C || convention == CallingConv::Fast || convention == CallingConv::X86_64_SysV;
+  bool is_plain =
+      convention == CallingConv::C || convention == CallingConv::Fast || convention == CallingConv::X86_64_SysV;
   return is_plain && !function.isDeclarationForLinker() && !must_be_inlined(function) && !function.hasPrefixData() &&
          !function.hasFnAttribute(Attribute::Naked) && !function.isPresplitCoroutine() &&
          (!function.hasSection() || function.getSection().substr(0, 5) == ".text");
@@ -48,8 +49,7 @@ void name_definitions(Module &module) {
     if (global.isDeclaration()) continue;
     if (name.empty() || (global.hasLocalLinkage() && (name.substr(0, 2) == ".L" || name.contains('\0'))))
       global.setName("jitney.unnamed");
-    else if (name.size() != global.getName().size())
-      global.setName(name.str());
+    else if (name.size() != global.getName().size()) global.setName(name.str());
   }
 }
 
@@ -98,6 +98,22 @@ void expose_locals(Split &split) {
     global.setLinkage(GlobalValue::ExternalLinkage);
     if (auto *object = dyn_cast<GlobalObject>(&global)) object->setComdat(nullptr);
   }
+}
+
+// A weak variable lives for as long as a module refers to it. A lazy module must do so before any of its bodies does.
+void use_shared_variables(Module &module) {
+  IRBuilder<> builder(module.getContext());
+  for (GlobalVariable &variable : module.globals()) {
+    if (variable.isDeclarationForLinker() || !(variable.isWeakForLinker() || variable.hasComdat())) continue;
+    if (!builder.GetInsertBlock()) {
+      Function *user = Function::Create(FunctionType::get(builder.getVoidTy(), false), GlobalValue::ExternalLinkage,
+                                        "jitney.uses", module);
+      builder.SetInsertPoint(BasicBlock::Create(module.getContext(), "", user));
+    }
+    builder.CreateLoad(builder.getInt8Ty(), builder.CreateBitCast(&variable, pointer_to(builder.getInt8Ty())),
+                       /*isVolatile=*/true);
+  }
+  if (builder.GetInsertBlock()) builder.CreateRetVoid();
 }
 
 } // namespace
@@ -191,7 +207,8 @@ extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
   for (auto [alias, stub] : aliases) replace_alias(*split, *alias, *stub);
   // A piece could only declare an alias, and would then take it for another object.
   for (GlobalAlias &alias : module->aliases())
-    if (!alias.isInterposable() && !alias.getAliaseeObject()->isInterposable()) alias.replaceAllUsesWith(alias.getAliasee());
+    if (!alias.isInterposable() && !alias.getAliaseeObject()->isInterposable())
+      alias.replaceAllUsesWith(alias.getAliasee());
   expose_locals(*split);
   Constant *zero = ConstantInt::get(Type::getInt8Ty(module->getContext()), 0);
   module->getOrInsertGlobal(anchor_name, zero->getType());
@@ -213,7 +230,8 @@ extern "C" Module *jitney_llvm_split_without_bodies(const Split *split) {
   Module *copy = CloneModule(split->module, copies, is_defined).release();
   for (Function &function : make_early_inc_range(*copy))
     if (function.isDeclaration() && function.use_empty()) function.eraseFromParent();
-  seal(*split, *copy, [](uint32_t) { return false; });
+  seal(*split, *copy, nullptr);
+  use_shared_variables(*copy);
   return copy;
 }
 
@@ -221,13 +239,14 @@ struct EntryFacts {
   const char *name;
   size_t name_size;
   uint32_t function, align;
-  bool is_copyable;
+  bool is_copyable, is_optnone;
 };
 
 extern "C" bool jitney_llvm_split_entry(const Split *split, uint32_t index, EntryFacts *facts) {
   if (index >= split->entries.size()) return false;
   const Entry &it = split->entries[index];
-  *facts = {it.name.data(), it.name.size(), it.function, it.align, split->bodies[it.function].is_copyable};
+  const Body &body = split->bodies[it.function];
+  *facts = {it.name.data(), it.name.size(), it.function, it.align, body.is_copyable, body.function->hasOptNone()};
   return true;
 }
 

@@ -132,7 +132,7 @@ void declare_variable(GlobalVariable &variable, bool is_final);
 std::string signature_of(const Function &function);
 
 // In `piece.cpp`.
-void seal(const Split &split, Module &piece, function_ref<bool(uint32_t)> is_in_reach);
+void seal(const Split &split, Module &piece, const Predicate *is_in_reach);
 
 // In `labels.cpp`.
 bool follow_labels(Body &body, SmallPtrSetImpl<const GlobalValue *> &tables);

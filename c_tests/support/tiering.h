@@ -1,6 +1,6 @@
 /* What lazy.c, swap.c and tiering.c share. */
 #pragma once
-#include "../support/test.h"
+#include "test.h"
 
 /* Bitcode that no pass has touched, but that passes may. */
 #define UNOPTIMIZED CLANG " -O2 -Xclang -disable-llvm-passes -fPIC -c -emit-llvm"
