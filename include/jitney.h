@@ -828,7 +828,8 @@ jitney_error *jitney_library_add_file(jitney_library *library,
 /**
  * Like `jitney_library_add` for an `LLVMModuleRef`, made with the same LLVM library that Jitney uses.
  * On success the module is Jitney's. On failure the module and its context stay the caller's, though the module may
- * have been changed. No other thread may use the context during the call.
+ * have been changed: one that was to be tiered, lazy or swappable can then only be disposed of.
+ * No other thread may use the context during the call.
  */
 jitney_error *jitney_library_add_llvm_module(jitney_library *library,
                                              struct LLVMOpaqueModule *module,

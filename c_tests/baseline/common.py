@@ -1,7 +1,7 @@
 """What the baseline compiler's tests share.
 
-JITNEY_COMPILER_OPTIONS replaces the options of `jitney run`: with `--compiler llvm -O0` they check themselves against LLVM.
-JITNEY_KEEP names a folder that receives the files of each test, as they were when it ended or failed.
+JITNEY_COMPILER_OPTIONS replaces the options of `jitney run`: with `--compiler llvm -O0` the tests check themselves
+against LLVM. JITNEY_KEEP names a folder that receives the files of each test, as they were when it ended or failed.
 """
 
 import functools

@@ -51,6 +51,9 @@ impl Tiers {
         let prepare = || {
             let offered = module.symbols()?;
             let offered: Offered = offered.iter().collect();
+            if offered.contains_key(ANCHOR) {
+                return Err(error!(InvalidArgument, "an earlier attempt to add this LLVM module has changed it"));
+            }
             let module = if when == Compilation::Now { module.private_copy()? } else { module.clone() };
             let ir = self.split(&session, module, id, settings, line)?;
             let stubs = stubs_of(&session, &ir.first, &offered, line.filter(|_| settings.is_lazy), id)?;
