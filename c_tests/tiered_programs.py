@@ -10,6 +10,7 @@ import os
 import re
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from harness import CLANG, EXECUTOR, JITNEY, ROOT, ScratchTest, attempt, run
 
@@ -40,7 +41,7 @@ class Programs(ScratchTest):
 
     def check(self, program):
         sources = [program, *program.parent.glob(f"{program.stem}.*.c")]
-        run(CLANG, "-Wall", "-Wextra", "-Werror", *sources, "-lstdc++", "-o", "oracle")
+        run(CLANG, "-Wall", "-Wextra", "-Werror", *sources, "-lstdc++", "-lm", "-o", "oracle")
         expected = outcome("./oracle")
         self.assertEqual(expected[0], 42)
 
@@ -67,6 +68,61 @@ for path in (ROOT / "c_tests/tiered").glob("*.c*"):
         setattr(Programs, f"test_{path.stem}", lambda self, path=path: self.check(path))
 
 
+class Labels(ScratchTest):
+    """What clang does not emit from C."""
+
+    TABLE = "@table = internal constant [2 x i8*] [i8* blockaddress(@{0}, %again), i8* blockaddress(@{0}, %end)]"
+
+    def check(self, text):
+        Path("program.ll").write_text(text)
+        for way in [EAGER, *OTHER_WAYS]:
+            self.assertEqual(outcome(JITNEY, "run", *way, "program.ll"), (42, "", ""), way)
+
+    def test_a_pointer_into_the_table_is_live_in_a_hot_loop(self):
+        self.check(
+            self.TABLE.format("main")
+            + """
+            define i32 @main(i32 %argc) {
+            entry:
+              %zero = sub i32 %argc, 1
+              %base = getelementptr [2 x i8*], [2 x i8*]* @table, i32 0, i32 %zero
+              br label %head
+            head:
+              %round = phi i32 [0, %entry], [%next, %again]
+              %is_last = icmp eq i32 %round, 42
+              %index = zext i1 %is_last to i64
+              %place = getelementptr i8*, i8** %base, i64 %index
+              %label = load i8*, i8** %place
+              indirectbr i8* %label, [label %again, label %end]
+            again:
+              %next = add i32 %round, 1
+              br label %head
+            end:
+              ret i32 %round
+            }"""
+        )
+
+    def test_another_function_reads_the_table(self):
+        self.check(
+            self.TABLE.format("jump")
+            + """
+            define i32 @jump(i8* %label) noinline {
+            entry:
+              indirectbr i8* %label, [label %again, label %end]
+            again:
+              ret i32 0
+            end:
+              ret i32 42
+            }
+            define i32 @main(i32 %argc) {
+              %place = getelementptr [2 x i8*], [2 x i8*]* @table, i32 0, i32 %argc
+              %label = load i8*, i8** %place
+              %result = call i32 @jump(i8* %label)
+              ret i32 %result
+            }"""
+        )
+
+
 class Options(ScratchTest):
     KNOWN = "static int known(int x) { return __builtin_constant_p(x); }"
 
@@ -83,6 +139,12 @@ class Options(ScratchTest):
         source = self.KNOWN + "int main(void) { int slow = 0; while (slow < 99 && !known(3)) slow++; return slow; }"
         self.assertIn(self.outcome(source, "--tier-threshold", "20", "--no-background")[0], (19, 20, 21))
         self.assertIn("threshold", self.outcome(source, "--tier-threshold", "0")[2])
+
+    def test_the_optimizer_does_not_take_a_static_function_for_the_c_librarys(self):
+        source = """int printf(const char *, ...); static int putchar(int c) { return c; }
+            void end_line(void) { printf("\\n"); }
+            int main(void) { for (int i = 0; i < 9; i++) end_line(); return putchar(42); }"""
+        self.assertEqual(self.outcome(source, *EAGER), (42, "\n" * 9, ""))
 
     def test_a_lazy_program_fails_only_at_the_call_that_needs_a_missing_symbol(self):
         source = """long write(int, const void *, unsigned long); int missing(void);

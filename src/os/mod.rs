@@ -4,6 +4,7 @@ pub mod background;
 mod buffer;
 mod child;
 mod file;
+mod floats;
 mod library;
 mod mapping;
 mod process;
@@ -18,6 +19,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use buffer::Buffer;
 pub use child::Child;
 pub use file::open_own_file;
+pub use floats::with_default_floats;
 pub use library::{Library, find_global_symbol, loaded_libraries};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
 pub use process::{

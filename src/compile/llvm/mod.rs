@@ -19,7 +19,7 @@ pub use self::split::Split;
 pub use self::target::{host_target, new_machine};
 use super::OptimizationLevel;
 use crate::error::{Result, error};
-use crate::os::lock;
+use crate::os::{lock, with_default_floats};
 
 /// The version of LLVM that Jitney was built with.
 pub const LLVM_VERSION: Option<&CStr> =
@@ -75,6 +75,8 @@ impl Compiler {
 impl IrModule {
     /// Runs a step of LLVM's. An error that it reports along the way fails it too.
     pub fn run<T>(&self, step: impl FnOnce(&Module) -> Result<T, LLVMString>) -> Result<T> {
+        // LLVM folds calls such as `exp(1000)` by making them.
+        let step = |module: &Module| with_default_floats(|| step(module));
         match self.with(|module| diagnostics::capture(module.get_context().raw(), || step(module))) {
             (_, Some(message)) => Err(error!(CompileFailed, "{message}")),
             (Err(message), None) => Err(error!(CompileFailed, "{}", message.to_string_lossy().trim_end())),

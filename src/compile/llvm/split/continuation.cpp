@@ -36,6 +36,13 @@ bool is_tied_to_frame(const Instruction &instruction) {
   }
 }
 
+bool is_intrinsic(const Instruction &instruction, Intrinsic::ID which) {
+  auto *intrinsic = dyn_cast<IntrinsicInst>(&instruction);
+  return intrinsic && intrinsic->getIntrinsicID() == which;
+}
+
+std::string continuation_name(const Function &function) { return (function.getName() + ".loop").str(); }
+
 FunctionType *continuation_type(const Function &function) {
   return FunctionType::get(function.getReturnType(), pointer_to(Type::getInt8Ty(function.getContext())), false);
 }
@@ -140,15 +147,33 @@ public:
       ArrayRef<Instruction *> exports = exports_of(node->getBlock());
       if ((budget -= 1 + exports.size()) < 0) return false;
       for (Instruction *value : exports) {
-        // Restoring a stack pointer of the old frame would free the continuation's.
-        auto *intrinsic = dyn_cast<IntrinsicInst>(value);
-        if (intrinsic && intrinsic->getIntrinsicID() == Intrinsic::stacksave) return false;
         if (!value->isTerminator() || dominators.dominates(value, head)) add(loop.live, end, value, Saved::as_it_is);
       }
     }
-    return true;
+    // The continuation has tables of its own.
+    return none_of(loop.live, [&](const Saved &saved) { return body.places.count(saved.value); });
   }
 };
+
+SmallPtrSet<BasicBlock *, 32> reached_without_unwinding(Function &function) {
+  SmallPtrSet<BasicBlock *, 32> reached;
+  for (SmallVector<BasicBlock *> work{&function.getEntryBlock()}; !work.empty();)
+    if (BasicBlock *block = work.pop_back_val(); !block->isEHPad() && reached.insert(block).second)
+      append_range(work, successors(block));
+  return reached;
+}
+
+// Going back to a stack pointer of the old frame, as at the end of a variable-length array, would free the new one.
+void keep_frame(Function &continuation, IRBuilder<> &at_start) {
+  for (Instruction &instruction : instructions(continuation)) {
+    if (!is_intrinsic(instruction, Intrinsic::stackrestore)) continue;
+    Value *wanted = instruction.getOperand(0);
+    SmallVector<Type *, 1> overloads(LLVM_VERSION_MAJOR < 18 ? 0 : 1, wanted->getType());
+    Value *own = at_start.CreateIntrinsic(Intrinsic::stacksave, overloads, {});
+    IRBuilder<> builder(&instruction);
+    instruction.setOperand(0, builder.CreateSelect(builder.CreateICmpULT(wanted, own), wanted, own));
+  }
+}
 
 // Makes the uses of a value see `entering` on the paths that come from the continuation's start.
 void merge(Instruction &value, BasicBlock &start, Value *entering) {
@@ -165,14 +190,20 @@ void merge(Instruction &value, BasicBlock &start, Value *entering) {
 
 // Returns the size of the buffer.
 uint64_t plan_exits(Body &body, MutableArrayRef<CountedLoop> loops, DominatorTree &dominators) {
-  if (body.function->hasOptNone()) return 0;
+  Function &function = *body.function;
+  if (function.hasOptNone() || function.getParent()->getNamedValue(continuation_name(function))) return 0;
   size_t instruction_count = 0;
-  for (Instruction &instruction : instructions(*body.function)) {
+  bool tells_types_apart = false;
+  for (Instruction &instruction : instructions(function)) {
     if (is_tied_to_frame(instruction)) return 0;
+    tells_types_apart |= is_intrinsic(instruction, Intrinsic::eh_typeid_for);
     instruction_count++;
   }
+  // A landing pad gets the exception's type as a number, which means something else in each version.
+  auto ordinary = tells_types_apart ? reached_without_unwinding(function) : SmallPtrSet<BasicBlock *, 32>();
   Planner planner(body, dominators, instruction_count);
-  for (CountedLoop &loop : loops) loop.can_be_continued = planner.plan(loop);
+  for (CountedLoop &loop : loops)
+    loop.can_be_continued = (!tells_types_apart || ordinary.count(loop.head)) && planner.plan(loop);
   return planner.size;
 }
 
@@ -210,7 +241,7 @@ Function *copy_as_continuation(const Split &split, uint32_t index, Module &piece
   const Body &body = split.bodies[loop.function];
   Function &original = *body.function;
   Function *function =
-      Function::Create(continuation_type(original), GlobalValue::ExternalLinkage, original.getName() + ".loop", piece);
+      Function::Create(continuation_type(original), GlobalValue::ExternalLinkage, continuation_name(original), piece);
   BasicBlock *start = BasicBlock::Create(piece.getContext(), "", function);
   IRBuilder<> builder(start);
   for (Argument &argument : original.args()) copies[&argument] = UndefValue::get(argument.getType());
@@ -245,6 +276,7 @@ Function *copy_as_continuation(const Split &split, uint32_t index, Module &piece
     if (copy->getParent() == head) cast<PHINode>(copy)->addIncoming(restored, start);
     else others.push_back({copy, restored});
   }
+  keep_frame(*function, builder);
   builder.CreateBr(head);
   for (auto [value, restored] : others) merge(*value, *start, restored);
   remove_counters(split, body, copies, loop.parent);

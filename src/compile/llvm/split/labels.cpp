@@ -7,6 +7,10 @@
 
 namespace jitney {
 
+bool has_labels(const Function &function) {
+  return any_of(function, [](const BasicBlock &block) { return block.hasAddressTaken(); });
+}
+
 SmallVector<Constant *, 0> labels_of(Function &function) {
   SmallVector<Constant *, 0> labels;
   for (BasicBlock &block : function)
@@ -18,9 +22,8 @@ SmallVector<Constant *, 0> labels_of(Function &function) {
 bool follow_labels(Body &body, SmallPtrSetImpl<const GlobalValue *> &tables) {
   enum Holds { label, place_in_table };
   SmallVector<std::pair<Value *, Holds>, 0> work;
-  SmallPtrSet<Value *, 1> places;
   auto reach = [&](Value *value, Holds holds) {
-    if ((holds == label ? body.labels : places).insert(value).second) work.push_back({value, holds});
+    if ((holds == label ? body.labels : body.places).insert(value).second) work.push_back({value, holds});
   };
   for (Constant *address : labels_of(*body.function)) reach(address, label);
   while (!work.empty()) {
@@ -38,7 +41,7 @@ bool follow_labels(Body &body, SmallPtrSetImpl<const GlobalValue *> &tables) {
       else if (!isa<IndirectBrInst>(user)) return false;
     }
   }
-  for (Value *place : places)
+  for (Value *place : body.places)
     if (auto *table = dyn_cast<GlobalVariable>(place)) tables.insert(table);
   return true;
 }

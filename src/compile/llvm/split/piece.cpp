@@ -23,6 +23,11 @@ namespace {
 // In instructions before optimization, and in bytes.
 constexpr size_t largest_inlined = 400, most_inlined_for_each = 4000, largest_visible_constant = 4096;
 
+bool holds_label(const Value *constant) {
+  if (isa<GlobalValue>(constant)) return false;
+  return isa<BlockAddress>(constant) || any_of(cast<Constant>(constant)->operand_values(), holds_label);
+}
+
 // Declares each global when a copied body first refers to it.
 class Copier final : ValueMaterializer {
   const Split &split;
@@ -67,7 +72,7 @@ class Copier final : ValueMaterializer {
       }
       return declare(entry);
     }
-    if (split.companions.count(&function) &&
+    if (split.companions.count(&function) && !has_labels(function) &&
         (function.hasFnAttribute(Attribute::AlwaysInline) || is_worth_showing(function))) {
       to_define.push_back(&function);
       return declare(function, name, function.getLinkage());
@@ -85,7 +90,8 @@ class Copier final : ValueMaterializer {
     if (split.companions.count(&variable) || variable.isDeclaration()) return copy;
     declare_variable(*copy, variable.isStrongDefinitionForLinker() && !variable.hasComdat());
     if (!selection.is_first_version && variable.isConstant() && variable.hasDefinitiveInitializer() &&
-        piece.getDataLayout().getTypeAllocSize(variable.getValueType()) <= largest_visible_constant) {
+        piece.getDataLayout().getTypeAllocSize(variable.getValueType()) <= largest_visible_constant &&
+        !holds_label(variable.getInitializer())) {
       copy->setLinkage(GlobalValue::AvailableExternallyLinkage);
       to_define.push_back(&variable);
     }
@@ -125,6 +131,12 @@ class Copier final : ValueMaterializer {
       if (!isa<MDNode>(flag.Val)) piece.addModuleFlag(flag.Behavior, flag.Key->getString(), flag.Val);
   }
 
+  // What was local is external now, but must not be taken for the C library's function of that name.
+  void forbid_shadowed_builtins() {
+    for (Function &function : piece)
+      for (StringRef name : split.shadowed_builtins) function.addFnAttr(("no-builtin-" + name).str());
+  }
+
 public:
   Copier(const Split &split, const Selection &selection, Module &piece)
       : split(split), selection(selection), piece(piece),
@@ -151,10 +163,7 @@ public:
             ->setInitializer(MapValue(variable->getInitializer(), copies, RF_None, nullptr, this));
       else define(*cast<Function>(to_define[next]));
     }
-    // What was local is external now, but must not be taken for the C library's function of that name.
-    for (Function &function : piece)
-      if (const Entry *entry = split.entry(function.getName()); entry && GlobalValue::isLocalLinkage(entry->linkage))
-        function.addFnAttr(Attribute::NoBuiltin);
+    if (!selection.is_first_version) forbid_shadowed_builtins();
     for (const Value *original : std::initializer_list<const Value *>{split.counters, split.when_due})
       if (auto *copy = cast_or_null<GlobalValue>(copies.lookup(original)); copy && copy->use_empty())
         copy->eraseFromParent();

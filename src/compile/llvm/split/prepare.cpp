@@ -2,6 +2,7 @@
 
 #include "split.h"
 
+#include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
@@ -30,7 +31,8 @@ AttributeList passing_of(const Function &function) {
 
 // It may be valid only where it is inlined.
 bool must_be_inlined(const Function &function) {
-  return function.hasLocalLinkage() && function.hasFnAttribute(Attribute::AlwaysInline) && !function.hasAddressTaken();
+  return function.hasLocalLinkage() && function.hasFnAttribute(Attribute::AlwaysInline) &&
+         !function.hasAddressTaken() && !has_labels(function);
 }
 
 // A stub overwrites a scratch register, lies in a section of its own and has nothing in front of it.
@@ -41,6 +43,12 @@ bool can_have_stub(const Function &function) {
   return is_plain && !function.isDeclarationForLinker() && !must_be_inlined(function) && !function.hasPrefixData() &&
          !function.hasFnAttribute(Attribute::Naked) && !function.isPresplitCoroutine() &&
          (!function.hasSection() || function.getSection().substr(0, 5) == ".text");
+}
+
+bool is_builtin(const Function &function) {
+  static const auto *library = new TargetLibraryInfoImpl(Triple(function.getParent()->getTargetTriple()));
+  LibFunc found;
+  return library->getLibFunc(function.getName(), found);
 }
 
 void name_definitions(Module &module) {
@@ -60,9 +68,14 @@ void add_entry(Split &split, GlobalValue &global, uint32_t index, const Function
   split.entries.push_back({name, index, align, linkage, split.options.is_swappable ? signature_of(function) : ""});
 }
 
-// An IFUNC's resolver and what an alias points into must be defined beside them.
-SmallPtrSet<const GlobalObject *, 4> pinned_functions(Module &module) {
-  SmallPtrSet<const GlobalObject *, 4> pinned;
+// An IFUNC's resolver and what an alias points into must be defined beside them. Assembly may call a local function
+// that is marked as used by its plain name, which no stub has.
+SmallPtrSet<const GlobalValue *, 4> pinned_functions(Module &module) {
+  SmallPtrSet<const GlobalValue *, 4> pinned;
+  SmallVector<GlobalValue *> used;
+  for (bool by_compiler : {false, true}) collectUsedGlobalVariables(module, used, by_compiler);
+  for (GlobalValue *global : used)
+    if (global->hasLocalLinkage()) pinned.insert(global);
   for (GlobalIFunc &indirect : module.ifuncs()) pinned.insert(indirect.getResolverFunction());
   for (GlobalAlias &alias : module.aliases())
     if (!isa<Function>(alias.getAliasee()->stripPointerCastsAndAliases())) pinned.insert(alias.getAliaseeObject());
@@ -182,6 +195,8 @@ extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
   name_definitions(*module);
   auto pinned = pinned_functions(*module);
   for (Function &function : *module) {
+    if (function.hasLocalLinkage() && is_builtin(function))
+      split->shadowed_builtins.push_back(function.getName().str());
     if (!can_have_stub(function) || pinned.count(&function)) continue;
     add_entry(*split, function, split->bodies.size(), function);
     split->bodies.push_back({&function, true});
@@ -224,10 +239,22 @@ extern "C" Module *jitney_llvm_split_without_bodies(const Split *split) {
   DenseSet<const GlobalValue *> left_out;
   for (const Body &body : split->bodies)
     if (body.is_copyable) left_out.insert(body.function);
+  // Older LLVMs copy the variables first, when there are no labels yet for them to hold.
+  SmallVector<std::pair<Constant *, GlobalVariable *>, 0> stand_ins;
+  for (Function &function : split->module)
+    for (Constant *label : left_out.count(&function) ? SmallVector<Constant *, 0>() : labels_of(function)) {
+      auto *stand_in = new GlobalVariable(Type::getInt8Ty(function.getContext()), true, GlobalValue::ExternalLinkage);
+      stand_ins.push_back({label, stand_in});
+      copies[label] = stand_in;
+    }
   auto is_defined = [&](const GlobalValue *global) {
     return isa<GlobalVariable>(global) ? !split->companions.count(global) : !left_out.count(global);
   };
   Module *copy = CloneModule(split->module, copies, is_defined).release();
+  for (auto [label, stand_in] : stand_ins) {
+    stand_in->replaceAllUsesWith(copies[label]);
+    delete stand_in;
+  }
   for (Function &function : make_early_inc_range(*copy))
     if (function.isDeclaration() && function.use_empty()) function.eraseFromParent();
   seal(*split, *copy, nullptr);

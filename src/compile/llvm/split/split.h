@@ -65,8 +65,8 @@ struct Body {
   Function *function;
   // It has no label whose address gets out, so it may have more than one version.
   bool is_copyable;
-  // The values that hold addresses of its labels.
-  SmallPtrSet<Value *, 1> labels = {};
+  // The values that hold addresses of its labels, and those that point into tables of them.
+  SmallPtrSet<Value *, 1> labels = {}, places = {};
   Counter counter = {};
   uint32_t first_loop = 0, loop_count = 0;
   // The buffer, and what all its loops put there.
@@ -94,6 +94,8 @@ struct Split {
   Function *when_due = nullptr;
   // What is copied along with the code that uses it: tables of labels, and functions that must be inlined.
   SmallPtrSet<const GlobalValue *, 8> companions = {};
+  // The names of local functions that the C library has too.
+  std::vector<std::string> shadowed_builtins = {};
   // The size of each variable that a replacement shares, and whether it is thread-local.
   StringMap<std::pair<uint64_t, bool>> variables = {};
 
@@ -136,6 +138,7 @@ void seal(const Split &split, Module &piece, const Predicate *is_in_reach);
 
 // In `labels.cpp`.
 bool follow_labels(Body &body, SmallPtrSetImpl<const GlobalValue *> &tables);
+bool has_labels(const Function &function);
 SmallVector<Constant *, 0> labels_of(Function &function);
 
 // In `counters.cpp`.
