@@ -4,7 +4,8 @@ both in process and in our executor.
 A program is NAME.c or NAME.cpp with any files NAME.*.c or NAME.*.cpp, and exits with 42. It is built in each of the
 ways in VARIANTS. A line `// flags: ...` adds compiler flags, and `// without: FLAG` leaves out the variants that the
 system linker refuses. IR goes through every compiler, and the baseline one must take it unless a line
-`// needs LLVM: ...` says why not. Name programs on the command line to run only those.
+`// needs LLVM: ...` says why not. A program that calls `fork` is not run lazily in the executor, whose child cannot
+ask for code. Name programs on the command line to run only those.
 """
 
 import os
@@ -53,6 +54,8 @@ def check(sources, variant):
             strictness = [] if directive(sources, "needs LLVM") else ["--no-fallback"]
             compilers = [["--compiler", "llvm"], ["--compiler", "baseline", *strictness], [*AT_ONCE, "--lazy"]]
             ways += [[*way, *options] for way in ways for options in compilers] + [AT_ONCE]
+        if "fork()" in sources[0].read_text():
+            ways = [way for way in ways if not {"--lazy", "--executor"} <= set(way)]
         actual = [attempt(JITNEY, "run", *way, *objects, cwd=folder) for way in ways]
     expected, *actual = [(it.returncode, it.stdout, it.stderr) for it in (expected, *actual)]
     if expected[0] == 42 and set(actual) == {expected}:

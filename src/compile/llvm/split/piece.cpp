@@ -23,9 +23,9 @@ namespace {
 // In instructions before optimization, and in bytes.
 constexpr size_t largest_inlined = 400, most_inlined_for_each = 4000, largest_visible_constant = 4096;
 
-bool holds_label(const Value *constant) {
-  if (isa<GlobalValue>(constant)) return false;
-  return isa<BlockAddress>(constant) || any_of(cast<Constant>(constant)->operand_values(), holds_label);
+bool means_the_same_anywhere(const Value *constant) {
+  if (auto *global = dyn_cast<GlobalValue>(constant)) return !is_section_bound(*global);
+  return !isa<BlockAddress>(constant) && all_of(cast<Constant>(constant)->operand_values(), means_the_same_anywhere);
 }
 
 // Declares each global when a copied body first refers to it.
@@ -91,7 +91,7 @@ class Copier final : ValueMaterializer {
     declare_variable(*copy, variable.isStrongDefinitionForLinker() && !variable.hasComdat());
     if (!selection.is_first_version && variable.isConstant() && variable.hasDefinitiveInitializer() &&
         piece.getDataLayout().getTypeAllocSize(variable.getValueType()) <= largest_visible_constant &&
-        !holds_label(variable.getInitializer())) {
+        means_the_same_anywhere(variable.getInitializer())) {
       copy->setLinkage(GlobalValue::AvailableExternallyLinkage);
       to_define.push_back(&variable);
     }

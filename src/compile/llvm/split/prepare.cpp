@@ -68,6 +68,20 @@ void add_entry(Split &split, GlobalValue &global, uint32_t index, const Function
   split.entries.push_back({name, index, align, linkage, split.options.is_swappable ? signature_of(function) : ""});
 }
 
+// Only what is linked along with a section finds its bounds.
+void pin_users_of_bounds(Module &module, SmallPtrSetImpl<const GlobalValue *> &pinned) {
+  SmallVector<const Value *> work;
+  for (GlobalVariable &variable : module.globals())
+    if (is_section_bound(variable)) work.push_back(&variable);
+  while (!work.empty())
+    for (const User *user : work.pop_back_val()->users()) {
+      if (auto *instruction = dyn_cast<Instruction>(user)) {
+        const Function *function = instruction->getFunction();
+        if (pinned.insert(function).second && must_be_inlined(*function)) work.push_back(function);
+      } else if (!isa<GlobalValue>(user)) work.push_back(user);
+    }
+}
+
 // An IFUNC's resolver and what an alias points into must be defined beside them. Assembly may call a local function
 // that is marked as used by its plain name, which no stub has.
 SmallPtrSet<const GlobalValue *, 4> pinned_functions(Module &module) {
@@ -79,6 +93,7 @@ SmallPtrSet<const GlobalValue *, 4> pinned_functions(Module &module) {
   for (GlobalIFunc &indirect : module.ifuncs()) pinned.insert(indirect.getResolverFunction());
   for (GlobalAlias &alias : module.aliases())
     if (!isa<Function>(alias.getAliasee()->stripPointerCastsAndAliases())) pinned.insert(alias.getAliaseeObject());
+  pin_users_of_bounds(module, pinned);
   return pinned;
 }
 

@@ -127,6 +127,11 @@ inline PointerType *pointer_to(Type *type) {
 #endif
 }
 
+inline bool is_section_bound(const GlobalValue &global) {
+  StringRef name = global.getName();
+  return global.isDeclaration() && (name.consume_front("__start_") || name.consume_front("__stop_"));
+}
+
 // In `prepare.cpp`.
 Function *detach_body(Function &function);
 void make_stub(const Split &split, const Entry &entry, Function &declaration);
