@@ -17,6 +17,7 @@ static IS_EXITING: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// This thread's part of `RUNNING`.
     static OWN: Cell<usize> = const { Cell::new(0) };
+    static HAS_WAITED_IN_VAIN: Cell<bool> = const { Cell::new(false) };
     static MAIN_THREAD_END: MainThreadEnd = const { MainThreadEnd };
 }
 
@@ -38,7 +39,7 @@ pub extern "C" fn before_exit() {
 /// The work may be waiting for this very thread, so there is a limit.
 extern "C" fn before_fork() {
     FORKING.fetch_add(1, SeqCst);
-    wait_until(Duration::from_secs(2), || LOCKING.load(SeqCst) == 0);
+    HAS_WAITED_IN_VAIN.set(!wait_until(Duration::from_secs(2), || LOCKING.load(SeqCst) == 0));
 }
 
 extern "C" fn in_parent() {
@@ -46,17 +47,23 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
+    // A lock may now be held for good, so this child does no such work.
+    IS_EXITING.fetch_or(HAS_WAITED_IN_VAIN.get(), SeqCst);
     FORKING.store(0, SeqCst);
     LOCKING.store(0, SeqCst);
     RUNNING.store(OWN.get(), SeqCst);
 }
 
-/// Polls, for waits that are rare and where no lock can be trusted.
-pub fn wait_until(limit: Duration, mut holds: impl FnMut() -> bool) {
+/// Polls, for waits that are rare and where no lock can be trusted. Says whether the condition came to hold.
+pub fn wait_until(limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
-    while !holds() && start.elapsed() < limit {
+    while !holds() {
+        if start.elapsed() >= limit {
+            return false;
+        }
         std::thread::sleep(Duration::from_micros(200));
     }
+    true
 }
 
 /// To be called by the threads that cause such work, before they do.
@@ -88,15 +95,31 @@ pub fn run_before_exit(work: impl FnOnce()) {
     RUNNING.fetch_sub(1, SeqCst);
 }
 
-/// Runs brief `work` that takes locks.
+/// Runs `work` that takes locks. It is brief, or calls [`let_forks_pass`] now and then.
 pub fn run_between_forks<T>(work: impl FnOnce() -> T) -> T {
+    hold_off_forks();
+    let result = work();
+    admit_forks();
+    result
+}
+
+/// For work of [`run_between_forks`], when it holds no lock that a child could need.
+pub fn let_forks_pass() {
+    if FORKING.load(SeqCst) != 0 {
+        admit_forks();
+        hold_off_forks();
+    }
+}
+
+fn hold_off_forks() {
     wait_until(Duration::MAX, || {
         LOCKING.fetch_add(1, SeqCst);
         let is_clear = FORKING.load(SeqCst) == 0;
         LOCKING.fetch_sub(usize::from(!is_clear), SeqCst);
         is_clear
     });
-    let result = work();
+}
+
+fn admit_forks() {
     LOCKING.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)).ok();
-    result
 }

@@ -14,7 +14,7 @@ use super::{Event, Revision, RevisionHook};
 use crate::compile::split::Selection;
 use crate::compile::{IrModule, OptimizationLevel};
 use crate::error::Result;
-use crate::os::background::run_between_forks;
+use crate::os::background::{let_forks_pass, run_between_forks};
 use crate::session::{Annex, Session};
 
 /// A function is optimized along with others from this fraction of a threshold on.
@@ -151,12 +151,20 @@ impl Job<'_> {
             let code = code.filter(|_| calls_directly && body == Body::Optimized);
             code.inspect(|&code| callees.borrow_mut().push((function, code))).is_some()
         };
-        let object = piece.interruptibly(&|| unit.tiers.is_cancelled(), || {
-            if runs_passes {
-                session.optimize(piece, unit.settings.level)?;
-            }
-            self.ir.first.seal(piece, Some(&is_in_reach));
-            session.emit(piece, unit.settings.level)
+        // LLVM has locks for the whole process, but holds none between two passes.
+        let is_cancelled = || {
+            let_forks_pass();
+            unit.tiers.is_cancelled()
+        };
+        let object = run_between_forks(|| {
+            piece.interruptibly(&is_cancelled, || {
+                if runs_passes {
+                    session.optimize(piece, unit.settings.level)?;
+                }
+                let_forks_pass();
+                self.ir.first.seal(piece, Some(&is_in_reach));
+                session.emit(piece, unit.settings.level)
+            })
         })?;
         run_between_forks(|| {
             if unit.tiers.is_cancelled() || !session.has_module(unit.place()?.1) {
