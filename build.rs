@@ -9,12 +9,15 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libjitney.so.{}", env!("CARGO_PKG_VERSION_MAJOR"));
     // Threads that have used a thread-local of JIT code call into the library when they end.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    // Kernels and their libraries call the C API of the program that runs them.
+    println!("cargo::rustc-link-arg-bin=jitney=-Wl,--export-dynamic-symbol=jitney_*");
     println!("cargo::rerun-if-changed=src/compile/llvm/split");
     #[cfg(feature = "llvm")]
     build_cpp::compile(
         &[
             "src/compile/llvm/read.cpp",
             "src/compile/llvm/cache_order.cpp",
+            "src/compile/llvm/cpu.cpp",
             "src/compile/llvm/interrupt.cpp",
             "src/compile/llvm/split/all.cpp",
             "src/compile/baseline/read/inspect.cpp",

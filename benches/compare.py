@@ -3,6 +3,8 @@
 import argparse
 import statistics
 import subprocess
+import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -132,6 +134,27 @@ def check_baseline_scale(build: Path, rounds: int) -> None:
         row(title, *shown, verdict("at most 2×", many[0] <= 2 * few[0] and many[1] <= 2 * few[1]))
 
 
+def compare_cache(build: Path, rounds: int) -> None:
+    def seconds(level: str, folder: str) -> float:
+        files = [build / "inputs/sql.o", build / "inputs/sqlite-tiered.bc"]
+        command = [build / "stage/bin/jitney", "run", "--compiler", "llvm", level, "--cache-dir", folder, *files]
+        start = time.perf_counter()
+        assert subprocess.run([*map(str, command), "--", "select 6 * 7"], stdout=subprocess.PIPE).stdout == b"42\n"
+        return time.perf_counter() - start
+
+    def cold_and_warm(level: str) -> tuple[float, float]:
+        with tempfile.TemporaryDirectory(dir=build) as folder:
+            return seconds(level, folder), statistics.median(seconds(level, folder) for _ in range(rounds))
+
+    heading(
+        "SQLite from bitcode to a query's result, as a whole process", "Cold cache", "Warm cache", "Ratio", "Target"
+    )
+    for level, runs, target in (("-O0", rounds, 3), ("-O2", 1, 50)):
+        cold, warm = map(statistics.median, zip(*(cold_and_warm(level) for _ in range(runs)), strict=True))
+        times = (duration(1e6 * cold), duration(1e6 * warm))
+        row(f"`--compiler llvm {level}`", *times, f"{cold / warm:.0f}×", verdict(f"{target}×", cold / warm >= target))
+
+
 def compare_thread_locals(build: Path, rounds: int) -> None:
     ways = [
         ("`-fPIC`, in a shared library", "counter.so", "0"),
@@ -171,6 +194,7 @@ def main() -> None:
     check_scale(options.build, options.rounds)
     compare_baseline_code(options.build, options.rounds)
     check_baseline_scale(options.build, options.rounds)
+    compare_cache(options.build, options.rounds)
     compare_thread_locals(options.build, options.rounds)
     compare_executors(options.build, options.rounds)
 

@@ -9,6 +9,7 @@ else()
   set(clang clang-22)
 endif()
 
+set(CMAKE_CXX_STANDARD 17)
 add_compile_options(-O1 -g -Wall -Wextra -Werror)
 add_compile_definitions(_GNU_SOURCE JITNEY_LLVM=${llvm} CLANG="${clang}" JITNEY_VERSION="${PROJECT_VERSION}"
                         STAGE="${stage}")
@@ -31,28 +32,36 @@ function(add_script_test name)
 endfunction()
 
 foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c thread_locals.c exceptions.cpp memory_manager.c
-               remote.c listeners.c files.c redirect.c)
+               remote.c listeners.c files.c redirect.c registry.c host_context.c)
   add_host_test(${source})
 endforeach()
 if(JITNEY_LLVM)
-  foreach(name ir compilers lazy swap tiering)
+  foreach(name ir compilers lazy swap tiering engine cache)
     add_host_test(${name}.c ${JITNEY_LLVM_LIBRARIES})
     target_include_directories(test_${name} SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
   endforeach()
+  add_host_test(cpp_header.cpp)
 endif()
 
-foreach(name command_line differential generated_programs real_programs installed wire llvm_clients tools)
+foreach(name command_line differential generated_programs real_programs installed wire llvm_clients tools runner
+             saved_code)
   add_script_test(${name})
 endforeach()
 
 # These are worth repeating with each LLVM, and with none.
-set_tests_properties(errors threads redirect command_line installed PROPERTIES LABELS every_llvm)
+set_tests_properties(errors threads redirect registry command_line installed saved_code PROPERTIES LABELS every_llvm)
 if(JITNEY_LLVM)
   foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_coverage tiered_programs)
     add_script_test(${name})
   endforeach()
-  set_tests_properties(ir compilers lazy swap tiering tiered_programs orc_conformance baseline_operations baseline_calls
-                       PROPERTIES LABELS every_llvm)
+  set_tests_properties(ir compilers lazy swap tiering engine cache tiered_programs orc_conformance baseline_operations
+                       baseline_calls PROPERTIES LABELS every_llvm)
+endif()
+
+# The examples are written for the default LLVM.
+if(JITNEY_LLVM EQUAL 22)
+  add_script_test(examples)
+  set_tests_properties(examples PROPERTIES RESOURCE_LOCK shared_memory)
 endif()
 
 # Debian's PostgreSQL uses this LLVM.

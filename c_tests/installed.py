@@ -53,6 +53,11 @@ class MovedInstall(ScratchTest):
                 compiler, *STRICT, f"-std={standard}", "-fsyntax-only", "-x", language, self.prefix / "include/jitney.h"
             )
 
+    def test_the_cpp_header_stands_alone(self):
+        for compiler, standard in [("g++", "c++17"), (CLANG, "c++20")]:
+            flags = [*STRICT, f"-std={standard}", "-fsyntax-only", f"-I{self.prefix}/include"]
+            run(compiler, *flags, "-x", "c++", "-", input="#include <jitney.hpp>")
+
     def test_the_library_exports_the_header_and_nothing_else(self):
         library = self.prefix / "lib/libjitney.so"
         exported = set(run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split())
@@ -63,14 +68,6 @@ class MovedInstall(ScratchTest):
     def test_the_program(self):
         main = self.compile("main.c", "int answer(void); int main(void) { return answer(); }")
         self.assertEqual(attempt(self.prefix / "bin/jitney", "run", main, self.answer).returncode, 42)
-
-    if HAS_LLVM:
-
-        def test_the_example_in_the_readme(self):
-            example = ROOT / "examples/square.c"
-            self.assertIn(example.read_text(), (ROOT / "README.md").read_text())
-            self.link_with_pkg_config(example)
-            self.assertEqual(run("./host"), "49\n")
 
 
 unittest.main()

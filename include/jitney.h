@@ -58,9 +58,24 @@ typedef struct jitney_block jitney_block;
 typedef struct jitney_bootstrap jitney_bootstrap;
 
 /**
+ * Some bytes, owned by whoever receives them. They do not refer to a session.
+ */
+typedef struct jitney_buffer jitney_buffer;
+
+/**
  * A thread that runs a session's code, and says when it is in none.
  */
 typedef struct jitney_caller jitney_caller;
+
+/**
+ * One module, linked and constructed in a session of its own, in this process.
+ */
+typedef struct jitney_engine jitney_engine;
+
+/**
+ * Settings for making an engine. Any number of calls may read them at once.
+ */
+typedef struct jitney_engine_options jitney_engine_options;
 
 /**
  * A failure, owned by whoever receives it. It does not refer to its session.
@@ -73,9 +88,30 @@ typedef struct jitney_error jitney_error;
 typedef struct jitney_event jitney_event;
 
 /**
+ * One run of a function under a host context, with the tasks that it enqueues. Any thread may use it until all of those
+ * have ended.
+ */
+typedef struct jitney_execution jitney_execution;
+
+/**
  * Packs small blocks of code and data into shared pages of this process. It is thread-safe and needs no session.
  */
 typedef struct jitney_heap jitney_heap;
+
+/**
+ * An allocator and a work queue for the modules of a library in this process. Any number of threads may use it.
+ */
+typedef struct jitney_host_context jitney_host_context;
+
+/**
+ * Settings for `jitney_host_context_new`. Any number of calls may read them at once.
+ */
+typedef struct jitney_host_options jitney_host_options;
+
+/**
+ * A task that was enqueued and is yet to be awaited.
+ */
+typedef struct jitney_job jitney_job;
 
 /**
  * A namespace of symbols, like a shared library. Its session owns it.
@@ -96,6 +132,11 @@ typedef struct jitney_module jitney_module;
  * Settings for adding a module. Any number of calls may read them at once, and none keeps them.
  */
 typedef struct jitney_module_options jitney_module_options;
+
+/**
+ * Names for function pointers, to send work to a process where addresses differ. Any number of threads may use it.
+ */
+typedef struct jitney_registry jitney_registry;
 
 /**
  * A tiered module's next version, as a hook sees it. It lasts until the hook returns.
@@ -123,9 +164,21 @@ typedef struct jitney_symbol_list jitney_symbol_list;
 typedef struct jitney_task jitney_task;
 
 /**
+ * A packed entry point. It calls its function with the values that `args[0]` and those after it point to, and stores
+ * any result through the next pointer. They are the parameters as the IR has them, except that the pointer for a
+ * `byval` one is to the struct itself, and that an `sret` one counts as the result. Exceptions pass through.
+ */
+typedef void (*jitney_packed_function)(void **args);
+
+/**
  * Why a call failed: one of the `JITNEY_ERROR_` values. Later releases may add more.
  */
 typedef uint32_t jitney_code;
+
+/**
+ * A function or a task. An exception that leaves it calls `std::terminate`.
+ */
+typedef void (*jitney_kernel)(void *argument);
 
 /**
  * The first half of a `jitney_wrapper_result`.
@@ -137,7 +190,7 @@ typedef union {
 
 /**
  * What a wrapper function returns, laid out as in LLVM. Up to 8 bytes are in `data.bytes`, and more are behind
- * `data.get()`, from `malloc`. With a size of 0, a pointer that is not NULL is a failure's message, from `malloc`.
+ * `data.pointer`, from `malloc`. With a size of 0, a pointer that is not NULL is a failure's message, from `malloc`.
  * Whoever receives one frees it.
  */
 typedef struct {
@@ -186,6 +239,41 @@ typedef void (*jitney_error_reporter)(void *user_data, const jitney_error *error
 typedef jitney_error *(*jitney_revision_hook)(void *user_data, jitney_revision *revision);
 
 /**
+ * What serves `malloc`, its family and `new`: one of the `JITNEY_ALLOCATOR_` values. The memory is always the
+ * process's own, so any library may free it.
+ */
+typedef uint32_t jitney_allocator;
+
+/**
+ * Is told of an error that a kernel reports, on the kernel's thread. The strings last until it returns.
+ */
+typedef void (*jitney_kernel_error_handler)(void *user_data,
+                                            const char *file,
+                                            uint32_t line,
+                                            uint32_t column,
+                                            int32_t code,
+                                            const char *message);
+
+/**
+ * Makes the host's part of a fresh execution, for `jitney_execution_data`, and may set what frees it when the execution
+ * has ended. It may return an error from `jitney_error_new`, and the function is then not run.
+ */
+typedef jitney_error *(*jitney_execution_maker)(void *user_data,
+                                                const char *name,
+                                                void **data,
+                                                jitney_destructor *destructor);
+
+/**
+ * Something that an allocator counts: one of the `JITNEY_HOST_STATISTIC_` values.
+ */
+typedef uint32_t jitney_host_statistic;
+
+/**
+ * Is told of a live block. `function` made it; it is NULL if that is not known, and lasts until this returns.
+ */
+typedef void (*jitney_leak_visitor)(void *user_data, uint64_t size, const char *function);
+
+/**
  * What happens to an LLVM module's context: one of the `JITNEY_CONTEXT_` values.
  */
 typedef uint32_t jitney_context_ownership;
@@ -201,14 +289,32 @@ typedef void (*jitney_listener)(void *user_data, const jitney_event *event);
 typedef uint32_t jitney_event_type;
 
 /**
- * A set of `JITNEY_MEMORY_` bits.
+ * Gives the address of `size` bytes of writable pages, or returns an error from `jitney_error_new`.
  */
-typedef uint32_t jitney_memory_flags;
+typedef jitney_error *(*jitney_map_function)(void *user_data, uint64_t size, uint64_t *address);
 
 /**
  * A set of `JITNEY_PROTECTION_` bits, which must include reading.
  */
 typedef uint32_t jitney_protection;
+
+/**
+ * Changes the protection of some of those pages, or returns an error from `jitney_error_new`.
+ */
+typedef jitney_error *(*jitney_protect_function)(void *user_data,
+                                                 uint64_t address,
+                                                 uint64_t size,
+                                                 jitney_protection protection);
+
+/**
+ * Takes back what one call mapped.
+ */
+typedef void (*jitney_unmap_function)(void *user_data, uint64_t address, uint64_t size);
+
+/**
+ * A set of `JITNEY_MEMORY_` bits.
+ */
+typedef uint32_t jitney_memory_flags;
 
 /**
  * `size` bytes at `address`: the content, then zeros.
@@ -241,6 +347,22 @@ typedef struct {
  * What generates code from IR: one of the `JITNEY_COMPILER_` values.
  */
 typedef uint32_t jitney_compiler;
+
+/**
+ * Changes an `LLVMModuleRef`, which stays Jitney's. It may return an error from `jitney_error_new`.
+ */
+typedef jitney_error *(*jitney_transform)(void *user_data, struct LLVMOpaqueModule *module);
+
+/**
+ * Returns the bytes that were put under a key, in a buffer that Jitney then owns, or NULL. They are checked, so they
+ * may be damaged; but they get executed, so they must come from a place that is trusted.
+ */
+typedef jitney_buffer *(*jitney_cache_getter)(void *user_data, const char *key);
+
+/**
+ * Keeps a copy of some bytes under a key of 64 hexadecimal digits, or does not.
+ */
+typedef void (*jitney_cache_putter)(void *user_data, const char *key, const void *bytes, size_t size);
 
 /**
  * A figure about a session: one of the `JITNEY_STATISTIC_` values.
@@ -346,6 +468,51 @@ typedef uint32_t jitney_symbol_flags;
  * The executor missed a deadline. The connection is over.
  */
 #define JITNEY_ERROR_TIMED_OUT 19
+
+/**
+ * The process's own functions, with nothing counted.
+ */
+#define JITNEY_ALLOCATOR_MALLOC 1
+
+/**
+ * Counts, and fails past a capacity.
+ */
+#define JITNEY_ALLOCATOR_FIXED_SIZE 2
+
+/**
+ * Counts.
+ */
+#define JITNEY_ALLOCATOR_PROFILED 3
+
+/**
+ * Counts, and knows the function that made each block.
+ */
+#define JITNEY_ALLOCATOR_LEAK_CHECK 4
+
+/**
+ * Blocks that have been allocated so far.
+ */
+#define JITNEY_HOST_STATISTIC_ALLOCATIONS 1
+
+/**
+ * The sum of their sizes.
+ */
+#define JITNEY_HOST_STATISTIC_ALLOCATED_BYTES 2
+
+/**
+ * Those that have not been freed.
+ */
+#define JITNEY_HOST_STATISTIC_LIVE_BLOCKS 3
+
+/**
+ * The sum of their sizes.
+ */
+#define JITNEY_HOST_STATISTIC_LIVE_BYTES 4
+
+/**
+ * The most that this has been.
+ */
+#define JITNEY_HOST_STATISTIC_PEAK_BYTES 5
 
 /**
  * Jitney takes the context too, with any other module in it, and compiles when a symbol is first needed.
@@ -476,6 +643,16 @@ typedef uint32_t jitney_symbol_flags;
  * Loops that have got optimized code to move to while they run.
  */
 #define JITNEY_STATISTIC_LOOP_REPLACEMENTS 15
+
+/**
+ * Modules whose object came from the cache.
+ */
+#define JITNEY_STATISTIC_CACHE_HITS 16
+
+/**
+ * Modules that were looked for there in vain.
+ */
+#define JITNEY_STATISTIC_CACHE_MISSES 17
 
 /**
  * The symbol is code.
@@ -630,6 +807,115 @@ jitney_error *jitney_bootstrap_serve(const jitney_bootstrap *bootstrap,
 jitney_error *jitney_bootstrap_listen(const jitney_bootstrap *bootstrap, const char *address);
 
 /**
+ * Makes a buffer with a copy of some bytes. The caller frees it.
+ */
+jitney_error *jitney_buffer_new(const void *bytes, size_t size, jitney_buffer **out);
+
+/**
+ * The bytes, valid as long as the buffer. A zero follows them, so a name can be used as a C string. NULL for NULL.
+ */
+const void *jitney_buffer_bytes(const jitney_buffer *buffer);
+
+/**
+ * Their number, or 0 for NULL.
+ */
+size_t jitney_buffer_size(const jitney_buffer *buffer);
+
+/**
+ * Frees a buffer. NULL is ignored.
+ */
+void jitney_buffer_free(jitney_buffer *buffer);
+
+/**
+ * Makes engine options with the defaults. The caller frees them.
+ */
+jitney_error *jitney_engine_options_new(jitney_engine_options **out);
+
+/**
+ * Frees engine options. NULL is ignored.
+ */
+void jitney_engine_options_free(jitney_engine_options *options);
+
+/**
+ * The part of the options that is for the session: the compiler and its level, process symbols, the memory mapper, the
+ * cache, gdb and perf. It may be changed, but not freed. NULL for NULL.
+ */
+jitney_session_options *jitney_engine_options_session(jitney_engine_options *options);
+
+/**
+ * Likewise the part for the module: the passes, the transform, the CPU, and more entry points.
+ */
+jitney_module_options *jitney_engine_options_module(jitney_engine_options *options);
+
+/**
+ * Adds a set of `count` names, which are copied, and their addresses. Of several for one name the first wins. They come
+ * after the module's own definitions, and before the process's.
+ */
+jitney_error *jitney_engine_options_add_bindings(jitney_engine_options *options,
+                                                 const char *const *names,
+                                                 const uint64_t *addresses,
+                                                 size_t count);
+
+/**
+ * Sets whether IR is compiled as by `jitney_session_compile`, and the object kept for `jitney_engine_object`. The
+ * default is off.
+ */
+jitney_error *jitney_engine_options_set_keep_object(jitney_engine_options *options, bool enabled);
+
+/**
+ * Makes an engine from text IR, bitcode or a saved object, which stay the caller's. `entry` names the function for
+ * `jitney_engine_entry`; an object must have been compiled with that entry point. `entry` and `options` may be NULL.
+ * The caller frees the engine.
+ */
+jitney_error *jitney_engine_new(const void *bytes,
+                                size_t size,
+                                const char *entry,
+                                const jitney_engine_options *options,
+                                jitney_engine **out);
+
+/**
+ * Like `jitney_engine_new` for a file.
+ */
+jitney_error *jitney_engine_new_from_file(const char *path,
+                                          const char *entry,
+                                          const jitney_engine_options *options,
+                                          jitney_engine **out);
+
+/**
+ * Like `jitney_engine_new` for an `LLVMModuleRef`, as for `jitney_session_compile_llvm_module`: it stays the caller's,
+ * but is changed.
+ */
+jitney_error *jitney_engine_new_from_llvm_module(struct LLVMOpaqueModule *module,
+                                                 const char *entry,
+                                                 const jitney_engine_options *options,
+                                                 jitney_engine **out);
+
+/**
+ * Frees an engine, as `jitney_session_free` does its session. NULL is ignored.
+ */
+void jitney_engine_free(jitney_engine *engine);
+
+/**
+ * The entry point that the engine was made with, valid as long as the engine. NULL if there was none, and for NULL.
+ */
+jitney_packed_function jitney_engine_entry(const jitney_engine *engine);
+
+/**
+ * The packed entry point of any function that has one.
+ */
+jitney_error *jitney_engine_find_entry(jitney_engine *engine, const char *function, jitney_packed_function *out);
+
+/**
+ * The engine's session, which has the module in its main library. The engine owns it. NULL for NULL.
+ */
+jitney_session *jitney_engine_session(jitney_engine *engine);
+
+/**
+ * The object, which the engine owns. NULL unless the options said to keep it, and for NULL.
+ */
+const jitney_buffer *jitney_engine_object(const jitney_engine *engine);
+
+/**
  * Makes an error with the code `JITNEY_ERROR_HOST`, for a callback to return. The message is copied.
  */
 jitney_error *jitney_error_new(const char *message);
@@ -649,6 +935,41 @@ const char *jitney_error_message(const jitney_error *error);
  * Frees an error. NULL is ignored.
  */
 void jitney_error_free(jitney_error *error);
+
+/**
+ * The execution of the function or task that the calling thread is in, or NULL.
+ */
+jitney_execution *jitney_execution_current(void);
+
+/**
+ * What the host's execution maker gave. NULL if there is none, and for NULL.
+ */
+void *jitney_execution_data(const jitney_execution *execution);
+
+/**
+ * Has the work queue call `task(argument)`. If `out` is not NULL it gets a job, which the caller must await once.
+ */
+jitney_error *jitney_execution_enqueue(jitney_execution *execution,
+                                       jitney_kernel task,
+                                       void *argument,
+                                       jitney_job **out);
+
+/**
+ * Returns when the job's task has ended, and frees the job. If the task has not begun, this thread runs it. NULL is
+ * ignored.
+ */
+void jitney_job_await(jitney_job *job);
+
+/**
+ * Reports an error at a place in the kernel's source, with a code of the kernel's own choosing. The kernel goes on, but
+ * its run fails.
+ */
+jitney_error *jitney_execution_report_error(jitney_execution *execution,
+                                            const char *file,
+                                            uint32_t line,
+                                            uint32_t column,
+                                            int32_t code,
+                                            const char *message);
 
 /**
  * Calls `int function(int argc, char **argv)` in the executor with copies of the `count` arguments, the first of
@@ -795,6 +1116,95 @@ void jitney_task_run(jitney_task *task);
 jitney_error *jitney_session_wait_for_tasks(jitney_session *session);
 
 /**
+ * Makes host options with the defaults. The caller frees them.
+ */
+jitney_error *jitney_host_options_new(jitney_host_options **out);
+
+/**
+ * Frees host options. NULL is ignored.
+ */
+void jitney_host_options_free(jitney_host_options *options);
+
+/**
+ * Sets the allocator. The default is `JITNEY_ALLOCATOR_MALLOC`.
+ */
+jitney_error *jitney_host_options_set_allocator(jitney_host_options *options, jitney_allocator allocator);
+
+/**
+ * Sets the live bytes that the fixed-size allocator allows. The default is 1 GiB.
+ */
+jitney_error *jitney_host_options_set_capacity(jitney_host_options *options, uint64_t bytes);
+
+/**
+ * Sets how many threads may run tasks; they live only while there is work. With 0, a kernel's task runs when it is
+ * awaited or its function has returned. So it does by default, but once this is set, the context also becomes the
+ * session's work queue, in place of any other.
+ */
+jitney_error *jitney_host_options_set_threads(jitney_host_options *options, uint32_t count);
+
+/**
+ * Sets who is told of each error that a kernel reports, or with NULL nobody.
+ *
+ * Here and in the next function, on success `user_data` is passed to `destructor`, unless that is NULL, when the
+ * options and the contexts that were made with them no longer use it.
+ */
+jitney_error *jitney_host_options_set_error_handler(jitney_host_options *options,
+                                                    jitney_kernel_error_handler handler,
+                                                    void *user_data,
+                                                    jitney_destructor destructor);
+
+/**
+ * Sets what is called before each function runs, or with NULL nothing.
+ */
+jitney_error *jitney_host_options_set_execution_maker(jitney_host_options *options,
+                                                      jitney_execution_maker maker,
+                                                      void *user_data,
+                                                      jitney_destructor destructor);
+
+/**
+ * Makes a host context. Its allocator serves the library's modules for as long as they last, so make it before any is
+ * linked; a `malloc` that they define themselves comes first. `options` may be NULL. The caller frees the context,
+ * before or after the session.
+ */
+jitney_error *jitney_host_context_new(jitney_library *library,
+                                      const jitney_host_options *options,
+                                      jitney_host_context **out);
+
+/**
+ * Frees a host context. NULL is ignored.
+ */
+void jitney_host_context_free(jitney_host_context *host);
+
+/**
+ * Calls `function(argument)` in a fresh execution, and returns when that and all its tasks have ended. The function
+ * may be a packed entry point, or take nothing. `name` is for the execution maker. If a kernel reports an error, this
+ * fails with `JITNEY_ERROR_CALL_FAILED` and the first such message.
+ */
+jitney_error *jitney_host_context_run(jitney_host_context *host,
+                                      const char *name,
+                                      jitney_kernel function,
+                                      void *argument);
+
+/**
+ * Reads one figure of the allocator's.
+ */
+jitney_error *jitney_host_context_statistic(jitney_host_context *host,
+                                            jitney_host_statistic statistic,
+                                            uint64_t *value);
+
+/**
+ * Calls `visitor` for each live block, the oldest first. The functions are known to the leak-checking allocator, for as
+ * long as their modules are there.
+ */
+jitney_error *jitney_host_context_visit_leaks(jitney_host_context *host, jitney_leak_visitor visitor, void *user_data);
+
+/**
+ * Says that a block is about to be freed or moved by the host or by a shared library; otherwise the allocator goes on
+ * counting it. Any pointer may be given, even from within a replacement of `free`. NULL is ignored.
+ */
+void jitney_host_context_notice_free(jitney_host_context *host, const void *block);
+
+/**
  * The library's name, valid as long as the library. NULL for NULL.
  */
 const char *jitney_library_name(const jitney_library *library);
@@ -916,6 +1326,18 @@ uint64_t jitney_event_code_size(const jitney_event *event);
  * For a load, the ELF object with each section's address filled in, and its length in `size`. NULL for an unload.
  */
 const void *jitney_event_object(const jitney_event *event, size_t *size);
+
+/**
+ * Has the host map the memory of a session in this process, once for each module. Jitney then cannot choose where code
+ * goes, so objects should be built with `-fPIC`. The functions may run on several threads at once. On success
+ * `user_data` is passed to `destructor`, unless that is NULL, when the options and their sessions no longer use it.
+ */
+jitney_error *jitney_session_options_set_memory_mapper(jitney_session_options *options,
+                                                       jitney_map_function map,
+                                                       jitney_protect_function protect,
+                                                       jitney_unmap_function unmap,
+                                                       void *user_data,
+                                                       jitney_destructor destructor);
 
 /**
  * Makes a memory manager. The caller frees it.
@@ -1140,6 +1562,86 @@ jitney_error *jitney_module_options_set_lazy(jitney_module_options *options, boo
 jitney_error *jitney_module_options_set_swappable(jitney_module_options *options, bool enabled);
 
 /**
+ * Sets what is called on IR before anything else is done to it, or with NULL nothing. The IR is then parsed even if
+ * the cache has its object. On success `user_data` is passed to `destructor`, unless that is NULL, when the options
+ * and the modules that were added with them no longer use it.
+ */
+jitney_error *jitney_module_options_set_transform(jitney_module_options *options,
+                                                  jitney_transform transform,
+                                                  void *user_data,
+                                                  jitney_destructor destructor);
+
+/**
+ * Gives an exported function of the IR a packed entry point, named `jitney_packed_` and its name; see
+ * `jitney_packed_function`. Adding the module fails if there is no such function, or if it is variadic.
+ */
+jitney_error *jitney_module_options_add_entry(jitney_module_options *options, const char *function);
+
+/**
+ * Sets whether every exported function that can have a packed entry point gets one. The default is off.
+ */
+jitney_error *jitney_module_options_set_all_entries(jitney_module_options *options, bool enabled);
+
+/**
+ * Sets the CPU that every function is compiled for, such as "x86-64-v3", "znver4" or "native". Features that a function
+ * names itself stay on. With NULL, the default, it is the function's own `target-cpu`, or else this machine's.
+ *
+ * Here and in the next two functions the text is copied, and checked when a module is added.
+ */
+jitney_error *jitney_module_options_set_cpu(jitney_module_options *options, const char *cpu);
+
+/**
+ * Turns CPU features on or off for every function, as in "+avx2,-fma". NULL, the default, changes none.
+ */
+jitney_error *jitney_module_options_set_cpu_features(jitney_module_options *options, const char *features);
+
+/**
+ * Sets LLVM passes, written as for `opt -passes`, that run when the module is added, whatever compiles it. They take
+ * the place of the optimization level's, except for what tiering or a lazy first call optimizes. "" means none, and
+ * NULL, the default, the level's.
+ */
+jitney_error *jitney_module_options_set_passes(jitney_module_options *options, const char *passes);
+
+/**
+ * Makes a registry for a session in this process. It can name the functions of the modules that are added from now
+ * on, and forgets them when they are removed. The caller frees it, before or after the session.
+ */
+jitney_error *jitney_registry_new(jitney_session *session, jitney_registry **out);
+
+/**
+ * Frees a registry. NULL is ignored.
+ */
+void jitney_registry_free(jitney_registry *registry);
+
+/**
+ * Gives a function a name, which is copied. If the name was registered before, the first address stays; and an address
+ * is called by its first name. A name for JIT code goes when that code does.
+ */
+jitney_error *jitney_registry_register(jitney_registry *registry, const char *name, uint64_t address);
+
+/**
+ * Loads a shared library as `dlopen` does, until the session is freed, and lets its names be found.
+ */
+jitney_error *jitney_registry_add_shared_library(jitney_registry *registry, const char *path);
+
+/**
+ * Finds a name among those that were registered, the internal functions of linked modules, the main library as by
+ * `jitney_library_lookup`, the added shared libraries and the process, in that order. Fails with
+ * `JITNEY_ERROR_SYMBOL_NOT_FOUND` if none has it.
+ */
+jitney_error *jitney_registry_find(jitney_registry *registry, const char *name, uint64_t *address);
+
+/**
+ * Gives a name that leads back to exactly this address, in a buffer that the caller frees. A JIT function that a
+ * lookup would not find has one that is the same in every process that added the same bytes. An address that nothing
+ * knows gets a name that is of no use to another process; `is_local`, unless it is NULL, says whether this is one.
+ */
+jitney_error *jitney_registry_name_of(jitney_registry *registry,
+                                      uint64_t address,
+                                      jitney_buffer **name,
+                                      bool *is_local);
+
+/**
  * What `jitney_module_unit_id` gives for the module. 0 for NULL.
  */
 uint64_t jitney_revision_unit_id(const jitney_revision *revision);
@@ -1179,6 +1681,48 @@ jitney_error *jitney_revision_insert_request(jitney_revision *revision, struct L
  * Verifies the IR and runs LLVM's passes on it, at a level from 0 to 3.
  */
 jitney_error *jitney_revision_optimize(jitney_revision *revision, uint32_t level);
+
+/**
+ * Makes the session keep what it compiles in a folder, which processes may share, and look there before it parses IR.
+ * Tiered, lazy and swappable modules are not kept. `capacity` is in bytes, and 0 means 1 GiB.
+ *
+ * The folder is made now. If it cannot be, or is full or read-only, modules are compiled all the same. One that other
+ * users can write to is refused with `JITNEY_ERROR_IO`. NULL, the default, means no cache.
+ */
+jitney_error *jitney_session_options_set_cache_folder(jitney_session_options *options,
+                                                      const char *folder,
+                                                      uint64_t capacity);
+
+/**
+ * Like `jitney_session_options_set_cache_folder`, and in its place, for a cache of the host's. Either callback may be
+ * NULL, and both may run on several threads at once. On success `user_data` is passed to `destructor`, unless that is
+ * NULL, when the options and the sessions that were made with them no longer use it.
+ */
+jitney_error *jitney_session_options_set_cache(jitney_session_options *options,
+                                               jitney_cache_getter get,
+                                               jitney_cache_putter put,
+                                               void *user_data,
+                                               jitney_destructor destructor);
+
+/**
+ * Compiles text IR or bitcode to an ordinary ELF object, and adds nothing to the session. The object lists the CPU
+ * features that it needs, and adding it on a CPU without them fails with `JITNEY_ERROR_WRONG_TARGET`. What would be
+ * tiered, lazy or swappable is compiled whole. `options` may be NULL. The caller frees the buffer.
+ */
+jitney_error *jitney_session_compile(jitney_session *session,
+                                     const void *bytes,
+                                     size_t size,
+                                     const jitney_module_options *options,
+                                     jitney_buffer **out);
+
+/**
+ * Like `jitney_session_compile` for an `LLVMModuleRef`, made with the same LLVM library that Jitney uses. The module
+ * stays the caller's, but is changed. No other thread may use its context during the call.
+ */
+jitney_error *jitney_session_compile_llvm_module(jitney_session *session,
+                                                 struct LLVMOpaqueModule *module,
+                                                 const jitney_module_options *options,
+                                                 jitney_buffer **out);
 
 /**
  * Makes a session with one empty library, "main". `options` may be NULL. The caller frees the session.

@@ -31,6 +31,7 @@ optimized() {
   [[ build/inputs/$1-O2.so -nt benches/$1_selftest.c ]] ||
     clang-22 -O2 -fPIC -shared -fvisibility=protected -I "build/inputs/$1" "benches/$1_selftest.c" "${@:2}" -lm -o "build/inputs/$1-O2.so"
 }
+gcc -O2 -I build/inputs/sqlite -c examples/sql.c -o build/inputs/sql.o
 optimized sqlite
 optimized lua build/inputs/lua/*.c
 

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
 
+use crate::engine::census;
 use crate::error::{Error, Result, error};
 
 #[cold]
@@ -61,6 +62,7 @@ pub unsafe fn array<'a, T>(pointer: *const T, count: usize, name: &str) -> Resul
 
 /// Gives a value to the host.
 pub fn give<T>(value: T) -> *mut T {
+    census::count::<T>(1);
     Box::into_raw(Box::new(value))
 }
 
@@ -68,5 +70,5 @@ pub fn give<T>(value: T) -> *mut T {
 /// The pointer is null, or came from [`give`] and is not used again.
 pub unsafe fn take_back<T>(pointer: *mut T) -> Option<Box<T>> {
     // SAFETY: the caller's promise.
-    (!pointer.is_null()).then(|| unsafe { Box::from_raw(pointer) })
+    (!pointer.is_null()).then(|| unsafe { Box::from_raw(pointer) }).inspect(|_| census::count::<T>(-1))
 }

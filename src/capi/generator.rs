@@ -36,6 +36,10 @@ impl UserData {
         UserData { pointer, destructor: OnceLock::new() }
     }
 
+    pub fn owned(pointer: *mut c_void, destructor: jitney_destructor) -> UserData {
+        UserData { pointer, destructor: destructor.into() }
+    }
+
     pub fn get(&self) -> *mut c_void {
         self.pointer
     }
@@ -93,8 +97,7 @@ pub unsafe extern "C" fn jitney_library_add_generator(
         generator.ok_or_else(|| null("generator"))?;
         let kept = lock(&library.owner().libraries).get(&library.id).cloned();
         let kept = kept.ok_or_else(|| error!(InvalidArgument, "the library was removed"))?;
-        let user_data = UserData::new(user_data);
-        user_data.own(destructor);
+        let user_data = UserData::owned(user_data, destructor);
         library.session().add_generator(library.id, HostGenerator { callback: generator, user_data, library: kept })
     })
 }

@@ -39,9 +39,8 @@ unsafe fn set_hook<T: ?Sized>(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the caller's promise.
-        let (handle, user_data) = (unsafe { required(session, "session") }?, UserData::new(user_data));
-        user_data.own(destructor);
-        let hook = make(user_data);
+        let handle = unsafe { required(session, "session") }?;
+        let hook = make(UserData::owned(user_data, destructor));
         handle.session.change_hooks(|hooks| std::mem::replace(place(hooks), hook));
         Ok(())
     })

@@ -9,9 +9,11 @@ use crate::session::{ModuleOptions, SessionOptions};
 use crate::tier::TierOptions;
 
 /// Settings for `jitney_session_new`. Any number of calls may read them at once, and none keeps them.
+#[derive(Default)]
 pub struct jitney_session_options(pub(super) SessionOptions, pub(super) TierOptions);
 
 /// Settings for adding a module. Any number of calls may read them at once, and none keeps them.
+#[derive(Default)]
 pub struct jitney_module_options(pub(super) ModuleOptions);
 
 /// What generates code from IR: one of the `JITNEY_COMPILER_` values.
@@ -38,8 +40,7 @@ fn backend_of(compiler: jitney_compiler) -> Result<Backend> {
 pub unsafe extern "C" fn jitney_session_options_new(out: *mut *mut jitney_session_options) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { output(out, "out") }?
-            .write(give(jitney_session_options(SessionOptions::default(), TierOptions::default())));
+        unsafe { output(out, "out") }?.write(give(jitney_session_options::default()));
         Ok(())
     })
 }
@@ -229,7 +230,7 @@ pub unsafe extern "C" fn jitney_session_options_set_address_index(
 pub unsafe extern "C" fn jitney_module_options_new(out: *mut *mut jitney_module_options) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { output(out, "out") }?.write(give(jitney_module_options(ModuleOptions::default())));
+        unsafe { output(out, "out") }?.write(give(jitney_module_options::default()));
         Ok(())
     })
 }

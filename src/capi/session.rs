@@ -56,6 +56,10 @@ pub const JITNEY_STATISTIC_LAZY_FUNCTIONS: jitney_statistic = 13;
 pub const JITNEY_STATISTIC_REOPTIMIZATIONS: jitney_statistic = 14;
 /// Loops that have got optimized code to move to while they run.
 pub const JITNEY_STATISTIC_LOOP_REPLACEMENTS: jitney_statistic = 15;
+/// Modules whose object came from the cache.
+pub const JITNEY_STATISTIC_CACHE_HITS: jitney_statistic = 16;
+/// Modules that were looked for there in vain.
+pub const JITNEY_STATISTIC_CACHE_MISSES: jitney_statistic = 17;
 
 impl jitney_session {
     fn library_handle(&self, id: LibraryId, name: &CStr) -> *mut jitney_library {
@@ -218,6 +222,8 @@ pub unsafe extern "C" fn jitney_session_statistic(
             JITNEY_STATISTIC_LAZY_FUNCTIONS => handle.session.count_of(Event::FirstCall),
             JITNEY_STATISTIC_REOPTIMIZATIONS => handle.session.count_of(Event::Reoptimization),
             JITNEY_STATISTIC_LOOP_REPLACEMENTS => handle.session.count_of(Event::LoopReplacement),
+            JITNEY_STATISTIC_CACHE_HITS => of_session(Statistic::CacheHits),
+            JITNEY_STATISTIC_CACHE_MISSES => of_session(Statistic::CacheMisses),
             _ => return Err(error!(InvalidArgument, "there is no statistic {statistic}")),
         });
         Ok(())

@@ -12,7 +12,7 @@ pub union jitney_wrapper_data {
 }
 
 /// What a wrapper function returns, laid out as in LLVM. Up to 8 bytes are in `data.bytes`, and more are behind
-/// `data.get()`, from `malloc`. With a size of 0, a pointer that is not NULL is a failure's message, from `malloc`.
+/// `data.pointer`, from `malloc`. With a size of 0, a pointer that is not NULL is a failure's message, from `malloc`.
 /// Whoever receives one frees it.
 #[repr(C)]
 pub struct jitney_wrapper_result {

@@ -2,8 +2,10 @@
 
 #[cfg(feature = "llvm")]
 pub mod baseline;
+pub mod cache;
 #[cfg_attr(not(feature = "llvm"), path = "no_llvm.rs")]
 mod llvm;
+mod recipe;
 pub mod split;
 
 use std::ffi::CString;
@@ -16,6 +18,7 @@ pub use llvm::{IrContext, new_machine};
 #[cfg(not(feature = "llvm"))]
 pub use llvm::baseline;
 
+pub use self::recipe::{Recipe, Transform, packed_name};
 use crate::error::{Quoted, Result, error};
 
 /// How IR is compiled.
@@ -25,6 +28,8 @@ pub struct Settings {
     pub backend: Backend,
     /// For LLVM.
     pub level: OptimizationLevel,
+    /// Whether LLVM runs the level's passes on a module that it compiles whole.
+    pub runs_passes: bool,
     /// Whether LLVM takes a module that the baseline compiler refuses.
     pub allows_fallback: bool,
     /// Whether a module is checked when it is added. Invalid IR that is not may do anything.
@@ -52,6 +57,7 @@ impl Default for Settings {
         Settings {
             backend: Backend::Llvm,
             level: OptimizationLevel::default(),
+            runs_passes: true,
             allows_fallback: true,
             verifies: true,
             is_lazy: false,
@@ -66,6 +72,7 @@ impl Settings {
         Settings {
             backend: own.backend.unwrap_or(self.backend),
             level: own.level.unwrap_or(self.level),
+            runs_passes: self.runs_passes,
             allows_fallback: own.allows_fallback.unwrap_or(self.allows_fallback),
             verifies: own.verifies.unwrap_or(self.verifies),
             is_lazy: own.is_lazy.unwrap_or(self.is_lazy),

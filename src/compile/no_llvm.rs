@@ -1,7 +1,7 @@
 //! Stands in for `llvm/` in a build without LLVM. No IR module can be made, so nothing is ever compiled.
 
 use std::convert::Infallible;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 
 use super::split::{Entry, Loop, Selection, SplitOptions, Teller};
 use super::{OptimizationLevel, Target};
@@ -53,6 +53,30 @@ impl IrModule {
     }
 
     pub fn private_copy(&self) -> Result<IrModule> {
+        match self.0 {}
+    }
+
+    pub fn bitcode(&self) -> Vec<u8> {
+        match self.0 {}
+    }
+
+    pub fn functions(&self) -> Vec<(CString, bool)> {
+        match self.0 {}
+    }
+
+    pub fn name_functions(&self) {
+        match self.0 {}
+    }
+
+    pub fn add_packed_entries(&self, _names: &[CString], _all: bool) -> Result<()> {
+        match self.0 {}
+    }
+
+    pub fn choose_cpu(&self, _cpu: Option<&CStr>, _changes: Option<&CStr>) -> Result<()> {
+        match self.0 {}
+    }
+
+    pub fn needed_features(&self) -> Result<Vec<&'static CStr>> {
         match self.0 {}
     }
 
@@ -120,7 +144,7 @@ pub struct Compiler {}
 
 #[allow(missing_docs)]
 impl Compiler {
-    pub fn optimize(&self, module: &IrModule, _level: OptimizationLevel) -> Result<()> {
+    pub fn run_passes(&self, module: &IrModule, _level: OptimizationLevel, _passes: &str) -> Result<()> {
         match module.0 {}
     }
 

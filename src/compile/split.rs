@@ -4,6 +4,8 @@
 pub const STUB_PREFIX: &[u8] = b"jitney.stub.";
 /// Code refers to a body in another object by this and the function's name.
 pub const BODY_PREFIX: &[u8] = b"jitney.body.";
+/// A continuation is named with its function's name and this.
+pub const LOOP_SUFFIX: &[u8] = b".loop";
 /// A variable that every split module has.
 pub const ANCHOR: &[u8] = b"jitney.anchor";
 /// A table with [`COUNTER_WORDS`] for each function, and then for each loop.

@@ -1,5 +1,12 @@
 //! Conveniences on a session.
 
-mod program;
+pub mod census;
+mod entry;
+mod host;
+mod registry;
+mod runner;
 
-pub use program::{Program, print_link_map, run_program};
+pub use self::entry::{Engine, EngineInput, EngineOptions, lookup_packed};
+pub use self::host::{AllocatorKind, Diagnostic, Execution, Figures, HostContext, HostOptions, Job, Leak};
+pub use self::registry::Registry;
+pub use self::runner::{Program, Reports, compile_file, notice_free, run_program};

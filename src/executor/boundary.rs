@@ -17,7 +17,7 @@ extern "C" fn personality(_version: c_int, actions: c_int) -> c_int {
 /// `function` is code that takes the other parameters, or the first few.
 #[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
-pub unsafe extern "C-unwind" fn call(argc: c_int, argv: usize, environment: *mut *mut c_char, function: u64) -> c_int {
+pub unsafe extern "C-unwind" fn call(first: usize, argv: usize, environment: *mut *mut c_char, function: u64) -> c_int {
     std::arch::naked_asm!(
         ".cfi_startproc",
         ".cfi_personality 0x1b, {personality}", // a 32-bit relative address

@@ -28,7 +28,7 @@ pub unsafe fn call_as_constructor(function: u64, arguments: &[CString]) {
 unsafe fn call_with(function: u64, (count, vector): (c_int, usize)) -> c_int {
     let _host_errno = os::SavedErrno::clearing();
     // SAFETY: the caller's promise.
-    if function == 0 { 0 } else { unsafe { boundary::call(count, vector, os::environment(), function) } }
+    if function == 0 { 0 } else { unsafe { boundary::call(count as usize, vector, os::environment(), function) } }
 }
 
 /// A writable `argc` and `argv`. Programs read them as late as `exit`, so none is ever freed. The last is given again
@@ -55,6 +55,15 @@ pub unsafe fn call_with_int(function: u64, argument: c_int) -> c_int {
     // SAFETY: the caller's promise.
     let function = unsafe { std::mem::transmute::<u64, Option<extern "C" fn(c_int) -> c_int>>(function) };
     function.map_or(0, |function| function(argument))
+}
+
+/// An exception that leaves the function ends the program, as one that leaves a thread does.
+///
+/// # Safety
+/// `function` is code that takes this pointer.
+pub unsafe fn call_with_pointer(function: u64, pointer: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { boundary::call(pointer, 0, std::ptr::null_mut(), function) };
 }
 
 /// # Safety

@@ -104,6 +104,15 @@ pub fn reentry_function() -> u64 {
     reenter as *const () as u64
 }
 
+/// Takes three arguments, a record that begins with this function, and the address that it returns to.
+pub type WithCaller<Record> = unsafe extern "C-unwind" fn(u64, u64, u64, &Record, u64) -> u64;
+
+/// Goes on to the [`WithCaller`] of the record in its fourth argument.
+#[unsafe(naked)]
+pub extern "C" fn pass_caller() {
+    naked_asm!(".cfi_startproc", "mov (%rsp), %r8", "jmp *(%rcx)", ".cfi_endproc", options(att_syntax))
+}
+
 /// Ends the process with `SIGILL`.
 #[unsafe(naked)]
 pub extern "C" fn trap() {

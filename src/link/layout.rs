@@ -130,6 +130,8 @@ impl Layout {
                 let lateness = layout.add(file, index, section).map_err(|e| e.within(file.describe_section(index)))?;
                 late.extend(lateness.map(|lateness| (lateness, position, extent(section))));
                 map.0[index] = Some(position as u32);
+            } else if section.sh_type(LE) == elf::SHT_NOTE {
+                super::cpu_note::check(file, section)?;
             } else if section.sh_flags(LE).contains(elf::SHF_EXECINSTR)
                 && file.section_name(section)? == b".note.GNU-stack"
             {

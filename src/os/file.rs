@@ -1,4 +1,4 @@
-//! Files in folders that others can write to.
+//! Files that need more care than `std::fs` takes.
 
 use std::fs::File;
 use std::io;
@@ -18,4 +18,23 @@ pub fn open_own_file(path: &Path) -> io::Result<File> {
 pub fn temporary_files() -> impl Iterator<Item = io::Result<File>> {
     let open = |folder| File::options().read(true).write(true).mode(0o600).custom_flags(libc::O_TMPFILE).open(folder);
     ["/dev/shm", "/tmp", "/var/tmp"].into_iter().map(open)
+}
+
+/// The size beyond which writing to a file ends the process.
+pub fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is writable.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
+}
+
+/// Writes a plain file whole or not at all. Anything else, such as a link or a device, is written to in place.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if path.symlink_metadata().is_ok_and(|status| !status.is_file()) {
+        return std::fs::write(path, bytes);
+    }
+    let partial = path.with_file_name(format!(".jitney-{}-{}", super::thread_number(), super::now()));
+    let mut file = File::create_new(&partial)?;
+    (io::Write::write_all(&mut file, bytes).and_then(|()| std::fs::rename(&partial, path)))
+        .inspect_err(|_| drop(std::fs::remove_file(&partial)))
 }

@@ -51,6 +51,16 @@ pub fn find_global_symbol(name: &CStr) -> Option<u64> {
     find(libc::RTLD_DEFAULT, name)
 }
 
+/// The dynamic symbol that begins at an address.
+pub fn find_name(address: u64) -> Option<CString> {
+    // SAFETY: `dladdr` takes any address, and its name is null or a C string of a loaded library.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let is_exact = libc::dladdr(address as *const c_void, &mut found) != 0 && found.dli_saddr as u64 == address;
+        (is_exact && !found.dli_sname.is_null()).then(|| CStr::from_ptr(found.dli_sname).into())
+    }
+}
+
 fn find(handle: *mut c_void, name: &CStr) -> Option<u64> {
     let bytes = name.to_bytes();
     // SAFETY: the handle is open and the names are C strings.

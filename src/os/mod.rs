@@ -3,6 +3,8 @@
 pub mod background;
 mod buffer;
 mod child;
+#[cfg(target_arch = "x86_64")]
+mod cpu_features;
 mod file;
 mod floats;
 mod library;
@@ -18,13 +20,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use buffer::Buffer;
 pub use child::Child;
-pub use file::open_own_file;
+pub use cpu_features::{CPU_FEATURES, CpuFeature, require_cpu_features};
+pub use file::{file_size_limit, open_own_file, replace_file};
 pub use floats::with_default_floats;
-pub use library::{Library, find_global_symbol, loaded_libraries};
+pub use library::{Library, find_global_symbol, find_name, loaded_libraries};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
 pub use process::{
-    Forks, SavedErrno, SignalMask, ThreadId, arguments, environment, exit_at_once, flush_and_exit, now, thread_count,
-    thread_number, user_id,
+    Forks, SavedErrno, SignalMask, ThreadId, arguments, decide_exit_status, environment, exit_at_once, flush_and_exit,
+    now, peak_resident_size, thread_count, thread_number, user_id,
 };
 pub use shared_memory::SharedName;
 pub use signal::is_in_signal_handler;

@@ -179,3 +179,32 @@ pub fn user_id() -> u32 {
     // SAFETY: no preconditions.
     unsafe { libc::geteuid() }
 }
+
+/// Has `exit` ask for the status to end with, after the handlers that are registered later. A forked child does not.
+pub fn decide_exit_status(decide: impl FnOnce(i32) -> i32 + Send + 'static) {
+    type Decide = (u32, Box<dyn FnOnce(i32) -> i32 + Send>);
+    unsafe extern "C" {
+        #[allow(improper_ctypes, reason = "the argument is only passed back")]
+        fn on_exit(handler: extern "C" fn(c_int, Box<Decide>), argument: Box<Decide>) -> c_int;
+    }
+    extern "C" fn handler(status: c_int, argument: Box<Decide>) {
+        let (process, decide) = *argument;
+        match (process == std::process::id()).then(|| decide(status)) {
+            // SAFETY: glibc lets a handler call it, and goes on with the handlers that are left.
+            Some(decided) if decided != status => unsafe { libc::exit(decided) },
+            _ => {}
+        }
+    }
+    // SAFETY: the handler gets its argument once.
+    unsafe { on_exit(handler, Box::new((std::process::id(), Box::new(decide)))) };
+}
+
+/// The most memory that the process has had, in bytes.
+pub fn peak_resident_size() -> u64 {
+    // SAFETY: any bytes are a `rusage`, and this one is writable.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage.ru_maxrss as u64 * 1024
+    }
+}

@@ -68,7 +68,14 @@ impl Session {
     /// What is at an address.
     pub fn describe_address(&self, address: u64) -> Result<AddressInfo> {
         let index = self.address_index.as_ref();
-        let index = lock(&index.ok_or_else(|| error!(InvalidArgument, "the session's address index is off"))?.0);
+        index.ok_or_else(|| error!(InvalidArgument, "the session's address index is off"))?.describe(address)
+    }
+}
+
+impl AddressIndex {
+    /// What is at an address, of all that was loaded since this began to listen.
+    pub fn describe(&self, address: u64) -> Result<AddressInfo> {
+        let index = lock(&self.0);
         let (start, (_, indexed)) = (index.range(..=address).next_back().filter(|(_, (end, _))| address < *end))
             .ok_or_else(|| error!(SymbolNotFound, "no module of the session holds the address {address:#x}"))?;
         let Indexed { library, module, ref symbols, .. } = **indexed;

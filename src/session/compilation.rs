@@ -41,7 +41,8 @@ impl Source for IrSource {
 impl IrSource {
     /// Makes its object.
     pub fn compile(self, session: &Session) -> Result<Vec<u8>> {
-        let IrSource { module, settings: Settings { backend, allows_fallback, mut level, .. }, is_shared } = self;
+        let IrSource { module, settings: Settings { backend, allows_fallback, mut level, runs_passes, .. }, is_shared } =
+            self;
         if backend == Backend::Baseline {
             let is_debugged = session.is_debugged();
             match session.clocks.time(Phase::GenerateCode, || baseline::compile(&module, is_debugged)) {
@@ -56,7 +57,9 @@ impl IrSource {
             level = OptimizationLevel::O0;
         }
         let module = if is_shared { module.private_copy()? } else { module };
-        session.optimize(&module, level)?;
+        if runs_passes {
+            session.optimize(&module, level)?;
+        }
         session.emit(&module, level)
     }
 }
@@ -75,7 +78,7 @@ impl BaselineRecord {
 impl Session {
     /// Runs LLVM's standard passes.
     pub fn optimize(&self, module: &IrModule, level: OptimizationLevel) -> Result<()> {
-        self.clocks.time(Phase::Optimize, || self.compiler.optimize(module, level))
+        self.clocks.time(Phase::Optimize, || self.compiler.run_passes(module, level, &format!("default<{level:?}>")))
     }
 
     /// Has LLVM generate an object.

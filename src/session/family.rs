@@ -84,6 +84,7 @@ impl Session {
     ) -> Result<ModuleId> {
         let mut state = self.write();
         let module = state.insert_module(library, options.name.clone(), options.is_private, Contents::Code)?;
+        state.modules[module].digest = options.digest;
         let root = root.map(|(symbols, source)| state.insert_unit(module, None, symbols, Stage::Source(source)));
         let inserted = root.transpose().and_then(|root| {
             let stubs = state.insert_unit(module, None, stub_symbols, Stage::Compiled(Box::new(object)));

@@ -19,26 +19,38 @@ const DEEPEST_SCRIPT: usize = 8;
 impl Session {
     /// Adds a file. The module is named after it, unless the options name it.
     pub fn add_file(&self, library: LibraryId, path: &Path, options: &ModuleOptions) -> Result<ModuleId> {
-        self.add_nested_file(library, path, options, 0)
+        self.add_content(library, path, &read_file(path)?, options)
+    }
+
+    /// The same for a file that has been read.
+    pub fn add_content(
+        &self,
+        library: LibraryId,
+        path: &Path,
+        bytes: &[u8],
+        options: &ModuleOptions,
+    ) -> Result<ModuleId> {
+        self.add_nested_file(library, path, bytes, options, 0)
     }
 
     fn add_nested_file(
         &self,
         library: LibraryId,
         path: &Path,
+        bytes: &[u8],
         options: &ModuleOptions,
         depth: usize,
     ) -> Result<ModuleId> {
         let name = options.name.clone().or(Some(path.as_os_str().as_bytes().into()));
-        let (bytes, options) = (read_file(path)?, &ModuleOptions { name, ..options.clone() });
-        match Kind::of(&bytes) {
+        let options = &ModuleOptions { name, ..options.clone() };
+        match Kind::of(bytes) {
             Ok(Kind::SharedLibrary | Kind::Script) if options.is_private => {
                 Err(error!(InvalidArgument, "a shared library or a linker script cannot be private"))
             }
             Ok(Kind::SharedLibrary) => self.add_shared_library(library, path, options),
             Ok(Kind::Script) if depth == DEEPEST_SCRIPT => Err(error!(InvalidObject, "linker scripts name each other")),
-            Ok(Kind::Script) => self.add_script(library, &bytes, path.parent().unwrap_or(path), options, depth),
-            _ => return self.add_from(library, &bytes, path.parent(), options),
+            Ok(Kind::Script) => self.add_script(library, bytes, path.parent().unwrap_or(path), options, depth),
+            _ => return self.add_from(library, bytes, path.parent(), options),
         }
         .map_err(|failure| options.blame(failure))
     }
@@ -70,7 +82,8 @@ impl Session {
                 ScriptInput::File(name) => find_library(&[b":", name].concat(), &folders)?,
                 ScriptInput::Library(name) => find_library(name, &folders)?,
             };
-            self.add_nested_file(library, &path, &part_options, depth + 1).map(|part| parts.push(part))
+            self.add_nested_file(library, &path, &read_file(&path)?, &part_options, depth + 1)
+                .map(|part| parts.push(part))
         });
         let contents = Contents::Script(parts.as_slice().into());
         (add_parts.and_then(|()| self.write().insert_module(library, options.name.clone(), false, contents)))
@@ -92,6 +105,7 @@ pub fn find_library(name: &[u8], folders: &[PathBuf]) -> Result<PathBuf> {
     })
 }
 
-pub(super) fn read_file(path: &Path) -> Result<Vec<u8>> {
+/// The content of a file.
+pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).map_err(|cause| error!(Io, "cannot read {}: {cause}", Quoted(path.as_os_str().as_bytes())))
 }

@@ -93,7 +93,18 @@ impl Session {
             if !group.listeners.is_empty() {
                 let (unit, segments) = (&state.units[member.unit], block.segments().clone());
                 let (library, module, name) = (unit.library, unit.module, state.name_of(unit));
-                news.push(Loaded { library, module, name, object: &member.object, addresses, segments });
+                let digest = state.modules.get(module).and_then(|module| module.digest);
+                let has_stubs = unit.kinship.as_ref().is_some_and(|kinship| kinship.family.stubs == member.unit);
+                news.push(Loaded {
+                    library,
+                    module,
+                    name,
+                    digest,
+                    has_stubs,
+                    object: &member.object,
+                    addresses,
+                    segments,
+                });
             }
             let unit = &mut state.units[member.unit];
             unit.has_destructors =

@@ -34,3 +34,8 @@ impl Kind {
         }
     }
 }
+
+/// Whether an input would be taken for text IR or bitcode.
+pub fn is_ir(bytes: &[u8]) -> bool {
+    matches!(Kind::of(bytes), Ok(Kind::Ir))
+}

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{LibraryId, ModuleId, Session};
+use super::{Digest, LibraryId, ModuleId, Session};
 use crate::error::Result;
 use crate::link::{Addresses, Object};
 use crate::memory::{PerSegment, Segment};
@@ -21,6 +21,11 @@ pub trait Listener: Send + Sync {
         false
     }
 
+    /// Whether every function should have a symbol, and IR a [`Loaded::digest`].
+    fn needs_names(&self) -> bool {
+        false
+    }
+
     /// Whether it works only on anonymous pages that hold one module.
     fn needs_private_pages(&self) -> bool {
         false
@@ -34,6 +39,10 @@ pub struct Loaded<'a> {
     pub module: ModuleId,
     /// The module's, followed for an archive by the member's in brackets.
     pub name: Option<Vec<u8>>,
+    /// Of the IR that it was compiled from.
+    pub digest: Option<Digest>,
+    /// Whether it holds the stubs that stand for a module's functions.
+    pub has_stubs: bool,
     pub object: &'a Object,
     pub addresses: &'a Addresses,
     pub segments: PerSegment<Range<u64>>,

@@ -44,12 +44,16 @@ impl Session {
     /// The same from any origin.
     #[inline]
     pub fn lookup_from(&self, origin: &Origin, name: &CStr) -> Result<u64> {
-        if let Some(Found::Defined(entry)) = self.read().search(origin, name.to_bytes(), |_| false)
-            && let Some(address) = entry.ready_address()
-        {
-            return Ok(address);
+        self.ready_address(origin, name).map_or_else(|| self.lookup_unready(origin, name), Ok)
+    }
+
+    /// What a lookup would give, if it would have nothing to do.
+    #[inline]
+    pub fn ready_address(&self, origin: &Origin, name: &CStr) -> Option<u64> {
+        match self.read().search(origin, name.to_bytes(), |_| false)? {
+            Found::Defined(entry) => entry.ready_address(),
+            _ => None,
         }
-        self.lookup_unready(origin, name)
     }
 
     #[inline(never)]

@@ -20,8 +20,10 @@ mod input;
 mod library;
 mod listener;
 mod lookup;
+mod mapper;
 mod module;
 mod placement;
+mod preparation;
 mod promise;
 mod removal;
 mod search;
@@ -39,16 +41,18 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 use slotmap::SlotMap;
 
-use self::address_index::AddressIndex;
-pub use self::address_index::AddressInfo;
+pub use self::address_index::{AddressIndex, AddressInfo};
 pub use self::compilation::IrSource;
 pub use self::family::{Annex, AnnexId, FamilyId, Keepsake, NewFamily};
-pub use self::file::find_library;
+pub use self::file::{find_library, read_file};
 use self::generator::DispatchGenerator;
 pub use self::generator::{Generator, Question, SourceGenerator};
+pub use self::input::is_ir;
 pub use self::listener::{Listener, Loaded};
 pub use self::lookup::Ticket;
+pub use self::mapper::Mapper;
 pub use self::module::{Compilation, ModuleOptions};
+pub use self::preparation::{Digest, Ir, digest_of};
 pub use self::promise::{OnDiscard, Promise, Source};
 pub use self::removal::Removed;
 pub use self::search::Origin;
@@ -56,8 +60,9 @@ use self::state::State;
 pub use self::state::{LibraryId, ModuleId};
 pub use self::statistics::{Phase, Statistic};
 pub use self::walk::{Answers, Goal, Wanted};
+use crate::compile::cache::{Cache, Store};
 use crate::compile::{Compiler, IrModule, Settings};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::executor::{Executor, HostMemory, Launch, LocalExecutor, SymbolSource};
 use crate::memory::{PerSegment, Shape};
 
@@ -106,6 +111,10 @@ pub struct SessionOptions {
     pub indexes_addresses: bool,
     /// What constructors get in place of the process's own arguments.
     pub arguments: Vec<CString>,
+    /// Where compiled objects are kept.
+    pub cache: Option<Arc<dyn Store>>,
+    /// What maps the memory for modules, in place of the executor.
+    pub mapper: Option<Arc<dyn Mapper>>,
 }
 
 impl Default for SessionOptions {
@@ -120,6 +129,8 @@ impl Default for SessionOptions {
             jitdump_folder: None,
             indexes_addresses: false,
             arguments: Vec::new(),
+            cache: None,
+            mapper: None,
         }
     }
 }
@@ -135,10 +146,12 @@ pub struct Session {
     settings: Settings,
     clocks: statistics::Clocks,
     compiler: Compiler,
+    cache: Option<Cache>,
     baseline: compilation::SharedRecord,
     address_index: Option<Arc<AddressIndex>>,
     arguments: Vec<CString>,
     runs_constructors: bool,
+    is_in_process: bool,
     allocator: OnceLock<Box<Allocator>>,
     splitter: OnceLock<Box<Splitter>>,
 }
@@ -147,6 +160,9 @@ impl Session {
     /// A session with an empty library named `main`.
     pub fn new(options: &SessionOptions) -> Result<Session> {
         let executor = match &options.executor {
+            Some(_) if options.mapper.is_some() => {
+                return Err(error!(InvalidArgument, "code in another process cannot use the host's memory mapper"));
+            }
             Some(launch) => launch.open()?,
             None => Box::new(LocalExecutor::new(options.policies.runs_constructors)?),
         };
@@ -160,13 +176,18 @@ impl Session {
             baseline: Mutex::default(),
             clocks: statistics::Clocks::default(),
             compiler: Compiler::default(),
+            cache: options.cache.clone().map(Cache::new),
             address_index: options.indexes_addresses.then(Arc::default),
             arguments: options.arguments.clone(),
             runs_constructors: options.policies.runs_constructors,
+            is_in_process: options.executor.is_none(),
             allocator: OnceLock::new(),
             splitter: OnceLock::new(),
             executor,
         };
+        if let Some(mapper) = options.mapper.clone() {
+            session.set_allocator(Box::new(move |_, shapes| Some(mapper::allocate(&mapper, shapes))));
+        }
         session.add_tools(options)?;
         session.address_index.iter().for_each(|index| session.add_listener(index.clone()));
         session.add_generator(process, DispatchGenerator)?;
@@ -184,6 +205,18 @@ impl Session {
     /// Where the session's code runs.
     pub fn executor(&self) -> &dyn Executor {
         &*self.executor
+    }
+
+    /// Whether its code runs in this process.
+    pub fn is_in_process(&self) -> bool {
+        self.is_in_process
+    }
+
+    /// Fails unless its code runs in this process. `what` is the thing that needs that.
+    pub fn require_in_process(&self, what: &str) -> Result<()> {
+        self.is_in_process
+            .then_some(())
+            .ok_or_else(|| error!(Unsupported, "{what} needs code that runs in this process"))
     }
 
     /// Has the host asked first for each module's memory. Only the first call counts.

@@ -5,13 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::compilation::IrSource;
 use super::file::read_file;
-use super::input::Kind;
+use super::input::{Kind, is_ir};
+use super::preparation::{Digest, Ir, Prepared, Purpose, digest_of};
 use super::state::{Contents, LibraryId, Members, ModuleId, UnitId};
 use super::unit::Stage;
 use super::{Phase, Session};
-use crate::compile::{IrModule, Overrides, Settings};
+use crate::compile::{IrModule, Overrides, Recipe, Settings};
 use crate::error::{Error, Quoted, Result, error};
 use crate::link::{Archive, Object, Offer, Symbol, SymbolList};
 use crate::memory::Segment;
@@ -28,6 +28,10 @@ pub struct ModuleOptions {
     pub settings: Overrides,
     /// Where the libraries that a linker script names are looked for, before the system's folders.
     pub library_folders: Vec<PathBuf>,
+    /// For IR that is not in an archive.
+    pub recipe: Recipe,
+    /// The session fills it in for IR, if a listener needs names.
+    pub digest: Option<Digest>,
 }
 
 /// When IR is compiled.
@@ -59,11 +63,10 @@ impl Session {
         folder: Option<&Path>,
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
-        let settings = self.settings.with(options.settings);
-        if settings.wants_stubs() && matches!(Kind::of(bytes), Ok(Kind::Ir)) {
-            let module = self.parse(bytes).map_err(|failure| options.blame(failure))?;
-            return self.add_ir(library, module, Compilation::OnDemand, options);
+        if is_ir(bytes) {
+            return self.add_ir(library, Ir::Bytes(bytes), Compilation::OnDemand, options);
         }
+        let settings = self.settings_of(options);
         let read = || match Kind::of(bytes)? {
             _ if settings.is_swappable => Err(error!(InvalidArgument, "only IR can be swappable")),
             Kind::Archive => {
@@ -77,22 +80,20 @@ impl Session {
         self.insert(library, options, contents, unit)
     }
 
-    /// Adds IR that is already in memory.
-    pub fn add_ir(
-        &self,
-        library: LibraryId,
-        module: IrModule,
-        when: Compilation,
-        options: &ModuleOptions,
-    ) -> Result<ModuleId> {
-        let settings = self.settings.with(options.settings);
-        self.verify(&module, settings).map_err(|failure| options.blame(failure))?;
+    /// Adds IR, which may be parsed already.
+    pub fn add_ir(&self, library: LibraryId, ir: Ir, when: Compilation, options: &ModuleOptions) -> Result<ModuleId> {
+        let digested =
+            self.names_functions().then(|| ModuleOptions { digest: Some(digest_of(&ir.bytes())), ..options.clone() });
+        let (options, settings) = (digested.as_ref().unwrap_or(options), self.settings_of(options));
+        let prepared =
+            self.prepare(ir, settings, &options.recipe, Purpose::Run).map_err(|failure| options.blame(failure))?;
         if let Some(split) = self.splitter.get().filter(|_| settings.wants_stubs())
-            && let Some(added) = split(library, &module, when, settings, options)?
+            && let Prepared::Source(keyed) = &prepared
+            && let Some(added) = split(library, &keyed.source.module, when, keyed.source.settings, options)?
         {
             return Ok(added);
         }
-        let unit = self.ir_unit(module, settings, when).map_err(|failure| options.blame(failure))?;
+        let unit = self.ir_unit(prepared, when).map_err(|failure| options.blame(failure))?;
         self.insert(library, options, Contents::Code, Some(unit))
     }
 
@@ -181,6 +182,7 @@ impl Session {
     ) -> Result<ModuleId> {
         let mut state = self.write();
         let module = state.insert_module(library, options.name.clone(), options.is_private, contents)?;
+        state.modules[module].digest = options.digest;
         if let Some(NewUnit { symbols, stage }) = unit {
             state.insert_unit(module, None, symbols, stage).inspect_err(|_| drop(state.take_module(module)))?;
         }
@@ -210,9 +212,8 @@ impl Session {
         match Kind::of(bytes)? {
             Kind::Object => self.object_unit(|| copy(bytes)),
             Kind::Ir => {
-                let module = self.parse(bytes)?;
-                self.verify(&module, settings)?;
-                self.ir_unit(module, settings, Compilation::OnDemand)
+                let prepared = self.prepare(Ir::Bytes(bytes), settings, &Recipe::default(), Purpose::Run)?;
+                self.ir_unit(prepared, Compilation::OnDemand)
             }
             Kind::Archive => Err(error!(Unsupported, "an archive inside an archive is not supported")),
             Kind::SharedLibrary => Err(error!(
@@ -236,13 +237,15 @@ impl Session {
         Ok(NewUnit { symbols, stage: Stage::Compiled(Box::new(object)) })
     }
 
-    fn ir_unit(&self, module: IrModule, settings: Settings, when: Compilation) -> Result<NewUnit> {
-        let source = Box::new(IrSource { module, settings, is_shared: false });
-        if when == Compilation::Now || source.module.has_assembly() {
-            let bytes = source.compile(self)?;
-            return self.object_unit(|| Ok(bytes.into()));
-        }
-        Ok(NewUnit { symbols: source.module.symbols()?, stage: Stage::Source(source) })
+    fn ir_unit(&self, prepared: Prepared, when: Compilation) -> Result<NewUnit> {
+        let object = match prepared {
+            Prepared::Cached(object) => object,
+            Prepared::Source(it) if when == Compilation::Now || it.source.module.has_assembly() => it.compile(self)?,
+            Prepared::Source(it) => {
+                return Ok(NewUnit { symbols: it.source.module.symbols()?, stage: Stage::Source(Box::new(it)) });
+            }
+        };
+        self.object_unit(|| Ok(object.into()))
     }
 }
 

@@ -68,6 +68,7 @@ pub struct Module {
     pub name: Option<Box<[u8]>>,
     pub serial: u64,
     pub is_private: bool,
+    pub digest: Option<super::Digest>,
     pub contents: Contents,
     pub units: SmallVec<[UnitId; 1]>,
 }
@@ -162,7 +163,7 @@ impl State {
         let its_library = self.libraries.get_mut(library).ok_or_else(|| removed("library"))?;
         let is_public_archive = matches!(contents, Contents::Archive(_)) && !is_private;
         self.totals.modules += u64::from(!matches!(contents, Contents::AbsoluteSymbols));
-        let module = Module { library, name, serial, is_private, contents, units: SmallVec::new() };
+        let module = Module { library, name, serial, is_private, digest: None, contents, units: SmallVec::new() };
         let id = self.modules.insert(Box::new(module));
         its_library.modules.insert(id);
         its_library.archives.extend(is_public_archive.then_some(id));

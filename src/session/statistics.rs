@@ -1,6 +1,6 @@
 //! What a session holds, and where its time went.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::time::Instant;
 
 use super::Session;
@@ -22,6 +22,16 @@ pub enum Phase {
     Construct,
 }
 
+impl Phase {
+    /// In their order.
+    pub const ALL: [Phase; 5] = [Phase::Read, Phase::Optimize, Phase::GenerateCode, Phase::Link, Phase::Construct];
+
+    /// For people.
+    pub fn activity(self) -> &'static str {
+        ["reading", "optimizing", "generating code", "linking", "constructing"][self as usize]
+    }
+}
+
 /// One figure about a session.
 #[derive(Clone, Copy, Debug)]
 pub enum Statistic {
@@ -37,6 +47,10 @@ pub enum Statistic {
     BaselineModules,
     /// Modules that it has left to LLVM.
     Fallbacks,
+    /// Modules whose object came from the cache.
+    CacheHits,
+    /// Modules that were looked for there in vain.
+    CacheMisses,
 }
 
 #[derive(Default)]
@@ -57,18 +71,27 @@ impl Totals {
 }
 
 #[derive(Default)]
-pub(super) struct Clocks([AtomicU64; Phase::Construct as usize + 1]);
+pub(super) struct Clocks {
+    nanoseconds: [AtomicU64; Phase::ALL.len()],
+    latest: AtomicU8,
+}
 
 impl Clocks {
     pub fn time<T>(&self, phase: Phase, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
+        self.latest.store(phase as u8, Ordering::Relaxed);
         let result = work();
-        self.0[phase as usize].fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
+        self.nanoseconds[phase as usize].fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
         result
     }
 }
 
 impl Session {
+    /// The phase that some thread began last.
+    pub fn latest_phase(&self) -> Phase {
+        Phase::ALL[usize::from(self.clocks.latest.load(Ordering::Relaxed))]
+    }
+
     /// The current value of a figure.
     pub fn statistic(&self, statistic: Statistic) -> u64 {
         let state = self.read();
@@ -77,8 +100,10 @@ impl Session {
             Statistic::Symbols => state.symbols.len() as u64 - state.totals.process_symbols,
             Statistic::BaselineModules => lock(&self.baseline).compiled,
             Statistic::Fallbacks => lock(&self.baseline).fallbacks,
+            Statistic::CacheHits => self.cache.as_ref().map_or(0, |cache| cache.hits_and_misses().0),
+            Statistic::CacheMisses => self.cache.as_ref().map_or(0, |cache| cache.hits_and_misses().1),
             Statistic::Bytes(segment) => state.totals.bytes[segment],
-            Statistic::Nanoseconds(phase) => self.clocks.0[phase as usize].load(Ordering::Relaxed),
+            Statistic::Nanoseconds(phase) => self.clocks.nanoseconds[phase as usize].load(Ordering::Relaxed),
         }
     }
 }

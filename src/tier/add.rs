@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 
 use super::stubs::StubWriter;
 use super::unit::{Body, Ir, RECORDS, State, Unit};
-use super::{Revision, Runtime, Tiers};
+use super::{Revision, Runtime, STUB_SUFFIX, Tiers};
 use crate::compile::split::{ANCHOR, BODY_PREFIX, SplitOptions, Teller};
 use crate::compile::{Backend, IrModule, Settings, Split};
 use crate::error::{Result, error};
@@ -215,13 +215,12 @@ fn finish<'a>(
     stubs: impl Iterator<Item = (&'a [u8], u64)>,
     offered: &Offered,
 ) -> Result<(Object, SymbolList)> {
-    const SUFFIX: &[u8] = b".stub";
-    stubs.for_each(|(name, offset)| _ = writer.name_stub(&[name, SUFFIX].concat(), offset));
+    stubs.for_each(|(name, offset)| _ = writer.name_stub(&[name, STUB_SUFFIX].concat(), offset));
     writer.name_records(RECORDS);
     let ((object, placed), mut symbols) =
         (session.read_object(|| Ok(writer.object.finish().into()))?, SymbolList::default());
     for (name, own @ &Symbol { location, size, .. }) in placed.iter() {
-        let name = name.strip_suffix(SUFFIX).unwrap_or(name);
+        let name = name.strip_suffix(STUB_SUFFIX).unwrap_or(name);
         symbols.push(
             name,
             offered.get(name).map_or(Symbol { offer: Offer::Internal, ..*own }, |&&it| Symbol { location, size, ..it }),

@@ -35,6 +35,9 @@ use crate::error::{Result, error};
 use crate::os::{Forks, background, lock};
 use crate::session::{ModuleId, Session, SessionOptions};
 
+/// In its object, a stub is named with its function's name and this.
+pub const STUB_SUFFIX: &[u8] = b".stub";
+
 /// When and where hot code is optimized.
 #[derive(Clone, Copy)]
 pub struct TierOptions {
@@ -105,6 +108,11 @@ impl Runtime {
         let mut hooks = lock(&self.tiers.hooks);
         let _replaced = change(&mut hooks);
         drop(hooks);
+    }
+
+    /// The session, for what may outlive it.
+    pub fn downgrade(&self) -> Weak<Session> {
+        self.tiers.session.clone()
     }
 
     /// How often something has happened.

@@ -11,7 +11,7 @@ use super::counts::Counts;
 use super::old_code::CodeId;
 use super::unit::{Body, Function, Ir, Unit};
 use super::{Event, Revision, RevisionHook};
-use crate::compile::split::Selection;
+use crate::compile::split::{LOOP_SUFFIX, Selection};
 use crate::compile::{IrModule, OptimizationLevel};
 use crate::error::Result;
 use crate::os::background::{let_forks_pass, run_between_forks};
@@ -126,7 +126,7 @@ impl Job<'_> {
         let function = loops[index as usize].function;
         let piece = self.copy(|| self.ir.first.copy(Selection::Continuation(index, &|it| self.may_inline(it))))?;
         self.compile(&piece, true, true, |annex, callees| {
-            let (name, mut continuation) = ([self.ir.first.entries.name(function), b".loop"].concat(), 0);
+            let (name, mut continuation) = ([self.ir.first.entries.name(function), LOOP_SUFFIX].concat(), 0);
             annex.for_each_function(|own, address| continuation = if own == name { address } else { continuation });
             let mut state = self.unit.state();
             let code = state.codes.add(annex.keep(), self.version, callees);

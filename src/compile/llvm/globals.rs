@@ -1,16 +1,21 @@
 //! The symbols that an IR module will define, read without compiling it.
 
+use std::ffi::CString;
+
 use inkwell::llvm_sys::core::{
-    LLVMGetAlignment, LLVMGetFirstFunction, LLVMGetFirstGlobal, LLVMGetFirstGlobalAlias, LLVMGetFirstGlobalIFunc,
-    LLVMGetLinkage, LLVMGetNextFunction, LLVMGetNextGlobal, LLVMGetNextGlobalAlias, LLVMGetNextGlobalIFunc,
-    LLVMGetTypeKind, LLVMGetValueName2, LLVMGetVisibility, LLVMGlobalGetValueType, LLVMIsAGlobalObject,
-    LLVMIsAGlobalVariable, LLVMIsDeclaration, LLVMIsThreadLocal, LLVMSetLinkage,
+    LLVMAliasGetAliasee, LLVMGetAlignment, LLVMGetFirstFunction, LLVMGetFirstGlobal, LLVMGetFirstGlobalAlias,
+    LLVMGetFirstGlobalIFunc, LLVMGetLinkage, LLVMGetNextFunction, LLVMGetNextGlobal, LLVMGetNextGlobalAlias,
+    LLVMGetNextGlobalIFunc, LLVMGetTypeKind, LLVMGetValueName2, LLVMGetVisibility, LLVMGlobalGetValueType,
+    LLVMIsAFunction, LLVMIsAGlobalAlias, LLVMIsAGlobalObject, LLVMIsAGlobalVariable, LLVMIsDeclaration,
+    LLVMIsThreadLocal, LLVMSetLinkage, LLVMSetValueName2,
 };
 use inkwell::llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
 use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout};
 use inkwell::llvm_sys::{LLVMLinkage, LLVMTypeKind, LLVMVisibility, comdat::LLVMGetComdat};
 use inkwell::module::Module;
+use inkwell::values::FunctionValue;
 
+use super::IrModule;
 use crate::error::{Quoted, Result, error};
 use crate::link::{Strength, Symbol, SymbolList};
 
@@ -95,5 +100,53 @@ pub fn keep_definitions(module: &Module) {
                 _ => {}
             }
         }
+    }
+}
+
+/// A function that other modules can call.
+pub struct Exported<'a> {
+    pub name: CString,
+    /// The function, or an alias of it.
+    pub value: LLVMValueRef,
+    pub function: FunctionValue<'a>,
+    is_interchangeable: bool,
+}
+
+pub fn exported_functions<'a>(module: &'a Module) -> impl Iterator<Item = Exported<'a>> {
+    // SAFETY: each value is a global of this module.
+    definitions(module).filter_map(|value| unsafe {
+        let (name, Symbol { is_interchangeable, .. }) = describe(module, value)?;
+        let aliased = if LLVMIsAGlobalAlias(value).is_null() { value } else { LLVMAliasGetAliasee(value) };
+        let function = FunctionValue::new(LLVMIsAFunction(aliased))?;
+        Some(Exported { name: CString::new(name).ok()?, value, function, is_interchangeable })
+    })
+}
+
+impl IrModule {
+    /// Each exported function that is not an inline one, and whether it has parameters.
+    pub fn functions(&self) -> Vec<(CString, bool)> {
+        self.with(|module| {
+            let functions = exported_functions(module).filter(|it| !it.is_interchangeable);
+            functions.map(|it| (it.name, it.function.count_params() > 0)).collect()
+        })
+    }
+
+    /// Sees to it that each function gets a symbol, even one that is private or has no name.
+    pub fn name_functions(&self) {
+        // SAFETY: each value is a global of this module.
+        let name = |module: &Module| unsafe {
+            for (function, index) in definitions(module).filter(|&it| !LLVMIsAFunction(it).is_null()).zip(0..) {
+                if LLVMGetLinkage(function) == LLVMLinkage::LLVMPrivateLinkage {
+                    LLVMSetLinkage(function, LLVMLinkage::LLVMInternalLinkage);
+                }
+                let mut length = 0;
+                LLVMGetValueName2(function, &mut length);
+                if length == 0 && LLVMGetLinkage(function) == LLVMLinkage::LLVMInternalLinkage {
+                    let name = format!("anonymous.{index}");
+                    LLVMSetValueName2(function, name.as_ptr().cast(), name.len());
+                }
+            }
+        };
+        self.with(name);
     }
 }

@@ -1,8 +1,10 @@
 //! Compiles IR with LLVM.
 
+mod cpu;
 mod diagnostics;
 mod globals;
 mod module;
+mod packed;
 mod split;
 mod target;
 
@@ -41,13 +43,13 @@ struct Machine(OptimizationLevel, TargetMachine);
 unsafe impl Send for Machine {}
 
 impl Compiler {
-    /// Runs LLVM's standard pipeline. Every symbol that [`IrModule::symbols`] listed survives.
-    pub fn optimize(&self, module: &IrModule, level: OptimizationLevel) -> Result<()> {
+    /// Runs a pipeline such as `default<O2>`. A standard one keeps every symbol that [`IrModule::symbols`] listed.
+    pub fn run_passes(&self, module: &IrModule, level: OptimizationLevel, passes: &str) -> Result<()> {
         self.run(module, level, |module, machine| {
             globals::keep_definitions(module);
             let options = PassBuilderOptions::create();
             options.set_loop_slp_vectorization(matches!(level, OptimizationLevel::O2 | OptimizationLevel::O3));
-            module.run_passes(&format!("default<{level:?}>"), machine, options)
+            if passes.is_empty() { Ok(()) } else { module.run_passes(passes, machine, options) }
         })
     }
 

@@ -145,15 +145,18 @@ impl IrModule {
 
     /// A copy in a context of its own.
     pub fn private_copy(&self) -> Result<IrModule> {
+        IrModule::parse(&self.bitcode())
+    }
+
+    /// The module as a file.
+    pub fn bitcode(&self) -> Vec<u8> {
         // SAFETY: the module is live and locked, and the buffer is ours.
         unsafe {
             let buffer = self.with_raw(|module| LLVMWriteBitcodeToMemoryBuffer(module));
-            let copy = IrModule::parse(std::slice::from_raw_parts(
-                LLVMGetBufferStart(buffer).cast(),
-                LLVMGetBufferSize(buffer),
-            ));
+            let bytes =
+                std::slice::from_raw_parts(LLVMGetBufferStart(buffer).cast(), LLVMGetBufferSize(buffer)).to_vec();
             LLVMDisposeMemoryBuffer(buffer);
-            copy
+            bytes
         }
     }
 

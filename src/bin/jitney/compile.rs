@@ -1,0 +1,119 @@
+//! `jitney compile`, and the options that `jitney run` shares with it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use jitney::compile::cache::Folder;
+use jitney::compile::{Backend, OptimizationLevel, Recipe, Settings};
+use jitney::engine::compile_file;
+use jitney::error::Result;
+use jitney::session::{ModuleOptions, SessionOptions};
+use jitney::tier::{Runtime, TierOptions};
+
+use crate::c_string;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  jitney compile program.bc -o program.o && jitney run program.o
+  jitney compile kernels.ll -O3 --cpu x86-64-v3 --entry saxpy -o kernels.o";
+
+#[derive(Args)]
+pub struct Compile {
+    /// Text IR or bitcode, or - for standard input
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+
+    /// The object to write, or - for standard output
+    #[arg(short = 'o', value_name = "OUT")]
+    output: PathBuf,
+
+    /// Add `void jitney_packed_NAME(void **args)`, which calls this function
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    entry: Vec<OsString>,
+
+    /// Do that for every exported function that is not variadic
+    #[arg(long)]
+    all_entries: bool,
+
+    #[command(flatten)]
+    compiling: Compiling,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Compiling")]
+pub struct Compiling {
+    /// What compiles IR [default: tiered to run it with no cache, and otherwise llvm]
+    #[arg(long, value_enum)]
+    compiler: Option<Backend>,
+
+    /// How much LLVM optimizes IR
+    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 2, value_parser = clap::value_parser!(u32).range(0..=3))]
+    optimization_level: u32,
+
+    /// Run these of LLVM's passes in place of the level's, written as for `opt -passes`
+    #[arg(long, value_name = "PIPELINE")]
+    passes: Option<OsString>,
+
+    /// Compile for this CPU, such as x86-64-v3, znver4 or native
+    #[arg(long, value_name = "NAME")]
+    cpu: Option<OsString>,
+
+    /// Turn CPU features on or off, as in +avx2,-fma
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    features: Option<OsString>,
+
+    /// Fail if the baseline compiler does not take a module, and do not leave it to LLVM
+    #[arg(long)]
+    no_fallback: bool,
+
+    /// Trust that the IR is valid
+    #[arg(long)]
+    no_verify: bool,
+
+    /// Keep compiled objects in this folder, and use those that are there. Tiered and lazy code is not kept
+    #[arg(long, value_name = "FOLDER")]
+    cache_dir: Option<PathBuf>,
+
+    /// The most that the folder holds [default: 1G]
+    #[arg(long, value_name = "BYTES", value_parser = parse_size, requires = "cache_dir")]
+    cache_size: Option<u64>,
+}
+
+/// A number, perhaps followed by K, M or G.
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let units = [(['K', 'k'], 1 << 10), (['M', 'm'], 1 << 20), (['G', 'g'], 1 << 30)];
+    let scaled = units.into_iter().find_map(|(letters, unit)| Some((text.strip_suffix(letters)?, unit)));
+    let (digits, unit) = scaled.unwrap_or((text, 1));
+    digits.parse::<u64>().ok().and_then(|count| count.checked_mul(unit)).ok_or("write a size such as 4096, 64K or 2G")
+}
+
+impl Compiling {
+    pub fn into_options(self) -> Result<(SessionOptions, ModuleOptions)> {
+        let settings = Settings {
+            backend: self.compiler.unwrap_or(if self.cache_dir.is_some() { Backend::Llvm } else { Backend::Tiered }),
+            level: OptimizationLevel::try_from(self.optimization_level)?,
+            allows_fallback: !self.no_fallback,
+            verifies: !self.no_verify,
+            ..Settings::default()
+        };
+        let open = |path: PathBuf| Folder::open(&path, self.cache_size.unwrap_or(Folder::DEFAULT_CAPACITY));
+        let cache = self.cache_dir.map(open).transpose()?.map(|folder| Arc::new(folder) as _);
+        let [cpu, features, passes] = [self.cpu, self.features, self.passes].map(|text| text.map(c_string));
+        let recipe = Recipe { cpu, features, passes, ..Recipe::default() };
+        Ok((
+            SessionOptions { settings, cache, ..SessionOptions::default() },
+            ModuleOptions { recipe, ..Default::default() },
+        ))
+    }
+}
+
+impl Compile {
+    pub fn run(self) -> Result<()> {
+        let (session_options, mut options) = self.compiling.into_options()?;
+        options.recipe.entries = self.entry.into_iter().map(c_string).collect();
+        options.recipe.packs_all = self.all_entries;
+        compile_file(&Runtime::new(&session_options, TierOptions::default())?, &self.input, &self.output, options)
+    }
+}

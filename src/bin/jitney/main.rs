@@ -1,0 +1,48 @@
+//! The `jitney` program.
+
+// The Rust runtime's `main` would ignore SIGPIPE and catch SIGSEGV, and the program being run would inherit both.
+#![no_main]
+
+mod compile;
+mod frees;
+mod run;
+
+use std::ffi::{CString, OsString, c_int};
+use std::os::unix::ffi::OsStringExt;
+
+use clap::Parser;
+
+/// The exit status of Jitney's own failures, which few programs use for theirs.
+const FAILURE: c_int = 125;
+
+/// Jitney runs LLVM IR and object files without linking them into a program first.
+#[derive(Parser)]
+#[command(name = "jitney", version)]
+enum Command {
+    /// Link files in memory and run their `main`, or other functions
+    #[command(after_help = run::EXAMPLES)]
+    Run(Box<run::Run>),
+
+    /// Compile IR to an ELF object that records the CPU features it needs
+    #[command(after_help = compile::EXAMPLES)]
+    Compile(Box<compile::Compile>),
+}
+
+/// Arguments come from C strings, so none has a zero byte.
+fn c_string(argument: OsString) -> CString {
+    CString::new(argument.into_vec()).unwrap_or_default()
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn main() -> c_int {
+    let outcome = match Command::try_parse() {
+        Ok(Command::Run(run)) => run.run(),
+        Ok(Command::Compile(compile)) => compile.run().map(|()| 0),
+        Err(usage) if usage.print().is_err() || usage.use_stderr() => return FAILURE,
+        Err(_help_or_version) => return 0,
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("jitney: {error}");
+        FAILURE
+    })
+}

@@ -1,0 +1,32 @@
+// What a CPU's name stands for, which LLVM's C API does not say.
+
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/Config/llvm-config.h>
+#if LLVM_VERSION_MAJOR < 16
+#include <llvm/Support/X86TargetParser.h>
+#else
+#include <llvm/TargetParser/X86TargetParser.h>
+#endif
+
+using namespace llvm;
+
+extern "C" bool jitney_llvm_knows_cpu(const char *cpu) {
+  return X86::parseArchX86(cpu, /*Only64Bit=*/true) != X86::CK_None;
+}
+
+// Says for each of the names whether a CPU has that feature, after changes such as "+avx2,-fma".
+extern "C" void jitney_llvm_test_features(const char *cpu, const char *changes, const char *const *names, size_t count,
+                                          bool *results) {
+  StringMap<bool> features;
+  auto set = [&](StringRef name, bool is_on) {
+    features[name] = is_on;
+    X86::updateImpliedFeatures(name, is_on, features);
+  };
+  SmallVector<StringRef> own, changed;
+  if (jitney_llvm_knows_cpu(cpu)) X86::getFeaturesForCPU(cpu, own);
+  for (StringRef name : own) set(name, true);
+  StringRef(changes).split(changed, ',', -1, /*KeepEmpty=*/false);
+  for (StringRef change : changed) set(change.drop_front(), change.front() == '+');
+  for (size_t index = 0; index < count; index++) results[index] = features.lookup(names[index]);
+}

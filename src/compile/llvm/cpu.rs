@@ -1,0 +1,106 @@
+//! Which CPU a module is for. A function's attributes prevail over the target machine, so they say it all.
+
+use std::ffi::{CStr, CString, c_char};
+
+use hashbrown::HashSet;
+use inkwell::attributes::AttributeLoc;
+use inkwell::values::FunctionValue;
+
+use super::{IrModule, host_target};
+use crate::error::{Quoted, Result, error};
+use crate::os::CPU_FEATURES;
+
+unsafe extern "C" {
+    /// In `cpu.cpp`.
+    fn jitney_llvm_knows_cpu(cpu: *const c_char) -> bool;
+    fn jitney_llvm_test_features(
+        cpu: *const c_char,
+        changes: *const c_char,
+        names: *const *const c_char,
+        count: usize,
+        results: *mut bool,
+    );
+}
+
+const CPU: &str = "target-cpu";
+const FEATURES: &str = "target-features";
+
+impl IrModule {
+    /// Makes every function one for a CPU, or for "native", and then changes its features.
+    pub fn choose_cpu(&self, cpu: Option<&CStr>, changes: Option<&CStr>) -> Result<()> {
+        let host = host_target()?;
+        let changes = changes.unwrap_or_default().to_string_lossy();
+        let host_features = host.features.to_string_lossy();
+        check_changes(&changes, &host_features)?;
+        let (cpu, implied) = match cpu {
+            Some(name) if name == c"native" => (Some(&*host.cpu), &*host_features),
+            // SAFETY: it is a C string.
+            Some(name) if !unsafe { jitney_llvm_knows_cpu(name.as_ptr()) } => {
+                return Err(error!(InvalidArgument, "LLVM knows no 64-bit CPU named {}", Quoted(name.to_bytes())));
+            }
+            _ => (cpu, ""),
+        };
+        self.with(|module| {
+            for function in module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
+                let set = |key, value: &str| {
+                    let attribute = module.get_context().create_string_attribute(key, value);
+                    function.add_attribute(AttributeLoc::Function, attribute);
+                };
+                let own = attribute(function, FEATURES).or_else(|| cpu.is_none().then(|| host.features.clone()));
+                let own = own.unwrap_or_default();
+                let parts = [implied, &own.to_string_lossy(), &changes].map(str::to_owned);
+                set(FEATURES, &Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(","));
+                if let Some(cpu) = cpu {
+                    set(CPU, &cpu.to_string_lossy());
+                    function.remove_string_attribute(AttributeLoc::Function, "tune-cpu");
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// Those of [`CPU_FEATURES`] that its code may use unasked. Where some functions name more than others, as with
+    /// C's `target` attribute, the program is taken to check before it calls them.
+    pub fn needed_features(&self) -> Result<Vec<&'static CStr>> {
+        let host = host_target()?;
+        let choices: HashSet<_> = self.with(|module| {
+            let defined = module.get_functions().filter(|function| function.count_basic_blocks() > 0);
+            defined.map(|function| (attribute(function, CPU), attribute(function, FEATURES))).collect()
+        });
+        let (mut chosen, mut inherited) = (Vec::new(), Vec::new());
+        for (cpu, features) in &choices {
+            let list = if features.is_some() { &mut chosen } else { &mut inherited };
+            list.push(features_of(cpu.as_ref().unwrap_or(&host.cpu), features.as_ref().unwrap_or(&host.features)));
+        }
+        let is_needed = |index: usize| {
+            inherited.iter().any(|has| has[index]) || (!chosen.is_empty() && chosen.iter().all(|has| has[index]))
+        };
+        Ok((0..CPU_FEATURES.len()).filter(|&index| is_needed(index)).map(|index| CPU_FEATURES[index].name).collect())
+    }
+}
+
+fn attribute(function: FunctionValue, key: &str) -> Option<CString> {
+    function.get_string_attribute(AttributeLoc::Function, key).map(|attribute| attribute.get_string_value().into())
+}
+
+fn features_of(cpu: &CStr, changes: &CStr) -> Vec<bool> {
+    let names: Vec<_> = CPU_FEATURES.iter().map(|feature| feature.name.as_ptr()).collect();
+    let mut results = vec![false; names.len()];
+    // SAFETY: the strings are C's, and there is a result for each name.
+    unsafe {
+        jitney_llvm_test_features(cpu.as_ptr(), changes.as_ptr(), names.as_ptr(), names.len(), results.as_mut_ptr());
+    }
+    results
+}
+
+/// LLVM prints a warning for a feature that it does not know, and aborts without `64bit`. It lists every feature for
+/// the host, with one sign or the other.
+fn check_changes(changes: &str, host_features: &str) -> Result<()> {
+    let is_known = |name| name != "64bit" && host_features.split(',').any(|known| known.get(1..) == Some(name));
+    match changes.split_terminator(',').find(|change| !change.strip_prefix(['+', '-']).is_some_and(is_known)) {
+        Some(change) => {
+            Err(error!(InvalidArgument, "{} is no change of a CPU feature, like '+avx2'", Quoted(change.as_bytes())))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,79 @@
+//! One module, ready to be called through a packed entry point.
+
+use std::ffi::{CStr, CString};
+
+use indexmap::IndexMap;
+
+use crate::compile::{IrModule, packed_name};
+use crate::error::{Code, Quoted, Result, error};
+use crate::link::{Symbol, SymbolList};
+use crate::session::{Compilation, Ir, ModuleId, ModuleOptions, Session, is_ir};
+
+/// How an engine is made, apart from its session.
+#[derive(Clone, Default)]
+pub struct EngineOptions {
+    /// Addresses for names that the module does not define.
+    pub bindings: IndexMap<CString, u64>,
+    /// Whether IR is compiled whole, and its object kept.
+    pub keeps_object: bool,
+}
+
+/// What an engine is made from.
+pub enum EngineInput<'a> {
+    /// IR or an object.
+    Bytes(&'a [u8]),
+    /// The engine keeps no reference to it.
+    Module(IrModule),
+}
+
+/// A module that is linked, in a session of its own.
+pub struct Engine {
+    /// In the main library.
+    pub module: ModuleId,
+    /// The packed entry point, if one was named.
+    pub entry: Option<u64>,
+    /// What was compiled or given, if it was to be kept.
+    pub object: Option<Vec<u8>>,
+}
+
+impl Engine {
+    /// Compiles and links the input in a new session, and runs its constructors.
+    pub fn new(
+        session: &Session,
+        input: EngineInput,
+        entry: Option<&CStr>,
+        options: &EngineOptions,
+        mut module_options: ModuleOptions,
+    ) -> Result<Engine> {
+        session.require_in_process("an engine")?;
+        module_options.recipe.entries.extend(entry.map(CString::from));
+        let library = session.main_library();
+        let add = |bytes: &[u8]| session.add(library, bytes, &module_options);
+        let add_ir = |ir, when| match options.keeps_object {
+            true => session.compile(ir, &module_options).and_then(|object| Ok((add(&object)?, Some(object)))),
+            false => session.add_ir(library, ir, when, &module_options).map(|module| (module, None)),
+        };
+        let (module, object) = match input {
+            EngineInput::Module(module) => add_ir(Ir::Module(module), Compilation::Now)?,
+            EngineInput::Bytes(bytes) if is_ir(bytes) => add_ir(Ir::Bytes(bytes), Compilation::OnDemand)?,
+            EngineInput::Bytes(bytes) => (add(bytes)?, options.keeps_object.then(|| bytes.to_vec())),
+        };
+        let mut bindings = SymbolList::default();
+        for (name, &address) in options.bindings.iter().filter(|(name, _)| !session.defines(library, name)) {
+            bindings.push(name.to_bytes(), Symbol::absolute(address))?;
+        }
+        session.define(library, bindings)?;
+        let entry = entry.map(|function| lookup_packed(session, module, function)).transpose()?;
+        session.link_module(module).map(|()| Engine { module, entry, object })
+    }
+}
+
+/// The packed entry point of one of a module's functions.
+pub fn lookup_packed(session: &Session, module: ModuleId, function: &CStr) -> Result<u64> {
+    session.lookup_in_module(module, &packed_name(function)).map_err(|failure| match failure.code() {
+        Code::SymbolNotFound => {
+            error!(SymbolNotFound, "the module was compiled with no entry point for {}", Quoted(function.to_bytes()))
+        }
+        _ => failure,
+    })
+}

@@ -1,0 +1,107 @@
+//! One run of a function, with the tasks that it enqueues and the errors that they report.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+use std::fmt::{self, Display};
+use std::sync::{Arc, Mutex, Weak};
+
+use super::queue::Queue;
+use super::{ErrorHandler, HostContext};
+use crate::error::{Escaped, Result, error};
+use crate::os::lock;
+
+thread_local!(static CURRENT: Cell<*const Execution> = const { Cell::new(std::ptr::null()) });
+
+/// Lasts until its function and all its tasks have ended.
+pub struct Execution {
+    this: Weak<Execution>,
+    queue: Arc<Queue>,
+    group: u64,
+    error_handler: Option<Arc<ErrorHandler>>,
+    first_error: Mutex<Option<String>>,
+    /// The host's pointer.
+    pub data: usize,
+}
+
+/// An error that a kernel reports.
+#[allow(missing_docs)]
+pub struct Diagnostic<'a> {
+    pub file: &'a CStr,
+    pub line: u32,
+    pub column: u32,
+    /// The kernel's own.
+    pub code: i32,
+    pub message: &'a CStr,
+}
+
+/// A task that can be awaited, even after its execution.
+pub struct Job(Arc<Queue>, u64);
+
+impl HostContext {
+    /// Runs `function` in a fresh execution, and then what is left of that one's tasks. Gives the first error that any
+    /// of them reported beside the result.
+    pub fn run<T>(&self, name: &CStr, function: impl FnOnce() -> T) -> Result<(T, Result<()>)> {
+        let (data, dispose) = self.options.data_maker.as_ref().map(|make| make(name)).transpose()?.unzip();
+        let execution = Arc::new_cyclic(|this| Execution {
+            this: this.clone(),
+            queue: self.queue.clone(),
+            group: self.queue.new_group(),
+            error_handler: self.options.error_handler.clone(),
+            first_error: Mutex::default(),
+            data: data.unwrap_or(0),
+        });
+        // A program may end its first thread with `pthread_exit`, and leave the others using this.
+        let execution = std::mem::ManuallyDrop::new(execution);
+        let result = execution.enter(function);
+        self.queue.drain(execution.group);
+        dispose.into_iter().for_each(|dispose| dispose());
+        let first_error = lock(&std::mem::ManuallyDrop::into_inner(execution).first_error).take();
+        Ok((result, first_error.map_or(Ok(()), |text| Err(error!(CallFailed, "{text}")))))
+    }
+}
+
+impl Execution {
+    /// That of the function or task which this thread is in, or null.
+    pub fn current() -> *const Execution {
+        CURRENT.get()
+    }
+
+    fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        let outer = CURRENT.replace(self);
+        let result = work();
+        CURRENT.set(outer);
+        result
+    }
+
+    /// Adds a task.
+    pub fn enqueue(&self, work: impl FnOnce() + Send + 'static) -> Job {
+        let this = self.this.upgrade();
+        let work = move || this.into_iter().zip([work]).for_each(|(execution, work)| execution.enter(work));
+        Job(self.queue.clone(), self.queue.submit(self.group, Box::new(work)))
+    }
+
+    /// Makes the run fail, though it goes on.
+    pub fn report(&self, diagnostic: &Diagnostic) {
+        lock(&self.first_error).get_or_insert_with(|| diagnostic.to_string());
+        self.error_handler.iter().for_each(|handler| handler(diagnostic));
+    }
+}
+
+impl Job {
+    /// Returns when the task has ended.
+    pub fn wait(self) {
+        self.0.wait_for(self.1);
+    }
+}
+
+impl Display for Diagnostic<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Diagnostic { file, line, column, message, .. } = self;
+        write!(
+            formatter,
+            "{}:{line}:{column}: runtime error: {}",
+            Escaped(file.to_bytes()),
+            Escaped(message.to_bytes())
+        )
+    }
+}

@@ -1,0 +1,149 @@
+//! The `malloc` family and `new`, as JIT code gets them. Each keeps the books and calls the process's own function.
+//!
+//! A request past the capacity is passed on as one that can never be met. So it fails in that function's own way: with
+//! null and `ENOMEM`, or by the new-handler and `std::bad_alloc`.
+
+use std::ffi::{CStr, c_char};
+use std::sync::Arc;
+
+use object::elf;
+
+use super::books::Heap;
+use crate::error::{Result, error};
+use crate::executor::{SymbolSource, WithCaller, pass_caller};
+use crate::link::builder::{ObjectBuilder, Place};
+use crate::link::{Cpu, Host, Symbol, SymbolList};
+use crate::session::{Generator, LibraryId, ModuleOptions, Question, Session};
+
+const IMPOSSIBLE_SIZE: u64 = 1 << 62;
+
+/// How to read a function's arguments.
+#[derive(Clone, Copy)]
+enum Form {
+    /// The size is the product of the arguments from the first index to the second.
+    Allocate(usize, usize),
+    /// The same, in place of the block in the first argument.
+    Reallocate(usize, usize),
+    PosixMemalign,
+    /// With the limit on the length in the second argument, or none.
+    Duplicate(bool),
+    Free,
+}
+
+fn functions() -> impl Iterator<Item = (String, Form)> {
+    use Form::*;
+    let of_c = [
+        ("malloc", Allocate(0, 0)),
+        ("valloc", Allocate(0, 0)),
+        ("pvalloc", Allocate(0, 0)),
+        ("calloc", Allocate(0, 1)),
+        ("aligned_alloc", Allocate(1, 1)),
+        ("memalign", Allocate(1, 1)),
+        ("posix_memalign", PosixMemalign),
+        ("realloc", Reallocate(1, 1)),
+        ("reallocarray", Reallocate(1, 2)),
+        ("strdup", Duplicate(false)),
+        ("strndup", Duplicate(true)),
+        ("free", Free),
+    ];
+    let operators = [("_Znwm", Allocate(0, 0)), ("_Znam", Allocate(0, 0))]
+        .into_iter()
+        .chain(["_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm"].map(|name| (name, Free)));
+    let endings = ["", "St11align_val_t", "RKSt9nothrow_t", "St11align_val_tRKSt9nothrow_t"];
+    let of_cpp = operators.flat_map(move |(name, form)| endings.map(|ending| (format!("{name}{ending}"), form)));
+    of_c.into_iter().map(|(name, form)| (name.to_owned(), form)).chain(of_cpp)
+}
+
+/// What one thunk passes to [`pass_caller`].
+#[repr(C)]
+struct Served {
+    function: WithCaller<Served>,
+    heap: Arc<Heap>,
+    form: Form,
+    own: unsafe extern "C-unwind" fn(u64, u64, u64) -> u64,
+}
+
+unsafe extern "C-unwind" fn call(first: u64, second: u64, third: u64, served: &Served, caller: u64) -> u64 {
+    let (Served { heap, form, own, .. }, mut arguments) = (served, [first, second, third]);
+    // SAFETY: JIT code has called a function of this form, so the arguments are as that function needs them.
+    unsafe {
+        let replaced = if matches!(form, Form::Reallocate(..) | Form::Free) { heap.forget(first) } else { None };
+        let (size, size_arguments) = match *form {
+            Form::Free => return own(first, second, third),
+            Form::Allocate(from, to) | Form::Reallocate(from, to) => {
+                (arguments[from..=to].iter().fold(1, |size, &factor| factor.saturating_mul(size)), from..to + 1)
+            }
+            Form::PosixMemalign => (third, 2..3),
+            Form::Duplicate(false) => (libc::strlen(first as *const c_char) as u64 + 1, 0..0),
+            Form::Duplicate(true) => (libc::strnlen(first as *const c_char, second as usize) as u64 + 1, 0..0),
+        };
+        let reservation = heap.reserve(size);
+        match reservation {
+            None if size_arguments.is_empty() => return libc::malloc(IMPOSSIBLE_SIZE as usize) as u64,
+            None => arguments[size_arguments].fill(IMPOSSIBLE_SIZE),
+            Some(_) => {}
+        }
+        let result = own(arguments[0], arguments[1], arguments[2]);
+        let address = match form {
+            Form::PosixMemalign if result as i32 == 0 => *(first as *const u64),
+            Form::PosixMemalign => 0,
+            _ => result,
+        };
+        match (reservation, replaced) {
+            (Some(reservation), _) if address != 0 => reservation.record(address, caller),
+            (_, Some(block)) if size != 0 => heap.restore(first, block),
+            _ => {}
+        }
+        result
+    }
+}
+
+/// Supplies the thunks, so that a program's own `malloc` still comes first.
+struct Thunks {
+    addresses: SymbolList<u64>,
+    _records: Vec<Served>,
+}
+
+impl Generator for Thunks {
+    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+        let mut symbols = SymbolList::default();
+        for (name, &address) in
+            self.addresses.iter().filter(|(name, _)| question.names().any(|it| it.to_bytes() == *name))
+        {
+            symbols.push(name, Symbol { is_function: true, ..Symbol::absolute(address) })?;
+        }
+        if symbols.is_empty() { Ok(()) } else { session.define(question.library, symbols).map(drop) }
+    }
+}
+
+/// Has a library's modules call these functions.
+pub fn serve(session: &Session, library: LibraryId, heap: &Arc<Heap>) -> Result<()> {
+    let (mut names, mut records) = (SymbolList::<u64>::default(), Vec::new());
+    for (name, form) in functions() {
+        let name = std::ffi::CString::new(name).unwrap_or_default();
+        for (name, symbol) in session.find_symbols(SymbolSource::Process, [&*name as &CStr].into_iter())?.iter() {
+            // SAFETY: each of them takes at most three words, and gives one or nothing.
+            let own = unsafe {
+                std::mem::transmute::<u64, unsafe extern "C-unwind" fn(u64, u64, u64) -> u64>(symbol.location.offset)
+            };
+            records.push(Served { function: call, heap: heap.clone(), form, own });
+            names.push(name, 0)?;
+        }
+    }
+    let mut object = ObjectBuilder::default();
+    let code = object.section(b".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
+    let code = code.ok_or_else(|| error!(Internal, "an empty object has no room"))?;
+    for ((name, _), record) in names.iter().zip(&records) {
+        let (offset, symbol) = (object[code].reserve(Host::THUNK_SIZE, Host::STUB_SIZE), object.symbol(name));
+        let (record, target) = (std::ptr::from_ref(record) as u64, pass_caller as *const () as u64);
+        Host::write_owner_thunk(&mut object[code].bytes[offset as usize..], &[3], record, target);
+        (object[symbol].place, object[symbol].size) = (Place::In(code, offset), Host::THUNK_SIZE);
+        object[symbol].kind = elf::STT_FUNC;
+    }
+    let options = ModuleOptions { name: Some(b"allocator".as_slice().into()), is_private: true, ..Default::default() };
+    let module = session.add(library, &object.finish(), &options)?;
+    for index in 0..names.len() {
+        names[index] = session.lookup_in_module(module, names.c_name(index))?;
+    }
+    session.add_generator(library, Thunks { addresses: names, _records: records })
+}

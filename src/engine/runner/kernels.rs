@@ -1,0 +1,107 @@
+//! Which functions run, and those that shared libraries register.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use super::Program;
+use crate::engine::Registry;
+use crate::error::{Code, Error, Quoted, Result, error};
+use crate::executor::call_with_pointer;
+use crate::link::{Symbol, SymbolList};
+use crate::session::{Generator, ModuleId, Question, Session, is_ir};
+use crate::tier::Runtime;
+
+pub struct Kernels<'a> {
+    session: &'a Session,
+    program: &'a Program,
+    registry: Option<Arc<Registry>>,
+    modules: Vec<ModuleId>,
+    /// Those that IR exports, and whether each has parameters. An object does not say.
+    functions: Vec<(CString, bool)>,
+}
+
+impl<'a> Kernels<'a> {
+    /// Loads the program's libraries of kernels.
+    pub fn new(runtime: &'a Runtime, program: &'a Program) -> Result<Kernels<'a>> {
+        let registry = (!program.kernel_libraries.is_empty()).then(|| Registry::new(runtime)).transpose()?;
+        if let Some(registry) = &registry {
+            runtime.add_generator(runtime.main_library(), Registered(registry.clone()))?;
+            for path in &program.kernel_libraries {
+                // As for the loader, a name with no slash is searched for, but here the current folder comes first.
+                let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.clone());
+                let library =
+                    registry.add_shared_library(&CString::new(path.as_os_str().as_bytes()).unwrap_or_default())?;
+                runtime.add_generator(runtime.main_library(), crate::session::SourceGenerator(library))?;
+                for (_, function) in runtime.find_symbols(library, [c"RegisterKernels"].into_iter())?.iter() {
+                    // SAFETY: a function of that name takes a `jitney_registry *`, which is this pointer.
+                    unsafe { call_with_pointer(function.location.offset, Arc::as_ptr(registry) as usize) };
+                }
+            }
+        }
+        Ok(Kernels { session: runtime, program, registry, modules: Vec::new(), functions: Vec::new() })
+    }
+
+    pub fn runs_main(&self) -> bool {
+        self.program.functions.is_empty() && !self.program.runs_all_functions
+    }
+
+    /// Takes note of a module that was added.
+    pub fn learn(&mut self, module: ModuleId, bytes: &[u8]) -> Result<()> {
+        self.modules.push(module);
+        if is_ir(bytes) && (!self.runs_main() || self.program.init_function.is_some()) {
+            self.functions.extend(self.session.parse(bytes)?.functions());
+        }
+        Ok(())
+    }
+
+    /// In the order that they run.
+    pub fn chosen(&self) -> Result<Vec<CString>> {
+        let Program { init_function, functions, runs_all_functions, .. } = self.program;
+        let mut named = init_function.iter().chain(functions).filter(|name| name.as_c_str() != c"main");
+        if let Some(name) = named.find(|&name| self.functions.iter().any(|it| it.0 == *name && it.1)) {
+            return Err(error!(InvalidArgument, "the function {} takes arguments", Quoted(name.to_bytes())));
+        }
+        let plain = self.functions.iter().filter(|(_, has_parameters)| !has_parameters).map(|(name, _)| name);
+        let rest: indexmap::IndexSet<&CString> = plain.filter(|_| *runs_all_functions).collect();
+        if *runs_all_functions && rest.is_empty() {
+            return Err(error!(InvalidArgument, "no IR exports a function without parameters; an object does not say"));
+        }
+        let rest = functions.iter().chain(rest).filter(|&name| Some(name) != init_function.as_ref());
+        Ok(init_function.iter().chain(rest).cloned().chain(self.runs_main().then(|| c"main".into())).collect())
+    }
+
+    /// Adds the nearest names to an error about missing ones.
+    pub fn with_suggestions(&self, failure: Error) -> Error {
+        if failure.code() != Code::SymbolNotFound {
+            return failure;
+        }
+        let lists = self.modules.iter().filter_map(|&module| self.session.module_symbols(module).ok());
+        let mut known: Vec<Vec<u8>> =
+            lists.flat_map(|list| Vec::from_iter(list.iter().map(|it| it.0.to_vec()))).collect();
+        known.extend(self.registry.iter().flat_map(|it| it.registered_names()).map(CString::into_bytes));
+        let suggest = |missing: &Vec<u8>| {
+            let likeness =
+                |name| strsim::jaro_winkler(&String::from_utf8_lossy(missing), &String::from_utf8_lossy(name));
+            let mut near: Vec<_> = known.iter().map(|name| (likeness(name), name)).filter(|it| it.0 > 0.75).collect();
+            near.sort_by(|one, other| other.0.total_cmp(&one.0));
+            let near: Vec<String> = near.iter().take(3).map(|(_, name)| Quoted(name).to_string()).collect();
+            (!near.is_empty()).then(|| format!("the nearest to {}: {}", Quoted(missing), near.join(", ")))
+        };
+        let lines: Vec<String> = failure.symbols().iter().filter_map(suggest).collect();
+        lines.into_iter().fold(failure, Error::followed_by)
+    }
+}
+
+/// Supplies the names that were registered.
+struct Registered(Arc<Registry>);
+
+impl Generator for Registered {
+    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+        let mut symbols = SymbolList::default();
+        for (name, address) in question.names().filter_map(|name| Some((name, self.0.registered(name)?))) {
+            symbols.push(name.to_bytes(), Symbol::absolute(address))?;
+        }
+        if symbols.is_empty() { Ok(()) } else { session.define(question.library, symbols).map(drop) }
+    }
+}

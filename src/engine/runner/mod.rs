@@ -1,0 +1,145 @@
+//! What the `jitney` program does. Unlike the rest of Jitney, this prints.
+
+mod epilogue;
+mod expectations;
+mod kernels;
+mod link_map;
+mod progress;
+
+use std::ffi::{CStr, CString};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use self::epilogue::Epilogue;
+pub use self::epilogue::Reports;
+use self::kernels::Kernels;
+use self::progress::Progress;
+use super::{AllocatorKind, HostContext, HostOptions};
+use crate::error::{Quoted, Result, error};
+use crate::os;
+use crate::session::{Ir, ModuleOptions, find_library, is_ir, read_file};
+use crate::tier::Runtime;
+
+/// What a system linker would be given, and what to run of it.
+pub struct Program {
+    /// Archives give only the members that are needed; objects and IR are linked whole. `-` is standard input.
+    pub files: Vec<PathBuf>,
+    /// Names as for `-l`.
+    pub libraries: Vec<PathBuf>,
+    /// For each file.
+    pub module_options: ModuleOptions,
+    /// Shared libraries that may register kernels.
+    pub kernel_libraries: Vec<PathBuf>,
+    /// It runs first.
+    pub init_function: Option<CString>,
+    /// They run in place of `main`.
+    pub functions: Vec<CString>,
+    /// Whether every exported function without parameters does.
+    pub runs_all_functions: bool,
+}
+
+/// The context whose allocator has to hear of every `free` in the process.
+static WATCHED: OnceLock<Arc<HostContext>> = OnceLock::new();
+
+/// For a program that stands in for `free` and `realloc`, which is the only way to see what libraries give back.
+#[inline]
+pub fn notice_free(address: u64) {
+    WATCHED.get().inspect(|host| host.notice_free(address));
+}
+
+/// Links a program as a system linker would, runs it, and returns the status to exit with.
+///
+/// In this process, the destructors and then the reports wait for `exit`, and the reports may change the status.
+pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOptions, reports: Reports) -> Result<i32> {
+    if reports.link_map {
+        link_map::print_from_now_on(runtime);
+    }
+    let epilogue = Arc::new(Epilogue::new(runtime, reports, host_options.allocator));
+    if runtime.is_in_process() {
+        let reporting = epilogue.clone();
+        let error_handler = Some(Arc::new(move |error: &super::Diagnostic| reporting.report(error)) as _);
+        let is_watched = host_options.allocator != AllocatorKind::Malloc;
+        let host = HostContext::new(runtime, runtime.main_library(), HostOptions { error_handler, ..host_options })?;
+        let host = Arc::new(host);
+        if is_watched {
+            WATCHED.get_or_init(|| host.clone());
+        }
+        super::census::begin();
+        let (ending, its_host) = (epilogue.clone(), host.clone());
+        os::decide_exit_status(move |status| ending.finish(status, Some(&its_host)));
+        return epilogue.excuse(link_and_run(runtime, program, Some(&host), &epilogue));
+    }
+    let (outcome, process) = (link_and_run(runtime, program, None, &epilogue), runtime.executor().process());
+    let statistics = epilogue.statistics();
+    if process.id().is_some() {
+        runtime.wind_down();
+    }
+    statistics.iter().for_each(|text| eprint!("{text}"));
+    // A program that calls `exit`, even from a destructor, takes its executor with it. That is no failure of Jitney's.
+    let outcome = match process.exit_status() {
+        Some(status) => status.code().ok_or_else(|| error!(Disconnected, "the executor was killed by {status}")),
+        None => outcome,
+    };
+    epilogue.excuse(outcome).map(|status| epilogue.finish(status, None))
+}
+
+fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>, epilogue: &Epilogue) -> Result<i32> {
+    let (options, mut kernels) = (&program.module_options, Kernels::new(runtime, &program)?);
+    let (mut files, mut objects, mut has_ir) = (program.files.clone(), Vec::new(), false);
+    for name in &program.libraries {
+        files.push(find_library(name.as_os_str().as_bytes(), &options.library_folders)?);
+    }
+    let inputs = files.iter().map(|file| read_input(file)).collect::<Result<Vec<_>>>()?;
+    inputs.iter().try_for_each(|(path, bytes)| epilogue.expect_from(path, bytes))?;
+    for (path, bytes) in inputs {
+        let module = runtime.add_content(runtime.main_library(), path, &bytes, options)?;
+        objects.extend(runtime.objects_of(module)?);
+        kernels.learn(module, &bytes)?;
+        has_ir |= is_ir(&bytes);
+    }
+    let names = kernels.chosen()?;
+    let in_execution = |name: &CStr, work: &mut dyn FnMut() -> Result<i32>| match host {
+        Some(host) => host.run(name, work).and_then(|(outcome, _printed_already)| outcome),
+        None => work(),
+    };
+    let (progress, mut addresses) = (has_ir.then(|| Progress::start(runtime)), Vec::new());
+    in_execution(c"", &mut || {
+        let linked = runtime.link_program(std::mem::take(&mut objects), names.clone());
+        addresses = linked.map_err(|failure| kernels.with_suggestions(failure))?;
+        Ok(0)
+    })?;
+    drop(progress);
+    let mut status = 0;
+    for (name, address) in names.iter().zip(addresses) {
+        // SAFETY: running these files is what the caller asks for.
+        status =
+            in_execution(name, &mut || unsafe { runtime.executor().process().run_main(address, runtime.arguments()) })?;
+    }
+    Ok(if kernels.runs_main() { status } else { 0 })
+}
+
+/// Compiles IR to an object file. `-` is standard input, or standard output.
+pub fn compile_file(runtime: &Runtime, input: &Path, output: &Path, options: ModuleOptions) -> Result<()> {
+    let ((name, bytes), progress) = (read_input(input)?, Progress::start(runtime));
+    let options = ModuleOptions { name: Some(name.as_os_str().as_bytes().into()), ..options };
+    let object = runtime.compile(Ir::Bytes(&bytes), &options)?;
+    drop(progress);
+    let written = match output == "-" {
+        true => std::io::Write::write_all(&mut std::io::stdout(), &object)
+            .and_then(|()| std::io::Write::flush(&mut std::io::stdout())),
+        false => os::replace_file(output, &object),
+    };
+    written.map_err(|cause| error!(Io, "cannot write {}: {cause}", Quoted(output.as_os_str().as_bytes())))
+}
+
+/// The name to call it by, and its content.
+fn read_input(path: &Path) -> Result<(&Path, Vec<u8>)> {
+    if path != "-" {
+        return read_file(path).map(|bytes| (path, bytes));
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).map_err(|cause| error!(Io, "cannot read standard input: {cause}"))?;
+    Ok((Path::new("<stdin>"), bytes))
+}

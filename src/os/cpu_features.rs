@@ -1,0 +1,52 @@
+//! The extensions of the instruction set that compiled code can depend on.
+
+use std::arch::x86_64::{__cpuid, __cpuid_count};
+use std::ffi::CStr;
+
+use crate::error::{Escaped, Result, error};
+
+/// One of them.
+pub struct CpuFeature {
+    /// As LLVM calls it. Saved objects hold these names, so none may ever be dropped.
+    pub name: &'static CStr,
+    is_present: fn() -> bool,
+}
+
+macro_rules! features {
+    ($($name:literal = $detected:tt)*; $($other:literal = $test:expr,)*) => {
+        &[
+            $(CpuFeature { name: $name, is_present: || is_x86_feature_detected!($detected) },)*
+            $(CpuFeature { name: $other, is_present: || $test },)*
+        ]
+    };
+}
+
+/// Those beyond the first x86-64. What virtual machines often hide, and compilers never use unasked, is left out.
+pub static CPU_FEATURES: &[CpuFeature] = features! {
+    c"sse3" = "sse3" c"ssse3" = "ssse3" c"sse4.1" = "sse4.1" c"sse4.2" = "sse4.2" c"sse4a" = "sse4a"
+    c"popcnt" = "popcnt" c"lzcnt" = "lzcnt" c"cx16" = "cmpxchg16b" c"movbe" = "movbe" c"adx" = "adx"
+    c"bmi" = "bmi1" c"bmi2" = "bmi2" c"tbm" = "tbm"
+    c"aes" = "aes" c"pclmul" = "pclmulqdq" c"sha" = "sha" c"gfni" = "gfni" c"vaes" = "vaes" c"vpclmulqdq" = "vpclmulqdq"
+    c"avx" = "avx" c"avx2" = "avx2" c"fma" = "fma" c"f16c" = "f16c"
+    c"avxvnni" = "avxvnni" c"avxvnniint8" = "avxvnniint8" c"avxvnniint16" = "avxvnniint16"
+    c"avxifma" = "avxifma" c"avxneconvert" = "avxneconvert"
+    c"avx512f" = "avx512f" c"avx512cd" = "avx512cd" c"avx512bw" = "avx512bw" c"avx512dq" = "avx512dq"
+    c"avx512vl" = "avx512vl" c"avx512ifma" = "avx512ifma" c"avx512vbmi" = "avx512vbmi" c"avx512vbmi2" = "avx512vbmi2"
+    c"avx512vnni" = "avx512vnni" c"avx512bitalg" = "avx512bitalg" c"avx512vpopcntdq" = "avx512vpopcntdq"
+    c"avx512bf16" = "avx512bf16" c"avx512fp16" = "avx512fp16";
+    c"xop" = __cpuid(0x8000_0001).ecx & 1 << 11 != 0,
+    c"fma4" = __cpuid(0x8000_0001).ecx & 1 << 16 != 0,
+    c"egpr" = is_x86_feature_detected!("avx2") && __cpuid_count(7, 1).edx & 1 << 21 != 0,
+};
+
+/// Fails, with their names, if this CPU lacks any of the features. One that is not known counts as lacking.
+pub fn require_cpu_features<'a>(names: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+    let is_present = |name| CPU_FEATURES.iter().any(|it| it.name.to_bytes() == name && (it.is_present)());
+    let missing: Vec<String> = names.filter(|&name| !is_present(name)).map(|name| Escaped(name).to_string()).collect();
+    match missing.is_empty() {
+        true => Ok(()),
+        false => {
+            Err(error!(WrongTarget, "the code needs CPU features that this machine lacks: {}", missing.join(", ")))
+        }
+    }
+}

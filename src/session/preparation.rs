@@ -1,0 +1,149 @@
+//! From IR as a host gives it to what a compiler gets, unless the cache has the object already.
+
+use std::borrow::Cow;
+
+use super::compilation::IrSource;
+use super::promise::{Promise, Source};
+use super::{ModuleOptions, Phase, Session};
+use crate::compile::cache::Key;
+use crate::compile::{Backend, IrModule, Recipe, Settings};
+use crate::error::Result;
+use crate::link::with_cpu_note;
+use crate::os::require_cpu_features;
+
+/// IR, parsed or not.
+#[derive(Clone)]
+pub enum Ir<'a> {
+    /// Text or bitcode.
+    Bytes(&'a [u8]),
+    /// It is changed in place.
+    Module(IrModule),
+}
+
+/// A hash of a module as it was given, which is the same in every process.
+pub type Digest = [u8; 16];
+
+/// The digest of some bytes.
+pub fn digest_of(bytes: &[u8]) -> Digest {
+    let hash = blake3::hash(bytes);
+    std::array::from_fn(|index| hash.as_bytes()[index])
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Run,
+    Save,
+}
+
+pub(super) enum Prepared {
+    Cached(Vec<u8>),
+    Source(KeyedSource),
+}
+
+/// Valid IR, and where in the cache its object goes.
+pub(super) struct KeyedSource {
+    pub source: IrSource,
+    key: Option<Key>,
+}
+
+impl Ir<'_> {
+    pub(super) fn bytes(&self) -> Cow<'_, [u8]> {
+        match self {
+            Ir::Bytes(bytes) => Cow::Borrowed(bytes),
+            Ir::Module(module) => module.bitcode().into(),
+        }
+    }
+}
+
+impl KeyedSource {
+    pub fn compile(self, session: &Session) -> Result<Vec<u8>> {
+        self.source.compile(session).inspect(|object| session.remember(self.key, object))
+    }
+}
+
+impl Source for KeyedSource {
+    fn materialize(self: Box<Self>, session: &Session, promise: Promise) {
+        session.deliver(promise, self.compile(session).and_then(|bytes| session.read_object(|| Ok(bytes.into()))));
+    }
+}
+
+impl Session {
+    /// Compiles IR whole, to an object that lists the CPU features it needs. What would be tiered is LLVM's.
+    pub fn compile(&self, ir: Ir, options: &ModuleOptions) -> Result<Vec<u8>> {
+        let settings = self.settings_of(options);
+        let backend = if settings.backend == Backend::Tiered { Backend::Llvm } else { settings.backend };
+        let settings = Settings { backend, is_lazy: false, is_swappable: false, ..settings };
+        let compile = || match self.prepare(ir, settings, &options.recipe, Purpose::Save)? {
+            Prepared::Cached(object) => Ok(object),
+            Prepared::Source(KeyedSource { source, key }) => {
+                let features = source.module.needed_features()?;
+                with_cpu_note(source.compile(self)?, &features).inspect(|object| self.remember(key, object))
+            }
+        };
+        compile().map_err(|failure| options.blame(failure))
+    }
+
+    pub(super) fn settings_of(&self, options: &ModuleOptions) -> Settings {
+        self.settings.with(options.settings)
+    }
+
+    pub(super) fn prepare(
+        &self,
+        mut ir: Ir,
+        settings: Settings,
+        recipe: &Recipe,
+        purpose: Purpose,
+    ) -> Result<Prepared> {
+        let settings = Settings { runs_passes: settings.runs_passes && recipe.passes.is_none(), ..settings };
+        // No key can cover a callback, so the key is of what it makes.
+        if let Some(transform) = &recipe.transform {
+            let module = self.valid_module(ir, settings)?;
+            transform(&module)?;
+            ir = Ir::Module(module);
+        }
+        let names_functions = purpose == Purpose::Save || self.names_functions();
+        // Code with stubs holds addresses of this process, and needs its IR for the later versions.
+        let cache = self.cache.as_ref().filter(|_| !settings.wants_stubs());
+        let circumstances = || [purpose == Purpose::Save, names_functions, self.is_debugged()];
+        let key = cache.map(|_| Key::new(&ir.bytes(), settings, recipe, &circumstances())).transpose()?;
+        if let Some(object) = cache.zip(key).and_then(|(cache, key)| self.clocks.time(Phase::Read, || cache.get(key))) {
+            return Ok(Prepared::Cached(object));
+        }
+
+        let module = self.valid_module(ir, settings)?;
+        if recipe.packs_all || !recipe.entries.is_empty() {
+            module.add_packed_entries(&recipe.entries, recipe.packs_all)?;
+        }
+        if recipe.chooses_cpu() {
+            module.choose_cpu(recipe.cpu.as_deref(), recipe.features.as_deref())?;
+        }
+        if recipe.chooses_cpu() && purpose == Purpose::Run {
+            require_cpu_features(module.needed_features()?.iter().map(|name| name.to_bytes()))?;
+        }
+        if names_functions {
+            module.name_functions();
+        }
+        if let Some(passes) = &recipe.passes {
+            let run = || self.compiler.run_passes(&module, settings.level, &passes.to_string_lossy());
+            self.clocks.time(Phase::Optimize, run).map_err(|failure| failure.within("the pass pipeline"))?;
+        }
+        Ok(Prepared::Source(KeyedSource { source: IrSource { module, settings, is_shared: false }, key }))
+    }
+
+    fn valid_module(&self, ir: Ir, settings: Settings) -> Result<IrModule> {
+        let module = match ir {
+            Ir::Bytes(bytes) => self.parse(bytes)?,
+            Ir::Module(module) => module,
+        };
+        self.verify(&module, settings).map(|()| module)
+    }
+
+    /// Whether a listener has to know every function by a name.
+    pub(super) fn names_functions(&self) -> bool {
+        self.read().listeners.iter().any(|listener| listener.needs_names())
+    }
+
+    fn remember(&self, key: Option<Key>, object: &[u8]) {
+        self.cache.as_ref().zip(key).inspect(|(cache, key)| cache.put(*key, object));
+    }
+}
