@@ -59,7 +59,7 @@ def compare_with_orc(build: Path, rounds: int) -> None:
         ("Link SQLite", ["object", inputs / "selftest.o"], 5),
         ("Link SQLite with a section per function", ["object", inputs / "selftest-sections.o"], 25),
         ("Create a session, link one object, destroy it", ["session", "200"], 2),
-        ("Small IR module to its first call, -O0", ["small-ir", "500"], 10),
+        ("Small IR module to its first call, -O0", ["small-ir", "3000"], 10),
         ("SQLite's IR to its first call, -O0", ["ir", inputs / "selftest.bc"], 6),
     ]
     heading("Workload", "ORC's best", "Jitney's API", "ORC's API on Jitney", "Target")

@@ -21,12 +21,13 @@ def emission_microseconds(server: Server, settings: Mapping[str, str]) -> float:
     return float(json.loads(plan)[0]["JIT"]["Timing"]["Emission"]) * 1e3
 
 
-def growth_kib(server: Server, queries: int) -> int:
-    def compile_and_measure(count: int) -> str:
-        return f"DO $$ BEGIN FOR n IN 1..{count} LOOP PERFORM n + 1; END LOOP; END $$; {PRIVATE_KIB}"
-
-    before, after = server.sql(compile_and_measure(WARM_UP) + compile_and_measure(queries), UNOPTIMIZED).split()
-    return int(after) - int(before)
+def sizes_kib(server: Server, queries: int) -> list[int]:
+    """After the first compiled query, which loads LLVM; after WARM_UP more; and after all."""
+    loops = (
+        f"DO $$ BEGIN FOR n IN 1..{count} LOOP PERFORM n + 1; END LOOP; END $$;"
+        for count in (1, WARM_UP, queries - WARM_UP)
+    )
+    return [int(size) for size in server.sql("".join(loop + PRIVATE_KIB for loop in loops), UNOPTIMIZED).split()]
 
 
 def compare(stock: Server, ours: Server, rounds: int, queries: int) -> None:
@@ -44,9 +45,12 @@ def compare(stock: Server, ours: Server, rounds: int, queries: int) -> None:
             f"{theirs / mine:.2f}×",
             verdict(f"{target}×", mine * target <= theirs),
         )
-    theirs, mine = (growth_kib(server, queries) for server in (stock, ours))
-    title = f"A backend's growth over {queries:,} compiled queries, after {WARM_UP:,}"
+    sizes = [sizes_kib(server, queries) for server in (stock, ours)]
+    theirs, mine = (last - first for first, _, last in sizes)
+    title = f"A backend's growth over {queries:,} compiled queries"
     row(title, f"{theirs:,} KiB", f"{mine:,} KiB", "", verdict("no more", mine <= theirs))
+    row(f"Of that, after the first {WARM_UP:,}", *(f"{last - warm:,} KiB" for _, warm, last in sizes), "", "none")
+    row("Its private memory at the end", *(f"{last:,} KiB" for _, _, last in sizes), "", "none")
 
 
 def main() -> None:

@@ -73,6 +73,19 @@ TEST(the_key_covers_the_ir_and_each_option) {
   SAME_TEXT(take_notes(), "freed");
 }
 
+/* Answers any key with the first entry, as if that had been put under it. */
+static jitney_buffer *get_the_first(void *user_data, const char *key) {
+  for (int i = 0; i < 32; i++) sscanf(key + 2 * i, "%2hhx", (unsigned char *)entries[0].bytes + 16 + i);
+  return get(user_data, entries[0].key);
+}
+
+TEST(a_hit_is_not_parsed) {
+  begin();
+  CHECK(!is_hit(IR));
+  OK(jitney_session_options_set_cache(for_session, get_the_first, NULL, NULL, NULL));
+  CHECK(is_hit("this would not parse"));
+}
+
 TEST(any_damage_is_a_miss) {
   begin();
   OK(jitney_session_options_set_compiler(for_session, JITNEY_COMPILER_BASELINE));

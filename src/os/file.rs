@@ -1,7 +1,7 @@
 //! Files that need more care than `std::fs` takes.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -35,6 +35,6 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
     let partial = path.with_file_name(format!(".jitney-{}-{}", super::thread_number(), super::now()));
     let mut file = File::create_new(&partial)?;
-    (io::Write::write_all(&mut file, bytes).and_then(|()| std::fs::rename(&partial, path)))
+    (file.write_all(bytes).and_then(|()| std::fs::rename(&partial, path)))
         .inspect_err(|_| drop(std::fs::remove_file(&partial)))
 }

@@ -45,6 +45,11 @@ impl Question {
         self.wanted.iter().map(|wanted| &*wanted.name)
     }
 
+    /// Defines what the generator has found, if anything.
+    pub fn answer(&self, session: &Session, symbols: SymbolList) -> Result<()> {
+        if symbols.is_empty() { Ok(()) } else { session.define(self.library, symbols).map(drop) }
+    }
+
     /// Makes the lookup wait, after the generator has returned, for [`Session::continue_lookup`].
     pub fn suspend(&self) {
         self.suspension.get_or_init(|| false);
@@ -61,7 +66,7 @@ pub struct SourceGenerator(pub SymbolSource);
 
 impl Generator for SourceGenerator {
     fn generate(&self, session: &Session, question: &Question) -> Result<()> {
-        define_found(session, question.library, session.find_symbols(self.0, question.names())?)
+        question.answer(session, session.find_symbols(self.0, question.names())?)
     }
 }
 
@@ -89,7 +94,7 @@ impl Generator for DispatchGenerator {
     fn generate(&self, session: &Session, question: &Question) -> Result<()> {
         let bootstrap = session.executor().process().bootstrap();
         let addresses = question.names().map(|name| find_dispatch_symbol(bootstrap, name));
-        define_found(session, question.library, found(question.names(), addresses)?)
+        question.answer(session, found(question.names(), addresses)?)
     }
 }
 
@@ -99,10 +104,6 @@ impl Session {
         let names: Vec<CString> = names.map(Into::into).collect();
         found(names.iter().map(|name| &**name), self.executor.find_symbols(source, &names)?)
     }
-}
-
-fn define_found(session: &Session, library: LibraryId, symbols: SymbolList) -> Result<()> {
-    if symbols.is_empty() { Ok(()) } else { session.define(library, symbols).map(drop) }
 }
 
 fn found<'a>(

@@ -3,7 +3,7 @@
 //! A request past the capacity is passed on as one that can never be met. So it fails in that function's own way: with
 //! null and `ENOMEM`, or by the new-handler and `std::bad_alloc`.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CString, c_char};
 use std::sync::Arc;
 
 use object::elf;
@@ -112,7 +112,7 @@ impl Generator for Thunks {
         {
             symbols.push(name, Symbol { is_function: true, ..Symbol::absolute(address) })?;
         }
-        if symbols.is_empty() { Ok(()) } else { session.define(question.library, symbols).map(drop) }
+        question.answer(session, symbols)
     }
 }
 
@@ -120,8 +120,8 @@ impl Generator for Thunks {
 pub fn serve(session: &Session, library: LibraryId, heap: &Arc<Heap>) -> Result<()> {
     let (mut names, mut records) = (SymbolList::<u64>::default(), Vec::new());
     for (name, form) in functions() {
-        let name = std::ffi::CString::new(name).unwrap_or_default();
-        for (name, symbol) in session.find_symbols(SymbolSource::Process, [&*name as &CStr].into_iter())?.iter() {
+        let name = CString::new(name).unwrap_or_default();
+        for (name, symbol) in session.find_symbols(SymbolSource::Process, [name.as_c_str()].into_iter())?.iter() {
             // SAFETY: each of them takes at most three words, and gives one or nothing.
             let own = unsafe {
                 std::mem::transmute::<u64, unsafe extern "C-unwind" fn(u64, u64, u64) -> u64>(symbol.location.offset)

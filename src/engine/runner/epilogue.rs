@@ -1,6 +1,7 @@
 //! What is said about a run, most of it at the end, and what that makes of the exit status.
 
 use std::ffi::OsStr;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -139,5 +140,5 @@ impl Epilogue {
 /// One write, so that threads do not mix their lines, and no panic if the program has closed standard error.
 fn say(mut line: String) {
     line.push('\n');
-    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).ok();
+    std::io::stderr().write_all(line.as_bytes()).ok();
 }

@@ -9,7 +9,7 @@ use crate::engine::Registry;
 use crate::error::{Code, Error, Quoted, Result, error};
 use crate::executor::call_with_pointer;
 use crate::link::{Symbol, SymbolList};
-use crate::session::{Generator, ModuleId, Question, Session, is_ir};
+use crate::session::{Generator, ModuleId, Question, Session, SourceGenerator, Statistic, is_ir};
 use crate::tier::Runtime;
 
 pub struct Kernels<'a> {
@@ -17,6 +17,7 @@ pub struct Kernels<'a> {
     program: &'a Program,
     registry: Option<Arc<Registry>>,
     modules: Vec<ModuleId>,
+    cache_hits: u64,
     /// Those that IR exports, and whether each has parameters. An object does not say.
     functions: Vec<(CString, bool)>,
 }
@@ -32,24 +33,27 @@ impl<'a> Kernels<'a> {
                 let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.clone());
                 let library =
                     registry.add_shared_library(&CString::new(path.as_os_str().as_bytes()).unwrap_or_default())?;
-                runtime.add_generator(runtime.main_library(), crate::session::SourceGenerator(library))?;
+                runtime.add_generator(runtime.main_library(), SourceGenerator(library))?;
                 for (_, function) in runtime.find_symbols(library, [c"RegisterKernels"].into_iter())?.iter() {
                     // SAFETY: a function of that name takes a `jitney_registry *`, which is this pointer.
                     unsafe { call_with_pointer(function.location.offset, Arc::as_ptr(registry) as usize) };
                 }
             }
         }
-        Ok(Kernels { session: runtime, program, registry, modules: Vec::new(), functions: Vec::new() })
+        Ok(Kernels { session: runtime, program, registry, modules: Vec::new(), cache_hits: 0, functions: Vec::new() })
     }
 
     pub fn runs_main(&self) -> bool {
         self.program.functions.is_empty() && !self.program.runs_all_functions
     }
 
-    /// Takes note of a module that was added.
+    /// Takes note of a module that was added. One from the cache is parsed only if there is no other way.
     pub fn learn(&mut self, module: ModuleId, bytes: &[u8]) -> Result<()> {
         self.modules.push(module);
-        if is_ir(bytes) && (!self.runs_main() || self.program.init_function.is_some()) {
+        let hits = self.session.statistic(Statistic::CacheHits);
+        let was_cached = std::mem::replace(&mut self.cache_hits, hits) != hits;
+        let has_names = !self.runs_main() || self.program.init_function.is_some();
+        if is_ir(bytes) && (self.program.runs_all_functions || (has_names && !was_cached)) {
             self.functions.extend(self.session.parse(bytes)?.functions());
         }
         Ok(())
@@ -102,6 +106,6 @@ impl Generator for Registered {
         for (name, address) in question.names().filter_map(|name| Some((name, self.0.registered(name)?))) {
             symbols.push(name.to_bytes(), Symbol::absolute(address))?;
         }
-        if symbols.is_empty() { Ok(()) } else { session.define(question.library, symbols).map(drop) }
+        question.answer(session, symbols)
     }
 }

@@ -7,7 +7,7 @@ mod link_map;
 mod progress;
 
 use std::ffi::{CStr, CString};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -127,8 +127,7 @@ pub fn compile_file(runtime: &Runtime, input: &Path, output: &Path, options: Mod
     let object = runtime.compile(Ir::Bytes(&bytes), &options)?;
     drop(progress);
     let written = match output == "-" {
-        true => std::io::Write::write_all(&mut std::io::stdout(), &object)
-            .and_then(|()| std::io::Write::flush(&mut std::io::stdout())),
+        true => std::io::stdout().write_all(&object).and_then(|()| std::io::stdout().flush()),
         false => os::replace_file(output, &object),
     };
     written.map_err(|cause| error!(Io, "cannot write {}: {cause}", Quoted(output.as_os_str().as_bytes())))
