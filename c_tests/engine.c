@@ -324,6 +324,20 @@ TEST(a_memory_mapper_of_the_hosts) {
   EQUAL(mapped.live, 0);
 }
 
+static jitney_error *make_registry(void *registry, jitney_session *its_session) {
+  return jitney_registry_new(its_session, registry);
+}
+
+TEST(a_setup_comes_before_the_module) {
+  jitney_registry *registry;
+  jitney_buffer *name;
+  OK(jitney_engine_options_set_setup(options(), make_registry, &registry, NULL));
+  jitney_engine *engine = new_engine(text(PROBE), "f");
+  OK(jitney_registry_name_of(registry, (uint64_t)jitney_engine_entry(engine), &name, NULL));
+  SAME_TEXT(jitney_buffer_bytes(name), "jitney_packed_f");
+  jitney_engine_free(engine);
+}
+
 TEST(gdb_and_perf) {
   OK(jitney_session_options_set_gdb(for_session(), true));
   OK(jitney_session_options_set_perf_map(for_session(), true));

@@ -50,6 +50,7 @@ TEST(the_process_and_a_chosen_library_at_exact_addresses) {
   begin();
   SAME_TEXT(name_of(note, false), "note");
   name_of(getenv, false);
+  SAME_TEXT(name_of(find("sin"), false), "sin");
   name_of((char *)note + 1, true);
   Blob library = compile("gcc -shared -fPIC -x c", "int in_library(void) { return 5; }");
   char *path = format("./%s", library.path);
@@ -112,6 +113,11 @@ TEST(namesakes_in_one_object_and_private_modules) {
   uint64_t address;
   OK(jitney_module_lookup(add_private(with_static("gcc -c -x c", "a", 3)), "pointer_a", &address));
   CHECK(strlen(name_of((void *)address, false)) > strlen("pointer_a"));
+  /* A second copy has variables of its own, so the first one's name will not do. */
+  for (int copy = 0; copy < 2; copy++) {
+    OK(jitney_module_lookup(add_private(b), "pointer_b", &address));
+    name_of((void *)address, copy);
+  }
 }
 
 #if JITNEY_LLVM

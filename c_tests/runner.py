@@ -53,6 +53,7 @@ class Functions(RunnerTest):
         self.assertEqual((status, output), (125, ""))
         for text in ["'zzz' was not found", "nearest to 'secnod': 'second'", "nearest to 'setpu': 'setup'"]:
             self.assertIn(text, errors)
+        self.assertIn("'data' is not a function", outcome(self.compile("d.c", "int data;"), "--function", "data")[2])
         self.assertIn("an object does not say", outcome("k.o", "--all-functions")[2])
 
     def test_standard_input_and_pipes(self):
@@ -214,6 +215,22 @@ class Queues(RunnerTest):
         for queue in ["threads:0", "threads:", "many"]:
             self.assertEqual(outcome(*command, "--work-queue", queue)[0], 125)
 
+    def test_exit_drains_and_a_forked_child_leaves_the_tasks_to_its_parent(self):
+        source = """#include <sys/wait.h>
+            static _Atomic int ran;
+            static void task(void *unused) { ran++; }
+            __attribute__((destructor)) static void end(void) { printf("%d", ran); }
+            int main(void) {
+              for (int round = 0; round < 100; round++) {
+                for (int i = 0; i < 100; i++) jitney_execution_enqueue(jitney_execution_current(), task, 0, 0);
+                if (round < 99 && !fork()) return close(1);
+                wait(0);
+              }
+              exit(0);
+            }"""
+        for queue in ["single", "threads:2"]:
+            self.assertEqual(outcome(self.object(source), "--work-queue", queue), (0, "10000", ""))
+
     if HAS_LLVM:
 
         def test_hot_code_is_optimized_with_any_queue(self):
@@ -277,6 +294,10 @@ class Diagnostics(RunnerTest):
             self.assertEqual(self.verify(call + "; expected-error {{well}}"), (1, unexpected + missing(3, "well")))
             self.assertEqual(self.verify(call + "; expected-error {{went}}", call), (1, unexpected))
             self.assertEqual(self.verify("nonsense", "; expected-error {{opcode}}")[0], 125)
+            two = ["%x = add i32 %x, 1 ; expected-error {{Only PHI}}", "%y = add i32 %z, 1", "%z = add i32 1, 1"]
+            self.assertEqual(self.verify(*two)[0], 125)
+            two = ["call void @a()", "call void @b() ; expected-error {{'b'}}", "ret i32 0 } declare void @a()"]
+            self.assertEqual(self.verify(*two, "declare void @b() define i32 @other() {")[0], 125)
             self.assertIn("t.ll:3: write expected-error", self.verify("; expected-error went")[1])
 
 

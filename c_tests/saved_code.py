@@ -78,6 +78,11 @@ class SavedObjects(ScratchTest):
         run(COMPILER, "compile", self.ir(source, "-xc"), "-o", "out.o")
         self.assertEqual(attempt(JITNEY, "run", "out.o").returncode, 42)
 
+    def test_a_function_with_a_cpu_but_no_features_does_not_get_the_hosts(self):
+        Path("in.ll").write_text('define i32 @main() "target-cpu"="x86-64" { ret i32 42 }')
+        run(COMPILER, "compile", "in.ll", "-o", "out.o")
+        self.assertNotIn(b"sse3", Path("out.o").read_bytes())
+
     def test_the_documented_note(self):
         main = self.compile("main.c", "int main(void) { return 42; }")
         for kind, feature, status in [(1, "sse3", 42), (1, "of-the-future", 125), (2, "of-the-future", 42)]:
@@ -183,6 +188,11 @@ class Cache(ScratchTest):
             self.assertEqual((result.returncode, os.listdir(name)), (125, []))
             self.assertIn(f"'{name}' can be written to by other users", result.stderr)
         self.assertIn("not a folder", attempt(JITNEY, "run", "p1.ll", "--cache-dir", "p1.ll").stderr)
+
+    def test_assembly_that_takes_in_a_file_is_not_kept(self):
+        Path("blob").write_text("data")
+        Path("p1.ll").write_text('module asm ".incbin \\22blob\\22"\ndefine i32 @main() { ret i32 1 }')
+        self.assertEqual([self.is_hit(1), self.is_hit(1)], [False, False])
 
     def test_a_path_stays_text(self):
         self.assertEqual([self.is_hit(1, folder="a b/$HOME;é.x") for _ in range(2)], [False, True])

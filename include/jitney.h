@@ -164,6 +164,17 @@ typedef struct jitney_symbol_list jitney_symbol_list;
 typedef struct jitney_task jitney_task;
 
 /**
+ * Gets an engine's session before the module is added, as for making a registry or a host context. It may return an
+ * error from `jitney_error_new`.
+ */
+typedef jitney_error *(*jitney_engine_setup)(void *user_data, jitney_session *session);
+
+/**
+ * Frees a callback's `user_data` when Jitney has no more use for it.
+ */
+typedef void (*jitney_destructor)(void *user_data);
+
+/**
  * A packed entry point. It calls its function with the values that `args[0]` and those after it point to, and stores
  * any result through the next pointer. They are the parameters as the IR has them, except that the pointer for a
  * `byval` one is to the struct itself, and that an `sret` one counts as the result. Exceptions pass through.
@@ -202,11 +213,6 @@ typedef struct {
  * Answers a call that JIT code made through `__orc_rt_jit_dispatch`. Jitney frees the result.
  */
 typedef jitney_wrapper_result (*jitney_handler)(void *user_data, const void *arguments, size_t size);
-
-/**
- * Frees a callback's `user_data` when Jitney has no more use for it.
- */
-typedef void (*jitney_destructor)(void *user_data);
 
 /**
  * Is asked for a name that `library` lacks. It may define the name, or add a module that does, or do nothing, in
@@ -861,6 +867,15 @@ jitney_error *jitney_engine_options_add_bindings(jitney_engine_options *options,
  * default is off.
  */
 jitney_error *jitney_engine_options_set_keep_object(jitney_engine_options *options, bool enabled);
+
+/**
+ * Sets what is called for each engine that is made, or with NULL nothing. On success `user_data` is passed to
+ * `destructor`, unless that is NULL, when the options no longer use it.
+ */
+jitney_error *jitney_engine_options_set_setup(jitney_engine_options *options,
+                                              jitney_engine_setup setup,
+                                              void *user_data,
+                                              jitney_destructor destructor);
 
 /**
  * Makes an engine from text IR, bitcode or a saved object, which stay the caller's. `entry` names the function for

@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::arguments::{array, give, null, output, required, required_mut, string, take_back};
 use super::buffer::jitney_buffer;
 use super::error::{from_host, guard, jitney_error};
+use super::generator::{UserData, jitney_destructor};
 use super::library::LLVMOpaqueModule;
 use super::options::{jitney_module_options, jitney_session_options};
 use super::session::{jitney_session, jitney_session_free, jitney_session_new};
@@ -17,12 +18,18 @@ use crate::session::{ModuleId, ModuleOptions, read_file};
 /// `byval` one is to the struct itself, and that an `sret` one counts as the result. Exceptions pass through.
 pub type jitney_packed_function = Option<unsafe extern "C" fn(args: *mut *mut c_void)>;
 
+/// Gets an engine's session before the module is added, as for making a registry or a host context. It may return an
+/// error from `jitney_error_new`.
+pub type jitney_engine_setup =
+    Option<unsafe extern "C" fn(user_data: *mut c_void, session: *mut jitney_session) -> *mut jitney_error>;
+
 /// Settings for making an engine. Any number of calls may read them at once.
 #[derive(Default)]
 pub struct jitney_engine_options {
     session: jitney_session_options,
     module: jitney_module_options,
     own: EngineOptions,
+    setup: Option<(jitney_engine_setup, UserData)>,
 }
 
 /// One module, linked and constructed in a session of its own, in this process.
@@ -109,6 +116,23 @@ pub unsafe extern "C" fn jitney_engine_options_set_keep_object(
     guard(|| unsafe { required_mut(options, "options") }.map(|options| options.own.keeps_object = enabled))
 }
 
+/// Sets what is called for each engine that is made, or with NULL nothing. On success `user_data` is passed to
+/// `destructor`, unless that is NULL, when the options no longer use it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_engine_options_set_setup(
+    options: *mut jitney_engine_options,
+    setup: jitney_engine_setup,
+    user_data: *mut c_void,
+    destructor: jitney_destructor,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let options = unsafe { required_mut(options, "options") }?;
+        options.setup = Some((setup, UserData::owned(user_data, destructor)));
+        Ok(())
+    })
+}
+
 /// `name` is the module's, unless the options have one.
 ///
 /// # Safety
@@ -126,6 +150,9 @@ unsafe fn make(
             (string(entry, "entry").ok(), options.as_ref().unwrap_or(&defaults), output(out, "out")?);
         from_host(jitney_session_new(&options.session, &mut session))?;
         let mut handle = jitney_engine { session, module: ModuleId::default(), entry: None, object: None };
+        if let Some((Some(setup), user_data)) = &options.setup {
+            from_host(setup(user_data.get(), session))?;
+        }
         let name = options.module.0.name.as_deref().or(name).map(Into::into);
         let module_options = ModuleOptions { name, ..options.module.0.clone() };
         let Engine { module, entry, object } =

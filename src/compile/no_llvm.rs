@@ -48,6 +48,10 @@ impl IrModule {
         match self.0 {}
     }
 
+    pub fn includes_files(&self) -> bool {
+        match self.0 {}
+    }
+
     pub fn has_assembly(&self) -> bool {
         match self.0 {}
     }

@@ -44,6 +44,8 @@ struct Names {
     registered: Vec<CString>,
     /// Each symbol, with its name by content.
     defined: Vec<(CString, CString)>,
+    /// The first by which it was found. An IFUNC's choice, such as `sin`, has no symbol of its own.
+    found: Option<CString>,
     local: Option<CString>,
 }
 
@@ -87,6 +89,14 @@ impl Registry {
 
     /// The pointer of a name. A function of the main library is compiled and linked if need be.
     pub fn find(&self, name: &CStr) -> Result<u64> {
+        let address = self.search(name)?;
+        if !Registry::is_local(name) {
+            lock(&self.tables).by_address.entry(address).or_default().found.get_or_insert_with(|| name.into());
+        }
+        Ok(address)
+    }
+
+    fn search(&self, name: &CStr) -> Result<u64> {
         let (session, tables) = (self.session()?, lock(&self.tables));
         if let Some(address) = tables.registered.get(name).or_else(|| tables.by_content.get(name)?.first()) {
             return Ok(*address);
@@ -103,7 +113,12 @@ impl Registry {
                 return Ok(symbol.location.offset);
             }
         }
-        let why = if Registry::is_local(name) { ", which is another process's or has gone" } else { "" };
+        let digest = name.to_bytes().rsplit(|&byte| byte == b'.').next().unwrap_or_default();
+        let why = match digest.len() == 32 && digest.iter().all(u8::is_ascii_hexdigit) {
+            true => ", whose module must be added from the same bytes, and linked",
+            false if Registry::is_local(name) => ", which is another process's or has gone",
+            false => "",
+        };
         Err(error!(SymbolNotFound, "the registry does not know the name {}{why}", Quoted(name.to_bytes())))
     }
 
@@ -113,15 +128,16 @@ impl Registry {
             return Err(error!(InvalidArgument, "a null pointer has no name"));
         }
         let session = self.session()?;
-        let Names { registered, defined, .. } =
+        let Names { registered, defined, found, .. } =
             lock(&self.tables).by_address.get(&address).cloned().unwrap_or_default();
         let is_exported = |symbol: &&CString| {
             let main = Origin::Library(session.main_library());
             self.registered(symbol).or_else(|| session.ready_address(&main, symbol)) == Some(address)
         };
+        let leads_back = |name: &&CString| self.find(name).is_ok_and(|found| found == address);
         let known = (registered.first().or_else(|| defined.iter().map(|(symbol, _)| symbol).find(is_exported)))
-            .or_else(|| defined.first().map(|(_, by_content)| by_content));
-        let dynamic = || os::find_name(address).filter(|name| self.find(name).is_ok_and(|found| found == address));
+            .or_else(|| defined.iter().map(|(_, by_content)| by_content).chain(&found).find(leads_back));
+        let dynamic = || os::find_name(address).filter(|name| leads_back(&name));
         Ok(known.cloned().or_else(dynamic).unwrap_or_else(|| self.local_name(address)))
     }
 

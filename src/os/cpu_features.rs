@@ -26,7 +26,8 @@ pub static CPU_FEATURES: &[CpuFeature] = features! {
     c"sse3" = "sse3" c"ssse3" = "ssse3" c"sse4.1" = "sse4.1" c"sse4.2" = "sse4.2" c"sse4a" = "sse4a"
     c"popcnt" = "popcnt" c"lzcnt" = "lzcnt" c"cx16" = "cmpxchg16b" c"movbe" = "movbe" c"adx" = "adx"
     c"bmi" = "bmi1" c"bmi2" = "bmi2" c"tbm" = "tbm"
-    c"aes" = "aes" c"pclmul" = "pclmulqdq" c"sha" = "sha" c"gfni" = "gfni" c"vaes" = "vaes" c"vpclmulqdq" = "vpclmulqdq"
+    c"aes" = "aes" c"pclmul" = "pclmulqdq" c"sha" = "sha" c"gfni" = "gfni" c"vaes" = "vaes"
+    c"sha512" = "sha512" c"sm3" = "sm3" c"sm4" = "sm4" c"vpclmulqdq" = "vpclmulqdq"
     c"avx" = "avx" c"avx2" = "avx2" c"fma" = "fma" c"f16c" = "f16c"
     c"avxvnni" = "avxvnni" c"avxvnniint8" = "avxvnniint8" c"avxvnniint16" = "avxvnniint16"
     c"avxifma" = "avxifma" c"avxneconvert" = "avxneconvert"
@@ -36,8 +37,20 @@ pub static CPU_FEATURES: &[CpuFeature] = features! {
     c"avx512bf16" = "avx512bf16" c"avx512fp16" = "avx512fp16";
     c"xop" = __cpuid(0x8000_0001).ecx & 1 << 11 != 0,
     c"fma4" = __cpuid(0x8000_0001).ecx & 1 << 16 != 0,
-    c"egpr" = is_x86_feature_detected!("avx2") && __cpuid_count(7, 1).edx & 1 << 21 != 0,
+    c"amx-tile" = has_leaf_7(0, 24),
+    c"avx10.2" = has_leaf_7(1, 19) && __cpuid(0x24).ebx & 0xff >= 2,
+    c"egpr" = has_apx(), c"ndd" = has_apx(), c"nf" = has_apx(), c"cf" = has_apx(), c"ccmp" = has_apx(),
+    c"zu" = has_apx(), c"ppx" = has_apx(), c"push2pop2" = has_apx(),
 };
+
+fn has_apx() -> bool {
+    has_leaf_7(1, 21)
+}
+
+/// A bit of %edx. Any CPU with AVX2 has the leaf.
+fn has_leaf_7(subleaf: u32, bit: u32) -> bool {
+    is_x86_feature_detected!("avx2") && __cpuid_count(7, subleaf).edx & 1 << bit != 0
+}
 
 /// Fails, with their names, if this CPU lacks any of the features. One that is not known counts as lacking.
 pub fn require_cpu_features<'a>(names: impl Iterator<Item = &'a [u8]>) -> Result<()> {

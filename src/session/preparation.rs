@@ -114,7 +114,8 @@ impl Session {
         if recipe.packs_all || !recipe.entries.is_empty() {
             module.add_packed_entries(&recipe.entries, recipe.packs_all)?;
         }
-        if recipe.chooses_cpu() {
+        let key = key.filter(|_| !module.includes_files());
+        if recipe.chooses_cpu() || purpose == Purpose::Save {
             module.choose_cpu(recipe.cpu.as_deref(), recipe.features.as_deref())?;
         }
         if recipe.chooses_cpu() && purpose == Purpose::Run {

@@ -38,9 +38,9 @@ impl Folder {
         DirBuilder::new().recursive(true).mode(0o700).create(&path).ok();
         match fs::metadata(&path) {
             Ok(status) if !status.is_dir() => Err(refuse("is not a folder")),
-            Ok(status) if !is_trusted(&status) => {
-                Err(refuse("can be written to by other users, who could then have their code run"))
-            }
+            Ok(status) if !is_trusted(&status) => Err(refuse(
+                "can be written to by other users, who could then have their code run; use chmod go-w, or another",
+            )),
             _ => Ok(Folder { path, capacity }),
         }
     }

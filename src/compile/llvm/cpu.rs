@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_char};
 
 use hashbrown::HashSet;
 use inkwell::attributes::AttributeLoc;
+use inkwell::module::Linkage;
 use inkwell::values::FunctionValue;
 
 use super::{IrModule, host_target};
@@ -26,7 +27,8 @@ const CPU: &str = "target-cpu";
 const FEATURES: &str = "target-features";
 
 impl IrModule {
-    /// Makes every function one for a CPU, or for "native", and then changes its features.
+    /// Makes every function one for a CPU, or for "native", and then changes its features. One that names a CPU but no
+    /// features would otherwise get the host's.
     pub fn choose_cpu(&self, cpu: Option<&CStr>, changes: Option<&CStr>) -> Result<()> {
         let host = host_target()?;
         let changes = changes.unwrap_or_default().to_string_lossy();
@@ -34,6 +36,7 @@ impl IrModule {
         check_changes(&changes, &host_features)?;
         let (cpu, implied) = match cpu {
             Some(name) if name == c"native" => (Some(&*host.cpu), &*host_features),
+            Some(name) if name == c"generic" => (Some(c"x86-64"), ""),
             // SAFETY: it is a C string.
             Some(name) if !unsafe { jitney_llvm_knows_cpu(name.as_ptr()) } => {
                 return Err(error!(InvalidArgument, "LLVM knows no 64-bit CPU named {}", Quoted(name.to_bytes())));
@@ -46,7 +49,8 @@ impl IrModule {
                     let attribute = module.get_context().create_string_attribute(key, value);
                     function.add_attribute(AttributeLoc::Function, attribute);
                 };
-                let own = attribute(function, FEATURES).or_else(|| cpu.is_none().then(|| host.features.clone()));
+                let is_for_host = cpu.is_none() && attribute(function, CPU).is_none();
+                let own = attribute(function, FEATURES).or_else(|| is_for_host.then(|| host.features.clone()));
                 let own = own.unwrap_or_default();
                 let parts = [implied, &own.to_string_lossy(), &changes].map(str::to_owned);
                 set(FEATURES, &Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(","));
@@ -59,23 +63,23 @@ impl IrModule {
         Ok(())
     }
 
-    /// Those of [`CPU_FEATURES`] that its code may use unasked. Where some functions name more than others, as with
-    /// C's `target` attribute, the program is taken to check before it calls them.
+    /// Those of [`CPU_FEATURES`] that its code may use unasked, after [`IrModule::choose_cpu`]. Where some functions have
+    /// more than others, as with C's `target` attribute, the program is taken to check before it calls them.
     pub fn needed_features(&self) -> Result<Vec<&'static CStr>> {
         let host = host_target()?;
         let choices: HashSet<_> = self.with(|module| {
-            let defined = module.get_functions().filter(|function| function.count_basic_blocks() > 0);
-            defined.map(|function| (attribute(function, CPU), attribute(function, FEATURES))).collect()
+            let is_own =
+                |it: &FunctionValue| it.count_basic_blocks() > 0 && it.get_linkage() != Linkage::AvailableExternally;
+            module.get_functions().filter(is_own).map(|it| (attribute(it, CPU), attribute(it, FEATURES))).collect()
         });
         let (mut chosen, mut inherited) = (Vec::new(), Vec::new());
         for (cpu, features) in &choices {
-            let list = if features.is_some() { &mut chosen } else { &mut inherited };
+            let list = if cpu.is_some() { &mut chosen } else { &mut inherited };
             list.push(features_of(cpu.as_ref().unwrap_or(&host.cpu), features.as_ref().unwrap_or(&host.features)));
         }
-        let is_needed = |index: usize| {
-            inherited.iter().any(|has| has[index]) || (!chosen.is_empty() && chosen.iter().all(|has| has[index]))
-        };
-        Ok((0..CPU_FEATURES.len()).filter(|&index| is_needed(index)).map(|index| CPU_FEATURES[index].name).collect())
+        let all_have = |list: &[Vec<bool>], index: usize| !list.is_empty() && list.iter().all(|has| has[index]);
+        let needed = (0..CPU_FEATURES.len()).filter(|&index| all_have(&chosen, index) || all_have(&inherited, index));
+        Ok(needed.map(|index| CPU_FEATURES[index].name).collect())
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::ffi::CString;
 
+use hashbrown::HashSet;
 use inkwell::llvm_sys::core::{
     LLVMAliasGetAliasee, LLVMGetAlignment, LLVMGetFirstFunction, LLVMGetFirstGlobal, LLVMGetFirstGlobalAlias,
     LLVMGetFirstGlobalIFunc, LLVMGetLinkage, LLVMGetNextFunction, LLVMGetNextGlobal, LLVMGetNextGlobalAlias,
     LLVMGetNextGlobalIFunc, LLVMGetTypeKind, LLVMGetValueName2, LLVMGetVisibility, LLVMGlobalGetValueType,
-    LLVMIsAFunction, LLVMIsAGlobalAlias, LLVMIsAGlobalObject, LLVMIsAGlobalVariable, LLVMIsDeclaration,
-    LLVMIsThreadLocal, LLVMSetLinkage, LLVMSetValueName2,
+    LLVMIsAFunction, LLVMIsAGlobalAlias, LLVMIsAGlobalIFunc, LLVMIsAGlobalObject, LLVMIsAGlobalVariable,
+    LLVMIsDeclaration, LLVMIsThreadLocal, LLVMSetLinkage, LLVMSetValueName2,
 };
 use inkwell::llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
 use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout};
@@ -123,10 +124,15 @@ pub fn exported_functions<'a>(module: &'a Module) -> impl Iterator<Item = Export
 }
 
 impl IrModule {
-    /// Each exported function that is not an inline one, and whether it has parameters.
+    /// Each exported function, and whether it has parameters. Inline ones, and what an IFUNC chooses from, are left out.
     pub fn functions(&self) -> Vec<(CString, bool)> {
         self.with(|module| {
-            let functions = exported_functions(module).filter(|it| !it.is_interchangeable);
+            // SAFETY: each value is a global of this module.
+            let indirect = |value| unsafe { describe(module, value).filter(|_| !LLVMIsAGlobalIFunc(value).is_null()) };
+            let stem = |name: &[u8]| name.split(|&byte| byte == b'.').next().map(Vec::from);
+            let indirect: HashSet<_> = definitions(module).filter_map(indirect).map(|(name, _)| stem(name)).collect();
+            let is_plain = |it: &Exported| !it.is_interchangeable && !indirect.contains(&stem(it.name.as_bytes()));
+            let functions = exported_functions(module).filter(is_plain);
             functions.map(|it| (it.name, it.function.count_params() > 0)).collect()
         })
     }

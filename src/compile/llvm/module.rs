@@ -206,10 +206,23 @@ impl IrModule {
 
     /// Whether it has assembly outside functions, whose symbols only compiling reveals.
     pub fn has_assembly(&self) -> bool {
+        self.with_assembly(|text| !text.is_empty())
+    }
+
+    /// Whether that assembly takes in other files.
+    pub fn includes_files(&self) -> bool {
+        self.with_assembly(|text| {
+            [".incbin", ".include"].iter().any(|it| memchr::memmem::find(text, it.as_bytes()).is_some())
+        })
+    }
+
+    fn with_assembly<T>(&self, work: impl FnOnce(&[u8]) -> T) -> T {
         let mut length = 0;
-        // SAFETY: the module is live and locked.
-        self.with(|module| unsafe { LLVMGetModuleInlineAsm(module.as_mut_ptr(), &mut length) });
-        length > 0
+        // SAFETY: the module is live and locked, and holds the text.
+        self.with_raw(|module| unsafe {
+            let text = LLVMGetModuleInlineAsm(module, &mut length);
+            work(std::slice::from_raw_parts(text.cast(), length))
+        })
     }
 
     /// Works on the module with its context locked.

@@ -5,12 +5,29 @@ use std::ffi::CStr;
 use std::fmt::{self, Display};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::queue::Queue;
+use super::queue::{self, Queue};
 use super::{ErrorHandler, HostContext};
 use crate::error::{Escaped, Result, error};
 use crate::os::lock;
 
-thread_local!(static CURRENT: Cell<*const Execution> = const { Cell::new(std::ptr::null()) });
+thread_local! {
+    /// With whether the thread is in the function itself, and not in a task.
+    static CURRENT: Cell<(*const Execution, bool)> = const { Cell::new((std::ptr::null(), false)) };
+    static EARLY_END: EarlyEnd = const { EarlyEnd };
+}
+
+/// Drains the tasks of a function that calls `exit`, which destroys its thread's locals before anything else. A task
+/// that does so cannot wait, since the others may be awaiting it.
+struct EarlyEnd;
+
+impl Drop for EarlyEnd {
+    fn drop(&mut self) {
+        if let (execution, true) = CURRENT.get() {
+            // SAFETY: the function has not returned, so its execution is still there.
+            unsafe { execution.as_ref() }.inspect(|execution| execution.queue.drain(execution.group));
+        }
+    }
+}
 
 /// Lasts until its function and all its tasks have ended.
 pub struct Execution {
@@ -45,14 +62,14 @@ impl HostContext {
         let execution = Arc::new_cyclic(|this| Execution {
             this: this.clone(),
             queue: self.queue.clone(),
-            group: self.queue.new_group(),
+            group: queue::new_id(),
             error_handler: self.options.error_handler.clone(),
             first_error: Mutex::default(),
             data: data.unwrap_or(0),
         });
         // A program may end its first thread with `pthread_exit`, and leave the others using this.
         let execution = std::mem::ManuallyDrop::new(execution);
-        let result = execution.enter(function);
+        let result = execution.enter(true, function);
         self.queue.drain(execution.group);
         dispose.into_iter().for_each(|dispose| dispose());
         let first_error = lock(&std::mem::ManuallyDrop::into_inner(execution).first_error).take();
@@ -63,11 +80,11 @@ impl HostContext {
 impl Execution {
     /// That of the function or task which this thread is in, or null.
     pub fn current() -> *const Execution {
-        CURRENT.get()
+        CURRENT.get().0
     }
 
-    fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        let outer = CURRENT.replace(self);
+    fn enter<T>(&self, is_function: bool, work: impl FnOnce() -> T) -> T {
+        let outer = CURRENT.replace((self, is_function));
         let result = work();
         CURRENT.set(outer);
         result
@@ -75,8 +92,10 @@ impl Execution {
 
     /// Adds a task.
     pub fn enqueue(&self, work: impl FnOnce() + Send + 'static) -> Job {
+        // Registered now, and so destroyed before the thread-locals that the function has used so far.
+        EARLY_END.try_with(|_| ()).ok();
         let this = self.this.upgrade();
-        let work = move || this.into_iter().zip([work]).for_each(|(execution, work)| execution.enter(work));
+        let work = move || this.into_iter().zip([work]).for_each(|(execution, work)| execution.enter(false, work));
         Job(self.queue.clone(), self.queue.submit(self.group, Box::new(work)))
     }
 

@@ -82,7 +82,7 @@ impl HostContext {
         heap.iter().try_for_each(|heap| served::serve(runtime, library, heap))?;
         let index = (options.allocator == AllocatorKind::LeakCheck).then(Arc::<AddressIndex>::default);
         index.iter().for_each(|index| runtime.add_listener(index.clone()));
-        let queue = Arc::new(Queue::new(options.threads.unwrap_or(0)));
+        let queue = Queue::new(options.threads.unwrap_or(0));
         if let Some(threads) = options.threads {
             let queue = queue.clone();
             // Nothing awaits the optimizer, so with no thread it has to run at once.

@@ -4,7 +4,8 @@
 //! other, since that one might await something further down the same stack.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use hashbrown::HashMap;
@@ -21,101 +22,101 @@ type Work = Box<dyn FnOnce() + Send>;
 
 pub struct Queue {
     most_threads: u32,
+    /// [`Forks::as_child`] of the process that it is for.
+    forks: u32,
     state: Mutex<State>,
     arrived: Condvar,
     progressed: Condvar,
+    /// A forked child has none of the threads, and must not run the tasks again or wait for the lock.
+    in_child: OnceLock<Arc<Queue>>,
 }
 
 #[derive(Default)]
 struct State {
-    /// With their groups, by ids that only grow.
+    /// With their groups, by id.
     waiting: BTreeMap<u64, (u64, Work)>,
     /// The group of each that has begun.
     running: HashMap<u64, u64>,
-    last_id: u64,
     threads: u32,
     idle_threads: usize,
-    forks: u32,
+}
+
+/// For a task or a group. Ids only grow.
+pub fn new_id() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(NO_GROUP);
+    LAST.fetch_add(1, Ordering::Relaxed) + 1
 }
 
 impl Queue {
-    pub fn new(most_threads: u32) -> Queue {
-        Queue { most_threads, state: Mutex::default(), arrived: Condvar::new(), progressed: Condvar::new() }
+    pub fn new(most_threads: u32) -> Arc<Queue> {
+        let (state, arrived, progressed, in_child) = Default::default();
+        Arc::new(Queue { most_threads, forks: Forks::current().as_child, state, arrived, progressed, in_child })
     }
 
-    /// A forked child has none of the threads.
-    fn state(&self) -> MutexGuard<'_, State> {
-        let (mut state, forks) = (lock(&self.state), Forks::current().as_child);
-        if std::mem::replace(&mut state.forks, forks) != forks {
-            (state.threads, state.idle_threads, state.running) = Default::default();
-        }
-        state
-    }
-
-    pub fn new_group(&self) -> u64 {
-        self.state().next_id()
+    /// That of this process.
+    fn here(self: &Arc<Self>) -> &Arc<Queue> {
+        let is_here = self.forks == Forks::current().as_child;
+        if is_here { self } else { self.in_child.get_or_init(|| Queue::new(self.most_threads)).here() }
     }
 
     pub fn submit(self: &Arc<Self>, group: u64, work: Work) -> u64 {
-        let mut state = self.state();
-        let id = state.next_id();
+        let (queue, id) = (self.here(), new_id());
+        let mut state = lock(&queue.state);
         state.waiting.insert(id, (group, work));
-        if state.waiting.len() > state.idle_threads && state.threads < self.most_threads {
-            let (queue, thread) = (self.clone(), std::thread::Builder::new().name("jitney-work".to_owned()));
-            state.threads += u32::from(thread.stack_size(8 << 20).spawn(move || queue.work()).is_ok());
+        if state.waiting.len() > state.idle_threads && state.threads < queue.most_threads {
+            let (queue, thread) = (queue.clone(), std::thread::Builder::new().name("jitney-work".to_owned()));
+            state.threads += u32::from(thread.stack_size(8 << 20).spawn(move || while queue.work() {}).is_ok());
         }
-        self.arrived.notify_one();
+        queue.arrived.notify_one();
         id
     }
 
     /// Returns when the task has ended.
-    pub fn wait_for(&self, id: u64) {
-        let state = self.run(self.state(), id);
-        drop(self.progressed.wait_while(state, |state| state.running.contains_key(&id)));
+    pub fn wait_for(self: &Arc<Self>, id: u64) {
+        self.here().run(id);
+        let queue = self.here();
+        drop(queue.progressed.wait_while(lock(&queue.state), |state| state.running.contains_key(&id)));
     }
 
     /// Returns when all tasks of a group have ended, also those that they enqueue.
-    pub fn drain(&self, group: u64) {
-        let mut state = self.state();
+    pub fn drain(self: &Arc<Self>, group: u64) {
         loop {
+            let queue = self.here();
+            let state = lock(&queue.state);
             let next = state.waiting.range(group..).find(|(_, task)| task.0 == group).map(|(&id, _)| id);
-            state = match next {
-                Some(id) => self.run(state, id),
-                None if !state.running.values().any(|&its| its == group) => return,
-                None => self.progressed.wait(state).unwrap_or_else(PoisonError::into_inner),
-            };
+            if let Some(id) = next {
+                drop(state);
+                queue.run(id);
+            } else if state.running.values().any(|&its| its == group) {
+                drop(queue.progressed.wait(state));
+            } else {
+                return;
+            }
         }
     }
 
     /// Runs a task, if it is still waiting.
-    fn run<'a>(&'a self, mut state: MutexGuard<'a, State>, id: u64) -> MutexGuard<'a, State> {
-        let Some((group, work)) = state.waiting.remove(&id) else { return state };
+    fn run(self: &Arc<Self>, id: u64) {
+        let mut state = lock(&self.state);
+        let Some((group, work)) = state.waiting.remove(&id) else { return };
         state.running.insert(id, group);
         drop(state);
         work();
-        let mut state = self.state();
-        state.running.remove(&id);
-        self.progressed.notify_all();
-        state
+        let queue = self.here();
+        lock(&queue.state).running.remove(&id);
+        queue.progressed.notify_all();
     }
 
-    fn work(&self) {
-        let mut state = self.state();
-        loop {
-            state.idle_threads += 1;
-            let waited = self.arrived.wait_timeout_while(state, PATIENCE, |state| state.waiting.is_empty());
-            (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
-            state.idle_threads -= 1;
-            let Some(&id) = state.waiting.keys().next() else { break };
-            state = self.run(state, id);
-        }
-        state.threads = state.threads.saturating_sub(1);
-    }
-}
-
-impl State {
-    fn next_id(&mut self) -> u64 {
-        self.last_id += 1;
-        self.last_id
+    /// Runs a task on one of the threads, and says whether that goes on.
+    fn work(self: &Arc<Self>) -> bool {
+        let mut state = lock(&self.state);
+        state.idle_threads += 1;
+        let waited = self.arrived.wait_timeout_while(state, PATIENCE, |state| state.waiting.is_empty());
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let next = state.waiting.keys().next().copied();
+        state.idle_threads -= 1;
+        state.threads -= u32::from(next.is_none());
+        drop(state);
+        next.inspect(|&id| self.run(id)).is_some() && Arc::ptr_eq(self, self.here())
     }
 }

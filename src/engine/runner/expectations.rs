@@ -5,7 +5,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Escaped, Quoted, Result, error};
+use crate::error::{Code, Error, Escaped, Quoted, Result, error};
 
 const MARK: &str = "expected-error";
 
@@ -38,15 +38,29 @@ impl Expectations {
 
     /// Uses up an expectation of an error at a line, if there is one. The nearest fit goes first.
     pub fn meet(&mut self, file: &Path, line: u32, message: &str) -> bool {
-        let is_there =
-            |it: &Expectation| it.line == Some(line) && (it.file.ends_with(file) || file.ends_with(&it.file));
+        let is_there = |it: &Expectation| {
+            it.line == Some(line)
+                && (it.file == *super::STANDARD_INPUT || it.file.ends_with(file) || file.ends_with(&it.file))
+        };
         let open = self.0.iter_mut().filter(|it| !it.is_met && message.contains(&it.text));
         let best = open.filter(|it| it.line.is_none() || is_there(it)).min_by_key(|it| it.line.is_none());
         best.map(|it| it.is_met = true).is_some()
     }
 
-    /// The same for a failure to compile or link. Only the parser gives a line; other failures meet all that they fit.
-    pub fn meet_failure(&mut self, message: &str) -> bool {
+    /// Whether each of the errors in a failure to compile or link was expected.
+    pub fn meet_failure(&mut self, failure: &Error) -> bool {
+        let message = failure.to_string();
+        // The lines between are what the verifier quotes, and suggestions.
+        let begins_error = |line: &&str| match failure.code() {
+            Code::InvalidIr => line.starts_with(char::is_uppercase),
+            _ => line.contains("symbol '"),
+        };
+        let errors = message.lines().take(1).chain(message.lines().skip(1).filter(begins_error));
+        errors.filter(|error| !self.meet_part(error)).count() == 0
+    }
+
+    /// Only the parser gives a line; other errors meet all that they fit.
+    fn meet_part(&mut self, message: &str) -> bool {
         let line = message.rsplit_once(" at line ").and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
         let is_there = |it: &Expectation| {
             let is_in_file = message.contains(&Quoted(it.file.as_os_str().as_bytes()).to_string());

@@ -4,11 +4,14 @@ use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
+use hashbrown::HashSet;
+
 use super::Program;
 use crate::engine::Registry;
 use crate::error::{Code, Error, Quoted, Result, error};
 use crate::executor::call_with_pointer;
 use crate::link::{Symbol, SymbolList};
+use crate::memory::Segment;
 use crate::session::{Generator, ModuleId, Question, Session, SourceGenerator, Statistic, is_ir};
 use crate::tier::Runtime;
 
@@ -62,17 +65,32 @@ impl<'a> Kernels<'a> {
     /// In the order that they run.
     pub fn chosen(&self) -> Result<Vec<CString>> {
         let Program { init_function, functions, runs_all_functions, .. } = self.program;
-        let mut named = init_function.iter().chain(functions).filter(|name| name.as_c_str() != c"main");
-        if let Some(name) = named.find(|&name| self.functions.iter().any(|it| it.0 == *name && it.1)) {
-            return Err(error!(InvalidArgument, "the function {} takes arguments", Quoted(name.to_bytes())));
+        for name in init_function.iter().chain(functions) {
+            if name != c"main" && self.functions.iter().any(|it| it.0 == *name && it.1) {
+                return Err(error!(InvalidArgument, "the function {} takes arguments", Quoted(name.to_bytes())));
+            }
+        }
+        if let Some(name) = self.find_variable(&init_function.iter().chain(functions).map(CString::as_bytes).collect())
+        {
+            return Err(error!(InvalidArgument, "{} is not a function", Quoted(&name)));
         }
         let plain = self.functions.iter().filter(|(_, has_parameters)| !has_parameters).map(|(name, _)| name);
         let rest: indexmap::IndexSet<&CString> = plain.filter(|_| *runs_all_functions).collect();
         if *runs_all_functions && rest.is_empty() {
             return Err(error!(InvalidArgument, "no IR exports a function without parameters; an object does not say"));
         }
-        let rest = functions.iter().chain(rest).filter(|&name| Some(name) != init_function.as_ref());
-        Ok(init_function.iter().chain(rest).cloned().chain(self.runs_main().then(|| c"main".into())).collect())
+        let main = self.runs_main().then(|| c"main".to_owned());
+        let rest = functions.iter().chain(rest).chain(&main).filter(|&name| Some(name) != init_function.as_ref());
+        Ok(init_function.iter().chain(rest).cloned().collect())
+    }
+
+    fn find_variable(&self, names: &HashSet<&[u8]>) -> Option<Vec<u8>> {
+        let modules = self.modules.iter().filter(|_| !names.is_empty());
+        modules.flat_map(|&module| self.session.objects_of(module).unwrap_or_default()).find_map(|object| {
+            let is_variable = |it: &Symbol| !it.is_function && it.location.segment != Some(Segment::Code);
+            let symbols = self.session.module_symbols(object).ok()?;
+            symbols.iter().find(|(name, symbol)| names.contains(name) && is_variable(symbol)).map(|it| it.0.to_vec())
+        })
     }
 
     /// Adds the nearest names to an error about missing ones.
@@ -85,9 +103,13 @@ impl<'a> Kernels<'a> {
             lists.flat_map(|list| Vec::from_iter(list.iter().map(|it| it.0.to_vec()))).collect();
         known.extend(self.registry.iter().flat_map(|it| it.registered_names()).map(CString::into_bytes));
         let suggest = |missing: &Vec<u8>| {
-            let likeness =
-                |name| strsim::jaro_winkler(&String::from_utf8_lossy(missing), &String::from_utf8_lossy(name));
-            let mut near: Vec<_> = known.iter().map(|name| (likeness(name), name)).filter(|it| it.0 > 0.75).collect();
+            let likeness = |name| {
+                strsim::normalized_damerau_levenshtein(
+                    &String::from_utf8_lossy(missing),
+                    &String::from_utf8_lossy(name),
+                )
+            };
+            let mut near: Vec<_> = known.iter().map(|name| (likeness(name), name)).filter(|it| it.0 >= 0.5).collect();
             near.sort_by(|one, other| other.0.total_cmp(&one.0));
             let near: Vec<String> = near.iter().take(3).map(|(_, name)| Quoted(name).to_string()).collect();
             (!near.is_empty()).then(|| format!("the nearest to {}: {}", Quoted(missing), near.join(", ")))

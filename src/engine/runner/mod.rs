@@ -40,6 +40,8 @@ pub struct Program {
     pub runs_all_functions: bool,
 }
 
+const STANDARD_INPUT: &str = "<stdin>";
+
 /// The context whose allocator has to hear of every `free` in the process.
 static WATCHED: OnceLock<Arc<HostContext>> = OnceLock::new();
 
@@ -87,24 +89,24 @@ pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOption
 
 fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>, epilogue: &Epilogue) -> Result<i32> {
     let (options, mut kernels) = (&program.module_options, Kernels::new(runtime, &program)?);
-    let (mut files, mut objects, mut has_ir) = (program.files.clone(), Vec::new(), false);
+    let (mut files, mut objects) = (program.files.clone(), Vec::new());
     for name in &program.libraries {
         files.push(find_library(name.as_os_str().as_bytes(), &options.library_folders)?);
     }
     let inputs = files.iter().map(|file| read_input(file)).collect::<Result<Vec<_>>>()?;
     inputs.iter().try_for_each(|(path, bytes)| epilogue.expect_from(path, bytes))?;
+    let progress = inputs.iter().any(|(_, bytes)| is_ir(bytes)).then(|| Progress::start(runtime));
     for (path, bytes) in inputs {
         let module = runtime.add_content(runtime.main_library(), path, &bytes, options)?;
         objects.extend(runtime.objects_of(module)?);
         kernels.learn(module, &bytes)?;
-        has_ir |= is_ir(&bytes);
     }
     let names = kernels.chosen()?;
     let in_execution = |name: &CStr, work: &mut dyn FnMut() -> Result<i32>| match host {
         Some(host) => host.run(name, work).and_then(|(outcome, _printed_already)| outcome),
         None => work(),
     };
-    let (progress, mut addresses) = (has_ir.then(|| Progress::start(runtime)), Vec::new());
+    let mut addresses = Vec::new();
     in_execution(c"", &mut || {
         let linked = runtime.link_program(std::mem::take(&mut objects), names.clone());
         addresses = linked.map_err(|failure| kernels.with_suggestions(failure))?;
@@ -140,5 +142,5 @@ fn read_input(path: &Path) -> Result<(&Path, Vec<u8>)> {
     }
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes).map_err(|cause| error!(Io, "cannot read standard input: {cause}"))?;
-    Ok((Path::new("<stdin>"), bytes))
+    Ok((Path::new(STANDARD_INPUT), bytes))
 }
