@@ -18,6 +18,8 @@ fn main() {
             "src/compile/llvm/read.cpp",
             "src/compile/llvm/cache_order.cpp",
             "src/compile/llvm/cpu.cpp",
+            "src/compile/llvm/floats.cpp",
+            "src/compile/llvm/identity.cpp",
             "src/compile/llvm/interrupt.cpp",
             "src/compile/llvm/split/all.cpp",
             "src/compile/baseline/read/inspect.cpp",

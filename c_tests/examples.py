@@ -6,7 +6,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from harness import BUILD, CLANG, ROOT, ScratchTest, run
+from harness import BUILD, CLANG, PYTHON, ROOT, ScratchTest, run
 
 STAGE = BUILD / "stage"
 LLVM = "/usr/lib/llvm-22"
@@ -25,9 +25,9 @@ class Examples(ScratchTest):
         path = f"{STAGE}/bin:{LLVM}/bin:{os.environ['PATH']}"
         self.environment = {**os.environ, "PATH": path, "HOME": str(self.folder)}
 
-    def output_of(self, source, *arguments, compiler="gcc", launcher=()):
+    def output_of(self, source, *arguments, compiler="gcc", launcher=(), more=()):
         flags = ["-Wall", "-Wextra", "-Werror", "-IP/include", "-LP/lib", "-ljitney", f"-Wl,-rpath,{STAGE}/lib"]
-        run(compiler, source, *flags, "-o", "example")
+        run(compiler, source, *flags, *more, "-o", "example")
         return run(*launcher, "./example", *arguments, env=self.environment)
 
     def test_the_smallest_host(self):
@@ -50,13 +50,24 @@ class Examples(ScratchTest):
 
     def test_numpy(self):
         environment = {**os.environ, "LD_LIBRARY_PATH": "P/lib"}
-        self.assertEqual(run("/usr/bin/python3", "numpy_kernel.py", env=environment), "[1. 3. 5. 7. 9.] 25.0\n")
+        self.assertEqual(run(PYTHON, "numpy_kernel.py", env=environment), "[1. 3. 5. 7. 9.] 25.0\n")
 
     def test_mpi(self):
         kernels = [lambda x: x * x, lambda x: 3 * x, lambda x: x + 1, abs]
         total = sum(kernels[(task // 4 + task) % 4]((task - 10) * 1000 + x) for task in range(32) for x in range(1000))
         output = self.output_of("mpi_tasks.c", compiler="mpicc.mpich", launcher=["mpiexec.mpich", "-n", "4"])
         self.assertEqual(output, f"32 tasks on 4 ranks gave {total}, which is right\n")
+
+    def test_an_expression_jit(self):
+        run(CLANG, "-O2", "-c", "-emit-llvm", "-Wall", "-Wextra", "-Werror", "expressions/runtime.c")
+        llvm = [f"-isystem{LLVM}/include", f"{LLVM}/lib/libLLVM.so"]
+        output = self.output_of("expressions/expressions.cpp", "runtime.bc", "300", "llvm", compiler="g++", more=llvm)
+        self.assertRegex(output, r"^compiled 3\d\d hits [1-9]\d+ evicted [1-9]\d+ ")
+        self.assertRegex(run("./example", "runtime.bc", "2000", "baseline"), r"^compiled 2\d\d\d ")
+
+    def test_a_host_with_its_own_compiler(self):
+        answer = self.compile("answer.c", "int answer(void) { return 42; }")
+        self.assertEqual(self.output_of("own_compiler.c", answer), "found\ncompiling version 1\n42\n")
 
     def test_the_code_in_the_docs_is_from_the_examples(self):
         files = [path for path in Path().rglob("*.*") if path.is_file()]

@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ["JITNEY_BUILD"])
 JITNEY = BUILD / "stage/bin/jitney"
 EXECUTOR = BUILD / "stage/bin/jitney-executor"
+PYTHON = ROOT / "build/venv/bin/python"  # It has NumPy and llvmlite.
 LLVM_EXECUTOR = "llvm-jitlink-executor-22"
 HAS_LLVM = os.environ["JITNEY_LLVM"] != "0"
 CLANG = os.environ["CLANG"]

@@ -90,6 +90,18 @@ class SavedObjects(ScratchTest):
                 .long 7, {len(feature) + 1}, {kind}; .asciz "Jitney"; .balign 4; .asciz "{feature}"; .balign 4"""
             self.assertEqual(attempt(JITNEY, "run", main, self.compile("note.s", note)).returncode, status)
 
+    def test_the_stages_can_be_shown(self):
+        self.ir("double f(double a, double b) { return a * b + 1; } int main(void) { return f(41, 1); }", "-xc")
+        self.assertIn("ret i32 42", run(COMPILER, "compile", "in.bc", "--emit", "ir", "-o", "-"))
+        for fused in ["true", "false"]:
+            run(COMPILER, "compile", "in.bc", "--emit", "asm", "--cpu", "x86-64-v3", "--fma", fused, "-o", "out.s")
+            self.assertEqual("vfmadd" in Path("out.s").read_text(), fused == "true")
+        run(COMPILER, "compile", "in.bc", "--emit", "asm", "--passes=", "--codegen-level", "3", "-o", "out.s")
+        run("clang-22", "-c", "out.s")
+        self.assertEqual(attempt(JITNEY, "run", "out.o").returncode, 42)
+        result = attempt(COMPILER, "compile", "in.bc", "--emit", "asm", "--compiler", "baseline", "-o", "-")
+        self.assertIn("only objects", result.stderr)
+
     def test_standard_streams(self):
         run("bash", "-c", '"$0" compile - -o - < "$1" > out.o', COMPILER, program(42))
         self.assertEqual(attempt(JITNEY, "run", "out.o").returncode, 42)

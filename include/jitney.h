@@ -164,15 +164,40 @@ typedef struct jitney_symbol_list jitney_symbol_list;
 typedef struct jitney_task jitney_task;
 
 /**
- * Gets an engine's session before the module is added, as for making a registry or a host context. It may return an
- * error from `jitney_error_new`.
+ * How code refers to addresses: one of the `JITNEY_RELOCATION_` values.
  */
-typedef jitney_error *(*jitney_engine_setup)(void *user_data, jitney_session *session);
+typedef uint32_t jitney_relocation_model;
+
+/**
+ * As for `-mcmodel`: one of the `JITNEY_CODE_MODEL_` values.
+ */
+typedef uint32_t jitney_code_model;
+
+/**
+ * Functions such as `sin` for whole vectors: one of the `JITNEY_VECTOR_LIBRARY_` values.
+ */
+typedef uint32_t jitney_vector_library;
+
+/**
+ * Changes an `LLVMModuleRef`, which stays Jitney's. It may return an error from `jitney_error_new`.
+ */
+typedef jitney_error *(*jitney_transform)(void *user_data, struct LLVMOpaqueModule *module);
 
 /**
  * Frees a callback's `user_data` when Jitney has no more use for it.
  */
 typedef void (*jitney_destructor)(void *user_data);
+
+/**
+ * Is shown text, which a zero follows, or an object. The bytes last until it returns.
+ */
+typedef void (*jitney_observer)(void *user_data, const char *bytes, size_t size);
+
+/**
+ * Gets an engine's session before the module is added, as for making a registry or a host context. It may return an
+ * error from `jitney_error_new`.
+ */
+typedef jitney_error *(*jitney_engine_setup)(void *user_data, jitney_session *session);
 
 /**
  * A packed entry point. It calls its function with the values that `args[0]` and those after it point to, and stores
@@ -213,6 +238,18 @@ typedef struct {
  * Answers a call that JIT code made through `__orc_rt_jit_dispatch`. Jitney frees the result.
  */
 typedef jitney_wrapper_result (*jitney_handler)(void *user_data, const void *arguments, size_t size);
+
+/**
+ * A set of `JITNEY_SYMBOL_` bits. Later releases may add more.
+ */
+typedef uint32_t jitney_symbol_flags;
+
+/**
+ * Sets `object` to a buffer, which Jitney then owns, with an ELF object; or returns an error from `jitney_error_new`.
+ * `version` is 1, and the object defines every declared symbol, unless a tiered module is being reoptimized. A later
+ * version defines any of the functions, and refers to the declared variables as external ones.
+ */
+typedef jitney_error *(*jitney_compile_function)(void *user_data, uint64_t version, jitney_buffer **object);
 
 /**
  * Is asked for a name that `library` lacks. It may define the name, or add a module that does, or do nothing, in
@@ -355,9 +392,10 @@ typedef struct {
 typedef uint32_t jitney_compiler;
 
 /**
- * Changes an `LLVMModuleRef`, which stays Jitney's. It may return an error from `jitney_error_new`.
+ * Gets the outcome of `jitney_library_lookup_async`: an error that it then owns, or NULL and an address for each name.
+ * The array lasts until it returns.
  */
-typedef jitney_error *(*jitney_transform)(void *user_data, struct LLVMOpaqueModule *module);
+typedef void (*jitney_lookup_callback)(void *user_data, jitney_error *error, const uint64_t *addresses, size_t count);
 
 /**
  * Returns the bytes that were put under a key, in a buffer that Jitney then owns, or NULL. They are checked, so they
@@ -376,9 +414,54 @@ typedef void (*jitney_cache_putter)(void *user_data, const char *key, const void
 typedef uint32_t jitney_statistic;
 
 /**
- * A set of `JITNEY_SYMBOL_` bits. Later releases may add more.
+ * Is given the `.eh_frame` of some code, which is checked and followed by a zero word, and stays until it is withdrawn.
+ * It may return an error from `jitney_error_new`, which fails the lookup.
  */
-typedef uint32_t jitney_symbol_flags;
+typedef jitney_error *(*jitney_unwind_register_function)(void *user_data,
+                                                         uint64_t table,
+                                                         uint64_t table_size,
+                                                         uint64_t code,
+                                                         uint64_t code_size);
+
+/**
+ * Withdraws such a table.
+ */
+typedef void (*jitney_unwind_deregister_function)(void *user_data, uint64_t table);
+
+/**
+ * As with `-fPIC`.
+ */
+#define JITNEY_RELOCATION_PIC 1
+
+/**
+ * As with `-fno-pic`.
+ */
+#define JITNEY_RELOCATION_STATIC 2
+
+/**
+ * A module takes at most 2 GiB.
+ */
+#define JITNEY_CODE_MODEL_SMALL 1
+
+/**
+ * Its large variables may take more.
+ */
+#define JITNEY_CODE_MODEL_MEDIUM 2
+
+/**
+ * Nothing is assumed.
+ */
+#define JITNEY_CODE_MODEL_LARGE 3
+
+/**
+ * glibc's, which is found like libm.
+ */
+#define JITNEY_VECTOR_LIBRARY_LIBMVEC 1
+
+/**
+ * Intel's, which the host has to supply.
+ */
+#define JITNEY_VECTOR_LIBRARY_SVML 2
 
 /**
  * An argument is NULL, out of range, or does not fit with another.
@@ -833,6 +916,78 @@ size_t jitney_buffer_size(const jitney_buffer *buffer);
 void jitney_buffer_free(jitney_buffer *buffer);
 
 /**
+ * Makes the transform, the CPU and its features, the passes and the controls of `defaults`, as they are now, hold for
+ * all IR whose own options do not set them, and for the members of archives. NULL, the default, means none.
+ */
+jitney_error *jitney_session_options_set_module_defaults(jitney_session_options *options,
+                                                         const jitney_module_options *defaults);
+
+/**
+ * Sets how hard LLVM's code generator tries, from 0 to 3, apart from the IR passes. The default is the optimization
+ * level. This is the first of the *controls*, which end with `jitney_module_options_set_warning_handler`.
+ */
+jitney_error *jitney_module_options_set_codegen_level(jitney_module_options *options, uint32_t level);
+
+/**
+ * Sets the relocation model. The default is PIC. The baseline compiler's code, and tiered, lazy and swappable code, is
+ * always PIC and of the small model.
+ */
+jitney_error *jitney_module_options_set_relocation_model(jitney_module_options *options, jitney_relocation_model model);
+
+/**
+ * Sets the code model. The default is the small one.
+ */
+jitney_error *jitney_module_options_set_code_model(jitney_module_options *options, jitney_code_model model);
+
+/**
+ * Sets whether every product may be fused with a sum, if the CPU can, or none may. By default the IR says which.
+ * `llvm.fma` is always fused.
+ */
+jitney_error *jitney_module_options_set_fused_multiply_add(jitney_module_options *options, bool enabled);
+
+/**
+ * Sets the library that vectorized loops may call for functions such as `sin`. By default there is none.
+ */
+jitney_error *jitney_module_options_set_vector_library(jitney_module_options *options, jitney_vector_library library);
+
+/**
+ * Sets what is called on IR after its passes, just before LLVM generates code from it, or with NULL nothing. It may
+ * change the IR, but must keep its symbols.
+ *
+ * Here and in the next three functions, the callback runs on whichever thread compiles, for each piece of a tiered or
+ * lazy module too, and `user_data` is kept as for `jitney_module_options_set_transform`. A module that has one of the
+ * three hooks does not use the cache.
+ */
+jitney_error *jitney_module_options_set_optimized_hook(jitney_module_options *options,
+                                                       jitney_transform hook,
+                                                       void *user_data,
+                                                       jitney_destructor destructor);
+
+/**
+ * Sets what is shown the assembly of the code that LLVM generates, which it then does twice.
+ */
+jitney_error *jitney_module_options_set_assembly_hook(jitney_module_options *options,
+                                                      jitney_observer hook,
+                                                      void *user_data,
+                                                      jitney_destructor destructor);
+
+/**
+ * Sets what is shown each object that either compiler makes.
+ */
+jitney_error *jitney_module_options_set_object_hook(jitney_module_options *options,
+                                                    jitney_observer hook,
+                                                    void *user_data,
+                                                    jitney_destructor destructor);
+
+/**
+ * Sets what is shown each warning of LLVM's passes and code generator. By default they are dropped.
+ */
+jitney_error *jitney_module_options_set_warning_handler(jitney_module_options *options,
+                                                        jitney_observer handler,
+                                                        void *user_data,
+                                                        jitney_destructor destructor);
+
+/**
  * Makes engine options with the defaults. The caller frees them.
  */
 jitney_error *jitney_engine_options_new(jitney_engine_options **out);
@@ -1053,6 +1208,31 @@ int32_t jitney_session_executor_pid(jitney_session *session);
 const jitney_bootstrap *jitney_session_bootstrap(jitney_session *session);
 
 /**
+ * Adds a module that defines `count` names, and whose object `compile` is asked for when one of them is needed. This
+ * works without LLVM. `flags` may be NULL if all are ordinary functions; `options` and `out` may be NULL.
+ *
+ * If its own options say so, the module is lazy, and compiled at the first call of any function; or swappable, for
+ * `jitney_module_redirect`; or tiered, and version 2 is asked for when its calls from outside reach the threshold.
+ * On success `user_data` is passed to `destructor`, unless that is NULL, when no more objects can be asked for.
+ */
+jitney_error *jitney_library_add_source(jitney_library *library,
+                                        const char *const *names,
+                                        const jitney_symbol_flags *flags,
+                                        size_t count,
+                                        jitney_compile_function compile,
+                                        void *user_data,
+                                        jitney_destructor destructor,
+                                        const jitney_module_options *options,
+                                        jitney_module **out);
+
+/**
+ * Lets the session's cache keep the objects of a module from `jitney_library_add_source`. The key is copied. It must
+ * cover all that they depend on, such as the source and the compiler, apart from the version and this machine's CPU
+ * features. With a size of 0, the default, they are not kept.
+ */
+jitney_error *jitney_module_options_set_cache_key(jitney_module_options *options, const void *key, size_t size);
+
+/**
  * Adds a generator, which is asked after the library's definitions, its archives and its earlier generators.
  * On success the library owns `user_data`, and passes it to `destructor`, unless that is NULL, when it goes.
  */
@@ -1153,7 +1333,7 @@ jitney_error *jitney_host_options_set_capacity(jitney_host_options *options, uin
 /**
  * Sets how many threads may run tasks; they live only while there is work. With 0, a kernel's task runs when it is
  * awaited or its function has returned. So it does by default, but once this is set, the context also becomes the
- * session's work queue, in place of any other.
+ * session's work queue and dispatcher, in place of any other.
  */
 jitney_error *jitney_host_options_set_threads(jitney_host_options *options, uint32_t count);
 
@@ -1251,7 +1431,8 @@ jitney_error *jitney_library_add_file(jitney_library *library,
                                       jitney_module **out);
 
 /**
- * Like `jitney_library_add` for an `LLVMModuleRef`, made with the same LLVM library that Jitney uses.
+ * Like `jitney_library_add` for an `LLVMModuleRef`, made with the same LLVM library that Jitney uses; one
+ * from another copy is refused with `JITNEY_ERROR_INVALID_ARGUMENT`.
  * On success the module is Jitney's. On failure the module and its context stay the caller's, though the module may
  * have been changed: one that was to be tiered, lazy or swappable can then only be disposed of.
  * No other thread may use the context during the call.
@@ -1261,6 +1442,23 @@ jitney_error *jitney_library_add_llvm_module(jitney_library *library,
                                              jitney_context_ownership context,
                                              const jitney_module_options *options,
                                              jitney_module **out);
+
+/**
+ * Like `jitney_library_add` for text IR or bitcode that is a runtime for other IR. Until it is removed, each IR module
+ * that is added to the library, or compiled with `jitney_session_compile` if that is the main one, gets the bodies that it
+ * calls, for LLVM to inline. The runtime is compiled only if a call or a variable is still needed after that.
+ */
+jitney_error *jitney_library_add_inlinable(jitney_library *library,
+                                           const void *bytes,
+                                           size_t size,
+                                           const jitney_module_options *options,
+                                           jitney_module **out);
+
+/**
+ * Whether a module of the library or its link order defines a name, be it an archive's member. Nothing is compiled or
+ * linked, and no generator or process is asked. False for NULL.
+ */
+bool jitney_library_has_symbol(jitney_library *library, const char *name);
 
 /**
  * Defines a name as a fixed address. If `out` is not NULL it gets a module whose removal undoes this.
@@ -1575,6 +1773,28 @@ jitney_error *jitney_module_options_set_lazy(jitney_module_options *options, boo
  * their stubs, and never inlined. The default is off.
  */
 jitney_error *jitney_module_options_set_swappable(jitney_module_options *options, bool enabled);
+
+/**
+ * Lets lookups compile modules at the same time: each that one needs becomes a task for `dispatcher`, which may also
+ * run it at once. A lookup that would have to wait first compiles those that have not begun, so it does not depend on a
+ * free thread. NULL, the default, means that a lookup compiles them in turn. The session owns `user_data` as for
+ * `jitney_session_set_work_queue`. A task that is run after its session has been freed does nothing.
+ */
+jitney_error *jitney_session_set_dispatcher(jitney_session *session,
+                                            jitney_work_queue dispatcher,
+                                            void *user_data,
+                                            jitney_destructor destructor);
+
+/**
+ * Like `jitney_library_lookup_many`, but never waits for another thread. Unless this call fails, `callback` is called
+ * once: before it returns, or by the thread that ends the last compilation, which then also links and runs the
+ * constructors. Without a dispatcher the caller compiles. If the session is freed first, the callback gets an error.
+ */
+jitney_error *jitney_library_lookup_async(jitney_library *library,
+                                          const char *const *names,
+                                          size_t count,
+                                          jitney_lookup_callback callback,
+                                          void *user_data);
 
 /**
  * Sets what is called on IR before anything else is done to it, or with NULL nothing. The IR is then parsed even if
@@ -1910,6 +2130,23 @@ void jitney_caller_quiesce(jitney_caller *caller);
  * ignored.
  */
 void jitney_caller_free(jitney_caller *caller);
+
+/**
+ * Sets whether Jitney tells the process's unwinder, libgcc's or LLVM's, about the code of a session in this process. It
+ * does by default. If nobody does, an exception that reaches JIT code calls `std::terminate`, and a backtrace ends there.
+ */
+jitney_error *jitney_session_options_set_unwind_registration(jitney_session_options *options,
+                                                             bool enabled);
+
+/**
+ * Has the host do that in Jitney's place. The functions may run on several threads at once. On success `user_data` is
+ * passed to `destructor`, unless that is NULL, when the options and their sessions no longer use it.
+ */
+jitney_error *jitney_session_options_set_unwind_registrar(jitney_session_options *options,
+                                                          jitney_unwind_register_function register_table,
+                                                          jitney_unwind_deregister_function deregister_table,
+                                                          void *user_data,
+                                                          jitney_destructor destructor);
 
 /**
  * Jitney's version, such as "1.0.0". A static string.

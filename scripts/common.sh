@@ -15,6 +15,16 @@ need_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
+# Installs the Python packages that the tests, the benchmarks and the linters use, in build/venv.
+need_python_packages() {
+  local wanted=(llvmlite==0.50.0 mypy==1.18.2 numpy==2.3.4 ruff==0.14.0)
+  [[ $(cat build/venv/installed 2>/dev/null) == "${wanted[*]}" ]] && return
+  need_packages python3-venv
+  python3 -m venv build/venv
+  build/venv/bin/pip install --quiet "${wanted[@]}"
+  echo "${wanted[*]}" >build/venv/installed
+}
+
 # build FOLDER LLVM: builds Jitney with that LLVM, or OFF.
 build() {
   need_packages ca-certificates cmake g++ make

@@ -8,10 +8,10 @@ use super::error::{from_host, guard, jitney_error};
 use super::generator::{UserData, jitney_destructor};
 use super::revision::jitney_revision;
 use super::session::jitney_session;
-use crate::tier::{Hooks, Revision, RevisionHook, Task};
+use crate::tier::{Hooks, Revision, RevisionHook, Task, Work};
 
 /// Work that a session wants done, such as a reoptimization.
-pub struct jitney_task(Task);
+pub struct jitney_task(pub(super) Work);
 
 /// Takes a task, to pass it to `jitney_task_run` once: at once or later, on any thread. It may be called from within
 /// JIT code, and on several threads at once.
@@ -75,7 +75,11 @@ pub unsafe extern "C" fn jitney_session_set_work_queue(
             session,
             (user_data, destructor),
             |hooks| &mut hooks.queue,
-            |data| queue.map(|queue| Arc::new(move |task| queue(data.get(), give(jitney_task(task)))) as _),
+            |data| {
+                queue.map(|queue| {
+                    Arc::new(move |task: Task| queue(data.get(), give(jitney_task(Box::new(|| task.run()))))) as _
+                })
+            },
         )
     }
 }
@@ -163,7 +167,7 @@ pub unsafe extern "C" fn jitney_task_run(task: *mut jitney_task) {
     // SAFETY: the API's contract.
     unsafe {
         take_back(guard(|| {
-            take_back(task).into_iter().for_each(|task| task.0.run());
+            take_back(task).into_iter().for_each(|task| task.0());
             Ok(())
         }))
     };

@@ -114,7 +114,7 @@ pub unsafe extern "C" fn jitney_host_options_set_capacity(
 
 /// Sets how many threads may run tasks; they live only while there is work. With 0, a kernel's task runs when it is
 /// awaited or its function has returned. So it does by default, but once this is set, the context also becomes the
-/// session's work queue, in place of any other.
+/// session's work queue and dispatcher, in place of any other.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_host_options_set_threads(
     options: *mut jitney_host_options,

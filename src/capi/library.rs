@@ -68,7 +68,7 @@ impl jitney_library {
 ///
 /// # Safety
 /// The API's contract.
-unsafe fn add_module(
+pub(super) unsafe fn add_module(
     library: *mut jitney_library,
     options: *const jitney_module_options,
     out: *mut *mut jitney_module,
@@ -149,7 +149,8 @@ pub unsafe extern "C" fn jitney_library_add_file(
     }
 }
 
-/// Like `jitney_library_add` for an `LLVMModuleRef`, made with the same LLVM library that Jitney uses.
+/// Like `jitney_library_add` for an `LLVMModuleRef`, made with the same LLVM library that Jitney uses; one
+/// from another copy is refused with `JITNEY_ERROR_INVALID_ARGUMENT`.
 /// On success the module is Jitney's. On failure the module and its context stay the caller's, though the module may
 /// have been changed: one that was to be tiered, lazy or swappable can then only be disposed of.
 /// No other thread may use the context during the call.
@@ -175,6 +176,34 @@ pub unsafe extern "C" fn jitney_library_add_llvm_module(
     };
     // SAFETY: the API's contract.
     unsafe { add_module(library, options, out, add) }
+}
+
+/// Like `jitney_library_add` for text IR or bitcode that is a runtime for other IR. Until it is removed, each IR module
+/// that is added to the library, or compiled with `jitney_session_compile` if that is the main one, gets the bodies that it
+/// calls, for LLVM to inline. The runtime is compiled only if a call or a variable is still needed after that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_add_inlinable(
+    library: *mut jitney_library,
+    bytes: *const c_void,
+    size: usize,
+    options: *const jitney_module_options,
+    out: *mut *mut jitney_module,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    unsafe {
+        add_module(library, options, out, |session, library, options| {
+            session.add_inlinable(library, array(bytes.cast(), size, "bytes")?, options)
+        })
+    }
+}
+
+/// Whether a module of the library or its link order defines a name, be it an archive's member. Nothing is compiled or
+/// linked, and no generator or process is asked. False for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_library_has_symbol(library: *mut jitney_library, name: *const c_char) -> bool {
+    // SAFETY: the API's contract.
+    let arguments = unsafe { library.as_ref().zip(string(name, "name").ok()) };
+    arguments.is_some_and(|(library, name)| library.session().has_symbol(library.id, name))
 }
 
 /// Defines a name as a fixed address. If `out` is not NULL it gets a module whose removal undoes this.

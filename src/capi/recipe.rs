@@ -1,4 +1,4 @@
-//! The module options that change IR when it is added or compiled. They do not apply to the members of an archive.
+//! The module options that change IR when it is added or compiled.
 
 use std::ffi::{CString, c_char, c_void};
 use std::sync::Arc;
@@ -14,6 +14,16 @@ use crate::compile::{IrModule, Recipe, Transform};
 pub type jitney_transform =
     Option<unsafe extern "C" fn(user_data: *mut c_void, module: *mut LLVMOpaqueModule) -> *mut jitney_error>;
 
+pub(super) fn transform_of(
+    transform: jitney_transform,
+    user_data: *mut c_void,
+    destructor: jitney_destructor,
+) -> Option<Arc<Transform>> {
+    let (data, transform) = (UserData::owned(user_data, destructor), transform?);
+    // SAFETY: the API's contract.
+    Some(Arc::new(move |module: &IrModule| unsafe { from_host(transform(data.get(), module.raw().cast())) }))
+}
+
 /// Sets what is called on IR before anything else is done to it, or with NULL nothing. The IR is then parsed even if
 /// the cache has its object. On success `user_data` is passed to `destructor`, unless that is NULL, when the options
 /// and the modules that were added with them no longer use it.
@@ -26,11 +36,8 @@ pub unsafe extern "C" fn jitney_module_options_set_transform(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        let (options, data) = (unsafe { required_mut(options, "options") }?, UserData::owned(user_data, destructor));
-        options.0.recipe.transform = transform.map(|transform| -> Arc<Transform> {
-            // SAFETY: the API's contract.
-            Arc::new(move |module: &IrModule| unsafe { from_host(transform(data.get(), module.raw().cast())) })
-        });
+        let options = unsafe { required_mut(options, "options") }?;
+        options.0.recipe.transform = transform_of(transform, user_data, destructor);
         Ok(())
     })
 }

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_void};
 
 use super::split::{Entry, Loop, Selection, SplitOptions, Teller};
-use super::{OptimizationLevel, Target};
+use super::{Controls, OptimizationLevel, Target};
 use crate::error::{Error, Result, error};
 use crate::link::SymbolList;
 
@@ -49,6 +49,14 @@ impl IrModule {
     }
 
     pub fn includes_files(&self) -> bool {
+        match self.0 {}
+    }
+
+    pub fn text(&self) -> Vec<u8> {
+        match self.0 {}
+    }
+
+    pub fn set_fusion(&self, _is_allowed: bool) {
         match self.0 {}
     }
 
@@ -142,17 +150,37 @@ impl Split {
     }
 }
 
+/// Has no values.
+pub struct Inlinable(IrModule);
+
+#[allow(missing_docs)]
+impl Inlinable {
+    pub fn new(library: &IrModule, _tag: u128) -> Result<Inlinable> {
+        match library.0 {}
+    }
+
+    pub fn import_into(&self, _module: &IrModule) -> Result<()> {
+        match self.0.0 {}
+    }
+}
+
 /// Is never called.
 #[derive(Default)]
 pub struct Compiler {}
 
 #[allow(missing_docs)]
 impl Compiler {
-    pub fn run_passes(&self, module: &IrModule, _level: OptimizationLevel, _passes: &str) -> Result<()> {
+    pub fn run_passes(
+        &self,
+        module: &IrModule,
+        _level: OptimizationLevel,
+        _passes: &str,
+        _controls: &Controls,
+    ) -> Result<()> {
         match module.0 {}
     }
 
-    pub fn emit(&self, module: &IrModule, _level: OptimizationLevel) -> Result<Vec<u8>> {
+    pub fn emit(&self, module: &IrModule, _level: OptimizationLevel, _controls: &Controls) -> Result<Vec<u8>> {
         match module.0 {}
     }
 }

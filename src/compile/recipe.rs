@@ -1,9 +1,9 @@
-//! What is done to a module's IR when it is added, before any compiler sees it.
+//! What is done to a module's IR when it is added, and how it is compiled later.
 
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
-use super::IrModule;
+use super::{Controls, IrModule};
 use crate::error::Result;
 
 /// A packed entry point is named with this and its function's name.
@@ -27,9 +27,23 @@ pub struct Recipe {
     pub features: Option<CString>,
     /// In the syntax of `opt -passes`, in place of the optimization level's.
     pub passes: Option<CString>,
+    /// For LLVM.
+    pub controls: Controls,
 }
 
 impl Recipe {
+    /// This, and for what it leaves open the defaults'. Entry points are each module's own.
+    pub fn or(self, defaults: &Recipe) -> Recipe {
+        Recipe {
+            transform: self.transform.or_else(|| defaults.transform.clone()),
+            cpu: self.cpu.or_else(|| defaults.cpu.clone()),
+            features: self.features.or_else(|| defaults.features.clone()),
+            passes: self.passes.or_else(|| defaults.passes.clone()),
+            controls: self.controls.or(&defaults.controls),
+            ..self
+        }
+    }
+
     /// Whether the code may need more than this machine has.
     pub fn chooses_cpu(&self) -> bool {
         self.cpu.is_some() || self.features.is_some()

@@ -6,11 +6,12 @@ use std::sync::OnceLock;
 use crate::os::{self, Library};
 
 /// Each is loaded when a name is first missing from all before it, and never unloaded.
-static DEFAULT_LIBRARIES: [(&CStr, OnceLock<Option<Library>>); 4] = [
+static DEFAULT_LIBRARIES: [(&CStr, OnceLock<Option<Library>>); 5] = [
     (c"libm.so.6", OnceLock::new()),
     (c"libgcc_s.so.1", OnceLock::new()),
     (c"libstdc++.so.6", OnceLock::new()),
     (c"libatomic.so.1", OnceLock::new()),
+    (c"libmvec.so.1", OnceLock::new()),
 ];
 
 pub(super) fn find(name: &CStr) -> Option<u64> {

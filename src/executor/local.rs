@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::debugger::Registration;
 use super::dispatch::{Dispatcher, Handlers};
-use super::unwind::Unwinder;
+use super::unwind::{Registrar, Unwinder};
 use super::wire::{WrapperResult, call_wrapper};
 use super::{
     Bootstrap, DumpedFunction, Executor, Finalizer, Handler, Helpers, HostMemory, Inheritance, Line, Process, Stop,
@@ -40,15 +40,15 @@ pub struct LocalExecutor {
 
 impl LocalExecutor {
     /// An executor with no code. It maps nothing until it is used.
-    pub fn new(runs_exit_handlers: bool) -> Result<LocalExecutor> {
+    pub fn new(runs_exit_handlers: bool, registrar: Option<Arc<dyn Registrar>>) -> Result<LocalExecutor> {
         let (handlers, mut bootstrap) = (Arc::<Handlers>::default(), Bootstrap::default());
         let dispatching = handlers.clone();
         let dispatcher = Dispatcher::new(move |tag, arguments| dispatching.call(tag, arguments));
         dispatcher.announce(&mut bootstrap)?;
-        let (unwinder, debug_objects, has_allocated, host_memory, libraries) = Default::default();
+        let (debug_objects, has_allocated, host_memory, libraries) = Default::default();
         let heap = Heap::new(LocalBacking::default());
         Ok(LocalExecutor {
-            unwinder,
+            unwinder: Unwinder::new(registrar),
             debug_objects,
             heap,
             has_allocated,

@@ -7,7 +7,7 @@ use inkwell::llvm_sys::core::LLVMCreateMessage;
 use inkwell::llvm_sys::error::LLVMErrorRef;
 use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
 use inkwell::targets::{FileType, TargetMachine};
-use jitney::compile::{IrModule, OptimizationLevel, baseline, new_machine};
+use jitney::compile::{IrModule, baseline, generate, new_machine};
 use jitney::error::{Quoted, Result, error};
 use jitney::os::{self, lock};
 
@@ -46,7 +46,7 @@ impl MachineBuilder {
     pub fn build(self) -> Result<(CString, Machine)> {
         check_triple(&self.triple)?;
         self.machine.iter().try_for_each(|machine| check_triple(machine.get_triple().as_str()))?;
-        let machine = self.machine.map_or_else(|| new_machine(OptimizationLevel::O2), Ok)?;
+        let machine = self.machine.map_or_else(|| new_machine(Default::default()), Ok)?;
         // SAFETY: the machine is live.
         let is_unoptimized = unsafe { jitney_orc_optimization_level(machine.as_mut_ptr()) } == 0;
         let uses_baseline = is_unoptimized && std::env::var_os("JITNEY_BASELINE").is_none_or(|value| value != "0");
@@ -73,8 +73,7 @@ impl Machine {
         {
             return Ok(object);
         }
-        module
-            .run(|module| Ok(lock(&self.machine).write_to_memory_buffer(module, FileType::Object)?.as_slice().to_vec()))
+        module.run(&|_| {}, |module| generate(&lock(&self.machine), module, FileType::Object))
     }
 }
 

@@ -9,7 +9,8 @@ use crate::error::{Escaped, Result, error};
 pub struct CpuFeature {
     /// As LLVM calls it. Saved objects hold these names, so none may ever be dropped.
     pub name: &'static CStr,
-    is_present: fn() -> bool,
+    /// On this machine.
+    pub is_present: fn() -> bool,
 }
 
 macro_rules! features {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::promise::{Promise, Source};
 use super::{Phase, Session};
-use crate::compile::{Backend, IrModule, OptimizationLevel, Settings, baseline};
+use crate::compile::{Backend, Controls, IrModule, OptimizationLevel, Settings, baseline};
 use crate::error::{Result, error};
 use crate::os::lock;
 
@@ -17,6 +17,8 @@ pub struct IrSource {
     pub module: IrModule,
     /// What is tiered counts here as LLVM's.
     pub settings: Settings,
+    /// For LLVM.
+    pub controls: Controls,
     /// Others go on using the module, so it must not be changed.
     pub is_shared: bool,
 }
@@ -41,13 +43,18 @@ impl Source for IrSource {
 impl IrSource {
     /// Makes its object.
     pub fn compile(self, session: &Session) -> Result<Vec<u8>> {
-        let IrSource { module, settings: Settings { backend, allows_fallback, mut level, runs_passes, .. }, is_shared } =
-            self;
+        let IrSource {
+            module,
+            settings: Settings { backend, allows_fallback, mut level, runs_passes, .. },
+            controls,
+            is_shared,
+        } = self;
         if backend == Backend::Baseline {
             let is_debugged = session.is_debugged();
             match session.clocks.time(Phase::GenerateCode, || baseline::compile(&module, is_debugged)) {
                 Ok(object) => {
                     lock(&session.baseline).compiled += 1;
+                    controls.on_object.iter().for_each(|hook| hook(&object));
                     return Ok(object);
                 }
                 Err(refusal) if !allows_fallback => return Err(error!(Unsupported, "{refusal}")),
@@ -58,9 +65,9 @@ impl IrSource {
         }
         let module = if is_shared { module.private_copy()? } else { module };
         if runs_passes {
-            session.optimize(&module, level)?;
+            session.optimize(&module, level, &controls)?;
         }
-        session.emit(&module, level)
+        session.emit(&module, level, &controls)
     }
 }
 
@@ -77,13 +84,14 @@ impl BaselineRecord {
 
 impl Session {
     /// Runs LLVM's standard passes.
-    pub fn optimize(&self, module: &IrModule, level: OptimizationLevel) -> Result<()> {
-        self.clocks.time(Phase::Optimize, || self.compiler.run_passes(module, level, &format!("default<{level:?}>")))
+    pub fn optimize(&self, module: &IrModule, level: OptimizationLevel, controls: &Controls) -> Result<()> {
+        self.clocks
+            .time(Phase::Optimize, || self.compiler.run_passes(module, level, &format!("default<{level:?}>"), controls))
     }
 
     /// Has LLVM generate an object.
-    pub fn emit(&self, module: &IrModule, level: OptimizationLevel) -> Result<Vec<u8>> {
-        self.clocks.time(Phase::GenerateCode, || self.compiler.emit(module, level))
+    pub fn emit(&self, module: &IrModule, level: OptimizationLevel, controls: &Controls) -> Result<Vec<u8>> {
+        self.clocks.time(Phase::GenerateCode, || self.compiler.emit(module, level, controls))
     }
 
     /// Whether a debugger or a profiler has a use for debug information.

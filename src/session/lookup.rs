@@ -9,7 +9,7 @@ use super::group::ConstructorOrder;
 use super::search::{Found, Origin};
 use super::state::{LibraryId, ModuleId, UnitId};
 use super::walk::{Answers, Continuation, Goal, Step, Walk, Wanted};
-use super::{Locked, Session};
+use super::{Errand, Locked, Session};
 use crate::error::{Code, Error, Result, error};
 use crate::os::lock;
 
@@ -68,6 +68,22 @@ impl Session {
             .map(addresses)
     }
 
+    /// The same, without waiting for another thread.
+    pub fn lookup_many_then(
+        &self,
+        library: LibraryId,
+        names: Vec<CString>,
+        then: impl FnOnce(Result<Vec<u64>>) + Send + Sync + 'static,
+    ) {
+        let goal = Goal::new(Origin::Library(library), names.into_iter().map(Wanted::required).collect());
+        self.lookup_then(goal, Box::new(|outcome| then(outcome.map(addresses))));
+    }
+
+    /// Whether a lookup would find a name without asking a generator.
+    pub fn has_symbol(&self, library: LibraryId, name: &CStr) -> bool {
+        self.read().search(&Origin::Library(library), name.to_bytes(), |_| true).is_some()
+    }
+
     /// Starts a lookup that never waits for a promise or a suspended generator. Whichever thread ends the last such
     /// wait goes on with it, and calls `continuation`.
     pub fn lookup_then(&self, goal: Goal, continuation: Continuation) {
@@ -108,11 +124,12 @@ impl Session {
         runnable.into_iter().for_each(|walk| drop(self.drive(self.proceed(walk))));
     }
 
-    /// Fails the lookups that generators still have, and says whether there was any.
+    /// Fails the lookups that are still waiting for a generator or a source, and says whether there was any.
     pub(super) fn abandon_lookups(&self) -> bool {
-        let abandoned = std::mem::take(&mut *lock(&self.parked));
+        let mut abandoned = Vec::from_iter(std::mem::take(&mut *lock(&self.parked)).into_iter().map(|(_, it)| it.walk));
+        abandoned.extend(self.write().waiting.inboxes.values_mut().filter_map(|inbox| inbox.walk.take()));
         let had_any = !abandoned.is_empty();
-        for continuation in abandoned.into_iter().filter_map(|(_, parked)| parked.walk.continuation) {
+        for continuation in abandoned.into_iter().filter_map(|walk| walk.continuation) {
             continuation(Err(error!(InvalidArgument, "the session ended during the lookup")));
         }
         had_any
@@ -150,9 +167,14 @@ impl Session {
                 }
                 step => step,
             };
+            let dispatcher = state.dispatcher.as_ref().filter(|_| matches!(step, Ok(Step::Materialize(..)))).cloned();
             drop(state);
             match step {
-                Ok(Step::Materialize(source, promise)) => source.materialize(self, promise),
+                Ok(Step::Materialize(source, promise)) => match dispatcher {
+                    Some(dispatch) => dispatch(walk.errands.push_mut(Errand::new(source, promise)).clone()),
+                    None => source.materialize(self, promise),
+                },
+                Ok(Step::Help(errand)) => errand.run(self),
                 Ok(Step::Wait(sleep)) => sleep.wait(),
                 Ok(Step::Pull { archive, index }) => match self.pull_member(archive, index) {
                     Ok(unit) => walk.pulled.extend(unit),

@@ -12,10 +12,12 @@ mod bonds;
 mod checks;
 mod claim;
 mod compilation;
+mod dispatch;
 mod family;
 mod file;
 mod generator;
 mod group;
+mod inlinable;
 mod input;
 mod library;
 mod listener;
@@ -43,6 +45,7 @@ use slotmap::SlotMap;
 
 pub use self::address_index::{AddressIndex, AddressInfo};
 pub use self::compilation::IrSource;
+pub use self::dispatch::{Dispatcher, Errand};
 pub use self::family::{Annex, AnnexId, FamilyId, Keepsake, NewFamily};
 pub use self::file::{find_library, read_file};
 use self::generator::DispatchGenerator;
@@ -61,9 +64,9 @@ pub use self::state::{LibraryId, ModuleId};
 pub use self::statistics::{Phase, Statistic};
 pub use self::walk::{Answers, Goal, Wanted};
 use crate::compile::cache::{Cache, Store};
-use crate::compile::{Compiler, IrModule, Settings};
+use crate::compile::{Compiler, Recipe, Settings};
 use crate::error::{Result, error};
-use crate::executor::{Executor, HostMemory, Launch, LocalExecutor, SymbolSource};
+use crate::executor::{Executor, HostMemory, Launch, LocalExecutor, Registrar, SymbolSource};
 use crate::memory::{PerSegment, Shape};
 
 /// Where JITs differ. Jitney's API has all of these on, and LLVM's ORC none.
@@ -87,8 +90,7 @@ impl Default for Policies {
 pub type Allocator = dyn Fn(ModuleId, &PerSegment<Shape>) -> Option<Result<Box<dyn HostMemory>>> + Send + Sync;
 
 /// Adds valid IR whose settings want stubs, or declines to.
-pub type Splitter =
-    dyn Fn(LibraryId, &IrModule, Compilation, Settings, &ModuleOptions) -> Result<Option<ModuleId>> + Send + Sync;
+pub type Splitter = dyn Fn(LibraryId, &IrSource, Compilation, &ModuleOptions) -> Result<Option<ModuleId>> + Send + Sync;
 
 /// How a session behaves.
 #[derive(Clone)]
@@ -115,6 +117,10 @@ pub struct SessionOptions {
     pub cache: Option<Arc<dyn Store>>,
     /// What maps the memory for modules, in place of the executor.
     pub mapper: Option<Arc<dyn Mapper>>,
+    /// What is given the unwind tables, in place of the process's unwinder.
+    pub unwind_registrar: Option<Arc<dyn Registrar>>,
+    /// For what a module's own leaves open.
+    pub recipe: Option<Recipe>,
 }
 
 impl Default for SessionOptions {
@@ -131,6 +137,8 @@ impl Default for SessionOptions {
             arguments: Vec::new(),
             cache: None,
             mapper: None,
+            unwind_registrar: None,
+            recipe: None,
         }
     }
 }
@@ -147,6 +155,8 @@ pub struct Session {
     clocks: statistics::Clocks,
     compiler: Compiler,
     cache: Option<Cache>,
+    recipe: Option<Recipe>,
+    runtimes: Mutex<Vec<inlinable::Runtime>>,
     baseline: compilation::SharedRecord,
     address_index: Option<Arc<AddressIndex>>,
     arguments: Vec<CString>,
@@ -160,11 +170,11 @@ impl Session {
     /// A session with an empty library named `main`.
     pub fn new(options: &SessionOptions) -> Result<Session> {
         let executor = match &options.executor {
-            Some(_) if options.mapper.is_some() => {
-                return Err(error!(InvalidArgument, "code in another process cannot use the host's memory mapper"));
+            Some(_) if options.mapper.is_some() || options.unwind_registrar.is_some() => {
+                return Err(error!(InvalidArgument, "another process sees to its memory and its unwinder itself"));
             }
             Some(launch) => launch.open()?,
-            None => Box::new(LocalExecutor::new(options.policies.runs_constructors)?),
+            None => Box::new(LocalExecutor::new(options.policies.runs_constructors, options.unwind_registrar.clone())?),
         };
         let mut state = State::new(options.policies);
         let process = state.process_library;
@@ -177,6 +187,8 @@ impl Session {
             clocks: statistics::Clocks::default(),
             compiler: Compiler::default(),
             cache: options.cache.clone().map(Cache::new),
+            recipe: options.recipe.clone(),
+            runtimes: Mutex::default(),
             address_index: options.indexes_addresses.then(Arc::default),
             arguments: options.arguments.clone(),
             runs_constructors: options.policies.runs_constructors,

@@ -10,7 +10,7 @@ use super::input::{Kind, is_ir};
 use super::preparation::{Digest, Ir, Prepared, Purpose, digest_of};
 use super::state::{Contents, LibraryId, Members, ModuleId, UnitId};
 use super::unit::Stage;
-use super::{Phase, Session};
+use super::{Phase, Session, Source};
 use crate::compile::{IrModule, Overrides, Recipe, Settings};
 use crate::error::{Error, Quoted, Result, error};
 use crate::link::{Archive, Object, Offer, Symbol, SymbolList};
@@ -30,6 +30,8 @@ pub struct ModuleOptions {
     pub library_folders: Vec<PathBuf>,
     /// For IR that is not in an archive.
     pub recipe: Recipe,
+    /// For a module that the host compiles.
+    pub cache_key: Option<Box<[u8]>>,
     /// The session fills it in for IR, if a listener needs names.
     pub digest: Option<Digest>,
 }
@@ -74,7 +76,7 @@ impl Session {
                 let is_pulled = vec![false; archive.member_count() as usize];
                 Ok((Contents::Archive(Box::new(Members { archive, is_pulled, settings })), None))
             }
-            _ => Ok((Contents::Code, Some(self.read_unit(bytes, settings)?))),
+            _ => Ok((Contents::Code, Some(self.read_unit(library, bytes, settings)?))),
         };
         let (contents, unit) = read().map_err(|failure| options.blame(failure))?;
         self.insert(library, options, contents, unit)
@@ -85,16 +87,28 @@ impl Session {
         let digested =
             self.names_functions().then(|| ModuleOptions { digest: Some(digest_of(&ir.bytes())), ..options.clone() });
         let (options, settings) = (digested.as_ref().unwrap_or(options), self.settings_of(options));
-        let prepared =
-            self.prepare(ir, settings, &options.recipe, Purpose::Run).map_err(|failure| options.blame(failure))?;
+        let prepared = self
+            .prepare(library, ir, settings, &self.recipe_of(options), Purpose::Run)
+            .map_err(|failure| options.blame(failure))?;
         if let Some(split) = self.splitter.get().filter(|_| settings.wants_stubs())
             && let Prepared::Source(keyed) = &prepared
-            && let Some(added) = split(library, &keyed.source.module, when, keyed.source.settings, options)?
+            && let Some(added) = split(library, &keyed.source, when, options)?
         {
             return Ok(added);
         }
         let unit = self.ir_unit(prepared, when).map_err(|failure| options.blame(failure))?;
         self.insert(library, options, Contents::Code, Some(unit))
+    }
+
+    /// Adds a module whose symbols a source will make, when one of them is needed.
+    pub fn add_promised(
+        &self,
+        library: LibraryId,
+        symbols: SymbolList,
+        source: Box<dyn Source>,
+        options: &ModuleOptions,
+    ) -> Result<ModuleId> {
+        self.insert(library, options, Contents::Code, Some(NewUnit { symbols, stage: Stage::Source(source) }))
     }
 
     /// Reads text IR or bitcode.
@@ -161,11 +175,11 @@ impl Session {
         let unpulled = |state: &super::State| {
             let module = state.modules.get(module)?;
             let members = module.members().filter(|members| !members.is_pulled[index as usize])?;
-            Some((members.archive.clone(), members.settings, module.name.clone()))
+            Some((members.archive.clone(), members.settings, module.library, module.name.clone()))
         };
-        let Some((archive, settings, name)) = unpulled(&self.read()) else { return Ok(None) };
+        let Some((archive, settings, library, name)) = unpulled(&self.read()) else { return Ok(None) };
         let (member_name, bytes) = archive.member(index);
-        let NewUnit { symbols, stage } = self.read_unit(bytes, settings).map_err(|failure| {
+        let NewUnit { symbols, stage } = self.read_unit(library, bytes, settings).map_err(|failure| {
             let failure = failure.within(format_args!("member {}", Quoted(member_name)));
             ModuleOptions { name, ..ModuleOptions::default() }.blame(failure)
         })?;
@@ -208,11 +222,12 @@ impl Session {
         self.clocks.time(Phase::Read, || Archive::read(copy(bytes)?, read_member, symbols_of))
     }
 
-    fn read_unit(&self, bytes: &[u8], settings: Settings) -> Result<NewUnit> {
+    fn read_unit(&self, library: LibraryId, bytes: &[u8], settings: Settings) -> Result<NewUnit> {
         match Kind::of(bytes)? {
             Kind::Object => self.object_unit(|| copy(bytes)),
             Kind::Ir => {
-                let prepared = self.prepare(Ir::Bytes(bytes), settings, &Recipe::default(), Purpose::Run)?;
+                let recipe = self.recipe.clone().unwrap_or_default();
+                let prepared = self.prepare(library, Ir::Bytes(bytes), settings, &recipe, Purpose::Run)?;
                 self.ir_unit(prepared, Compilation::OnDemand)
             }
             Kind::Archive => Err(error!(Unsupported, "an archive inside an archive is not supported")),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::compilation::IrSource;
 use super::promise::{Promise, Source};
-use super::{ModuleOptions, Phase, Session};
+use super::{LibraryId, ModuleOptions, Phase, Session};
 use crate::compile::cache::Key;
 use crate::compile::{Backend, IrModule, Recipe, Settings};
 use crate::error::Result;
@@ -73,7 +73,7 @@ impl Session {
         let settings = self.settings_of(options);
         let backend = if settings.backend == Backend::Tiered { Backend::Llvm } else { settings.backend };
         let settings = Settings { backend, is_lazy: false, is_swappable: false, ..settings };
-        let compile = || match self.prepare(ir, settings, &options.recipe, Purpose::Save)? {
+        let compile = || match self.prepare(self.main_library, ir, settings, &self.recipe_of(options), Purpose::Save)? {
             Prepared::Cached(object) => Ok(object),
             Prepared::Source(KeyedSource { source, key }) => {
                 let features = source.module.needed_features()?;
@@ -83,12 +83,30 @@ impl Session {
         compile().map_err(|failure| options.blame(failure))
     }
 
+    /// The object that the host's compiler gives, unless the cache has it.
+    pub fn compile_foreign(
+        &self,
+        key: Option<&[u8]>,
+        version: u64,
+        compile: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
+        let key = key.filter(|_| self.cache.is_some()).map(|key| Key::foreign(key, version));
+        let compile = || self.clocks.time(Phase::GenerateCode, compile).inspect(|object| self.remember(key, object));
+        self.recall(key).map_or_else(compile, Ok)
+    }
+
+    pub(super) fn recipe_of<'a>(&self, options: &'a ModuleOptions) -> Cow<'a, Recipe> {
+        let own = &options.recipe;
+        self.recipe.as_ref().map_or(Cow::Borrowed(own), |defaults| Cow::Owned(own.clone().or(defaults)))
+    }
+
     pub(super) fn settings_of(&self, options: &ModuleOptions) -> Settings {
         self.settings.with(options.settings)
     }
 
     pub(super) fn prepare(
         &self,
+        library: LibraryId,
         mut ir: Ir,
         settings: Settings,
         recipe: &Recipe,
@@ -102,15 +120,29 @@ impl Session {
             ir = Ir::Module(module);
         }
         let names_functions = purpose == Purpose::Save || self.names_functions();
+        let inlines = settings.backend != Backend::Baseline || recipe.passes.is_some();
+        let runtimes = if inlines { self.runtimes_of(library) } else { Vec::new() };
         // Code with stubs holds addresses of this process, and needs its IR for the later versions.
-        let cache = self.cache.as_ref().filter(|_| !settings.wants_stubs());
-        let circumstances = || [purpose == Purpose::Save, names_functions, self.is_debugged()];
-        let key = cache.map(|_| Key::new(&ir.bytes(), settings, recipe, &circumstances())).transpose()?;
-        if let Some(object) = cache.zip(key).and_then(|(cache, key)| self.clocks.time(Phase::Read, || cache.get(key))) {
+        let is_cached = self.cache.is_some() && !settings.wants_stubs() && !recipe.controls.are_watched();
+        let circumstances = || {
+            let flags = [purpose == Purpose::Save, names_functions, self.is_debugged()].map(u8::from);
+            Vec::from_iter(flags.into_iter().chain(runtimes.iter().flat_map(|runtime| runtime.digest)))
+        };
+        let key = is_cached.then(|| Key::new(&ir.bytes(), settings, recipe, &circumstances())).transpose()?;
+        if let Some(object) = self.recall(key) {
             return Ok(Prepared::Cached(object));
         }
 
-        let module = self.valid_module(ir, settings)?;
+        let (module, mut controls) = (self.valid_module(ir, settings)?, recipe.controls.clone());
+        if settings.wants_stubs() {
+            (controls.relocation, controls.code_model) = (None, None);
+        }
+        // A later runtime may call an earlier one.
+        runtimes
+            .iter()
+            .rev()
+            .try_for_each(|it| self.clocks.time(Phase::Optimize, || it.bodies.import_into(&module)))?;
+        controls.fuses.inspect(|&is_allowed| module.set_fusion(is_allowed));
         if recipe.packs_all || !recipe.entries.is_empty() {
             module.add_packed_entries(&recipe.entries, recipe.packs_all)?;
         }
@@ -125,13 +157,13 @@ impl Session {
             module.name_functions();
         }
         if let Some(passes) = &recipe.passes {
-            let run = || self.compiler.run_passes(&module, settings.level, &passes.to_string_lossy());
+            let run = || self.compiler.run_passes(&module, settings.level, &passes.to_string_lossy(), &controls);
             self.clocks.time(Phase::Optimize, run).map_err(|failure| failure.within("the pass pipeline"))?;
         }
-        Ok(Prepared::Source(KeyedSource { source: IrSource { module, settings, is_shared: false }, key }))
+        Ok(Prepared::Source(KeyedSource { source: IrSource { module, settings, controls, is_shared: false }, key }))
     }
 
-    fn valid_module(&self, ir: Ir, settings: Settings) -> Result<IrModule> {
+    pub(super) fn valid_module(&self, ir: Ir, settings: Settings) -> Result<IrModule> {
         let module = match ir {
             Ir::Bytes(bytes) => self.parse(bytes)?,
             Ir::Module(module) => module,
@@ -142,6 +174,10 @@ impl Session {
     /// Whether a listener has to know every function by a name.
     pub(super) fn names_functions(&self) -> bool {
         self.read().listeners.iter().any(|listener| listener.needs_names())
+    }
+
+    fn recall(&self, key: Option<Key>) -> Option<Vec<u8>> {
+        self.cache.as_ref().zip(key).and_then(|(cache, key)| self.clocks.time(Phase::Read, || cache.get(key)))
     }
 
     fn remember(&self, key: Option<Key>, object: &[u8]) {

@@ -158,6 +158,7 @@ impl Session {
                 let loaded: Vec<u64> = self.read().units.values().filter_map(|unit| unit.handle()).collect();
                 loaded.into_iter().rev().for_each(|block_start| listener.unloaded(block_start));
             }
+            self.set_dispatcher(None);
             let had_lookups = self.abandon_lookups();
             // The newest library's go first.
             let mut generators: Vec<_> =

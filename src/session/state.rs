@@ -45,6 +45,7 @@ pub struct State {
     pub splits: u64,
     pub failures: Vec<Error>,
     pub policies: Policies,
+    pub dispatcher: Option<Arc<super::Dispatcher>>,
     pub listeners: Listeners,
     pub totals: Totals,
     last_serial: u64,

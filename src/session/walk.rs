@@ -17,6 +17,7 @@ use indexmap::IndexSet;
 use smallvec::SmallVec;
 
 use super::claim::Reached;
+use super::dispatch::Errand;
 use super::family::Route;
 use super::generator::Question;
 use super::group::{ConstructorOrder, Group};
@@ -87,6 +88,8 @@ pub enum Step {
     },
     /// Put [`Walk::question`] to its generator.
     Ask,
+    /// In place of waiting: compile what the dispatcher has not got to.
+    Help(Errand),
     Wait(Sleep),
     /// In place of waiting: put the walk aside, before the lock is released, in its inbox.
     Block(InboxId),
@@ -124,6 +127,8 @@ pub struct Walk {
     pub inbox: Option<InboxId>,
     /// The archive members that this lookup made into units.
     pub pulled: Vec<UnitId>,
+    /// Those that it gave the dispatcher.
+    pub errands: Vec<Errand>,
     /// Takes the outcome, if no thread is to wait for it.
     pub continuation: Option<Continuation>,
 }
@@ -147,9 +152,9 @@ struct Pass {
 
 impl Walk {
     pub fn new(goal: Goal, continuation: Option<Continuation>) -> Box<Walk> {
-        let (pass, tasks, questions, asked, materializing, inbox, pulled) = Default::default();
+        let (pass, tasks, questions, asked, materializing, inbox, pulled, errands) = Default::default();
         let mut walk =
-            Box::new(Walk { goal, pass, tasks, questions, asked, materializing, inbox, pulled, continuation });
+            Box::new(Walk { goal, pass, tasks, questions, asked, materializing, inbox, pulled, errands, continuation });
         walk.pass.to_visit.push_back(Node::Goal);
         walk
     }
@@ -188,8 +193,13 @@ impl Walk {
                 }
                 (Some(unit), Some(inbox)) => {
                     self.pass.was_interrupted = true;
-                    let blocks = self.continuation.is_some();
-                    return Ok(if blocks { Step::Block(inbox) } else { Step::Wait(state.sleep_on(unit, Some(inbox))) });
+                    if self.continuation.is_some() {
+                        return Ok(Step::Block(inbox));
+                    }
+                    return Ok(self
+                        .errands
+                        .pop()
+                        .map_or_else(|| Step::Wait(state.sleep_on(unit, Some(inbox))), Step::Help));
                 }
                 _ if self.pass.was_interrupted => self.pass.restart(state),
                 _ => {

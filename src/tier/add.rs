@@ -1,6 +1,5 @@
 //! Makes a unit of a module, and answers what its code asks.
 
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, OnceLock};
 
 use hashbrown::HashMap;
@@ -9,7 +8,7 @@ use super::stubs::StubWriter;
 use super::unit::{Body, Ir, RECORDS, State, Unit};
 use super::{Revision, Runtime, STUB_SUFFIX, Tiers};
 use crate::compile::split::{ANCHOR, BODY_PREFIX, SplitOptions, Teller};
-use crate::compile::{Backend, IrModule, Settings, Split};
+use crate::compile::{Backend, Controls, IrModule, Settings, Split};
 use crate::error::{Result, error};
 use crate::executor::wire::WrapperResult;
 use crate::executor::{LINE_TAG, Line};
@@ -18,7 +17,7 @@ use crate::os::{background, lock};
 use crate::session::{Compilation, IrSource, LibraryId, ModuleId, ModuleOptions, NewFamily, Session, Source};
 
 /// A question with this bit is for the body of a function, by its index.
-const FIRST_CALL: u64 = 1 << 62;
+pub const FIRST_CALL: u64 = 1 << 62;
 /// One with this bit requests that a version be reoptimized. One with neither is the number of a hot counter.
 pub const REQUEST: u64 = 1 << 63;
 
@@ -29,12 +28,11 @@ impl Tiers {
     pub(super) fn add(
         self: &Arc<Self>,
         library: LibraryId,
-        module: &IrModule,
+        IrSource { module, settings, controls, .. }: &IrSource,
         when: Compilation,
-        mut settings: Settings,
         options: &ModuleOptions,
     ) -> Result<Option<ModuleId>> {
-        let session = self.session()?;
+        let (session, mut settings) = (self.session()?, *settings);
         let line = session.executor().line();
         if module.has_assembly() {
             let unsupported = error!(Unsupported, "a module with module-level assembly cannot be swappable");
@@ -47,7 +45,7 @@ impl Tiers {
         if !settings.wants_stubs() {
             return Ok(None);
         }
-        let id = self.last_unit.fetch_add(1, Ordering::Relaxed) + 1;
+        let id = self.new_unit_id();
         let prepare = || {
             let offered = module.symbols()?;
             let offered: Offered = offered.iter().collect();
@@ -57,7 +55,7 @@ impl Tiers {
             let module = if when == Compilation::Now { module.private_copy()? } else { module.clone() };
             let ir = self.split(&session, module, id, settings, line)?;
             let stubs = stubs_of(&session, &ir.first, &offered, line.filter(|_| settings.is_lazy), id)?;
-            Ok((root_of(&ir.first, &offered, settings)?, stubs, ir))
+            Ok((root_of(&ir.first, &offered, settings, controls)?, stubs, ir))
         };
         let (root, stubs, ir) = prepare().map_err(|failure| options.blame(failure))?;
         if settings.is_lazy || settings.backend == Backend::Tiered {
@@ -70,9 +68,23 @@ impl Tiers {
             own_entries
                 .map(|((_, it), _)| if settings.is_lazy && it.is_copyable { Body::Missing } else { Body::First }),
         );
-        let (tiers, options, record_size) = (self.clone(), options.clone(), if settings.is_lazy { 8 * 5 } else { 8 });
+        let (tiers, mut options, record_size) =
+            (self.clone(), options.clone(), if settings.is_lazy { 8 * 5 } else { 8 });
+        options.recipe.controls = controls.clone();
         let (place, compiled) = (OnceLock::new(), Condvar::new());
-        let unit = Unit { tiers, id, options, settings, ir: Some(ir), functions, record_size, place, state, compiled };
+        let unit = Unit {
+            tiers,
+            id,
+            options,
+            settings,
+            ir: Some(ir),
+            foreign: None,
+            functions,
+            record_size,
+            place,
+            state,
+            compiled,
+        };
         unit.insert(&session, library, Some(root), stubs).map(Some)
     }
 
@@ -114,7 +126,7 @@ impl Tiers {
         })
     }
 
-    fn listen(self: &Arc<Self>, session: &Session) -> Result<()> {
+    pub(super) fn listen(self: &Arc<Self>, session: &Session) -> Result<()> {
         background::prepare();
         let tiers = self.clone();
         let answer = move |message: &[u8]| {
@@ -133,7 +145,7 @@ impl Tiers {
 }
 
 impl Unit {
-    fn insert(
+    pub fn insert(
         self,
         session: &Session,
         library: LibraryId,
@@ -156,10 +168,11 @@ impl Runtime {
         let stubs = finish(self, writer, [(name, stub)].into_iter(), &[(name, &symbol)].into_iter().collect())?;
         let unit = Unit {
             tiers: self.tiers.clone(),
-            id: self.tiers.last_unit.fetch_add(1, Ordering::Relaxed) + 1,
+            id: self.tiers.new_unit_id(),
             options: ModuleOptions::default(),
             settings: Settings { is_swappable: true, ..Settings::default() },
             ir: None,
+            foreign: None,
             functions: [(name.into(), 0)].into_iter().collect(),
             record_size: 8,
             place: OnceLock::new(),
@@ -171,7 +184,12 @@ impl Runtime {
 }
 
 /// The variables, and unless the module is lazy the first version of each body.
-fn root_of(split: &Split, offered: &Offered, settings: Settings) -> Result<(SymbolList, Box<dyn Source>)> {
+fn root_of(
+    split: &Split,
+    offered: &Offered,
+    settings: Settings,
+    controls: &Controls,
+) -> Result<(SymbolList, Box<dyn Source>)> {
     let module = if settings.is_lazy { split.without_bodies() } else { split.whole() };
     let stubbed: hashbrown::HashSet<&[u8]> = split.entries.iter().map(|(name, _)| name).collect();
     let mut symbols = SymbolList::default();
@@ -180,7 +198,8 @@ fn root_of(split: &Split, offered: &Offered, settings: Settings) -> Result<(Symb
         symbols.push(name, Symbol { offer: if is_offered { Offer::Open } else { Offer::Internal }, ..*symbol })?;
     }
     let backend = if settings.backend == Backend::Tiered { Backend::Baseline } else { settings.backend };
-    Ok((symbols, Box::new(IrSource { module, settings: Settings { backend, ..settings }, is_shared: true })))
+    let (settings, controls) = (Settings { backend, ..settings }, controls.clone());
+    Ok((symbols, Box::new(IrSource { module, settings, controls, is_shared: true })))
 }
 
 /// With a line, the stubs ask for those bodies that the root does not have.
@@ -209,7 +228,7 @@ fn stubs_of(
 }
 
 /// In the session a stub has its function's name. Debuggers and profilers see `f.stub`, and the bodies as `f`.
-fn finish<'a>(
+pub fn finish<'a>(
     session: &Session,
     mut writer: StubWriter,
     stubs: impl Iterator<Item = (&'a [u8], u64)>,

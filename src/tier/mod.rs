@@ -9,6 +9,7 @@
 
 mod add;
 mod counts;
+mod foreign;
 mod hooks;
 mod lazy;
 mod old_code;
@@ -28,7 +29,7 @@ use hashbrown::HashMap;
 
 pub use self::hooks::{Hooks, Revision, RevisionHook};
 pub use self::old_code::Caller;
-pub use self::queue::Task;
+pub use self::queue::{Task, Work};
 pub use self::stubs::{LazyStubs, Resolver};
 use self::unit::Unit;
 use crate::error::{Result, error};
@@ -97,9 +98,8 @@ impl Runtime {
         let tiers =
             Arc::new(Tiers { session: weak, options, hooks, units, last_unit, queue, callers, is_closing, events });
         let adding = tiers.clone();
-        session.set_splitter(Box::new(move |library, module, when, settings, options| {
-            adding.add(library, module, when, settings, options)
-        }));
+        session
+            .set_splitter(Box::new(move |library, source, when, options| adding.add(library, source, when, options)));
         Ok(Runtime { session: Some(session), tiers, forks: Forks::current().as_child })
     }
 
@@ -166,6 +166,10 @@ impl Drop for Runtime {
 impl Tiers {
     fn session(&self) -> Result<Arc<Session>> {
         self.session.upgrade().ok_or_else(|| error!(InvalidArgument, "the session has ended"))
+    }
+
+    fn new_unit_id(&self) -> u64 {
+        self.last_unit.fetch_add(1, Ordering::Relaxed) + 1
     }
 
     fn unit(&self, id: u64) -> Option<Arc<Unit>> {

@@ -9,6 +9,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use super::unit::Unit;
 use super::{Runtime, Tiers};
 use crate::os::{Forks, SignalMask, background, lock};
+use crate::session::Errand;
+
+/// To be done once, on any thread.
+pub type Work = Box<dyn FnOnce() + Send>;
 
 /// Does what has been requested of one unit, until nothing is left.
 pub struct Task {
@@ -113,6 +117,24 @@ impl Drop for Task {
 }
 
 impl Runtime {
+    /// Has lookups offer each compilation to a dispatcher. The work does nothing once the session is closing.
+    pub fn dispatch_with(&self, dispatcher: Option<Arc<dyn Fn(Work) + Send + Sync>>) {
+        let tiers = self.tiers.clone();
+        let run = move |errand: Errand| {
+            background::run_before_exit(|| {
+                _ = tiers.session().ok().filter(|_| !tiers.is_cancelled()).map(|it| errand.run(&it))
+            });
+        };
+        let run = Arc::new(run);
+        self.set_dispatcher(dispatcher.map(|dispatch| {
+            Arc::new(move |errand| {
+                background::prepare();
+                let run = run.clone();
+                dispatch(Box::new(move || run(errand)));
+            }) as _
+        }));
+    }
+
     /// Returns when no task is queued or running.
     pub fn wait_for_tasks(&self) {
         let queue = &self.tiers.queue;

@@ -81,7 +81,7 @@ impl Job<'_> {
             return Ok(());
         }
         let piece = self.copy(|| self.ir.first.copy(Selection::Functions(&hot, &|it| self.may_inline(it))))?;
-        self.compile(&piece, true, true, |annex, callees| self.install(annex, callees))
+        self.compile(&piece, true, true, |annex, callees| self.unit.install(annex, callees))
     }
 
     fn optimize_whole(&self, hook: Option<&RevisionHook>) -> Result<()> {
@@ -98,21 +98,7 @@ impl Job<'_> {
             hook(&Revision { session: self.session, ir: &piece, teller, version: self.version, unit })?;
             self.session.verify(&piece, self.unit.settings)?;
         }
-        self.compile(&piece, hook.is_none(), false, |annex, callees| self.install(annex, callees))
-    }
-
-    fn install(&self, annex: &Annex, callees: Vec<CodeId>) -> Result<()> {
-        let (mut bodies, mut state) = (self.unit.bodies_in(annex), self.unit.state());
-        bodies.retain(|&(function, _)| state.functions[function as usize].body != Body::Replaced);
-        if bodies.is_empty() {
-            return Ok(());
-        }
-        state.version += 1;
-        let version = state.version;
-        let code = state.codes.add(annex.keep(), version, callees);
-        self.unit.switch(&mut state, annex, &bodies, Body::Optimized, Some(code))?;
-        self.unit.tiers.record(Event::Reoptimization);
-        Ok(())
+        self.compile(&piece, hook.is_none(), false, |annex, callees| self.unit.install(annex, callees))
     }
 
     /// A continuation stays for as long as its module, since the first version may always enter it.
@@ -159,11 +145,11 @@ impl Job<'_> {
         let object = run_between_forks(|| {
             piece.interruptibly(&is_cancelled, || {
                 if runs_passes {
-                    session.optimize(piece, unit.settings.level)?;
+                    session.optimize(piece, unit.settings.level, unit.controls())?;
                 }
                 let_forks_pass();
                 self.ir.first.seal(piece, Some(&is_in_reach));
-                session.emit(piece, unit.settings.level)
+                session.emit(piece, unit.settings.level, unit.controls())
             })
         })?;
         run_between_forks(|| {

@@ -13,6 +13,8 @@ use crate::os::Forks;
 use crate::os::background::run_between_forks;
 use crate::session::{ModuleId, Session};
 
+type Round<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
+
 /// What has been asked of a unit since its task last looked.
 #[derive(Default)]
 pub struct Requests {
@@ -75,7 +77,7 @@ impl Unit {
 
     pub fn serve_requests(&self, session: &Session) {
         while let Some(job) = run_between_forks(|| self.next_job(session)) {
-            let outcome = job.and_then(|job| job.run());
+            let outcome = job.and_then(|job| job());
             if let Err(failure) = outcome
                 && !self.tiers.is_cancelled()
                 && self.place().is_ok_and(|(_, module, _)| session.has_module(module))
@@ -87,7 +89,7 @@ impl Unit {
     }
 
     /// Ends the task if there is nothing to do.
-    fn next_job<'a>(&'a self, session: &'a Session) -> Option<Result<Job<'a>>> {
+    fn next_job<'a>(&'a self, session: &'a Session) -> Option<Result<Round<'a>>> {
         let is_live = self.place().is_ok_and(|(_, module, _)| session.has_module(module)) && !self.tiers.is_cancelled();
         let mut state = self.state();
         let (version, requests) = (state.version, &mut state.requests);
@@ -100,9 +102,13 @@ impl Unit {
         }
         let functions = state.functions.clone();
         drop(state);
+        if let Some(foreign) = &self.foreign {
+            return Some(Ok(Box::new(move || self.recompile_foreign(session, foreign, version))));
+        }
         Some(self.ir().and_then(|ir| {
             let counts = self.read_counts(session, ir, functions.len())?;
-            Ok(Job { unit: self, session, ir, version, is_whole, hot_loops, functions, counts })
+            let job = Job { unit: self, session, ir, version, is_whole, hot_loops, functions, counts };
+            Ok(Box::new(move || job.run()) as Round)
         }))
     }
 }

@@ -27,7 +27,13 @@ impl Runtime {
             self.verify(&replacement, unit.settings)?;
             split.adapt(&replacement)?;
             split.seal(&replacement, None);
-            IrSource { module: replacement, settings: unit.settings, is_shared: false }.compile(self)
+            IrSource {
+                module: replacement,
+                settings: unit.settings,
+                controls: unit.controls().clone(),
+                is_shared: false,
+            }
+            .compile(self)
         };
         let object = compile().map_err(|failure| unit.options.blame(failure.within("the replacement")))?;
         self.link_module(module)?;

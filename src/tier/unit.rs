@@ -4,11 +4,12 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
 
 use hashbrown::HashMap;
 
-use super::Tiers;
+use super::foreign::Foreign;
 use super::old_code::{CodeId, Codes};
 use super::requests::Requests;
+use super::{Event, Tiers};
 use crate::compile::split::{STUB_PREFIX, Teller};
-use crate::compile::{Settings, Split};
+use crate::compile::{Controls, Settings, Split};
 use crate::error::{Result, error};
 use crate::os::{ThreadId, lock};
 use crate::session::{Annex, FamilyId, LibraryId, ModuleId, ModuleOptions, Session};
@@ -21,8 +22,9 @@ pub struct Unit {
     pub id: u64,
     pub options: ModuleOptions,
     pub settings: Settings,
-    /// `None` for redirectable symbols.
+    /// A redirectable symbol has neither.
     pub ir: Option<Ir>,
+    pub foreign: Option<Arc<Foreign>>,
     /// By name, also that of an alias.
     pub functions: HashMap<Box<[u8]>, u32>,
     /// The bytes from one slot to the next.
@@ -47,6 +49,8 @@ pub struct State {
     pub functions: Vec<Function>,
     pub codes: Codes,
     pub requests: Requests,
+    /// Those that came through an unresolved stub of a foreign module.
+    pub counted_calls: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -78,7 +82,13 @@ pub enum Body {
 impl State {
     pub fn new(bodies: impl Iterator<Item = Body>) -> Mutex<State> {
         let functions = bodies.map(|body| Function { body, target: 0, code: None, is_left_alone: false }).collect();
-        Mutex::new(State { version: 1, functions, codes: Codes::default(), requests: Requests::default() })
+        Mutex::new(State {
+            version: 1,
+            functions,
+            codes: Codes::default(),
+            requests: Requests::default(),
+            counted_calls: 0,
+        })
     }
 }
 
@@ -92,7 +102,11 @@ impl Unit {
     }
 
     pub fn ir(&self) -> Result<&Ir> {
-        self.ir.as_ref().ok_or_else(|| error!(InvalidArgument, "a redirectable symbol has no IR"))
+        self.ir.as_ref().ok_or_else(|| error!(InvalidArgument, "Jitney has no IR of the module"))
+    }
+
+    pub fn controls(&self) -> &Controls {
+        &self.options.recipe.controls
     }
 
     pub fn place(&self) -> Result<(LibraryId, ModuleId, FamilyId)> {
@@ -119,10 +133,34 @@ impl Unit {
         body: Body,
         code: Option<CodeId>,
     ) -> Result<()> {
+        self.write_slots(annex, targets).map(|()| self.record(state, targets, body, code))
+    }
+
+    /// Makes an optimized annex the next version. It calls into `callees` directly.
+    pub fn install(&self, annex: &Annex, callees: Vec<CodeId>) -> Result<()> {
+        let (mut bodies, mut state) = (self.bodies_in(annex), self.state());
+        bodies.retain(|&(function, _)| state.functions[function as usize].body != Body::Replaced);
+        if bodies.is_empty() {
+            return Ok(());
+        }
+        state.version += 1;
+        let version = state.version;
+        let code = state.codes.add(annex.keep(), version, callees);
+        self.switch(&mut state, annex, &bodies, Body::Optimized, Some(code))?;
+        self.tiers.record(Event::Reoptimization);
+        Ok(())
+    }
+
+    /// The first half of [`Unit::switch`].
+    pub fn write_slots(&self, annex: &Annex, targets: &[(u32, u64)]) -> Result<()> {
         let records = annex.family_address(&[STUB_PREFIX, RECORDS].concat())?;
         let slot = |&(function, target): &(u32, u64)| (records + u64::from(function) * self.record_size, target);
         // SAFETY: those are slots, and the annex keeps them mapped.
-        unsafe { annex.process().write_pointers(&Vec::from_iter(targets.iter().map(slot))) }?;
+        unsafe { annex.process().write_pointers(&Vec::from_iter(targets.iter().map(slot))) }
+    }
+
+    /// The second half.
+    pub fn record(&self, state: &mut State, targets: &[(u32, u64)], body: Body, code: Option<CodeId>) {
         for &(index, target) in targets {
             code.inspect(|&code| state.codes.hold(code));
             let earlier = std::mem::replace(
@@ -132,7 +170,6 @@ impl Unit {
             earlier.code.inspect(|&code| self.let_go(&mut state.codes, code));
         }
         self.compiled.notify_all();
-        Ok(())
     }
 }
 

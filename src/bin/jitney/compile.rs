@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use clap::Args;
 use jitney::compile::cache::Folder;
-use jitney::compile::{Backend, OptimizationLevel, Recipe, Settings};
-use jitney::engine::compile_file;
+use jitney::compile::{Backend, CodeModel, Controls, OptimizationLevel, Recipe, Relocation, Settings, VectorLibrary};
+use jitney::engine::{Emit, compile_file};
 use jitney::error::Result;
 use jitney::session::{ModuleOptions, SessionOptions};
 use jitney::tier::{Runtime, TierOptions};
@@ -17,7 +17,8 @@ use crate::c_string;
 pub const EXAMPLES: &str = "\
 Examples:
   jitney compile program.bc -o program.o && jitney run program.o
-  jitney compile kernels.ll -O3 --cpu x86-64-v3 --entry saxpy -o kernels.o";
+  jitney compile kernels.ll -O3 --cpu x86-64-v3 --entry saxpy -o kernels.o
+  jitney compile kernels.ll --emit asm -o -";
 
 #[derive(Args)]
 pub struct Compile {
@@ -25,9 +26,13 @@ pub struct Compile {
     #[arg(value_name = "IN")]
     input: PathBuf,
 
-    /// The object to write, or - for standard output
+    /// The file to write, or - for standard output
     #[arg(short = 'o', value_name = "OUT")]
     output: PathBuf,
+
+    /// What to write
+    #[arg(long, value_enum, default_value_t = Emit::Object)]
+    emit: Emit,
 
     /// Add `void jitney_packed_NAME(void **args)`, which calls this function
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
@@ -55,6 +60,26 @@ pub struct Compiling {
     /// Run these of LLVM's passes in place of the level's, written as for `opt -passes`
     #[arg(long, value_name = "PIPELINE")]
     passes: Option<OsString>,
+
+    /// How hard LLVM's code generator tries [default: the same as -O]
+    #[arg(long, value_name = "LEVEL", value_parser = clap::value_parser!(u32).range(0..=3))]
+    codegen_level: Option<u32>,
+
+    /// How LLVM's code refers to addresses [default: pic]
+    #[arg(long, value_enum, value_name = "MODEL")]
+    relocation_model: Option<Relocation>,
+
+    /// How far apart code and data may be [default: small]
+    #[arg(long, value_enum, value_name = "MODEL")]
+    code_model: Option<CodeModel>,
+
+    /// Let every product be fused with a sum, or none [default: those that the IR marks]
+    #[arg(long, value_name = "BOOL")]
+    fma: Option<bool>,
+
+    /// What vectorized loops may call for functions such as `sin`
+    #[arg(long, value_enum, value_name = "NAME")]
+    vector_library: Option<VectorLibrary>,
 
     /// Compile for this CPU, such as x86-64-v3, znver4 or native
     #[arg(long, value_name = "NAME")]
@@ -101,7 +126,16 @@ impl Compiling {
         let open = |path: PathBuf| Folder::open(&path, self.cache_size.unwrap_or(Folder::DEFAULT_CAPACITY));
         let cache = self.cache_dir.map(open).transpose()?.map(|folder| Arc::new(folder) as _);
         let [cpu, features, passes] = [self.cpu, self.features, self.passes].map(|text| text.map(c_string));
-        let recipe = Recipe { cpu, features, passes, ..Recipe::default() };
+        let controls = Controls {
+            codegen_level: self.codegen_level.map(OptimizationLevel::try_from).transpose()?,
+            relocation: self.relocation_model,
+            code_model: self.code_model,
+            fuses: self.fma,
+            vector_library: self.vector_library,
+            on_warning: Some(Arc::new(|text| eprintln!("jitney: warning: {}", String::from_utf8_lossy(text)))),
+            ..Controls::default()
+        };
+        let recipe = Recipe { cpu, features, passes, controls, ..Recipe::default() };
         Ok((
             SessionOptions { settings, cache, ..SessionOptions::default() },
             ModuleOptions { recipe, ..Default::default() },
@@ -114,6 +148,12 @@ impl Compile {
         let (session_options, mut options) = self.compiling.into_options()?;
         options.recipe.entries = self.entry.into_iter().map(c_string).collect();
         options.recipe.packs_all = self.all_entries;
-        compile_file(&Runtime::new(&session_options, TierOptions::default())?, &self.input, &self.output, options)
+        compile_file(
+            &Runtime::new(&session_options, TierOptions::default())?,
+            &self.input,
+            &self.output,
+            self.emit,
+            options,
+        )
     }
 }

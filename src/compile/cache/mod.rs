@@ -36,9 +36,9 @@ pub struct Key(blake3::Hash);
 
 impl Key {
     /// `ir` is past the recipe's transform. `circumstances` are whatever else the caller's output depends on.
-    pub fn new(ir: &[u8], settings: Settings, recipe: &Recipe, circumstances: &[bool]) -> Result<Key> {
+    pub fn new(ir: &[u8], settings: Settings, recipe: &Recipe, circumstances: &[u8]) -> Result<Key> {
         let Settings { backend, level, runs_passes, allows_fallback, verifies, is_lazy: _, is_swappable: _ } = settings;
-        let Recipe { transform: _, entries, packs_all, cpu, features, passes } = recipe;
+        let Recipe { transform: _, entries, packs_all, cpu, features, passes, controls } = recipe;
         let Target { cpu: host_cpu, features: host_features, .. } = host_target()?;
         let mut host_features: Vec<&[u8]> = host_features.to_bytes().split(|&byte| byte == b',').collect();
         host_features.sort_unstable();
@@ -53,13 +53,24 @@ impl Key {
         add(&host_features.join(&b','));
         add(&[backend as u8, level as u8]);
         add(&[runs_passes, allows_fallback, verifies, *packs_all].map(u8::from));
-        add(&Vec::from_iter(circumstances.iter().copied().map(u8::from)));
+        add(&controls.as_bytes());
+        add(circumstances);
         for text in [cpu, features, passes] {
             add(text.as_ref().map_or(b"", |text| text.as_bytes_with_nul()));
         }
         add(ir);
         entries.iter().for_each(|entry| add(entry.as_bytes()));
         Ok(Key(hasher.finalize()))
+    }
+
+    /// For an object that the host compiles, and knows by a key of its own.
+    pub fn foreign(hosts_key: &[u8], version: u64) -> Key {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(MAGIC).update(crate::os::TRIPLE.to_bytes_with_nul()).update(&version.to_le_bytes());
+        for feature in crate::os::CPU_FEATURES.iter().filter(|feature| (feature.is_present)()) {
+            hasher.update(feature.name.to_bytes_with_nul());
+        }
+        Key(hasher.update(b"\0").update(hosts_key).finalize())
     }
 
     fn header(self, object: &[u8]) -> Vec<u8> {

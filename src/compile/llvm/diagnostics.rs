@@ -9,29 +9,39 @@ use inkwell::llvm_sys::core::{
 };
 use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMDiagnosticInfoRef};
 
-/// Runs `work`, and returns with its result the first error that LLVM reported in `context` meanwhile.
+/// What LLVM has reported.
+#[derive(Default)]
+pub struct Diagnostics {
+    pub first_error: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Runs `work`, and returns with its result what LLVM reported in `context` meanwhile.
 ///
 /// The context is live and used by this thread alone. It may be the host's, so its own handler is put back.
-pub fn capture<T>(context: LLVMContextRef, work: impl FnOnce() -> T) -> (T, Option<String>) {
-    extern "C" fn keep_first_error(diagnostic: LLVMDiagnosticInfoRef, first_error: *mut c_void) {
+pub fn capture<T>(context: LLVMContextRef, work: impl FnOnce() -> T) -> (T, Diagnostics) {
+    extern "C" fn keep(diagnostic: LLVMDiagnosticInfoRef, kept: *mut c_void) {
         // SAFETY: LLVM passes a live diagnostic, and the pointer that was given to it below.
         unsafe {
-            if LLVMGetDiagInfoSeverity(diagnostic) == LLVMDiagnosticSeverity::LLVMDSError {
-                let first_error = &mut *first_error.cast::<Option<String>>();
-                first_error.get_or_insert_with(|| take_message(LLVMGetDiagInfoDescription(diagnostic)));
+            let (kept, text) =
+                (&mut *kept.cast::<Diagnostics>(), || take_message(LLVMGetDiagInfoDescription(diagnostic)));
+            match LLVMGetDiagInfoSeverity(diagnostic) {
+                LLVMDiagnosticSeverity::LLVMDSError => _ = kept.first_error.get_or_insert_with(text),
+                LLVMDiagnosticSeverity::LLVMDSWarning => kept.warnings.push(text()),
+                _ => {}
             }
         }
     }
-    let mut first_error = None;
-    // SAFETY: the context is live, and our handler is removed before `first_error` goes.
+    let mut kept = Diagnostics::default();
+    // SAFETY: the context is live, and our handler is removed before `kept` goes.
     let result = unsafe {
         let (handler, its_data) = (LLVMContextGetDiagnosticHandler(context), LLVMContextGetDiagnosticContext(context));
-        LLVMContextSetDiagnosticHandler(context, Some(keep_first_error), (&raw mut first_error).cast());
+        LLVMContextSetDiagnosticHandler(context, Some(keep), (&raw mut kept).cast());
         let result = work();
         LLVMContextSetDiagnosticHandler(context, handler, its_data);
         result
     };
-    (result, first_error)
+    (result, kept)
 }
 
 /// # Safety

@@ -3,25 +3,41 @@
 mod cpu;
 mod diagnostics;
 mod globals;
+mod inlinable;
 mod module;
 mod packed;
 mod split;
 mod target;
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString, c_char};
 use std::sync::Mutex;
 
+use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
+use inkwell::llvm_sys::prelude::LLVMModuleRef;
+use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
-use inkwell::support::LLVMString;
 use inkwell::targets::{FileType, TargetMachine};
 
+pub use self::inlinable::Inlinable;
 pub use self::module::{IrContext, IrModule};
 pub use self::split::Split;
+use self::target::MachineKind;
 pub use self::target::{host_target, new_machine};
-use super::OptimizationLevel;
-use crate::error::{Result, error};
+use super::{Controls, OptimizationLevel, VectorLibrary};
+use crate::error::{Error, Result, error};
 use crate::os::{lock, with_default_floats};
+
+unsafe extern "C" {
+    /// In `floats.cpp`.
+    fn jitney_llvm_run_passes(
+        module: LLVMModuleRef,
+        machine: LLVMTargetMachineRef,
+        pipeline: *const c_char,
+        vectorizes_blocks: bool,
+        library: VectorLibrary,
+    ) -> LLVMErrorRef;
+}
 
 /// The version of LLVM that Jitney was built with.
 pub const LLVM_VERSION: Option<&CStr> =
@@ -37,52 +53,97 @@ pub struct Compiler {
     idle: Mutex<Vec<Machine>>,
 }
 
-struct Machine(OptimizationLevel, TargetMachine);
+struct Machine(MachineKind, TargetMachine);
 
 // SAFETY: a target machine is not tied to a thread, and one is only ever used by the thread that took it.
 unsafe impl Send for Machine {}
 
 impl Compiler {
     /// Runs a pipeline such as `default<O2>`. A standard one keeps every symbol that [`IrModule::symbols`] listed.
-    pub fn run_passes(&self, module: &IrModule, level: OptimizationLevel, passes: &str) -> Result<()> {
-        self.run(module, level, |module, machine| {
+    pub fn run_passes(
+        &self,
+        module: &IrModule,
+        level: OptimizationLevel,
+        passes: &str,
+        controls: &Controls,
+    ) -> Result<()> {
+        let vectorizes_blocks = matches!(level, OptimizationLevel::O2 | OptimizationLevel::O3);
+        self.run(module, level, controls, |module, machine| {
             globals::keep_definitions(module);
-            let options = PassBuilderOptions::create();
-            options.set_loop_slp_vectorization(matches!(level, OptimizationLevel::O2 | OptimizationLevel::O3));
-            if passes.is_empty() { Ok(()) } else { module.run_passes(passes, machine, options) }
+            match controls.vector_library {
+                _ if passes.is_empty() => Ok(()),
+                None => {
+                    let options = PassBuilderOptions::create();
+                    options.set_loop_slp_vectorization(vectorizes_blocks);
+                    module.run_passes(passes, machine, options).map_err(|message| failure(&message))
+                }
+                // SAFETY: all are live, and the module is locked. An error is ours to consume, and then its message.
+                Some(library) => unsafe {
+                    let (module, machine, passes) =
+                        (module.as_mut_ptr(), machine.as_mut_ptr(), CString::new(passes).unwrap_or_default());
+                    let error = jitney_llvm_run_passes(module, machine, passes.as_ptr(), vectorizes_blocks, library);
+                    if error.is_null() {
+                        return Ok(());
+                    }
+                    let message = LLVMGetErrorMessage(error);
+                    let outcome = Err(failure(CStr::from_ptr(message)));
+                    LLVMDisposeErrorMessage(message);
+                    outcome
+                },
+            }
         })
     }
 
-    /// Generates an ELF object.
-    pub fn emit(&self, module: &IrModule, level: OptimizationLevel) -> Result<Vec<u8>> {
-        self.run(module, level, |module, machine| {
-            Ok(machine.write_to_memory_buffer(module, FileType::Object)?.as_slice().to_vec())
-        })
+    /// Generates an ELF object, and calls the hooks around that.
+    pub fn emit(&self, module: &IrModule, level: OptimizationLevel, controls: &Controls) -> Result<Vec<u8>> {
+        if let Some(hook) = &controls.on_optimized {
+            hook(module).and_then(|()| module.verify())?;
+        }
+        if let Some(hook) = &controls.on_assembly {
+            // Generating code changes a module, and the warnings would come twice.
+            let (copy, quiet) = (module.private_copy()?, Controls { on_warning: None, ..controls.clone() });
+            hook(&self.run(&copy, level, &quiet, |module, machine| generate(machine, module, FileType::Assembly))?);
+        }
+        let object =
+            self.run(module, level, controls, |module, machine| generate(machine, module, FileType::Object))?;
+        controls.on_object.iter().for_each(|hook| hook(&object));
+        Ok(object)
     }
 
     fn run<T>(
         &self,
         module: &IrModule,
         level: OptimizationLevel,
-        step: impl FnOnce(&Module, &TargetMachine) -> Result<T, LLVMString>,
+        controls: &Controls,
+        step: impl FnOnce(&Module, &TargetMachine) -> Result<T>,
     ) -> Result<T> {
-        let idle = lock(&self.idle).extract_if(.., |machine| machine.0 == level).next();
-        let machine = idle.map_or_else(|| target::new_machine(level).map(|machine| Machine(level, machine)), Ok)?;
-        let outcome = module.run(|module| step(module, &machine.1));
+        let Controls { codegen_level, relocation, code_model, on_warning, .. } = controls;
+        let kind = (codegen_level.unwrap_or(level), relocation.unwrap_or_default(), code_model.unwrap_or_default());
+        let idle = lock(&self.idle).extract_if(.., |machine| machine.0 == kind).next();
+        let machine = idle.map_or_else(|| new_machine(kind).map(|machine| Machine(kind, machine)), Ok)?;
+        let warn = |text: &str| on_warning.iter().for_each(|handler| handler(text.as_bytes()));
+        let outcome = module.run(&warn, |module| step(module, &machine.1));
         lock(&self.idle).push(machine);
         outcome
     }
 }
 
+/// The step that makes an object or assembly.
+pub fn generate(machine: &TargetMachine, module: &Module, kind: FileType) -> Result<Vec<u8>> {
+    Ok(machine.write_to_memory_buffer(module, kind).map_err(|message| failure(&message))?.as_slice().to_vec())
+}
+
+fn failure(message: &CStr) -> Error {
+    error!(CompileFailed, "{}", message.to_string_lossy().trim_end())
+}
+
 impl IrModule {
     /// Runs a step of LLVM's. An error that it reports along the way fails it too.
-    pub fn run<T>(&self, step: impl FnOnce(&Module) -> Result<T, LLVMString>) -> Result<T> {
+    pub fn run<T>(&self, warn: &dyn Fn(&str), step: impl FnOnce(&Module) -> Result<T>) -> Result<T> {
         // LLVM folds calls such as `exp(1000)` by making them.
         let step = |module: &Module| with_default_floats(|| step(module));
-        match self.with(|module| diagnostics::capture(module.get_context().raw(), || step(module))) {
-            (_, Some(message)) => Err(error!(CompileFailed, "{message}")),
-            (Err(message), None) => Err(error!(CompileFailed, "{}", message.to_string_lossy().trim_end())),
-            (Ok(value), None) => Ok(value),
-        }
+        let (outcome, said) = self.with(|module| diagnostics::capture(module.get_context().raw(), || step(module)));
+        said.warnings.iter().for_each(|warning| warn(warning));
+        said.first_error.map_or(outcome, |message| Err(error!(CompileFailed, "{message}")))
     }
 }

@@ -28,6 +28,10 @@ unsafe extern "C" {
         data_layout: *const c_char,
         message: &mut *mut c_char,
     ) -> LLVMModuleRef;
+    /// In `identity.cpp`.
+    fn jitney_llvm_is_ours(module: *mut c_void) -> bool;
+    /// In `floats.cpp`.
+    fn jitney_llvm_set_fusion(module: LLVMModuleRef, is_allowed: bool);
     /// In `cache_order.cpp`.
     fn jitney_llvm_dispose(module: LLVMModuleRef);
     /// In `interrupt.cpp`.
@@ -104,26 +108,27 @@ impl IrModule {
     /// Reads text or bitcode into a context of its own.
     pub fn parse(bytes: &[u8]) -> Result<IrModule> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let data_layout = target::host_target()?.data_layout.as_ptr();
-        let mut message = std::ptr::null_mut();
-        // SAFETY: the context is new and so ours alone. The reader returns either a module in it or a message.
+        // SAFETY: the context is new and so ours alone.
         unsafe {
-            let context = LLVMContextCreate();
-            let read = || jitney_llvm_read(context, bytes.as_ptr(), bytes.len(), data_layout, &mut message);
-            let (module, _) = diagnostics::capture(context, read);
-            if module.is_null() {
-                LLVMContextDispose(context);
-                return Err(unreadable(&diagnostics::take_message(message)));
-            }
-            IrModule::unchecked(module.cast(), IrContext::new(context.cast(), true), true).retargeted()
+            let context = IrContext::new(LLVMContextCreate().cast(), true);
+            let (module, _) = diagnostics::capture(context.raw, || read(context.raw, bytes));
+            IrModule::unchecked(module?.cast(), context, true).retargeted()
         }
     }
 
     /// Wraps an `LLVMModuleRef` that stays the host's until [`IrModule::adopt`].
     ///
     /// # Safety
-    /// The module is from the LLVM that Jitney uses. Nothing else uses it or its context while this or a clone lives.
+    /// It is a module of some LLVM. Nothing else uses it or its context while this or a clone lives.
     pub unsafe fn borrow(module: *mut c_void) -> Result<IrModule> {
+        // SAFETY: the caller's promise.
+        if !unsafe { jitney_llvm_is_ours(module) } {
+            let ours = LLVM_VERSION.unwrap_or_default().to_string_lossy();
+            return Err(error!(
+                InvalidArgument,
+                "the module was made by another copy of LLVM than Jitney's, {ours}; give Jitney its bitcode or its object"
+            ));
+        }
         // SAFETY: the caller's promise.
         unsafe { IrModule::unchecked(module, IrContext::new(LLVMGetModuleContext(module.cast()).cast(), false), false) }
             .retargeted()
@@ -158,6 +163,17 @@ impl IrModule {
             LLVMDisposeMemoryBuffer(buffer);
             bytes
         }
+    }
+
+    /// The module as text.
+    pub fn text(&self) -> Vec<u8> {
+        self.with(|module| module.print_to_string().to_bytes().to_vec())
+    }
+
+    /// Lets every product be fused with a sum, or none.
+    pub fn set_fusion(&self, is_allowed: bool) {
+        // SAFETY: the module is live and locked.
+        self.with_raw(|module| unsafe { jitney_llvm_set_fusion(module, is_allowed) });
     }
 
     /// Runs `make` with the context locked.
@@ -234,6 +250,19 @@ impl IrModule {
     pub(super) fn with<T>(&self, work: impl FnOnce(&Module) -> T) -> T {
         // SAFETY: the module is live and locked, and the wrapper is kept from disposing of it.
         self.with_raw(|module| work(&ManuallyDrop::new(unsafe { Module::new(module) })))
+    }
+}
+
+/// Reads text or bitcode into a new module, which the caller owns.
+///
+/// # Safety
+/// The context is live, and used by this thread alone.
+pub(super) unsafe fn read(context: LLVMContextRef, bytes: &[u8]) -> Result<LLVMModuleRef> {
+    let (data_layout, mut message) = (target::host_target()?.data_layout.as_ptr(), std::ptr::null_mut());
+    // SAFETY: the caller's promise. The reader returns either a module or a message.
+    unsafe {
+        let module = jitney_llvm_read(context, bytes.as_ptr(), bytes.len(), data_layout, &mut message);
+        if module.is_null() { Err(unreadable(&diagnostics::take_message(message))) } else { Ok(module) }
     }
 }
 

@@ -4,9 +4,9 @@ use std::ffi::CString;
 use std::sync::OnceLock;
 
 use inkwell::module::Module;
-use inkwell::targets::{self, CodeModel, InitializationConfig, RelocMode, TargetData, TargetMachine, TargetTriple};
+use inkwell::targets::{self, InitializationConfig, RelocMode, TargetData, TargetMachine, TargetTriple};
 
-use crate::compile::{OptimizationLevel, Target};
+use crate::compile::{CodeModel, OptimizationLevel, Relocation, Target};
 use crate::error::{Quoted, Result, error};
 use crate::os;
 
@@ -18,19 +18,28 @@ pub fn host_target() -> Result<&'static Target> {
         targets::Target::initialize_native(&parts).map_err(|cause| error!(Internal, "{cause}"))?;
         let (cpu, features) = (TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features());
         let mut target = Target { cpu: (*cpu).into(), features: (*features).into(), data_layout: CString::default() };
-        let machine = machine_for(&target, OptimizationLevel::O0)?;
+        let machine = machine_for(&target, (OptimizationLevel::O0, Default::default(), Default::default()))?;
         target.data_layout = machine.get_target_data().get_data_layout().as_str().into();
         Ok(target)
     };
     TARGET.get_or_init(describe).as_ref().map_err(Clone::clone)
 }
 
+/// What target machines differ in.
+pub type MachineKind = (OptimizationLevel, Relocation, CodeModel);
+
 /// A target machine for this CPU.
-pub fn new_machine(level: OptimizationLevel) -> Result<TargetMachine> {
-    machine_for(host_target()?, level)
+pub fn new_machine(kind: MachineKind) -> Result<TargetMachine> {
+    machine_for(host_target()?, kind)
 }
 
-fn machine_for(target: &Target, level: OptimizationLevel) -> Result<TargetMachine> {
+fn machine_for(target: &Target, (level, relocation, model): MachineKind) -> Result<TargetMachine> {
+    let relocation = if relocation == Relocation::Pic { RelocMode::PIC } else { RelocMode::Static };
+    let model = match model {
+        CodeModel::Small => targets::CodeModel::Small,
+        CodeModel::Medium => targets::CodeModel::Medium,
+        CodeModel::Large => targets::CodeModel::Large,
+    };
     let level = match level {
         OptimizationLevel::O0 => inkwell::OptimizationLevel::None,
         OptimizationLevel::O1 => inkwell::OptimizationLevel::Less,
@@ -39,7 +48,7 @@ fn machine_for(target: &Target, level: OptimizationLevel) -> Result<TargetMachin
     };
     let (triple, cpu, features) = (host_triple(), target.cpu.to_string_lossy(), target.features.to_string_lossy());
     (targets::Target::from_triple(&triple).ok())
-        .and_then(|llvm| llvm.create_target_machine(&triple, &cpu, &features, level, RelocMode::PIC, CodeModel::Small))
+        .and_then(|llvm| llvm.create_target_machine(&triple, &cpu, &features, level, relocation, model))
         .ok_or_else(|| error!(Internal, "LLVM cannot generate code for this machine's CPU, {cpu}"))
 }
 

@@ -14,7 +14,7 @@ pub use self::execution::{Diagnostic, Execution, Job};
 use self::queue::Queue;
 use crate::error::Result;
 use crate::session::{AddressIndex, LibraryId};
-use crate::tier::Runtime;
+use crate::tier::{Runtime, Task, Work};
 
 /// What serves `malloc` and `new`.
 #[derive(Clone, Copy, PartialEq, Eq, Default, clap::ValueEnum)]
@@ -85,12 +85,12 @@ impl HostContext {
         let queue = Queue::new(options.threads.unwrap_or(0));
         if let Some(threads) = options.threads {
             let queue = queue.clone();
-            // Nothing awaits the optimizer, so with no thread it has to run at once.
-            let submit = move |task: crate::tier::Task| match threads {
-                0 => task.run(),
-                _ => _ = queue.submit(queue::NO_GROUP, Box::new(|| task.run())),
-            };
-            runtime.change_hooks(|hooks| hooks.queue.replace(Arc::new(submit)));
+            // Nothing awaits a compilation, so with no thread it has to run at once.
+            let submit =
+                Arc::new(move |work: Work| if threads == 0 { work() } else { _ = queue.submit(queue::NO_GROUP, work) });
+            runtime.dispatch_with(Some(submit.clone()));
+            runtime
+                .change_hooks(|hooks| hooks.queue.replace(Arc::new(move |task: Task| submit(Box::new(|| task.run())))));
         }
         Ok(HostContext { options, queue, heap, index })
     }

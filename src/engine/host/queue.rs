@@ -11,14 +11,13 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use crate::os::{Forks, lock};
+use crate::tier::Work;
 
 /// For tasks that nothing waits for.
 pub const NO_GROUP: u64 = 0;
 
 /// A thread ends after this long without work, so that it keeps no program from ending with its last thread.
 const PATIENCE: Duration = Duration::from_millis(100);
-
-type Work = Box<dyn FnOnce() + Send>;
 
 pub struct Queue {
     most_threads: u32,

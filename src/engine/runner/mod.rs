@@ -122,15 +122,41 @@ fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>,
     Ok(if kernels.runs_main() { status } else { 0 })
 }
 
-/// Compiles IR to an object file. `-` is standard input, or standard output.
-pub fn compile_file(runtime: &Runtime, input: &Path, output: &Path, options: ModuleOptions) -> Result<()> {
+/// What [`compile_file`] writes.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Emit {
+    /// The IR after its passes
+    Ir,
+    /// LLVM's assembly
+    Asm,
+    /// An ELF object
+    Object,
+}
+
+/// Compiles IR to a file. `-` is standard input, or standard output.
+pub fn compile_file(
+    runtime: &Runtime,
+    input: &Path,
+    output: &Path,
+    emit: Emit,
+    mut options: ModuleOptions,
+) -> Result<()> {
     let ((name, bytes), progress) = (read_input(input)?, Progress::start(runtime));
-    let options = ModuleOptions { name: Some(name.as_os_str().as_bytes().into()), ..options };
+    let text = Arc::new(OnceLock::new());
+    let (kept, controls) = (text.clone(), &mut options.recipe.controls);
+    match emit {
+        Emit::Ir => controls.on_optimized = Some(Arc::new(move |module| kept.set(module.text()).or(Ok(())))),
+        Emit::Asm => controls.on_assembly = Some(Arc::new(move |assembly| _ = kept.set(assembly.to_vec()))),
+        Emit::Object => {}
+    }
+    options.name = Some(name.as_os_str().as_bytes().into());
     let object = runtime.compile(Ir::Bytes(&bytes), &options)?;
+    let content = text.get().or((emit == Emit::Object).then_some(&object));
+    let content = content.ok_or_else(|| error!(InvalidArgument, "the baseline compiler gives only objects"))?;
     drop(progress);
     let written = match output == "-" {
-        true => std::io::stdout().write_all(&object).and_then(|()| std::io::stdout().flush()),
-        false => os::replace_file(output, &object),
+        true => std::io::stdout().write_all(content).and_then(|()| std::io::stdout().flush()),
+        false => os::replace_file(output, content),
     };
     written.map_err(|cause| error!(Io, "cannot write {}: {cause}", Quoted(output.as_os_str().as_bytes())))
 }

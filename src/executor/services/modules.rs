@@ -114,5 +114,5 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         (names::OPEN_LIBRARY, wrapper!(|(local, path): (Local, CString)| local.0.open_library(&path))),
         (names::FIND_SYMBOLS, wrapper!(find_symbols)),
     ];
-    bootstrap.add_service(names::MODULES, Arc::new(LocalExecutor::new(true)?), &functions)
+    bootstrap.add_service(names::MODULES, Arc::new(LocalExecutor::new(true, None)?), &functions)
 }

@@ -20,7 +20,7 @@ fn register(table: Range<u64>) -> Result<()> {
         return Err(error!(InvalidArgument, "the unwind table at {:#x} is empty or registered already", table.start));
     }
     // SAFETY: the controller's word.
-    tables.insert(table.start, unsafe { Table::register(table.start) });
+    tables.insert(table.start, unsafe { Table::register(table.clone()) });
     Ok(())
 }
 

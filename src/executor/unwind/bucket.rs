@@ -88,15 +88,32 @@ pub(super) struct Bucket {
 pub(super) fn is_supported() -> bool {
     static SUPPORTED: OnceLock<bool> = OnceLock::new();
     static NEVER_CODE: [u8; 2] = [0; 2];
-    *SUPPORTED.get_or_init(|| {
-        let start = NEVER_CODE.as_ptr() as u64;
-        let table = OneByteTable::new(start + 1);
-        Bucket::register(start).is_some_and(|mut bucket| {
-            let frame = Frame { code: start + 1..start + 2, entry: table.fde() };
-            // SAFETY: the table is well formed and outlives the bucket.
-            unsafe { bucket.insert(frame.code.start, [frame].iter()) };
-            find_fde(start + 1) == table.fde()
+    takes_whole_tables()
+        && *SUPPORTED.get_or_init(|| {
+            let start = NEVER_CODE.as_ptr() as u64;
+            let table = OneByteTable::new(start + 1);
+            Bucket::register(start).is_some_and(|mut bucket| {
+                let frame = Frame { code: start + 1..start + 2, entry: table.fde() };
+                // SAFETY: the table is well formed and outlives the bucket.
+                unsafe { bucket.insert(frame.code.start, [frame].iter()) };
+                find_fde(start + 1) == table.fde()
+            })
         })
+}
+
+/// Whether `__register_frame` takes a table, as libgcc's does. That of LLVM's libunwind takes one entry.
+pub(super) fn takes_whole_tables() -> bool {
+    static DOES: OnceLock<bool> = OnceLock::new();
+    static NEVER_CODE: u8 = 0;
+    *DOES.get_or_init(|| {
+        let (start, table) = (&raw const NEVER_CODE as u64, OneByteTable::new(&raw const NEVER_CODE as u64));
+        // SAFETY: the table is well formed, and outlives its registration.
+        unsafe {
+            super::__register_frame(table.address());
+            let is_found = find_fde(start) == table.fde();
+            super::__deregister_frame(table.address());
+            is_found
+        }
     })
 }
 

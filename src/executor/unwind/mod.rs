@@ -6,10 +6,13 @@ mod frames;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+
+use smallvec::{SmallVec, smallvec};
 
 use self::bucket::Bucket;
 use self::frames::Frame;
+use super::raw::bytes_at;
 use crate::error::{Result, error};
 use crate::os::lock;
 
@@ -21,9 +24,20 @@ unsafe extern "C" {
     fn __deregister_frame(table: u64);
 }
 
+/// Is given unwind tables in place of the process's unwinder.
+pub trait Registrar: Send + Sync {
+    /// The table is well formed, and stays until it is deregistered.
+    fn register(&self, table: Range<u64>, code: Range<u64>) -> Result<()>;
+
+    /// Takes the start of one that was registered.
+    fn deregister(&self, table: u64);
+}
+
 /// The registrations of one executor, all undone on drop.
-#[derive(Default)]
-pub(super) struct Unwinder(Mutex<Registrations>);
+pub(super) struct Unwinder {
+    registrations: Mutex<Registrations>,
+    registrar: Option<Arc<dyn Registrar>>,
+}
 
 #[derive(Default)]
 struct Registrations {
@@ -34,26 +48,45 @@ struct Registrations {
 }
 
 /// A whole `.eh_frame`, registered in the ordinary way.
-pub(super) struct Table(u64);
+pub(super) enum Table {
+    /// What `__register_frame` got: for libgcc the table, and for LLVM's libunwind each entry.
+    Own(SmallVec<[u64; 1]>),
+    Hosts(Arc<dyn Registrar>, u64),
+}
 
 impl Table {
     /// # Safety
     /// The table is well formed, ends with a zero word, and does not change until this is dropped.
-    pub unsafe fn register(address: u64) -> Table {
+    pub unsafe fn register(table: Range<u64>) -> Table {
+        let parts = if bucket::takes_whole_tables() {
+            smallvec![table.start]
+        } else {
+            // SAFETY: the caller's promise.
+            let bytes = unsafe { bytes_at(table.start, (table.end - table.start) as usize) };
+            let frames = frames::read(bytes, table.start, &(0..u64::MAX));
+            frames.unwrap_or_default().iter().map(|frame| frame.entry).collect()
+        };
         // SAFETY: the caller's promise.
-        unsafe { __register_frame(address) };
-        Table(address)
+        parts.iter().for_each(|&part| unsafe { __register_frame(part) });
+        Table::Own(parts)
     }
 }
 
 impl Drop for Table {
     fn drop(&mut self) {
-        // SAFETY: it was registered, once.
-        unsafe { __deregister_frame(self.0) };
+        match self {
+            // SAFETY: each was registered, once.
+            Table::Own(parts) => parts.iter().for_each(|&part| unsafe { __deregister_frame(part) }),
+            Table::Hosts(registrar, table) => registrar.deregister(*table),
+        }
     }
 }
 
 impl Unwinder {
+    pub fn new(registrar: Option<Arc<dyn Registrar>>) -> Unwinder {
+        Unwinder { registrations: Mutex::default(), registrar }
+    }
+
     /// Checks and registers the unwind table of some code. After a failure, call [`Unwinder::remove`].
     ///
     /// # Safety
@@ -63,15 +96,20 @@ impl Unwinder {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        let bytes = unsafe { std::slice::from_raw_parts(table.start as *const u8, (table.end - table.start) as usize) };
+        let bytes = unsafe { bytes_at(table.start, (table.end - table.start) as usize) };
         let mut frames = frames::read(bytes, table.start, &code)?;
         if frames.is_empty() {
             return Ok(());
         }
-        let mut registrations = lock(&self.0);
+        if let Some(registrar) = &self.registrar {
+            registrar.register(table.clone(), code.clone())?;
+            lock(&self.registrations).tables.insert(code.start, Table::Hosts(registrar.clone(), table.start));
+            return Ok(());
+        }
+        let mut registrations = lock(&self.registrations);
         if !is_packed || !bucket::is_supported() {
             // SAFETY: the table is well formed, and stays until it is deregistered.
-            registrations.tables.insert(code.start, unsafe { Table::register(table.start) });
+            registrations.tables.insert(code.start, unsafe { Table::register(table) });
             return Ok(());
         }
         frames.sort_unstable_by_key(|frame| frame.code.start);
@@ -92,9 +130,11 @@ impl Unwinder {
 
     /// Forgets some code. Afterwards no unwinding thread reads its table.
     pub fn remove(&self, code: Range<u64>) {
-        let mut registrations = lock(&self.0);
-        if code.is_empty() || registrations.tables.remove(&code.start).is_some() {
-            return;
+        let mut registrations = lock(&self.registrations);
+        let table = (!code.is_empty()).then(|| registrations.tables.remove(&code.start));
+        if !matches!(table, Some(None)) {
+            // The host's registrar is called with no lock held.
+            return drop(registrations);
         }
         let emptied = |_: &u64, bucket: &mut Bucket| {
             bucket.remove(&code);

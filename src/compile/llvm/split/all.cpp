@@ -5,3 +5,5 @@
 #include "labels.cpp"
 #include "piece.cpp"
 #include "prepare.cpp"
+// This one uses what `prepare.cpp` keeps to itself.
+#include "import.cpp"
