@@ -16,10 +16,10 @@ target_compile_definitions(orcbench PRIVATE WITH_SLAB)
 add_executable(orcbench_swapped orcbench.c)
 set_property(TARGET orcbench_swapped PROPERTY LINK_LIBRARIES Jitney::orc ${JITNEY_LLVM_LIBRARIES} -lpthread)
 
-add_executable(jitneybench jitneybench.c)
-target_link_libraries(jitneybench Jitney::jitney)
+foreach(source jitneybench.c tierbench.c hostbench.c ../examples/expressions/expressions.cpp)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} Jitney::jitney)
+endforeach()
 
-add_executable(tierbench tierbench.c)
-target_link_libraries(tierbench Jitney::jitney)
-
-add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench tierbench wirebench)
+add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench tierbench hostbench expressions wirebench)

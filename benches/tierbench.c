@@ -3,10 +3,7 @@
  *   tierbench WORKLOAD ARG...      prints "name value" pairs on one line
  *   ENGINE: baseline | tiered | llvm-O0 | llvm-O2 | orc-O0 | orc-O2
  */
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-function"
 #include "workload.h"
-#pragma GCC diagnostic pop
 #include <dlfcn.h>
 #include <jitney.h>
 #include <llvm-c/LLJIT.h>

@@ -1,4 +1,4 @@
-/* What orcbench and jitneybench share, so that both do the same work and measure it alike. */
+/* What the benchmarks share, so that ORC and Jitney do the same work and measure it alike. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -17,19 +17,19 @@
 
 typedef struct { char *bytes; size_t size; } Blob;
 
-static _Noreturn void die(const char *message) {
+static inline _Noreturn void die(const char *message) {
   fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
   exit(1);
 }
 
-static double now_us(void) {
+static inline double now_us(void) {
   struct timespec t;
   clock_gettime(CLOCK_MONOTONIC, &t);
   return t.tv_sec * 1e6 + t.tv_nsec / 1e3;
 }
 
 /* Proportional set size: a page mapped twice counts once. */
-static long pss_bytes(void) {
+static inline long pss_bytes(void) {
   char line[256];
   long kib = 0;
   FILE *f = fopen("/proc/self/smaps_rollup", "r");
@@ -38,7 +38,7 @@ static long pss_bytes(void) {
   return kib * 1024;
 }
 
-static long mapping_count(void) {
+static inline long mapping_count(void) {
   long count = 0;
   FILE *f = fopen("/proc/self/maps", "r");
   for (int c; (c = getc(f)) != EOF;) count += c == '\n';
@@ -46,25 +46,25 @@ static long mapping_count(void) {
   return count;
 }
 
-static LLVMTargetMachineRef host_machine(LLVMCodeGenOptLevel level) {
+static inline LLVMTargetMachineRef host_machine(LLVMCodeGenOptLevel level) {
   char *triple = LLVMGetDefaultTargetTriple(), *message;
   LLVMTargetRef target;
   if (LLVMGetTargetFromTriple(triple, &target, &message)) die(message);
   return LLVMCreateTargetMachine(target, triple, "", "", level, LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
-static LLVMMemoryBufferRef buffer_of(Blob blob) {
+static inline LLVMMemoryBufferRef buffer_of(Blob blob) {
   return LLVMCreateMemoryBufferWithMemoryRangeCopy(blob.bytes, blob.size, "module");
 }
 
-static LLVMMemoryBufferRef read_file(const char *path) {
+static inline LLVMMemoryBufferRef read_file(const char *path) {
   LLVMMemoryBufferRef buffer;
   char *message;
   if (LLVMCreateMemoryBufferWithContentsOfFile(path, &buffer, &message)) die(message);
   return buffer;
 }
 
-static LLVMModuleRef parse(LLVMContextRef context, char *text) {
+static inline LLVMModuleRef parse(LLVMContextRef context, char *text) {
   LLVMModuleRef module;
   char *message;
   if (LLVMParseIRInContext(context, buffer_of((Blob){text, strlen(text)}), &module, &message)) die(message);
@@ -72,7 +72,7 @@ static LLVMModuleRef parse(LLVMContextRef context, char *text) {
 }
 
 /* The small module: code, a constant, a variable, unwind info and one libc call. */
-static LLVMModuleRef small_module(LLVMContextRef context, const char *name) {
+static inline LLVMModuleRef small_module(LLVMContextRef context, const char *name) {
   char text[1024];
   snprintf(text, sizeof text,
       "@text = private constant [6 x i8] c\"hello\\00\"\n@calls = internal global i64 0\n"
@@ -85,11 +85,11 @@ static LLVMModuleRef small_module(LLVMContextRef context, const char *name) {
   return parse(context, text);
 }
 
-static void check_first_call(void *function) {
+static inline void check_first_call(void *function) {
   if (((long (*)(long))function)(1) != 4) die("wrong result from the small module");
 }
 
-static Blob object_of(LLVMModuleRef module) {
+static inline Blob object_of(LLVMModuleRef module) {
   LLVMMemoryBufferRef object;
   char *message;
   if (LLVMTargetMachineEmitToMemoryBuffer(host_machine(LLVMCodeGenLevelDefault), module,
@@ -97,12 +97,12 @@ static Blob object_of(LLVMModuleRef module) {
   return (Blob){(char *)LLVMGetBufferStart(object), LLVMGetBufferSize(object)};
 }
 
-static Blob small_object(void) { return object_of(small_module(LLVMContextCreate(), PLACEHOLDER)); }
+static inline Blob small_object(void) { return object_of(small_module(LLVMContextCreate(), PLACEHOLDER)); }
 
-static void name_of(char name[static 16], unsigned index) { snprintf(name, 16, "f_%08u", index); }
+static inline void name_of(char name[static 16], unsigned index) { snprintf(name, 16, "f_%08u", index); }
 
 /* A copy of the small object whose function has another name, and that name. */
-static LLVMMemoryBufferRef renamed(Blob object, unsigned index, char name[static 16]) {
+static inline LLVMMemoryBufferRef renamed(Blob object, unsigned index, char name[static 16]) {
   name_of(name, index);
   LLVMMemoryBufferRef buffer = buffer_of(object);
   char *at = memmem(LLVMGetBufferStart(buffer), object.size, PLACEHOLDER, strlen(PLACEHOLDER));
@@ -110,7 +110,7 @@ static LLVMMemoryBufferRef renamed(Blob object, unsigned index, char name[static
   return buffer;
 }
 
-static void initialize_llvm(void) {
+static inline void initialize_llvm(void) {
   LLVMInitializeNativeTarget();
   LLVMInitializeNativeAsmPrinter();
   LLVMInitializeNativeAsmParser();

@@ -2,6 +2,7 @@
 # Builds the benchmarks for ORC and for Jitney, runs both and prints the tables. Run nothing else meanwhile.
 source "$(dirname "$0")/common.sh"
 need_packages llvm-22 postgresql-15 postgresql-client-15 python3
+need_python_packages
 build build/llvm-14 14
 build build 22
 cmake --build build --target benches --parallel "$(nproc)" -- --silent
@@ -32,6 +33,7 @@ optimized() {
     clang-22 -O2 -fPIC -shared -fvisibility=protected -I "build/inputs/$1" "benches/$1_selftest.c" "${@:2}" -lm -o "build/inputs/$1-O2.so"
 }
 gcc -O2 -I build/inputs/sqlite -c examples/sql.c -o build/inputs/sql.o
+clang-22 -O2 -c -emit-llvm examples/expressions/runtime.c -o build/inputs/runtime.bc
 optimized sqlite
 optimized lua build/inputs/lua/*.c
 
@@ -42,4 +44,5 @@ counter counter.o -c
 
 python3 -B benches/compare.py build "$@"
 python3 -B benches/compare_tiers.py build --plot docs/tiering.svg
+build/venv/bin/python -B benches/compare_hosts.py build
 python3 -B benches/compare_postgresql.py build/llvm-14/stage/lib/libjitney-orc.so
