@@ -37,12 +37,18 @@ file(CREATE_LINK ${shared_library} ${stage}/lib/${soname} SYMBOLIC)
 file(CREATE_LINK ${soname} ${stage}/lib/libjitney.so SYMBOLIC)
 file(MAKE_DIRECTORY ${stage}/bin)
 
+# Cargo cannot give symbols a version, so the shared libraries are linked here, from static ones.
+set(link_shared ${CMAKE_C_COMPILER} -shared
+    -Wl,--gc-sections,--no-undefined,--no-undefined-version,--strip-debug,-Bsymbolic,-z,nodelete,-z,now,-z,noexecstack)
+
 list(TRANSFORM programs PREPEND ${built}/ OUTPUT_VARIABLE built_programs)
 add_custom_target(jitney_build ALL
   COMMAND ${JITNEY_CARGO} build --release --locked --no-default-features ${JITNEY_CARGO_FEATURES}
           --target-dir ${JITNEY_CARGO_TARGET_DIR}
-  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built}/libjitney.so ${stage}/lib/${shared_library}
-  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built}/libjitney.a ${stage}/lib
+  COMMAND ${link_shared} -o ${built}/${shared_library}
+          -Wl,--whole-archive ${built}/libjitney.a -Wl,--no-whole-archive,--as-needed ${static_dependencies}
+          -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-soname,${soname}
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built}/${shared_library} ${built}/libjitney.a ${stage}/lib
   COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built_programs} ${stage}/bin
   BYPRODUCTS ${stage}/lib/${shared_library} ${stage}/lib/libjitney.a
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
@@ -52,10 +58,9 @@ set(targets Jitney::jitney Jitney::static)
 if(JITNEY_LLVM)
   # The exports have no version, since the loader ignores a preloaded symbol with another than the host asks for.
   add_custom_command(TARGET jitney_build POST_BUILD
-    COMMAND ${CMAKE_CXX_COMPILER} -shared -o ${built}/libjitney-orc.so
+    COMMAND ${link_shared} -o ${built}/libjitney-orc.so
             -Wl,--whole-archive ${built}/libjitney_orc.a -Wl,--no-whole-archive ${static_dependencies}
             -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/orc-exports.map,-soname,libjitney-orc.so
-            -Wl,--gc-sections,--no-undefined,--strip-debug,-Bsymbolic,-z,nodelete,-z,now,-z,noexecstack
     COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built}/libjitney-orc.so ${stage}/lib
     BYPRODUCTS ${stage}/lib/libjitney-orc.so
     VERBATIM)
@@ -69,6 +74,11 @@ foreach(target ${targets})
 endforeach()
 
 install(DIRECTORY ${stage}/ DESTINATION . USE_SOURCE_PERMISSIONS)
+install(FILES LICENSE README.md DESTINATION share/doc/jitney)
+install(DIRECTORY docs examples DESTINATION share/doc/jitney PATTERN __pycache__ EXCLUDE)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/packages.cmake)
+endif()
 
 if(JITNEY_BUILD_TESTS)
   enable_testing()

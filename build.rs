@@ -18,12 +18,16 @@ fn main() {
             "src/compile/llvm/read.cpp",
             "src/compile/llvm/cache_order.cpp",
             "src/compile/llvm/cpu.cpp",
-            "src/compile/llvm/floats.cpp",
+            "src/compile/llvm/fusion.cpp",
+            "src/compile/llvm/passes.cpp",
             "src/compile/llvm/identity.cpp",
             "src/compile/llvm/interrupt.cpp",
             "src/compile/llvm/split/all.cpp",
             "src/compile/baseline/read/inspect.cpp",
         ],
         "jitney_llvm",
+        &[],
     );
+    #[cfg(feature = "llvm")]
+    build_cpp::compile(&["src/compile/llvm/fatal.cpp"], "jitney_llvm_fatal", &["-fexceptions", "-frtti"]);
 }

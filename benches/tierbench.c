@@ -225,7 +225,7 @@ static void bench_replace(int count) {
   check(jitney_module_options_new(&options));
   check(jitney_module_options_set_swappable(options, true));
   check(jitney_library_add(jitney_session_main_library(session), ir, strlen(ir), options, &module));
-  check(jitney_session_add_caller(session, &caller));
+  check(jitney_caller_new(session, &caller));
   last_version = count;
   if (pthread_create(&thread, NULL, keep_calling, caller)) die("cannot start a thread");
   long warm = 0;

@@ -32,11 +32,12 @@ function(add_script_test name)
 endfunction()
 
 foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c thread_locals.c exceptions.cpp memory_manager.c
-               remote.c listeners.c files.c redirect.c registry.c host_context.c sources.c parallel.c)
+               remote.c listeners.c files.c redirect.c registry.c host_context.c sources.c parallel.c
+               limits.c faults.c stress.c)
   add_host_test(${source})
 endforeach()
 if(JITNEY_LLVM)
-  foreach(name ir compilers lazy swap tiering engine cache controls)
+  foreach(name ir compilers lazy swap tiering engine cache controls fatal)
     add_host_test(${name}.c ${JITNEY_LLVM_LIBRARIES})
     target_include_directories(test_${name} SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
   endforeach()
@@ -44,19 +45,23 @@ if(JITNEY_LLVM)
 endif()
 
 foreach(name command_line differential generated_programs real_programs installed wire llvm_clients tools runner
-             saved_code hosts)
+             saved_code hosts abi packages)
   add_script_test(${name})
 endforeach()
 
 # These are worth repeating with each LLVM, and with none.
-set_tests_properties(errors threads redirect registry sources parallel command_line installed saved_code hosts
+set_tests_properties(errors threads redirect registry sources parallel limits command_line installed saved_code hosts
                      PROPERTIES LABELS every_llvm)
 if(JITNEY_LLVM)
   foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_coverage tiered_programs)
     add_script_test(${name})
   endforeach()
-  set_tests_properties(ir compilers lazy swap tiering engine cache controls tiered_programs orc_conformance baseline_operations
-                       baseline_calls PROPERTIES LABELS every_llvm)
+  set_tests_properties(ir compilers lazy swap tiering engine cache controls fatal tiered_programs orc_conformance
+                       baseline_operations baseline_calls PROPERTIES LABELS every_llvm)
+endif()
+
+if(NOT JITNEY_LLVM)
+  set_tests_properties(packages PROPERTIES LABELS every_llvm)
 endif()
 
 # The examples are written for the default LLVM.

@@ -94,6 +94,12 @@ TEST(fused_multiply_add) {
   CHECK(IS_FUSED(plain) && has("vfmadd"));
   OK(jitney_module_options_set_fused_multiply_add(options, false));
   CHECK(!IS_FUSED(plain) && !IS_FUSED(marked[0]) && !IS_FUSED(marked[1]));
+
+  jitney_module *module;
+  OK(jitney_module_options_set_swappable(options, true));
+  OK(jitney_library_add(main_library(), plain.bytes, plain.size, options, &module));
+  OK(jitney_module_replace(module, marked[1].bytes, marked[1].size));
+  CHECK(!has("vfmadd"));
 }
 
 TEST(a_vector_library) {
@@ -244,4 +250,32 @@ TEST(the_cache_and_removal_know_of_a_runtime) {
   FAILS(jitney_library_add_inlinable(main_library(), object.bytes, object.size, NULL, NULL), INVALID_ARGUMENT,
         "not LLVM IR");
   FAILS(jitney_library_add_inlinable(main_library(), ir.bytes, ir.size, options, NULL), INVALID_ARGUMENT, "private");
+}
+
+TEST(a_private_modules_names_do_not_capture_the_runtimes) {
+  add_runtime(IR("", int base = 1; int scale(int x) { return 10 * x; } int api(int x) { return scale(x) + base; }));
+  fresh_options();
+  EQUAL(result_of(IR("", int api(int); int scale(int x) { return -x; } int f(void) { return api(4); })), 41);
+  EQUAL(result_of(IR("", int api(int); int base = 1000; int f(void) { return api(4); })), 41);
+}
+
+int prepared;
+
+static jitney_error *answer_99(void *user_data, LLVMModuleRef module) {
+  LLVMValueRef variable = LLVMGetNamedGlobal(module, "answer");
+  LLVMSetInitializer(variable, LLVMConstInt(LLVMGlobalGetValueType(variable), 99, false));
+  return note(user_data), NULL;
+}
+
+TEST(a_runtime_is_transformed_and_constructed_even_if_all_is_inlined) {
+  Blob ir = IR("", extern int prepared; const int answer = 1; int api(const int *p) { return *p + prepared; }
+               const int *place(void) { return &answer; } __attribute__((constructor)) static void begin(void) { prepared = 100; });
+  OK(jitney_module_options_new(&options));
+  OK(jitney_module_options_set_transform(options, answer_99, "transformed", NULL));
+  OK(jitney_library_add_inlinable(main_library(), ir.bytes, ir.size, options, NULL));
+  fresh_options();
+  EQUAL(result_of(IR("", int api(const int *); const int *place(void); int f(void) { return api(place()); })), 199);
+  SAME_TEXT(take_notes(), "transformed");
+  ir = IR("", __attribute__((used)) static int known_to_assembly;);
+  FAILS(jitney_library_add_inlinable(main_library(), ir.bytes, ir.size, NULL, NULL), UNSUPPORTED, "`used`");
 }

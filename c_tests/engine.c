@@ -32,7 +32,7 @@ static jitney_engine *new_engine(Blob input, const char *name) {
 
 static jitney_packed_function entry(jitney_engine *engine, const char *name) {
   jitney_packed_function found;
-  OK(jitney_engine_find_entry(engine, name, &found));
+  OK(jitney_engine_lookup_entry(engine, name, &found));
   return found;
 }
 
@@ -93,7 +93,7 @@ static void check_signatures(jitney_engine *engine) {
   _Alignas(16) float unaligned[] = {0, 1, 2, 3, 4};
   CALL(engine, "twice", unaligned + 1, unaligned + 1), CHECK(unaligned[1] == 2 && unaligned[4] == 8);
   jitney_packed_function none;
-  FAILS(jitney_engine_find_entry(engine, "variadic", &none), SYMBOL_NOT_FOUND, "no entry point for 'variadic'");
+  FAILS(jitney_engine_lookup_entry(engine, "variadic", &none), SYMBOL_NOT_FOUND, "no entry point for 'variadic'");
 }
 
 TEST(every_signature_with_every_compiler_and_from_the_saved_object) {
@@ -152,7 +152,7 @@ TEST(chosen_entries_constructors_and_destructors) {
   CHECK(entry(engine, "f") == jitney_engine_entry(engine));
   entry(engine, "g")(NULL);
   jitney_packed_function none;
-  FAILS(jitney_engine_find_entry(engine, "h", &none), SYMBOL_NOT_FOUND, "'h'");
+  FAILS(jitney_engine_lookup_entry(engine, "h", &none), SYMBOL_NOT_FOUND, "'h'");
   uint64_t plain;
   OK(jitney_library_lookup(jitney_session_main_library(jitney_engine_session(engine)), "f", &plain));
   ((void (*)(void))plain)();

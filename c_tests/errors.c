@@ -72,16 +72,25 @@ TEST(every_truncation_of_an_object_or_archive_is_refused) {
 }
 
 TEST(any_changed_byte_gives_an_address_or_an_error) {
-  Blob object = C(int puts(const char *); int count; const char *name = "x"; extern int optind; __thread int local = 1;
-                  int f(void) { return puts(name) + count + optind + local; });
-  const unsigned char changes[] = {0x01, 0x10, 0x80, 0xff};
+  jitney_session_options *options;
+  jitney_session *made;
+  OK(jitney_session_options_new(&options));
+  OK(jitney_session_options_set_constructors(options, false));
+  OK(jitney_session_new(options, &made));
+  jitney_session_options_free(options);
+  use_session(made);
+  Blob object = compile("g++ -O1 -c -x c++", SOURCE(
+      extern "C" { int puts(const char *); extern int optind; void *choose() { __builtin_trap(); } int chosen() __attribute__((ifunc("choose"))); }
+      int count; const char *name = "x"; __thread int local = 1; __attribute__((noinline)) inline int shared() { return count; }
+      __attribute__((constructor, destructor)) static void never() { __builtin_trap(); }
+      extern "C" int f() try { return puts(name) + shared() + optind + local + chosen(); } catch (int) { return 0; }));
   int linked = 0, refused = 0;
   for (size_t at = 0; at < object.size; at++) {
-    for (size_t i = 0; i < COUNT(changes); i++) {
+    for (int change = 1; change < 256; change += getenv("EVERY_CHANGE") ? 1 : 15) {
       jitney_module *module = NULL;
-      object.bytes[at] ^= changes[i];
+      object.bytes[at] ^= change;
       jitney_error *error = try_add(main_library(), "m", object, &module);
-      object.bytes[at] ^= changes[i];
+      object.bytes[at] ^= change;
       if (!error) error = try_lookup("f");
       if (jitney_error_code(error) == JITNEY_ERROR_INTERNAL) fail(__FILE__, __LINE__, "%s", jitney_error_message(error));
       error ? refused++ : linked++;
@@ -89,7 +98,7 @@ TEST(any_changed_byte_gives_an_address_or_an_error) {
       if (module) OK(jitney_module_remove(module));
     }
   }
-  CHECK(linked > 100 && refused > 100);
+  CHECK(linked > 100 && refused > 100 && memory_kib("Pss") < 200 << 10);
   check_session_is_untouched();
 }
 
@@ -103,10 +112,20 @@ TEST(foreign_files_are_named) {
   const char *source = "int f(void) { return 1; }";
   FAILS(try_blob(compile(CLANG " --target=aarch64-linux-gnu -c -x c", source)), WRONG_TARGET, "AARCH64", "x86_64");
   FAILS(try_blob(compile(CLANG " --target=i686-linux-gnu -c -x c", source)), WRONG_TARGET, "32-bit");
-  FAILS(try_blob(compile(CLANG " --target=x86_64-apple-darwin -c -x c", source)), WRONG_TARGET, "Mach-O");
-  FAILS(try_blob(compile(CLANG " --target=x86_64-windows-msvc -c -x c", source)), WRONG_TARGET, "COFF");
-  FAILS(try_blob(compile("gcc -x c", "int main(void) {}")), INVALID_OBJECT, "executable", "-c");
-  FAILS(try_blob(compile("gcc -flto -c -x c", source)), UNSUPPORTED, "LTO");
+  FAILS(try_blob(compile(CLANG " --target=x86_64-apple-darwin -c -x c", source)), WRONG_TARGET, "Mach-O", "--target=x86_64");
+  FAILS(try_blob(compile(CLANG " --target=x86_64-windows-msvc -c -x c", source)), WRONG_TARGET, "COFF", "--target=x86_64");
+  for (int is_pie = 0; is_pie < 2; is_pie++) {
+    Blob program = compile(is_pie ? "gcc -pie -x c" : "gcc -no-pie -x c", "int main(void) {}");
+    FAILS(try_blob(program), INVALID_OBJECT, "an executable;", "-c");
+    FAILS(jitney_library_add_file(main_library(), program.path, NULL, NULL), INVALID_OBJECT, "an executable;", "-c");
+  }
+  const char *sources[] = {source, "#include <stdio.h>", "\xef\xbb\xbf/* a */\r\nstatic int x;", "// C++"};
+  for (size_t i = 0; i < COUNT(sources); i++) FAILS(try_blob(text(sources[i])), INVALID_OBJECT, "source code", "clang -c");
+  FAILS(try_blob(text("")), INVALID_OBJECT, "empty", "check the step");
+  FAILS(try_blob((Blob){"\xff\xfe;\0\n\0", 6, NULL}), INVALID_OBJECT, "UTF-16", "UTF-8");
+  shell("echo 'define void @f() { ret void }' | gzip > m.ll");
+  FAILS(try_blob(read_blob("m.ll")), INVALID_OBJECT, "compressed", "unpack");
+  FAILS(try_blob(compile("gcc -flto -c -x c", source)), UNSUPPORTED, "LTO", "without -flto");
   FAILS(try_blob((Blob){"\1\2\0\3\4", 5, NULL}), INVALID_OBJECT, "not LLVM IR");
   FAILS(jitney_library_add_file(main_library(), "absent.o", NULL, NULL), IO, "'absent.o'", "No such file");
   check_session_is_untouched();

@@ -10,9 +10,10 @@ from harness import BUILD, CLANG, PYTHON, ROOT, ScratchTest, run
 
 STAGE = BUILD / "stage"
 LLVM = "/usr/lib/llvm-22"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = [
     (page.name, language, text)
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    for page in PAGES
     for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 ]
 
@@ -75,6 +76,22 @@ class Examples(ScratchTest):
         for page, language, text in BLOCKS:
             if language not in ("sh", "text"):
                 self.assertEqual({line.strip() for line in text.splitlines()} - known, set(), page)
+
+    def test_the_reference_is_complete_and_the_links_hold(self):
+        reference, header = (ROOT / "docs/reference.md").read_text(), (STAGE / "include/jitney.h").read_text()
+        helps = "".join(run(STAGE / "bin/jitney", command, "-h") for command in ["run", "compile"])
+        names = re.findall(r"^ +(--[\w-]+)", helps, re.MULTILINE)
+        names += re.findall(r"typedef struct (\w+) ", header) + re.findall(r"#define JITNEY_ERROR_(\w+)", header)
+        self.assertEqual([name for name in names if f"`{name}`" not in reference], [])
+        for page in PAGES:
+            text = page.read_text()
+            self.assertEqual([it for it in re.findall(r"`(jitney_(?!packed_)\w+)`", text) if it not in header], [])
+            for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+                target = page.parent / file if file else page
+                self.assertTrue(target.exists(), (page, file))
+                if anchor:
+                    titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                    self.assertIn(anchor, [re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in titles], page)
 
     def test_the_commands_in_the_docs(self):
         source = "int main(void) { for (volatile int i = 0; i < 50000000; i++) {} }"

@@ -70,3 +70,10 @@ TEST(long_functions_unwind_from_their_far_end) {
     check_relays(reinterpret_cast<void *>(address));
   }
 }
+
+TEST(a_catch_table_may_name_the_base_of_its_landing_pads) {
+  add("m", compile("clang++-22 -O2 -fno-pic -fbasic-block-sections=all -c -x c++",
+                   "__attribute__((noinline)) void raise(int n) { if (n) throw n; } volatile int seven = 7;"
+                   "extern \"C\" int f() { try { raise(seven); } catch (int n) { return n; } return 0; }"));
+  EQUAL(call("f"), 7);
+}

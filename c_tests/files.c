@@ -45,7 +45,7 @@ TEST(a_script_stands_for_what_it_lists) {
 TEST(a_script_that_fails_adds_nothing) {
   make_libraries();
   FAILS(try_file("lib/s", "INPUT(-lmember -labsent)"), IO, "'libabsent.so' or 'libabsent.a'", "'lib/s'");
-  FAILS(try_file("lib/s", "INPUT(-lmember s)"), INVALID_OBJECT, "name each other");
+  FAILS(try_file("lib/s", "INPUT(-lmember s)"), OVER_LIMIT, "name each other");
   FAILS(try_file("lib/s", "INPUT(-lmember) SECTIONS {}"), UNSUPPORTED, "'SECTIONS'");
   FAILS(try_add(main_library(), "bytes", text("INPUT(-lm)"), NULL), INVALID_ARGUMENT, "as a file");
   EQUAL(statistic(JITNEY_STATISTIC_MODULES), 0);

@@ -5,9 +5,9 @@
 
 #define KERNEL(...) compile("gcc -c -x c -include stdlib.h -include " STAGE "/include/jitney.h", #__VA_ARGS__)
 
-static jitney_host_options *options(void) {
-  static jitney_host_options *made;
-  if (!made) OK(jitney_host_options_new(&made));
+static jitney_host_context_options *options(void) {
+  static jitney_host_context_options *made;
+  if (!made) OK(jitney_host_context_options_new(&made));
   return made;
 }
 
@@ -32,7 +32,7 @@ static jitney_error *make_execution(void *prefix, const char *name, void **data,
 }
 
 TEST(each_function_has_a_fresh_execution_that_its_tasks_share) {
-  OK(jitney_host_options_set_execution_maker(options(), make_execution, "#", NULL));
+  OK(jitney_host_context_options_set_execution_maker(options(), make_execution, "#", NULL));
   jitney_host_context *host = new_host();
   add("kernel", KERNEL(
       void note(const char *);
@@ -63,7 +63,7 @@ static void complain(void *times) {
 }
 
 TEST(an_error_fails_its_own_run) {
-  OK(jitney_host_options_set_error_handler(options(), hear, "heard", NULL));
+  OK(jitney_host_context_options_set_error_handler(options(), hear, "heard", NULL));
   jitney_host_context *host = new_host();
   FAILS(jitney_host_context_run(host, "k", complain, (void *)2), CALL_FAILED, "k.c:3:4: runtime error: bad");
   SAME_TEXT(take_notes(), "heard/k.c/3/4/-5/bad heard/k.c/4/4/-5/bad");
@@ -88,7 +88,7 @@ static void *run_fibonacci(void *host) {
 
 TEST(tasks_await_tasks_with_any_number_of_threads) {
   for (uint32_t threads = 0; threads < 4; threads++) {
-    OK(jitney_host_options_set_threads(options(), threads));
+    OK(jitney_host_context_options_set_threads(options(), threads));
     jitney_host_context *host = new_host();
     pthread_t other;
     void *others_result;
@@ -107,7 +107,7 @@ static void meet_three(void *barrier) {
 }
 
 TEST(threads_run_tasks_at_once) {
-  OK(jitney_host_options_set_threads(options(), 3));
+  OK(jitney_host_context_options_set_threads(options(), 3));
   jitney_host_context *host = new_host();
   pthread_barrier_t barrier;
   pthread_barrier_init(&barrier, NULL, 4);
@@ -126,7 +126,7 @@ TEST(the_queue_takes_the_optimizers_tasks) {
   pthread_t self = pthread_self();
   for (uint32_t threads = 0; threads < 2; threads++) {
     end_session();
-    OK(jitney_host_options_set_threads(options(), threads));
+    OK(jitney_host_context_options_set_threads(options(), threads));
     jitney_host_context_free(new_host());
     OK(jitney_session_set_reoptimize_hook(session(), note_thread, &self, NULL));
     jitney_module_options *tiered;
@@ -146,8 +146,8 @@ static void note_leak(void *user_data, uint64_t size, const char *function) {
 }
 
 TEST(an_allocator_counts_and_outlives_its_context) {
-  FAILS(jitney_host_options_set_allocator(options(), 0), INVALID_ARGUMENT, "JITNEY_ALLOCATOR_");
-  OK(jitney_host_options_set_allocator(options(), JITNEY_ALLOCATOR_LEAK_CHECK));
+  FAILS(jitney_host_context_options_set_allocator(options(), 0), INVALID_ARGUMENT, "JITNEY_ALLOCATOR_");
+  OK(jitney_host_context_options_set_allocator(options(), JITNEY_ALLOCATOR_LEAK_CHECK));
   jitney_host_context *host = new_host();
   jitney_module *module = add("kernel", KERNEL(
       static void *kept(void) { return calloc(3, 10); }

@@ -60,10 +60,25 @@ class MovedInstall(ScratchTest):
 
     def test_the_library_exports_the_header_and_nothing_else(self):
         library = self.prefix / "lib/libjitney.so"
-        exported = set(run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split())
+        symbols = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
+        exported = {symbol.split("@@JITNEY_")[0] for symbol in symbols if not symbol.startswith("JITNEY_")}
         declared = set(re.findall(r"\b(jitney_\w+)\(", (self.prefix / "include/jitney.h").read_text()))
         self.assertEqual(exported, declared)
         self.assertEqual("libLLVM" in run("ldd", library), HAS_LLVM)
+
+    def test_the_library_can_be_loaded_and_closed_again_and_again(self):
+        run(
+            "gcc",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            f"-I{self.prefix}/include",
+            ROOT / "c_tests/hosts/closing.c",
+            "-o",
+            "host",
+        )
+        source = "static __thread int n = 20; int answer(void) { return ++n; }"
+        self.assertEqual(run("./host", self.prefix / "lib/libjitney.so.1", self.compile("local.c", source)), "63\n")
 
     def test_the_program(self):
         main = self.compile("main.c", "int answer(void); int main(void) { return answer(); }")

@@ -26,7 +26,9 @@ TEST(text_as_editors_save_it) {
   add("m", text("\xef\xbb\xbf; a comment\r\ndefine i32 @\"caf\xc3\xa9\"() {\r\n  ret i32 1\r\n}"));
   const char counted_with_its_zero[] = "define i32 @g() { ret i32 2 }";
   OK(jitney_library_add(main_library(), counted_with_its_zero, sizeof counted_with_its_zero, NULL, NULL));
-  EQUAL(call("caf\xc3\xa9") + call("g"), 3);
+  shell("echo 'define i32 @h() { ret i32 4 }' > 'th\xc3\xa9 text.o'");
+  OK(jitney_library_add_file(main_library(), "th\xc3\xa9 text.o", NULL, NULL));
+  EQUAL(call("caf\xc3\xa9") + call("g") + call("h"), 7);
 }
 
 /* It returns 1 only if it was optimized. */

@@ -143,3 +143,13 @@ TEST(asking_for_a_name_does_no_work) {
     CHECK(!jitney_library_has_symbol(main_library(), *name));
   CHECK(!jitney_library_has_symbol(NULL, "f0") && !compiled && !live_bytes());
 }
+
+TEST(a_lookup_takes_over_what_another_left_queued) {
+  OK(jitney_session_set_dispatcher(session(), keep_task, NULL, NULL));
+  add_four();
+  OK(jitney_library_lookup_async(main_library(), NAMES, 1, hear, "heard"));
+  EQUAL(call("f0"), 10);
+  SAME_TEXT(take_notes(), "heard 10");
+  for (size_t i = 0; i < task_count; i++) jitney_task_run(tasks[i]);
+  EQUAL(compiled, 1);
+}

@@ -14,11 +14,11 @@ static void begin(void) {
 
 static void *find(const char *name) {
   uint64_t address;
-  OK(jitney_registry_find(registry, name, &address));
+  OK(jitney_registry_lookup(registry, name, &address));
   return (void *)address;
 }
 
-static jitney_error *try_find(const char *name) { return jitney_registry_find(registry, name, &(uint64_t){0}); }
+static jitney_error *try_find(const char *name) { return jitney_registry_lookup(registry, name, &(uint64_t){0}); }
 
 /* Also checks that the name leads back. */
 static char *name_of(void *pointer, bool expects_local) {

@@ -46,7 +46,7 @@ static jitney_wrapper_result note_handler(void *unused, const void *text, size_t
                         Result __orc_rt_jit_dispatch(void *, long, const void *, unsigned long);)
 
 static void add_note(void) {
-  OK(jitney_session_set_handler(session(), 1, note_handler, NULL, NULL));
+  OK(jitney_session_set_wrapper_handler(session(), 1, note_handler, NULL, NULL));
   add("note", pic("c", DISPATCH SOURCE(void note(const char *text) {
     __orc_rt_jit_dispatch(&__orc_rt_jit_dispatch_ctx, 1, text, __builtin_strlen(text)); })));
 }
@@ -135,7 +135,7 @@ static jitney_wrapper_result link_and_call(void *name, const void *argument, siz
 TEST(handlers_may_use_the_session_and_be_called_between_calls) {
   ON(OURS, LLVMS, NULL) {
     add_note();
-    OK(jitney_session_set_handler(session(), 2, link_and_call, "lazy", (jitney_destructor)note));
+    OK(jitney_session_set_wrapper_handler(session(), 2, link_and_call, "lazy", (jitney_destructor)note));
     add("lazy", PIC_C(int down(int); int lazy(int n) { return n ? 1 + down(n - 1) : 0; }));
     add("m", pic("c", "#include <pthread.h>\n#include <unistd.h>\n" DISPATCH SOURCE(
       void note(const char *);
@@ -152,7 +152,7 @@ TEST(handlers_may_use_the_session_and_be_called_between_calls) {
     while (!*(notes = take_notes())) usleep(1000);
     SAME_TEXT(notes, "later");
     EQUAL(call_with("join", 0), 0);
-    OK(jitney_session_set_handler(session(), 2, NULL, NULL, NULL));
+    OK(jitney_session_set_wrapper_handler(session(), 2, NULL, NULL, NULL));
     EQUAL(call_with("unhandled", 2), 0);
     end_session();
     SAME_TEXT(take_notes(), "lazy");
@@ -235,18 +235,18 @@ TEST(a_late_call_ends_the_executor) {
   ON(OURS, LLVMS) {
     add("m", spinner);
     lookup("spin");
-    OK(jitney_session_set_timeout(session(), 50));
+    OK(jitney_session_set_executor_timeout(session(), 50));
     FAILS(try_call("spin"), TIMED_OUT, "deadline");
     check_no_child();
   }
   /* Sending is covered too. */
   OK(try_start(OURS));
   CHECK(!kill(jitney_session_executor_pid(session()), SIGSTOP));
-  OK(jitney_session_set_timeout(session(), 50));
+  OK(jitney_session_set_executor_timeout(session(), 50));
   FAILS(jitney_session_write_memory(session(), 8, calloc(1, 16 << 20), 16 << 20), TIMED_OUT, "deadline");
   check_no_child();
   end_session();
-  FAILS(jitney_session_set_timeout(session(), 50), UNSUPPORTED, "another process");
+  FAILS(jitney_session_set_executor_timeout(session(), 50), UNSUPPORTED, "another process");
 }
 
 TEST(an_executor_that_cannot_start) {

@@ -57,7 +57,11 @@ class SavedObjects(ScratchTest):
         )
         source = """void jitney_packed_add(void **);
             int main(void) { int a = 40, b = 2, sum; jitney_packed_add((void *[]){&a, &b, &sum}); return sum; }"""
-        for options, count in [(["--entry", "add"], 1), (["--entry", "one,add"], 2), (["--all-entries"], 3)]:
+        for options, count in [
+            (["--entry", "add"], 1),
+            (["--entry", "one", "--entry", "add"], 2),
+            (["--all-entries"], 3),
+        ]:
             run(COMPILER, "compile", "in.bc", "-o", "out.o", *options)
             self.assertEqual(run("nm", "out.o").count("jitney_packed_"), count)
             self.assertEqual(attempt(JITNEY, "run", "out.o", self.compile("main.c", source)).returncode, 42)

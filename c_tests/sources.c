@@ -184,3 +184,27 @@ TEST(a_swappable_one_can_be_redirected) {
   OK(jitney_module_redirect(module, "f", (uint64_t)fallback));
   EQUAL(call_in_module(module, "f"), -1);
 }
+
+TEST(a_bad_object_is_not_cached) {
+  Blob good = C(int f(void) { return 1; }), bad[] = {{good.bytes, good.size / 2, NULL}, C(int other;), good};
+  OK(jitney_module_options_set_cache_key(options(), "key", 3));
+  for (int round = 0; round < 3; round++) {
+    start(false, false, "cache");
+    versions[1] = bad[round];
+    add_source(NAMES("f"));
+    if (round < 2) FAILS(try_lookup("f"), INVALID_OBJECT, "object");
+  }
+  EQUAL(call("f"), 1);
+}
+
+static void note_message(void *part, const jitney_error *error) { note(strstr(jitney_error_message(error), part) ? part : "?"); }
+
+TEST(a_later_version_must_not_have_its_own_copy_of_a_variable) {
+  versions[1] = versions[2] = C(int total; int f(void) { return ++total; });
+  start(false, false, NULL);
+  OK(jitney_session_set_error_reporter(session(), note_message, "'total' again", NULL));
+  OK(jitney_module_options_set_compiler(options(), JITNEY_COMPILER_TIERED));
+  add_source(NAMES("f", "total"));
+  for (int i = 1; i < 10; i++) EQUAL(call("f"), i);
+  SAME_TEXT(take_notes(), "v1 v2 'total' again");
+}

@@ -231,7 +231,7 @@ TEST(the_first_version_of_a_lazy_function_can_be_released) {
 
 static jitney_caller *new_caller(void) {
   jitney_caller *caller;
-  OK(jitney_session_add_caller(session(), &caller));
+  OK(jitney_caller_new(session(), &caller));
   return caller;
 }
 

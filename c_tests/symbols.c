@@ -310,3 +310,14 @@ TEST(statistics) {
   uint64_t value;
   FAILS(jitney_session_statistic(session(), 999, &value), INVALID_ARGUMENT, "999");
 }
+
+TEST(a_group_that_is_not_comdat_has_strong_symbols) {
+  const char *ir = "$f = comdat nodeduplicate\n define i32 @f() comdat { ret i32 1 }";
+  Blob inputs[] = {compile(CLANG " -Wno-override-module -c -x ir", ir), text(ir)};
+  for (int i = 0; i < (JITNEY_LLVM ? 2 : 1); i++, end_session()) {
+    add("weak", C(__attribute__((weak)) int f(void) { return 9; }));
+    add("strong", inputs[i]);
+    FAILS(try_add(main_library(), "again", inputs[i], NULL), DUPLICATE_SYMBOL, "'f'");
+    EQUAL(call("f"), 1);
+  }
+}

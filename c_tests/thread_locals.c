@@ -117,3 +117,9 @@ TEST(a_donated_reserve_takes_what_every_thread_can_be_given) {
   CHECK(!pthread_create(&newer, NULL, read_fresh_copies, NULL) && !pthread_join(newer, NULL) && !pthread_join(older, NULL));
   EQUAL(call("early") + call("late") + call("zero") + call("large"), 6 + 7 + 1 + 0);
 }
+
+TEST(the_address_of_a_weak_one_that_nothing_defines_can_be_taken) {
+  const char *source = "extern __thread int absent __attribute__((weak)); int *volatile p; int f(void) { return p = &absent, 7; }";
+  EQUAL(call_in_module(add_private(compile("gcc -c -x c", source)), "f"), 7);
+  EQUAL(call_in_module(add_private(compile("gcc -fPIC -c -x c", source)), "f"), 7);
+}

@@ -612,7 +612,7 @@ TEST(threads_run_while_versions_come_and_go) {
     pthread_t threads[2];
     is_over = false;
     OK(jitney_module_link(module));
-    for (int i = 0; i < 3; i++) OK(jitney_session_add_caller(session(), &callers[i]));
+    for (int i = 0; i < 3; i++) OK(jitney_caller_new(session(), &callers[i]));
     for (int i = 0; i < 2; i++) CHECK(!pthread_create(&threads[i], NULL, keep_calling, callers[i]));
     while (version(module) < 12) {
       OK(jitney_module_reoptimize(module, version(module)));

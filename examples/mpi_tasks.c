@@ -56,7 +56,7 @@ static Task make_task(jitney_session *session, jitney_registry *registry, int ke
 
 static long run_task(jitney_registry *registry, const Task *task) {
   uint64_t kernel;
-  check(jitney_registry_find(registry, task->kernel, &kernel));
+  check(jitney_registry_lookup(registry, task->kernel, &kernel));
   long sum = 0;
   for (long x = task->first; x < task->first + SPAN; x++) sum += ((Kernel *)kernel)(x);
   return sum;

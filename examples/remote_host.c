@@ -16,7 +16,7 @@ int main(int argc, char **argv) {
   check(jitney_session_options_new(&options));
   check(jitney_session_options_set_executor(options, "jitney-executor"));   /* or "tcp:[HOST:]PORT", or "unix:PATH" */
   check(jitney_session_new(options, &session));
-  check(jitney_session_set_handler(session, 1, greet, NULL, NULL));
+  check(jitney_session_set_wrapper_handler(session, 1, greet, NULL, NULL));
   check(jitney_library_add_file(jitney_session_main_library(session), argv[1], NULL, NULL));
   check(jitney_library_lookup(jitney_session_main_library(session), "ask", &ask));
   check(jitney_session_call_function(session, ask, 1, &answer));

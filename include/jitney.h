@@ -106,7 +106,7 @@ typedef struct jitney_host_context jitney_host_context;
 /**
  * Settings for `jitney_host_context_new`. Any number of calls may read them at once.
  */
-typedef struct jitney_host_options jitney_host_options;
+typedef struct jitney_host_context_options jitney_host_context_options;
 
 /**
  * A task that was enqueued and is yet to be awaited.
@@ -164,6 +164,54 @@ typedef struct jitney_symbol_list jitney_symbol_list;
 typedef struct jitney_task jitney_task;
 
 /**
+ * Why a call failed: one of the `JITNEY_ERROR_` values. Later releases may add more.
+ */
+typedef uint32_t jitney_code;
+
+/**
+ * A figure about a session: one of the `JITNEY_STATISTIC_` values.
+ */
+typedef uint32_t jitney_statistic;
+
+/**
+ * What happens to an LLVM module's context: one of the `JITNEY_CONTEXT_` values.
+ */
+typedef uint32_t jitney_context_ownership;
+
+/**
+ * What generates code from IR: one of the `JITNEY_COMPILER_` values.
+ */
+typedef uint32_t jitney_compiler;
+
+/**
+ * Is asked for a name that `library` lacks. It may define the name, or add a module that does, or do nothing, in
+ * which case the search goes on. It returns NULL, or an error that Jitney then owns and that fails the lookup.
+ * It can be running on several threads at once, even for one name; if the second to define the name returns its
+ * duplicate-symbol error, that is ignored. It may leave by `longjmp`.
+ */
+typedef jitney_error *(*jitney_generator)(void *user_data, jitney_library *library, const char *name);
+
+/**
+ * Frees a callback's `user_data` when Jitney has no more use for it.
+ */
+typedef void (*jitney_destructor)(void *user_data);
+
+/**
+ * Something that a session limits: one of the `JITNEY_LIMIT_` values.
+ */
+typedef uint32_t jitney_limit;
+
+/**
+ * A set of `JITNEY_SYMBOL_` bits. Later releases may add more.
+ */
+typedef uint32_t jitney_symbol_flags;
+
+/**
+ * Changes an `LLVMModuleRef`, which stays Jitney's. It may return an error from `jitney_error_new`.
+ */
+typedef jitney_error *(*jitney_transform)(void *user_data, struct LLVMOpaqueModule *module);
+
+/**
  * How code refers to addresses: one of the `JITNEY_RELOCATION_` values.
  */
 typedef uint32_t jitney_relocation_model;
@@ -179,70 +227,9 @@ typedef uint32_t jitney_code_model;
 typedef uint32_t jitney_vector_library;
 
 /**
- * Changes an `LLVMModuleRef`, which stays Jitney's. It may return an error from `jitney_error_new`.
- */
-typedef jitney_error *(*jitney_transform)(void *user_data, struct LLVMOpaqueModule *module);
-
-/**
- * Frees a callback's `user_data` when Jitney has no more use for it.
- */
-typedef void (*jitney_destructor)(void *user_data);
-
-/**
  * Is shown text, which a zero follows, or an object. The bytes last until it returns.
  */
 typedef void (*jitney_observer)(void *user_data, const char *bytes, size_t size);
-
-/**
- * Gets an engine's session before the module is added, as for making a registry or a host context. It may return an
- * error from `jitney_error_new`.
- */
-typedef jitney_error *(*jitney_engine_setup)(void *user_data, jitney_session *session);
-
-/**
- * A packed entry point. It calls its function with the values that `args[0]` and those after it point to, and stores
- * any result through the next pointer. They are the parameters as the IR has them, except that the pointer for a
- * `byval` one is to the struct itself, and that an `sret` one counts as the result. Exceptions pass through.
- */
-typedef void (*jitney_packed_function)(void **args);
-
-/**
- * Why a call failed: one of the `JITNEY_ERROR_` values. Later releases may add more.
- */
-typedef uint32_t jitney_code;
-
-/**
- * A function or a task. An exception that leaves it calls `std::terminate`.
- */
-typedef void (*jitney_kernel)(void *argument);
-
-/**
- * The first half of a `jitney_wrapper_result`.
- */
-typedef union {
-  char *pointer;
-  char bytes[8];
-} jitney_wrapper_data;
-
-/**
- * What a wrapper function returns, laid out as in LLVM. Up to 8 bytes are in `data.bytes`, and more are behind
- * `data.pointer`, from `malloc`. With a size of 0, a pointer that is not NULL is a failure's message, from `malloc`.
- * Whoever receives one frees it.
- */
-typedef struct {
-  jitney_wrapper_data data;
-  size_t size;
-} jitney_wrapper_result;
-
-/**
- * Answers a call that JIT code made through `__orc_rt_jit_dispatch`. Jitney frees the result.
- */
-typedef jitney_wrapper_result (*jitney_handler)(void *user_data, const void *arguments, size_t size);
-
-/**
- * A set of `JITNEY_SYMBOL_` bits. Later releases may add more.
- */
-typedef uint32_t jitney_symbol_flags;
 
 /**
  * Sets `object` to a buffer, which Jitney then owns, with an ELF object; or returns an error from `jitney_error_new`.
@@ -252,18 +239,27 @@ typedef uint32_t jitney_symbol_flags;
 typedef jitney_error *(*jitney_compile_function)(void *user_data, uint64_t version, jitney_buffer **object);
 
 /**
- * Is asked for a name that `library` lacks. It may define the name, or add a module that does, or do nothing, in
- * which case the search goes on. It returns NULL, or an error that Jitney then owns and that fails the lookup.
- * It can be running on several threads at once, even for one name; if the second to define the name returns its
- * duplicate-symbol error, that is ignored. It may leave by `longjmp`.
- */
-typedef jitney_error *(*jitney_generator)(void *user_data, jitney_library *library, const char *name);
-
-/**
  * Takes a task, to pass it to `jitney_task_run` once: at once or later, on any thread. It may be called from within
  * JIT code, and on several threads at once.
  */
 typedef void (*jitney_work_queue)(void *user_data, jitney_task *task);
+
+/**
+ * Gets the outcome of `jitney_library_lookup_async`: an error that it then owns, or NULL and an address for each name.
+ * The array lasts until it returns.
+ */
+typedef void (*jitney_lookup_callback)(void *user_data, jitney_error *error, const uint64_t *addresses, size_t count);
+
+/**
+ * Returns the bytes that were put under a key, in a buffer that Jitney then owns, or NULL. They are checked, so they
+ * may be damaged; but they get executed, so they must come from a place that is trusted.
+ */
+typedef jitney_buffer *(*jitney_cache_getter)(void *user_data, const char *key);
+
+/**
+ * Keeps a copy of some bytes under a key of 64 hexadecimal digits, or does not.
+ */
+typedef void (*jitney_cache_putter)(void *user_data, const char *key, const void *bytes, size_t size);
 
 /**
  * Is told that a lazy function could not be compiled or linked, and returns the address that this one call goes to
@@ -280,46 +276,6 @@ typedef void (*jitney_error_reporter)(void *user_data, const jitney_error *error
  * Works on the IR of a tiered module's next version. It may return an error from `jitney_error_new`.
  */
 typedef jitney_error *(*jitney_revision_hook)(void *user_data, jitney_revision *revision);
-
-/**
- * What serves `malloc`, its family and `new`: one of the `JITNEY_ALLOCATOR_` values. The memory is always the
- * process's own, so any library may free it.
- */
-typedef uint32_t jitney_allocator;
-
-/**
- * Is told of an error that a kernel reports, on the kernel's thread. The strings last until it returns.
- */
-typedef void (*jitney_kernel_error_handler)(void *user_data,
-                                            const char *file,
-                                            uint32_t line,
-                                            uint32_t column,
-                                            int32_t code,
-                                            const char *message);
-
-/**
- * Makes the host's part of a fresh execution, for `jitney_execution_data`, and may set what frees it when the execution
- * has ended. It may return an error from `jitney_error_new`, and the function is then not run.
- */
-typedef jitney_error *(*jitney_execution_maker)(void *user_data,
-                                                const char *name,
-                                                void **data,
-                                                jitney_destructor *destructor);
-
-/**
- * Something that an allocator counts: one of the `JITNEY_HOST_STATISTIC_` values.
- */
-typedef uint32_t jitney_host_statistic;
-
-/**
- * Is told of a live block. `function` made it; it is NULL if that is not known, and lasts until this returns.
- */
-typedef void (*jitney_leak_visitor)(void *user_data, uint64_t size, const char *function);
-
-/**
- * What happens to an LLVM module's context: one of the `JITNEY_CONTEXT_` values.
- */
-typedef uint32_t jitney_context_ownership;
 
 /**
  * Is told of an event, on the thread that caused it, so perhaps on several at once.
@@ -355,6 +311,97 @@ typedef jitney_error *(*jitney_protect_function)(void *user_data,
 typedef void (*jitney_unmap_function)(void *user_data, uint64_t address, uint64_t size);
 
 /**
+ * Is given the `.eh_frame` of some code, which is checked and followed by a zero word, and stays until it is withdrawn.
+ * It may return an error from `jitney_error_new`, which fails the lookup.
+ */
+typedef jitney_error *(*jitney_unwind_register_function)(void *user_data,
+                                                         uint64_t table,
+                                                         uint64_t table_size,
+                                                         uint64_t code,
+                                                         uint64_t code_size);
+
+/**
+ * Withdraws such a table.
+ */
+typedef void (*jitney_unwind_deregister_function)(void *user_data, uint64_t table);
+
+/**
+ * Gets an engine's session before the module is added, as for making a registry or a host context. It may return an
+ * error from `jitney_error_new`.
+ */
+typedef jitney_error *(*jitney_engine_setup)(void *user_data, jitney_session *session);
+
+/**
+ * A packed entry point. It calls its function with the values that `args[0]` and those after it point to, and stores
+ * any result through the next pointer. They are the parameters as the IR has them, except that the pointer for a
+ * `byval` one is to the struct itself, and that an `sret` one counts as the result. Exceptions pass through.
+ */
+typedef void (*jitney_packed_function)(void **args);
+
+/**
+ * What serves `malloc`, its family and `new`: one of the `JITNEY_ALLOCATOR_` values. The memory is always the
+ * process's own, so any library may free it.
+ */
+typedef uint32_t jitney_allocator;
+
+/**
+ * Is told of an error that a kernel reports, on the kernel's thread. The strings last until it returns.
+ */
+typedef void (*jitney_kernel_error_handler)(void *user_data,
+                                            const char *file,
+                                            uint32_t line,
+                                            uint32_t column,
+                                            int32_t code,
+                                            const char *message);
+
+/**
+ * Makes the host's part of a fresh execution, for `jitney_execution_data`, and may set what frees it when the execution
+ * has ended. It may return an error from `jitney_error_new`, and the function is then not run.
+ */
+typedef jitney_error *(*jitney_execution_maker)(void *user_data,
+                                                const char *name,
+                                                void **data,
+                                                jitney_destructor *destructor);
+
+/**
+ * A function or a task. An exception that leaves it calls `std::terminate`.
+ */
+typedef void (*jitney_kernel)(void *argument);
+
+/**
+ * Something that an allocator counts: one of the `JITNEY_HOST_STATISTIC_` values.
+ */
+typedef uint32_t jitney_host_statistic;
+
+/**
+ * Is told of a live block. `function` made it; it is NULL if that is not known, and lasts until this returns.
+ */
+typedef void (*jitney_leak_visitor)(void *user_data, uint64_t size, const char *function);
+
+/**
+ * The first half of a `jitney_wrapper_result`.
+ */
+typedef union {
+  char *pointer;
+  char bytes[8];
+} jitney_wrapper_data;
+
+/**
+ * What a wrapper function returns, laid out as in LLVM. Up to 8 bytes are in `data.bytes`, and more are behind
+ * `data.pointer`, from `malloc`. With a size of 0, a pointer that is not NULL is a failure's message, from `malloc`.
+ * Whoever receives one frees it.
+ */
+typedef struct {
+  jitney_wrapper_data data;
+  size_t size;
+} jitney_wrapper_result;
+
+/**
+ * Answers a call that JIT code made through `__orc_rt_jit_dispatch`. Jitney frees the result.
+ */
+typedef jitney_wrapper_result (*jitney_wrapper_handler)(void *user_data, const void *arguments, size_t size);
+
+/**
  * A set of `JITNEY_MEMORY_` bits.
  */
 typedef uint32_t jitney_memory_flags;
@@ -385,83 +432,6 @@ typedef struct {
   void *user_data;
   jitney_destructor destructor;
 } jitney_action_pair;
-
-/**
- * What generates code from IR: one of the `JITNEY_COMPILER_` values.
- */
-typedef uint32_t jitney_compiler;
-
-/**
- * Gets the outcome of `jitney_library_lookup_async`: an error that it then owns, or NULL and an address for each name.
- * The array lasts until it returns.
- */
-typedef void (*jitney_lookup_callback)(void *user_data, jitney_error *error, const uint64_t *addresses, size_t count);
-
-/**
- * Returns the bytes that were put under a key, in a buffer that Jitney then owns, or NULL. They are checked, so they
- * may be damaged; but they get executed, so they must come from a place that is trusted.
- */
-typedef jitney_buffer *(*jitney_cache_getter)(void *user_data, const char *key);
-
-/**
- * Keeps a copy of some bytes under a key of 64 hexadecimal digits, or does not.
- */
-typedef void (*jitney_cache_putter)(void *user_data, const char *key, const void *bytes, size_t size);
-
-/**
- * A figure about a session: one of the `JITNEY_STATISTIC_` values.
- */
-typedef uint32_t jitney_statistic;
-
-/**
- * Is given the `.eh_frame` of some code, which is checked and followed by a zero word, and stays until it is withdrawn.
- * It may return an error from `jitney_error_new`, which fails the lookup.
- */
-typedef jitney_error *(*jitney_unwind_register_function)(void *user_data,
-                                                         uint64_t table,
-                                                         uint64_t table_size,
-                                                         uint64_t code,
-                                                         uint64_t code_size);
-
-/**
- * Withdraws such a table.
- */
-typedef void (*jitney_unwind_deregister_function)(void *user_data, uint64_t table);
-
-/**
- * As with `-fPIC`.
- */
-#define JITNEY_RELOCATION_PIC 1
-
-/**
- * As with `-fno-pic`.
- */
-#define JITNEY_RELOCATION_STATIC 2
-
-/**
- * A module takes at most 2 GiB.
- */
-#define JITNEY_CODE_MODEL_SMALL 1
-
-/**
- * Its large variables may take more.
- */
-#define JITNEY_CODE_MODEL_MEDIUM 2
-
-/**
- * Nothing is assumed.
- */
-#define JITNEY_CODE_MODEL_LARGE 3
-
-/**
- * glibc's, which is found like libm.
- */
-#define JITNEY_VECTOR_LIBRARY_LIBMVEC 1
-
-/**
- * Intel's, which the host has to supply.
- */
-#define JITNEY_VECTOR_LIBRARY_SVML 2
 
 /**
  * An argument is NULL, out of range, or does not fit with another.
@@ -554,109 +524,14 @@ typedef void (*jitney_unwind_deregister_function)(void *user_data, uint64_t tabl
 #define JITNEY_ERROR_DISCONNECTED 18
 
 /**
- * The executor missed a deadline. The connection is over.
+ * A compile helper or the executor missed a deadline. An executor's connection is then over.
  */
 #define JITNEY_ERROR_TIMED_OUT 19
 
 /**
- * The process's own functions, with nothing counted.
+ * A module, or the session with it, is over one of the `JITNEY_LIMIT_` limits.
  */
-#define JITNEY_ALLOCATOR_MALLOC 1
-
-/**
- * Counts, and fails past a capacity.
- */
-#define JITNEY_ALLOCATOR_FIXED_SIZE 2
-
-/**
- * Counts.
- */
-#define JITNEY_ALLOCATOR_PROFILED 3
-
-/**
- * Counts, and knows the function that made each block.
- */
-#define JITNEY_ALLOCATOR_LEAK_CHECK 4
-
-/**
- * Blocks that have been allocated so far.
- */
-#define JITNEY_HOST_STATISTIC_ALLOCATIONS 1
-
-/**
- * The sum of their sizes.
- */
-#define JITNEY_HOST_STATISTIC_ALLOCATED_BYTES 2
-
-/**
- * Those that have not been freed.
- */
-#define JITNEY_HOST_STATISTIC_LIVE_BLOCKS 3
-
-/**
- * The sum of their sizes.
- */
-#define JITNEY_HOST_STATISTIC_LIVE_BYTES 4
-
-/**
- * The most that this has been.
- */
-#define JITNEY_HOST_STATISTIC_PEAK_BYTES 5
-
-/**
- * Jitney takes the context too, with any other module in it, and compiles when a symbol is first needed.
- */
-#define JITNEY_CONTEXT_HANDED_OVER 1
-
-/**
- * The context stays the host's. Jitney compiles or copies the module, and disposes of it, before the call returns.
- */
-#define JITNEY_CONTEXT_KEPT 2
-
-/**
- * An object was linked, and none of its code has run. An archive has one for each member that is used.
- */
-#define JITNEY_EVENT_LOAD 1
-
-/**
- * A loaded object's destructors have run, and its memory is about to be freed.
- */
-#define JITNEY_EVENT_UNLOAD 2
-
-/**
- * Accept segments that are both writable and executable.
- */
-#define JITNEY_MEMORY_ALLOW_WRITABLE_CODE 1
-
-/**
- * The segment can be read.
- */
-#define JITNEY_PROTECTION_READ 1
-
-/**
- * The segment can be written.
- */
-#define JITNEY_PROTECTION_WRITE 2
-
-/**
- * The segment can be run.
- */
-#define JITNEY_PROTECTION_EXECUTE 4
-
-/**
- * LLVM, after its IR passes.
- */
-#define JITNEY_COMPILER_LLVM 1
-
-/**
- * Jitney's own, which is far quicker. It runs no passes, whatever the optimization level.
- */
-#define JITNEY_COMPILER_BASELINE 2
-
-/**
- * The baseline compiler first, and LLVM at the optimization level for what turns out to be hot.
- */
-#define JITNEY_COMPILER_TIERED 3
+#define JITNEY_ERROR_OVER_LIMIT 20
 
 /**
  * Live modules of IR, objects and archives, linked or not.
@@ -744,6 +619,61 @@ typedef void (*jitney_unwind_deregister_function)(void *user_data, uint64_t tabl
 #define JITNEY_STATISTIC_CACHE_MISSES 17
 
 /**
+ * Jitney takes the context too, with any other module in it, and compiles when a symbol is first needed.
+ */
+#define JITNEY_CONTEXT_HANDED_OVER 1
+
+/**
+ * The context stays the host's. Jitney compiles or copies the module, and disposes of it, before the call returns.
+ */
+#define JITNEY_CONTEXT_KEPT 2
+
+/**
+ * LLVM, after its IR passes.
+ */
+#define JITNEY_COMPILER_LLVM 1
+
+/**
+ * Jitney's own, which is far quicker. It runs no passes, whatever the optimization level.
+ */
+#define JITNEY_COMPILER_BASELINE 2
+
+/**
+ * The baseline compiler first, and LLVM at the optimization level for what turns out to be hot.
+ */
+#define JITNEY_COMPILER_TIERED 3
+
+/**
+ * The size of an input, or of an object that is made from it. The default is 4 GiB.
+ */
+#define JITNEY_LIMIT_MODULE_BYTES 1
+
+/**
+ * The sections of an object. The default is 2^24.
+ */
+#define JITNEY_LIMIT_SECTIONS 2
+
+/**
+ * The symbols of an object. The default is 2^26.
+ */
+#define JITNEY_LIMIT_SYMBOLS 3
+
+/**
+ * The alignment of a section or a common symbol. The default is 1 GiB.
+ */
+#define JITNEY_LIMIT_ALIGNMENT 4
+
+/**
+ * The depth of brackets in text IR, and of linker scripts that name each other. The default is 256.
+ */
+#define JITNEY_LIMIT_NESTING 5
+
+/**
+ * The live code and data of all modules, touched or not. The default is 1 TiB.
+ */
+#define JITNEY_LIMIT_SESSION_BYTES 6
+
+/**
  * The symbol is code.
  */
 #define JITNEY_SYMBOL_FUNCTION 1
@@ -758,332 +688,119 @@ typedef void (*jitney_unwind_deregister_function)(void *user_data, uint64_t tabl
  */
 #define JITNEY_SYMBOL_HIDDEN 4
 
+/**
+ * As with `-fPIC`.
+ */
+#define JITNEY_RELOCATION_PIC 1
+
+/**
+ * As with `-fno-pic`.
+ */
+#define JITNEY_RELOCATION_STATIC 2
+
+/**
+ * A module takes at most 2 GiB.
+ */
+#define JITNEY_CODE_MODEL_SMALL 1
+
+/**
+ * Its large variables may take more.
+ */
+#define JITNEY_CODE_MODEL_MEDIUM 2
+
+/**
+ * Nothing is assumed.
+ */
+#define JITNEY_CODE_MODEL_LARGE 3
+
+/**
+ * glibc's, which is found like libm.
+ */
+#define JITNEY_VECTOR_LIBRARY_LIBMVEC 1
+
+/**
+ * Intel's, which the host has to supply.
+ */
+#define JITNEY_VECTOR_LIBRARY_SVML 2
+
+/**
+ * An object was linked, and none of its code has run. An archive has one for each member that is used.
+ */
+#define JITNEY_EVENT_LOAD 1
+
+/**
+ * A loaded object's destructors have run, and its memory is about to be freed.
+ */
+#define JITNEY_EVENT_UNLOAD 2
+
+/**
+ * The process's own functions, with nothing counted.
+ */
+#define JITNEY_ALLOCATOR_MALLOC 1
+
+/**
+ * Counts, and fails past a capacity.
+ */
+#define JITNEY_ALLOCATOR_FIXED_SIZE 2
+
+/**
+ * Counts.
+ */
+#define JITNEY_ALLOCATOR_PROFILED 3
+
+/**
+ * Counts, and knows the function that made each block.
+ */
+#define JITNEY_ALLOCATOR_LEAK_CHECK 4
+
+/**
+ * Blocks that have been allocated so far.
+ */
+#define JITNEY_HOST_STATISTIC_ALLOCATIONS 1
+
+/**
+ * The sum of their sizes.
+ */
+#define JITNEY_HOST_STATISTIC_ALLOCATED_BYTES 2
+
+/**
+ * Those that have not been freed.
+ */
+#define JITNEY_HOST_STATISTIC_LIVE_BLOCKS 3
+
+/**
+ * The sum of their sizes.
+ */
+#define JITNEY_HOST_STATISTIC_LIVE_BYTES 4
+
+/**
+ * The most that this has been.
+ */
+#define JITNEY_HOST_STATISTIC_PEAK_BYTES 5
+
+/**
+ * Accept segments that are both writable and executable.
+ */
+#define JITNEY_MEMORY_ALLOW_WRITABLE_CODE 1
+
+/**
+ * The segment can be read.
+ */
+#define JITNEY_PROTECTION_READ 1
+
+/**
+ * The segment can be written.
+ */
+#define JITNEY_PROTECTION_WRITE 2
+
+/**
+ * The segment can be run.
+ */
+#define JITNEY_PROTECTION_EXECUTE 4
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
-
-/**
- * Finds the module, and the function or variable, local or not, that an address lies in. The session needs
- * `jitney_session_options_set_address_index`. Fails with `JITNEY_ERROR_SYMBOL_NOT_FOUND` if no module holds the
- * address. The caller frees the result. This locks and allocates, so it is not for signal handlers.
- */
-jitney_error *jitney_session_describe_address(jitney_session *session, uint64_t address, jitney_address_info **out);
-
-/**
- * The symbol's name. NULL if the address is in none, as in a stub or a string literal, and for NULL.
- */
-const char *jitney_address_info_symbol(const jitney_address_info *info);
-
-/**
- * The address's distance from the symbol, or with none from the start of the object's code, constants or data.
- */
-uint64_t jitney_address_info_offset(const jitney_address_info *info);
-
-/**
- * The module, which the session owns. NULL if it had been removed, and only its shared definitions were left.
- */
-jitney_module *jitney_address_info_module(const jitney_address_info *info);
-
-/**
- * The module's name, as `jitney_event_module_name` gives it.
- */
-const char *jitney_address_info_module_name(const jitney_address_info *info);
-
-/**
- * Frees the result. NULL is ignored.
- */
-void jitney_address_info_free(jitney_address_info *info);
-
-/**
- * Makes an empty heap. The caller frees it.
- */
-jitney_error *jitney_heap_new(jitney_heap **out);
-
-/**
- * Frees the handle. The heap goes with its last block. NULL is ignored.
- */
-void jitney_heap_free(jitney_heap *heap);
-
-/**
- * Finds room for a block, given a size and a power-of-two alignment for each part. The caller frees the block.
- */
-jitney_error *jitney_heap_allocate(jitney_heap *heap,
-                                   const uint64_t *sizes,
-                                   const uint64_t *alignments,
-                                   jitney_block **out);
-
-/**
- * Where a part will run. 0 for NULL or an unknown part.
- */
-uint64_t jitney_block_address(const jitney_block *block, uint32_t part);
-
-/**
- * Gives each part its content, followed by zeros, and makes the block ready to run. This can be done once.
- */
-jitney_error *jitney_block_initialize(jitney_block *block, const void *const *contents, const size_t *content_sizes);
-
-/**
- * Frees a block, whose code no thread may still be running. NULL is ignored.
- */
-void jitney_block_free(jitney_block *block);
-
-/**
- * Makes an empty table. The caller frees it.
- */
-jitney_error *jitney_bootstrap_new(jitney_bootstrap **out);
-
-/**
- * Frees a table with the services that it made, and the code that was loaded through them. NULL is ignored.
- */
-void jitney_bootstrap_free(jitney_bootstrap *bootstrap);
-
-/**
- * Adds a symbol with a new name, such as a wrapper function of the host's.
- */
-jitney_error *jitney_bootstrap_add_symbol(jitney_bootstrap *bootstrap, const char *name, uint64_t address);
-
-/**
- * Adds a value with a new name. The bytes are copied.
- */
-jitney_error *jitney_bootstrap_add_value(jitney_bootstrap *bootstrap, const char *name, const void *bytes, size_t size);
-
-/**
- * Adds a memory manager's instance and wrapper functions under LLVM's names. The table keeps the manager alive.
- */
-jitney_error *jitney_bootstrap_add_memory_manager(jitney_bootstrap *bootstrap, jitney_memory_manager *manager);
-
-/**
- * Adds every service of `jitney-executor`, with a new memory manager unless the table has one.
- */
-jitney_error *jitney_bootstrap_add_default_services(jitney_bootstrap *bootstrap);
-
-/**
- * The address of a symbol.
- */
-jitney_error *jitney_bootstrap_lookup_symbol(const jitney_bootstrap *bootstrap, const char *name, uint64_t *address);
-
-/**
- * The bytes of a value.
- */
-jitney_error *jitney_bootstrap_lookup_value(const jitney_bootstrap *bootstrap,
-                                            const char *name,
-                                            const void **bytes,
-                                            size_t *size);
-
-/**
- * The name of the symbol that was added `index`th, counting from 0, or NULL past the end.
- */
-const char *jitney_bootstrap_symbol_name(const jitney_bootstrap *bootstrap, size_t index);
-
-/**
- * The name of the value that was added `index`th, counting from 0, or NULL past the end.
- */
-const char *jitney_bootstrap_value_name(const jitney_bootstrap *bootstrap, size_t index);
-
-/**
- * Makes this process an executor: announces the table and the dispatch function, then runs whatever the controller
- * sends, on this thread and on others that it starts. When the controller hangs up, it waits for running calls, shuts
- * the table's memory managers down and returns. The descriptors, which may be one socket, stay the caller's.
- */
-jitney_error *jitney_bootstrap_serve(const jitney_bootstrap *bootstrap,
-                                     int32_t input_descriptor,
-                                     int32_t output_descriptor);
-
-/**
- * Like `jitney_bootstrap_serve` for the first connection to "[tcp:][HOST:]PORT", on the loopback address unless a host
- * is given, or to "unix:PATH" from this user. Whoever connects can run anything, and TCP has no authentication.
- */
-jitney_error *jitney_bootstrap_listen(const jitney_bootstrap *bootstrap, const char *address);
-
-/**
- * Makes a buffer with a copy of some bytes. The caller frees it.
- */
-jitney_error *jitney_buffer_new(const void *bytes, size_t size, jitney_buffer **out);
-
-/**
- * The bytes, valid as long as the buffer. A zero follows them, so a name can be used as a C string. NULL for NULL.
- */
-const void *jitney_buffer_bytes(const jitney_buffer *buffer);
-
-/**
- * Their number, or 0 for NULL.
- */
-size_t jitney_buffer_size(const jitney_buffer *buffer);
-
-/**
- * Frees a buffer. NULL is ignored.
- */
-void jitney_buffer_free(jitney_buffer *buffer);
-
-/**
- * Makes the transform, the CPU and its features, the passes and the controls of `defaults`, as they are now, hold for
- * all IR whose own options do not set them, and for the members of archives. NULL, the default, means none.
- */
-jitney_error *jitney_session_options_set_module_defaults(jitney_session_options *options,
-                                                         const jitney_module_options *defaults);
-
-/**
- * Sets how hard LLVM's code generator tries, from 0 to 3, apart from the IR passes. The default is the optimization
- * level. This is the first of the *controls*, which end with `jitney_module_options_set_warning_handler`.
- */
-jitney_error *jitney_module_options_set_codegen_level(jitney_module_options *options, uint32_t level);
-
-/**
- * Sets the relocation model. The default is PIC. The baseline compiler's code, and tiered, lazy and swappable code, is
- * always PIC and of the small model.
- */
-jitney_error *jitney_module_options_set_relocation_model(jitney_module_options *options, jitney_relocation_model model);
-
-/**
- * Sets the code model. The default is the small one.
- */
-jitney_error *jitney_module_options_set_code_model(jitney_module_options *options, jitney_code_model model);
-
-/**
- * Sets whether every product may be fused with a sum, if the CPU can, or none may. By default the IR says which.
- * `llvm.fma` is always fused.
- */
-jitney_error *jitney_module_options_set_fused_multiply_add(jitney_module_options *options, bool enabled);
-
-/**
- * Sets the library that vectorized loops may call for functions such as `sin`. By default there is none.
- */
-jitney_error *jitney_module_options_set_vector_library(jitney_module_options *options, jitney_vector_library library);
-
-/**
- * Sets what is called on IR after its passes, just before LLVM generates code from it, or with NULL nothing. It may
- * change the IR, but must keep its symbols.
- *
- * Here and in the next three functions, the callback runs on whichever thread compiles, for each piece of a tiered or
- * lazy module too, and `user_data` is kept as for `jitney_module_options_set_transform`. A module that has one of the
- * three hooks does not use the cache.
- */
-jitney_error *jitney_module_options_set_optimized_hook(jitney_module_options *options,
-                                                       jitney_transform hook,
-                                                       void *user_data,
-                                                       jitney_destructor destructor);
-
-/**
- * Sets what is shown the assembly of the code that LLVM generates, which it then does twice.
- */
-jitney_error *jitney_module_options_set_assembly_hook(jitney_module_options *options,
-                                                      jitney_observer hook,
-                                                      void *user_data,
-                                                      jitney_destructor destructor);
-
-/**
- * Sets what is shown each object that either compiler makes.
- */
-jitney_error *jitney_module_options_set_object_hook(jitney_module_options *options,
-                                                    jitney_observer hook,
-                                                    void *user_data,
-                                                    jitney_destructor destructor);
-
-/**
- * Sets what is shown each warning of LLVM's passes and code generator. By default they are dropped.
- */
-jitney_error *jitney_module_options_set_warning_handler(jitney_module_options *options,
-                                                        jitney_observer handler,
-                                                        void *user_data,
-                                                        jitney_destructor destructor);
-
-/**
- * Makes engine options with the defaults. The caller frees them.
- */
-jitney_error *jitney_engine_options_new(jitney_engine_options **out);
-
-/**
- * Frees engine options. NULL is ignored.
- */
-void jitney_engine_options_free(jitney_engine_options *options);
-
-/**
- * The part of the options that is for the session: the compiler and its level, process symbols, the memory mapper, the
- * cache, gdb and perf. It may be changed, but not freed. NULL for NULL.
- */
-jitney_session_options *jitney_engine_options_session(jitney_engine_options *options);
-
-/**
- * Likewise the part for the module: the passes, the transform, the CPU, and more entry points.
- */
-jitney_module_options *jitney_engine_options_module(jitney_engine_options *options);
-
-/**
- * Adds a set of `count` names, which are copied, and their addresses. Of several for one name the first wins. They come
- * after the module's own definitions, and before the process's.
- */
-jitney_error *jitney_engine_options_add_bindings(jitney_engine_options *options,
-                                                 const char *const *names,
-                                                 const uint64_t *addresses,
-                                                 size_t count);
-
-/**
- * Sets whether IR is compiled as by `jitney_session_compile`, and the object kept for `jitney_engine_object`. The
- * default is off.
- */
-jitney_error *jitney_engine_options_set_keep_object(jitney_engine_options *options, bool enabled);
-
-/**
- * Sets what is called for each engine that is made, or with NULL nothing. On success `user_data` is passed to
- * `destructor`, unless that is NULL, when the options no longer use it.
- */
-jitney_error *jitney_engine_options_set_setup(jitney_engine_options *options,
-                                              jitney_engine_setup setup,
-                                              void *user_data,
-                                              jitney_destructor destructor);
-
-/**
- * Makes an engine from text IR, bitcode or a saved object, which stay the caller's. `entry` names the function for
- * `jitney_engine_entry`; an object must have been compiled with that entry point. `entry` and `options` may be NULL.
- * The caller frees the engine.
- */
-jitney_error *jitney_engine_new(const void *bytes,
-                                size_t size,
-                                const char *entry,
-                                const jitney_engine_options *options,
-                                jitney_engine **out);
-
-/**
- * Like `jitney_engine_new` for a file.
- */
-jitney_error *jitney_engine_new_from_file(const char *path,
-                                          const char *entry,
-                                          const jitney_engine_options *options,
-                                          jitney_engine **out);
-
-/**
- * Like `jitney_engine_new` for an `LLVMModuleRef`, as for `jitney_session_compile_llvm_module`: it stays the caller's,
- * but is changed.
- */
-jitney_error *jitney_engine_new_from_llvm_module(struct LLVMOpaqueModule *module,
-                                                 const char *entry,
-                                                 const jitney_engine_options *options,
-                                                 jitney_engine **out);
-
-/**
- * Frees an engine, as `jitney_session_free` does its session. NULL is ignored.
- */
-void jitney_engine_free(jitney_engine *engine);
-
-/**
- * The entry point that the engine was made with, valid as long as the engine. NULL if there was none, and for NULL.
- */
-jitney_packed_function jitney_engine_entry(const jitney_engine *engine);
-
-/**
- * The packed entry point of any function that has one.
- */
-jitney_error *jitney_engine_find_entry(jitney_engine *engine, const char *function, jitney_packed_function *out);
-
-/**
- * The engine's session, which has the module in its main library. The engine owns it. NULL for NULL.
- */
-jitney_session *jitney_engine_session(jitney_engine *engine);
-
-/**
- * The object, which the engine owns. NULL unless the options said to keep it, and for NULL.
- */
-const jitney_buffer *jitney_engine_object(const jitney_engine *engine);
 
 /**
  * Makes an error with the code `JITNEY_ERROR_HOST`, for a callback to return. The message is copied.
@@ -1107,297 +824,73 @@ const char *jitney_error_message(const jitney_error *error);
 void jitney_error_free(jitney_error *error);
 
 /**
- * The execution of the function or task that the calling thread is in, or NULL.
+ * Makes a session with one empty library, "main". `options` may be NULL. The caller frees the session.
  */
-jitney_execution *jitney_execution_current(void);
+jitney_error *jitney_session_new(const jitney_session_options *options, jitney_session **out);
 
 /**
- * What the host's execution maker gave. NULL if there is none, and for NULL.
+ * Runs every module's destructors, then frees the session with all its code and handles. NULL is ignored.
+ * No other thread may be using the session or running its code, but tasks may be running: they are cut short.
  */
-void *jitney_execution_data(const jitney_execution *execution);
+void jitney_session_free(jitney_session *session);
 
 /**
- * Has the work queue call `task(argument)`. If `out` is not NULL it gets a job, which the caller must await once.
+ * The library "main", which lasts as long as the session. NULL for NULL.
  */
-jitney_error *jitney_execution_enqueue(jitney_execution *execution,
-                                       jitney_kernel task,
-                                       void *argument,
-                                       jitney_job **out);
+jitney_library *jitney_session_main_library(jitney_session *session);
 
 /**
- * Returns when the job's task has ended, and frees the job. If the task has not begun, this thread runs it. NULL is
- * ignored.
+ * Makes an empty library with a name that the session does not have yet. The session owns it.
  */
-void jitney_job_await(jitney_job *job);
+jitney_error *jitney_session_create_library(jitney_session *session, const char *name, jitney_library **out);
 
 /**
- * Reports an error at a place in the kernel's source, with a code of the kernel's own choosing. The kernel goes on, but
- * its run fails.
+ * The library of that name, or NULL if there is none.
  */
-jitney_error *jitney_execution_report_error(jitney_execution *execution,
-                                            const char *file,
-                                            uint32_t line,
-                                            uint32_t column,
-                                            int32_t code,
-                                            const char *message);
+jitney_library *jitney_session_find_library(jitney_session *session, const char *name);
 
 /**
- * Calls `int function(int argc, char **argv)` in the executor with copies of the `count` arguments, the first of
- * which is the program's name. The copies last as long as the process.
+ * Links modules now, as a system linker would link them into a program: constructors of equal priority run in the
+ * order that the modules were added. All are linked, or none.
  */
-jitney_error *jitney_session_run_main(jitney_session *session,
-                                      uint64_t function,
-                                      const char *const *arguments,
-                                      size_t count,
-                                      int32_t *result);
+jitney_error *jitney_session_link_modules(jitney_session *session, jitney_module *const *modules, size_t count);
 
 /**
- * Calls `int function(int)` in the executor. The function may also take or return nothing; `result` may be NULL.
+ * Like `jitney_module_remove` for several modules at once, which may be bound to each other. All are removed, or none.
  */
-jitney_error *jitney_session_call_function(jitney_session *session,
-                                           uint64_t function,
-                                           int32_t argument,
-                                           int32_t *result);
+jitney_error *jitney_session_remove_modules(jitney_session *session, jitney_module *const *modules, size_t count);
 
 /**
- * Like `jitney_wrapper_call`, in the executor. In another process, a failure arrives as an empty result.
+ * Reads one figure.
  */
-jitney_error *jitney_session_call_wrapper(jitney_session *session,
-                                          uint64_t function,
-                                          const void *arguments,
-                                          size_t size,
-                                          jitney_wrapper_result *out);
+jitney_error *jitney_session_statistic(jitney_session *session, jitney_statistic statistic, uint64_t *value);
 
 /**
- * Copies bytes out of the executor. A bad address crashes it, as it would any program.
+ * A construct for which the baseline compiler has left modules to LLVM, such as "inline assembly", and in `count`,
+ * unless that is NULL, how many. Indices go from 0 in the order that they were met; past the end the result is NULL.
+ * The string lasts as long as the session.
  */
-jitney_error *jitney_session_read_memory(jitney_session *session, uint64_t address, size_t size, void *buffer);
+const char *jitney_session_fallback_reason(jitney_session *session, size_t index, uint64_t *count);
 
 /**
- * Copies bytes into the executor's writable memory. A bad address crashes it, as it would any program.
+ * The LLVM target triple that the session runs code for. The string lasts as long as the session.
  */
-jitney_error *jitney_session_write_memory(jitney_session *session, uint64_t address, const void *bytes, size_t size);
+jitney_error *jitney_session_triple(jitney_session *session, const char **out);
 
 /**
- * Sets the handler that JIT code reaches with `__orc_rt_jit_dispatch(&__orc_rt_jit_dispatch_ctx, tag, arguments,
- * size)`, in place of any earlier one; NULL removes it. On success the session owns `user_data`, and passes it to
- * `destructor`, unless that is NULL, when the handler goes. If the executor is another process, this starts a thread
- * that listens to it, and each call of a handler gets a thread of its own.
+ * The data layout that IR is compiled with. The string lasts as long as the session. Needs LLVM.
  */
-jitney_error *jitney_session_set_handler(jitney_session *session,
-                                         uint64_t tag,
-                                         jitney_handler handler,
-                                         void *user_data,
-                                         jitney_destructor destructor);
+jitney_error *jitney_session_data_layout(jitney_session *session, const char **out);
 
 /**
- * Limits how long each later call into an executor in another process may take, constructors and linking included.
- * 0, the default, means no limit. A call that is late fails with `JITNEY_ERROR_TIMED_OUT` and ends the connection; an
- * executor that the session started is killed.
+ * The CPU that IR is compiled for, such as "znver3". The string lasts as long as the session. Needs LLVM.
  */
-jitney_error *jitney_session_set_timeout(jitney_session *session, uint64_t milliseconds);
+jitney_error *jitney_session_cpu(jitney_session *session, const char **out);
 
 /**
- * The process ID of the executor if the session started one, and otherwise 0.
+ * That CPU's features, such as "+avx2,-avx512f". The string lasts as long as the session. Needs LLVM.
  */
-int32_t jitney_session_executor_pid(jitney_session *session);
-
-/**
- * The symbols and values that the executor announced. The session owns them. NULL for NULL.
- */
-const jitney_bootstrap *jitney_session_bootstrap(jitney_session *session);
-
-/**
- * Adds a module that defines `count` names, and whose object `compile` is asked for when one of them is needed. This
- * works without LLVM. `flags` may be NULL if all are ordinary functions; `options` and `out` may be NULL.
- *
- * If its own options say so, the module is lazy, and compiled at the first call of any function; or swappable, for
- * `jitney_module_redirect`; or tiered, and version 2 is asked for when its calls from outside reach the threshold.
- * On success `user_data` is passed to `destructor`, unless that is NULL, when no more objects can be asked for.
- */
-jitney_error *jitney_library_add_source(jitney_library *library,
-                                        const char *const *names,
-                                        const jitney_symbol_flags *flags,
-                                        size_t count,
-                                        jitney_compile_function compile,
-                                        void *user_data,
-                                        jitney_destructor destructor,
-                                        const jitney_module_options *options,
-                                        jitney_module **out);
-
-/**
- * Lets the session's cache keep the objects of a module from `jitney_library_add_source`. The key is copied. It must
- * cover all that they depend on, such as the source and the compiler, apart from the version and this machine's CPU
- * features. With a size of 0, the default, they are not kept.
- */
-jitney_error *jitney_module_options_set_cache_key(jitney_module_options *options, const void *key, size_t size);
-
-/**
- * Adds a generator, which is asked after the library's definitions, its archives and its earlier generators.
- * On success the library owns `user_data`, and passes it to `destructor`, unless that is NULL, when it goes.
- */
-jitney_error *jitney_library_add_generator(jitney_library *library,
-                                           jitney_generator generator,
-                                           void *user_data,
-                                           jitney_destructor destructor);
-
-/**
- * Adds a generator of the symbols of the process, libm, libstdc++ and the compiler's helper functions.
- */
-jitney_error *jitney_library_add_process_generator(jitney_library *library);
-
-/**
- * Loads a shared library as `dlopen` does, and adds a generator of its symbols and those of the libraries that it
- * needs. It stays loaded until the session is freed.
- */
-jitney_error *jitney_library_add_shared_library_generator(jitney_library *library, const char *path);
-
-/**
- * Gives the session's tasks to the host. NULL restores what `jitney_session_options_set_background_thread` chose.
- *
- * Here and in the next four functions, the session owns `user_data` on success, and passes it to `destructor`, unless
- * that is NULL, when the callback has been replaced or the session is freed.
- */
-jitney_error *jitney_session_set_work_queue(jitney_session *session,
-                                            jitney_work_queue queue,
-                                            void *user_data,
-                                            jitney_destructor destructor);
-
-/**
- * Sets what becomes of a call whose lazy function fails. With NULL, or if the handler returns 0, the call has nowhere
- * to go, and its thread gets `SIGILL`.
- */
-jitney_error *jitney_session_set_lazy_failure_handler(jitney_session *session,
-                                                      jitney_lazy_failure_handler handler,
-                                                      void *user_data,
-                                                      jitney_destructor destructor);
-
-/**
- * Sets who is told when a reoptimization fails, or with NULL nobody. The old version goes on running.
- */
-jitney_error *jitney_session_set_error_reporter(jitney_session *session,
-                                                jitney_error_reporter reporter,
-                                                void *user_data,
-                                                jitney_destructor destructor);
-
-/**
- * Sets what instruments the first version of the tiered modules that are added from now on. It is called inside the
- * call that adds one, which fails if it does. Such a module still has its counters, but is reoptimized only at a
- * request. NULL restores the thresholds.
- */
-jitney_error *jitney_session_set_profiler_hook(jitney_session *session,
-                                               jitney_revision_hook hook,
-                                               void *user_data,
-                                               jitney_destructor destructor);
-
-/**
- * Sets what makes a tiered module's next version. It is called in a task, with a fresh copy of the original functions.
- * Those that it leaves defined are compiled with no further passes, and must keep their types. Those that it leaves
- * declared keep their code. NULL restores the default, which runs LLVM's passes on what is hot.
- */
-jitney_error *jitney_session_set_reoptimize_hook(jitney_session *session,
-                                                 jitney_revision_hook hook,
-                                                 void *user_data,
-                                                 jitney_destructor destructor);
-
-/**
- * Runs a task and frees it. If its module or its session is gone, it is only freed. NULL is ignored.
- */
-void jitney_task_run(jitney_task *task);
-
-/**
- * Returns when the session has no task that is queued or running. A task must not call it.
- */
-jitney_error *jitney_session_wait_for_tasks(jitney_session *session);
-
-/**
- * Makes host options with the defaults. The caller frees them.
- */
-jitney_error *jitney_host_options_new(jitney_host_options **out);
-
-/**
- * Frees host options. NULL is ignored.
- */
-void jitney_host_options_free(jitney_host_options *options);
-
-/**
- * Sets the allocator. The default is `JITNEY_ALLOCATOR_MALLOC`.
- */
-jitney_error *jitney_host_options_set_allocator(jitney_host_options *options, jitney_allocator allocator);
-
-/**
- * Sets the live bytes that the fixed-size allocator allows. The default is 1 GiB.
- */
-jitney_error *jitney_host_options_set_capacity(jitney_host_options *options, uint64_t bytes);
-
-/**
- * Sets how many threads may run tasks; they live only while there is work. With 0, a kernel's task runs when it is
- * awaited or its function has returned. So it does by default, but once this is set, the context also becomes the
- * session's work queue and dispatcher, in place of any other.
- */
-jitney_error *jitney_host_options_set_threads(jitney_host_options *options, uint32_t count);
-
-/**
- * Sets who is told of each error that a kernel reports, or with NULL nobody.
- *
- * Here and in the next function, on success `user_data` is passed to `destructor`, unless that is NULL, when the
- * options and the contexts that were made with them no longer use it.
- */
-jitney_error *jitney_host_options_set_error_handler(jitney_host_options *options,
-                                                    jitney_kernel_error_handler handler,
-                                                    void *user_data,
-                                                    jitney_destructor destructor);
-
-/**
- * Sets what is called before each function runs, or with NULL nothing.
- */
-jitney_error *jitney_host_options_set_execution_maker(jitney_host_options *options,
-                                                      jitney_execution_maker maker,
-                                                      void *user_data,
-                                                      jitney_destructor destructor);
-
-/**
- * Makes a host context. Its allocator serves the library's modules for as long as they last, so make it before any is
- * linked; a `malloc` that they define themselves comes first. `options` may be NULL. The caller frees the context,
- * before or after the session.
- */
-jitney_error *jitney_host_context_new(jitney_library *library,
-                                      const jitney_host_options *options,
-                                      jitney_host_context **out);
-
-/**
- * Frees a host context. NULL is ignored.
- */
-void jitney_host_context_free(jitney_host_context *host);
-
-/**
- * Calls `function(argument)` in a fresh execution, and returns when that and all its tasks have ended. The function
- * may be a packed entry point, or take nothing. `name` is for the execution maker. If a kernel reports an error, this
- * fails with `JITNEY_ERROR_CALL_FAILED` and the first such message.
- */
-jitney_error *jitney_host_context_run(jitney_host_context *host,
-                                      const char *name,
-                                      jitney_kernel function,
-                                      void *argument);
-
-/**
- * Reads one figure of the allocator's.
- */
-jitney_error *jitney_host_context_statistic(jitney_host_context *host,
-                                            jitney_host_statistic statistic,
-                                            uint64_t *value);
-
-/**
- * Calls `visitor` for each live block, the oldest first. The functions are known to the leak-checking allocator, for as
- * long as their modules are there.
- */
-jitney_error *jitney_host_context_visit_leaks(jitney_host_context *host, jitney_leak_visitor visitor, void *user_data);
-
-/**
- * Says that a block is about to be freed or moved by the host or by a shared library; otherwise the allocator goes on
- * counting it. Any pointer may be given, even from within a replacement of `free`. NULL is ignored.
- */
-void jitney_host_context_notice_free(jitney_host_context *host, const void *block);
+jitney_error *jitney_session_cpu_features(jitney_session *session, const char **out);
 
 /**
  * The library's name, valid as long as the library. NULL for NULL.
@@ -1494,109 +987,6 @@ jitney_error *jitney_library_lookup_many(jitney_library *library,
  * Its handle and those of its modules are consumed only on success. The main library cannot be removed.
  */
 jitney_error *jitney_library_remove(jitney_library *library);
-
-/**
- * Adds a listener for the objects that are linked from now on. Each load is followed by its unload, at the latest
- * when the session is freed. On success the session owns `user_data`, and passes it to `destructor`, unless that is
- * NULL, after the last event.
- */
-jitney_error *jitney_session_add_listener(jitney_session *session,
-                                          jitney_listener listener,
-                                          void *user_data,
-                                          jitney_destructor destructor);
-
-/**
- * What happened. 0 for NULL, as with the other properties.
- */
-jitney_event_type jitney_event_kind(const jitney_event *event);
-
-/**
- * A number that a load shares with its unload, and with no other object of the session that is loaded meanwhile.
- */
-uint64_t jitney_event_id(const jitney_event *event);
-
-/**
- * The module that was loaded. NULL for an unload, since the handle may be gone.
- */
-jitney_module *jitney_event_module(const jitney_event *event);
-
-/**
- * The module's name, as in "libz.a(crc32.o)" for a member of an archive. NULL if it has none.
- */
-const char *jitney_event_module_name(const jitney_event *event);
-
-/**
- * Where the object's code begins.
- */
-uint64_t jitney_event_code_address(const jitney_event *event);
-
-/**
- * The bytes of its code.
- */
-uint64_t jitney_event_code_size(const jitney_event *event);
-
-/**
- * For a load, the ELF object with each section's address filled in, and its length in `size`. NULL for an unload.
- */
-const void *jitney_event_object(const jitney_event *event, size_t *size);
-
-/**
- * Has the host map the memory of a session in this process, once for each module. Jitney then cannot choose where code
- * goes, so objects should be built with `-fPIC`. The functions may run on several threads at once. On success
- * `user_data` is passed to `destructor`, unless that is NULL, when the options and their sessions no longer use it.
- */
-jitney_error *jitney_session_options_set_memory_mapper(jitney_session_options *options,
-                                                       jitney_map_function map,
-                                                       jitney_protect_function protect,
-                                                       jitney_unmap_function unmap,
-                                                       void *user_data,
-                                                       jitney_destructor destructor);
-
-/**
- * Makes a memory manager. The caller frees it.
- */
-jitney_error *jitney_memory_manager_new(jitney_memory_flags flags, jitney_memory_manager **out);
-
-/**
- * Frees the handle. Unless a bootstrap table still has the manager, it is shut down, and errors are dropped.
- * NULL is ignored.
- */
-void jitney_memory_manager_free(jitney_memory_manager *manager);
-
-/**
- * Reserves whole pages, zeroed and writable, that hold at least `size` bytes. A size of 0 gives the base 0.
- */
-jitney_error *jitney_memory_manager_reserve(jitney_memory_manager *manager, uint64_t size, uint64_t *base);
-
-/**
- * Makes a region: writes and protects the segments, then runs the finalize actions in order. The segments must lie
- * in one reservation, on pages that no other region touches, and may share a page only if they have one protection.
- * All that is checked first. If an action fails, those before it are undone and the pages are free again.
- * The region's key is its lowest address.
- */
-jitney_error *jitney_memory_manager_initialize(jitney_memory_manager *manager,
-                                               const jitney_segment *segments,
-                                               size_t segment_count,
-                                               const jitney_action_pair *actions,
-                                               size_t action_count,
-                                               uint64_t *key);
-
-/**
- * Ends regions, the last key first: runs their dealloc actions in reverse and frees their pages for another region.
- * A failure does not stop the rest, and the error has a line for each.
- */
-jitney_error *jitney_memory_manager_deinitialize(jitney_memory_manager *manager, const uint64_t *keys, size_t count);
-
-/**
- * Unmaps reservations, the last base first, after ending their regions, the newest first.
- * A failure does not stop the rest, and the error has a line for each.
- */
-jitney_error *jitney_memory_manager_release(jitney_memory_manager *manager, const uint64_t *bases, size_t count);
-
-/**
- * Ends every region, the newest first, and then unmaps every reservation. The manager can be used again.
- */
-jitney_error *jitney_memory_manager_shutdown(jitney_memory_manager *manager);
 
 /**
  * Like `jitney_library_lookup` for a name that this module defines, whether or not the module is private.
@@ -1714,7 +1104,7 @@ jitney_error *jitney_session_options_set_perf_map(jitney_session_options *option
  * Makes the session write each function's code and source lines to jit-PID.dump in a folder, for `perf inject --jit`.
  * The path is copied. NULL, the default, turns this off.
  */
-jitney_error *jitney_session_options_set_jitdump(jitney_session_options *options, const char *folder);
+jitney_error *jitney_session_options_set_jitdump_folder(jitney_session_options *options, const char *folder);
 
 /**
  * Sets whether the session keeps the names and addresses of all functions and variables, for
@@ -1775,26 +1165,99 @@ jitney_error *jitney_module_options_set_lazy(jitney_module_options *options, boo
 jitney_error *jitney_module_options_set_swappable(jitney_module_options *options, bool enabled);
 
 /**
- * Lets lookups compile modules at the same time: each that one needs becomes a task for `dispatcher`, which may also
- * run it at once. A lookup that would have to wait first compiles those that have not begun, so it does not depend on a
- * free thread. NULL, the default, means that a lookup compiles them in turn. The session owns `user_data` as for
- * `jitney_session_set_work_queue`. A task that is run after its session has been freed does nothing.
+ * Makes a buffer with a copy of some bytes. The caller frees it.
  */
-jitney_error *jitney_session_set_dispatcher(jitney_session *session,
-                                            jitney_work_queue dispatcher,
-                                            void *user_data,
-                                            jitney_destructor destructor);
+jitney_error *jitney_buffer_new(const void *bytes, size_t size, jitney_buffer **out);
 
 /**
- * Like `jitney_library_lookup_many`, but never waits for another thread. Unless this call fails, `callback` is called
- * once: before it returns, or by the thread that ends the last compilation, which then also links and runs the
- * constructors. Without a dispatcher the caller compiles. If the session is freed first, the callback gets an error.
+ * The bytes, valid as long as the buffer. A zero follows them, so a name can be used as a C string. NULL for NULL.
  */
-jitney_error *jitney_library_lookup_async(jitney_library *library,
-                                          const char *const *names,
-                                          size_t count,
-                                          jitney_lookup_callback callback,
-                                          void *user_data);
+const void *jitney_buffer_bytes(const jitney_buffer *buffer);
+
+/**
+ * Their number, or 0 for NULL.
+ */
+size_t jitney_buffer_size(const jitney_buffer *buffer);
+
+/**
+ * Frees a buffer. NULL is ignored.
+ */
+void jitney_buffer_free(jitney_buffer *buffer);
+
+/**
+ * Adds a generator, which is asked after the library's definitions, its archives and its earlier generators.
+ * On success the library owns `user_data`, and passes it to `destructor`, unless that is NULL, when it goes.
+ */
+jitney_error *jitney_library_add_generator(jitney_library *library,
+                                           jitney_generator generator,
+                                           void *user_data,
+                                           jitney_destructor destructor);
+
+/**
+ * Adds a generator of the symbols of the process, libm, libstdc++ and the compiler's helper functions.
+ */
+jitney_error *jitney_library_add_process_generator(jitney_library *library);
+
+/**
+ * Loads a shared library as `dlopen` does, and adds a generator of its symbols and those of the libraries that it
+ * needs. It stays loaded until the session is freed.
+ */
+jitney_error *jitney_library_add_shared_library_generator(jitney_library *library, const char *path);
+
+/**
+ * Sets the most that is allowed of something. Adding or linking a module that has more fails with
+ * `JITNEY_ERROR_OVER_LIMIT`.
+ */
+jitney_error *jitney_session_options_set_limit(jitney_session_options *options, jitney_limit limit, uint64_t most);
+
+/**
+ * Has a new process compile each IR module as it is added, so that the session itself never parses IR. `program` is
+ * "jitney" or a path to it, and may have LLVM where this library has none. NULL, the default, means no helper.
+ *
+ * A module that takes more `milliseconds` fails with `JITNEY_ERROR_TIMED_OUT`. One that takes more `bytes` of memory, is
+ * invalid or crashes LLVM fails with `JITNEY_ERROR_COMPILE_FAILED`. For either number, 0 means no limit. What would be
+ * tiered or lazy is compiled whole. A swappable or inlinable module is refused, as is a hook on IR or assembly.
+ */
+jitney_error *jitney_session_options_set_compile_helper(jitney_session_options *options,
+                                                        const char *program,
+                                                        uint64_t milliseconds,
+                                                        uint64_t bytes);
+
+/**
+ * Sets whether linking and removal run the modules' IFUNC resolvers, constructors and destructors, as they do by
+ * default. If not, none of a module's code runs until the host calls it, and an IFUNC must not be called.
+ */
+jitney_error *jitney_session_options_set_constructors(jitney_session_options *options, bool enabled);
+
+/**
+ * The number of symbols, or 0 for NULL.
+ */
+size_t jitney_symbol_list_count(const jitney_symbol_list *list);
+
+/**
+ * A symbol's name, valid as long as the list. NULL past the end.
+ */
+const char *jitney_symbol_list_name(const jitney_symbol_list *list, size_t index);
+
+/**
+ * A symbol's flags. 0 past the end.
+ */
+jitney_symbol_flags jitney_symbol_list_flags(const jitney_symbol_list *list, size_t index);
+
+/**
+ * Frees a list. NULL is ignored.
+ */
+void jitney_symbol_list_free(jitney_symbol_list *list);
+
+/**
+ * Jitney's version, such as "1.0.0". A static string.
+ */
+const char *jitney_version(void);
+
+/**
+ * The version of LLVM that Jitney was built with, such as "22.1.8", or NULL if it has none. A static string.
+ */
+const char *jitney_llvm_version(void);
 
 /**
  * Sets what is called on IR before anything else is done to it, or with NULL nothing. The IR is then parsed even if
@@ -1838,84 +1301,124 @@ jitney_error *jitney_module_options_set_cpu_features(jitney_module_options *opti
 jitney_error *jitney_module_options_set_passes(jitney_module_options *options, const char *passes);
 
 /**
- * Makes a registry for a session in this process. It can name the functions of the modules that are added from now
- * on, and forgets them when they are removed. The caller frees it, before or after the session.
+ * Makes the transform, the CPU and its features, the passes and the controls of `defaults`, as they are now, hold for
+ * all IR whose own options do not set them, and for the members of archives. NULL, the default, means none.
  */
-jitney_error *jitney_registry_new(jitney_session *session, jitney_registry **out);
+jitney_error *jitney_session_options_set_module_defaults(jitney_session_options *options,
+                                                         const jitney_module_options *defaults);
 
 /**
- * Frees a registry. NULL is ignored.
+ * Sets how hard LLVM's code generator tries, from 0 to 3, apart from the IR passes. The default is the optimization
+ * level. This is the first of the *controls*, which end with `jitney_module_options_set_warning_handler`.
  */
-void jitney_registry_free(jitney_registry *registry);
+jitney_error *jitney_module_options_set_codegen_level(jitney_module_options *options, uint32_t level);
 
 /**
- * Gives a function a name, which is copied. If the name was registered before, the first address stays; and an address
- * is called by its first name. A name for JIT code goes when that code does.
+ * Sets the relocation model. The default is PIC. The baseline compiler's code, and tiered, lazy and swappable code, is
+ * always PIC and of the small model.
  */
-jitney_error *jitney_registry_register(jitney_registry *registry, const char *name, uint64_t address);
+jitney_error *jitney_module_options_set_relocation_model(jitney_module_options *options, jitney_relocation_model model);
 
 /**
- * Loads a shared library as `dlopen` does, until the session is freed, and lets its names be found.
+ * Sets the code model. The default is the small one.
  */
-jitney_error *jitney_registry_add_shared_library(jitney_registry *registry, const char *path);
+jitney_error *jitney_module_options_set_code_model(jitney_module_options *options, jitney_code_model model);
 
 /**
- * Finds a name among those that were registered, the internal functions of linked modules, the main library as by
- * `jitney_library_lookup`, the added shared libraries and the process, in that order. Fails with
- * `JITNEY_ERROR_SYMBOL_NOT_FOUND` if none has it.
+ * Sets whether every product may be fused with a sum, if the CPU can, or none may. By default the IR says which.
+ * `llvm.fma` is always fused.
  */
-jitney_error *jitney_registry_find(jitney_registry *registry, const char *name, uint64_t *address);
+jitney_error *jitney_module_options_set_fused_multiply_add(jitney_module_options *options, bool enabled);
 
 /**
- * Gives a name that leads back to exactly this address, in a buffer that the caller frees. A JIT function that a
- * lookup would not find has one that is the same in every process that added the same bytes. An address that nothing
- * knows gets a name that is of no use to another process; `is_local`, unless it is NULL, says whether this is one.
+ * Sets the library that vectorized loops may call for functions such as `sin`. By default there is none.
  */
-jitney_error *jitney_registry_name_of(jitney_registry *registry,
-                                      uint64_t address,
-                                      jitney_buffer **name,
-                                      bool *is_local);
+jitney_error *jitney_module_options_set_vector_library(jitney_module_options *options, jitney_vector_library library);
 
 /**
- * What `jitney_module_unit_id` gives for the module. 0 for NULL.
+ * Sets what is called on IR after its passes, just before LLVM generates code from it, or with NULL nothing. It may
+ * change the IR, but must keep its symbols.
+ *
+ * Here and in the next three functions, the callback runs on whichever thread compiles, for each piece of a tiered or
+ * lazy module too, and `user_data` is kept as for `jitney_module_options_set_transform`. A module that has one of the
+ * three hooks does not use the cache.
  */
-uint64_t jitney_revision_unit_id(const jitney_revision *revision);
+jitney_error *jitney_module_options_set_optimized_hook(jitney_module_options *options,
+                                                       jitney_transform hook,
+                                                       void *user_data,
+                                                       jitney_destructor destructor);
 
 /**
- * The version that is being replaced, which names the old code for `jitney_module_release_code`. 0 in the profiler
- * hook, and for NULL.
+ * Sets what is shown the assembly of the code that LLVM generates, which it then does twice.
  */
-uint64_t jitney_revision_version(const jitney_revision *revision);
+jitney_error *jitney_module_options_set_assembly_hook(jitney_module_options *options,
+                                                      jitney_observer hook,
+                                                      void *user_data,
+                                                      jitney_destructor destructor);
 
 /**
- * The module. NULL in the profiler hook, and if the module was removed.
+ * Sets what is shown each object that either compiler makes.
  */
-jitney_module *jitney_revision_module(const jitney_revision *revision);
+jitney_error *jitney_module_options_set_object_hook(jitney_module_options *options,
+                                                    jitney_observer hook,
+                                                    void *user_data,
+                                                    jitney_destructor destructor);
 
 /**
- * The IR, for the hook to change. It is Jitney's, in a context that nothing else uses. NULL for NULL.
+ * Sets what is shown each warning of LLVM's passes and code generator. By default they are dropped.
  */
-struct LLVMOpaqueModule *jitney_revision_llvm_module(const jitney_revision *revision);
+jitney_error *jitney_module_options_set_warning_handler(jitney_module_options *options,
+                                                        jitney_observer handler,
+                                                        void *user_data,
+                                                        jitney_destructor destructor);
 
 /**
- * How often a function's first version has been called, and how often its loops have gone round. Threads that count
- * at once may lose some. Both are 0 in the profiler hook.
+ * Adds a module that defines `count` names, and whose object `compile` is asked for when one of them is needed. This
+ * works without LLVM. `flags` may be NULL if all are ordinary functions; `options` and `out` may be NULL.
+ *
+ * If its own options say so, the module is lazy, and compiled at the first call of any function; or swappable, for
+ * `jitney_module_redirect`; or tiered, and version 2 is asked for when its calls from outside reach the threshold.
+ * On success `user_data` is passed to `destructor`, unless that is NULL, when no more objects can be asked for.
  */
-jitney_error *jitney_revision_counts(const jitney_revision *revision,
-                                     const char *function,
-                                     uint64_t *calls,
-                                     uint64_t *iterations);
+jitney_error *jitney_library_add_source(jitney_library *library,
+                                        const char *const *names,
+                                        const jitney_symbol_flags *flags,
+                                        size_t count,
+                                        jitney_compile_function compile,
+                                        void *user_data,
+                                        jitney_destructor destructor,
+                                        const jitney_module_options *options,
+                                        jitney_module **out);
 
 /**
- * Inserts, before an instruction of the IR, a request to reoptimize all of the module. Code that runs it after this
- * version has been replaced requests nothing, but still makes a call to the host, so guard it with a condition.
+ * Lets the session's cache keep the objects of a module from `jitney_library_add_source`. The key is copied. It must
+ * cover all that they depend on, such as the source and the compiler, apart from the version and this machine's CPU
+ * features. With a size of 0, the default, they are not kept.
  */
-jitney_error *jitney_revision_insert_request(jitney_revision *revision, struct LLVMOpaqueValue *before);
+jitney_error *jitney_module_options_set_cache_key(jitney_module_options *options, const void *key, size_t size);
 
 /**
- * Verifies the IR and runs LLVM's passes on it, at a level from 0 to 3.
+ * Lets lookups compile modules at the same time: each that one needs becomes a task for `dispatcher`, which may also
+ * run it at once. A lookup that would have to wait first compiles those that have not begun, so it does not depend on a
+ * free thread. NULL, the default, means that a lookup compiles them in turn. The session owns `user_data` as for
+ * `jitney_session_set_work_queue`. A task that is run after its session has been freed does nothing.
  */
-jitney_error *jitney_revision_optimize(jitney_revision *revision, uint32_t level);
+jitney_error *jitney_session_set_dispatcher(jitney_session *session,
+                                            jitney_work_queue dispatcher,
+                                            void *user_data,
+                                            jitney_destructor destructor);
+
+/**
+ * Like `jitney_library_lookup_many`, but never waits for another thread. Unless this call fails, `callback` is called
+ * once: before it returns, or by the thread that ends the last compilation, which then also links and runs the
+ * constructors. Without a dispatcher the caller compiles. If the session is freed first, the callback gets an error.
+ * The callback is part of a task, which `exit` and `jitney_session_free` wait for: it must not free the session.
+ */
+jitney_error *jitney_library_lookup_async(jitney_library *library,
+                                          const char *const *names,
+                                          size_t count,
+                                          jitney_lookup_callback callback,
+                                          void *user_data);
 
 /**
  * Makes the session keep what it compiles in a folder, which processes may share, and look there before it parses IR.
@@ -1958,106 +1461,6 @@ jitney_error *jitney_session_compile_llvm_module(jitney_session *session,
                                                  struct LLVMOpaqueModule *module,
                                                  const jitney_module_options *options,
                                                  jitney_buffer **out);
-
-/**
- * Makes a session with one empty library, "main". `options` may be NULL. The caller frees the session.
- */
-jitney_error *jitney_session_new(const jitney_session_options *options, jitney_session **out);
-
-/**
- * Runs every module's destructors, then frees the session with all its code and handles. NULL is ignored.
- * No other thread may be using the session or running its code, but tasks may be running: they are cut short.
- */
-void jitney_session_free(jitney_session *session);
-
-/**
- * The library "main", which lasts as long as the session. NULL for NULL.
- */
-jitney_library *jitney_session_main_library(jitney_session *session);
-
-/**
- * Makes an empty library with a name that the session does not have yet. The session owns it.
- */
-jitney_error *jitney_session_create_library(jitney_session *session, const char *name, jitney_library **out);
-
-/**
- * The library of that name, or NULL if there is none.
- */
-jitney_library *jitney_session_find_library(jitney_session *session, const char *name);
-
-/**
- * Links modules now, as a system linker would link them into a program: constructors of equal priority run in the
- * order that the modules were added. All are linked, or none.
- */
-jitney_error *jitney_session_link_modules(jitney_session *session, jitney_module *const *modules, size_t count);
-
-/**
- * Like `jitney_module_remove` for several modules at once, which may be bound to each other. All are removed, or none.
- */
-jitney_error *jitney_session_remove_modules(jitney_session *session, jitney_module *const *modules, size_t count);
-
-/**
- * Reads one figure.
- */
-jitney_error *jitney_session_statistic(jitney_session *session, jitney_statistic statistic, uint64_t *value);
-
-/**
- * A construct for which the baseline compiler has left modules to LLVM, such as "inline assembly", and in `count`,
- * unless that is NULL, how many. Indices go from 0 in the order that they were met; past the end the result is NULL.
- * The string lasts as long as the session.
- */
-const char *jitney_session_fallback_reason(jitney_session *session, size_t index, uint64_t *count);
-
-/**
- * The LLVM target triple that the session runs code for. The string lasts as long as the session.
- */
-jitney_error *jitney_session_triple(jitney_session *session, const char **out);
-
-/**
- * The data layout that IR is compiled with. The string lasts as long as the session. Needs LLVM.
- */
-jitney_error *jitney_session_data_layout(jitney_session *session, const char **out);
-
-/**
- * The CPU that IR is compiled for, such as "znver3". The string lasts as long as the session. Needs LLVM.
- */
-jitney_error *jitney_session_cpu(jitney_session *session, const char **out);
-
-/**
- * That CPU's features, such as "+avx2,-avx512f". The string lasts as long as the session. Needs LLVM.
- */
-jitney_error *jitney_session_cpu_features(jitney_session *session, const char **out);
-
-/**
- * The number of symbols, or 0 for NULL.
- */
-size_t jitney_symbol_list_count(const jitney_symbol_list *list);
-
-/**
- * A symbol's name, valid as long as the list. NULL past the end.
- */
-const char *jitney_symbol_list_name(const jitney_symbol_list *list, size_t index);
-
-/**
- * A symbol's flags. 0 past the end.
- */
-jitney_symbol_flags jitney_symbol_list_flags(const jitney_symbol_list *list, size_t index);
-
-/**
- * Frees a list. NULL is ignored.
- */
-void jitney_symbol_list_free(jitney_symbol_list *list);
-
-/**
- * Gives static thread-local storage to all sessions of this process, for good. Thread-locals that fit there are as
- * fast as the host's own. `storage` is the calling thread's copy of an array that nothing else uses, in the program or
- * in a library that stays loaded:
- *
- *     static __thread char reserve[16384] __attribute__((aligned(64), tls_model("initial-exec"))) = {1};
- *
- * Without the initializer, it can hold only variables that start as zero.
- */
-jitney_error *jitney_thread_storage_donate(void *storage, size_t size);
 
 /**
  * Defines a name as a stub that jumps to an address, and gives a module for `jitney_module_redirect`. Removing the
@@ -2117,7 +1520,7 @@ jitney_error *jitney_module_release_code(jitney_module *module, uint64_t version
  * Makes a caller, which the host frees. Once a session has one, every thread that runs its code must have one, and
  * replaced code is freed when each has quiesced since, or been freed.
  */
-jitney_error *jitney_session_add_caller(jitney_session *session, jitney_caller **out);
+jitney_error *jitney_caller_new(jitney_session *session, jitney_caller **out);
 
 /**
  * Says that no JIT code is on the stack of the caller's thread. It takes no lock unless code was replaced since the
@@ -2132,8 +1535,208 @@ void jitney_caller_quiesce(jitney_caller *caller);
 void jitney_caller_free(jitney_caller *caller);
 
 /**
+ * Gives the session's tasks to the host. NULL restores what `jitney_session_options_set_background_thread` chose.
+ *
+ * Here and in the next four functions, the session owns `user_data` on success, and passes it to `destructor`, unless
+ * that is NULL, when the callback has been replaced or the session is freed.
+ */
+jitney_error *jitney_session_set_work_queue(jitney_session *session,
+                                            jitney_work_queue queue,
+                                            void *user_data,
+                                            jitney_destructor destructor);
+
+/**
+ * Sets what becomes of a call whose lazy function fails. With NULL, or if the handler returns 0, the call has nowhere
+ * to go, and its thread gets `SIGILL`.
+ */
+jitney_error *jitney_session_set_lazy_failure_handler(jitney_session *session,
+                                                      jitney_lazy_failure_handler handler,
+                                                      void *user_data,
+                                                      jitney_destructor destructor);
+
+/**
+ * Sets who is told when a reoptimization fails, or with NULL nobody. The old version goes on running.
+ */
+jitney_error *jitney_session_set_error_reporter(jitney_session *session,
+                                                jitney_error_reporter reporter,
+                                                void *user_data,
+                                                jitney_destructor destructor);
+
+/**
+ * Sets what instruments the first version of the tiered modules that are added from now on. It is called inside the
+ * call that adds one, which fails if it does. Such a module still has its counters, but is reoptimized only at a
+ * request. NULL restores the thresholds.
+ */
+jitney_error *jitney_session_set_profiler_hook(jitney_session *session,
+                                               jitney_revision_hook hook,
+                                               void *user_data,
+                                               jitney_destructor destructor);
+
+/**
+ * Sets what makes a tiered module's next version. It is called in a task, with a fresh copy of the original functions.
+ * Those that it leaves defined are compiled with no further passes, and must keep their types. Those that it leaves
+ * declared keep their code. NULL restores the default, which runs LLVM's passes on what is hot.
+ */
+jitney_error *jitney_session_set_reoptimize_hook(jitney_session *session,
+                                                 jitney_revision_hook hook,
+                                                 void *user_data,
+                                                 jitney_destructor destructor);
+
+/**
+ * Runs a task and frees it. If its module or its session is gone, it is only freed. NULL is ignored.
+ */
+void jitney_task_run(jitney_task *task);
+
+/**
+ * Returns when no reoptimization is queued or running. A task must not call it.
+ */
+jitney_error *jitney_session_wait_for_tasks(jitney_session *session);
+
+/**
+ * What `jitney_module_unit_id` gives for the module. 0 for NULL.
+ */
+uint64_t jitney_revision_unit_id(const jitney_revision *revision);
+
+/**
+ * The version that is being replaced, which names the old code for `jitney_module_release_code`. 0 in the profiler
+ * hook, and for NULL.
+ */
+uint64_t jitney_revision_version(const jitney_revision *revision);
+
+/**
+ * The module. NULL in the profiler hook, and if the module was removed.
+ */
+jitney_module *jitney_revision_module(const jitney_revision *revision);
+
+/**
+ * The IR, for the hook to change. It is Jitney's, in a context that nothing else uses. NULL for NULL.
+ */
+struct LLVMOpaqueModule *jitney_revision_llvm_module(const jitney_revision *revision);
+
+/**
+ * How often a function's first version has been called, and how often its loops have gone round. Threads that count
+ * at once may lose some. Both are 0 in the profiler hook.
+ */
+jitney_error *jitney_revision_counts(const jitney_revision *revision,
+                                     const char *function,
+                                     uint64_t *calls,
+                                     uint64_t *iterations);
+
+/**
+ * Inserts, before an instruction of the IR, a request to reoptimize all of the module. Code that runs it after this
+ * version has been replaced requests nothing, but still makes a call to the host, so guard it with a condition.
+ */
+jitney_error *jitney_revision_insert_request(jitney_revision *revision, struct LLVMOpaqueValue *before);
+
+/**
+ * Verifies the IR and runs LLVM's passes on it, at a level from 0 to 3.
+ */
+jitney_error *jitney_revision_optimize(jitney_revision *revision, uint32_t level);
+
+/**
+ * Finds the module, and the function or variable, local or not, that an address lies in. The session needs
+ * `jitney_session_options_set_address_index`. Fails with `JITNEY_ERROR_SYMBOL_NOT_FOUND` if no module holds the
+ * address. The caller frees the result. This locks and allocates, so it is not for signal handlers.
+ */
+jitney_error *jitney_session_describe_address(jitney_session *session, uint64_t address, jitney_address_info **out);
+
+/**
+ * The symbol's name. NULL if the address is in none, as in a stub or a string literal, and for NULL.
+ */
+const char *jitney_address_info_symbol(const jitney_address_info *info);
+
+/**
+ * The address's distance from the symbol, or with none from the start of the object's code, constants or data.
+ */
+uint64_t jitney_address_info_offset(const jitney_address_info *info);
+
+/**
+ * The module, which the session owns. NULL if it had been removed, and only its shared definitions were left.
+ */
+jitney_module *jitney_address_info_module(const jitney_address_info *info);
+
+/**
+ * The module's name, as `jitney_event_module_name` gives it.
+ */
+const char *jitney_address_info_module_name(const jitney_address_info *info);
+
+/**
+ * Frees the result. NULL is ignored.
+ */
+void jitney_address_info_free(jitney_address_info *info);
+
+/**
+ * Adds a listener for the objects that are linked from now on. Each load is followed by its unload, at the latest
+ * when the session is freed. On success the session owns `user_data`, and passes it to `destructor`, unless that is
+ * NULL, after the last event.
+ */
+jitney_error *jitney_session_add_listener(jitney_session *session,
+                                          jitney_listener listener,
+                                          void *user_data,
+                                          jitney_destructor destructor);
+
+/**
+ * What happened. 0 for NULL, as with the other properties.
+ */
+jitney_event_type jitney_event_kind(const jitney_event *event);
+
+/**
+ * A number that a load shares with its unload, and with no other object of the session that is loaded meanwhile.
+ */
+uint64_t jitney_event_id(const jitney_event *event);
+
+/**
+ * The module that was loaded. NULL for an unload, since the handle may be gone.
+ */
+jitney_module *jitney_event_module(const jitney_event *event);
+
+/**
+ * The module's name, as in "libz.a(crc32.o)" for a member of an archive. NULL if it has none.
+ */
+const char *jitney_event_module_name(const jitney_event *event);
+
+/**
+ * Where the object's code begins.
+ */
+uint64_t jitney_event_code_address(const jitney_event *event);
+
+/**
+ * The bytes of its code.
+ */
+uint64_t jitney_event_code_size(const jitney_event *event);
+
+/**
+ * For a load, the ELF object with each section's address filled in, and its length in `size`. NULL for an unload.
+ */
+const void *jitney_event_object(const jitney_event *event, size_t *size);
+
+/**
+ * Has the host map the memory of a session in this process, once for each module. Jitney then cannot choose where code
+ * goes, so objects should be built with `-fPIC`. The functions may run on several threads at once. On success
+ * `user_data` is passed to `destructor`, unless that is NULL, when the options and their sessions no longer use it.
+ */
+jitney_error *jitney_session_options_set_memory_mapper(jitney_session_options *options,
+                                                       jitney_map_function map,
+                                                       jitney_protect_function protect,
+                                                       jitney_unmap_function unmap,
+                                                       void *user_data,
+                                                       jitney_destructor destructor);
+
+/**
+ * Gives static thread-local storage to all sessions of this process, for good. Thread-locals that fit there are as
+ * fast as the host's own. `storage` is the calling thread's copy of an array that nothing else uses, in the program or
+ * in a library that stays loaded:
+ *
+ *     static __thread char reserve[16384] __attribute__((aligned(64), tls_model("initial-exec"))) = {1};
+ *
+ * Without the initializer, it can hold only variables that start as zero.
+ */
+jitney_error *jitney_thread_storage_donate(void *storage, size_t size);
+
+/**
  * Sets whether Jitney tells the process's unwinder, libgcc's or LLVM's, about the code of a session in this process. It
  * does by default. If nobody does, an exception that reaches JIT code calls `std::terminate`, and a backtrace ends there.
+ * A session with an executor can neither turn this off nor replace it.
  */
 jitney_error *jitney_session_options_set_unwind_registration(jitney_session_options *options,
                                                              bool enabled);
@@ -2149,14 +1752,332 @@ jitney_error *jitney_session_options_set_unwind_registrar(jitney_session_options
                                                           jitney_destructor destructor);
 
 /**
- * Jitney's version, such as "1.0.0". A static string.
+ * Makes engine options with the defaults. The caller frees them.
  */
-const char *jitney_version(void);
+jitney_error *jitney_engine_options_new(jitney_engine_options **out);
 
 /**
- * The version of LLVM that Jitney was built with, such as "22.1.8", or NULL if it has none. A static string.
+ * Frees engine options. NULL is ignored.
  */
-const char *jitney_llvm_version(void);
+void jitney_engine_options_free(jitney_engine_options *options);
+
+/**
+ * The part of the options that is for the session: the compiler and its level, process symbols, the memory mapper, the
+ * cache, gdb and perf. It may be changed, but not freed. NULL for NULL.
+ */
+jitney_session_options *jitney_engine_options_session(jitney_engine_options *options);
+
+/**
+ * Likewise the part for the module: the passes, the transform, the CPU, and more entry points.
+ */
+jitney_module_options *jitney_engine_options_module(jitney_engine_options *options);
+
+/**
+ * Adds a set of `count` names, which are copied, and their addresses. Of several for one name the first wins. They come
+ * after the module's own definitions, and before the process's.
+ */
+jitney_error *jitney_engine_options_add_bindings(jitney_engine_options *options,
+                                                 const char *const *names,
+                                                 const uint64_t *addresses,
+                                                 size_t count);
+
+/**
+ * Sets whether IR is compiled as by `jitney_session_compile`, and the object kept for `jitney_engine_object`. The
+ * default is off.
+ */
+jitney_error *jitney_engine_options_set_keep_object(jitney_engine_options *options, bool enabled);
+
+/**
+ * Sets what is called for each engine that is made, or with NULL nothing. On success `user_data` is passed to
+ * `destructor`, unless that is NULL, when the options no longer use it.
+ */
+jitney_error *jitney_engine_options_set_setup(jitney_engine_options *options,
+                                              jitney_engine_setup setup,
+                                              void *user_data,
+                                              jitney_destructor destructor);
+
+/**
+ * Makes an engine from text IR, bitcode or a saved object, which stay the caller's. `entry` names the function for
+ * `jitney_engine_entry`; an object must have been compiled with that entry point. `entry` and `options` may be NULL.
+ * The caller frees the engine.
+ */
+jitney_error *jitney_engine_new(const void *bytes,
+                                size_t size,
+                                const char *entry,
+                                const jitney_engine_options *options,
+                                jitney_engine **out);
+
+/**
+ * Like `jitney_engine_new` for a file.
+ */
+jitney_error *jitney_engine_new_from_file(const char *path,
+                                          const char *entry,
+                                          const jitney_engine_options *options,
+                                          jitney_engine **out);
+
+/**
+ * Like `jitney_engine_new` for an `LLVMModuleRef`, as for `jitney_session_compile_llvm_module`: it stays the caller's,
+ * but is changed.
+ */
+jitney_error *jitney_engine_new_from_llvm_module(struct LLVMOpaqueModule *module,
+                                                 const char *entry,
+                                                 const jitney_engine_options *options,
+                                                 jitney_engine **out);
+
+/**
+ * Frees an engine, as `jitney_session_free` does its session. NULL is ignored.
+ */
+void jitney_engine_free(jitney_engine *engine);
+
+/**
+ * The entry point that the engine was made with, valid as long as the engine. NULL if there was none, and for NULL.
+ */
+jitney_packed_function jitney_engine_entry(const jitney_engine *engine);
+
+/**
+ * The packed entry point of any function that has one.
+ */
+jitney_error *jitney_engine_lookup_entry(jitney_engine *engine, const char *function, jitney_packed_function *out);
+
+/**
+ * The engine's session, which has the module in its main library. The engine owns it. NULL for NULL.
+ */
+jitney_session *jitney_engine_session(jitney_engine *engine);
+
+/**
+ * The object, which the engine owns. NULL unless the options said to keep it, and for NULL.
+ */
+const jitney_buffer *jitney_engine_object(const jitney_engine *engine);
+
+/**
+ * Makes host options with the defaults. The caller frees them.
+ */
+jitney_error *jitney_host_context_options_new(jitney_host_context_options **out);
+
+/**
+ * Frees host options. NULL is ignored.
+ */
+void jitney_host_context_options_free(jitney_host_context_options *options);
+
+/**
+ * Sets the allocator. The default is `JITNEY_ALLOCATOR_MALLOC`.
+ */
+jitney_error *jitney_host_context_options_set_allocator(jitney_host_context_options *options,
+                                                        jitney_allocator allocator);
+
+/**
+ * Sets the live bytes that the fixed-size allocator allows. The default is 1 GiB.
+ */
+jitney_error *jitney_host_context_options_set_capacity(jitney_host_context_options *options, uint64_t bytes);
+
+/**
+ * Sets how many threads may run tasks; they live only while there is work. With 0, a kernel's task runs when it is
+ * awaited or its function has returned. So it does by default, but once this is set, the context also becomes the
+ * session's work queue and dispatcher, in place of any other.
+ */
+jitney_error *jitney_host_context_options_set_threads(jitney_host_context_options *options, uint32_t count);
+
+/**
+ * Sets who is told of each error that a kernel reports, or with NULL nobody.
+ *
+ * Here and in the next function, on success `user_data` is passed to `destructor`, unless that is NULL, when the
+ * options and the contexts that were made with them no longer use it.
+ */
+jitney_error *jitney_host_context_options_set_error_handler(jitney_host_context_options *options,
+                                                            jitney_kernel_error_handler handler,
+                                                            void *user_data,
+                                                            jitney_destructor destructor);
+
+/**
+ * Sets what is called before each function runs, or with NULL nothing.
+ */
+jitney_error *jitney_host_context_options_set_execution_maker(jitney_host_context_options *options,
+                                                              jitney_execution_maker maker,
+                                                              void *user_data,
+                                                              jitney_destructor destructor);
+
+/**
+ * Makes a host context. Its allocator serves the library's modules for as long as they last, so make it before any is
+ * linked; a `malloc` that they define themselves comes first. `options` may be NULL. The caller frees the context,
+ * before or after the session.
+ */
+jitney_error *jitney_host_context_new(jitney_library *library,
+                                      const jitney_host_context_options *options,
+                                      jitney_host_context **out);
+
+/**
+ * Frees a host context. NULL is ignored.
+ */
+void jitney_host_context_free(jitney_host_context *host);
+
+/**
+ * Calls `function(argument)` in a fresh execution, and returns when that and all its tasks have ended. The function
+ * may be a packed entry point, or take nothing. `name` is for the execution maker. If a kernel reports an error, this
+ * fails with `JITNEY_ERROR_CALL_FAILED` and the first such message.
+ */
+jitney_error *jitney_host_context_run(jitney_host_context *host,
+                                      const char *name,
+                                      jitney_kernel function,
+                                      void *argument);
+
+/**
+ * Reads one figure of the allocator's.
+ */
+jitney_error *jitney_host_context_statistic(jitney_host_context *host,
+                                            jitney_host_statistic statistic,
+                                            uint64_t *value);
+
+/**
+ * Calls `visitor` for each live block, the oldest first. The functions are known to the leak-checking allocator, for as
+ * long as their modules are there.
+ */
+jitney_error *jitney_host_context_visit_leaks(jitney_host_context *host, jitney_leak_visitor visitor, void *user_data);
+
+/**
+ * Says that a block is about to be freed or moved by the host or by a shared library; otherwise the allocator goes on
+ * counting it. Any pointer may be given, even from within a replacement of `free`. NULL is ignored.
+ */
+void jitney_host_context_notice_free(jitney_host_context *host, const void *block);
+
+/**
+ * The execution of the function or task that the calling thread is in, or NULL.
+ */
+jitney_execution *jitney_execution_current(void);
+
+/**
+ * What the host's execution maker gave. NULL if there is none, and for NULL.
+ */
+void *jitney_execution_data(const jitney_execution *execution);
+
+/**
+ * Has the work queue call `task(argument)`. If `out` is not NULL it gets a job, which the caller must await once.
+ */
+jitney_error *jitney_execution_enqueue(jitney_execution *execution,
+                                       jitney_kernel task,
+                                       void *argument,
+                                       jitney_job **out);
+
+/**
+ * Returns when the job's task has ended, and frees the job. If the task has not begun, this thread runs it. NULL is
+ * ignored.
+ */
+void jitney_job_await(jitney_job *job);
+
+/**
+ * Reports an error at a place in the kernel's source, with a code of the kernel's own choosing. The kernel goes on, but
+ * its run fails.
+ */
+jitney_error *jitney_execution_report_error(jitney_execution *execution,
+                                            const char *file,
+                                            uint32_t line,
+                                            uint32_t column,
+                                            int32_t code,
+                                            const char *message);
+
+/**
+ * Makes a registry for a session in this process. It can name the functions of the modules that are added from now
+ * on, and forgets them when they are removed. The caller frees it, before or after the session.
+ */
+jitney_error *jitney_registry_new(jitney_session *session, jitney_registry **out);
+
+/**
+ * Frees a registry. NULL is ignored.
+ */
+void jitney_registry_free(jitney_registry *registry);
+
+/**
+ * Gives a function a name, which is copied. If the name was registered before, the first address stays; and an address
+ * is called by its first name. A name for JIT code goes when that code does.
+ */
+jitney_error *jitney_registry_register(jitney_registry *registry, const char *name, uint64_t address);
+
+/**
+ * Loads a shared library as `dlopen` does, until the session is freed, and lets its names be found.
+ */
+jitney_error *jitney_registry_add_shared_library(jitney_registry *registry, const char *path);
+
+/**
+ * Finds a name among those that were registered, the internal functions of linked modules, the main library as by
+ * `jitney_library_lookup`, the added shared libraries and the process, in that order. Fails with
+ * `JITNEY_ERROR_SYMBOL_NOT_FOUND` if none has it.
+ */
+jitney_error *jitney_registry_lookup(jitney_registry *registry, const char *name, uint64_t *address);
+
+/**
+ * Gives a name that leads back to exactly this address, in a buffer that the caller frees. A JIT function that a
+ * lookup would not find has one that is the same in every process that added the same bytes. An address that nothing
+ * knows gets a name that is of no use to another process; `is_local`, unless it is NULL, says whether this is one.
+ */
+jitney_error *jitney_registry_name_of(jitney_registry *registry,
+                                      uint64_t address,
+                                      jitney_buffer **name,
+                                      bool *is_local);
+
+/**
+ * Calls `int function(int argc, char **argv)` in the executor with copies of the `count` arguments, the first of
+ * which is the program's name. The copies last as long as the process.
+ */
+jitney_error *jitney_session_run_main(jitney_session *session,
+                                      uint64_t function,
+                                      const char *const *arguments,
+                                      size_t count,
+                                      int32_t *result);
+
+/**
+ * Calls `int function(int)` in the executor. The function may also take or return nothing; `result` may be NULL.
+ */
+jitney_error *jitney_session_call_function(jitney_session *session,
+                                           uint64_t function,
+                                           int32_t argument,
+                                           int32_t *result);
+
+/**
+ * Like `jitney_wrapper_call`, in the executor. In another process, a failure arrives as an empty result.
+ */
+jitney_error *jitney_session_call_wrapper(jitney_session *session,
+                                          uint64_t function,
+                                          const void *arguments,
+                                          size_t size,
+                                          jitney_wrapper_result *out);
+
+/**
+ * Copies bytes out of the executor. A bad address crashes it, as it would any program.
+ */
+jitney_error *jitney_session_read_memory(jitney_session *session, uint64_t address, size_t size, void *buffer);
+
+/**
+ * Copies bytes into the executor's writable memory. A bad address crashes it, as it would any program.
+ */
+jitney_error *jitney_session_write_memory(jitney_session *session, uint64_t address, const void *bytes, size_t size);
+
+/**
+ * Sets the handler that JIT code reaches with `__orc_rt_jit_dispatch(&__orc_rt_jit_dispatch_ctx, tag, arguments,
+ * size)`, in place of any earlier one; NULL removes it. On success the session owns `user_data`, and passes it to
+ * `destructor`, unless that is NULL, when the handler goes. If the executor is another process, this starts a thread
+ * that listens to it, and each call of a handler gets a thread of its own.
+ */
+jitney_error *jitney_session_set_wrapper_handler(jitney_session *session,
+                                                 uint64_t tag,
+                                                 jitney_wrapper_handler handler,
+                                                 void *user_data,
+                                                 jitney_destructor destructor);
+
+/**
+ * Limits how long each later call into an executor in another process may take, constructors and linking included.
+ * 0, the default, means no limit. A call that is late fails with `JITNEY_ERROR_TIMED_OUT` and ends the connection; an
+ * executor that the session started is killed.
+ */
+jitney_error *jitney_session_set_executor_timeout(jitney_session *session, uint64_t milliseconds);
+
+/**
+ * The process ID of the executor if the session started one, and otherwise 0.
+ */
+int32_t jitney_session_executor_pid(jitney_session *session);
+
+/**
+ * The symbols and values that the executor announced. The session owns them. NULL for NULL.
+ */
+const jitney_bootstrap *jitney_session_bootstrap(jitney_session *session);
 
 /**
  * A result with a copy of some bytes.
@@ -2183,6 +2104,153 @@ void jitney_wrapper_result_free(jitney_wrapper_result *result);
  * failure becomes an error; otherwise the caller frees `out`.
  */
 jitney_error *jitney_wrapper_call(uint64_t function, const void *arguments, size_t size, jitney_wrapper_result *out);
+
+/**
+ * Makes an empty heap. The caller frees it.
+ */
+jitney_error *jitney_heap_new(jitney_heap **out);
+
+/**
+ * Frees the handle. The heap goes with its last block. NULL is ignored.
+ */
+void jitney_heap_free(jitney_heap *heap);
+
+/**
+ * Finds room for a block, given a size and a power-of-two alignment for each part. The caller frees the block.
+ */
+jitney_error *jitney_heap_allocate(jitney_heap *heap,
+                                   const uint64_t *sizes,
+                                   const uint64_t *alignments,
+                                   jitney_block **out);
+
+/**
+ * Where a part will run. 0 for NULL or an unknown part.
+ */
+uint64_t jitney_block_address(const jitney_block *block, uint32_t part);
+
+/**
+ * Gives each part its content, followed by zeros, and makes the block ready to run. This can be done once.
+ */
+jitney_error *jitney_block_initialize(jitney_block *block, const void *const *contents, const size_t *content_sizes);
+
+/**
+ * Frees a block, whose code no thread may still be running. NULL is ignored.
+ */
+void jitney_block_free(jitney_block *block);
+
+/**
+ * Makes an empty table. The caller frees it.
+ */
+jitney_error *jitney_bootstrap_new(jitney_bootstrap **out);
+
+/**
+ * Frees a table with the services that it made, and the code that was loaded through them. NULL is ignored.
+ */
+void jitney_bootstrap_free(jitney_bootstrap *bootstrap);
+
+/**
+ * Adds a symbol with a new name, such as a wrapper function of the host's.
+ */
+jitney_error *jitney_bootstrap_add_symbol(jitney_bootstrap *bootstrap, const char *name, uint64_t address);
+
+/**
+ * Adds a value with a new name. The bytes are copied.
+ */
+jitney_error *jitney_bootstrap_add_value(jitney_bootstrap *bootstrap, const char *name, const void *bytes, size_t size);
+
+/**
+ * Adds a memory manager's instance and wrapper functions under LLVM's names. The table keeps the manager alive.
+ */
+jitney_error *jitney_bootstrap_add_memory_manager(jitney_bootstrap *bootstrap, jitney_memory_manager *manager);
+
+/**
+ * Adds every service of `jitney-executor`, with a new memory manager unless the table has one.
+ */
+jitney_error *jitney_bootstrap_add_default_services(jitney_bootstrap *bootstrap);
+
+/**
+ * The address of a symbol.
+ */
+jitney_error *jitney_bootstrap_lookup_symbol(const jitney_bootstrap *bootstrap, const char *name, uint64_t *address);
+
+/**
+ * The bytes of a value.
+ */
+jitney_error *jitney_bootstrap_lookup_value(const jitney_bootstrap *bootstrap,
+                                            const char *name,
+                                            const void **bytes,
+                                            size_t *size);
+
+/**
+ * The name of the symbol that was added `index`th, counting from 0, or NULL past the end.
+ */
+const char *jitney_bootstrap_symbol_name(const jitney_bootstrap *bootstrap, size_t index);
+
+/**
+ * The name of the value that was added `index`th, counting from 0, or NULL past the end.
+ */
+const char *jitney_bootstrap_value_name(const jitney_bootstrap *bootstrap, size_t index);
+
+/**
+ * Makes this process an executor: announces the table and the dispatch function, then runs whatever the controller
+ * sends, on this thread and on others that it starts. When the controller hangs up, it waits for running calls, shuts
+ * the table's memory managers down and returns. The descriptors, which may be one socket, stay the caller's.
+ */
+jitney_error *jitney_bootstrap_serve(const jitney_bootstrap *bootstrap,
+                                     int32_t input_descriptor,
+                                     int32_t output_descriptor);
+
+/**
+ * Like `jitney_bootstrap_serve` for the first connection to "[tcp:][HOST:]PORT", on the loopback address unless a host
+ * is given, or to "unix:PATH" from this user. Whoever connects can run anything, and TCP has no authentication.
+ */
+jitney_error *jitney_bootstrap_listen(const jitney_bootstrap *bootstrap, const char *address);
+
+/**
+ * Makes a memory manager. The caller frees it.
+ */
+jitney_error *jitney_memory_manager_new(jitney_memory_flags flags, jitney_memory_manager **out);
+
+/**
+ * Frees the handle. Unless a bootstrap table still has the manager, it is shut down, and errors are dropped.
+ * NULL is ignored.
+ */
+void jitney_memory_manager_free(jitney_memory_manager *manager);
+
+/**
+ * Reserves whole pages, zeroed and writable, that hold at least `size` bytes. A size of 0 gives the base 0.
+ */
+jitney_error *jitney_memory_manager_reserve(jitney_memory_manager *manager, uint64_t size, uint64_t *base);
+
+/**
+ * Makes a region: writes and protects the segments, then runs the finalize actions in order. The segments must lie
+ * in one reservation, on pages that no other region touches, and may share a page only if they have one protection.
+ * All that is checked first. If an action fails, those before it are undone and the pages are free again.
+ * The region's key is its lowest address.
+ */
+jitney_error *jitney_memory_manager_initialize(jitney_memory_manager *manager,
+                                               const jitney_segment *segments,
+                                               size_t segment_count,
+                                               const jitney_action_pair *actions,
+                                               size_t action_count,
+                                               uint64_t *key);
+
+/**
+ * Ends regions, the last key first: runs their dealloc actions in reverse and frees their pages for another region.
+ * A failure does not stop the rest, and the error has a line for each.
+ */
+jitney_error *jitney_memory_manager_deinitialize(jitney_memory_manager *manager, const uint64_t *keys, size_t count);
+
+/**
+ * Unmaps reservations, the last base first, after ending their regions, the newest first.
+ * A failure does not stop the rest, and the error has a line for each.
+ */
+jitney_error *jitney_memory_manager_release(jitney_memory_manager *manager, const uint64_t *bases, size_t count);
+
+/**
+ * Ends every region, the newest first, and then unmaps every reservation. The manager can be used again.
+ */
+jitney_error *jitney_memory_manager_shutdown(jitney_memory_manager *manager);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -25,6 +25,7 @@ pub enum Code {
     CallFailed,
     Disconnected,
     TimedOut,
+    OverLimit,
 }
 
 /// A failure. One pointer wide, so that success stays cheap.

@@ -21,4 +21,6 @@ pub mod memory;
 
 pub mod os;
 
+pub mod limits;
+
 pub mod error;

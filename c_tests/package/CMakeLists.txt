@@ -1,8 +1,14 @@
-# A project outside Jitney's, which uses an install. ../installed.py builds it.
+# A project outside Jitney's, which uses an install or fetches the source. installed.py and packages.py build it.
 cmake_minimum_required(VERSION 3.16)
 project(Host LANGUAGES C)
 
-find_package(Jitney 1 REQUIRED)
+if(JITNEY_REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(Jitney GIT_REPOSITORY ${JITNEY_REPOSITORY} GIT_TAG main)
+  FetchContent_MakeAvailable(Jitney)
+else()
+  find_package(Jitney 1 REQUIRED)
+endif()
 add_compile_options(-Wall -Wextra -Werror)
 
 add_executable(shared_host host.c)

@@ -239,7 +239,7 @@ static bool passes(void (*body)(void)) {
   fflush(NULL);
   pid_t child = fork();
   if (!child) {
-    alarm(SECONDS_PER_TEST);
+    alarm(getenv("SECONDS_PER_TEST") ? atoi(getenv("SECONDS_PER_TEST")) : SECONDS_PER_TEST);
     CHECK(!chdir(folder));
     body();
     end_session();

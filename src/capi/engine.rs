@@ -11,7 +11,7 @@ use super::session::{jitney_session, jitney_session_free, jitney_session_new};
 use crate::compile::IrModule;
 use crate::engine::{Engine, EngineInput, EngineOptions, lookup_packed};
 use crate::error::Result;
-use crate::session::{ModuleId, ModuleOptions, read_file};
+use crate::session::{ModuleId, ModuleOptions};
 
 /// A packed entry point. It calls its function with the values that `args[0]` and those after it point to, and stores
 /// any result through the next pointer. They are the parameters as the IR has them, except that the pointer for a
@@ -189,7 +189,7 @@ pub unsafe extern "C" fn jitney_engine_new_from_file(
     // SAFETY: the API's contract.
     guard(|| unsafe {
         let path = string(path, "path")?.to_bytes();
-        make((EngineInput::Bytes(&read_file(OsStr::from_bytes(path).as_ref())?), Some(path)), entry, options, out)
+        make((EngineInput::File(OsStr::from_bytes(path).as_ref()), Some(path)), entry, options, out)
     })
 }
 
@@ -225,7 +225,7 @@ pub unsafe extern "C" fn jitney_engine_entry(engine: *const jitney_engine) -> ji
 
 /// The packed entry point of any function that has one.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_engine_find_entry(
+pub unsafe extern "C" fn jitney_engine_lookup_entry(
     engine: *mut jitney_engine,
     function: *const c_char,
     out: *mut jitney_packed_function,

@@ -43,8 +43,10 @@ pub const JITNEY_ERROR_INTERNAL: jitney_code = 16;
 pub const JITNEY_ERROR_CALL_FAILED: jitney_code = 17;
 /// The executor or controller crashed, exited, hung up or broke the protocol. The connection is over.
 pub const JITNEY_ERROR_DISCONNECTED: jitney_code = 18;
-/// The executor missed a deadline. The connection is over.
+/// A compile helper or the executor missed a deadline. An executor's connection is then over.
 pub const JITNEY_ERROR_TIMED_OUT: jitney_code = 19;
+/// A module, or the session with it, is over one of the `JITNEY_LIMIT_` limits.
+pub const JITNEY_ERROR_OVER_LIMIT: jitney_code = 20;
 
 /// A failure, owned by whoever receives it. It does not refer to its session.
 pub struct jitney_error {
@@ -114,6 +116,7 @@ pub unsafe extern "C" fn jitney_error_code(error: *const jitney_error) -> jitney
         Code::CallFailed => JITNEY_ERROR_CALL_FAILED,
         Code::Disconnected => JITNEY_ERROR_DISCONNECTED,
         Code::TimedOut => JITNEY_ERROR_TIMED_OUT,
+        Code::OverLimit => JITNEY_ERROR_OVER_LIMIT,
     })
 }
 

@@ -14,7 +14,7 @@ use crate::error::{Result, error};
 use crate::executor::{Handler, Process};
 
 /// Answers a call that JIT code made through `__orc_rt_jit_dispatch`. Jitney frees the result.
-pub type jitney_handler = Option<
+pub type jitney_wrapper_handler = Option<
     unsafe extern "C" fn(user_data: *mut c_void, arguments: *const c_void, size: usize) -> jitney_wrapper_result,
 >;
 
@@ -124,10 +124,10 @@ pub unsafe extern "C" fn jitney_session_write_memory(
 /// `destructor`, unless that is NULL, when the handler goes. If the executor is another process, this starts a thread
 /// that listens to it, and each call of a handler gets a thread of its own.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_session_set_handler(
+pub unsafe extern "C" fn jitney_session_set_wrapper_handler(
     session: *mut jitney_session,
     tag: u64,
-    handler: jitney_handler,
+    handler: jitney_wrapper_handler,
     user_data: *mut c_void,
     destructor: jitney_destructor,
 ) -> *mut jitney_error {
@@ -148,7 +148,7 @@ pub unsafe extern "C" fn jitney_session_set_handler(
 /// 0, the default, means no limit. A call that is late fails with `JITNEY_ERROR_TIMED_OUT` and ends the connection; an
 /// executor that the session started is killed.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_session_set_timeout(
+pub unsafe extern "C" fn jitney_session_set_executor_timeout(
     session: *mut jitney_session,
     milliseconds: u64,
 ) -> *mut jitney_error {

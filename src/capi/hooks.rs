@@ -173,7 +173,7 @@ pub unsafe extern "C" fn jitney_task_run(task: *mut jitney_task) {
     };
 }
 
-/// Returns when the session has no task that is queued or running. A task must not call it.
+/// Returns when no reoptimization is queued or running. A task must not call it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_wait_for_tasks(session: *mut jitney_session) -> *mut jitney_error {
     // SAFETY: the API's contract.

@@ -11,7 +11,8 @@ use crate::error::{Result, error};
 use crate::executor::call_with_pointer;
 
 /// Settings for `jitney_host_context_new`. Any number of calls may read them at once.
-pub struct jitney_host_options(HostOptions);
+#[derive(Default)]
+pub struct jitney_host_context_options(HostOptions);
 
 /// An allocator and a work queue for the modules of a library in this process. Any number of threads may use it.
 pub struct jitney_host_context(HostContext);
@@ -71,22 +72,27 @@ pub type jitney_leak_visitor = Option<unsafe extern "C" fn(user_data: *mut c_voi
 
 /// Makes host options with the defaults. The caller frees them.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_host_options_new(out: *mut *mut jitney_host_options) -> *mut jitney_error {
-    // SAFETY: the API's contract.
-    guard(|| unsafe { output(out, "out") }.map(|out| _ = out.write(give(jitney_host_options(HostOptions::default())))))
+pub unsafe extern "C" fn jitney_host_context_options_new(
+    out: *mut *mut jitney_host_context_options,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        unsafe { output(out, "out") }?.write(give(jitney_host_context_options::default()));
+        Ok(())
+    })
 }
 
 /// Frees host options. NULL is ignored.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_host_options_free(options: *mut jitney_host_options) {
+pub unsafe extern "C" fn jitney_host_context_options_free(options: *mut jitney_host_context_options) {
     // SAFETY: the API's contract.
     drop(unsafe { take_back(options) });
 }
 
 /// Sets the allocator. The default is `JITNEY_ALLOCATOR_MALLOC`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_host_options_set_allocator(
-    options: *mut jitney_host_options,
+pub unsafe extern "C" fn jitney_host_context_options_set_allocator(
+    options: *mut jitney_host_context_options,
     allocator: jitney_allocator,
 ) -> *mut jitney_error {
     guard(|| {
@@ -104,8 +110,8 @@ pub unsafe extern "C" fn jitney_host_options_set_allocator(
 
 /// Sets the live bytes that the fixed-size allocator allows. The default is 1 GiB.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_host_options_set_capacity(
-    options: *mut jitney_host_options,
+pub unsafe extern "C" fn jitney_host_context_options_set_capacity(
+    options: *mut jitney_host_context_options,
     bytes: u64,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
@@ -116,8 +122,8 @@ pub unsafe extern "C" fn jitney_host_options_set_capacity(
 /// awaited or its function has returned. So it does by default, but once this is set, the context also becomes the
 /// session's work queue and dispatcher, in place of any other.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_host_options_set_threads(
-    options: *mut jitney_host_options,
+pub unsafe extern "C" fn jitney_host_context_options_set_threads(
+    options: *mut jitney_host_context_options,
     count: u32,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
@@ -129,8 +135,8 @@ pub unsafe extern "C" fn jitney_host_options_set_threads(
 /// Here and in the next function, on success `user_data` is passed to `destructor`, unless that is NULL, when the
 /// options and the contexts that were made with them no longer use it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_host_options_set_error_handler(
-    options: *mut jitney_host_options,
+pub unsafe extern "C" fn jitney_host_context_options_set_error_handler(
+    options: *mut jitney_host_context_options,
     handler: jitney_kernel_error_handler,
     user_data: *mut c_void,
     destructor: jitney_destructor,
@@ -149,8 +155,8 @@ pub unsafe extern "C" fn jitney_host_options_set_error_handler(
 
 /// Sets what is called before each function runs, or with NULL nothing.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_host_options_set_execution_maker(
-    options: *mut jitney_host_options,
+pub unsafe extern "C" fn jitney_host_context_options_set_execution_maker(
+    options: *mut jitney_host_context_options,
     maker: jitney_execution_maker,
     user_data: *mut c_void,
     destructor: jitney_destructor,
@@ -175,7 +181,7 @@ pub unsafe extern "C" fn jitney_host_options_set_execution_maker(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_host_context_new(
     library: *mut jitney_library,
-    options: *const jitney_host_options,
+    options: *const jitney_host_context_options,
     out: *mut *mut jitney_host_context,
 ) -> *mut jitney_error {
     guard(|| {

@@ -5,35 +5,50 @@
 
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
-mod address_info;
+// The header follows this order.
+
 mod arguments;
-mod block;
-mod bootstrap;
-mod buffer;
-mod controls;
-mod engine;
 mod error;
-mod execution;
-mod executor;
-mod foreign;
-mod generator;
-mod hooks;
-mod host_context;
+
+mod session;
+
 mod library;
-mod listener;
-mod mapper;
-mod memory_manager;
 mod module;
 mod options;
-mod parallel;
-mod recipe;
-mod registry;
-mod revision;
-mod saving;
-mod session;
+
+mod buffer;
+mod generator;
+mod limits;
 mod symbol_list;
-mod thread_storage;
-mod tiering;
-mod unwinding;
 mod version;
+
+mod recipe;
+
+mod controls;
+mod foreign;
+mod parallel;
+mod saving;
+
+mod tiering;
+
+mod hooks;
+mod revision;
+
+mod address_info;
+mod listener;
+mod mapper;
+mod thread_storage;
+mod unwinding;
+
+mod engine;
+mod host_context;
+
+mod execution;
+mod registry;
+
+mod executor;
 mod wrapper;
+
+mod block;
+mod bootstrap;
+mod memory_manager;

@@ -202,7 +202,7 @@ pub unsafe extern "C" fn jitney_session_options_set_perf_map(
 /// Makes the session write each function's code and source lines to jit-PID.dump in a folder, for `perf inject --jit`.
 /// The path is copied. NULL, the default, turns this off.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_session_options_set_jitdump(
+pub unsafe extern "C" fn jitney_session_options_set_jitdump_folder(
     options: *mut jitney_session_options,
     folder: *const c_char,
 ) -> *mut jitney_error {

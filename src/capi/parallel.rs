@@ -40,6 +40,7 @@ pub unsafe extern "C" fn jitney_session_set_dispatcher(
 /// Like `jitney_library_lookup_many`, but never waits for another thread. Unless this call fails, `callback` is called
 /// once: before it returns, or by the thread that ends the last compilation, which then also links and runs the
 /// constructors. Without a dispatcher the caller compiles. If the session is freed first, the callback gets an error.
+/// The callback is part of a task, which `exit` and `jitney_session_free` wait for: it must not free the session.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_library_lookup_async(
     library: *mut jitney_library,

@@ -71,7 +71,7 @@ pub unsafe extern "C" fn jitney_registry_add_shared_library(
 /// `jitney_library_lookup`, the added shared libraries and the process, in that order. Fails with
 /// `JITNEY_ERROR_SYMBOL_NOT_FOUND` if none has it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_registry_find(
+pub unsafe extern "C" fn jitney_registry_lookup(
     registry: *mut jitney_registry,
     name: *const c_char,
     address: *mut u64,

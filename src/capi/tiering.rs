@@ -128,7 +128,7 @@ pub unsafe extern "C" fn jitney_module_release_code(module: *mut jitney_module, 
 /// Makes a caller, which the host frees. Once a session has one, every thread that runs its code must have one, and
 /// replaced code is freed when each has quiesced since, or been freed.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitney_session_add_caller(
+pub unsafe extern "C" fn jitney_caller_new(
     session: *mut jitney_session,
     out: *mut *mut jitney_caller,
 ) -> *mut jitney_error {

@@ -44,6 +44,7 @@ impl Registrar for HostRegistrar {
 
 /// Sets whether Jitney tells the process's unwinder, libgcc's or LLVM's, about the code of a session in this process. It
 /// does by default. If nobody does, an exception that reaches JIT code calls `std::terminate`, and a backtrace ends there.
+/// A session with an executor can neither turn this off nor replace it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_unwind_registration(
     options: *mut jitney_session_options,

@@ -4,22 +4,25 @@
 pub mod baseline;
 pub mod cache;
 mod controls;
+mod helper;
 #[cfg_attr(not(feature = "llvm"), path = "no_llvm.rs")]
 mod llvm;
 mod recipe;
 pub mod split;
+pub mod text;
 
 use std::ffi::CString;
 use std::fmt::{self, Display};
 
 pub use llvm::{Compiler, Inlinable, IrModule, LLVM_VERSION, Split, host_target};
 #[cfg(feature = "llvm")]
-pub use llvm::{IrContext, generate, new_machine};
+pub use llvm::{IrContext, new_machine};
 
 #[cfg(not(feature = "llvm"))]
 pub use llvm::baseline;
 
 pub use self::controls::{CodeModel, Controls, Observer, Relocation, VectorLibrary};
+pub use self::helper::Helper;
 pub use self::recipe::{Recipe, Transform, packed_name};
 use crate::error::{Quoted, Result, error};
 

@@ -68,6 +68,10 @@ impl IrModule {
         match self.0 {}
     }
 
+    pub fn expendable(self) -> Result<IrModule> {
+        self.private_copy()
+    }
+
     pub fn bitcode(&self) -> Vec<u8> {
         match self.0 {}
     }

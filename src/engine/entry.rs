@@ -22,6 +22,8 @@ pub struct EngineOptions {
 pub enum EngineInput<'a> {
     /// IR or an object.
     Bytes(&'a [u8]),
+    /// The same in a file.
+    File(&'a std::path::Path),
     /// The engine keeps no reference to it.
     Module(IrModule),
 }
@@ -49,14 +51,18 @@ impl Engine {
         module_options.recipe.entries.extend(entry.map(CString::from));
         let library = session.main_library();
         let add = |bytes: &[u8]| session.add(library, bytes, &module_options);
-        let add_ir = |ir, when| match options.keeps_object {
+        let add_ir = |ir: Ir<'_>, when| match options.keeps_object {
             true => session.compile(ir, &module_options).and_then(|object| Ok((add(&object)?, Some(object)))),
             false => session.add_ir(library, ir, when, &module_options).map(|module| (module, None)),
         };
+        let add_bytes = |bytes: &[u8]| match is_ir(bytes) {
+            true => add_ir(Ir::Bytes(bytes), Compilation::OnDemand),
+            false => Ok((add(bytes)?, options.keeps_object.then(|| bytes.to_vec()))),
+        };
         let (module, object) = match input {
             EngineInput::Module(module) => add_ir(Ir::Module(module), Compilation::Now)?,
-            EngineInput::Bytes(bytes) if is_ir(bytes) => add_ir(Ir::Bytes(bytes), Compilation::OnDemand)?,
-            EngineInput::Bytes(bytes) => (add(bytes)?, options.keeps_object.then(|| bytes.to_vec())),
+            EngineInput::Bytes(bytes) => add_bytes(bytes)?,
+            EngineInput::File(path) => add_bytes(&session.read_file(path)?)?,
         };
         let mut bindings = SymbolList::default();
         for (name, &address) in options.bindings.iter().filter(|(name, _)| !session.defines(library, name)) {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use crate::os::{self, Library};
 
 /// Each is loaded when a name is first missing from all before it, and never unloaded.
-static DEFAULT_LIBRARIES: [(&CStr, OnceLock<Option<Library>>); 5] = [
+static DEFAULT_LIBRARIES: [(&CStr, OnceLock<Library>); 5] = [
     (c"libm.so.6", OnceLock::new()),
     (c"libgcc_s.so.1", OnceLock::new()),
     (c"libstdc++.so.6", OnceLock::new()),
@@ -17,7 +17,11 @@ static DEFAULT_LIBRARIES: [(&CStr, OnceLock<Option<Library>>); 5] = [
 pub(super) fn find(name: &CStr) -> Option<u64> {
     find_static_helper(name).or_else(|| os::find_global_symbol(name)).or_else(|| {
         let mut libraries = DEFAULT_LIBRARIES.iter();
-        libraries.find_map(|(path, library)| library.get_or_init(|| Library::open(path).ok()).as_ref()?.find(name))
+        libraries.find_map(|(path, library)| {
+            // A failure is not remembered, since it may be for want of memory or descriptors.
+            let open = || Library::open(path).ok().map(|opened| library.get_or_init(|| opened));
+            library.get().or_else(open)?.find(name)
+        })
     })
 }
 

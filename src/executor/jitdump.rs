@@ -4,7 +4,7 @@
 
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -61,15 +61,15 @@ pub unsafe fn append(folder: &CStr, functions: &[DumpedFunction]) -> Result<()> 
         // SAFETY: the caller's promise.
         add_record(&mut records, CODE_RECORD, &[&fields, name, &[0], unsafe { raw::bytes_at(code.start, size as _) }]);
     }
-    file.write_all(&records).ok();
+    os::append(file, &records).ok();
     Ok(())
 }
 
 fn create(path: PathBuf) -> io::Result<(PathBuf, File, Mapping)> {
-    let mut file = os::open_own_file(&path)?;
+    let file = os::open_own_file(&path)?;
     file.set_len(0)?;
     let (version, machine) = (1u32, u32::from(os::ELF_MACHINE));
-    file.write_all(&encode(&((MAGIC, version, HEADER_SIZE, machine), (0u32, std::process::id()), os::now(), 0u64)))?;
+    os::append(&file, &encode(&((MAGIC, version, HEADER_SIZE, machine), (0u32, std::process::id()), os::now(), 0u64)))?;
     let marker = Mapping::as_code(&file, os::page_size())?;
     Ok((path, file, marker))
 }

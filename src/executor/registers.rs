@@ -37,6 +37,8 @@ pub extern "C" fn call_preserving() {
         ".irp register, rbx, r12, rdi, rsi, rcx, rdx, r8, r9, r10, r11",
         "push %\\register",
         ".endr",
+        ".cfi_offset %rbx, -24",
+        ".cfi_offset %r12, -32",
         "mov %rax, %rbx",
         "mov {xsave_size}(%rip), %r12",
         "sub %r12, %rsp",
@@ -46,7 +48,7 @@ pub extern "C" fn call_preserving() {
         "movq $0, \\offset(%rsp)",
         ".endr",
         "fxsave (%rsp)",
-        "mov $0xff, %eax", // x87, SSE, AVX and AVX-512
+        "mov $0x800ff, %eax", // x87, SSE, AVX, AVX-512 and APX
         "xor %edx, %edx",
         "test %r12, %r12",
         "jz 3f",
@@ -54,7 +56,7 @@ pub extern "C" fn call_preserving() {
         "3: call *%rbx",
         "mov %rax, %rbx",
         "fxrstor (%rsp)",
-        "mov $0xff, %eax",
+        "mov $0x800ff, %eax",
         "xor %edx, %edx",
         "test %r12, %r12",
         "jz 4f",

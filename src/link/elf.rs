@@ -2,7 +2,7 @@
 
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
-use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::read::{SectionIndex, SymbolIndex};
 
 use super::{Cpu, Host};
@@ -98,4 +98,14 @@ impl<'a> Elf<'a> {
 /// The size of a section in memory and its alignment.
 pub fn extent(section: &Section) -> (u64, u64) {
     (section.sh_size(LE), section.sh_addralign(LE))
+}
+
+/// Whether a file is an executable. One that is position-independent differs from a shared library only by a flag.
+pub fn is_program(bytes: &[u8]) -> bool {
+    let Ok(header) = FileHeader64::<LE>::parse(bytes) else { return false };
+    let is_marked =
+        |entry: &elf::Dyn64<LE>| entry.d_tag(LE) == elf::DT_FLAGS_1 && entry.d_val(LE) & elf::DF_1_PIE.0 != 0;
+    let entries = || header.program_headers(LE, bytes).ok()?.iter().find_map(|it| it.dynamic(LE, bytes).ok()?);
+    header.e_type(LE) == elf::ET_EXEC
+        || (header.e_type(LE) == elf::ET_DYN && entries().is_some_and(|entries| entries.iter().any(is_marked)))
 }

@@ -12,7 +12,7 @@ use super::object::{Meaning, Referent, describe_relocation, referent_index};
 use super::thread_locals::write_words;
 use super::{Addresses, Cpu, Host, Location, Object};
 use crate::error::{Error, Result, error};
-use crate::executor::{Helpers, fixed_offset};
+use crate::executor::{Helpers, fixed_offset, fixed_variable};
 use crate::memory::{PerSegment, Segment};
 
 /// The addresses that an object is linked against.
@@ -81,9 +81,14 @@ impl Object {
     }
 
     /// Tells the personality routine what [`Loaded::describe`] did. `.eh_frame` points to each function's catch table,
-    /// whose first two bytes are the encodings of its landing pads' base, which compilers omit, and of its types.
+    /// which begins with an encoding, the base of its landing pads unless that is omitted, and the encoding of its types.
     fn make_caught_types_indirect(&self, read_only: &mut [u8]) {
-        use gimli::{DW_EH_PE_indirect, DW_EH_PE_omit, DW_EH_PE_udata4};
+        use gimli::{DW_EH_PE_indirect, DW_EH_PE_sdata4, DW_EH_PE_udata4, DwEhPe};
+        let size_of_base = |encoding: DwEhPe| match encoding {
+            _ if encoding.is_absent() => 0,
+            _ if [DW_EH_PE_udata4, DW_EH_PE_sdata4].contains(&encoding.format()) => 4,
+            _ => 8,
+        };
         let with_role = |role| self.layout.sections.iter().filter(move |section| section.role == role);
         let tables: Vec<_> = with_role(Role::CatchTables).filter(|it| it.segment == Segment::ReadOnly).collect();
         for rela in with_role(Role::UnwindTable).flat_map(|section| section.relocations(&self.bytes)) {
@@ -92,8 +97,9 @@ impl Object {
             let start = offset.wrapping_add_signed(rela.r_addend(LE));
             let table = tables.get(tables.partition_point(|table| table.offset + table.size <= start));
             if table.is_some_and(|table| table.offset <= start)
-                && let [base, types, ..] = &mut read_only[start as usize..]
-                && (*base, *types) == (DW_EH_PE_omit.0, DW_EH_PE_udata4.0)
+                && let [base, rest @ ..] = &mut read_only[start as usize..]
+                && let Some(types) = rest.get_mut(size_of_base(DwEhPe(*base)))
+                && *types == DW_EH_PE_udata4.0
             {
                 *types |= DW_EH_PE_indirect.0;
             }
@@ -158,7 +164,11 @@ impl<'a> Emitter<'a> {
     fn address_of(&self, referent: &Referent) -> u64 {
         match referent.meaning {
             Meaning::Own(location) => self.placement.addresses.of(location),
-            Meaning::Import(index) => self.placement.imports[index as usize],
+            Meaning::Import(index) => match self.placement.imports[index as usize] {
+                // Code may take the address of a weak thread-local that nothing defines.
+                0 if referent.is_thread_local => fixed_variable(0),
+                address => address,
+            },
             Meaning::Got => self.got,
             Meaning::Replaceable | Meaning::Absent => 0,
         }

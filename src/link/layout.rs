@@ -36,6 +36,8 @@ pub struct Loaded {
     pub role: Role,
     /// It belongs to a COMDAT group of which another module's copy is used.
     pub has_lost: bool,
+    /// Its offsets in "the module's thread-local block" count from the thread pointer.
+    pub counts_from_thread_pointer: bool,
 }
 
 /// What a section is for, where that matters to the linker.
@@ -67,6 +69,7 @@ impl Loaded {
     pub fn describe(&self, rela: &Rela) -> Option<Relocation> {
         let relocation @ Relocation { formula, field } = Host::describe(rela.r_type(LE, false))?;
         let formula = match self.role {
+            _ if formula == Formula::BlockOffset && self.counts_from_thread_pointer => Formula::ThreadOffset,
             _ if formula != Formula::Absolute || field.is_full_width() => formula,
             Role::UnwindTable => Formula::StubAbsolute,
             Role::CatchTables => Formula::SlotAbsolute,
@@ -156,6 +159,7 @@ impl Layout {
             layout.append_unwind_table(size_of::<u32>() as u64)?;
         }
         layout.attach_relocations(file, &map)?;
+        layout.find_plain_groups(file, &map)?;
         Ok((layout, map))
     }
 
@@ -220,8 +224,19 @@ impl Layout {
             is_thread_local,
             role,
             has_lost: false,
+            counts_from_thread_pointer: false,
         });
         Ok(late)
+    }
+
+    /// A group without the COMDAT flag only keeps its sections together, and no copy of it is dropped.
+    fn find_plain_groups(&mut self, file: &Elf, map: &SectionMap) -> Result<()> {
+        for section in file.sections.iter() {
+            let group = section.group(LE, file.bytes).map_err(damaged)?;
+            let members = group.iter().filter(|(flags, _)| !flags.contains(elf::GRP_COMDAT)).flat_map(|group| group.1);
+            members.filter_map(|it| map.get(it.get(LE) as usize)).for_each(|it| self.sections[it].is_comdat = false);
+        }
+        Ok(())
     }
 
     fn attach_relocations(&mut self, file: &Elf, map: &SectionMap) -> Result<()> {

@@ -29,6 +29,7 @@ pub use self::bounds::Bounds;
 pub use self::cpu::Cpu;
 pub use self::cpu_note::with_cpu_note;
 pub use self::describe::Definition;
+pub use self::elf::is_program;
 pub use self::emit::{Initializer, Placement, Routines};
 pub use self::lines::Line;
 pub use self::object::{Import, Object, Reach};

@@ -14,6 +14,8 @@ use super::object::{Meaning, Referent, Tables, describe_relocation, referent_ind
 use super::runtime::Runtime;
 use super::{Cpu, Host, Import, Location, Object, Reach, Strength, Symbol, SymbolList};
 use crate::error::{Result, error};
+use crate::executor::fixed_variable;
+use crate::limits::{Limit, Limits};
 use crate::memory::{Segment, Shape};
 use crate::os::Buffer;
 
@@ -21,8 +23,15 @@ impl Object {
     /// Checks an ELF file. Returns it with the symbols that it defines.
     ///
     /// `fix_thread_block` may give its thread-locals, from their initial content, a fixed offset from the thread pointer.
-    pub fn read(bytes: Buffer, fix_thread_block: &dyn Fn(&[u8], Shape) -> Option<i64>) -> Result<(Object, SymbolList)> {
+    pub fn read(
+        bytes: Buffer,
+        limits: &Limits,
+        fix_thread_block: &dyn Fn(&[u8], Shape) -> Option<i64>,
+    ) -> Result<(Object, SymbolList)> {
         let file = Elf::open(&bytes)?;
+        limits.check(Limit::ModuleBytes, bytes.len() as u64)?;
+        limits.check(Limit::Sections, file.sections.len() as u64)?;
+        limits.check(Limit::Symbols, file.symbols.len() as u64)?;
         let (mut layout, sections) = Layout::of_sections(&file)?;
         layout.try_fixing_thread_block(&bytes, fix_thread_block);
         let object = Object {
@@ -39,6 +48,7 @@ impl Object {
         };
         let mut reader = Reader { file, sections, object, exports: SymbolList::default() };
         reader.read_symbols()?;
+        reader.choose_thread_base();
         reader.scan_relocations()?;
         reader.read_groups()?;
         let Reader { mut object, mut exports, .. } = reader;
@@ -47,6 +57,8 @@ impl Object {
         tables.stubs = layout.append(Segment::Code, u64::from(tables.stub_count) * Host::STUB_SIZE, Host::STUB_SIZE)?;
         tables.detours = layout.append(Segment::Code, tables.detours_size, Host::STUB_SIZE)?;
         exports.shrink_to_fit();
+        let alignments = Segment::ALL.map(|segment| layout.shapes[segment].align);
+        limits.check(Limit::Alignment, alignments.into_iter().fold(layout.thread_block.shape.align, u64::max))?;
         Ok((Object { bytes, ..object }, exports))
     }
 }
@@ -133,7 +145,10 @@ impl Reader<'_> {
         }
         let name = self.file.symbol_name(symbol)?;
         if name == b"__gnu_lto_slim" {
-            return Err(error!(Unsupported, "the object holds only GCC's LTO code; compile with -ffat-lto-objects"));
+            return Err(error!(
+                Unsupported,
+                "the object holds only GCC's LTO code; compile without -flto, or with -ffat-lto-objects"
+            ));
         }
         // Nearly every C++ object has these, and sharing them would tie unrelated modules together.
         if is_interchangeable && (name.starts_with(b"DW.ref.") || name == b"__clang_call_terminate") {
@@ -161,6 +176,29 @@ impl Reader<'_> {
             self.exports.push(&name[..end], export)?;
         }
         Ok(if strength == Strength::Strong { Meaning::Own(location) } else { Meaning::Replaceable })
+    }
+
+    /// Local-dynamic code takes all hidden thread-locals to be in one block, since a system linker would join them. If one
+    /// may be another module's, that block is made to begin at the thread pointer, as when such a linker relaxes the code.
+    fn choose_thread_base(&mut self) {
+        let Reader { file, object: Object { layout, referents, uses_thread_locals: true, .. }, .. } = self else {
+            return;
+        };
+        let may_be_anothers = |section: &Loaded, rela: &Rela| {
+            let meaning = referents.get(rela.r_sym(LE, false) as usize).map(|referent| referent.meaning);
+            section.describe(rela).is_some_and(|relocation| relocation.formula == Formula::BlockOffset)
+                && matches!(meaning, Some(Meaning::Import(_) | Meaning::Replaceable))
+        };
+        if !layout.sections.iter().any(|it| it.relocations(file.bytes).iter().any(|rela| may_be_anothers(it, rela))) {
+            return;
+        }
+        layout.sections.iter_mut().for_each(|section| section.counts_from_thread_pointer = true);
+        let meaning = Meaning::Own(Location { segment: None, offset: fixed_variable(0) });
+        for (index, (symbol, referent)) in file.symbols.iter().zip(referents).enumerate() {
+            if index == 0 || file.symbol_name(symbol).is_ok_and(|name| name == b"_TLS_MODULE_BASE_") {
+                *referent = Referent { meaning, is_thread_local: true, ..*referent };
+            }
+        }
     }
 
     /// Checks every relocation, so that emitting can fail only on range, and counts GOT slots and stubs.

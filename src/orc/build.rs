@@ -7,5 +7,5 @@ mod build_cpp;
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     #[cfg(feature = "llvm")]
-    build_cpp::compile(&["glue.cpp"], "jitney_orc_glue");
+    build_cpp::compile(&["glue.cpp"], "jitney_orc_glue", &[]);
 }

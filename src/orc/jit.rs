@@ -45,8 +45,12 @@ pub struct Jit {
 impl Jit {
     fn new(builder: Builder) -> Result<&'static Jit> {
         let (triple, machine) = builder.machine.map_or_else(MachineBuilder::default, |it| *it).build()?;
-        let policies =
-            Policies { runs_constructors: false, protects_modules_in_use: false, retries_after_failure: false };
+        let policies = Policies {
+            runs_resolvers: true,
+            runs_constructors: false,
+            protects_modules_in_use: false,
+            retries_after_failure: false,
+        };
         let session = Session::new(&SessionOptions { policies, uses_process_symbols: false, ..Default::default() })?;
         // From LLVM 17 on, code in the main dylib is linked against the process without asking.
         let process = (!cfg!(feature = "llvm14")).then(|| session.create_library(b"<Process Symbols>")).transpose()?;

@@ -7,7 +7,7 @@ use inkwell::llvm_sys::core::LLVMCreateMessage;
 use inkwell::llvm_sys::error::LLVMErrorRef;
 use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
 use inkwell::targets::{FileType, TargetMachine};
-use jitney::compile::{IrModule, baseline, generate, new_machine};
+use jitney::compile::{IrModule, baseline, new_machine};
 use jitney::error::{Quoted, Result, error};
 use jitney::os::{self, lock};
 
@@ -73,7 +73,11 @@ impl Machine {
         {
             return Ok(object);
         }
-        module.run(&|_| {}, |module| generate(&lock(&self.machine), module, FileType::Object))
+        // A fatal error goes to the host's handler, as under ORC: the context may be one that the host goes on using.
+        module.run(&|_| {}, |module| match lock(&self.machine).write_to_memory_buffer(module, FileType::Object) {
+            Ok(object) => Ok(object.as_slice().to_vec()),
+            Err(message) => Err(error!(CompileFailed, "{}", message.to_string_lossy().trim_end())),
+        })
     }
 }
 

@@ -14,18 +14,16 @@ pub fn open_own_file(path: &Path) -> io::Result<File> {
     is_ours.then_some(file).ok_or_else(|| io::Error::other("it is not a plain file of this user's"))
 }
 
+/// Writes to such a file, unless that would pass the limit on its size, which ends the process.
+pub fn append(mut file: &File, bytes: &[u8]) -> io::Result<()> {
+    let fits = file.metadata()?.len().saturating_add(bytes.len() as u64) <= super::file_size_limit();
+    if fits { file.write_all(bytes) } else { Err(io::ErrorKind::FileTooLarge.into()) }
+}
+
 /// An empty file with no name in each of the usual folders that has room for one.
 pub fn temporary_files() -> impl Iterator<Item = io::Result<File>> {
     let open = |folder| File::options().read(true).write(true).mode(0o600).custom_flags(libc::O_TMPFILE).open(folder);
     ["/dev/shm", "/tmp", "/var/tmp"].into_iter().map(open)
-}
-
-/// The size beyond which writing to a file ends the process.
-pub fn file_size_limit() -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is writable.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    limit.rlim_cur
 }
 
 /// Writes a plain file whole or not at all. Anything else, such as a link or a device, is written to in place.

@@ -6,10 +6,12 @@ mod child;
 #[cfg(target_arch = "x86_64")]
 mod cpu_features;
 mod file;
+mod filter;
 mod floats;
 mod library;
 mod mapping;
 mod process;
+mod resources;
 mod shared_memory;
 mod signal;
 pub mod stream;
@@ -21,7 +23,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use buffer::Buffer;
 pub use child::Child;
 pub use cpu_features::{CPU_FEATURES, CpuFeature, require_cpu_features};
-pub use file::{file_size_limit, open_own_file, replace_file};
+pub use file::{append, open_own_file, replace_file};
+pub use filter::{Budget, Ending, Filtered, run_filter};
 pub use floats::with_default_floats;
 pub use library::{Library, find_global_symbol, find_name, loaded_libraries};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
@@ -29,6 +32,8 @@ pub use process::{
     Forks, SavedErrno, SignalMask, ThreadId, arguments, decide_exit_status, environment, exit_at_once, flush_and_exit,
     now, peak_resident_size, thread_count, thread_number, user_id,
 };
+use resources::resource_limit;
+pub use resources::{file_size_limit, is_memory_limited};
 pub use shared_memory::SharedName;
 pub use signal::is_in_signal_handler;
 pub use target::{ELF_MACHINE, TRIPLE, library_folders, runs_here};

@@ -199,12 +199,9 @@ pub fn decide_exit_status(decide: impl FnOnce(i32) -> i32 + Send + 'static) {
     unsafe { on_exit(handler, Box::new((std::process::id(), Box::new(decide)))) };
 }
 
-/// The most memory that the process has had, in bytes.
+/// The most memory that the process has had, in bytes. What `getrusage` says may date from before `exec`.
 pub fn peak_resident_size() -> u64 {
-    // SAFETY: any bytes are a `rusage`, and this one is writable.
-    unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage.ru_maxrss as u64 * 1024
-    }
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kib = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<u64>().ok());
+    kib.unwrap_or_default() * 1024
 }

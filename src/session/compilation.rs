@@ -63,7 +63,7 @@ impl IrSource {
             // Whoever chose the baseline compiler wants the code soon.
             level = OptimizationLevel::O0;
         }
-        let module = if is_shared { module.private_copy()? } else { module };
+        let module = if is_shared { module.private_copy()? } else { module.expendable()? };
         if runs_passes {
             session.optimize(&module, level, &controls)?;
         }

@@ -1,37 +1,42 @@
 //! Compiles on the host's threads.
 //!
 //! A lookup offers each unit that it needs to the dispatcher and goes on to the next. When it would have to wait, it
-//! first compiles those that nobody has begun. So it ends even if the host's threads are all busy, or are waiting for it.
+//! first compiles what it needs and nobody has begun. So it ends even if the host's threads are all busy, or are waiting for it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::Session;
 use super::promise::{Promise, Source};
+use super::state::{State, UnitId};
 use super::unit::Stage;
-use crate::os::{ThreadId, lock};
+use crate::os::ThreadId;
 
 /// Runs an errand, at once or later, on any thread.
 pub type Dispatcher = dyn Fn(Errand) + Send + Sync;
 
-/// The making of one unit. Of its clones, the first to be run does the work.
-#[derive(Clone)]
-pub struct Errand(Arc<Mutex<Option<Box<dyn Source>>>>, Promise);
+/// The making of one unit. Whoever comes to it first does the work.
+pub struct Errand(pub(super) UnitId);
 
 impl Errand {
-    pub(super) fn new(source: Box<dyn Source>, promise: Promise) -> Errand {
-        Errand(Arc::new(Mutex::new(Some(source))), promise)
-    }
-
     /// `session` is the one that dispatched it.
     pub fn run(self, session: &Session) {
-        let Some(source) = lock(&self.0).take() else { return };
         let mut state = session.write();
-        if let Some(unit) = state.units.get_mut(self.1.unit).filter(|unit| unit.stage.is_promised()) {
-            // A source that looks up its own unit then gets an error, and does not wait for ever.
-            unit.stage = Stage::Compiling(ThreadId::current());
-            drop(state);
-            source.materialize(session, self.1);
+        let Some((source, promise)) = state.waiting.errands.remove(&self.0) else { return };
+        // A source that looks up its own unit then gets an error, and does not wait for ever.
+        let unit = state.units.get_mut(self.0).filter(|unit| unit.stage.is_promised());
+        let is_wanted = unit.map(|unit| unit.stage = Stage::Compiling(ThreadId::current())).is_some();
+        drop(state);
+        if is_wanted {
+            source.materialize(session, promise);
         }
+    }
+}
+
+impl State {
+    pub(super) fn add_errand(&mut self, source: Box<dyn Source>, promise: Promise) -> Errand {
+        let unit = promise.unit;
+        self.waiting.errands.insert(unit, (source, promise));
+        Errand(unit)
     }
 }
 

@@ -10,16 +10,17 @@ use super::input::Kind;
 use super::state::{Contents, LibraryId, ModuleId};
 use super::{ModuleOptions, Session};
 use crate::error::{Quoted, Result, error};
+use crate::limits::Limit;
 use crate::link::{ScriptInput, read_script};
 use crate::os;
 
-/// A script that is deeper than this names itself.
-const DEEPEST_SCRIPT: usize = 8;
+/// How deep into a chain of scripts a message names them.
+const MOST_BLAMED: u64 = 8;
 
 impl Session {
     /// Adds a file. The module is named after it, unless the options name it.
     pub fn add_file(&self, library: LibraryId, path: &Path, options: &ModuleOptions) -> Result<ModuleId> {
-        self.add_content(library, path, &read_file(path)?, options)
+        self.add_content(library, path, &self.read_file(path)?, options)
     }
 
     /// The same for a file that has been read.
@@ -39,7 +40,7 @@ impl Session {
         path: &Path,
         bytes: &[u8],
         options: &ModuleOptions,
-        depth: usize,
+        depth: u64,
     ) -> Result<ModuleId> {
         let name = options.name.clone().or(Some(path.as_os_str().as_bytes().into()));
         let options = &ModuleOptions { name, ..options.clone() };
@@ -48,11 +49,10 @@ impl Session {
                 Err(error!(InvalidArgument, "a shared library or a linker script cannot be private"))
             }
             Ok(Kind::SharedLibrary) => self.add_shared_library(library, path, options),
-            Ok(Kind::Script) if depth == DEEPEST_SCRIPT => Err(error!(InvalidObject, "linker scripts name each other")),
             Ok(Kind::Script) => self.add_script(library, bytes, path.parent().unwrap_or(path), options, depth),
             _ => return self.add_from(library, bytes, path.parent(), options),
         }
-        .map_err(|failure| options.blame(failure))
+        .map_err(|failure| if depth > MOST_BLAMED { failure } else { options.blame(failure) })
     }
 
     fn add_shared_library(&self, library: LibraryId, path: &Path, options: &ModuleOptions) -> Result<ModuleId> {
@@ -73,8 +73,9 @@ impl Session {
         text: &[u8],
         folder: &Path,
         options: &ModuleOptions,
-        depth: usize,
+        depth: u64,
     ) -> Result<ModuleId> {
+        self.limits.check(Limit::Nesting, depth + 1).map_err(|it| it.within("linker scripts that name each other"))?;
         let folders = [&[folder.into(), ".".into()], &options.library_folders[..]].concat();
         let (mut parts, part_options) = (Vec::new(), ModuleOptions { name: None, ..options.clone() });
         let add_parts = read_script(text)?.into_iter().try_for_each(|input| {
@@ -82,7 +83,7 @@ impl Session {
                 ScriptInput::File(name) => find_library(&[b":", name].concat(), &folders)?,
                 ScriptInput::Library(name) => find_library(name, &folders)?,
             };
-            self.add_nested_file(library, &path, &read_file(&path)?, &part_options, depth + 1)
+            self.add_nested_file(library, &path, &self.read_file(&path)?, &part_options, depth + 1)
                 .map(|part| parts.push(part))
         });
         let contents = Contents::Script(parts.as_slice().into());
@@ -103,9 +104,4 @@ pub fn find_library(name: &[u8], folders: &[PathBuf]) -> Result<PathBuf> {
         let files: Vec<_> = files.iter().map(|file| Quoted(file).to_string()).collect();
         error!(Io, "cannot find {} in the library folders", files.join(" or "))
     })
-}
-
-/// The content of a file.
-pub fn read_file(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|cause| error!(Io, "cannot read {}: {cause}", Quoted(path.as_os_str().as_bytes())))
 }

@@ -9,7 +9,7 @@ use super::{Answers, Phase, Session};
 use crate::error::{Error, Result};
 use crate::executor::{Finalizer, Helpers};
 use crate::link::{Addresses, Bounds, Initializer, Location, Object, Placement, Routines, Symbol, SymbolList};
-use crate::memory::{Block, Pages, PerSegment, Window};
+use crate::memory::{Block, Pages, PerSegment, Segment, Shape, Window};
 use crate::os::ThreadId;
 
 /// The units that one lookup links together. They may refer to each other in cycles.
@@ -66,10 +66,12 @@ impl Session {
     pub(super) fn link_group(&self, group: Group) -> Result<Answers> {
         let mut blocks = Vec::with_capacity(group.members.len());
         let load = || {
+            let booking = self.book(group.size()).map_err(|failure| (0, failure))?;
             let placed = self.allocate(&group, &mut blocks)?;
-            self.load(&group, &blocks, &placed).map(|routines| (placed, routines))
+            self.require_headroom(0).map_err(|failure| (0, failure))?;
+            self.load(&group, &blocks, &placed).map(|routines| (placed, routines, booking))
         };
-        let (placed, routines) = match self.clocks.time(Phase::Link, load) {
+        let (placed, routines, booking) = match self.clocks.time(Phase::Link, load) {
             Ok(loaded) => loaded,
             Err((position, failure)) => {
                 blocks.into_iter().for_each(|block| self.executor.free(block));
@@ -114,6 +116,7 @@ impl Session {
             state.set_stage(member.unit, if needs_start { Stage::Starting(ThreadId::current()) } else { Stage::Ready });
         }
         blocks.for_each(|common| state.keep_common_block(&group, common));
+        drop(booking);
         for &unit in &group.resolved {
             if state.units.get(unit).is_some_and(|unit| matches!(unit.stage, Stage::Resolved(_))) {
                 state.set_stage(unit, Stage::Ready);
@@ -140,8 +143,7 @@ impl Session {
     fn allocate(&self, group: &Group, blocks: &mut Vec<Block>) -> Result<Vec<Addresses>, Blamed> {
         let mut windows = Windows::of(group);
         let pages = if group.listeners.iter().any(|it| it.needs_private_pages()) { Pages::Private } else { Pages::Any };
-        let common = group.bounds.as_ref().and_then(|bounds| bounds.shapes());
-        for (position, shapes) in group.members.iter().map(|member| member.object.shapes()).chain(common).enumerate() {
+        for (position, shapes) in group.shapes().enumerate() {
             let window = windows.of_member(position);
             let module = group.members.get(position).unwrap_or(&group.members[0]).module;
             let block = match self.allocator.get().and_then(|allocate| allocate(module, shapes)) {
@@ -190,8 +192,8 @@ impl Session {
             // SAFETY: the block was allocated for these shapes.
             unsafe { self.executor.load(block, object.shapes(), object.unwind_table(&addresses.starts), &mut write) }
                 .map_err(|failure| (position, failure))?;
-            if !self.runs_constructors {
-                routines.constructors.retain(|constructor| constructor.priority.is_none());
+            if !self.policies.runs_constructors {
+                routines.constructors.retain(|it| it.priority.is_none() && self.policies.runs_resolvers);
                 routines.finalizers.clear();
             }
             Ok(routines)
@@ -231,6 +233,16 @@ impl State {
 }
 
 impl Group {
+    fn shapes(&self) -> impl Iterator<Item = &PerSegment<Shape>> {
+        self.members.iter().map(|member| member.object.shapes()).chain(self.bounds.iter().flat_map(|it| it.shapes()))
+    }
+
+    /// Saturates, far beyond any memory.
+    fn size(&self) -> u64 {
+        let sizes = self.shapes().flat_map(|shapes| Segment::ALL.map(|segment| shapes[segment].size));
+        sizes.fold(0, |sum, size| (sum + size).min(1 << 56))
+    }
+
     /// The constructors in the order to run them, and the finalizers in the reverse of theirs.
     fn schedule(&self, routines: &[Routines], blocks: &[Block]) -> (Vec<u64>, Vec<Finalizer>) {
         if routines.iter().all(|it| it.constructors.is_empty() && it.finalizers.is_empty()) {

@@ -9,7 +9,7 @@ use super::group::ConstructorOrder;
 use super::search::{Found, Origin};
 use super::state::{LibraryId, ModuleId, UnitId};
 use super::walk::{Answers, Continuation, Goal, Step, Walk, Wanted};
-use super::{Errand, Locked, Session};
+use super::{Locked, Session};
 use crate::error::{Code, Error, Result, error};
 use crate::os::lock;
 
@@ -136,6 +136,7 @@ impl Session {
     }
 
     pub(super) fn pursue(&self, goal: Goal) -> Result<Answers> {
+        self.require_headroom(0)?;
         self.drive(self.proceed(Walk::new(goal, None))).unwrap_or_else(|| Err(lost()))
     }
 
@@ -165,15 +166,17 @@ impl Session {
                     state.waiting.inboxes[inbox].walk = Some(walk);
                     return Break(None);
                 }
+                Ok(Step::Materialize(source, promise)) if let Some(dispatch) = state.dispatcher.clone() => {
+                    let errand = state.add_errand(source, promise);
+                    drop(state);
+                    dispatch(errand);
+                    continue;
+                }
                 step => step,
             };
-            let dispatcher = state.dispatcher.as_ref().filter(|_| matches!(step, Ok(Step::Materialize(..)))).cloned();
             drop(state);
             match step {
-                Ok(Step::Materialize(source, promise)) => match dispatcher {
-                    Some(dispatch) => dispatch(walk.errands.push_mut(Errand::new(source, promise)).clone()),
-                    None => source.materialize(self, promise),
-                },
+                Ok(Step::Materialize(source, promise)) => source.materialize(self, promise),
                 Ok(Step::Help(errand)) => errand.run(self),
                 Ok(Step::Wait(sleep)) => sleep.wait(),
                 Ok(Step::Pull { archive, index }) => match self.pull_member(archive, index) {

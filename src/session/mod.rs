@@ -8,6 +8,7 @@
 //! The lock is sharded, so that threads that only look up ready symbols write to no common cache line.
 
 mod address_index;
+mod admission;
 mod bonds;
 mod checks;
 mod claim;
@@ -38,6 +39,7 @@ mod waiting;
 mod walk;
 
 use std::ffi::CString;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
@@ -47,10 +49,10 @@ pub use self::address_index::{AddressIndex, AddressInfo};
 pub use self::compilation::IrSource;
 pub use self::dispatch::{Dispatcher, Errand};
 pub use self::family::{Annex, AnnexId, FamilyId, Keepsake, NewFamily};
-pub use self::file::{find_library, read_file};
+pub use self::file::find_library;
 use self::generator::DispatchGenerator;
 pub use self::generator::{Generator, Question, SourceGenerator};
-pub use self::input::is_ir;
+pub use self::input::{is_bitcode, is_ir};
 pub use self::listener::{Listener, Loaded};
 pub use self::lookup::Ticket;
 pub use self::mapper::Mapper;
@@ -64,14 +66,17 @@ pub use self::state::{LibraryId, ModuleId};
 pub use self::statistics::{Phase, Statistic};
 pub use self::walk::{Answers, Goal, Wanted};
 use crate::compile::cache::{Cache, Store};
-use crate::compile::{Compiler, Recipe, Settings};
+use crate::compile::{Compiler, Helper, Recipe, Settings};
 use crate::error::{Result, error};
 use crate::executor::{Executor, HostMemory, Launch, LocalExecutor, Registrar, SymbolSource};
+use crate::limits::Limits;
 use crate::memory::{PerSegment, Shape};
 
-/// Where JITs differ. Jitney's API has all of these on, and LLVM's ORC none.
+/// Where JITs differ. Jitney's API has all of these on, and LLVM's ORC only the first.
 #[derive(Clone, Copy)]
 pub struct Policies {
+    /// Whether IFUNC resolvers run.
+    pub runs_resolvers: bool,
     /// Whether constructors, finalizers and `atexit` handlers run.
     pub runs_constructors: bool,
     /// Whether a module cannot be removed while another is bound to it. If it can, its memory still waits for them.
@@ -82,7 +87,12 @@ pub struct Policies {
 
 impl Default for Policies {
     fn default() -> Self {
-        Policies { runs_constructors: true, protects_modules_in_use: true, retries_after_failure: true }
+        Policies {
+            runs_resolvers: true,
+            runs_constructors: true,
+            protects_modules_in_use: true,
+            retries_after_failure: true,
+        }
     }
 }
 
@@ -121,6 +131,10 @@ pub struct SessionOptions {
     pub unwind_registrar: Option<Arc<dyn Registrar>>,
     /// For what a module's own leaves open.
     pub recipe: Option<Recipe>,
+    /// How much it takes on.
+    pub limits: Limits,
+    /// What compiles IR, in place of this process.
+    pub helper: Option<Helper>,
 }
 
 impl Default for SessionOptions {
@@ -139,6 +153,8 @@ impl Default for SessionOptions {
             mapper: None,
             unwind_registrar: None,
             recipe: None,
+            limits: Limits::default(),
+            helper: None,
         }
     }
 }
@@ -160,7 +176,12 @@ pub struct Session {
     baseline: compilation::SharedRecord,
     address_index: Option<Arc<AddressIndex>>,
     arguments: Vec<CString>,
-    runs_constructors: bool,
+    policies: Policies,
+    limits: Limits,
+    /// Bytes that are being linked, and are not in the totals yet.
+    booked: AtomicU64,
+    is_memory_limited: bool,
+    helper: Option<Helper>,
     is_in_process: bool,
     allocator: OnceLock<Box<Allocator>>,
     splitter: OnceLock<Box<Splitter>>,
@@ -169,6 +190,8 @@ pub struct Session {
 impl Session {
     /// A session with an empty library named `main`.
     pub fn new(options: &SessionOptions) -> Result<Session> {
+        let is_memory_limited = crate::os::is_memory_limited();
+        is_memory_limited.then(|| admission::probe(0)).transpose()?;
         let executor = match &options.executor {
             Some(_) if options.mapper.is_some() || options.unwind_registrar.is_some() => {
                 return Err(error!(InvalidArgument, "another process sees to its memory and its unwinder itself"));
@@ -191,7 +214,11 @@ impl Session {
             runtimes: Mutex::default(),
             address_index: options.indexes_addresses.then(Arc::default),
             arguments: options.arguments.clone(),
-            runs_constructors: options.policies.runs_constructors,
+            policies: options.policies,
+            limits: options.limits,
+            booked: AtomicU64::new(0),
+            is_memory_limited,
+            helper: options.helper.clone(),
             is_in_process: options.executor.is_none(),
             allocator: OnceLock::new(),
             splitter: OnceLock::new(),

@@ -1,18 +1,19 @@
 //! Adding modules, and asking about them.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::file::read_file;
-use super::input::{Kind, is_ir};
+use super::input::{Kind, is_bitcode, is_ir};
 use super::preparation::{Digest, Ir, Prepared, Purpose, digest_of};
 use super::state::{Contents, LibraryId, Members, ModuleId, UnitId};
 use super::unit::Stage;
 use super::{Phase, Session, Source};
-use crate::compile::{IrModule, Overrides, Recipe, Settings};
+use crate::compile::{IrModule, Overrides, Recipe, Settings, text};
 use crate::error::{Error, Quoted, Result, error};
+use crate::limits::Limit;
 use crate::link::{Archive, Object, Offer, Symbol, SymbolList};
 use crate::memory::Segment;
 use crate::os::Buffer;
@@ -69,7 +70,7 @@ impl Session {
             return self.add_ir(library, Ir::Bytes(bytes), Compilation::OnDemand, options);
         }
         let settings = self.settings_of(options);
-        let read = || match Kind::of(bytes)? {
+        let read = || match self.admit(bytes, 8).and_then(|()| Kind::of(bytes))? {
             _ if settings.is_swappable => Err(error!(InvalidArgument, "only IR can be swappable")),
             Kind::Archive => {
                 let archive = Arc::new(self.read_archive(bytes, folder)?);
@@ -114,7 +115,15 @@ impl Session {
     /// Reads text IR or bitcode.
     pub fn parse(&self, bytes: &[u8]) -> Result<IrModule> {
         match Kind::of(bytes)? {
-            Kind::Ir => self.clocks.time(Phase::Read, || IrModule::parse(bytes)),
+            Kind::Ir if self.helper.is_some() => Err(error!(
+                InvalidArgument,
+                "this needs the IR parsed, which a session with a compile helper never does"
+            )),
+            Kind::Ir => self.clocks.time(Phase::Read, || {
+                self.admit(bytes, 64)?;
+                self.limits.check(Limit::Nesting, if is_bitcode(bytes) { 0 } else { text::nesting_of(bytes) })?;
+                IrModule::parse(bytes)
+            }),
             _ => Err(error!(InvalidArgument, "the input is not LLVM IR")),
         }
     }
@@ -205,18 +214,22 @@ impl Session {
 
     /// Reads an archive for a caller that picks the members itself.
     pub fn open_archive(&self, path: &Path) -> Result<Archive> {
-        self.read_archive(&read_file(path)?, path.parent())
+        self.read_archive(&self.read_file(path)?, path.parent())
     }
 
     fn read_archive(&self, bytes: &[u8], folder: Option<&Path>) -> Result<Archive> {
+        let total = Cell::new(0);
         let read_member = |name: &[u8]| match folder {
-            Some(folder) => read_file(&folder.join(OsStr::from_bytes(name))),
+            Some(folder) => self.read_file(&folder.join(OsStr::from_bytes(name))).and_then(|member| {
+                total.update(|total| total + member.len() as u64);
+                self.limits.check(Limit::ModuleBytes, total.get()).map(|()| member)
+            }),
             None => Err(error!(InvalidArgument, "a thin archive refers to other files, so it must be added as a file")),
         };
         // Archives may hold anything beside objects, such as a compiler's metadata.
         let symbols_of = |member: &[u8]| match Kind::of(member) {
-            Ok(Kind::Object) => Ok(Object::read(copy(member)?, &|_, _| None)?.1),
-            Ok(Kind::Ir) if member.starts_with(b"BC") => IrModule::parse(member)?.symbols(),
+            Ok(Kind::Object) => self.symbols_of_object(member),
+            Ok(Kind::Ir) if is_bitcode(member) => self.parse(member)?.symbols(),
             _ => Ok(SymbolList::default()),
         };
         self.clocks.time(Phase::Read, || Archive::read(copy(bytes)?, read_member, symbols_of))
@@ -233,7 +246,7 @@ impl Session {
             Kind::Archive => Err(error!(Unsupported, "an archive inside an archive is not supported")),
             Kind::SharedLibrary => Err(error!(
                 InvalidObject,
-                "this is an executable or a shared library; add a library as a file, or compile with -c for an object"
+                "this is a shared library; add it as a file, or compile with -c for an object"
             )),
             Kind::Script => {
                 Err(error!(InvalidArgument, "a linker script names other files, so it must be added as a file"))
@@ -244,7 +257,11 @@ impl Session {
     /// Checks an object and lays it out, for this session's executor.
     pub fn read_object(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<(Object, SymbolList)> {
         let fix_thread_block = |content: &[u8], shape| self.executor.fix_thread_block(content, shape);
-        self.clocks.time(Phase::Read, || Object::read(bytes()?, &fix_thread_block))
+        self.clocks.time(Phase::Read, || Object::read(bytes()?, &self.limits, &fix_thread_block))
+    }
+
+    pub(super) fn symbols_of_object(&self, bytes: &[u8]) -> Result<SymbolList> {
+        Ok(Object::read(copy(bytes)?, &self.limits, &|_, _| None)?.1)
     }
 
     fn object_unit(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<NewUnit> {

@@ -6,9 +6,9 @@ use super::compilation::IrSource;
 use super::promise::{Promise, Source};
 use super::{LibraryId, ModuleOptions, Phase, Session};
 use crate::compile::cache::Key;
-use crate::compile::{Backend, IrModule, Recipe, Settings};
+use crate::compile::{Backend, Helper, IrModule, Recipe, Settings};
 use crate::error::Result;
-use crate::link::with_cpu_note;
+use crate::link::{SymbolList, with_cpu_note};
 use crate::os::require_cpu_features;
 
 /// IR, parsed or not.
@@ -83,16 +83,19 @@ impl Session {
         compile().map_err(|failure| options.blame(failure))
     }
 
-    /// The object that the host's compiler gives, unless the cache has it.
+    /// The object that another compiler gives, unless the cache has it. It is kept only if `check` accepts its symbols.
     pub fn compile_foreign(
         &self,
-        key: Option<&[u8]>,
-        version: u64,
+        (key, version): (Option<&[u8]>, u64),
         compile: impl FnOnce() -> Result<Vec<u8>>,
+        check: impl Fn(&SymbolList) -> Result<()>,
     ) -> Result<Vec<u8>> {
         let key = key.filter(|_| self.cache.is_some()).map(|key| Key::foreign(key, version));
-        let compile = || self.clocks.time(Phase::GenerateCode, compile).inspect(|object| self.remember(key, object));
-        self.recall(key).map_or_else(compile, Ok)
+        let checked = |object: Vec<u8>| check(&self.symbols_of_object(&object)?).map(|()| object);
+        self.recall(key).and_then(|object| checked(object).ok()).map_or_else(
+            || checked(self.clocks.time(Phase::GenerateCode, compile)?).inspect(|object| self.remember(key, object)),
+            Ok,
+        )
     }
 
     pub(super) fn recipe_of<'a>(&self, options: &'a ModuleOptions) -> Cow<'a, Recipe> {
@@ -112,6 +115,9 @@ impl Session {
         recipe: &Recipe,
         purpose: Purpose,
     ) -> Result<Prepared> {
+        if let Some(helper) = &self.helper {
+            return self.compile_in(helper, &ir.bytes(), settings, recipe).map(Prepared::Cached);
+        }
         let settings = Settings { runs_passes: settings.runs_passes && recipe.passes.is_none(), ..settings };
         // No key can cover a callback, so the key is of what it makes.
         if let Some(transform) = &recipe.transform {
@@ -134,6 +140,7 @@ impl Session {
         }
 
         let (module, mut controls) = (self.valid_module(ir, settings)?, recipe.controls.clone());
+        let module = if recipe.passes.is_some() || !runtimes.is_empty() { module.expendable()? } else { module };
         if settings.wants_stubs() {
             (controls.relocation, controls.code_model) = (None, None);
         }
@@ -161,6 +168,17 @@ impl Session {
             self.clocks.time(Phase::Optimize, run).map_err(|failure| failure.within("the pass pipeline"))?;
         }
         Ok(Prepared::Source(KeyedSource { source: IrSource { module, settings, controls, is_shared: false }, key }))
+    }
+
+    fn compile_in(&self, helper: &Helper, ir: &[u8], settings: Settings, recipe: &Recipe) -> Result<Vec<u8>> {
+        self.admit(ir, 1)?;
+        let arguments = Helper::arguments(settings, recipe, &self.limits)?;
+        let key = (self.cache.is_some() && !recipe.controls.are_watched()).then(|| {
+            let words = [&helper.program].into_iter().chain(&arguments).map(|word| word.as_bytes_with_nul());
+            Vec::from_iter(words.chain([env!("CARGO_PKG_VERSION").as_bytes(), blake3::hash(ir).as_bytes()])).concat()
+        });
+        let compile = || helper.compile(ir, &arguments, &recipe.controls, &self.limits);
+        self.compile_foreign((key.as_deref(), 0), compile, |_| Ok(()))
     }
 
     pub(super) fn valid_module(&self, ir: Ir, settings: Settings) -> Result<IrModule> {

@@ -159,6 +159,8 @@ impl Session {
                 loaded.into_iter().rev().for_each(|block_start| listener.unloaded(block_start));
             }
             self.set_dispatcher(None);
+            let errands = std::mem::take(&mut self.write().waiting.errands);
+            drop(errands);
             let had_lookups = self.abandon_lookups();
             // The newest library's go first.
             let mut generators: Vec<_> =

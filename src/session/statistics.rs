@@ -65,6 +65,10 @@ impl Totals {
         self.bytes = PerSegment::from_fn(|segment| self.bytes[segment] + block.size(segment));
     }
 
+    pub fn all_bytes(&self) -> u64 {
+        Segment::ALL.map(|segment| self.bytes[segment]).iter().sum()
+    }
+
     pub fn subtract(&mut self, block: &Block) {
         self.bytes = PerSegment::from_fn(|segment| self.bytes[segment] - block.size(segment));
     }

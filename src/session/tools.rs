@@ -2,7 +2,6 @@
 
 use std::ffi::CString;
 use std::fs::File;
-use std::io::Write;
 use std::sync::Arc;
 
 use super::{Listener, Loaded, Session, SessionOptions};
@@ -81,7 +80,7 @@ impl Listener for PerfMap {
         };
         let lines: String = functions(loaded)?.map(line).collect();
         // One write, so that threads and sessions do not mix their lines. A full disk must not stop the program.
-        self.open().map(|mut map| map.write_all(lines.as_bytes())).ok();
+        self.open().map(|map| os::append(&map, lines.as_bytes())).ok();
         Ok(())
     }
 

@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use slotmap::SlotMap;
 use smallvec::SmallVec;
 
+use super::promise::{Promise, Source};
 use super::state::{State, UnitId};
 use super::unit::Stage;
 use super::walk::Walk;
@@ -23,6 +24,8 @@ pub struct Waiting {
     sleepers: Vec<Sleeper>,
     watchers: HashMap<UnitId, SmallVec<[InboxId; 2]>>,
     pub inboxes: SlotMap<InboxId, Inbox>,
+    /// What the dispatcher was told of, and nobody has begun.
+    pub errands: HashMap<UnitId, (Box<dyn Source>, Promise)>,
     /// Lookups with no thread that can go on, once the lock is released.
     #[allow(clippy::vec_box)]
     pub runnable: Vec<Box<Walk>>,
@@ -86,7 +89,7 @@ impl State {
     }
 
     pub fn wake(&mut self, unit: UnitId) {
-        let Waiting { sleepers, watchers, inboxes, runnable } = &mut self.waiting;
+        let Waiting { sleepers, watchers, inboxes, runnable, .. } = &mut self.waiting;
         for id in watchers.remove(&unit).into_iter().flatten() {
             if let Some(inbox) = inboxes.get_mut(id) {
                 inbox.moved.push(unit);

@@ -127,8 +127,6 @@ pub struct Walk {
     pub inbox: Option<InboxId>,
     /// The archive members that this lookup made into units.
     pub pulled: Vec<UnitId>,
-    /// Those that it gave the dispatcher.
-    pub errands: Vec<Errand>,
     /// Takes the outcome, if no thread is to wait for it.
     pub continuation: Option<Continuation>,
 }
@@ -152,9 +150,9 @@ struct Pass {
 
 impl Walk {
     pub fn new(goal: Goal, continuation: Option<Continuation>) -> Box<Walk> {
-        let (pass, tasks, questions, asked, materializing, inbox, pulled, errands) = Default::default();
+        let (pass, tasks, questions, asked, materializing, inbox, pulled) = Default::default();
         let mut walk =
-            Box::new(Walk { goal, pass, tasks, questions, asked, materializing, inbox, pulled, errands, continuation });
+            Box::new(Walk { goal, pass, tasks, questions, asked, materializing, inbox, pulled, continuation });
         walk.pass.to_visit.push_back(Node::Goal);
         walk
     }
@@ -196,10 +194,11 @@ impl Walk {
                     if self.continuation.is_some() {
                         return Ok(Step::Block(inbox));
                     }
-                    return Ok(self
-                        .errands
-                        .pop()
-                        .map_or_else(|| Step::Wait(state.sleep_on(unit, Some(inbox))), Step::Help));
+                    let idle = self.pass.awaited.iter().rev().find(|unit| state.waiting.errands.contains_key(*unit));
+                    return Ok(match idle {
+                        Some(&idle) => Step::Help(Errand(idle)),
+                        None => Step::Wait(state.sleep_on(unit, Some(inbox))),
+                    });
                 }
                 _ if self.pass.was_interrupted => self.pass.restart(state),
                 _ => {

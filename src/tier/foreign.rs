@@ -30,14 +30,20 @@ pub struct Foreign {
 
 impl Foreign {
     fn object(&self, session: &Session, version: u64) -> Result<Vec<u8>> {
-        session.compile_foreign(self.cache_key.as_deref(), version, || (self.compiler)(version))
+        let check = |defined: &SymbolList| self.check(defined, version);
+        session.compile_foreign((self.cache_key.as_deref(), version), || (self.compiler)(version), check)
     }
 
-    fn require<'a>(&self, defined: impl Iterator<Item = &'a [u8]>) -> Result<()> {
-        let defined: hashbrown::HashSet<_> = defined.collect();
-        let missing = self.symbols.iter().find(|(name, _)| !defined.contains(name));
-        missing.map_or(Ok(()), |(name, _)| {
-            Err(error!(InvalidObject, "the object lacks the declared symbol {}", Quoted(name)))
+    fn check(&self, defined: &SymbolList, version: u64) -> Result<()> {
+        let defined: hashbrown::HashSet<_> = defined.iter().map(|(name, _)| name).collect();
+        self.symbols.iter().try_for_each(|(name, symbol)| match defined.contains(name) {
+            false if version == 1 => {
+                Err(error!(InvalidObject, "the object lacks the declared symbol {}", Quoted(name)))
+            }
+            true if version > 1 && !symbol.is_function => {
+                Err(error!(InvalidObject, "the object defines {} again, but must declare it as external", Quoted(name)))
+            }
+            _ => Ok(()),
         })
     }
 }
@@ -46,8 +52,7 @@ struct FirstVersion(Arc<Foreign>);
 
 impl Source for FirstVersion {
     fn materialize(self: Box<Self>, session: &Session, promise: Promise) {
-        let read = self.0.object(session, 1).and_then(|bytes| session.read_object(|| Ok(bytes.into())));
-        session.deliver(promise, read.and_then(|read| self.0.require(read.1.iter().map(|it| it.0)).map(|()| read)));
+        session.deliver(promise, self.0.object(session, 1).and_then(|it| session.read_object(|| Ok(it.into()))));
     }
 }
 
@@ -160,16 +165,16 @@ impl Unit {
         let mut state = self.state();
         replace(&mut state, this_thread, Body::Missing);
         self.compiled.notify_all();
-        outcome.map(|()| state.functions[function as usize].target)
+        outcome.and_then(|()| match state.functions[function as usize].target {
+            0 => Err(error!(InvalidObject, "the object does not define it as a function")),
+            target => Ok(target),
+        })
     }
 
     fn link_first_version(&self, session: &Session, foreign: &Foreign) -> Result<()> {
         let annex = self.open_annex(session)?;
         let mut bodies = if self.settings.is_lazy {
             annex.link(foreign.object(session, 1)?, std::iter::empty())?;
-            let mut names = Vec::new();
-            annex.for_each_function(|name, _| names.push(name.to_vec()));
-            foreign.require(names.iter().map(Vec::as_slice))?;
             self.tiers.record(Event::FirstCall);
             self.bodies_in(&annex)
         } else {

@@ -25,6 +25,7 @@ impl Runtime {
         let compile = || {
             let (split, replacement) = (&unit.ir()?.first, read()?);
             self.verify(&replacement, unit.settings)?;
+            unit.controls().fuses.inspect(|&is_allowed| replacement.set_fusion(is_allowed));
             split.adapt(&replacement)?;
             split.seal(&replacement, None);
             IrSource {

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use jitney::compile::cache::Folder;
 use jitney::compile::{Backend, CodeModel, Controls, OptimizationLevel, Recipe, Relocation, Settings, VectorLibrary};
 use jitney::engine::{Emit, compile_file};
 use jitney::error::Result;
+use jitney::limits::{Limit, Limits};
 use jitney::session::{ModuleOptions, SessionOptions};
 use jitney::tier::{Runtime, TierOptions};
 
@@ -34,8 +35,8 @@ pub struct Compile {
     #[arg(long, value_enum, default_value_t = Emit::Object)]
     emit: Emit,
 
-    /// Add `void jitney_packed_NAME(void **args)`, which calls this function
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    /// Add `void jitney_packed_NAME(void **args)`, which calls this function. It may be repeated
+    #[arg(long, value_name = "NAME")]
     entry: Vec<OsString>,
 
     /// Do that for every exported function that is not variadic
@@ -104,6 +105,10 @@ pub struct Compiling {
     /// The most that the folder holds [default: 1G]
     #[arg(long, value_name = "BYTES", value_parser = parse_size, requires = "cache_dir")]
     cache_size: Option<u64>,
+
+    /// Change the limit on module-bytes, sections, symbols, alignment, nesting or session-bytes
+    #[arg(long, value_name = "NAME=MOST", value_parser = parse_limit)]
+    limit: Vec<(Limit, u64)>,
 }
 
 /// A number, perhaps followed by K, M or G.
@@ -112,6 +117,11 @@ pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let scaled = units.into_iter().find_map(|(letters, unit)| Some((text.strip_suffix(letters)?, unit)));
     let (digits, unit) = scaled.unwrap_or((text, 1));
     digits.parse::<u64>().ok().and_then(|count| count.checked_mul(unit)).ok_or("write a size such as 4096, 64K or 2G")
+}
+
+fn parse_limit(text: &str) -> Result<(Limit, u64), String> {
+    let (name, most) = text.split_once('=').ok_or("write a name and a size, such as module-bytes=8G")?;
+    Ok((Limit::from_str(name, false).map_err(|_| format!("there is no limit named '{name}'"))?, parse_size(most)?))
 }
 
 impl Compiling {
@@ -136,8 +146,10 @@ impl Compiling {
             ..Controls::default()
         };
         let recipe = Recipe { cpu, features, passes, controls, ..Recipe::default() };
+        let mut limits = Limits::default();
+        self.limit.into_iter().for_each(|(limit, most)| limits.set(limit, most));
         Ok((
-            SessionOptions { settings, cache, ..SessionOptions::default() },
+            SessionOptions { settings, cache, limits, ..SessionOptions::default() },
             ModuleOptions { recipe, ..Default::default() },
         ))
     }

@@ -1,6 +1,6 @@
 //! For the build scripts: compiles C++ against the chosen LLVM.
 
-pub fn compile(sources: &[&str], library: &str) {
+pub fn compile(sources: &[&str], library: &str, flags: &[&str]) {
     let major = if cfg!(feature = "llvm14") {
         14
     } else if cfg!(feature = "llvm19") {
@@ -21,6 +21,7 @@ pub fn compile(sources: &[&str], library: &str) {
         .cpp(true)
         .std("c++17")
         .flags(["-isystem", &llvm_config("--includedir"), "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden"])
+        .flags(flags)
         .warnings_into_errors(std::env::var_os("CI").is_some())
         .files(sources)
         .compile(library);

@@ -12,7 +12,10 @@ use inkwell::llvm_sys::core::{
 };
 use inkwell::llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
 use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout};
-use inkwell::llvm_sys::{LLVMLinkage, LLVMTypeKind, LLVMVisibility, comdat::LLVMGetComdat};
+use inkwell::llvm_sys::{
+    LLVMLinkage, LLVMTypeKind, LLVMVisibility,
+    comdat::{LLVMComdatSelectionKind, LLVMGetComdat, LLVMGetComdatSelectionKind},
+};
 use inkwell::module::Module;
 use inkwell::values::FunctionValue;
 
@@ -56,7 +59,7 @@ unsafe fn describe<'a>(module: &'a Module, value: LLVMValueRef) -> Option<(&'a [
     use LLVMLinkage::*;
     // SAFETY: the caller's promise. The name belongs to the module.
     unsafe {
-        let is_comdat = !LLVMIsAGlobalObject(value).is_null() && !LLVMGetComdat(value).is_null();
+        let is_comdat = is_deduplicated(value);
         let strength = match LLVMGetLinkage(value) {
             LLVMExternalLinkage if !is_comdat => Strength::Strong,
             LLVMExternalLinkage | LLVMLinkOnceAnyLinkage | LLVMLinkOnceODRLinkage => Strength::Weak,
@@ -87,6 +90,20 @@ unsafe fn describe<'a>(module: &'a Module, value: LLVMValueRef) -> Option<(&'a [
         };
         // A leading byte of one tells LLVM not to mangle the rest.
         Some((name.strip_prefix(b"\x01").unwrap_or(name), symbol))
+    }
+}
+
+/// Whether a global is in a COMDAT group of which only one copy is kept.
+///
+/// # Safety
+/// It is live.
+unsafe fn is_deduplicated(value: LLVMValueRef) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let group = if LLVMIsAGlobalObject(value).is_null() { std::ptr::null_mut() } else { LLVMGetComdat(value) };
+        !group.is_null()
+            && LLVMGetComdatSelectionKind(group) as u32
+                != LLVMComdatSelectionKind::LLVMNoDuplicatesComdatSelectionKind as u32
     }
 }
 

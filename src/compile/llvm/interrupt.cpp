@@ -10,14 +10,24 @@ namespace {
 struct Gate final : OptPassGate {
   bool (*is_cancelled)(void *);
   void *context;
+  mutable std::string function;
+  mutable bool is_optimized = true;
+
+  // The code generator's passes depend on each other, so a function gets all of them or, like an `optnone` one, none.
+  bool allows(StringRef unit) const {
+    bool goes_on = !is_cancelled(context);
+    if (unit.substr(0, 10) != "function (") return goes_on;
+    if (unit != function) function = unit.str(), is_optimized = goes_on;
+    return is_optimized;
+  }
 
   bool isEnabled() const override { return true; }
 #if LLVM_VERSION_MAJOR < 16
-  bool shouldRunPass(const Pass *, StringRef) override { return !is_cancelled(context); }
+  bool shouldRunPass(const Pass *, StringRef unit) override { return allows(unit); }
 #elif LLVM_VERSION_MAJOR < 21
-  bool shouldRunPass(StringRef, StringRef) override { return !is_cancelled(context); }
+  bool shouldRunPass(StringRef, StringRef unit) override { return allows(unit); }
 #else
-  bool shouldRunPass(StringRef, StringRef) const override { return !is_cancelled(context); }
+  bool shouldRunPass(StringRef, StringRef unit) const override { return allows(unit); }
 #endif
 };
 

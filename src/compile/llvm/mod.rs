@@ -2,6 +2,7 @@
 
 mod cpu;
 mod diagnostics;
+mod fatal;
 mod globals;
 mod inlinable;
 mod module;
@@ -9,15 +10,15 @@ mod packed;
 mod split;
 mod target;
 
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char};
 use std::sync::Mutex;
 
 use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
-use inkwell::llvm_sys::prelude::LLVMModuleRef;
-use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
+use inkwell::llvm_sys::prelude::{LLVMBool, LLVMMemoryBufferRef, LLVMModuleRef};
+use inkwell::llvm_sys::target_machine::{LLVMCodeGenFileType, LLVMTargetMachineRef};
 use inkwell::module::Module;
-use inkwell::passes::PassBuilderOptions;
-use inkwell::targets::{FileType, TargetMachine};
+use inkwell::targets::TargetMachine;
 
 pub use self::inlinable::Inlinable;
 pub use self::module::{IrContext, IrModule};
@@ -25,18 +26,27 @@ pub use self::split::Split;
 use self::target::MachineKind;
 pub use self::target::{host_target, new_machine};
 use super::{Controls, OptimizationLevel, VectorLibrary};
-use crate::error::{Error, Result, error};
+use crate::error::{Result, error};
 use crate::os::{lock, with_default_floats};
 
-unsafe extern "C" {
-    /// In `floats.cpp`.
+// Out of memory, these throw.
+unsafe extern "C-unwind" {
+    /// In `passes.cpp`.
     fn jitney_llvm_run_passes(
         module: LLVMModuleRef,
         machine: LLVMTargetMachineRef,
         pipeline: *const c_char,
         vectorizes_blocks: bool,
-        library: VectorLibrary,
+        library: Option<&VectorLibrary>,
     ) -> LLVMErrorRef;
+    #[allow(clashing_extern_declarations, reason = "llvm-sys does not let it unwind")]
+    fn LLVMTargetMachineEmitToMemoryBuffer(
+        machine: LLVMTargetMachineRef,
+        module: LLVMModuleRef,
+        kind: LLVMCodeGenFileType,
+        message: *mut *mut c_char,
+        buffer: *mut LLVMMemoryBufferRef,
+    ) -> LLVMBool;
 }
 
 /// The version of LLVM that Jitney was built with.
@@ -46,7 +56,7 @@ pub const LLVM_VERSION: Option<&CStr> =
         Err(_) => None,
     };
 
-/// Optimizes and generates code, on any number of threads.
+/// Optimizes and generates code, on any number of threads. It must be given [expendable](IrModule::expendable) modules.
 #[derive(Default)]
 pub struct Compiler {
     /// A target machine is slow to make and serves one thread at a time, so those not in use are kept.
@@ -68,29 +78,22 @@ impl Compiler {
         controls: &Controls,
     ) -> Result<()> {
         let vectorizes_blocks = matches!(level, OptimizationLevel::O2 | OptimizationLevel::O3);
-        self.run(module, level, controls, |module, machine| {
-            globals::keep_definitions(module);
-            match controls.vector_library {
-                _ if passes.is_empty() => Ok(()),
-                None => {
-                    let options = PassBuilderOptions::create();
-                    options.set_loop_slp_vectorization(vectorizes_blocks);
-                    module.run_passes(passes, machine, options).map_err(|message| failure(&message))
-                }
-                // SAFETY: all are live, and the module is locked. An error is ours to consume, and then its message.
-                Some(library) => unsafe {
-                    let (module, machine, passes) =
-                        (module.as_mut_ptr(), machine.as_mut_ptr(), CString::new(passes).unwrap_or_default());
-                    let error = jitney_llvm_run_passes(module, machine, passes.as_ptr(), vectorizes_blocks, library);
-                    if error.is_null() {
-                        return Ok(());
-                    }
-                    let message = LLVMGetErrorMessage(error);
-                    let outcome = Err(failure(CStr::from_ptr(message)));
-                    LLVMDisposeErrorMessage(message);
-                    outcome
-                },
+        let (passes, library) = (CString::new(passes).unwrap_or_default(), controls.vector_library.as_ref());
+        module.with(globals::keep_definitions);
+        if passes.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: all are live, and the module is locked. An error is ours to consume, and then its message.
+        self.run(module, level, controls, |its, machine| unsafe {
+            let run = || jitney_llvm_run_passes(its, machine, passes.as_ptr(), vectorizes_blocks, library);
+            let error = module.context().survive(run)?;
+            if error.is_null() {
+                return Ok(());
             }
+            let message = LLVMGetErrorMessage(error);
+            let failure = error!(CompileFailed, "{}", CStr::from_ptr(message).to_string_lossy().trim_end());
+            LLVMDisposeErrorMessage(message);
+            Err(failure)
         })
     }
 
@@ -102,12 +105,29 @@ impl Compiler {
         if let Some(hook) = &controls.on_assembly {
             // Generating code changes a module, and the warnings would come twice.
             let (copy, quiet) = (module.private_copy()?, Controls { on_warning: None, ..controls.clone() });
-            hook(&self.run(&copy, level, &quiet, |module, machine| generate(machine, module, FileType::Assembly))?);
+            hook(&self.generate(&copy, level, &quiet, LLVMCodeGenFileType::LLVMAssemblyFile)?);
         }
-        let object =
-            self.run(module, level, controls, |module, machine| generate(machine, module, FileType::Object))?;
+        let object = self.generate(module, level, controls, LLVMCodeGenFileType::LLVMObjectFile)?;
         controls.on_object.iter().for_each(|hook| hook(&object));
         Ok(object)
+    }
+
+    fn generate(
+        &self,
+        module: &IrModule,
+        level: OptimizationLevel,
+        controls: &Controls,
+        kind: LLVMCodeGenFileType,
+    ) -> Result<Vec<u8>> {
+        let (message, buffer) = (Cell::new(std::ptr::null_mut()), Cell::new(std::ptr::null_mut()));
+        // SAFETY: all are live, and the module is locked. The call gives either a message or a buffer.
+        self.run(module, level, controls, |its, machine| unsafe {
+            let emit = || LLVMTargetMachineEmitToMemoryBuffer(machine, its, kind, message.as_ptr(), buffer.as_ptr());
+            match module.context().survive(emit)? {
+                0 => Ok(module::take_buffer(buffer.get())),
+                _ => Err(error!(CompileFailed, "{}", diagnostics::take_message(message.get()))),
+            }
+        })
     }
 
     fn run<T>(
@@ -115,26 +135,21 @@ impl Compiler {
         module: &IrModule,
         level: OptimizationLevel,
         controls: &Controls,
-        step: impl FnOnce(&Module, &TargetMachine) -> Result<T>,
+        step: impl FnOnce(LLVMModuleRef, LLVMTargetMachineRef) -> Result<T>,
     ) -> Result<T> {
         let Controls { codegen_level, relocation, code_model, on_warning, .. } = controls;
         let kind = (codegen_level.unwrap_or(level), relocation.unwrap_or_default(), code_model.unwrap_or_default());
         let idle = lock(&self.idle).extract_if(.., |machine| machine.0 == kind).next();
         let machine = idle.map_or_else(|| new_machine(kind).map(|machine| Machine(kind, machine)), Ok)?;
         let warn = |text: &str| on_warning.iter().for_each(|handler| handler(text.as_bytes()));
-        let outcome = module.run(&warn, |module| step(module, &machine.1));
-        lock(&self.idle).push(machine);
+        let outcome = module.run(&warn, |module| step(module.as_mut_ptr(), machine.1.as_mut_ptr()));
+        if module.context().is_abandoned() {
+            std::mem::forget(machine);
+        } else {
+            lock(&self.idle).push(machine);
+        }
         outcome
     }
-}
-
-/// The step that makes an object or assembly.
-pub fn generate(machine: &TargetMachine, module: &Module, kind: FileType) -> Result<Vec<u8>> {
-    Ok(machine.write_to_memory_buffer(module, kind).map_err(|message| failure(&message))?.as_slice().to_vec())
-}
-
-fn failure(message: &CStr) -> Error {
-    error!(CompileFailed, "{}", message.to_string_lossy().trim_end())
 }
 
 impl IrModule {

@@ -1,5 +1,6 @@
 //! An IR module for this machine, and who disposes of it.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,7 +12,7 @@ use inkwell::llvm_sys::core::{
     LLVMContextCreate, LLVMContextDispose, LLVMDisposeMemoryBuffer, LLVMGetBufferSize, LLVMGetBufferStart,
     LLVMGetModuleContext, LLVMGetModuleInlineAsm,
 };
-use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
+use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMMemoryBufferRef, LLVMModuleRef};
 use inkwell::module::Module;
 use parking_lot::ReentrantMutex;
 
@@ -19,18 +20,21 @@ use super::{LLVM_VERSION, diagnostics, globals, target};
 use crate::error::{Error, Result, error};
 use crate::link::SymbolList;
 
-unsafe extern "C" {
+unsafe extern "C-unwind" {
     /// In `read.cpp`.
     fn jitney_llvm_read(
         context: LLVMContextRef,
         bytes: *const u8,
         size: usize,
         data_layout: *const c_char,
-        message: &mut *mut c_char,
+        message: *mut *mut c_char,
     ) -> LLVMModuleRef;
+}
+
+unsafe extern "C" {
     /// In `identity.cpp`.
     fn jitney_llvm_is_ours(module: *mut c_void) -> bool;
-    /// In `floats.cpp`.
+    /// In `fusion.cpp`.
     fn jitney_llvm_set_fusion(module: LLVMModuleRef, is_allowed: bool);
     /// In `cache_order.cpp`.
     fn jitney_llvm_dispose(module: LLVMModuleRef);
@@ -49,6 +53,7 @@ unsafe extern "C" {
 pub struct IrContext {
     raw: LLVMContextRef,
     is_owned: AtomicBool,
+    is_abandoned: AtomicBool,
     lock: ReentrantMutex<()>,
 }
 
@@ -76,18 +81,28 @@ impl IrContext {
     /// # Safety
     /// The context is live, and whoever else uses it does so only through this.
     pub unsafe fn new(raw: *mut c_void, is_owned: bool) -> Arc<IrContext> {
-        Arc::new(IrContext { raw: raw.cast(), is_owned: is_owned.into(), lock: ReentrantMutex::new(()) })
+        let (is_abandoned, lock) = Default::default();
+        Arc::new(IrContext { raw: raw.cast(), is_owned: is_owned.into(), is_abandoned, lock })
     }
 
     /// Its `LLVMContextRef`.
     pub fn raw(&self) -> *mut c_void {
         self.raw.cast()
     }
+
+    /// Leaks it, with its modules.
+    pub(super) fn abandon(&self) {
+        self.is_abandoned.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Ordering::Relaxed)
+    }
 }
 
 impl Drop for IrContext {
     fn drop(&mut self) {
-        if *self.is_owned.get_mut() {
+        if *self.is_owned.get_mut() && !self.is_abandoned() {
             // SAFETY: it is ours, and so are any modules that are left in it.
             unsafe { LLVMContextDispose(self.raw) };
         }
@@ -97,7 +112,7 @@ impl Drop for IrContext {
 impl Drop for Held {
     fn drop(&mut self) {
         let _locked = self.context.lock.lock();
-        if *self.is_owned.get_mut() {
+        if *self.is_owned.get_mut() && !self.context.is_abandoned() {
             // SAFETY: it is ours, and its context is locked.
             unsafe { jitney_llvm_dispose(self.module) };
         }
@@ -111,7 +126,7 @@ impl IrModule {
         // SAFETY: the context is new and so ours alone.
         unsafe {
             let context = IrContext::new(LLVMContextCreate().cast(), true);
-            let (module, _) = diagnostics::capture(context.raw, || read(context.raw, bytes));
+            let (module, _) = diagnostics::capture(context.raw, || read(&context, bytes));
             IrModule::unchecked(module?.cast(), context, true).retargeted()
         }
     }
@@ -153,16 +168,22 @@ impl IrModule {
         IrModule::parse(&self.bitcode())
     }
 
+    /// Itself if it is ours and alone in its context, and otherwise a copy. Only such a module can be left behind after
+    /// a fatal error.
+    pub fn expendable(self) -> Result<IrModule> {
+        let Held { is_owned, context, .. } = &*self.0;
+        let is_ours = is_owned.load(Ordering::Relaxed) && context.is_owned.load(Ordering::Relaxed);
+        if is_ours && Arc::strong_count(context) == 1 { Ok(self) } else { self.private_copy() }
+    }
+
+    pub(super) fn context(&self) -> &IrContext {
+        &self.0.context
+    }
+
     /// The module as a file.
     pub fn bitcode(&self) -> Vec<u8> {
         // SAFETY: the module is live and locked, and the buffer is ours.
-        unsafe {
-            let buffer = self.with_raw(|module| LLVMWriteBitcodeToMemoryBuffer(module));
-            let bytes =
-                std::slice::from_raw_parts(LLVMGetBufferStart(buffer).cast(), LLVMGetBufferSize(buffer)).to_vec();
-            LLVMDisposeMemoryBuffer(buffer);
-            bytes
-        }
+        unsafe { take_buffer(self.with_raw(|module| LLVMWriteBitcodeToMemoryBuffer(module))) }
     }
 
     /// The module as text.
@@ -253,16 +274,28 @@ impl IrModule {
     }
 }
 
+/// # Safety
+/// The buffer is the caller's to dispose of.
+pub(super) unsafe fn take_buffer(buffer: LLVMMemoryBufferRef) -> Vec<u8> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let bytes = std::slice::from_raw_parts(LLVMGetBufferStart(buffer).cast(), LLVMGetBufferSize(buffer)).to_vec();
+        LLVMDisposeMemoryBuffer(buffer);
+        bytes
+    }
+}
+
 /// Reads text or bitcode into a new module, which the caller owns.
 ///
 /// # Safety
 /// The context is live, and used by this thread alone.
-pub(super) unsafe fn read(context: LLVMContextRef, bytes: &[u8]) -> Result<LLVMModuleRef> {
-    let (data_layout, mut message) = (target::host_target()?.data_layout.as_ptr(), std::ptr::null_mut());
+pub(super) unsafe fn read(context: &IrContext, bytes: &[u8]) -> Result<LLVMModuleRef> {
+    let (data_layout, message) = (target::host_target()?.data_layout.as_ptr(), Cell::new(std::ptr::null_mut()));
     // SAFETY: the caller's promise. The reader returns either a module or a message.
     unsafe {
-        let module = jitney_llvm_read(context, bytes.as_ptr(), bytes.len(), data_layout, &mut message);
-        if module.is_null() { Err(unreadable(&diagnostics::take_message(message))) } else { Ok(module) }
+        let read = || jitney_llvm_read(context.raw, bytes.as_ptr(), bytes.len(), data_layout, message.as_ptr());
+        let module = context.survive(read).map_err(|failure| unreadable(&failure.to_string()))?;
+        if module.is_null() { Err(unreadable(&diagnostics::take_message(message.get()))) } else { Ok(module) }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::engine::{AllocatorKind, Diagnostic, Figures, HostContext, Leak, censu
 use crate::error::{Quoted, Result};
 use crate::memory::Segment;
 use crate::os::{self, lock};
-use crate::session::{Phase, Session, Statistic, is_ir};
+use crate::session::{Phase, Session, Statistic, is_bitcode, is_ir};
 use crate::tier::Runtime;
 
 /// Which optional ones are made.
@@ -45,7 +45,7 @@ impl Epilogue {
     }
 
     pub fn expect_from(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let is_text = || is_ir(bytes) && !bytes.starts_with(b"BC\xc0\xde");
+        let is_text = || is_ir(bytes) && !is_bitcode(bytes);
         match self.reports.verifies_diagnostics && is_text() {
             true => lock(&self.expectations).read(path, &String::from_utf8_lossy(bytes)),
             false => Ok(()),

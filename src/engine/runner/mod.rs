@@ -7,7 +7,7 @@ mod link_map;
 mod progress;
 
 use std::ffi::{CStr, CString};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -19,7 +19,7 @@ use self::progress::Progress;
 use super::{AllocatorKind, HostContext, HostOptions};
 use crate::error::{Quoted, Result, error};
 use crate::os;
-use crate::session::{Ir, ModuleOptions, find_library, is_ir, read_file};
+use crate::session::{Ir, ModuleOptions, find_library, is_ir};
 use crate::tier::Runtime;
 
 /// What a system linker would be given, and what to run of it.
@@ -93,7 +93,7 @@ fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>,
     for name in &program.libraries {
         files.push(find_library(name.as_os_str().as_bytes(), &options.library_folders)?);
     }
-    let inputs = files.iter().map(|file| read_input(file)).collect::<Result<Vec<_>>>()?;
+    let inputs = files.iter().map(|file| read_input(runtime, file)).collect::<Result<Vec<_>>>()?;
     inputs.iter().try_for_each(|(path, bytes)| epilogue.expect_from(path, bytes))?;
     let progress = inputs.iter().any(|(_, bytes)| is_ir(bytes)).then(|| Progress::start(runtime));
     for (path, bytes) in inputs {
@@ -141,7 +141,7 @@ pub fn compile_file(
     emit: Emit,
     mut options: ModuleOptions,
 ) -> Result<()> {
-    let ((name, bytes), progress) = (read_input(input)?, Progress::start(runtime));
+    let ((name, bytes), progress) = (read_input(runtime, input)?, Progress::start(runtime));
     let text = Arc::new(OnceLock::new());
     let (kept, controls) = (text.clone(), &mut options.recipe.controls);
     match emit {
@@ -162,11 +162,9 @@ pub fn compile_file(
 }
 
 /// The name to call it by, and its content.
-fn read_input(path: &Path) -> Result<(&Path, Vec<u8>)> {
-    if path != "-" {
-        return read_file(path).map(|bytes| (path, bytes));
+fn read_input<'a>(runtime: &Runtime, path: &'a Path) -> Result<(&'a Path, Vec<u8>)> {
+    match path == "-" {
+        true => Ok((Path::new(STANDARD_INPUT), runtime.read_stream(std::io::stdin(), 0, "standard input")?)),
+        false => Ok((path, runtime.read_file(path)?)),
     }
-    let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes).map_err(|cause| error!(Io, "cannot read standard input: {cause}"))?;
-    Ok((Path::new(STANDARD_INPUT), bytes))
 }

@@ -50,6 +50,7 @@ macro_rules! find_offset {
 extern "C" fn get_address() {
     naked_asm!(
         ".balign 64",
+        ".cfi_startproc",
         "mov %rdi, %rdx",
         "mov 8(%rdi), %rdi",
         find_offset!(),
@@ -58,6 +59,7 @@ extern "C" fn get_address() {
         "2: mov %rdx, %rax",
         "call {get_offset}",
         "jmp 1b",
+        ".cfi_endproc",
         get_offset = sym get_offset,
         options(att_syntax),
     )
@@ -67,16 +69,18 @@ extern "C" fn get_address() {
 extern "C" fn get_offset() {
     naked_asm!(
         ".balign 64",
-        "push %rdi",
-        "push %rsi",
+        ".cfi_startproc",
+        "push %rdi; .cfi_adjust_cfa_offset 8",
+        "push %rsi; .cfi_adjust_cfa_offset 8",
         "mov 8(%rax), %rdi",
         find_offset!(),
-        "pop %rsi",
-        "pop %rdi",
-        "ret",
+        "pop %rsi; .cfi_adjust_cfa_offset -8",
+        "pop %rdi; .cfi_adjust_cfa_offset -8",
+        "ret; .cfi_adjust_cfa_offset 16",
         "2: lea {first_access}(%rip), %rax",
         "call {call_preserving}",
         "jmp 1b",
+        ".cfi_endproc",
         call_preserving = sym registers::call_preserving,
         first_access = sym super::first_access,
         options(att_syntax),

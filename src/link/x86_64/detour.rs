@@ -19,14 +19,14 @@ pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<(R
     let (instruction, bytes, is_displacement) = find(section, search_from, &detour)?;
     let mnemonic = instruction.mnemonic();
     let is_relative = is_displacement && instruction.memory_base() == Register::RIP;
-    let is_branch = matches!(mnemonic, Mnemonic::Call | Mnemonic::Jmp);
-    let register = free_register(&instruction, is_branch)?;
+    let is_call = mnemonic == Mnemonic::Call;
+    let register = free_register(&instruction, is_call)?;
     let mut code = Assembler { bytes: Vec::new(), address: detour.address, register, stack_depth: 0 };
     let number = code.number();
 
-    // Calls and tail calls may overwrite their register. Elsewhere it is saved, past the red zone.
-    if !is_branch {
-        let skipped = if mnemonic == Mnemonic::Push { 136 } else { 128 };
+    // A call may overwrite its register. Elsewhere it is saved, past the red zone and any word that is to be left.
+    if !is_call {
+        let skipped = if matches!(mnemonic, Mnemonic::Push | Mnemonic::Jmp) { 136 } else { 128 };
         code.move_stack(-skipped);
         code.put(&[0x50 + number]); // push %register
         code.stack_depth = skipped + 8;
@@ -51,7 +51,10 @@ pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<(R
     if is_operand_value { code.copy_with_value(instruction) } else { code.copy_with_address(instruction) }?;
     let copy = copy_start..code.bytes.len();
     let address = |offset: usize| detour.section_address + offset as u64;
-    if !is_branch {
+    if mnemonic == Mnemonic::Jmp {
+        code.put(&[0x8f, 0x44, 0x24, 8]); // pop 8(%rsp): the target, past the red zone
+        code.put(&[0x58 + number, 0xc2, 128, 0]); // pop %register; ret $128
+    } else if !is_call {
         code.put(&[0x58 + number]); // pop %register
         code.move_stack(128);
         code.put(&[0xe9]); // jmp back
@@ -60,11 +63,8 @@ pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<(R
     detour.code.get_mut(..code.bytes.len())?.copy_from_slice(&code.bytes);
 
     // A call stays a call and ends where it did, so that its return address is still in the function.
-    let jump = [
-        &[if mnemonic == Mnemonic::Call { 0xe8 } else { 0xe9 }],
-        &distance(address(bytes.end), detour.address)?.to_le_bytes()[..],
-    ]
-    .concat();
+    let jump = [&[if is_call { 0xe8 } else { 0xe9 }], &distance(address(bytes.end), detour.address)?.to_le_bytes()[..]]
+        .concat();
     let (padding, site) = section[bytes.clone()].split_at_mut(bytes.len() - jump.len());
     padding.fill(0x90);
     site.copy_from_slice(&jump);
@@ -89,7 +89,7 @@ fn find(section: &[u8], from: usize, detour: &Detour) -> Option<(Instruction, Ra
 
 /// A register that the instruction does not use. None with such a field uses the first three implicitly, and none
 /// that names all of those uses the last.
-fn free_register(instruction: &Instruction, is_branch: bool) -> Option<Register> {
+fn free_register(instruction: &Instruction, is_call: bool) -> Option<Register> {
     let operands = (0..instruction.op_count()).map(|operand| instruction.op_register(operand).full_register());
     let mut used: Vec<_> = operands.collect();
     if used.contains(&Register::RSP) || instruction.mnemonic() == Mnemonic::Pop || instruction.is_vsib() {
@@ -97,7 +97,7 @@ fn free_register(instruction: &Instruction, is_branch: bool) -> Option<Register>
     }
     used.extend([instruction.memory_base(), instruction.memory_index()].map(Register::full_register));
     let candidates =
-        if is_branch { &[Register::R11][..] } else { &[Register::RSI, Register::RDI, Register::RBP, Register::RBX] };
+        if is_call { &[Register::R11][..] } else { &[Register::RSI, Register::RDI, Register::RBP, Register::RBX] };
     candidates.iter().copied().find(|register| !used.contains(register))
 }
 
@@ -218,8 +218,9 @@ impl Assembler {
         instruction.set_memory_displ_size(1);
         match instruction.code() {
             Code::Call_rm64 => instruction.set_code(Code::Jmp_rm64),
+            Code::Jmp_rm64 => instruction.set_code(Code::Push_rm64),
             Code::Push_rm64 => return self.push(&instruction),
-            _ if matches!(instruction.mnemonic(), Mnemonic::Call | Mnemonic::Push) => return None,
+            _ if matches!(instruction.mnemonic(), Mnemonic::Call | Mnemonic::Jmp | Mnemonic::Push) => return None,
             _ => {}
         }
         self.encode(&instruction)

@@ -54,12 +54,17 @@ impl Cpu for X86_64 {
             elf::R_X86_64_GOTPC64 => (Formula::GotRelative, Signed(8)),
             elf::R_X86_64_SIZE32 => (Formula::Size, Unsigned(4)),
             elf::R_X86_64_SIZE64 => (Formula::Size, Either(8)),
-            elf::R_X86_64_TLSGD | elf::R_X86_64_GOTPC32_TLSDESC => (Formula::PairRelative, Signed(4)),
+            elf::R_X86_64_TLSGD | elf::R_X86_64_GOTPC32_TLSDESC | elf::R_X86_64_CODE_4_GOTPC32_TLSDESC => {
+                (Formula::PairRelative, Signed(4))
+            }
             elf::R_X86_64_TLSLD => (Formula::BlockPairRelative, Signed(4)),
             elf::R_X86_64_DTPOFF32 => (Formula::BlockOffset, Signed(4)),
             elf::R_X86_64_DTPOFF64 => (Formula::BlockOffset, Signed(8)),
             elf::R_X86_64_TPOFF32 => (Formula::ThreadOffset, Signed(4)),
-            elf::R_X86_64_GOTTPOFF => (Formula::ThreadSlotRelative, Signed(4)),
+            elf::R_X86_64_TPOFF64 => (Formula::ThreadOffset, Signed(8)),
+            elf::R_X86_64_GOTTPOFF | elf::R_X86_64_CODE_4_GOTTPOFF | elf::R_X86_64_CODE_6_GOTTPOFF => {
+                (Formula::ThreadSlotRelative, Signed(4))
+            }
             _ => return None,
         };
         Some(Relocation { formula, field })

@@ -46,7 +46,8 @@ impl Globals {
     #[inline(never)]
     fn declare(&mut self, global: Value) -> Result<(SymbolId, Access)> {
         let (name, what, is_defined) = (global.name(), global.kind(), global.has_body());
-        let is_in_group = matches!(what, kind::FUNCTION | kind::VARIABLE) && global.comdat().is_some();
+        let group = matches!(what, kind::FUNCTION | kind::VARIABLE).then(|| global.comdat()).flatten();
+        let is_in_group = group.is_some_and(|group| group.is_deduplicated());
         let binding = match global.linkage() {
             linkage::INTERNAL | linkage::PRIVATE => elf::STB_LOCAL,
             _ if name.is_empty() || name.contains(&0) || name.starts_with(b"llvm.") => {

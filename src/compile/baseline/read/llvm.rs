@@ -14,7 +14,7 @@ macro_rules! handles {
         pub struct $name(NonNull<c_void>);
     )*};
 }
-handles!(Module, Value, Block, Type, Layout, Attribute);
+handles!(Module, Value, Block, Type, Layout, Attribute, Comdat);
 
 #[repr(C)]
 struct Bytes(*const u8, usize);
@@ -97,6 +97,18 @@ methods!(Block {
     pub terminator() -> Value = LLVMGetBasicBlockTerminator;
 });
 
+methods!(Comdat {
+    selection() -> u32 = LLVMGetComdatSelectionKind;
+});
+
+impl Comdat {
+    /// Whether only one module's copy is kept.
+    pub fn is_deduplicated(self) -> bool {
+        const NO_DEDUPLICATE: u32 = 3;
+        self.selection() != NO_DEDUPLICATE
+    }
+}
+
 methods!(Attribute {
     raw_name() -> Bytes = jitney_llvm_attribute_name;
     pub is_text() -> Truth = LLVMIsStringAttribute;
@@ -121,7 +133,7 @@ methods!(Value {
     pub value_type() -> Type = LLVMGlobalGetValueType;
     is_declaration() -> Truth = LLVMIsDeclaration;
     raw_section() -> *const c_char = LLVMGetSection;
-    pub comdat() -> Option<Attribute> = LLVMGetComdat;
+    pub comdat() -> Option<Comdat> = LLVMGetComdat;
     pub is_thread_local() -> Truth = LLVMIsThreadLocal;
     pub is_constant_variable() -> Truth = LLVMIsGlobalConstant;
     next_function() -> Option<Value> = LLVMGetNextFunction;

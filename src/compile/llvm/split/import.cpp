@@ -4,11 +4,18 @@
 #include "split.h"
 
 #include <llvm/Linker/Linker.h>
+#include <llvm/Transforms/Utils/ModuleUtils.h>
 
 namespace jitney {
 
 // What is inlined elsewhere must still reach the library's own variables and functions, under names that are unique.
-extern "C" void jitney_llvm_export_locals(Module *module, const char *suffix) {
+// Fails if assembly may know one by its present name, or have its own.
+extern "C" bool jitney_llvm_export_locals(Module *module, const char *suffix) {
+  SmallVector<GlobalValue *> used;
+  for (bool is_compilers : {false, true}) collectUsedGlobalVariables(*module, used, is_compilers);
+  if (StringRef(module->getModuleInlineAsm()).contains(':') ||
+      any_of(used, [](auto *it) { return it->hasLocalLinkage(); }))
+    return false;
   name_definitions(*module);
   for (GlobalValue &global : module->global_values()) {
     auto *function = dyn_cast<Function>(&global);
@@ -17,11 +24,31 @@ extern "C" void jitney_llvm_export_locals(Module *module, const char *suffix) {
     global.setLinkage(GlobalValue::ExternalLinkage);
     if (auto *object = dyn_cast<GlobalObject>(&global)) object->setComdat(nullptr);
   }
+  return true;
+}
+
+// A private module may have a name of its own that the library uses too.
+static bool would_capture(const Module &module, const GlobalValue &theirs) {
+  const GlobalValue *own = theirs.hasLocalLinkage() ? nullptr : module.getNamedValue(theirs.getName());
+  return own && !own->isDeclarationForLinker() && !own->hasLocalLinkage() &&
+         !(isa<Function>(own) && (own->hasLinkOnceODRLinkage() || own->hasWeakODRLinkage()));
+}
+
+// Keeps a reference to the library, however much is inlined.
+static void depend_on(Module &module, StringRef name) {
+  if (GlobalValue *function = module.getNamedValue(name))
+    appendToCompilerUsed(module,
+                         new GlobalVariable(module, function->getType(), true, GlobalValue::PrivateLinkage, function));
 }
 
 // Consumes a piece in the module's context. Its bodies are there only to be inlined. Errors go to the context's
 // handler.
-extern "C" void jitney_llvm_import(Module *module, Module *piece) {
+extern "C" void jitney_llvm_import(Module *module, Module *its_piece, bool must_be_linked) {
+  std::unique_ptr<Module> piece(its_piece);
+  if (any_of(piece->global_values(), [&](GlobalValue &it) { return would_capture(*module, it); })) return;
+  for (Function &function : *piece)
+    if (must_be_linked && !function.isDeclarationForLinker() && !function.hasLocalLinkage())
+      depend_on(*module, function.getName());
   for (GlobalObject &object : piece->global_objects()) {
     if (object.hasLocalLinkage()) continue;
     if (auto *function = dyn_cast<Function>(&object); function && function->isInterposable() && !function->empty())
@@ -32,7 +59,7 @@ extern "C" void jitney_llvm_import(Module *module, Module *piece) {
     object.setComdat(nullptr);
   }
   if (NamedMDNode *flags = piece->getModuleFlagsMetadata()) flags->eraseFromParent();
-  Linker::linkModules(*module, std::unique_ptr<Module>(piece), Linker::LinkOnlyNeeded);
+  Linker::linkModules(*module, std::move(piece), Linker::LinkOnlyNeeded);
 }
 
 } // namespace jitney

@@ -64,7 +64,8 @@ void name_definitions(Module &module) {
 void add_entry(Split &split, GlobalValue &global, uint32_t index, const Function &function) {
   StringRef name = split.entry_indices.try_emplace(global.getName(), split.entries.size()).first->first();
   uint32_t align = function.getAlign().valueOrOne().value();
-  auto linkage = global.hasExternalLinkage() && global.hasComdat() ? GlobalValue::WeakODRLinkage : global.getLinkage();
+  bool is_deduplicated = global.hasComdat() && global.getComdat()->getSelectionKind() != Comdat::NoDeduplicate;
+  auto linkage = global.hasExternalLinkage() && is_deduplicated ? GlobalValue::WeakODRLinkage : global.getLinkage();
   split.entries.push_back({name, index, align, linkage, split.options.is_swappable ? signature_of(function) : ""});
 }
 

@@ -1,10 +1,8 @@
-// Choices about floating point that LLVM's C API has no way to make.
+// Like LLVMRunPasses, which has no way to name a library for the vectorizers to call.
 
 #include <llvm-c/Error.h>
 #include <llvm/Analysis/TargetLibraryInfo.h>
-#include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/InstIterator.h>
-#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Passes/StandardInstrumentations.h>
 #include <llvm/Target/TargetMachine.h>
@@ -29,29 +27,10 @@ void add_functions(TargetLibraryInfoImpl &known, Library library, [[maybe_unused
 
 } // namespace
 
-// Lets every product be fused with a sum, or none. `llvm.fma` is the program's own demand, and stays.
-extern "C" void jitney_llvm_set_fusion(Module *module, bool is_allowed) {
-  for (Function &function : *module) {
-    if (!is_allowed) function.removeFnAttr("unsafe-fp-math");
-    for (Instruction &instruction : make_early_inc_range(instructions(function))) {
-      if (!isa<FPMathOperator>(instruction)) continue;
-      instruction.setHasAllowContract(is_allowed);
-      auto *call = dyn_cast<IntrinsicInst>(&instruction);
-      if (is_allowed || !call || call->getIntrinsicID() != Intrinsic::fmuladd) continue;
-      IRBuilder<> builder(call);
-      builder.setFastMathFlags(call->getFastMathFlags());
-      Value *product = builder.CreateFMul(call->getArgOperand(0), call->getArgOperand(1));
-      call->replaceAllUsesWith(builder.CreateFAdd(product, call->getArgOperand(2)));
-      call->eraseFromParent();
-    }
-  }
-}
-
-// Like LLVMRunPasses, with a library for the vectorizers to call.
 extern "C" LLVMErrorRef jitney_llvm_run_passes(Module *module, TargetMachine *machine, const char *pipeline,
-                                               bool vectorizes_blocks, Library library) {
+                                               bool vectorizes_blocks, const Library *library) {
   TargetLibraryInfoImpl known(machine->getTargetTriple());
-  add_functions(known, library, machine->getTargetTriple());
+  if (library) add_functions(known, *library, machine->getTargetTriple());
   PipelineTuningOptions tuning;
   tuning.SLPVectorization = vectorizes_blocks;
   PassInstrumentationCallbacks callbacks;

@@ -1,0 +1,3 @@
+#include "hidden_thread_locals.h"
+
+void count_up() { first++, second++, defined++; }

@@ -1,0 +1,121 @@
+//! Runs a program that reads all its input and then writes its output, within a budget.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+/// What a program may take.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    /// From its start to its end.
+    pub time: Duration,
+    /// Of heap and other private, writable memory.
+    pub bytes: u64,
+}
+
+/// How it ended.
+pub enum Ending {
+    /// Also if the host reaped it first, so that nobody knows.
+    Fine,
+    /// By itself, or for having too much output.
+    Failed(ExitStatus),
+    /// It was killed at the deadline.
+    Late,
+}
+
+/// What came of a run.
+pub struct Filtered {
+    /// How it ended.
+    pub ending: Ending,
+    /// Its standard output, cut a little after the most that was wanted.
+    pub output: Vec<u8>,
+    /// The start of its standard error.
+    pub complaints: Vec<u8>,
+}
+
+/// The program is found as a shell would, and is always reaped.
+pub fn run_filter(
+    program: &OsStr,
+    arguments: &[&OsStr],
+    input: &[u8],
+    budget: Budget,
+    most: u64,
+) -> io::Result<Filtered> {
+    // Unlike a pipe, a socket has timeouts and need not raise SIGPIPE.
+    let ((near, far), start) = (UnixStream::pair()?, Instant::now());
+    let mut log =
+        super::file::temporary_files().flatten().next().ok_or_else(|| io::Error::other("no temporary file"))?;
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(OwnedFd::from(far.try_clone()?)).stdout(OwnedFd::from(far)).stderr(log.try_clone()?);
+    let mut child = command.spawn()?;
+    drop(command);
+
+    let mut output = Vec::new();
+    let time_left =
+        || budget.time.checked_sub(start.elapsed()).filter(|left| !left.is_zero()).ok_or(ErrorKind::WouldBlock);
+    // It does no work before it has its input, so the limits are in time.
+    let exchanged = restrict(child.id(), budget).and_then(|()| exchange(near, input, &mut output, most, time_left));
+    // One that has closed its output is exiting, and keeps its status.
+    let has_exited = exchanged.is_ok()
+        && output.len() as u64 <= most
+        && super::background::wait_until(time_left().unwrap_or_default(), || !matches!(child.try_wait(), Ok(None)));
+    if matches!(child.try_wait(), Ok(None)) {
+        child.kill().ok();
+    }
+    let ending = match (exchanged, child.wait()) {
+        (Err(cause), _) if cause.kind() != ErrorKind::WouldBlock => return Err(cause),
+        _ if !has_exited && output.len() as u64 <= most => Ending::Late,
+        (_, Ok(status)) if !status.success() => Ending::Failed(status),
+        _ => Ending::Fine,
+    };
+    let mut complaints = Vec::new();
+    log.rewind().and_then(|()| log.take(64 << 10).read_to_end(&mut complaints))?;
+    Ok(Filtered { ending, output, complaints })
+}
+
+fn exchange(
+    mut socket: UnixStream,
+    mut input: &[u8],
+    output: &mut Vec<u8>,
+    most: u64,
+    time_left: impl Fn() -> Result<Duration, ErrorKind>,
+) -> io::Result<()> {
+    // A program that has died takes and gives no more.
+    let count_of = |outcome: io::Result<usize>| match outcome.as_ref().map_err(io::Error::kind) {
+        Ok(0) | Err(ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(None),
+        Err(ErrorKind::Interrupted) => Ok(Some(0)),
+        _ => outcome.map(Some),
+    };
+    while !input.is_empty() {
+        socket.set_write_timeout(Some(time_left()?))?;
+        let Some(count) = count_of(socket.write(input))? else { break };
+        input = &input[count..];
+    }
+    socket.shutdown(Shutdown::Write)?;
+    let mut piece = vec![0; 64 << 10];
+    while output.len() as u64 <= most {
+        socket.set_read_timeout(Some(time_left()?))?;
+        let Some(count) = count_of(socket.read(&mut piece))? else { break };
+        output.try_reserve(count)?;
+        output.extend_from_slice(&piece[..count]);
+    }
+    Ok(())
+}
+
+/// The limit on CPU time ends a program whose parent has died.
+fn restrict(process: u32, budget: Budget) -> io::Result<()> {
+    let seconds = budget.time.as_secs().saturating_add(2);
+    for (resource, most) in [(libc::RLIMIT_DATA, budget.bytes), (libc::RLIMIT_CPU, seconds), (libc::RLIMIT_CORE, 0)] {
+        let most = most.min(super::resource_limit(resource));
+        let limit = libc::rlimit { rlim_cur: most, rlim_max: most };
+        // SAFETY: `limit` is readable.
+        if unsafe { libc::prlimit(process as libc::pid_t, resource, &limit, std::ptr::null_mut()) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
+}
