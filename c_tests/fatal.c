@@ -39,7 +39,6 @@ static void start(jitney_compiler compiler, const char *helper, uint64_t millise
   OK(jitney_session_options_new(&options));
   OK(jitney_session_options_set_compiler(options, compiler));
   OK(jitney_session_options_set_compile_helper(options, helper, milliseconds, bytes));
-  OK(jitney_session_options_set_cache_folder(options, helper ? "cache" : NULL, 0));
   OK(jitney_session_new(options, &made));
   jitney_session_options_free(options);
   use_session(made);
@@ -84,6 +83,24 @@ TEST(impossible_ir_is_an_error_with_every_compiler_and_on_several_threads) {
     pthread_join(other, NULL);
   }
 }
+
+#if JITNEY_LLVM > 14
+TEST(scalable_vectors_harm_no_compiler) {
+  const char *modules[] = {
+      "define void @f() { %p = alloca <vscale x 4 x i32>\n ret void }",
+      "define ptr @f(ptr %p) { %q = getelementptr <vscale x 4 x i32>, ptr %p, i64 1\n ret ptr %q }",
+      "define void @f({i8, <vscale x 4 x i32>} %x) { ret void }",
+      "define void @f(i1 %c) { br label %l\n l: %v = phi <vscale x 4 x i32> [zeroinitializer, %0], [%w, %l]\n"
+      "%w = add <vscale x 4 x i32> %v, %v\n br i1 %c, label %e, label %l\n e: ret void }"};
+  for (jitney_compiler compiler = JITNEY_COMPILER_LLVM; compiler <= JITNEY_COMPILER_TIERED; compiler++)
+    for (size_t i = 0; i < COUNT(modules); i++) {
+      start(compiler, NULL, 0, 0);
+      jitney_error *error = try_build(text(modules[i]));
+      if (error) FAILS(error, COMPILE_FAILED, "'m'");
+      check_that_the_next_compiles();
+    }
+}
+#endif
 
 static LLVMModuleRef parsed(LLVMContextRef context, const char *ir) {
   LLVMModuleRef module;
@@ -151,7 +168,7 @@ TEST(bitcode_that_is_cut_short) {
 
 static void check_no_child_is_left(void) { EQUAL(waitpid(-1, NULL, WNOHANG), -1); }
 
-TEST(a_helper_compiles_with_the_modules_options_and_the_cache) {
+TEST(a_helper_compiles_with_the_modules_options) {
   const char *ir = "define i32 @\"a,b -c\"(i32 %x) { %y = add i32 %x, 1\n ret i32 %y }";
   jitney_module_options *options;
   OK(jitney_module_options_new(&options));
@@ -163,15 +180,16 @@ TEST(a_helper_compiles_with_the_modules_options_and_the_cache) {
   OK(jitney_module_options_set_relocation_model(options, JITNEY_RELOCATION_STATIC));
   OK(jitney_module_options_set_vector_library(options, JITNEY_VECTOR_LIBRARY_LIBMVEC));
   OK(jitney_module_options_set_fused_multiply_add(options, false));
-  for (int round = 0; round < 6; round++) {
+  for (int round = 0; round < 3; round++) {
     start(JITNEY_COMPILER_LLVM + round % 3, HELPER, 0, 0);
     OK(jitney_library_add(main_library(), ir, strlen(ir), options, NULL));
     int argument = 41, result = 0;
     ((jitney_packed_function)lookup("jitney_packed_a,b -c"))((void *[]){&argument, &result});
     EQUAL(result, 42);
-    EQUAL(statistic(JITNEY_STATISTIC_CACHE_HITS), round >= 2);
     EQUAL(statistic(JITNEY_STATISTIC_OPTIMIZE_NANOSECONDS), 0);
   }
+  FAILS(try_build(text("nonsense")), INVALID_IR, "line 1", "helper");
+  FAILS(try_build(text("target triple = \"aarch64-linux-gnu\"")), WRONG_TARGET, "aarch64");
   FAILS(jitney_library_add_inlinable(main_library(), ir, strlen(ir), NULL, NULL), INVALID_ARGUMENT, "helper");
   OK(jitney_module_options_set_swappable(options, true));
   FAILS(jitney_library_add(main_library(), ir, strlen(ir), options, NULL), INVALID_ARGUMENT, "swappable");
@@ -213,6 +231,10 @@ TEST(a_helper_that_is_missing_or_crashes) {
   FAILS(try_build(ir), IO, "'./helper'", "No such file");
   shell("printf '#!/bin/sh\\nkill -SEGV $$' > helper && chmod +x helper");
   FAILS(try_build(ir), COMPILE_FAILED, "SIGSEGV");
+  /* Something else holds its output open. */
+  shell("printf '#!/bin/sh\\nsleep 30 & exec " HELPER " \"$@\"' > helper");
+  start(JITNEY_COMPILER_LLVM, "./helper", 20000, 0);
+  OK(try_build(ir));
   signal(SIGCHLD, SIG_IGN);
   start(JITNEY_COMPILER_LLVM, HELPER, 0, 0);
   OK(try_build(ir));

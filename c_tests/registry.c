@@ -133,6 +133,7 @@ TEST(anonymous_functions_have_the_same_names_with_every_compiler) {
     OK(jitney_module_options_set_compiler(options, JITNEY_COMPILER_LLVM + way % 3));
     OK(jitney_module_options_set_lazy(options, way / 3));
     OK(jitney_library_add(main_library(), ir, strlen(ir), options, NULL));
+    jitney_module_options_free(options);
     void **table = lookup("table");
     for (int i = 0; i < 8; i++) {
       if (!names[i % 4]) names[i] = name_of(table[i], false);

@@ -1,7 +1,7 @@
 /* Jitney: LLVM IR or object files in, function addresses out. SPDX-License-Identifier: Apache-2.0
  *
  * - A call that can fail returns NULL, or an error that the caller frees. On failure it writes no output and leaves
- *   the session as it was.
+ *   the session as it was, apart from what its callbacks did, and IR that has failed to compile.
  * - A pointer may be NULL only where that is stated, or for an array of no elements.
  * - A session and its handles may be used from any number of threads at once, except that nothing may be using a
  *   handle while it is removed or freed.
@@ -439,7 +439,7 @@ typedef struct {
 #define JITNEY_ERROR_INVALID_ARGUMENT 1
 
 /**
- * A file or shared library could not be read.
+ * A file, a folder, a shared library or a program could not be used.
  */
 #define JITNEY_ERROR_IO 2
 
@@ -1214,9 +1214,10 @@ jitney_error *jitney_session_options_set_limit(jitney_session_options *options, 
  * Has a new process compile each IR module as it is added, so that the session itself never parses IR. `program` is
  * "jitney" or a path to it, and may have LLVM where this library has none. NULL, the default, means no helper.
  *
- * A module that takes more `milliseconds` fails with `JITNEY_ERROR_TIMED_OUT`. One that takes more `bytes` of memory, is
- * invalid or crashes LLVM fails with `JITNEY_ERROR_COMPILE_FAILED`. For either number, 0 means no limit. What would be
- * tiered or lazy is compiled whole. A swappable or inlinable module is refused, as is a hook on IR or assembly.
+ * A module that takes more `milliseconds` fails with `JITNEY_ERROR_TIMED_OUT`. One that takes more `bytes` of memory or
+ * crashes LLVM fails with `JITNEY_ERROR_COMPILE_FAILED`. For either number, 0 means no limit. Modules are compiled as by
+ * `jitney_session_compile`, but never cached. A swappable or inlinable module is refused, as are a transform and the
+ * hooks on optimized IR and on assembly.
  */
 jitney_error *jitney_session_options_set_compile_helper(jitney_session_options *options,
                                                         const char *program,
@@ -1337,7 +1338,7 @@ jitney_error *jitney_module_options_set_vector_library(jitney_module_options *op
 
 /**
  * Sets what is called on IR after its passes, just before LLVM generates code from it, or with NULL nothing. It may
- * change the IR, but must keep its symbols.
+ * change the IR, but must keep its symbols. A module in a context of the host's has been copied to another by then.
  *
  * Here and in the next three functions, the callback runs on whichever thread compiles, for each piece of a tiered or
  * lazy module too, and `user_data` is kept as for `jitney_module_options_set_transform`. A module that has one of the

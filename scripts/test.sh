@@ -9,7 +9,7 @@ need_python_packages
 build build 22
 cargo test --locked --no-default-features -p jitney -p jitney-ctest
 ctest --test-dir build --output-on-failure --parallel "$(nproc)"
-scripts/memcheck.sh
+scripts/memcheck.sh parallel sources redirect stress
 
 for llvm in 19 14 OFF; do
   build "build/llvm-$llvm" "$llvm"

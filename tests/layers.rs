@@ -19,7 +19,7 @@ const LAYERS: &[&[&str]] = &[
 
 fn rust_files(path: &Path) -> Vec<PathBuf> {
     match path.read_dir() {
-        Ok(entries) => entries.flat_map(|entry| rust_files(&entry.unwrap().path())).collect(),
+        Ok(entries) => entries.flat_map(|entry| rust_files(&entry.expect("a readable folder").path())).collect(),
         Err(_) => Vec::from_iter(path.extension().is_some_and(|it| it == "rs").then(|| path.into())),
     }
 }
@@ -29,7 +29,7 @@ fn imports(code: &str, depth: usize) -> Vec<&str> {
     let to_root = "super::".repeat(depth);
     let after = |root: &str| Vec::from_iter(code.match_indices(root).map(|(at, root)| &code[at + root.len()..]));
     let paths = ["crate::", "jitney::", &to_root].into_iter().flat_map(after);
-    paths.map(|path| path.split(|it: char| !it.is_alphanumeric() && it != '_').next().unwrap()).collect()
+    paths.map(|path| path.split(|it: char| !it.is_alphanumeric() && it != '_').next().unwrap_or_default()).collect()
 }
 
 fn row_of(module: &str) -> Option<usize> {

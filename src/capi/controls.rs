@@ -152,7 +152,7 @@ pub unsafe extern "C" fn jitney_module_options_set_vector_library(
 }
 
 /// Sets what is called on IR after its passes, just before LLVM generates code from it, or with NULL nothing. It may
-/// change the IR, but must keep its symbols.
+/// change the IR, but must keep its symbols. A module in a context of the host's has been copied to another by then.
 ///
 /// Here and in the next three functions, the callback runs on whichever thread compiles, for each piece of a tiered or
 /// lazy module too, and `user_data` is kept as for `jitney_module_options_set_transform`. A module that has one of the

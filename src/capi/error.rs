@@ -9,7 +9,7 @@ pub type jitney_code = u32;
 
 /// An argument is NULL, out of range, or does not fit with another.
 pub const JITNEY_ERROR_INVALID_ARGUMENT: jitney_code = 1;
-/// A file or shared library could not be read.
+/// A file, a folder, a shared library or a program could not be used.
 pub const JITNEY_ERROR_IO: jitney_code = 2;
 /// The input is a damaged object or archive, or nothing that Jitney recognises.
 pub const JITNEY_ERROR_INVALID_OBJECT: jitney_code = 3;

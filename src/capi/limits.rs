@@ -54,9 +54,10 @@ pub unsafe extern "C" fn jitney_session_options_set_limit(
 /// Has a new process compile each IR module as it is added, so that the session itself never parses IR. `program` is
 /// "jitney" or a path to it, and may have LLVM where this library has none. NULL, the default, means no helper.
 ///
-/// A module that takes more `milliseconds` fails with `JITNEY_ERROR_TIMED_OUT`. One that takes more `bytes` of memory, is
-/// invalid or crashes LLVM fails with `JITNEY_ERROR_COMPILE_FAILED`. For either number, 0 means no limit. What would be
-/// tiered or lazy is compiled whole. A swappable or inlinable module is refused, as is a hook on IR or assembly.
+/// A module that takes more `milliseconds` fails with `JITNEY_ERROR_TIMED_OUT`. One that takes more `bytes` of memory or
+/// crashes LLVM fails with `JITNEY_ERROR_COMPILE_FAILED`. For either number, 0 means no limit. Modules are compiled as by
+/// `jitney_session_compile`, but never cached. A swappable or inlinable module is refused, as are a transform and the
+/// hooks on optimized IR and on assembly.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_compile_helper(
     options: *mut jitney_session_options,

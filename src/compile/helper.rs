@@ -1,14 +1,14 @@
 //! Compiles IR in another process, which runs `jitney compile`. Whatever LLVM does there, the host gets an error.
 
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
 use clap::ValueEnum;
 
 use super::{Backend, Controls, Recipe, Settings};
-use crate::error::{Quoted, Result, error};
+use crate::error::{Code, Error, Quoted, Result, error};
 use crate::limits::{Limit, Limits};
-use crate::os::{Budget, Ending, run_filter};
+use crate::os::{Budget, Ending, Filtered, run_filter};
 
 /// The program, and what each run of it may take.
 #[derive(Clone)]
@@ -19,9 +19,25 @@ pub struct Helper {
     pub budget: Budget,
 }
 
+/// The codes that a helper passes on, by exiting with `FIRST_STATUS` and up.
+const RELAYED: [Code; 7] = [
+    Code::InvalidArgument,
+    Code::InvalidObject,
+    Code::InvalidIr,
+    Code::WrongTarget,
+    Code::Unsupported,
+    Code::NoLlvm,
+    Code::OverLimit,
+];
+const FIRST_STATUS: i32 = 100;
+
 impl Helper {
-    /// Its arguments for a module, which say all that the object depends on.
-    pub fn arguments(settings: Settings, recipe: &Recipe, limits: &Limits) -> Result<Vec<CString>> {
+    /// What it exits with after such a failure, if not its usual status.
+    pub fn status_for(code: Code) -> Option<i32> {
+        RELAYED.iter().zip(FIRST_STATUS..).find_map(|(&relayed, status)| (relayed == code).then_some(status))
+    }
+
+    fn arguments(settings: Settings, recipe: &Recipe, limits: &Limits) -> Result<Vec<Vec<u8>>> {
         let Recipe { transform, entries, packs_all, cpu, features, passes, controls } = recipe;
         let Controls { codegen_level, relocation, code_model, fuses, vector_library, .. } = controls;
         if transform.is_some() || controls.on_optimized.is_some() || controls.on_assembly.is_some() {
@@ -47,43 +63,41 @@ impl Helper {
         let hosts = [("--cpu=", cpu), ("--features=", features), ("--passes=", passes)];
         let hosts = hosts.into_iter().filter_map(|(option, text)| Some((option, text.as_ref()?)));
         let hosts = hosts.chain(entries.iter().map(|entry| ("--entry=", entry)));
-        let all = (["compile", "-", "-o", "-"].map(Vec::from).into_iter())
+        let all = (["compile", "--as-helper", "-", "-o", "-"].map(Vec::from).into_iter())
             .chain(own.into_iter().flatten().map(String::into_bytes))
             .chain(hosts.map(|(option, text)| [option.as_bytes(), text.as_bytes()].concat()));
-        Ok(all.map(|argument| CString::new(argument).unwrap_or_default()).collect())
+        Ok(all.collect())
     }
 
     /// Gives the object.
-    pub fn compile(&self, ir: &[u8], arguments: &[CString], controls: &Controls, limits: &Limits) -> Result<Vec<u8>> {
-        let arguments =
-            Vec::from_iter(arguments.iter().map(CString::as_c_str).map(CStr::to_bytes).map(OsStr::from_bytes));
+    pub fn compile(&self, ir: &[u8], settings: Settings, recipe: &Recipe, limits: &Limits) -> Result<Vec<u8>> {
+        let arguments = Helper::arguments(settings, recipe, limits)?;
+        let arguments = Vec::from_iter(arguments.iter().map(|argument| OsStr::from_bytes(argument)));
         let (program, most) = (self.program.to_bytes(), limits.get(Limit::ModuleBytes));
-        let run = run_filter(OsStr::from_bytes(program), &arguments, ir, self.budget, most)
-            .map_err(|cause| error!(Io, "cannot run the compile helper {}: {cause}", Quoted(program)))?;
-        limits.check(Limit::ModuleBytes, run.output.len() as u64)?;
-        let said = String::from_utf8_lossy(&run.complaints);
-        let said = said.trim_end().trim_start_matches("jitney: ").trim_end_matches(", in module '<stdin>'");
-        match run.ending {
+        let Filtered { ending, output, complaints } =
+            run_filter(OsStr::from_bytes(program), &arguments, ir, self.budget, most)
+                .map_err(|cause| error!(Io, "cannot run the compile helper {}: {cause}", Quoted(program)))?;
+        let complaints = format!("\n{}", String::from_utf8_lossy(&complaints));
+        let (messages, controls) = (complaints.trim_end().split("\njitney: "), &recipe.controls);
+        for warning in messages.clone().filter_map(|message| message.strip_prefix("warning: ")) {
+            controls.on_warning.iter().for_each(|handler| handler(warning.as_bytes()));
+        }
+        let said = messages.last().unwrap_or_default().trim().trim_end_matches(", in module '<stdin>'");
+        match ending {
+            _ if output.len() as u64 > most => Err(error!(OverLimit, "the object's size is over the limit of {most}")),
             Ending::Late => Err(error!(TimedOut, "the compile helper took longer than {:?}", self.budget.time)),
             Ending::Failed(status) if status.code().is_some() => {
-                Err(error!(CompileFailed, "{said}, in the compile helper"))
+                let code = RELAYED.into_iter().find(|&code| Helper::status_for(code) == status.code());
+                Err(Error::new(code.unwrap_or(Code::CompileFailed), said).within("the compile helper"))
             }
-            Ending::Failed(status) => Err(error!(
-                CompileFailed,
-                "{}",
-                format!("the compile helper was killed by {status}\n{said}").trim_end()
-            )),
-            Ending::Fine if run.output.is_empty() => {
-                Err(error!(CompileFailed, "the compile helper gave nothing: {said}"))
+            Ending::Failed(status) => {
+                let failure = error!(CompileFailed, "the compile helper was killed by {status}");
+                Err(said.lines().fold(failure, Error::followed_by))
             }
+            Ending::Fine if output.is_empty() => Err(error!(CompileFailed, "the compile helper gave nothing: {said}")),
             Ending::Fine => {
-                for warning in
-                    said.lines().map(|line| line.trim_start_matches("jitney: ").trim_start_matches("warning: "))
-                {
-                    controls.on_warning.iter().for_each(|handler| handler(warning.as_bytes()));
-                }
-                controls.on_object.iter().for_each(|hook| hook(&run.output));
-                Ok(run.output)
+                controls.on_object.iter().for_each(|hook| hook(&output));
+                Ok(output)
             }
         }
     }

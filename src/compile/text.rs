@@ -34,6 +34,8 @@ pub fn is_source_code(text: &[u8]) -> bool {
     while let Some(end) = text.strip_prefix(b"/*").and_then(|comment| memmem::find(comment, b"*/")) {
         text = text[end + 4..].trim_ascii_start();
     }
-    let word = text.split(|byte| !byte.is_ascii_alphanumeric()).next().unwrap_or_default();
-    text.starts_with(b"#") || text.starts_with(b"//") || WORDS.split(' ').any(|known| known.as_bytes() == word)
+    let word = text.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_').next().unwrap_or_default();
+    [&b"#"[..], b"//", b"__"].iter().any(|start| text.starts_with(start))
+        || word.ends_with(b"_t")
+        || WORDS.split(' ').any(|known| known.as_bytes() == word)
 }

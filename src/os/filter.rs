@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 /// What a program may take.
@@ -55,21 +55,19 @@ pub fn run_filter(
     drop(command);
 
     let mut output = Vec::new();
-    let time_left =
-        || budget.time.checked_sub(start.elapsed()).filter(|left| !left.is_zero()).ok_or(ErrorKind::WouldBlock);
+    let time_left = || budget.time.saturating_sub(start.elapsed());
     // It does no work before it has its input, so the limits are in time.
-    let exchanged = restrict(child.id(), budget).and_then(|()| exchange(near, input, &mut output, most, time_left));
-    // One that has closed its output is exiting, and keeps its status.
-    let has_exited = exchanged.is_ok()
-        && output.len() as u64 <= most
-        && super::background::wait_until(time_left().unwrap_or_default(), || !matches!(child.try_wait(), Ok(None)));
-    if matches!(child.try_wait(), Ok(None)) {
+    let exchanged =
+        restrict(child.id(), budget).and_then(|()| exchange(near, &mut child, input, (&mut output, most), time_left));
+    let (is_wanted, is_late) = (exchanged.is_ok() && output.len() as u64 <= most, time_left().is_zero());
+    let has_exited =
+        super::background::wait_until(if is_wanted { time_left() } else { Duration::ZERO }, || has_exited(&mut child));
+    if !has_exited {
         child.kill().ok();
     }
-    let ending = match (exchanged, child.wait()) {
-        (Err(cause), _) if cause.kind() != ErrorKind::WouldBlock => return Err(cause),
-        _ if !has_exited && output.len() as u64 <= most => Ending::Late,
-        (_, Ok(status)) if !status.success() => Ending::Failed(status),
+    let ending = match (child.wait(), exchanged?) {
+        _ if is_wanted && (is_late || !has_exited) => Ending::Late,
+        (Ok(status), ()) if !status.success() => Ending::Failed(status),
         _ => Ending::Fine,
     };
     let mut complaints = Vec::new();
@@ -77,29 +75,44 @@ pub fn run_filter(
     Ok(Filtered { ending, output, complaints })
 }
 
+fn has_exited(child: &mut Child) -> bool {
+    !matches!(child.try_wait(), Ok(None))
+}
+
+/// Ends early if the time is up.
 fn exchange(
     mut socket: UnixStream,
+    child: &mut Child,
     mut input: &[u8],
-    output: &mut Vec<u8>,
-    most: u64,
-    time_left: impl Fn() -> Result<Duration, ErrorKind>,
+    (output, most): (&mut Vec<u8>, u64),
+    time_left: impl Fn() -> Duration,
 ) -> io::Result<()> {
-    // A program that has died takes and gives no more.
-    let count_of = |outcome: io::Result<usize>| match outcome.as_ref().map_err(io::Error::kind) {
-        Ok(0) | Err(ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(None),
-        Err(ErrorKind::Interrupted) => Ok(Some(0)),
-        _ => outcome.map(Some),
+    // A process that the host forked may hold the child's end open, so its exit has to be looked for.
+    const PATIENCE: Option<Duration> = Some(Duration::from_millis(20));
+    socket.set_write_timeout(PATIENCE).and_then(|()| socket.set_read_timeout(PATIENCE))?;
+    // `None` if there is no more to transfer.
+    let mut attempt = |transfer: &mut dyn FnMut() -> io::Result<usize>| {
+        if time_left().is_zero() {
+            return Ok(None);
+        }
+        let (had_exited, outcome) = (has_exited(child), transfer());
+        match outcome.as_ref().map_err(io::Error::kind) {
+            Ok(0) | Err(ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(None),
+            Err(ErrorKind::WouldBlock) if had_exited => Ok(None),
+            Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(Some(0)),
+            _ => outcome.map(Some),
+        }
     };
-    while !input.is_empty() {
-        socket.set_write_timeout(Some(time_left()?))?;
-        let Some(count) = count_of(socket.write(input))? else { break };
+    while !input.is_empty()
+        && let Some(count) = attempt(&mut || socket.write(input))?
+    {
         input = &input[count..];
     }
     socket.shutdown(Shutdown::Write)?;
     let mut piece = vec![0; 64 << 10];
-    while output.len() as u64 <= most {
-        socket.set_read_timeout(Some(time_left()?))?;
-        let Some(count) = count_of(socket.read(&mut piece))? else { break };
+    while output.len() as u64 <= most
+        && let Some(count) = attempt(&mut || socket.read(&mut piece))?
+    {
         output.try_reserve(count)?;
         output.extend_from_slice(&piece[..count]);
     }

@@ -6,8 +6,9 @@ use super::compilation::IrSource;
 use super::promise::{Promise, Source};
 use super::{LibraryId, ModuleOptions, Phase, Session};
 use crate::compile::cache::Key;
-use crate::compile::{Backend, Helper, IrModule, Recipe, Settings};
+use crate::compile::{Backend, Helper, IrModule, OptimizationLevel, Recipe, Settings};
 use crate::error::Result;
+use crate::limits::Limit;
 use crate::link::{SymbolList, with_cpu_note};
 use crate::os::require_cpu_features;
 
@@ -80,10 +81,11 @@ impl Session {
                 with_cpu_note(source.compile(self)?, &features).inspect(|object| self.remember(key, object))
             }
         };
-        compile().map_err(|failure| options.blame(failure))
+        let check = |object: Vec<u8>| self.limits.check(Limit::ModuleBytes, object.len() as u64).map(|()| object);
+        compile().and_then(check).map_err(|failure| options.blame(failure))
     }
 
-    /// The object that another compiler gives, unless the cache has it. It is kept only if `check` accepts its symbols.
+    /// The object that the host's compiler gives, unless the cache has it. It is kept only if `check` accepts its symbols.
     pub fn compile_foreign(
         &self,
         (key, version): (Option<&[u8]>, u64),
@@ -170,15 +172,17 @@ impl Session {
         Ok(Prepared::Source(KeyedSource { source: IrSource { module, settings, controls, is_shared: false }, key }))
     }
 
+    /// Nothing is cached: only the helper knows its version, and whether the IR takes in other files.
     fn compile_in(&self, helper: &Helper, ir: &[u8], settings: Settings, recipe: &Recipe) -> Result<Vec<u8>> {
         self.admit(ir, 1)?;
-        let arguments = Helper::arguments(settings, recipe, &self.limits)?;
-        let key = (self.cache.is_some() && !recipe.controls.are_watched()).then(|| {
-            let words = [&helper.program].into_iter().chain(&arguments).map(|word| word.as_bytes_with_nul());
-            Vec::from_iter(words.chain([env!("CARGO_PKG_VERSION").as_bytes(), blake3::hash(ir).as_bytes()])).concat()
-        });
-        let compile = || helper.compile(ir, &arguments, &recipe.controls, &self.limits);
-        self.compile_foreign((key.as_deref(), 0), compile, |_| Ok(()))
+        // The baseline compiler would drop debug information.
+        let needs_llvm = settings.backend == Backend::Baseline && self.is_debugged();
+        let settings = if needs_llvm {
+            Settings { backend: Backend::Llvm, level: OptimizationLevel::O0, ..settings }
+        } else {
+            settings
+        };
+        self.clocks.time(Phase::GenerateCode, || helper.compile(ir, settings, recipe, &self.limits))
     }
 
     pub(super) fn valid_module(&self, ir: Ir, settings: Settings) -> Result<IrModule> {

@@ -43,6 +43,10 @@ pub struct Compile {
     #[arg(long)]
     all_entries: bool,
 
+    /// Exit with a status that tells a session the kind of failure
+    #[arg(long, hide = true)]
+    pub as_helper: bool,
+
     #[command(flatten)]
     compiling: Compiling,
 }

@@ -11,6 +11,7 @@ use std::ffi::{CString, OsString, c_int};
 use std::os::unix::ffi::OsStringExt;
 
 use clap::Parser;
+use jitney::compile::Helper;
 
 /// The exit status of Jitney's own failures, which few programs use for theirs.
 const FAILURE: c_int = 125;
@@ -35,14 +36,18 @@ fn c_string(argument: OsString) -> CString {
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn main() -> c_int {
+    let mut is_helper = false;
     let outcome = match Command::try_parse() {
         Ok(Command::Run(run)) => run.run(),
-        Ok(Command::Compile(compile)) => compile.run().map(|()| 0),
+        Ok(Command::Compile(compile)) => {
+            is_helper = compile.as_helper;
+            compile.run().map(|()| 0)
+        }
         Err(usage) if usage.print().is_err() || usage.use_stderr() => return FAILURE,
         Err(_help_or_version) => return 0,
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("jitney: {error}");
-        FAILURE
+        Helper::status_for(error.code()).filter(|_| is_helper).unwrap_or(FAILURE)
     })
 }

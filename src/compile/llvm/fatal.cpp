@@ -14,7 +14,7 @@
 #include <algorithm>
 #include <csetjmp>
 #include <cstdio>
-#include <cstring>
+#include <cstdlib>
 #include <exception>
 #include <link.h>
 #include <mutex>
@@ -70,6 +70,8 @@ struct Hook {
     }
     if (hook.hosts) return hook.hosts(hook.hosts_data, reason, wants_crash);
     std::fprintf(stderr, "LLVM ERROR: %s\n", reason);
+    // Only the handler of fatal errors may return.
+    if (hook.install != llvm::install_fatal_error_handler) std::abort();
   }
 
   void put(llvm::fatal_error_handler_t function, void *its_data) { remove(), install(function, its_data); }

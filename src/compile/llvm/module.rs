@@ -7,13 +7,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use inkwell::debug_info::debug_metadata_version;
 use inkwell::llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer;
 use inkwell::llvm_sys::core::{
     LLVMContextCreate, LLVMContextDispose, LLVMDisposeMemoryBuffer, LLVMGetBufferSize, LLVMGetBufferStart,
     LLVMGetModuleContext, LLVMGetModuleInlineAsm,
 };
 use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMMemoryBufferRef, LLVMModuleRef};
-use inkwell::module::Module;
+use inkwell::module::{FlagBehavior, Module};
 use parking_lot::ReentrantMutex;
 
 use super::{LLVM_VERSION, diagnostics, globals, target};
@@ -165,6 +166,14 @@ impl IrModule {
 
     /// A copy in a context of its own.
     pub fn private_copy(&self) -> Result<IrModule> {
+        // The reader drops debug information that has no version.
+        self.with(|module| {
+            const VERSION: &str = "Debug Info Version";
+            if module.get_global_metadata_size("llvm.dbg.cu") > 0 && module.get_flag(VERSION).is_none() {
+                let version = module.get_context().i32_type().const_int(debug_metadata_version().into(), false);
+                module.add_basic_value_flag(VERSION, FlagBehavior::Warning, version);
+            }
+        });
         IrModule::parse(&self.bitcode())
     }
 

@@ -71,7 +71,7 @@ fn read(value: Value, parameters: u32, layout: Layout) -> Result<Attributes> {
                 b"sret" => passing = Passing::ResultPointer,
                 b"align" => align = Some(attribute.number()),
                 b"byval" => {
-                    let kind = attribute.its_type();
+                    let kind = super::types::sized(attribute.its_type())?;
                     passing = Passing::ByValue(layout.size_of(kind), layout.align_of(kind).into());
                 }
                 // Integers are kept zero-extended anyway.

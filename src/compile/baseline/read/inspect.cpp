@@ -71,3 +71,13 @@ extern "C" bool jitney_llvm_has_extras(Value *value) {
          (function->hasMetadata() && (function->getMetadata("func_sanitize") || function->getMetadata("kcfi_type") ||
                                       function->getMetadata("pcsections")));
 }
+
+// Asking for the size of such a type is a fatal error.
+extern "C" bool jitney_llvm_is_scalable(Type *type) {
+#if LLVM_VERSION_MAJOR < 17
+  auto *structure = dyn_cast<StructType>(type);
+  return isa<ScalableVectorType>(type) || (structure && structure->containsScalableVectorType());
+#else
+  return type->isScalableTy();
+#endif
+}

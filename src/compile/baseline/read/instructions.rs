@@ -1,7 +1,7 @@
 //! The instructions that compute or touch memory. Constant expressions come here too.
 
 use super::llvm::{self, kind, opcode, ordering, type_kind};
-use super::types::{Shape, is_packed};
+use super::types::{Shape, is_packed, sized};
 use super::{Lanes, Reader};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Inst, Relation};
@@ -260,7 +260,7 @@ impl Reader {
 
     pub(super) fn read_alloca(&mut self, it: llvm::Value, is_in_entry: bool) -> Result<()> {
         self.shape(it)?;
-        let (size, align) = (self.types.layout.size_of(it.allocated_type()), u64::from(it.align()));
+        let (size, align) = (self.types.layout.size_of(sized(it.allocated_type())?), u64::from(it.align()));
         let pointer = match self.scalar(it, 0)?.low {
             Constant(count) if is_in_entry && it.operand(0).kind() == kind::INTEGER => {
                 self.builder.allocate(size.saturating_mul(count), align)?
@@ -291,7 +291,7 @@ impl Reader {
 
     /// Applies the indices of one lane of a `getelementptr`.
     pub(super) fn element_address(&mut self, it: llvm::Value, lane: u32, mut pointer: Operand) -> Result<Operand> {
-        let (layout, mut indexed, mut offset) = (self.types.layout, it.indexed_type(), 0i64);
+        let (layout, mut indexed, mut offset) = (self.types.layout, sized(it.indexed_type())?, 0i64);
         for position in 1..it.operand_count() {
             let index = it.operand(position);
             let (shape, lanes) = (self.shape(index)?, self.value(index)?);

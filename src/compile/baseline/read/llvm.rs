@@ -79,6 +79,7 @@ methods!(Layout {
 
 methods!(Type {
     pub kind() -> u32 = LLVMGetTypeKind;
+    pub is_scalable() -> bool = jitney_llvm_is_scalable;
     pub integer_bits() -> u32 = LLVMGetIntTypeWidth;
     pub address_space() -> u32 = LLVMGetPointerAddressSpace;
     /// Of an array or a vector.

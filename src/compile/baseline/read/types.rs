@@ -88,7 +88,7 @@ impl Types {
             let count = if step == 0 { 0 } else { count.into() };
             (0..count).try_for_each(|index: u64| self.flatten(kind.element(), offset + index * step, first, false))
         };
-        match kind.kind() {
+        match sized(kind)?.kind() {
             type_kind::VOID => {}
             type_kind::ARRAY => repeat(kind.array_length())?,
             type_kind::VECTOR if !may_be_packed && is_packed(kind)? => return refuse_type(kind),
@@ -126,4 +126,9 @@ pub fn scalar_of(kind: Type) -> Result<Scalar> {
 
 fn refuse_type<T>(kind: Type) -> Result<T> {
     refuse(format_args!("the type {}", kind.describe()))
+}
+
+/// The type, if it has a size that LLVM can be asked for.
+pub fn sized(kind: Type) -> Result<Type> {
+    if kind.is_scalable() { refuse_type(kind) } else { Ok(kind) }
 }

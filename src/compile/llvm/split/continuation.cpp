@@ -103,6 +103,7 @@ class Planner {
 
   void add(std::vector<Saved> &list, uint64_t &end, Value *value, Saved::Form form) {
     list.push_back({value, end, body.labels.count(value) ? Saved::label : form});
+    if (jitney_llvm_is_scalable(type_in_buffer(list.back()))) return void(budget = -1);
     end += alignTo(body.function->getParent()->getDataLayout().getTypeAllocSize(type_in_buffer(list.back())), 8);
     size = std::max(size, end);
   }
@@ -151,7 +152,7 @@ public:
       }
     }
     // The continuation has tables of its own.
-    return none_of(loop.live, [&](const Saved &saved) { return body.places.count(saved.value); });
+    return budget >= 0 && none_of(loop.live, [&](const Saved &saved) { return body.places.count(saved.value); });
   }
 };
 
@@ -265,16 +266,20 @@ Function *copy_as_continuation(const Split &split, uint32_t index, Module &piece
   for (const Saved &saved : body.frame) {
     if (isa<Argument>(saved.value)) continue;
     Value *restored = restore(builder, *function, saved);
-    if (saved.form == Saved::content) builder.CreateStore(restored, renew(saved.value));
-    else copies[saved.value]->replaceAllUsesWith(restored);
+    if (saved.form == Saved::content)
+      builder.CreateStore(restored, renew(saved.value));
+    else
+      copies[saved.value]->replaceAllUsesWith(restored);
   }
   auto *head = cast<BasicBlock>(copies[loop.head]);
   SmallVector<std::pair<Instruction *, Value *>> others;
   for (const Saved &saved : loop.live) {
     auto *copy = cast<Instruction>(copies[saved.value]);
     Value *restored = restore(builder, *function, saved);
-    if (copy->getParent() == head) cast<PHINode>(copy)->addIncoming(restored, start);
-    else others.push_back({copy, restored});
+    if (copy->getParent() == head)
+      cast<PHINode>(copy)->addIncoming(restored, start);
+    else
+      others.push_back({copy, restored});
   }
   keep_frame(*function, builder);
   builder.CreateBr(head);

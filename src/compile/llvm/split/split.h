@@ -19,6 +19,9 @@
 
 namespace jitney {
 
+// In `baseline/read/inspect.cpp`.
+extern "C" bool jitney_llvm_is_scalable(llvm::Type *type);
+
 using namespace llvm;
 
 // These names are in `compile/split.rs` too.
