@@ -60,7 +60,7 @@ class Functions(RunnerTest):
         with open(self.object(self.SOURCE), "rb") as file:
             self.assertEqual(outcome("-", "--function", "first", stdin=file), (0, "start first ", ""))
         self.assertEqual(run("bash", "-c", '"$0" run <(cat k.o) --function first', JITNEY), "start first ")
-        self.assertIn("empty, in module '<stdin>'", outcome("-", input="")[2])
+        self.assertRegex(outcome("-", input="")[2], "the input is empty.*, in module '<stdin>'")
 
     def test_a_library_registers_kernels(self):
         source = """static int answer(void) { return 40; } static void greet(void) { puts("hello"); }
