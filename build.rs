@@ -11,7 +11,7 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // Kernels and their libraries call the C API of the program that runs them.
     println!("cargo::rustc-link-arg-bin=jitney=-Wl,--export-dynamic-symbol=jitney_*");
-    println!("cargo::rerun-if-changed=src/compile/llvm/split");
+    println!("cargo::rerun-if-changed=src/compile/llvm/split/split.h");
     #[cfg(feature = "llvm")]
     build_cpp::compile(
         &[
@@ -22,7 +22,13 @@ fn main() {
             "src/compile/llvm/passes.cpp",
             "src/compile/llvm/identity.cpp",
             "src/compile/llvm/interrupt.cpp",
-            "src/compile/llvm/split/all.cpp",
+            "src/compile/llvm/split/continuation.cpp",
+            "src/compile/llvm/split/counters.cpp",
+            "src/compile/llvm/split/labels.cpp",
+            "src/compile/llvm/split/piece.cpp",
+            "src/compile/llvm/split/prepare.cpp",
+            // This one uses what `prepare.cpp` keeps to itself.
+            "src/compile/llvm/split/import.cpp",
             "src/compile/baseline/read/inspect.cpp",
         ],
         "jitney_llvm",

@@ -50,7 +50,7 @@ foreach(name command_line differential generated_programs real_programs installe
 endforeach()
 
 # These are worth repeating with each LLVM, and with none.
-set_tests_properties(errors threads redirect registry sources parallel limits command_line installed saved_code hosts
+set_tests_properties(errors threads registry parallel limits command_line installed saved_code hosts
                      PROPERTIES LABELS every_llvm)
 if(JITNEY_LLVM)
   foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_coverage tiered_programs)

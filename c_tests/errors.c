@@ -86,7 +86,7 @@ TEST(any_changed_byte_gives_an_address_or_an_error) {
       extern "C" int f() try { return puts(name) + shared() + optind + local + chosen(); } catch (int) { return 0; }));
   int linked = 0, refused = 0;
   for (size_t at = 0; at < object.size; at++) {
-    for (int change = 1; change < 256; change += getenv("EVERY_CHANGE") ? 1 : 15) {
+    for (int change = 1; change < 256; change += getenv("THOROUGH") ? 1 : 15) {
       jitney_module *module = NULL;
       object.bytes[at] ^= change;
       jitney_error *error = try_add(main_library(), "m", object, &module);

@@ -25,6 +25,20 @@ need_python_packages() {
   echo "${wanted[*]}" >build/venv/installed
 }
 
+# beside COMMAND...: runs it in the background until `finish_beside`, which fails if it did. Cargo leaves cores idle for
+# much of a release build.
+beside() {
+  set -m
+  "$@" </dev/null &
+  set +m
+  job=$!
+  trap 'kill -- "-$job" 2>/dev/null' EXIT
+}
+finish_beside() {
+  wait "$job"
+  trap - EXIT
+}
+
 # build FOLDER LLVM: builds Jitney with that LLVM, or OFF.
 build() {
   need_packages ca-certificates cmake g++ make

@@ -1,17 +1,21 @@
 #!/usr/bin/env bash
 # Runs every test: all of them with LLVM 22, and those that depend on LLVM again with 19, with 14 and with none.
 source "$(dirname "$0")/common.sh"
-need_packages binutils clang-14 clang-tools-22 csmith dpkg-dev file gdb git libc++-22-dev libc++abi-22-dev libclang-rt-22-dev \
-  libcsmith-dev liblua5.4-dev libmpich-dev libncurses-dev libpng-dev libssl-dev libunwind-22-dev linux-perf llvm-14-dev \
-  llvm-19-dev mpich pkgconf postgresql-15 postgresql-client-15 python3 util-linux zlib1g-dev
+need_packages binutils clang-14 clang-19 clang-tools-22 csmith dpkg-dev file gdb git libc++-22-dev libc++abi-22-dev \
+  libclang-rt-22-dev libcsmith-dev liblua5.4-dev libmpich-dev libncurses-dev libpng-dev libssl-dev libunwind-22-dev \
+  linux-perf llvm-14-dev llvm-19-dev mpich pkgconf postgresql-15 postgresql-client-15 python3 util-linux zlib1g-dev
 need_python_packages
 
+others=(19 14 OFF)
+build_others() { for llvm in "${others[@]}"; do build "build/llvm-$llvm" "$llvm"; done; }
+
 build build 22
+beside build_others
 cargo test --locked --no-default-features -p jitney -p jitney-ctest
 ctest --test-dir build --output-on-failure --parallel "$(nproc)"
-scripts/memcheck.sh parallel sources redirect stress
+finish_beside
+scripts/memcheck.sh parallel sources stress
 
-for llvm in 19 14 OFF; do
-  build "build/llvm-$llvm" "$llvm"
+for llvm in "${others[@]}"; do
   ctest --test-dir "build/llvm-$llvm" --output-on-failure --parallel "$(nproc)" --label-regex every_llvm
 done

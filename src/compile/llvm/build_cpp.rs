@@ -1,5 +1,6 @@
 //! For the build scripts: compiles C++ against the chosen LLVM.
 
+/// LLVM's headers take most of the time, so the sources are compiled as one file, in their order.
 pub fn compile(sources: &[&str], library: &str, flags: &[&str]) {
     let major = if cfg!(feature = "llvm14") {
         14
@@ -17,12 +18,17 @@ pub fn compile(sources: &[&str], library: &str, flags: &[&str]) {
     };
     sources.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
     println!("cargo::rustc-env=JITNEY_LLVM_VERSION={}", llvm_config("--version"));
+    let whole =
+        std::path::Path::new(&std::env::var_os("OUT_DIR").expect("Cargo sets it")).join(format!("{library}.cpp"));
+    let includes: String = sources.iter().map(|source| format!("#include \"{source}\"\n")).collect();
+    std::fs::write(&whole, includes).expect("the build folder is writable");
     cc::Build::new()
         .cpp(true)
         .std("c++17")
         .flags(["-isystem", &llvm_config("--includedir"), "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden"])
         .flags(flags)
         .warnings_into_errors(std::env::var_os("CI").is_some())
-        .files(sources)
+        .include(".")
+        .file(whole)
         .compile(library);
 }
