@@ -59,7 +59,13 @@ class Packages(ScratchTest):
         self.check_prefix(Path.cwd() / "root/usr")
 
     if not HAS_LLVM:
-        # These build Jitney afresh, which is quickest without LLVM and without optimizing.
+        # These build Jitney afresh, which is quickest without LLVM and without optimizing. They share what Cargo
+        # builds of the dependencies.
+
+        @classmethod
+        def setUpClass(cls):
+            super().setUpClass()
+            cls.cargo_folder = cls.enterClassContext(tempfile.TemporaryDirectory())
 
         def repository(self):
             """The working tree, committed."""
@@ -74,13 +80,13 @@ class Packages(ScratchTest):
 
         def test_fetch_content(self):
             options = [f"-DJITNEY_REPOSITORY={self.repository()}", "-DJITNEY_LLVM=OFF"]
-            run("cmake", "-S", HOST.parent, "-B", "outside", *options)
+            run("cmake", "-S", HOST.parent, "-B", "outside", *options, f"-DJITNEY_CARGO_TARGET_DIR={self.cargo_folder}")
             self.build("cmake", "--build", "outside")
             for host in ["outside/shared_host", "outside/static_host"]:
                 self.assertEqual(attempt(host, self.input).returncode, 42)
 
         def test_cargo_install(self):
-            options = ["--locked", "--no-default-features", "--root", "prefix"]
+            options = ["--locked", "--no-default-features", "--root", "prefix", "--target-dir", self.cargo_folder]
             self.build("cargo", "install", "--git", self.repository(), "jitney", *options)
             self.check_programs(Path.cwd() / "prefix/bin")
 

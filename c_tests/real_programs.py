@@ -1,5 +1,6 @@
 """Real programs and libraries do under Jitney what they do when the system linker links them."""
 
+import os
 import unittest
 from pathlib import Path
 
@@ -118,8 +119,10 @@ class RealPrograms(ScratchTest):
         def test_sqlite_as_bitcode(self):
             self.check_sqlite(CLANG, "-emit-llvm", options=["-O0"])
 
-        def test_sqlite_as_optimized_bitcode(self):
-            self.check_sqlite(CLANG, "-O2", "-emit-llvm", options=["-O0"])
+        if os.getenv("THOROUGH"):
+
+            def test_sqlite_as_optimized_bitcode(self):
+                self.check_sqlite(CLANG, "-O2", "-emit-llvm", options=["-O0"])
 
         def test_lua_as_bitcode(self):
             for level in ["-O0", "-O2"]:
