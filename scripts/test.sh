@@ -1,12 +1,17 @@
 #!/usr/bin/env bash
-# Runs every test: all of them with LLVM 22, and those that depend on LLVM again with 19, with 14 and with none.
+# Runs the tests: all of them with LLVM 22, and those that depend on LLVM again with 14 and with none. THOROUGH=1 adds
+# LLVM 19 and the slow cases.
 source "$(dirname "$0")/common.sh"
-need_packages binutils clang-14 clang-19 clang-tools-22 csmith dpkg-dev file gdb git libc++-22-dev libc++abi-22-dev \
+need_packages binutils clang-14 clang-tools-22 csmith dpkg-dev file gdb git libc++-22-dev libc++abi-22-dev \
   libclang-rt-22-dev libcsmith-dev liblua5.4-dev libmpich-dev libncurses-dev libpng-dev libssl-dev libunwind-22-dev \
-  linux-perf llvm-14-dev llvm-19-dev mpich pkgconf postgresql-15 postgresql-client-15 python3 util-linux zlib1g-dev
+  linux-perf llvm-14-dev mpich pkgconf postgresql-15 postgresql-client-15 python3 util-linux zlib1g-dev
 need_python_packages
 
-others=(19 14 OFF)
+others=(14 OFF)
+if [[ ${THOROUGH:-} ]]; then
+  need_packages clang-19 llvm-19-dev
+  others+=(19)
+fi
 build_others() { for llvm in "${others[@]}"; do build "build/llvm-$llvm" "$llvm"; done; }
 
 build build 22
