@@ -181,6 +181,9 @@ impl State {
         self.totals.modules -= u64::from(!matches!(module.contents, Contents::AbsoluteSymbols));
         if let Some(library) = self.libraries.get_mut(module.library) {
             library.modules.remove(&id);
+            if is_sparse(library.modules.len(), library.modules.capacity()) {
+                library.modules.shrink_to(2 * library.modules.len());
+            }
             match module.contents {
                 Contents::Archive(_) => library.archives.retain(|&archive| archive != id),
                 Contents::SharedLibrary { generator } => library.generators.retain(|(serial, _)| *serial != generator),
@@ -293,6 +296,12 @@ impl State {
             _ => described,
         }
     }
+}
+
+/// Whether a table has so much spare room that it is worth giving back.
+pub fn is_sparse(len: usize, capacity: usize) -> bool {
+    const WORTH_RETURNING: usize = 1024;
+    capacity > WORTH_RETURNING.max(8 * len)
 }
 
 #[cold]

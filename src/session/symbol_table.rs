@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry as Slot;
 use smallvec::SmallVec;
 
-use super::state::{UnitId, Units};
+use super::state::{UnitId, Units, is_sparse};
 use super::unit::Scope;
 use crate::link::Strength;
 
@@ -206,8 +206,7 @@ impl SymbolTable {
     }
 
     fn shrink_if_sparse(&mut self) {
-        const WORTH_RETURNING: usize = 4096;
-        if self.entries.capacity() > WORTH_RETURNING.max(8 * self.len()) {
+        if is_sparse(self.len(), self.entries.capacity()) {
             self.entries.shrink_to(2 * self.len(), |entry| self.hasher.hash_one(entry.key()));
         }
     }
