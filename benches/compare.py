@@ -66,7 +66,8 @@ def compare_with_orc(build: Path, rounds: int) -> None:
     for title, arguments, target in workloads:
         programs = [["jitneybench"], ["orcbench_swapped", "default"], *(["orcbench", setup] for setup in ORC_SETUPS)]
         commands: list[list[str | Path]] = [[build / "benches" / name, *rest, *arguments] for name, *rest in programs]
-        own, swapped, *theirs = (figures["us"] for figures in medians(commands, rounds))
+        # These runs are short, so one slow spell of the machine can cover most of a few.
+        own, swapped, *theirs = (figures["us"] for figures in medians(commands, 3 * rounds))
         best, setup = min(zip(theirs, ORC_SETUPS, strict=True))
         goal = verdict(f"{target}×", best / max(own, swapped) >= target)
         ours = (f"{duration(time)}, {best / time:.1f}×" for time in (own, swapped))

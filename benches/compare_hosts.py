@@ -14,6 +14,8 @@ LLVMLITE_ENGINES = {"mcjit": "MCJIT", "rtdyld": "ORC with RuntimeDyld", "jitlink
 
 def compare_with_llvmlite(build: Path, rounds: int) -> None:
     os.environ.update(LD_LIBRARY_PATH=str(build / "stage/lib"), PYTHONPATH=str(BENCHES.parent / "examples"))
+    # Python's own allocator keeps a megabyte or two of the objects that stood for the kernels.
+    os.environ.update(PYTHONMALLOC="malloc")
     program = [sys.executable, "-B", str(BENCHES / "llvmlite_kernels.py")]
     ours, *theirs = medians([[*program, engine, "10000"] for engine in ("jitney", *LLVMLITE_ENGINES)], rounds)
     heading("Each of 10,000 kernels from llvmlite", *LLVMLITE_ENGINES.values(), "Jitney", "Ratio", "Target")

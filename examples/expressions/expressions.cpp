@@ -239,12 +239,13 @@ long count_mismatches(Cache &cache, const Columns &columns, int64_t first, int64
   return mismatches;
 }
 
+// Mapped files do not count: a rare expression can touch more of LLVM's code at any time.
 long resident_kib() {
   std::ifstream status("/proc/self/smaps_rollup");
-  long kib = 0;
-  for (std::string word; status >> word && word != "Pss:";) {
-  }
-  return status >> kib, kib;
+  long total = 0, kib;
+  for (std::string word; status >> word;)
+    if ((word == "Pss_Anon:" || word == "Pss_Shmem:") && status >> kib) total += kib;
+  return total;
 }
 
 } // namespace
