@@ -37,14 +37,9 @@ def compare(stock: Server, ours: Server, rounds: int, queries: int) -> None:
         # The servers take turns, so that a slow spell of the machine falls on both.
         turns = [[emission_microseconds(server, settings) for server in (stock, ours)] for _ in range(rounds)]
         theirs, mine = (statistics.median(times) for times in zip(*turns, strict=True))
+        ratio = statistics.median(before / after for before, after in turns)
         title = f"Emit a join with aggregates, {level}"
-        row(
-            title,
-            duration(theirs),
-            duration(mine),
-            f"{theirs / mine:.2f}×",
-            verdict(f"{target}×", mine * target <= theirs),
-        )
+        row(title, duration(theirs), duration(mine), f"{ratio:.2f}×", verdict(f"{target}×", ratio >= target))
     sizes = [sizes_kib(server, queries) for server in (stock, ours)]
     theirs, mine = (last - first for first, _, last in sizes)
     title = f"A backend's growth over {queries:,} compiled queries"
@@ -56,7 +51,7 @@ def compare(stock: Server, ours: Server, rounds: int, queries: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path, help="libjitney-orc.so, built for LLVM 14")
-    parser.add_argument("--rounds", type=int, default=15, help="how many emission times to take the median of")
+    parser.add_argument("--rounds", type=int, default=41, help="how many pairs of emission times to take the median of")
     parser.add_argument("--queries", type=int, default=100_000, help="how many queries to measure growth over")
     options = parser.parse_args()
     with running_server(None) as stock, running_server(options.library) as ours:
