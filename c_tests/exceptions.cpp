@@ -2,7 +2,15 @@
 #include "support/test.h"
 
 #include <stdexcept>
+#include <sys/wait.h>
+#include <unistd.h>
 #include <vector>
+
+extern "C" {
+void __register_frame(void *table);
+void __deregister_frame(void *table);
+const void *_Unwind_Find_FDE(void *pc, void *bases);
+}
 
 static void host_throws() { throw std::runtime_error("from the host"); }
 
@@ -58,6 +66,27 @@ TEST(every_one_of_many_modules_unwinds_after_others_came_and_went) {
     OK(jitney_module_lookup(module, "relay", &address));
     check_relays(reinterpret_cast<void *>(address));
   }
+}
+
+TEST(memory_that_was_given_back_hides_no_later_unwind_table) {
+  OK(jitney_module_link(add_private(relay("", 2))));
+  jitney_module *packed = add("relay", relay("", 2));
+  char *address = static_cast<char *>(lookup("relay"));
+  // After a fork, a slab goes with its last module.
+  pid_t child = fork();
+  if (child == 0) _exit(0);
+  EQUAL(waitpid(child, nullptr, 0), child);
+  OK(jitney_module_remove(packed));
+
+  struct {
+    uint32_t cie[4], fde[2];
+    uint64_t start, size, terminator;
+  } table = {{12, 0, 0x01010001, 0}, {20, 20}, reinterpret_cast<uint64_t>(address) - (512 << 10), 1 << 20, 0};
+  void *bases[3];
+  __register_frame(&table);
+  // The first search also looks among the tables that are not sorted yet.
+  for (int search = 0; search < 2; search++) CHECK(_Unwind_Find_FDE(address, bases) == table.fde);
+  __deregister_frame(&table);
 }
 
 TEST(long_functions_unwind_from_their_far_end) {

@@ -17,7 +17,7 @@ use super::{
     SymbolSource, Writer, destructors, host_symbols, jitdump, raw, thread_locals,
 };
 use crate::error::{Quoted, Result, error};
-use crate::memory::{Block, Heap, LocalBacking, Pages, PerSegment, Segment, Shape, Window};
+use crate::memory::{Backing, Block, Heap, LocalBacking, Pages, PerSegment, Segment, Shape, Window};
 use crate::os::{Library, lock};
 
 /// Runs code in the calling process.
@@ -70,6 +70,12 @@ impl LocalExecutor {
         lock(&self.debug_objects).remove(&code.start);
         self.unwinder.remove(code);
         thread_locals::release(data, |_| true);
+    }
+
+    /// Gives a slab, or a large module's pages, back to the system.
+    pub(super) fn unmap(&self, start: u64) {
+        self.unwinder.drop_spare();
+        self.backing().unmap(start);
     }
 }
 
@@ -141,7 +147,7 @@ impl Executor for LocalExecutor {
         if block.is_hosts() {
             let _given_back_after_unlocking = lock(&self.host_memory).remove(&block.start());
         } else {
-            self.heap.free(block);
+            self.heap.free_with(block, |start| self.unmap(start));
         }
     }
 

@@ -167,8 +167,13 @@ impl<B: Backing> Heap<B> {
 
     /// Takes a block back.
     pub fn free(&self, block: Block) {
+        self.free_with(block, |start| self.backing.unmap(start));
+    }
+
+    /// The same, calling `unmap` in place of [`Backing::unmap`].
+    pub fn free_with(&self, block: Block, unmap: impl Fn(u64)) {
         let Home::Slab(packed_at) = block.home else {
-            return self.backing.unmap(block.start());
+            return unmap(block.start());
         };
         let forks = self.backing.forks();
         let mut slabs = lock(&self.slabs);
@@ -187,7 +192,7 @@ impl<B: Backing> Heap<B> {
         // The slab that was emptied last is kept, so that adding and removing a module in turn maps nothing.
         let kept = slab.start;
         let is_spare = |slab: &mut Slab| slab.live_blocks == 0 && (slab.start != kept || slab.has_lost_space);
-        slabs.extract_if(.., is_spare).for_each(|slab| self.backing.unmap(slab.start));
+        slabs.extract_if(.., is_spare).for_each(|slab| unmap(slab.start));
     }
 }
 

@@ -14,6 +14,7 @@ use hashbrown::HashMap;
 
 use super::bonds::Bond;
 use super::promise::Source;
+use super::removal::Units;
 use super::state::{Contents, LibraryId, ModuleId, State, UnitId};
 use super::symbol_table::Definition;
 use super::unit::{Stage, Unit};
@@ -135,7 +136,7 @@ impl Session {
                 state.units[root].needs.retain(|needed| *needed != annex);
             }
         }
-        self.sweep(state, Vec::new(), annexes.iter().map(|annex| annex.0).collect());
+        self.sweep(state, Units::new(), annexes.iter().map(|annex| annex.0).collect());
     }
 }
 
@@ -198,7 +199,7 @@ impl Drop for Annex<'_> {
         unit.stage = Stage::Retired;
         // The family may have been removed meanwhile.
         let changed = unit.needs.iter().copied().chain([self.unit]).collect();
-        self.session.sweep(state, Vec::new(), changed);
+        self.session.sweep(state, Units::new(), changed);
     }
 }
 

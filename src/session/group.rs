@@ -1,8 +1,11 @@
 //! Links a group of claimed units, runs their constructors and publishes them: all of them, or none.
 
+use smallvec::SmallVec;
+
 use super::bonds::Bond;
 use super::listener::{Listeners, Loaded};
 use super::placement::Windows;
+use super::removal::Units;
 use super::state::{ModuleId, State, UnitId};
 use super::unit::{Stage, Unit};
 use super::{Answers, Phase, Session};
@@ -58,13 +61,16 @@ impl Target {
     }
 }
 
+/// One item for each member. Most groups have a single one.
+type PerMember<T> = SmallVec<[T; 1]>;
+
 /// A failure with the position of the member to blame.
 type Blamed = (usize, Error);
 
 impl Session {
     /// Returns the group's answers.
     pub(super) fn link_group(&self, group: Group) -> Result<Answers> {
-        let mut blocks = Vec::with_capacity(group.members.len());
+        let mut blocks = PerMember::with_capacity(group.members.len());
         let load = || {
             let booking = self.book(group.size()).map_err(|failure| (0, failure))?;
             let placed = self.allocate(&group, &mut blocks)?;
@@ -140,7 +146,7 @@ impl Session {
     }
 
     /// Finds a block for each member, and then for the sections that they have in common, if any.
-    fn allocate(&self, group: &Group, blocks: &mut Vec<Block>) -> Result<Vec<Addresses>, Blamed> {
+    fn allocate(&self, group: &Group, blocks: &mut PerMember<Block>) -> Result<PerMember<Addresses>, Blamed> {
         let mut windows = Windows::of(group);
         let pages = if group.listeners.iter().any(|it| it.needs_private_pages()) { Pages::Private } else { Pages::Any };
         for (position, shapes) in group.shapes().enumerate() {
@@ -154,9 +160,10 @@ impl Session {
                     placed => placed,
                 },
             };
-            windows.record(position, blocks.push_mut(block.map_err(|failure| (position, failure))?));
+            blocks.push(block.map_err(|failure| (position, failure))?);
+            windows.record(position, &blocks[position]);
         }
-        let mut placed: Vec<Addresses> = blocks.iter().map(|block| block.starts().into()).collect();
+        let mut placed: PerMember<Addresses> = blocks.iter().map(|block| block.starts().into()).collect();
         if let Some((bounds, common)) = group.bounds.as_ref().zip(blocks.get(group.members.len())) {
             bounds.movers().for_each(|mover| bounds.place(mover, &mut placed[mover], &common.starts()));
         }
@@ -164,8 +171,9 @@ impl Session {
     }
 
     /// Copies and relocates everything.
-    fn load(&self, group: &Group, blocks: &[Block], placed: &[Addresses]) -> Result<Vec<Routines>, Blamed> {
-        let imports_of = |member: &Member| member.targets.iter().map(|it| it.address(placed)).collect::<Vec<u64>>();
+    fn load(&self, group: &Group, blocks: &[Block], placed: &[Addresses]) -> Result<PerMember<Routines>, Blamed> {
+        let imports_of =
+            |member: &Member| -> SmallVec<[u64; 8]> { member.targets.iter().map(|it| it.address(placed)).collect() };
         if let Some(bounds) = &group.bounds
             && let Some((shapes, common)) = bounds.shapes().zip(blocks.last())
         {
@@ -207,13 +215,13 @@ impl Session {
         let mut state = self.write();
         let culprit = group.members.get(culprit).unwrap_or(&group.members[0]).unit;
         let failure = failure.within(state.describe(culprit));
-        let mut released = Vec::new();
+        let mut released = Units::new();
         for member in group.members {
             released.extend(state.unbind(member.unit));
             state.set_stage(member.unit, Stage::Compiled(member.object));
         }
         let failure = state.condemn(culprit, failure);
-        self.sweep(state, Vec::new(), released);
+        self.sweep(state, Units::new(), released);
         self.release(self.write());
         failure
     }

@@ -23,6 +23,9 @@ use crate::memory::Segment;
 /// The modules that a removal took.
 pub type Removed = SmallVec<[(LibraryId, ModuleId); 1]>;
 
+/// Most removals are of one module with one unit.
+pub(super) type Units = SmallVec<[UnitId; 2]>;
+
 impl Session {
     /// Removes modules together, so they may need each other. Fails, changing nothing, if another needs one of them.
     pub fn remove_modules(&self, modules: &[ModuleId]) -> Result<Removed> {
@@ -62,9 +65,9 @@ impl Session {
             if let Some(library) = library {
                 modules.extend(state.library(library)?.modules.iter().copied());
             }
-            let (mut units, mut next) = (Vec::new(), 0);
+            let (mut units, mut next) = (Units::new(), 0);
             while let Some(&module) = modules.get(next) {
-                units.extend(&state.module(module)?.units);
+                units.extend_from_slice(&state.module(module)?.units);
                 for &owned in state.possessions.get(&module).into_iter().flatten() {
                     modules.extend(state.with_parts(&[owned])?);
                 }
@@ -106,12 +109,12 @@ impl Session {
     }
 
     /// Runs the destructors of the units that were `just_removed`, and frees what is unreachable near `changed`.
-    pub(super) fn sweep<'a>(&'a self, mut state: Locked<'a>, mut just_removed: Vec<UnitId>, mut changed: Vec<UnitId>) {
+    pub(super) fn sweep<'a>(&'a self, mut state: Locked<'a>, mut just_removed: Units, mut changed: Units) {
         loop {
             let garbage = state.unreachable(&changed);
             garbage.iter().for_each(|&unit| state.withdraw_weak_symbols(unit));
             let mut stopping = std::mem::take(&mut just_removed);
-            stopping.extend(&garbage);
+            stopping.extend_from_slice(&garbage);
             if !stopping.iter().any(|&unit| state.units[unit].has_destructors) {
                 let freed: SmallVec<[_; 1]> = garbage.iter().filter_map(|&unit| state.free_unit(unit)).collect();
                 let listeners = state.listeners.clone();
@@ -184,9 +187,16 @@ impl State {
     }
 
     /// The retired units, among `changed` and what those need, that no live unit can reach.
-    fn unreachable(&self, changed: &[UnitId]) -> Vec<UnitId> {
+    fn unreachable(&self, changed: &[UnitId]) -> Units {
         let is_retired = |unit: &UnitId| self.units.get(*unit).is_some_and(|unit| matches!(unit.stage, Stage::Retired));
         let dependants = |unit: UnitId| self.units[unit].dependants.keys();
+        if let &[unit] = changed
+            && is_retired(&unit)
+            && dependants(unit).next().is_none()
+            && !self.units[unit].needs.iter().any(is_retired)
+        {
+            return Units::from_slice(changed);
+        }
         // Suspect every retired unit in reach that has no live dependant of its own.
         let mut suspects = HashSet::new();
         let mut work = changed.to_vec();

@@ -102,7 +102,7 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         (names::TELL, line.tell),
         (names::MAP_SLAB, wrapper!(map_slab)),
         (names::MAP_PAGES, wrapper!(map_pages)),
-        (names::UNMAP, wrapper!(|(local, start): (Local, u64)| local.0.backing().unmap(start))),
+        (names::UNMAP, wrapper!(|(local, start): (Local, u64)| local.0.unmap(start))),
         (names::DISCARD, wrapper!(|(local, pages): (Local, Range<u64>)| local.0.backing().discard(pages))),
         (names::LOAD, wrapper!(|request| Status(load(request)))),
         (names::UNLOAD, wrapper!(|(local, code, data): (Local, _, _)| local.0.unload(code, data))),

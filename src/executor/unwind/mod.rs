@@ -45,6 +45,18 @@ struct Registrations {
     buckets: BTreeMap<u64, Bucket>,
     /// For the others, by the start of their code.
     tables: BTreeMap<u64, Table>,
+    /// The bucket that was emptied last is kept, so that adding and removing a module in turn registers nothing.
+    spare: Option<u64>,
+}
+
+impl Registrations {
+    fn replace_spare(&mut self, spare: Option<u64>) {
+        if let Some(earlier) = std::mem::replace(&mut self.spare, spare).filter(|&it| Some(it) != spare)
+            && self.buckets.get(&earlier).is_some_and(Bucket::is_empty)
+        {
+            self.buckets.remove(&earlier);
+        }
+    }
 }
 
 /// A whole `.eh_frame`, registered in the ordinary way.
@@ -136,11 +148,18 @@ impl Unwinder {
             // The host's registrar is called with no lock held.
             return drop(registrations);
         }
-        let emptied = |_: &u64, bucket: &mut Bucket| {
+        for index in bucket_indices(&code) {
+            let Some(bucket) = registrations.buckets.get_mut(&index) else { continue };
             bucket.remove(&code);
-            bucket.is_empty()
-        };
-        registrations.buckets.extract_if(bucket_indices(&code), emptied).for_each(drop);
+            if bucket.is_empty() {
+                registrations.replace_spare(Some(index));
+            }
+        }
+    }
+
+    /// Call before unmapping a slab: even an empty bucket would hide the frames of what is mapped there next.
+    pub fn drop_spare(&self) {
+        lock(&self.registrations).replace_spare(None);
     }
 }
 
