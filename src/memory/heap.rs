@@ -26,6 +26,12 @@ const LARGEST_PACKED_SEGMENT: u64 = 256 << 10;
 const SMALLEST_AREA: u64 = 1 << 20;
 const LARGEST_AREA: u64 = 32 << 20;
 
+/// The multiple of 4 GiB within `code`, if any. No exception can cross a function that starts there: libgcc sees 32 zero
+/// bits, and takes its unwind entry for one that the linker discarded.
+fn blind_spot(code: &Range<u64>) -> Option<u64> {
+    code.start.checked_next_multiple_of(1 << 32).filter(|address| code.contains(address))
+}
+
 /// The system calls behind a [`Heap`].
 pub trait Backing {
     /// The page size where the code runs.
@@ -157,12 +163,22 @@ impl<B: Backing> Heap<B> {
             offset
         });
         let align = shapes.0.iter().fold(page_size, |align, shape| align.max(shape.align));
-        let start = self.backing.map_pages(size, align, window)?;
-        let segments = PerSegment::from_fn(|segment| {
-            let start = start + offsets[segment];
-            start..start + shapes[segment].size
-        });
-        Ok(Block { segments, home: Home::OwnPages })
+        let map = || {
+            let start = self.backing.map_pages(size, align, window)?;
+            let segments = PerSegment::from_fn(|segment| {
+                let start = start + offsets[segment];
+                start..start + shapes[segment].size
+            });
+            Ok(Block { segments, home: Home::OwnPages })
+        };
+        let block = map()?;
+        if blind_spot(&block.segments[Segment::Code]).is_none() {
+            return Ok(block);
+        }
+        // The first mapping holds its place meanwhile, so the second lands elsewhere.
+        let elsewhere = map();
+        self.backing.unmap(block.start());
+        elsewhere
     }
 
     /// Takes a block back.
@@ -210,7 +226,11 @@ impl Slab {
     fn new(start: u64, area_size: u64, created: Forks) -> Slab {
         let areas = PerSegment::from_fn(|segment| {
             let start = start + segment as u64 * area_size;
-            Area { free: FreeSpace::new(start..start + area_size), idle_pages: 0..0 }
+            let mut free = FreeSpace::new(start..start + area_size);
+            if let Some(address) = blind_spot(&(start..start + area_size)).filter(|_| segment == Segment::Code) {
+                free.take(address..address + 1);
+            }
+            Area { free, idle_pages: 0..0 }
         });
         Slab { start, area_size, areas, live_blocks: 0, created, has_lost_space: false }
     }
@@ -264,5 +284,59 @@ impl Area {
             let still_free = self.free.within(earlier).map(whole_pages).filter(|pages| !pages.is_empty());
             still_free.for_each(|pages| backing.discard(pages));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::{Cell, RefCell};
+
+    use super::*;
+
+    const BOUNDARY: u64 = 7 << 32;
+
+    /// Hands out consecutive addresses, and remembers which are mapped.
+    struct Addresses {
+        next: Cell<u64>,
+        mapped: RefCell<Vec<u64>>,
+    }
+
+    impl Backing for Addresses {
+        fn page_size(&self) -> u64 {
+            4096
+        }
+
+        fn forks(&self) -> Forks {
+            Forks::current()
+        }
+
+        fn map_slab(&self, area_size: u64, window: Window) -> Result<u64> {
+            self.map_pages(3 * area_size, 4096, window)
+        }
+
+        fn map_pages(&self, size: u64, _: u64, _: Window) -> Result<u64> {
+            Ok(*self.mapped.borrow_mut().push_mut(self.next.replace(self.next.get() + size)))
+        }
+
+        fn unmap(&self, start: u64) {
+            self.mapped.borrow_mut().retain(|&it| it != start);
+        }
+
+        fn discard(&self, _: Range<u64>) {}
+    }
+
+    #[test]
+    fn no_code_lies_on_a_multiple_of_4_gib() -> Result<()> {
+        let shapes = PerSegment::from_fn(|_| Shape { size: 4096, filled: 0, align: 16 });
+        for (pages, distance, mappings) in
+            [(Pages::Any, SMALLEST_AREA, 1), (Pages::Any, SMALLEST_AREA + 8192, 1), (Pages::Private, 4096, 8)]
+        {
+            let heap = Heap::new(Addresses { next: Cell::new(BOUNDARY - distance), mapped: RefCell::default() });
+            for _ in 0..8 {
+                assert!(!heap.allocate(&shapes, Window::ANYWHERE, pages)?.segments[Segment::Code].contains(&BOUNDARY));
+            }
+            assert_eq!(heap.backing.mapped.borrow().len(), mappings);
+        }
+        Ok(())
     }
 }
