@@ -190,6 +190,7 @@ impl State {
     fn unreachable(&self, changed: &[UnitId]) -> Units {
         let is_retired = |unit: &UnitId| self.units.get(*unit).is_some_and(|unit| matches!(unit.stage, Stage::Retired));
         let dependants = |unit: UnitId| self.units[unit].dependants.keys();
+        // The usual case is one unit with no retired neighbour, which needs no tracing and so no allocation.
         if let &[unit] = changed
             && is_retired(&unit)
             && dependants(unit).next().is_none()
