@@ -37,7 +37,7 @@ foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c thread_l
   add_host_test(${source})
 endforeach()
 if(JITNEY_LLVM)
-  foreach(name ir compilers lazy swap tiering engine cache controls fatal)
+  foreach(name ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal)
     add_host_test(${name}.c ${JITNEY_LLVM_LIBRARIES})
     target_include_directories(test_${name} SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
   endforeach()
@@ -56,8 +56,8 @@ if(JITNEY_LLVM)
   foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_coverage tiered_programs)
     add_script_test(${name})
   endforeach()
-  set_tests_properties(ir compilers lazy swap tiering engine cache controls fatal tiered_programs orc_conformance
-                       baseline_operations baseline_calls PROPERTIES LABELS every_llvm)
+  set_tests_properties(ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal
+                       tiered_programs orc_conformance baseline_operations baseline_calls PROPERTIES LABELS every_llvm)
 endif()
 
 if(NOT JITNEY_LLVM)

@@ -1,4 +1,4 @@
-/* What lazy.c, swap.c and tiering.c share. */
+/* What the tests of lazy functions, hot swap and tiering share. */
 #pragma once
 #include "test.h"
 
