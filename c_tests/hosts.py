@@ -93,7 +93,7 @@ class OwnLlvm(ScratchTest):
             ]
             libraries = run(config, "--link-static", "--libfiles", "core").split()
             run("g++", "-shared", "-o", "hidden.so", *libraries, *flags)
-            others = [f"/usr/lib/llvm-{it}/lib/libLLVM-{it}.so" for it in ("14", "19", "22") if it != VERSION]
+            others = [f"/usr/lib/x86_64-linux-gnu/libLLVM-{it}.so" for it in ("14", "19", "22") if it != VERSION]
             for other in ["./hidden.so", *others]:
                 for order in [(other, STAGE / "lib/libjitney.so"), (STAGE / "lib/libjitney.so", other)]:
                     result = attempt("./host", *order)

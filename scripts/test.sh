@@ -3,8 +3,9 @@
 # LLVM 19 and the slow cases.
 source "$(dirname "$0")/common.sh"
 need_packages binutils clang-14 clang-tools-22 csmith dpkg-dev file gdb git libc++-22-dev libc++abi-22-dev \
-  libclang-rt-22-dev libcsmith-dev liblua5.4-dev libmpich-dev libncurses-dev libpng-dev libssl-dev libunwind-22-dev \
-  linux-perf llvm-14-dev mpich pkgconf postgresql-15 postgresql-client-15 python3 util-linux zlib1g-dev
+  libclang-rt-22-dev libcsmith-dev libgc-dev libllvm19 liblua5.4-dev libmpich-dev libncurses-dev libpng-dev libssl-dev \
+  libunwind-22-dev linux-perf lld-22 llvm-14-dev mpich pkgconf postgresql-15 postgresql-client-15 python3 util-linux \
+  zlib1g-dev
 need_python_packages
 
 others=(14 OFF)
