@@ -31,6 +31,22 @@ CASE(an_unused_unit_is_destroyed) {
   CHECK(destroyed == 2 && discarded == 0);
 }
 
+static void trace_destruction(void *context) { trace("destroyed with %s", context ? "a context" : "NULL"); }
+
+static void never_materialize(UNUSED void *context, UNUSED Responsibility responsibility) { CHECK(false); }
+
+CASE(a_unit_without_a_context_is_not_destroyed) {
+  void *contexts[] = {NULL, &jit};
+  for (size_t i = 0; i < 2 * COUNT(contexts); i++) {
+    LLVMOrcCSymbolFlagsMapPair symbol = {intern(format("unused%zu", i)), {EXPORTED, 0}};
+    Unit made = LLVMOrcCreateCustomMaterializationUnit("unit", contexts[i / 2], &symbol, 1, NULL, never_materialize,
+                                                       NULL, trace_destruction);
+    if (i % 2) define(main_dylib, made);
+    else LLVMOrcDisposeMaterializationUnit(made);
+  }
+  end_jit();
+}
+
 CASE(a_unit_fails) {
   define(main_dylib, unit("wanted beside", fail));
   FAILS(try_lookup("wanted"), "wanted");

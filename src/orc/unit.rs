@@ -96,7 +96,9 @@ impl Maker for Custom {
 
 impl Drop for Custom {
     fn drop(&mut self) {
-        self.destroy.filter(|_| !*lock(&self.is_spent)).inspect(|destroy| destroy(self.context));
+        // ORC takes a null context for one that is spent.
+        let has_context = !self.context.0.is_null() && !*lock(&self.is_spent);
+        self.destroy.filter(|_| has_context).inspect(|destroy| destroy(self.context));
     }
 }
 
