@@ -21,6 +21,7 @@ fn main() {
             "src/compile/llvm/fusion.cpp",
             "src/compile/llvm/passes.cpp",
             "src/compile/llvm/identity.cpp",
+            "src/compile/llvm/includes.cpp",
             "src/compile/llvm/interrupt.cpp",
             "src/compile/llvm/split/continuation.cpp",
             "src/compile/llvm/split/counters.cpp",

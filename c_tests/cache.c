@@ -154,3 +154,38 @@ TEST(a_folder) {
   OK(jitney_session_options_set_cache_folder(for_session, NULL, 0));
   CHECK(!is_hit(IR));
 }
+
+/* Each gives `f` the byte in the file "byte", or the instruction in the file "code". */
+#define IN_FUNCTION(assembly) "define i32 @f() { %x = call i32 asm sideeffect \"" assembly "\", \"={ax},i\"(" OPERAND ")\n ret i32 %x }"
+#define LOADING(directive) IN_FUNCTION("xor %eax, %eax; .byte 0xb0; " directive " \\22byte\\22")
+#define OPERAND "i8* @.incbin"
+#define GLOBAL "@.incbin = internal global i8 0\n"
+static const char *const BY_SYMBOL = GLOBAL LOADING("${1:c}");
+#undef OPERAND
+#define OPERAND "i32 0"
+static const char *const INCLUDERS[] = {
+    LOADING(".incbin"),
+    LOADING(".IncBin"),
+    LOADING(".inc$(bin$|bin$)"),
+    LOADING("$(.$|.$)incbin"),
+    IN_FUNCTION(".include \\22code\\22"),
+    IN_FUNCTION(".irp tail, lude\\0A .inc\\5Ctail \\22code\\22\\0A .endr"),
+    "module asm \".macro take a, b\\0A .\\5Ca\\5Cb \\22code\\22\\0A .endm\\0A .text; g: take inc, lude\\0A ret\"\n"
+    "declare hidden i32 @g()\n define i32 @f() { %x = call i32 @g()\n ret i32 %x }",
+    "module asm \".text; .globl f; f: .INCLUDE \\22code\\22\\0A ret\"",
+};
+
+TEST(assembly_that_takes_in_a_file_is_never_stale) {
+  begin();
+  for (size_t i = 0; i <= COUNT(INCLUDERS); i++)
+    for (int value = 1; value <= 2; value++) {
+      shell(format("printf '\\%1$d' > byte && echo 'mov $%1$d, %%eax' > code", value));
+      jitney_session *made;
+      OK(jitney_session_new(for_session, &made));
+      use_session(made);
+      add("m", text(i < COUNT(INCLUDERS) ? INCLUDERS[i] : BY_SYMBOL));
+      if (call("f") != value) fail(__FILE__, __LINE__, "spelling %zu is stale", i);
+    }
+  const char *harmless = IN_FUNCTION(".Lagain${:uid}: mov $$41, $0; inc $0; .pushsection .note.x, \\22a\\22; .popsection");
+  CHECK(!is_hit(harmless) && is_hit(harmless));
+}

@@ -35,6 +35,8 @@ unsafe extern "C-unwind" {
 unsafe extern "C" {
     /// In `identity.cpp`.
     fn jitney_llvm_is_ours(module: *mut c_void) -> bool;
+    /// In `includes.cpp`.
+    fn jitney_llvm_includes_files(module: LLVMModuleRef) -> bool;
     /// In `fusion.cpp`.
     fn jitney_llvm_set_fusion(module: LLVMModuleRef, is_allowed: bool);
     /// In `cache_order.cpp`.
@@ -255,11 +257,10 @@ impl IrModule {
         self.with_assembly(|text| !text.is_empty())
     }
 
-    /// Whether that assembly takes in other files.
+    /// Whether its assembly, inside functions or outside, may take in other files.
     pub fn includes_files(&self) -> bool {
-        self.with_assembly(|text| {
-            [".incbin", ".include"].iter().any(|it| memchr::memmem::find(text, it.as_bytes()).is_some())
-        })
+        // SAFETY: the module is live and locked.
+        self.with_raw(|module| unsafe { jitney_llvm_includes_files(module) })
     }
 
     fn with_assembly<T>(&self, work: impl FnOnce(&[u8]) -> T) -> T {
