@@ -9,6 +9,7 @@
 //! LLVM's runtime does, and they must run before the controller frees that code. So the helpers give each call a
 //! thread that has ended by the time they reply, and they leave as soon as the first thread is free again.
 
+use std::cell::Cell;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::Scope;
@@ -25,6 +26,11 @@ use crate::os::{self, Forks, SignalMask, lock};
 
 /// The most calls that may run at once.
 const MOST_THREADS: usize = 1024;
+
+thread_local! {
+    /// The sequence number of the call that this thread is running.
+    static RUNNING: Cell<Option<u64>> = const { Cell::new(None) };
+}
 
 /// Answers calls until the controller hangs up. Then calls `on_hangup`, waits for the calls that are running, and
 /// shuts the services down.
@@ -71,7 +77,7 @@ impl Outbox {
             return WrapperResult::failure("a forked child cannot call the controller");
         }
         let call = || {
-            let sequence = lock(&self.calls).begin()?;
+            let sequence = lock(&self.calls).begin(RUNNING.get())?;
             self.send(Opcode::Call, sequence, tag, arguments).inspect_err(|_| lock(&self.calls).cancel(sequence))?;
             let mut calls = lock(&self.calls);
             loop {
@@ -138,8 +144,10 @@ impl<'env> Server<'env> {
     }
 
     fn run(&self, call: &Frame) -> WrapperResult {
+        let outer = RUNNING.replace(Some(call.sequence));
         // SAFETY: an executor runs whatever it is sent.
         let result = unsafe { call_wrapper(call.tag, &call.payload) };
+        RUNNING.set(outer);
         if Forks::current().as_child != self.outbox.forked {
             // The call forked, and this is the child. The connection is the parent's.
             os::exit_at_once(0);

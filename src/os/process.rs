@@ -1,5 +1,6 @@
 //! Who is running: this thread, and this side of a `fork`.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -9,11 +10,20 @@ use std::sync::{Once, OnceLock};
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct ThreadId(libc::pthread_t);
 
+thread_local! {
+    static STANDS_FOR: Cell<Option<ThreadId>> = const { Cell::new(None) };
+}
+
 impl ThreadId {
-    /// The calling thread.
+    /// The calling thread, or the one that it stands in for.
     pub fn current() -> ThreadId {
         // SAFETY: no preconditions.
-        ThreadId(unsafe { libc::pthread_self() })
+        STANDS_FOR.get().unwrap_or_else(|| ThreadId(unsafe { libc::pthread_self() }))
+    }
+
+    /// Makes the calling thread stand in for this one, which is blocked until the calling thread's work is done.
+    pub fn stand_in(self) {
+        STANDS_FOR.set(Some(self));
     }
 }
 

@@ -15,10 +15,12 @@ use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::Launch;
-use crate::error::{Code, Error, Quoted, Result, error};
+use crate::error::{Code, Error, Quoted, Result, catch, error};
 use crate::executor::Bootstrap;
 use crate::executor::dispatch::{Handler, Handlers};
-use crate::executor::wire::{Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, Status, decode};
+use crate::executor::wire::{
+    Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, Status, WrapperResult, decode,
+};
 use crate::os::{self, Child, lock, stream};
 
 /// How long an executor may take to say hello, and to exit when the session ends.
@@ -116,7 +118,7 @@ impl Connection {
             return Err(error!(Disconnected, "the executor belongs to the process that this one was forked from"));
         }
         let patience = self.patience(*lock(&self.timeout));
-        let sequence = lock(&self.inbox).calls.begin()?;
+        let sequence = lock(&self.inbox).calls.begin(None)?;
         let sent = self.send(Opcode::Call, sequence, function, arguments, patience);
         sent.inspect_err(|_| lock(&self.inbox).calls.cancel(sequence))?;
         self.await_result(sequence, patience)
@@ -181,14 +183,19 @@ impl Connection {
             }),
             Opcode::Call => {
                 let answer = move |connection: &Arc<Self>| {
-                    let result = connection.handlers.call(frame.tag, &frame.payload);
+                    let result = catch(|| Ok(connection.handlers.call(frame.tag, &frame.payload)));
+                    let result = result.unwrap_or_else(WrapperResult::failure);
                     let patience = connection.patience(*lock(&connection.timeout));
                     let reply = |bytes| connection.send(Opcode::Result, frame.sequence, 0, bytes, patience);
                     // A failure, or a result that is too large, crosses the wire as an empty result.
                     reply(result.get().unwrap_or_default()).or_else(|_| reply(&[])).ok();
                 };
                 if self.listener.get().is_some() {
-                    return self.spawn(answer);
+                    let caller = lock(&self.inbox).calls.outer_caller(frame.sequence);
+                    return self.spawn(move |connection| {
+                        caller.inspect(|caller| caller.stand_in());
+                        answer(connection);
+                    });
                 }
                 answer(self);
                 Ok(())
