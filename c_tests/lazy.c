@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <setjmp.h>
+#include <unistd.h>
 
 TEST(only_what_is_called_is_compiled) {
   Blob ir = C_IR(__attribute__((noinline)) static int twice(int x) { return 2 * x; }
@@ -263,5 +265,125 @@ TEST(private_modules_keep_to_their_own_names) {
     EQUAL(call_in_module(a, "f") + call_in_module(b, "f") + call("f"), 321);
     EQUAL(STATISTIC(LAZY_FUNCTIONS), 6);
     REMOVE_ALL(public, a, b);
+  }
+}
+
+static jmp_buf escape;
+
+static jitney_error *jump_out(void *unused, jitney_library *library, const char *name) {
+  (void)unused, (void)library;
+  if (!strcmp(name, "missing")) longjmp(escape, 1);
+  return NULL;
+}
+
+static uint64_t jump_from_handler(void *unused, const char *function, const jitney_error *error) {
+  (void)unused, (void)function, (void)error;
+  longjmp(escape, 1);
+}
+
+static void call_and_be_thrown_out(const char *name) {
+  if (!setjmp(escape)) fail(__FILE__, __LINE__, "%s returned %d", name, call(name));
+}
+
+static void *call_on_thread(void *name) { return (void *)(intptr_t)call_with(name, 0); }
+
+static pthread_t begin_call(const char *name) {
+  pthread_t thread;
+  CHECK(!pthread_create(&thread, NULL, call_on_thread, (void *)name));
+  return thread;
+}
+
+static intptr_t end_call(pthread_t thread) {
+  void *result;
+  CHECK(!pthread_join(thread, &result));
+  return (intptr_t)result;
+}
+
+static jitney_error *give_object(void *object, uint64_t version, jitney_buffer **out) {
+  (void)version;
+  return jitney_buffer_new(((Blob *)object)->bytes, ((Blob *)object)->size, out);
+}
+
+/* Adds one lazy function, as IR or as an object of the host's. */
+static jitney_module *add_lazy(bool is_object, const char *name, const char *source) {
+  if (!is_object) return add(name, compile(UNOPTIMIZED " -x c", source));
+  static Blob object;
+  jitney_module_options *options;
+  jitney_module *module;
+  object = compile("gcc -c -x c", source);
+  OK(jitney_module_options_new(&options));
+  OK(jitney_module_options_set_lazy(options, true));
+  OK(jitney_library_add_source(main_library(), &name, NULL, 1, give_object, &object, NULL, options, &module));
+  jitney_module_options_free(options);
+  return module;
+}
+
+static int forty(void) { return 40; }
+
+TEST(a_first_call_may_be_left_by_longjmp) {
+  EITHER(is_object) EITHER(by_handler) EITHER(tries_again) {
+    START(JITNEY_COMPILER_BASELINE, .lazy = true);
+    if (by_handler) OK(jitney_session_set_lazy_failure_handler(session(), jump_from_handler, NULL, NULL));
+    else OK(jitney_library_add_generator(main_library(), jump_out, NULL, NULL));
+    jitney_module *module = add_lazy(is_object, "f", "int missing(void); int f(void) { return missing() + 2; }");
+    call_and_be_thrown_out("f");
+    call_and_be_thrown_out("f");
+    if (tries_again) {
+      OK(jitney_library_define(main_library(), "missing", (uint64_t)forty, NULL));
+      EQUAL(end_call(begin_call("f")), 42);
+    }
+    REMOVE_ALL(module);
+    end_session();
+  }
+}
+
+static void *look_up_in_vain(void *name) {
+  FAILS(try_lookup(name), HOST, "longjmp", "'m'");
+  return NULL;
+}
+
+TEST(a_constructor_that_is_left_by_longjmp_fails_its_module) {
+  Blob ir = C_IR(int missing(void); int value; int f(void) { return value; }
+                 __attribute__((constructor)) static void begin(void) { value = missing(); });
+  START(JITNEY_COMPILER_BASELINE, .lazy = true);
+  OK(jitney_library_add_generator(main_library(), jump_out, NULL, NULL));
+  jitney_module *module = add("m", ir);
+  call_and_be_thrown_out("f");
+  pthread_t other;
+  CHECK(!pthread_create(&other, NULL, look_up_in_vain, "f") && !pthread_join(other, NULL));
+  REMOVE_ALL(module);
+  end_session();
+}
+
+TEST(constructors_on_two_threads_make_first_calls_into_each_others_modules) {
+  /* Each constructor calls a function that needs the other's module. One begins later, and then finds it claimed. */
+  const char *source = SOURCE(
+    int usleep(unsigned), shared(void); extern _Atomic int arrived; static int got; int %1$s(void) { return got; }
+    __attribute__((constructor)) static void begin(void) {
+      for (arrived++; arrived < 2;) usleep(1000);
+      usleep(%2$d), got = shared();
+    });
+  Blob counter = C(_Atomic int arrived;);
+  Blob early = compile(UNOPTIMIZED " -x c", format(source, "early", 0));
+  Blob late = compile(UNOPTIMIZED " -x c", format(source, "late", 100000));
+  EITHER(is_object) EITHER(remote) {
+    START(JITNEY_COMPILER_BASELINE, .lazy = true, .remote = remote);
+    add("counter", counter), add("early", early), add("late", late);
+    add_lazy(is_object, "shared", "int early(void), late(void); int shared(void) { return 42 + (early() & late() & 0); }");
+    lookup("arrived"), lookup("shared");
+    pthread_t first = begin_call("early"), second = begin_call("late");
+    EQUAL(end_call(first), 42);
+    EQUAL(end_call(second), 42);
+  }
+}
+
+TEST(a_constructor_is_called_back_from_another_lazy_module) {
+  Blob caller = C_IR(int relay(void); static int got; int base(void) { return 41; } int f(void) { return got; }
+                     __attribute__((constructor)) static void begin(void) { got = relay(); });
+  Blob relay = C_IR(int base(void); int relay(void) { return base() + 1; });
+  EITHER(remote) {
+    START(JITNEY_COMPILER_BASELINE, .lazy = true, .remote = remote);
+    add("caller", caller), add("relay", relay);
+    EQUAL(call_with("f", 0), 42);
   }
 }

@@ -1,6 +1,7 @@
 //! The one error type: a stable code for programs and a message for people.
 
 use std::fmt::{self, Display};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Why a call failed. `capi/error.rs` gives each its stable number and says what it means.
 #[allow(missing_docs)]
@@ -101,6 +102,15 @@ macro_rules! jitney_error {
     };
 }
 pub use jitney_error as error;
+
+/// Runs `work`, and makes an error of a panic.
+#[inline]
+pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        Err(Error::new(Code::Internal, format_args!("a bug in Jitney: {}", text.unwrap_or("panic"))))
+    })
+}
 
 /// Shows a user's name or path in quotes, and [`Escaped`].
 pub struct Quoted<'a>(pub &'a [u8]);

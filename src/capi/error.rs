@@ -1,8 +1,7 @@
 use std::ffi::{CString, c_char};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::arguments::{give, string, take_back};
-use crate::error::{Code, Error, Result, error};
+use crate::error::{Code, Error, Result, catch};
 
 /// Why a call failed: one of the `JITNEY_ERROR_` values. Later releases may add more.
 pub type jitney_code = u32;
@@ -64,15 +63,7 @@ impl From<Error> for jitney_error {
 /// Runs the body of an API function, and keeps a panic from crossing into C.
 #[inline]
 pub fn guard(body: impl FnOnce() -> Result<()>) -> *mut jitney_error {
-    let failure = match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => return std::ptr::null_mut(),
-        Ok(Err(failure)) => failure,
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            error!(Internal, "a bug in Jitney: {}", text.unwrap_or("panic"))
-        }
-    };
-    give(failure.into())
+    catch(body).map_or_else(|failure| give(failure.into()), |()| std::ptr::null_mut())
 }
 
 /// The outcome of a host's callback.

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::Bootstrap;
 use super::wire::{WrapperResult, names};
 use crate::error::{Result, error};
-use crate::os::lock;
+use crate::os::{holding, lock};
 
 /// Answers the calls that carry one tag.
 pub type Handler = Arc<dyn Fn(&[u8]) -> WrapperResult + Send + Sync>;
@@ -37,8 +37,8 @@ impl Handlers {
     /// Runs the handler for a tag.
     pub fn call(&self, tag: u64, arguments: &[u8]) -> WrapperResult {
         let handler = lock(&self.0).get(&tag).cloned();
-        handler
-            .map_or_else(|| WrapperResult::failure(format_args!("no handler has the tag {tag:#x}")), |it| it(arguments))
+        let missing = || WrapperResult::failure(format_args!("no handler has the tag {tag:#x}"));
+        handler.map_or_else(missing, |handler| holding(handler, |handler| handler(arguments)))
     }
 }
 

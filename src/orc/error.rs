@@ -1,11 +1,10 @@
 //! Errors belong to libLLVM, so they cross as text. Each begins with ORC's words for it, which hosts look for.
 
 use std::ffi::{CStr, CString, c_char};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use inkwell::llvm_sys::error::{LLVMCreateStringError, LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
 use jitney::compile::LLVM_VERSION;
-use jitney::error::{Code, Error, Escaped, Result, error};
+use jitney::error::{Code, Error, Escaped, Result, catch, error};
 use jitney::os::{self, Library};
 
 const DUPLICATE: &str = "Duplicate definition of symbol";
@@ -67,11 +66,7 @@ pub unsafe fn take(failure: LLVMErrorRef) -> Result<()> {
 /// Runs the body of an API function, and keeps a panic from crossing into C.
 #[inline]
 pub fn guard(body: impl FnOnce() -> Result<()>) -> LLVMErrorRef {
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => std::ptr::null_mut(),
-        Ok(Err(failure)) => give(&failure),
-        Err(_) => give(&error!(Internal, "a bug in Jitney")),
-    }
+    catch(body).map_or_else(|failure| give(&failure), |()| std::ptr::null_mut())
 }
 
 /// Fails if the process has an LLVM of another major version, whose objects we could not use.

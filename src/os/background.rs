@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use super::finally;
+
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 static LOCKING: AtomicUsize = AtomicUsize::new(0);
 static FORKING: AtomicUsize = AtomicUsize::new(0);
@@ -88,19 +90,17 @@ pub fn is_exiting() -> bool {
 pub fn run_before_exit(work: impl FnOnce()) {
     RUNNING.fetch_add(1, SeqCst);
     OWN.set(OWN.get() + 1);
-    if !is_exiting() {
-        work();
-    }
-    OWN.set(OWN.get() - 1);
-    RUNNING.fetch_sub(1, SeqCst);
+    let end = || {
+        OWN.set(OWN.get() - 1);
+        RUNNING.fetch_sub(1, SeqCst);
+    };
+    finally(|| (!is_exiting()).then(work), end);
 }
 
 /// Runs `work` that takes locks. It is brief, or calls [`let_forks_pass`] now and then.
 pub fn run_between_forks<T>(work: impl FnOnce() -> T) -> T {
     hold_off_forks();
-    let result = work();
-    admit_forks();
-    result
+    finally(work, admit_forks)
 }
 
 /// For work of [`run_between_forks`], when it holds no lock that a child could need.

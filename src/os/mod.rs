@@ -5,6 +5,7 @@ mod buffer;
 mod child;
 #[cfg(target_arch = "x86_64")]
 mod cpu_features;
+mod escape;
 mod file;
 mod filter;
 mod floats;
@@ -23,6 +24,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use buffer::Buffer;
 pub use child::Child;
 pub use cpu_features::{CPU_FEATURES, CpuFeature, require_cpu_features};
+pub use escape::{finally, holding, on_escape};
 pub use file::{append, open_own_file, replace_file};
 pub use filter::{Budget, Ending, Filtered, run_filter};
 pub use floats::with_default_floats;

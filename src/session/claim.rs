@@ -7,7 +7,7 @@ use super::group::{ConstructorOrder, Group, Member, Target};
 use super::state::{State, UnitId};
 use super::symbol_table::Definition;
 use super::unit::Stage;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, catch};
 use crate::link::{Bounds, Import, Strength};
 use crate::os::ThreadId;
 
@@ -43,26 +43,48 @@ impl State {
             }))?;
         }
 
-        let target = |state: &State, definition: Option<Definition>| {
-            let Some(Definition { unit, index }) = definition else { return Target::Address(0) };
-            match positions.get(&unit) {
-                Some(&position) => Target::Member(position, state.units[unit].symbols[index].location),
-                None => Target::Address(state.units[unit].address_of(index)),
-            }
-        };
+        let answer = |it: Definition| (self.units[it.unit].symbols[it.index], self.target(Some(it), &positions));
+        let answers = answers.iter().map(|definition| definition.map(answer)).collect();
+        let members = catch(|| Ok(self.take_members(&reached, &positions, bounds.as_deref())));
+        let members = members.inspect_err(|failure| reached.iter().for_each(|it| self.fail_claimed(it.0, failure)))?;
+        Ok(Group { members, resolved, order, answers, bounds, listeners: self.listeners.clone() })
+    }
+
+    /// Fails a unit, if this thread is still working on it.
+    pub fn fail_claimed(&mut self, unit: UnitId, failure: &Error) {
+        if self.units.get(unit).is_some_and(|it| it.stage.worker() == Some(ThreadId::current())) {
+            let failure = failure.clone().within(self.describe(unit));
+            self.set_stage(unit, Stage::Failed(failure));
+        }
+    }
+
+    fn target(&self, definition: Option<Definition>, positions: &HashMap<UnitId, usize>) -> Target {
+        let Some(Definition { unit, index }) = definition else { return Target::Address(0) };
+        match positions.get(&unit) {
+            Some(&position) => Target::Member(position, self.units[unit].symbols[index].location),
+            None => Target::Address(self.units[unit].address_of(index)),
+        }
+    }
+
+    fn take_members(
+        &mut self,
+        reached: &[Reached],
+        positions: &HashMap<UnitId, usize>,
+        bounds: Option<&Bounds>,
+    ) -> Vec<Member> {
         let mut members = Vec::with_capacity(reached.len());
-        for (unit, definitions) in &reached {
+        for (unit, definitions) in reached {
             let (serial, linking) = (self.units[*unit].serial, Stage::Linking(ThreadId::current()));
             let Stage::Compiled(object) = std::mem::replace(&mut self.units[*unit].stage, linking) else { continue };
             let bind = |((name, import), &definition): ((&[u8], &Import), &Option<Definition>)| {
-                if let Some(bounds) = &bounds
+                if let Some(bounds) = bounds
                     && let Some((holder, location)) = bounds.find(name)
                 {
                     bounds.contributors(name).iter().for_each(|&it| self.bind(*unit, reached[it].0, Bond::Strong));
                     return Target::Member(holder.unwrap_or(reached.len()), location);
                 }
                 definition.inspect(|&definition| self.bind_to_symbol(*unit, definition, import.has_own_copy));
-                target(self, definition)
+                self.target(definition, positions)
             };
             let targets = object.imports().iter().zip(definitions).map(bind).collect();
             let parent = self.units[*unit].parent().filter(|_| object.needs_helpers());
@@ -70,9 +92,7 @@ impl State {
             let (module, owner) = (self.units[*unit].module, parent.and_then(|root| self.units[root].handle()));
             members.push(Member { unit: *unit, module, serial, object, targets, owner });
         }
-        let answer = |it: Definition| (self.units[it.unit].symbols[it.index], target(self, Some(it)));
-        let answers = answers.iter().map(|definition| definition.map(answer)).collect();
-        Ok(Group { members, resolved, order, answers, bounds, listeners: self.listeners.clone() })
+        members
     }
 
     /// Tells an object which of its COMDAT groups lost, and aligns its common symbols for those that lost to them.

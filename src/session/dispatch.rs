@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::Session;
 use super::promise::{Promise, Source};
 use super::state::{State, UnitId};
-use super::unit::Stage;
-use crate::os::ThreadId;
+use super::unit::{Stage, cut_short};
+use crate::os::{ThreadId, on_escape};
 
 /// Runs an errand, at once or later, on any thread.
 pub type Dispatcher = dyn Fn(Errand) + Send + Sync;
@@ -27,7 +27,7 @@ impl Errand {
         let is_wanted = unit.map(|unit| unit.stage = Stage::Compiling(ThreadId::current())).is_some();
         drop(state);
         if is_wanted {
-            source.materialize(session, promise);
+            session.materialize(source, promise);
         }
     }
 }
@@ -41,6 +41,16 @@ impl State {
 }
 
 impl Session {
+    /// Offers an errand to the host. It is broken off if the dispatcher does not return.
+    pub(super) fn dispatch(&self, dispatcher: &Dispatcher, errand: Errand) {
+        let unit = errand.0;
+        let break_off = || {
+            let unbegun = self.write().waiting.errands.remove(&unit);
+            unbegun.inspect(|(_, promise)| self.deliver(*promise, Err(cut_short("compilation"))));
+        };
+        on_escape(|| dispatcher(errand), break_off);
+    }
+
     /// With `None`, a lookup compiles what it needs by itself.
     pub fn set_dispatcher(&self, dispatcher: Option<Arc<Dispatcher>>) {
         let _dropped_after_unlocking = std::mem::replace(&mut self.write().dispatcher, dispatcher);

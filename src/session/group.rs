@@ -7,13 +7,13 @@ use super::listener::{Listeners, Loaded};
 use super::placement::Windows;
 use super::removal::Units;
 use super::state::{ModuleId, State, UnitId};
-use super::unit::{Stage, Unit};
+use super::unit::{Stage, Unit, cut_short};
 use super::{Answers, Phase, Session};
 use crate::error::{Error, Result};
 use crate::executor::{Finalizer, Helpers};
 use crate::link::{Addresses, Bounds, Initializer, Location, Object, Placement, Routines, Symbol, SymbolList};
 use crate::memory::{Block, Pages, PerSegment, Segment, Shape, Window};
-use crate::os::ThreadId;
+use crate::os::{ThreadId, holding};
 
 /// The units that one lookup links together. They may refer to each other in cycles.
 pub struct Group {
@@ -67,21 +67,49 @@ type PerMember<T> = SmallVec<[T; 1]>;
 /// A failure with the position of the member to blame.
 type Blamed = (usize, Error);
 
+/// This thread's hold on a group. If it is dropped before the outcome is recorded, the members fail.
+struct Claim<'a> {
+    session: &'a Session,
+    /// Its members go once the outcome is recorded.
+    group: Group,
+    /// Those that no unit has yet.
+    blocks: PerMember<Block>,
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        if !self.group.members.is_empty() {
+            let (mut state, failure) = (self.session.write(), cut_short("linking or construction"));
+            self.group.members.iter().for_each(|member| state.fail_claimed(member.unit, &failure));
+            self.session.release(state);
+            self.blocks.drain(..).for_each(|block| self.session.executor.free(block));
+        }
+    }
+}
+
 impl Session {
     /// Returns the group's answers.
     pub(super) fn link_group(&self, group: Group) -> Result<Answers> {
-        let mut blocks = PerMember::with_capacity(group.members.len());
+        let blocks = PerMember::with_capacity(group.members.len());
+        holding(Claim { session: self, group, blocks }, |Claim { group, blocks, .. }| {
+            let outcome = self.link_claimed(group, blocks);
+            group.members.clear();
+            outcome
+        })
+    }
+
+    fn link_claimed(&self, group: &mut Group, blocks: &mut PerMember<Block>) -> Result<Answers> {
         let load = || {
             let booking = self.book(group.size()).map_err(|failure| (0, failure))?;
-            let placed = self.allocate(&group, &mut blocks)?;
+            let placed = self.allocate(group, blocks)?;
             self.require_headroom(0).map_err(|failure| (0, failure))?;
-            self.load(&group, &blocks, &placed).map(|routines| (placed, routines, booking))
+            self.load(group, blocks, &placed).map(|routines| (placed, routines, booking))
         };
         let (placed, routines, booking) = match self.clocks.time(Phase::Link, load) {
             Ok(loaded) => loaded,
             Err((position, failure)) => {
-                blocks.into_iter().for_each(|block| self.executor.free(block));
-                return Err(self.abandon(group, position, failure));
+                blocks.drain(..).for_each(|block| self.executor.free(block));
+                return Err(self.abandon(std::mem::take(&mut group.members), position, failure));
             }
         };
         let located = |(symbol, target): (Symbol, Target)| Symbol {
@@ -89,11 +117,11 @@ impl Session {
             ..symbol
         };
         let answers = group.answers.iter().map(|answer| answer.map(located)).collect();
-        let (constructors, finalizers) = group.schedule(&routines, &blocks);
+        let (constructors, finalizers) = group.schedule(&routines, blocks);
         let has_routines = !constructors.is_empty() || !finalizers.is_empty();
         let needs_start = has_routines || !group.listeners.is_empty();
 
-        let (mut state, mut blocks, mut news) = (self.write(), blocks.into_iter(), Vec::new());
+        let (mut state, mut blocks, mut news) = (self.write(), blocks.drain(..), Vec::new());
         for (((member, routines), addresses), block) in
             group.members.iter().zip(&routines).zip(&placed).zip(&mut blocks)
         {
@@ -121,7 +149,7 @@ impl Session {
             addresses.settle(&mut unit.symbols);
             state.set_stage(member.unit, if needs_start { Stage::Starting(ThreadId::current()) } else { Stage::Ready });
         }
-        blocks.for_each(|common| state.keep_common_block(&group, common));
+        blocks.for_each(|common| state.keep_common_block(group, common));
         drop(booking);
         for &unit in &group.resolved {
             if state.units.get(unit).is_some_and(|unit| matches!(unit.stage, Stage::Resolved(_))) {
@@ -211,12 +239,12 @@ impl Session {
 
     /// Puts the members back as they were before the claim, so that a later lookup can try again.
     #[cold]
-    fn abandon(&self, group: Group, culprit: usize, failure: Error) -> Error {
+    fn abandon(&self, members: Vec<Member>, culprit: usize, failure: Error) -> Error {
         let mut state = self.write();
-        let culprit = group.members.get(culprit).unwrap_or(&group.members[0]).unit;
+        let culprit = members.get(culprit).unwrap_or(&members[0]).unit;
         let failure = failure.within(state.describe(culprit));
         let mut released = Units::new();
-        for member in group.members {
+        for member in members {
             released.extend(state.unbind(member.unit));
             state.set_stage(member.unit, Stage::Compiled(member.object));
         }

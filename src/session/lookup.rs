@@ -8,9 +8,10 @@ use super::generator::Question;
 use super::group::ConstructorOrder;
 use super::search::{Found, Origin};
 use super::state::{LibraryId, ModuleId, UnitId};
+use super::waiting::InboxId;
 use super::walk::{Answers, Continuation, Goal, Step, Walk, Wanted};
 use super::{Locked, Session};
-use crate::error::{Code, Error, Result, error};
+use crate::error::{Code, Error, Result, catch, error};
 use crate::os::lock;
 
 slotmap::new_key_type! {
@@ -29,6 +30,14 @@ pub struct Parked {
 
 /// `Break` has the outcome, unless that goes to the walk's continuation. `Continue` points into a parked walk.
 type Progress = ControlFlow<Option<Result<Answers>>, *const Question>;
+
+/// Why a walk takes no further step for now.
+enum Halt<'a> {
+    Done(Answers),
+    Ask,
+    /// It must be in its inbox before the lock is released.
+    Block(Locked<'a>, InboxId),
+}
 
 impl Session {
     /// The address of a name in a library or its link order. What it needs is compiled, linked and constructed.
@@ -149,7 +158,7 @@ impl Session {
                 // SAFETY: the question is in the parked walk, which stays there until its generator has returned.
                 Continue(question) => unsafe { &*question },
             };
-            let answer = question.generator.generate(self, question);
+            let answer = catch(|| question.generator.generate(self, question));
             progress = match answer {
                 Ok(()) if question.suspension.get().is_some() => self.leave(question.ticket),
                 answer => self.resume(question.ticket, answer),
@@ -157,38 +166,43 @@ impl Session {
         }
     }
 
-    /// Runs a walk to its end, or until it has to be put aside.
+    /// Runs a walk to its end, or until it has to be put aside. A panic ends it like any failure, since this may be
+    /// another caller's walk.
     fn proceed(&self, mut walk: Box<Walk>) -> Progress {
-        let outcome = loop {
+        match catch(|| self.take_steps(&mut walk)) {
+            Ok(Halt::Done(answers)) => self.finish(walk, Ok(answers)),
+            Ok(Halt::Ask) => self.park(walk),
+            Ok(Halt::Block(mut state, inbox)) => {
+                state.waiting.inboxes[inbox].walk = Some(walk);
+                Break(None)
+            }
+            Err(failure) => self.finish(walk, Err(failure)),
+        }
+    }
+
+    fn take_steps(&self, walk: &mut Walk) -> Result<Halt<'_>> {
+        loop {
             let mut state = self.write();
-            let step = match walk.advance(&mut state) {
-                Ok(Step::Block(inbox)) => {
-                    state.waiting.inboxes[inbox].walk = Some(walk);
-                    return Break(None);
-                }
-                Ok(Step::Materialize(source, promise)) if let Some(dispatch) = state.dispatcher.clone() => {
+            let step = match walk.advance(&mut state)? {
+                Step::Block(inbox) => return Ok(Halt::Block(state, inbox)),
+                Step::Materialize(source, promise) if let Some(dispatcher) = state.dispatcher.clone() => {
                     let errand = state.add_errand(source, promise);
                     drop(state);
-                    dispatch(errand);
+                    self.dispatch(&*dispatcher, errand);
                     continue;
                 }
                 step => step,
             };
             drop(state);
             match step {
-                Ok(Step::Materialize(source, promise)) => source.materialize(self, promise),
-                Ok(Step::Help(errand)) => errand.run(self),
-                Ok(Step::Wait(sleep)) => sleep.wait(),
-                Ok(Step::Pull { archive, index }) => match self.pull_member(archive, index) {
-                    Ok(unit) => walk.pulled.extend(unit),
-                    Err(failure) => break Err(failure),
-                },
-                Ok(Step::Ask | Step::Block(_)) => return self.park(walk),
-                Ok(Step::Link(group)) => break self.link_group(group),
-                Err(failure) => break Err(failure),
+                Step::Materialize(source, promise) => self.materialize(source, promise),
+                Step::Help(errand) => errand.run(self),
+                Step::Wait(sleep) => sleep.wait(),
+                Step::Pull { archive, index } => walk.pulled.extend(self.pull_member(archive, index)?),
+                Step::Ask | Step::Block(_) => return Ok(Halt::Ask),
+                Step::Link(group) => return self.link_group(group).map(Halt::Done),
             }
-        };
-        self.finish(walk, outcome)
+        }
     }
 
     fn finish(&self, mut walk: Box<Walk>, outcome: Result<Answers>) -> Progress {

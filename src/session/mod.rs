@@ -64,6 +64,7 @@ pub use self::search::Origin;
 use self::state::State;
 pub use self::state::{LibraryId, ModuleId};
 pub use self::statistics::{Phase, Statistic};
+pub use self::waiting::Sleep;
 pub use self::walk::{Answers, Goal, Wanted};
 use crate::compile::cache::{Cache, Store};
 use crate::compile::{Compiler, Helper, Recipe, Settings};

@@ -10,10 +10,11 @@ use hashbrown::HashMap;
 
 use super::state::{Contents, LibraryId, ModuleId, State, UnitId};
 use super::symbol_table::{Definition, Entry};
-use super::unit::{Scope, Stage};
+use super::unit::{Scope, Stage, cut_short};
 use super::{Locked, Session};
 use crate::error::{Error, Quoted, Result, error};
 use crate::link::{Location, Object, Offer, Strength, SymbolList};
+use crate::os::on_escape;
 
 /// Is told the name of a weak symbol that has lost to another definition, and so is no longer to be made.
 pub type OnDiscard = Arc<dyn Fn(&[u8]) + Send + Sync>;
@@ -61,6 +62,11 @@ impl Session {
         state.units[unit].stage = source.take().map_or(Stage::Promised, Stage::Source);
         discard_losers(state, unit, 0);
         Ok(module)
+    }
+
+    /// Gives a source its promise, which is broken if the source does not return.
+    pub(super) fn materialize(&self, source: Box<dyn Source>, promise: Promise) {
+        on_escape(|| source.materialize(self, promise), || self.deliver(promise, Err(cut_short("compilation"))));
     }
 
     /// The symbols that are still to be made.
@@ -117,7 +123,7 @@ impl Session {
         let Ok(state) = self.pending(promise) else { return };
         if state.units[promise.unit].symbols.iter().any(|(_, symbol)| symbol.offer == Offer::Requested) {
             drop(state);
-            return source.materialize(self, promise);
+            return self.materialize(source, promise);
         }
         self.keep(state, promise, Stage::Source(source));
     }

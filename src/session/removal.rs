@@ -19,6 +19,7 @@ use crate::error::{Result, error};
 use crate::executor::{Inheritance, Stop};
 use crate::link::Strength;
 use crate::memory::Segment;
+use crate::os::finally;
 
 /// The modules that a removal took.
 pub type Removed = SmallVec<[(LibraryId, ModuleId); 1]>;
@@ -101,14 +102,12 @@ impl Session {
         let taken: SmallVec<[_; 1]> = modules.iter().filter_map(|&id| Some((state.take_module(id)?, id))).collect();
         units.iter().zip(&stages).filter(|(_, stage)| stage.is_promised()).for_each(|(&unit, _)| state.wake(unit));
         let has_woken = !state.waiting.runnable.is_empty();
-        self.sweep(state, units.clone(), units);
-        if has_woken {
-            self.release(self.write());
-        }
+        finally(|| self.sweep(state, units.clone(), units), || _ = has_woken.then(|| self.release(self.write())));
         Ok(taken.iter().map(|(module, id)| (module.library, *id)).collect())
     }
 
     /// Runs the destructors of the units that were `just_removed`, and frees what is unreachable near `changed`.
+    /// If a destructor never returns, the units stay `Stopping`: nobody waits for those, and their memory is kept.
     pub(super) fn sweep<'a>(&'a self, mut state: Locked<'a>, mut just_removed: Units, mut changed: Units) {
         loop {
             let garbage = state.unreachable(&changed);

@@ -8,7 +8,7 @@ use super::bonds::{Bond, Sharing};
 use super::family::Kinship;
 use super::promise::Source;
 use super::state::{LibraryId, ModuleId, UnitId};
-use crate::error::Error;
+use crate::error::{Error, error};
 use crate::link::{Object, SymbolList};
 use crate::memory::{Block, PerSegment};
 use crate::os::ThreadId;
@@ -44,7 +44,8 @@ pub enum Scope {
     Private(ModuleId),
 }
 
-/// A unit's life, from top to bottom. A stage that names a thread ends only when that thread ends it.
+/// A unit's life, from top to bottom. A stage that names a thread ends only when that thread ends it, so the thread
+/// holds a guard that fails the unit if the work is [cut short](cut_short).
 pub enum Stage {
     Source(Box<dyn Source>),
     Compiling(ThreadId),
@@ -63,6 +64,15 @@ pub enum Stage {
     Stopping,
     /// Removed, but its memory is still needed.
     Retired,
+}
+
+/// Why a unit has failed whose worker never came back to it.
+#[cold]
+pub fn cut_short(work: &str) -> Error {
+    match std::thread::panicking() {
+        true => error!(Internal, "a bug in Jitney has cut the {work} short"),
+        false => error!(Host, "the {work} was left by longjmp"),
+    }
 }
 
 impl Stage {

@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use slotmap::SlotMap;
 use smallvec::SmallVec;
 
+use super::Session;
 use super::promise::{Promise, Source};
 use super::state::{State, UnitId};
 use super::unit::Stage;
@@ -37,10 +38,17 @@ pub struct Inbox {
     pub walk: Option<Box<Walk>>,
 }
 
+/// What a thread cannot go on without.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Blocker {
+    Unit(UnitId),
+    /// Work that the layer above keeps the books of.
+    Thread(ThreadId),
+}
+
 struct Sleeper {
     thread: ThreadId,
-    /// One unit that it cannot go on without.
-    unit: UnitId,
+    blocker: Blocker,
     inbox: Option<InboxId>,
     /// Dropping it wakes the thread.
     _alarm: SyncSender<()>,
@@ -50,9 +58,32 @@ struct Sleeper {
 pub struct Sleep(Receiver<()>);
 
 impl Sleep {
+    /// Blocks until the thread is woken.
     pub fn wait(self) {
         // Nothing is ever sent: it returns when the sender is dropped.
         let _ = self.0.recv();
+    }
+}
+
+impl Session {
+    /// Signs up to be woken when a thread calls [`Session::wake_followers`], unless that thread is this one, or is
+    /// itself following this one through any number of others.
+    pub fn follow(&self, leader: ThreadId) -> Option<Sleep> {
+        let (mut state, this_thread) = (self.write(), ThreadId::current());
+        let chain = Vec::from_iter(state.chain_from(Blocker::Thread(leader)));
+        if let Some(length) = chain.iter().position(|&thread| thread == this_thread) {
+            // A lookup can break the circle, by using a unit whose constructors are running. Woken, it sees the need.
+            let can_yield =
+                |it: &Sleeper| matches!(it.blocker, Blocker::Unit(_)) && chain[..length].contains(&it.thread);
+            let sleepers = &mut state.waiting.sleepers;
+            sleepers.swap_remove(sleepers.iter().position(can_yield)?);
+        }
+        Some(state.sleep(Blocker::Thread(leader), None))
+    }
+
+    /// Wakes the threads that follow this one.
+    pub fn wake_followers(&self) {
+        self.write().waiting.sleepers.retain(|sleeper| sleeper.blocker != Blocker::Thread(ThreadId::current()));
     }
 }
 
@@ -61,10 +92,18 @@ impl State {
     ///
     /// Constructors make that possible, since they can look up anything while their own units are held.
     pub fn would_deadlock(&self, unit: UnitId) -> bool {
+        self.chain_from(Blocker::Unit(unit)).any(|thread| thread == ThreadId::current())
+    }
+
+    /// The thread that is behind a blocker, the one that this is waiting for, and so on.
+    fn chain_from(&self, first: Blocker) -> impl Iterator<Item = ThreadId> {
         let sleepers = &self.waiting.sleepers;
-        let worker = |unit| self.units.get(unit).and_then(|unit| unit.stage.worker());
-        let blocker = |thread: &ThreadId| worker(sleepers.iter().find(|sleeper| sleeper.thread == *thread)?.unit);
-        std::iter::successors(worker(unit), blocker).take(sleepers.len() + 1).any(|it| it == ThreadId::current())
+        let worker = |blocker| match blocker {
+            Blocker::Unit(unit) => self.units.get(unit)?.stage.worker(),
+            Blocker::Thread(thread) => Some(thread),
+        };
+        let next = move |thread: &ThreadId| worker(sleepers.iter().find(|sleeper| sleeper.thread == *thread)?.blocker);
+        std::iter::successors(worker(first), next).take(sleepers.len() + 1)
     }
 
     pub fn watch(&mut self, unit: UnitId, inbox: InboxId) {
@@ -73,8 +112,12 @@ impl State {
 
     /// Signs up to be woken when the unit moves on, or anything comes to the inbox.
     pub fn sleep_on(&mut self, unit: UnitId, inbox: Option<InboxId>) -> Sleep {
+        self.sleep(Blocker::Unit(unit), inbox)
+    }
+
+    fn sleep(&mut self, blocker: Blocker, inbox: Option<InboxId>) -> Sleep {
         let (alarm, sleep) = sync_channel(0);
-        self.waiting.sleepers.push(Sleeper { thread: ThreadId::current(), unit, inbox, _alarm: alarm });
+        self.waiting.sleepers.push(Sleeper { thread: ThreadId::current(), blocker, inbox, _alarm: alarm });
         Sleep(sleep)
     }
 
@@ -102,6 +145,6 @@ impl State {
 
     /// For a unit whose worker has left it, though it has not moved on.
     pub fn wake_sleepers(&mut self, unit: UnitId) {
-        self.waiting.sleepers.retain(|sleeper| sleeper.unit != unit);
+        self.waiting.sleepers.retain(|sleeper| sleeper.blocker != Blocker::Unit(unit));
     }
 }

@@ -1,6 +1,6 @@
 //! Makes a unit of a module, and answers what its code asks.
 
-use std::sync::{Arc, Condvar, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashMap;
 
@@ -13,7 +13,7 @@ use crate::error::{Result, error};
 use crate::executor::wire::WrapperResult;
 use crate::executor::{LINE_TAG, Line};
 use crate::link::{Object, Offer, Symbol, SymbolList};
-use crate::os::{background, lock};
+use crate::os::{background, holding, lock};
 use crate::session::{Compilation, IrSource, LibraryId, ModuleId, ModuleOptions, NewFamily, Session, Source};
 
 /// A question with this bit is for the body of a function, by its index.
@@ -71,7 +71,6 @@ impl Tiers {
         let (tiers, mut options, record_size) =
             (self.clone(), options.clone(), if settings.is_lazy { 8 * 5 } else { 8 });
         options.recipe.controls = controls.clone();
-        let (place, compiled) = (OnceLock::new(), Condvar::new());
         let unit = Unit {
             tiers,
             id,
@@ -81,9 +80,8 @@ impl Tiers {
             foreign: None,
             functions,
             record_size,
-            place,
+            place: OnceLock::new(),
             state,
-            compiled,
         };
         unit.insert(&session, library, Some(root), stubs).map(Some)
     }
@@ -132,12 +130,14 @@ impl Tiers {
         let answer = move |message: &[u8]| {
             let (&[unit, question], []) = message.as_chunks() else { return None };
             let (unit, question) = (tiers.unit(u64::from_le_bytes(unit))?, u64::from_le_bytes(question));
-            match question {
-                REQUEST.. => unit.request_whole(question - REQUEST),
-                FIRST_CALL.. => return Some(unit.first_call((question - FIRST_CALL) as u32)),
-                _ => unit.notice_hot(question as usize),
-            }
-            None
+            holding(unit, |unit| {
+                match question {
+                    REQUEST.. => unit.request_whole(question - REQUEST),
+                    FIRST_CALL.. => return Some(unit.first_call((question - FIRST_CALL) as u32)),
+                    _ => unit.notice_hot(question as usize),
+                }
+                None
+            })
         };
         let handler = move |message: &[u8]| WrapperResult::new(&answer(message).unwrap_or_default().to_le_bytes());
         session.executor().process().set_handler(LINE_TAG, Some(Arc::new(handler)))
@@ -177,7 +177,6 @@ impl Runtime {
             record_size: 8,
             place: OnceLock::new(),
             state: State::new([Body::Replaced].into_iter()),
-            compiled: Condvar::new(),
         };
         unit.insert(self, library, None, stubs)
     }

@@ -4,7 +4,7 @@
 //! once, and counts calls by leaving the stubs unresolved until the module is hot.
 
 use std::ffi::CString;
-use std::sync::{Arc, Condvar, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use super::add::{FIRST_CALL, finish};
 use super::stubs::StubWriter;
@@ -14,9 +14,9 @@ use crate::compile::split::BODY_PREFIX;
 use crate::compile::{Backend, Settings};
 use crate::error::{Quoted, Result, error};
 use crate::link::{Offer, Symbol, SymbolList};
-use crate::os::ThreadId;
 use crate::os::background::run_between_forks;
-use crate::session::{LibraryId, ModuleId, ModuleOptions, Promise, Session, Source};
+use crate::os::{ThreadId, finally, holding};
+use crate::session::{Annex, LibraryId, ModuleId, ModuleOptions, Promise, Session, Source};
 
 /// Gives the object of a version, counting from 1.
 pub type ForeignCompiler = dyn Fn(u64) -> Result<Vec<u8>> + Send + Sync;
@@ -117,7 +117,6 @@ impl Runtime {
             record_size: if line.is_some() { 8 * 5 } else { 8 },
             place: OnceLock::new(),
             state: State::new(functions.iter().map(|_| if line.is_some() { Body::Missing } else { Body::First })),
-            compiled: Condvar::new(),
         };
         unit.insert(self, library, (!settings.is_lazy).then_some((root, source)), stubs)
     }
@@ -126,14 +125,14 @@ impl Runtime {
 impl Unit {
     /// Where a call of an unresolved stub is to go, or zero.
     pub fn answer_foreign_call(self: &Arc<Self>, foreign: &Foreign, function: u32) -> u64 {
-        let answer = self.tiers.session().and_then(|session| {
-            let target = self.first_target(&session, foreign, function)?;
+        let answer = self.tiers.with_session(|session| {
+            let target = self.first_target(session, foreign, function)?;
             let mut state = self.state();
             state.counted_calls += 1;
             let is_tiered = self.settings.backend == Backend::Tiered;
             if !is_tiered || state.counted_calls >= self.tiers.options.call_threshold {
                 drop(state);
-                self.resolve_stubs(&session)?;
+                self.resolve_stubs(session)?;
                 is_tiered.then(|| self.request_whole(1));
             }
             Ok(target)
@@ -146,37 +145,28 @@ impl Unit {
 
     /// One thread gets version 1 for all the functions that have no body yet.
     fn first_target(&self, session: &Session, foreign: &Foreign, function: u32) -> Result<u64> {
-        let (this_thread, body_of) = (Body::Compiling(ThreadId::current()), |state: &State| {
-            state.functions.get(function as usize).map(|it| it.body)
-        });
-        let is_anothers =
-            |state: &mut State| body_of(state).is_some_and(|it| matches!(it, Body::Compiling(_)) && it != this_thread);
-        let mut state = self.compiled.wait_while(self.state(), is_anothers).unwrap_or_else(PoisonError::into_inner);
-        let replace = |state: &mut State, from, to| {
-            state.functions.iter_mut().filter(|it| it.body == from).for_each(|it| it.body = to)
-        };
-        match body_of(&state) {
-            Some(Body::Missing) => replace(&mut state, Body::Missing, this_thread),
+        let mut state = self.await_body(session, function);
+        match state.functions.get(function as usize).map(|it| it.body) {
+            Some(Body::Missing) => {}
             Some(Body::Compiling(_)) | None => return Err(error!(InUse, "it is called in order to produce it")),
             Some(_) => return Ok(state.functions[function as usize].target),
         }
+        let (this_thread, all) = (Body::Compiling(ThreadId::current()), 0..state.functions.len());
+        state.functions.iter_mut().filter(|it| it.body == Body::Missing).for_each(|it| it.body = this_thread);
         drop(state);
-        let outcome = self.link_first_version(session, foreign);
-        let mut state = self.state();
-        replace(&mut state, this_thread, Body::Missing);
-        self.compiled.notify_all();
-        outcome.and_then(|()| match state.functions[function as usize].target {
+        let link = || holding(self.open_annex(session)?, |annex| self.link_first_version(session, annex, foreign));
+        finally(link, || self.end_claim(session, all))?;
+        match self.state().functions[function as usize].target {
             0 => Err(error!(InvalidObject, "the object does not define it as a function")),
             target => Ok(target),
-        })
+        }
     }
 
-    fn link_first_version(&self, session: &Session, foreign: &Foreign) -> Result<()> {
-        let annex = self.open_annex(session)?;
+    fn link_first_version(&self, session: &Session, annex: &Annex, foreign: &Foreign) -> Result<()> {
         let mut bodies = if self.settings.is_lazy {
             annex.link(foreign.object(session, 1)?, std::iter::empty())?;
             self.tiers.record(Event::FirstCall);
-            self.bodies_in(&annex)
+            self.bodies_in(annex)
         } else {
             self.functions
                 .iter()

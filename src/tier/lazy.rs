@@ -1,15 +1,16 @@
 //! Compiles a function at its first call.
 
 use std::ffi::CStr;
-use std::sync::{Arc, PoisonError};
+use std::ops::Range;
+use std::sync::{Arc, MutexGuard};
 
 use super::Event;
-use super::unit::{Body, Ir, Unit};
+use super::unit::{Body, Ir, State, Unit};
 use crate::compile::split::Selection;
 use crate::compile::{Backend, Settings};
 use crate::error::{Error, Quoted, Result};
-use crate::os::{ThreadId, background};
-use crate::session::{IrSource, Session};
+use crate::os::{ThreadId, background, finally, holding};
+use crate::session::{Annex, IrSource, Session};
 
 impl Unit {
     /// Where the call is to go, or zero.
@@ -20,28 +21,47 @@ impl Unit {
         let Some(ir) = self.ir.as_ref().filter(|_| (function as usize) < self.state().functions.len()) else {
             return 0;
         };
-        let this_thread = Body::Compiling(ThreadId::current());
-        // Linking the body may run constructors, and one of those may call it. That call links it once more.
-        let is_anothers = |body| matches!(body, Body::Compiling(_)) && body != this_thread;
-        let waited =
-            self.compiled.wait_while(self.state(), |state| is_anothers(state.functions[function as usize].body));
-        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
-        match &mut state.functions[function as usize] {
-            it if matches!(it.body, Body::Missing | Body::Compiling(_)) => it.body = this_thread,
-            it => return it.target,
-        }
-        drop(state);
-
-        let outcome = self.tiers.session().and_then(|session| self.make_first_body(&session, ir, function));
-        outcome.unwrap_or_else(|failure| {
-            let mut state = self.state();
-            if state.functions[function as usize].body == this_thread {
-                state.functions[function as usize].body = Body::Missing;
+        let outcome = self.tiers.with_session(|session| {
+            let mut state = self.await_body(session, function);
+            match &mut state.functions[function as usize] {
+                // Linking the body may run constructors, and one of those may call it. That call links it once more.
+                it if it.body.is_unmade() => it.body = Body::Compiling(ThreadId::current()),
+                it => return Ok(it.target),
             }
             drop(state);
-            self.compiled.notify_all();
-            self.fail_call(ir.first.entries.c_name(function), failure)
-        })
+            let make = || {
+                let object = self.compile_first_body(session, ir, function)?;
+                holding(self.open_annex(session)?, |annex| self.link_first_body(annex, object, function))
+            };
+            finally(make, || self.end_claim(session, function as usize..function as usize + 1))
+        });
+        outcome.unwrap_or_else(|failure| self.fail_call(ir.first.entries.c_name(function), failure))
+    }
+
+    /// Waits while another thread is making a function's body, unless that would deadlock. The waiting is the
+    /// session's, since that thread may in turn be waiting for this one's constructors.
+    pub fn await_body(&self, session: &Session, function: u32) -> MutexGuard<'_, State> {
+        loop {
+            let state = self.state();
+            let sleep = match state.functions.get(function as usize).map(|it| it.body) {
+                Some(Body::Compiling(maker)) => session.follow(maker),
+                _ => None,
+            };
+            let Some(sleep) = sleep else { return state };
+            drop(state);
+            sleep.wait();
+        }
+    }
+
+    /// Leaves those of the functions that this thread claimed and did not make to the next call.
+    pub fn end_claim(&self, session: &Session, functions: Range<usize>) {
+        let (mut state, this_thread) = (self.state(), Body::Compiling(ThreadId::current()));
+        state.functions[functions]
+            .iter_mut()
+            .filter(|it| it.body == this_thread)
+            .for_each(|it| it.body = Body::Missing);
+        drop(state);
+        session.wake_followers();
     }
 
     /// Where the host wants a call to go that has no body to go to, or zero.
@@ -50,25 +70,27 @@ impl Unit {
         self.tiers.hooks().lazy_failure.map_or(0, |handler| handler(name, failure))
     }
 
-    fn make_first_body(&self, session: &Session, ir: &Ir, function: u32) -> Result<u64> {
+    fn compile_first_body(&self, session: &Session, ir: &Ir, function: u32) -> Result<Vec<u8>> {
         // By now `exit` may have destroyed statics that LLVM's code generator needs.
-        let object = if self.settings.backend == Backend::Llvm && !background::is_exiting() {
+        if self.settings.backend == Backend::Llvm && !background::is_exiting() {
             let piece = ir.first.copy(Selection::Functions(&[function], &|_| false)).private_copy()?;
             session.optimize(&piece, self.settings.level, self.controls())?;
             ir.first.seal(&piece, Some(&|_| false));
-            session.emit(&piece, self.settings.level, self.controls())?
+            session.emit(&piece, self.settings.level, self.controls())
         } else {
             let module = ir.first.copy(Selection::FirstVersion(function));
             ir.first.seal(&module, None);
             let settings = Settings { backend: Backend::Baseline, ..self.settings };
-            IrSource { module, settings, controls: self.controls().clone(), is_shared: false }.compile(session)?
-        };
-        let annex = self.open_annex(session)?;
+            IrSource { module, settings, controls: self.controls().clone(), is_shared: false }.compile(session)
+        }
+    }
+
+    fn link_first_body(&self, annex: &Annex, object: Vec<u8>, function: u32) -> Result<u64> {
         annex.link(object, std::iter::empty())?;
-        let (bodies, mut state) = (self.bodies_in(&annex), self.state());
-        if matches!(state.functions[function as usize].body, Body::Compiling(_)) {
+        let (bodies, mut state) = (self.bodies_in(annex), self.state());
+        if state.functions[function as usize].body.is_unmade() {
             let code = state.codes.add(annex.keep(), 1, Vec::new());
-            self.switch(&mut state, &annex, &bodies, Body::First, Some(code))?;
+            self.switch(&mut state, annex, &bodies, Body::First, Some(code))?;
             self.tiers.record(Event::FirstCall);
         }
         let target = state.functions[function as usize].target;

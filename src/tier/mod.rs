@@ -32,8 +32,8 @@ pub use self::old_code::Caller;
 pub use self::queue::{Task, Work};
 pub use self::stubs::{LazyStubs, Resolver};
 use self::unit::Unit;
-use crate::error::{Result, error};
-use crate::os::{Forks, background, lock};
+use crate::error::{Result, catch, error};
+use crate::os::{Forks, background, holding, lock};
 use crate::session::{ModuleId, Session, SessionOptions};
 
 /// In its object, a stub is named with its function's name and this.
@@ -166,6 +166,12 @@ impl Drop for Runtime {
 impl Tiers {
     fn session(&self) -> Result<Arc<Session>> {
         self.session.upgrade().ok_or_else(|| error!(InvalidArgument, "the session has ended"))
+    }
+
+    /// For work that JIT code or a queue has asked for. Closing waits until it has ended, in whatever way, and a panic
+    /// is an error.
+    fn with_session<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        holding(self.session()?, |session| catch(|| work(session)))
     }
 
     fn new_unit_id(&self) -> u64 {

@@ -8,8 +8,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::unit::Unit;
 use super::{Runtime, Tiers};
-use crate::os::{Forks, SignalMask, background, lock};
-use crate::session::Errand;
+use crate::os::{Forks, SignalMask, background, holding, lock};
+use crate::session::{Errand, Session};
 
 /// To be done once, on any thread.
 pub type Work = Box<dyn FnOnce() + Send>;
@@ -87,6 +87,14 @@ impl Tiers {
         std::iter::from_fn(|| background::run_between_forks(next)).for_each(Task::run);
     }
 
+    /// Does nothing once the session is closing or the process exiting.
+    fn run_task(&self, work: impl FnOnce(&Session)) {
+        // The session is taken first: closing it waits for whoever holds it.
+        background::run_before_exit(|| {
+            _ = self.with_session(|session| Ok((!self.is_cancelled()).then(|| work(session))))
+        });
+    }
+
     pub(super) fn is_cancelled(&self) -> bool {
         self.is_closing.load(Ordering::SeqCst) || background::is_exiting()
     }
@@ -95,13 +103,8 @@ impl Tiers {
 impl Task {
     /// Does nothing if the unit or its session is gone.
     pub fn run(self) {
-        background::run_before_exit(|| {
-            // The session is taken first: closing it waits for whoever holds it.
-            if let Some(session) = self.tiers.session().ok().filter(|_| !self.tiers.is_cancelled())
-                && let Some(unit) = self.unit.upgrade()
-            {
-                unit.serve_requests(&session);
-            }
+        holding(self, |Task { tiers, unit, .. }| {
+            tiers.run_task(|session| unit.upgrade().into_iter().for_each(|unit| unit.serve_requests(session)));
         });
     }
 }
@@ -120,11 +123,7 @@ impl Runtime {
     /// Has lookups offer each compilation to a dispatcher. The work does nothing once the session is closing.
     pub fn dispatch_with(&self, dispatcher: Option<Arc<dyn Fn(Work) + Send + Sync>>) {
         let tiers = self.tiers.clone();
-        let run = move |errand: Errand| {
-            background::run_before_exit(|| {
-                _ = tiers.session().ok().filter(|_| !tiers.is_cancelled()).map(|it| errand.run(&it))
-            });
-        };
+        let run = move |errand: Errand| tiers.run_task(|session| errand.run(session));
         let run = Arc::new(run);
         self.set_dispatcher(dispatcher.map(|dispatch| {
             Arc::new(move |errand| {

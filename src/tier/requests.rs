@@ -8,9 +8,9 @@ use super::reoptimize::Job;
 use super::unit::{State, Unit};
 use crate::compile::split::Loop;
 use crate::compile::{Backend, OptimizationLevel};
-use crate::error::{Result, error};
-use crate::os::Forks;
+use crate::error::{Result, catch, error};
 use crate::os::background::run_between_forks;
+use crate::os::{Forks, on_escape};
 use crate::session::{ModuleId, Session};
 
 type Round<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
@@ -75,9 +75,14 @@ impl Unit {
         }
     }
 
+    /// The unit's task. If it is cut short, the next request gets a new one.
     pub fn serve_requests(&self, session: &Session) {
+        on_escape(|| self.run_jobs(session), || self.state().requests.task = None);
+    }
+
+    fn run_jobs(&self, session: &Session) {
         while let Some(job) = run_between_forks(|| self.next_job(session)) {
-            let outcome = job.and_then(|job| job());
+            let outcome = job.and_then(catch);
             if let Err(failure) = outcome
                 && !self.tiers.is_cancelled()
                 && self.place().is_ok_and(|(_, module, _)| session.has_module(module))

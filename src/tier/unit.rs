@@ -1,6 +1,6 @@
 //! One module's functions, and which body each has now.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use hashbrown::HashMap;
 
@@ -32,8 +32,6 @@ pub struct Unit {
     /// Known from when the session has it.
     pub place: OnceLock<(LibraryId, ModuleId, FamilyId)>,
     pub state: Mutex<State>,
-    /// A first call has ended.
-    pub compiled: Condvar,
 }
 
 pub struct Ir {
@@ -77,6 +75,12 @@ pub enum Body {
     Optimized,
     /// The host's, so the IR no longer says what it does.
     Replaced,
+}
+
+impl Body {
+    pub fn is_unmade(self) -> bool {
+        matches!(self, Body::Missing | Body::Compiling(_))
+    }
 }
 
 impl State {
@@ -169,7 +173,6 @@ impl Unit {
             );
             earlier.code.inspect(|&code| self.let_go(&mut state.codes, code));
         }
-        self.compiled.notify_all();
     }
 }
 
