@@ -132,6 +132,18 @@ static jitney_wrapper_result link_and_call(void *name, const void *argument, siz
   return jitney_wrapper_result_new(&result, size);
 }
 
+TEST(a_constructors_handler_may_look_up_the_constructors_module) {
+  ON(OURS, NULL) {
+    OK(jitney_session_set_wrapper_handler(session(), 2, link_and_call, "next", NULL));
+    add("m", pic("c", DISPATCH SOURCE(
+      static int got = 41; int next(int n) { return n + 1; } int f(void) { return got; }
+      __attribute__((constructor)) static void begin(void) {
+        got = __orc_rt_jit_dispatch(&__orc_rt_jit_dispatch_ctx, 2, &got, sizeof got).data;
+      })));
+    EQUAL(call_with("f", 0), 42);
+  }
+}
+
 TEST(handlers_may_use_the_session_and_be_called_between_calls) {
   ON(OURS, LLVMS, NULL) {
     add_note();
