@@ -337,3 +337,41 @@ TEST(a_host_embeds_the_server) {
   int status;
   CHECK(wait(&status) > 0 && status == 0 && access("socket", F_OK));
 }
+
+static jitney_error *try_connect(const char *address, const char *secret) {
+  jitney_session_options *options;
+  jitney_session *made;
+  OK(jitney_session_options_new(&options));
+  jitney_error *error = jitney_session_options_set_executor_secret(options, secret, strlen(secret));
+  OK(jitney_session_options_set_executor(options, address));
+  if (!error && !(error = jitney_session_new(options, &made))) use_session(made);
+  jitney_session_options_free(options);
+  return error;
+}
+
+TEST(an_embedded_server_admits_by_secret) {
+  const char *secret = "sixteen bytes or more";
+  Blob object = C(int f(int x) { return x + 1; });
+  if (!fork()) {
+    jitney_bootstrap *table;
+    OK(jitney_bootstrap_new(&table));
+    OK(jitney_bootstrap_add_default_services(table));
+    FAILS(jitney_bootstrap_listen(table, "0.0.0.0:0"), INVALID_ARGUMENT, "loopback", "secret");
+    FAILS(jitney_bootstrap_listen_with_secret(table, "unix:socket", NULL, 0), INVALID_ARGUMENT, "16 bytes");
+    OK(jitney_bootstrap_listen_with_secret(table, "unix:socket", secret, strlen(secret)));
+    jitney_bootstrap_free(table);
+    exit(0);
+  }
+  jitney_error *error;
+  while (strstr(jitney_error_message(error = try_connect("unix:socket", "")), "cannot connect"))
+    jitney_error_free(error), usleep(1000);
+  FAILS(error, IO, "a secret is needed");
+  FAILS(try_connect("unix:socket", "short"), INVALID_ARGUMENT, "16 bytes");
+  FAILS(try_connect("unix:socket", "as long, but another"), IO, "the secret is wrong");
+  OK(try_connect("unix:socket", secret));
+  add("m", object);
+  EQUAL(call_with("f", 1), 2);
+  end_session();
+  int status;
+  CHECK(wait(&status) > 0 && status == 0);
+}

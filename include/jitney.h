@@ -187,7 +187,7 @@ typedef uint32_t jitney_compiler;
  * Is asked for a name that `library` lacks. It may define the name, or add a module that does, or do nothing, in
  * which case the search goes on. It returns NULL, or an error that Jitney then owns and that fails the lookup.
  * It can be running on several threads at once, even for one name; if the second to define the name returns its
- * duplicate-symbol error, that is ignored. It may leave by `longjmp`.
+ * duplicate-symbol error, that is ignored. It may leave by `longjmp` or `siglongjmp`, even from a first call.
  */
 typedef jitney_error *(*jitney_generator)(void *user_data, jitney_library *library, const char *name);
 
@@ -1084,9 +1084,19 @@ jitney_error *jitney_session_options_set_process_symbols(jitney_session_options 
 /**
  * Makes the session run its code in another process. `executor` is a program to start, such as "jitney-executor" or
  * LLVM 22's "llvm-jitlink-executor", or the address of one that is listening: "tcp:[HOST:]PORT" or "unix:PATH".
- * NULL, the default, means this process.
+ * NULL, the default, means this process. Unless there is a secret, one that is listening must be on this machine, and
+ * belong to this user or root.
  */
 jitney_error *jitney_session_options_set_executor(jitney_session_options *options, const char *executor);
+
+/**
+ * Sets the secret of an executor that is listening: 16 bytes or more that nobody can guess, which are not kept. Each
+ * side proves that it has the secret, which then admits any user and any address. Nothing is encrypted. With a size of
+ * 0, the default, there is none.
+ */
+jitney_error *jitney_session_options_set_executor_secret(jitney_session_options *options,
+                                                         const void *secret,
+                                                         size_t size);
 
 /**
  * Sets whether gdb is told about each module, with any debug information that it has. Modules then share no pages.
@@ -2202,10 +2212,19 @@ jitney_error *jitney_bootstrap_serve(const jitney_bootstrap *bootstrap,
                                      int32_t output_descriptor);
 
 /**
- * Like `jitney_bootstrap_serve` for the first connection to "[tcp:][HOST:]PORT", on the loopback address unless a host
- * is given, or to "unix:PATH" from this user. Whoever connects can run anything, and TCP has no authentication.
+ * Like `jitney_bootstrap_serve` for the first connection from this user or root to "unix:PATH", or to
+ * "[tcp:][HOST:]PORT" on a loopback address, by default 127.0.0.1. Other connections are turned away meanwhile.
  */
 jitney_error *jitney_bootstrap_listen(const jitney_bootstrap *bootstrap, const char *address);
+
+/**
+ * The same on any address, for the first controller of any user that proves to have the secret, as given to
+ * `jitney_session_options_set_executor_secret`. It can then run anything. Nothing is encrypted.
+ */
+jitney_error *jitney_bootstrap_listen_with_secret(const jitney_bootstrap *bootstrap,
+                                                  const char *address,
+                                                  const void *secret,
+                                                  size_t size);
 
 /**
  * Makes a memory manager. The caller frees it.

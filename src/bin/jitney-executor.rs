@@ -3,13 +3,13 @@
 // The Rust runtime's `main` would ignore SIGPIPE and catch SIGSEGV, and the code being run would inherit both.
 #![no_main]
 
-use std::ffi::c_int;
+use std::ffi::{OsStr, c_int};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::time::Duration;
 
 use jitney::error::{Code, Error, Result};
-use jitney::executor::wire::Address;
+use jitney::executor::wire::{Address, Secret};
 use jitney::executor::{Bootstrap, add_default_services, serve};
 use jitney::os::{self, stream};
 
@@ -18,10 +18,12 @@ Runs the code that one controller sends it: a Jitney session, llvm-jitlink, lli 
 
 Usage: jitney-executor filedescs=IN,OUT     read and write inherited descriptors
        jitney-executor IN OUT               the same, as lli passes them
-       jitney-executor listen=[HOST:]PORT   accept one TCP connection; HOST is 127.0.0.1 unless given
+       jitney-executor listen=[HOST:]PORT   accept one connection from this user on loopback; HOST is 127.0.0.1 unless given
        jitney-executor listen=unix:PATH     accept one connection from this user on a Unix socket
+       jitney-executor listen=ADDRESS secret-file=PATH
+                                            accept one on any address, from whoever has the secret in this file
 
-Whoever connects can run anything with your rights, and TCP has no authentication.";
+Whoever is accepted can run anything with your rights. Nothing is encrypted.";
 
 /// Takes over two inherited descriptors, so that programs started by JIT code do not keep the connection open.
 fn inherit(input: &[u8], output: &[u8]) -> Result<(OwnedFd, OwnedFd)> {
@@ -33,8 +35,10 @@ fn inherit(input: &[u8], output: &[u8]) -> Result<(OwnedFd, OwnedFd)> {
     Ok((take(input)?, take(output)?))
 }
 
-fn listen(address: &[u8]) -> Result<(OwnedFd, OwnedFd)> {
-    let socket = Address::parse(address)?.accept_one(|bound| eprintln!("jitney-executor: listening on {bound}"))?;
+fn listen(address: &[u8], secret_file: Option<&[u8]>) -> Result<(OwnedFd, OwnedFd)> {
+    let secret = secret_file.map(|path| Secret::read(OsStr::from_bytes(path).as_ref())).transpose()?;
+    let announce = |bound: &Address| eprintln!("jitney-executor: listening on {bound}");
+    let socket = Address::parse(address)?.accept_one(secret.as_ref(), announce)?;
     Ok((socket.try_clone().map_err(|cause| Error::new(Code::Io, cause))?, socket))
 }
 
@@ -48,7 +52,10 @@ fn run(arguments: &[Vec<u8>]) -> Result<()> {
             println!("{USAGE}");
             return Ok(());
         }
-        [only] if let Some(address) = only.strip_prefix(b"listen=") => listen(address)?,
+        [only] if let Some(address) = only.strip_prefix(b"listen=") => listen(address, None)?,
+        [first, second] if let Some(address) = first.strip_prefix(b"listen=") => {
+            listen(address, Some(second.strip_prefix(b"secret-file=").ok_or_else(usage)?))?
+        }
         [only] if let Some(pair) = only.strip_prefix(b"filedescs=") => {
             match *Vec::from_iter(pair.split(|&byte| byte == b',')) {
                 [input, output] => inherit(input, output)?,

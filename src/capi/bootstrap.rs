@@ -1,10 +1,10 @@
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 
 use super::arguments::{array, give, null, output, required, string, take_back};
 use super::error::{guard, jitney_error};
 use super::memory_manager::jitney_memory_manager;
 use crate::error::{Quoted, Result, error};
-use crate::executor::wire::Address;
+use crate::executor::wire::{Address, Secret};
 use crate::executor::{Bootstrap, add_default_services, add_memory_manager, serve};
 use crate::os::stream;
 
@@ -157,17 +157,34 @@ pub unsafe extern "C" fn jitney_bootstrap_serve(
     guard(|| serve(unsafe { table(bootstrap) }?, copy(input_descriptor)?, copy(output_descriptor)?, || ()))
 }
 
-/// Like `jitney_bootstrap_serve` for the first connection to "[tcp:][HOST:]PORT", on the loopback address unless a host
-/// is given, or to "unix:PATH" from this user. Whoever connects can run anything, and TCP has no authentication.
+/// Like `jitney_bootstrap_serve` for the first connection from this user or root to "unix:PATH", or to
+/// "[tcp:][HOST:]PORT" on a loopback address, by default 127.0.0.1. Other connections are turned away meanwhile.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_bootstrap_listen(
     bootstrap: *const jitney_bootstrap,
     address: *const c_char,
 ) -> *mut jitney_error {
-    guard(|| {
-        // SAFETY: the API's contract.
-        let (table, address) = unsafe { (table(bootstrap)?, string(address, "address")?) };
-        let socket = Address::parse(address.to_bytes())?.accept_one(|_| ())?;
-        serve(table, socket.try_clone().map_err(|cause| error!(Io, "cannot copy the socket: {cause}"))?, socket, || ())
+    // SAFETY: the API's contract.
+    guard(|| unsafe { listen(table(bootstrap)?, string(address, "address")?, None) })
+}
+
+/// The same on any address, for the first controller of any user that proves to have the secret, as given to
+/// `jitney_session_options_set_executor_secret`. It can then run anything. Nothing is encrypted.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_bootstrap_listen_with_secret(
+    bootstrap: *const jitney_bootstrap,
+    address: *const c_char,
+    secret: *const c_void,
+    size: usize,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe {
+        let secret = Secret::new(array(secret.cast(), size, "secret")?)?;
+        listen(table(bootstrap)?, string(address, "address")?, Some(&secret))
     })
+}
+
+fn listen(table: &Bootstrap, address: &CStr, secret: Option<&Secret>) -> Result<()> {
+    let socket = Address::parse(address.to_bytes())?.accept_one(secret, |_| ())?;
+    serve(table, socket.try_clone().map_err(|cause| error!(Io, "cannot copy the socket: {cause}"))?, socket, || ())
 }

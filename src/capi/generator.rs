@@ -15,7 +15,7 @@ pub type jitney_destructor = Option<unsafe extern "C" fn(user_data: *mut c_void)
 /// Is asked for a name that `library` lacks. It may define the name, or add a module that does, or do nothing, in
 /// which case the search goes on. It returns NULL, or an error that Jitney then owns and that fails the lookup.
 /// It can be running on several threads at once, even for one name; if the second to define the name returns its
-/// duplicate-symbol error, that is ignored. It may leave by `longjmp`.
+/// duplicate-symbol error, that is ignored. It may leave by `longjmp` or `siglongjmp`, even from a first call.
 pub type jitney_generator = Option<
     unsafe extern "C" fn(
         user_data: *mut c_void,

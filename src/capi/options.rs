@@ -1,10 +1,11 @@
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
-use super::arguments::{give, output, required_mut, string, take_back};
+use super::arguments::{array, give, output, required_mut, string, take_back};
 use super::error::{guard, jitney_error};
 use crate::compile::Backend;
 use crate::error::{Result, error};
 use crate::executor::Launch;
+use crate::executor::wire::Secret;
 use crate::session::{ModuleOptions, SessionOptions};
 use crate::tier::TierOptions;
 
@@ -163,7 +164,8 @@ pub unsafe extern "C" fn jitney_session_options_set_process_symbols(
 
 /// Makes the session run its code in another process. `executor` is a program to start, such as "jitney-executor" or
 /// LLVM 22's "llvm-jitlink-executor", or the address of one that is listening: "tcp:[HOST:]PORT" or "unix:PATH".
-/// NULL, the default, means this process.
+/// NULL, the default, means this process. Unless there is a secret, one that is listening must be on this machine, and
+/// belong to this user or root.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_executor(
     options: *mut jitney_session_options,
@@ -173,6 +175,23 @@ pub unsafe extern "C" fn jitney_session_options_set_executor(
         // SAFETY: the API's contract.
         let (options, executor) = unsafe { (required_mut(options, "options")?, string(executor, "executor").ok()) };
         options.0.executor = executor.map(Launch::parse).transpose()?;
+        Ok(())
+    })
+}
+
+/// Sets the secret of an executor that is listening: 16 bytes or more that nobody can guess, which are not kept. Each
+/// side proves that it has the secret, which then admits any user and any address. Nothing is encrypted. With a size of
+/// 0, the default, there is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_executor_secret(
+    options: *mut jitney_session_options,
+    secret: *const c_void,
+    size: usize,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (options, secret) = unsafe { (required_mut(options, "options")?, array(secret.cast(), size, "secret")?) };
+        options.0.executor_secret = (size > 0).then(|| Secret::new(secret)).transpose()?;
         Ok(())
     })
 }

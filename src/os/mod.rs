@@ -11,6 +11,7 @@ mod filter;
 mod floats;
 mod library;
 mod mapping;
+mod peer;
 mod process;
 mod resources;
 mod shared_memory;
@@ -30,9 +31,10 @@ pub use filter::{Budget, Ending, Filtered, run_filter};
 pub use floats::with_default_floats;
 pub use library::{Library, find_global_symbol, find_name, loaded_libraries};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
+pub use peer::peer_user;
 pub use process::{
     Forks, SavedErrno, SignalMask, ThreadId, arguments, decide_exit_status, environment, exit_at_once, flush_and_exit,
-    now, peak_resident_size, thread_count, thread_number, user_id,
+    now, peak_resident_size, random_bytes, thread_count, thread_number, user_id,
 };
 use resources::resource_limit;
 pub use resources::{file_size_limit, is_memory_limited};

@@ -125,6 +125,14 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// Bytes that nobody can guess.
+pub fn random_bytes() -> std::io::Result<[u8; 32]> {
+    let mut bytes = [0; 32];
+    // SAFETY: the bytes are writable.
+    let status = unsafe { libc::getentropy(bytes.as_mut_ptr().cast(), bytes.len()) };
+    if status == 0 { Ok(bytes) } else { Err(std::io::Error::last_os_error()) }
+}
+
 /// The `argc` and `argv` that the C library gave to Jitney's own constructor, if that has run.
 pub fn arguments() -> Option<(c_int, usize)> {
     static ARGUMENTS: OnceLock<(c_int, usize)> = OnceLock::new();

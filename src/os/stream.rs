@@ -55,6 +55,17 @@ pub fn wait(
     }
 }
 
+/// Waits until one of the streams has input or has ended, or a signal comes.
+pub fn wait_for_input<'a>(streams: impl Iterator<Item = BorrowedFd<'a>>) -> io::Result<()> {
+    let mut watched =
+        Vec::from_iter(streams.map(|it| libc::pollfd { fd: it.as_raw_fd(), events: libc::POLLIN, revents: 0 }));
+    // SAFETY: the array has that many entries.
+    match checked(unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as libc::nfds_t, -1) } as isize) {
+        Err(cause) if cause.kind() != io::ErrorKind::Interrupted => Err(cause),
+        _ => Ok(()),
+    }
+}
+
 /// Appends what is there to read, up to the buffer's capacity, without blocking. Zero means the end of the stream.
 pub fn read_now(stream: BorrowedFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
     let room = buffer.spare_capacity_mut();
@@ -201,17 +212,6 @@ impl Alarm {
         // SAFETY: both descriptors are open.
         checked(unsafe { libc::epoll_ctl(self.epoll.as_raw_fd(), operation, watched.as_raw_fd(), &mut event) } as isize)
             .map(drop)
-    }
-}
-
-/// Whether the other end of a Unix socket is this user, or root.
-pub fn is_peer_trusted(socket: &OwnedFd) -> bool {
-    let mut peer = libc::ucred { pid: 0, uid: libc::uid_t::MAX, gid: 0 };
-    let mut size = size_of_val(&peer) as libc::socklen_t;
-    // SAFETY: `peer` has `size` bytes.
-    unsafe {
-        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size);
-        peer.uid == 0 || peer.uid == super::user_id()
     }
 }
 

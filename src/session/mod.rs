@@ -69,6 +69,7 @@ pub use self::walk::{Answers, Goal, Wanted};
 use crate::compile::cache::{Cache, Store};
 use crate::compile::{Compiler, Helper, Recipe, Settings};
 use crate::error::{Result, error};
+use crate::executor::wire::Secret;
 use crate::executor::{Executor, HostMemory, Launch, LocalExecutor, Registrar, SymbolSource};
 use crate::limits::Limits;
 use crate::memory::{PerSegment, Shape};
@@ -114,6 +115,8 @@ pub struct SessionOptions {
     pub uses_process_symbols: bool,
     /// `None` to run code in this process.
     pub executor: Option<Launch>,
+    /// What an executor that is connected to must know too.
+    pub executor_secret: Option<Secret>,
     /// Whether gdb is told about each module.
     pub uses_gdb: bool,
     /// Whether each function is listed for perf.
@@ -145,6 +148,7 @@ impl Default for SessionOptions {
             settings: Settings::default(),
             uses_process_symbols: true,
             executor: None,
+            executor_secret: None,
             uses_gdb: false,
             writes_perf_map: false,
             jitdump_folder: None,
@@ -197,7 +201,7 @@ impl Session {
             Some(_) if options.mapper.is_some() || options.unwind_registrar.is_some() => {
                 return Err(error!(InvalidArgument, "another process sees to its memory and its unwinder itself"));
             }
-            Some(launch) => launch.open()?,
+            Some(launch) => launch.open(options.executor_secret.as_ref())?,
             None => Box::new(LocalExecutor::new(options.policies.runs_constructors, options.unwind_registrar.clone())?),
         };
         let mut state = State::new(options.policies);

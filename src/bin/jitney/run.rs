@@ -10,6 +10,7 @@ use jitney::compile::Settings;
 use jitney::engine::{AllocatorKind, HostOptions, Program, Reports, run_program};
 use jitney::error::{Result, error};
 use jitney::executor::Launch;
+use jitney::executor::wire::Secret;
 use jitney::session::{ModuleOptions, SessionOptions};
 use jitney::tier::{Runtime, TierOptions};
 
@@ -39,6 +40,10 @@ pub struct Run {
     /// Run the code in another process: a program such as jitney-executor, or tcp:[HOST:]PORT or unix:PATH
     #[arg(long, value_name = "PATH", conflicts_with_all = ["shared_lib", "allocator", "work_queue"])]
     executor: Option<OsString>,
+
+    /// Prove the secret in this file to an executor that is listening; needed beyond loopback, and between users
+    #[arg(long, value_name = "PATH", requires = "executor")]
+    executor_secret_file: Option<PathBuf>,
 
     /// Text IR, bitcode, ELF objects, archives, shared libraries and linker scripts, in any mix; - for standard input
     #[arg(value_name = "FILE", required = true)]
@@ -171,11 +176,23 @@ impl Tiering {
 
 impl Run {
     pub fn run(self) -> Result<c_int> {
-        let Run { libraries, library_folders, executor, files, arguments, compiling, tiering, kernels, tools } = self;
+        let Run {
+            libraries,
+            library_folders,
+            executor,
+            executor_secret_file,
+            files,
+            arguments,
+            compiling,
+            tiering,
+            kernels,
+            tools,
+        } = self;
         let ((options, module_options), host_options) = (compiling.into_options()?, kernels.host_options()?);
         let options = SessionOptions {
             settings: Settings { is_lazy: tiering.lazy, ..options.settings },
             executor: executor.map(|executor| Launch::parse(&c_string(executor))).transpose()?,
+            executor_secret: executor_secret_file.as_deref().map(Secret::read).transpose()?,
             uses_gdb: tools.gdb,
             writes_perf_map: tools.perf_map,
             jitdump_folder: tools.jitdump.map(c_string),

@@ -19,7 +19,7 @@ use crate::error::{Code, Error, Quoted, Result, catch, error};
 use crate::executor::Bootstrap;
 use crate::executor::dispatch::{Handler, Handlers};
 use crate::executor::wire::{
-    Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, Status, WrapperResult, decode,
+    Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, Secret, Status, WrapperResult, decode, enter,
 };
 use crate::os::{self, Child, lock, stream};
 
@@ -57,10 +57,10 @@ pub struct Setup {
 }
 
 impl Connection {
-    pub fn open(launch: &Launch) -> Result<(Arc<Connection>, Setup)> {
+    pub fn open(launch: &Launch, secret: Option<&Secret>) -> Result<(Arc<Connection>, Setup)> {
         let no_socket = |cause| error!(Io, "cannot make a socket for the executor: {cause}");
         let (socket, far_end) = match launch {
-            Launch::Connect(address) => (address.connect(STARTUP_AND_EXIT)?, None),
+            Launch::Connect(address) => (address.connect(secret, STARTUP_AND_EXIT)?, None),
             Launch::Spawn(program) => {
                 UnixStream::pair().map(|(near, far)| (near.into(), Some((program, far)))).map_err(no_socket)?
             }
@@ -85,7 +85,11 @@ impl Connection {
             listener: OnceLock::new(),
             owner: std::process::id(),
         };
-        let first = reader.next_frame(connection.patience(Some(STARTUP_AND_EXIT)));
+        let patience = connection.patience(Some(STARTUP_AND_EXIT));
+        let first = match launch {
+            Launch::Connect(_) => enter(&connection.socket, &mut reader, secret, patience),
+            Launch::Spawn(_) => reader.next_frame(patience),
+        };
         let setup = first.and_then(Setup::read).map_err(|failure| connection.fail(failure))?;
         lock(&connection.inbox).reader = Some(reader);
         Ok((Arc::new(connection), setup))

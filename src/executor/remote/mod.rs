@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::connection::{Connection, Setup};
-use super::wire::{Address, Bytes, Decode, Encode, WrapperResult, decode, encode, names};
+use super::wire::{Address, Bytes, Decode, Encode, Secret, WrapperResult, decode, encode, names};
 use super::{Bootstrap, Executor, Handler, Process, Writer};
 use crate::error::{Result, error};
 use crate::memory::{Block, PerSegment, Segment, Shape};
@@ -36,9 +36,9 @@ impl Launch {
         }
     }
 
-    /// Starts or connects, and uses Jitney's own service if the executor has it.
-    pub fn open(&self) -> Result<Box<dyn Executor>> {
-        let (connection, Setup { page_size, bootstrap }) = Connection::open(self)?;
+    /// Starts or connects, and uses Jitney's own service if the executor has it. Only a connection uses the secret.
+    pub fn open(&self, secret: Option<&Secret>) -> Result<Box<dyn Executor>> {
+        let (connection, Setup { page_size, bootstrap }) = Connection::open(self, secret)?;
         let peer = Peer { connection, page_size, bootstrap };
         Ok(match peer.bootstrap.address(names::MODULES) {
             Ok(instance) => Box::new(native::NativeExecutor::new(peer, instance)?),

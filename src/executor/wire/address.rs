@@ -3,15 +3,16 @@
 use std::ffi::OsStr;
 use std::fmt::{self, Display};
 use std::io;
-use std::net::{TcpListener, TcpStream, ToSocketAddrs};
-use std::os::fd::OwnedFd;
+use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::Secret;
+use super::admission::admit;
 use crate::error::{Quoted, Result, error};
-use crate::os::stream;
 
 /// A socket's address.
 #[derive(Clone, Debug)]
@@ -36,46 +37,61 @@ impl Address {
         tcp.ok_or_else(|| error!(InvalidArgument, "{} is neither [HOST:]PORT nor unix:PATH", Quoted(text)))
     }
 
-    /// Connects to a listening executor.
-    pub fn connect(&self, timeout: Duration) -> Result<OwnedFd> {
-        let connect = || match self {
-            Address::Unix(path) => UnixStream::connect(path).map(OwnedFd::from),
+    /// Connects to a listening executor. The caller must still [enter](super::enter).
+    pub fn connect(&self, secret: Option<&Secret>, timeout: Duration) -> Result<OwnedFd> {
+        let failed = |cause| error!(Io, "cannot connect to {self}: {cause}");
+        match self {
+            Address::Unix(path) => UnixStream::connect(path).map(OwnedFd::from).map_err(failed),
             Address::Tcp(host, port) => {
                 let mut outcome = Err(io::ErrorKind::NotFound.into());
-                for address in (host.as_str(), *port).to_socket_addrs()? {
+                for address in self.permitted((host.as_str(), *port).to_socket_addrs().map_err(failed)?, secret)? {
                     outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout));
                 }
-                without_delay(outcome?)
+                outcome.map(without_delay).map_err(failed)
             }
-        };
-        connect().map_err(|cause| error!(Io, "cannot connect to {self}: {cause}"))
+        }
     }
 
-    /// Binds this address only, tells `on_listening` what was bound, and accepts one connection.
-    pub fn accept_one(&self, on_listening: impl FnOnce(&Address)) -> Result<OwnedFd> {
-        let accept = || match self {
+    /// Binds this address only, tells `on_listening` what was bound, and returns the first connection that is admitted.
+    pub fn accept_one(&self, secret: Option<&Secret>, on_listening: impl FnOnce(&Address)) -> Result<OwnedFd> {
+        let failed = |cause| error!(Io, "cannot listen on {self}: {cause}");
+        match self {
             Address::Tcp(host, port) => {
-                let listener = TcpListener::bind((host.as_str(), *port))?;
-                let bound = listener.local_addr()?;
+                let addresses = self.permitted((host.as_str(), *port).to_socket_addrs().map_err(failed)?, secret)?;
+                let listener = TcpListener::bind(&*addresses).map_err(failed)?;
+                let bound = listener.set_nonblocking(true).and_then(|()| listener.local_addr()).map_err(failed)?;
                 on_listening(&Address::Tcp(bound.ip().to_string(), bound.port()));
-                without_delay(listener.accept()?.0)
+                admit(listener.as_fd(), || listener.accept().map(|it| without_delay(it.0)), secret).map_err(failed)
             }
             Address::Unix(path) => {
-                let listener = UnixListener::bind(path)?;
+                let listener = UnixListener::bind(path).map_err(failed)?;
                 on_listening(self);
-                // Whoever connects can run anything as this user, so others are turned away whatever the file's mode.
-                let mut connections = listener.incoming().map(|connection| connection.map(OwnedFd::from));
-                let accepted = connections.find(|it| it.as_ref().map_or(true, stream::is_peer_trusted));
+                let accept = || listener.accept().map(|it| it.0.into());
+                let admitted = listener.set_nonblocking(true).and_then(|()| admit(listener.as_fd(), accept, secret));
                 std::fs::remove_file(path).ok();
-                accepted.unwrap_or_else(|| Err(io::ErrorKind::ConnectionAborted.into()))
+                admitted.map_err(failed)
             }
-        };
-        accept().map_err(|cause| error!(Io, "cannot listen on {self}: {cause}"))
+        }
+    }
+
+    /// Only on loopback can the kernel say who the peer is.
+    fn permitted(
+        &self,
+        resolved: impl Iterator<Item = SocketAddr>,
+        secret: Option<&Secret>,
+    ) -> Result<Vec<SocketAddr>> {
+        let permitted = Vec::from_iter(resolved.filter(|it| secret.is_some() || it.ip().to_canonical().is_loopback()));
+        if permitted.is_empty() {
+            return Err(error!(InvalidArgument, "{self} is not a loopback address, so both sides need a secret"));
+        }
+        Ok(permitted)
     }
 }
 
-fn without_delay(stream: TcpStream) -> io::Result<OwnedFd> {
-    stream.set_nodelay(true).map(|()| stream.into())
+fn without_delay(stream: TcpStream) -> OwnedFd {
+    // It fails only for a connection that is over, which its first use will find.
+    stream.set_nodelay(true).ok();
+    stream.into()
 }
 
 impl Display for Address {
