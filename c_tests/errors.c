@@ -102,9 +102,37 @@ TEST(any_changed_byte_gives_an_address_or_an_error) {
   check_session_is_untouched();
 }
 
+TEST(damaged_compact_relocations_give_a_module_or_an_error) {
+  Blob object = compile("clang-22 -c -Wa,--crel,--allow-experimental-crel -x c",
+                        "int puts(const char *); const char *name = \"x\"; int f(void) { return puts(name); }");
+  int linked = 0, refused = 0;
+  for (size_t at = 0; at < object.size; at++) {
+    for (int change = 1; change < 256; change <<= 1) {
+      jitney_module *module = NULL;
+      object.bytes[at] ^= change;
+      jitney_error *error = try_add(main_library(), "m", object, &module);
+      object.bytes[at] ^= change;
+      if (jitney_error_code(error) == JITNEY_ERROR_INTERNAL) fail(__FILE__, __LINE__, "%s", jitney_error_message(error));
+      error ? refused++ : linked++;
+      jitney_error_free(error);
+      if (module) OK(jitney_module_remove(module));
+    }
+  }
+  CHECK(linked > 100 && refused > 100);
+}
+
+TEST(an_instruction_with_an_unknown_prefix_is_not_rewritten) {
+  add("m", compile("clang-22 -c -x assembler", ".globl f; f: movq local@gottpoff(%rip), %r16; ret;"
+                                               ".section .tbss, \"awT\", @nobits; local: .zero 8"));
+  FAILS(try_lookup("f"), RELOCATION_OUT_OF_RANGE, "R_X86_64_CODE_4_GOTTPOFF", "-fPIC");
+}
+
 TEST(an_unwind_table_that_would_abort_the_unwinder_is_refused) {
   const char *function = ".globl f; f: .cfi_startproc; ret; .cfi_endproc";
-  add("m", compile("gcc -c -Wa,--gdwarf-cie-version=4 -x assembler", function));
+  Blob object = compile("gcc -c -Wa,--gdwarf-cie-version=4 -x assembler", function);
+  char *augmentation = memmem(object.bytes, object.size, "zR\0\10", 4), *address_size = augmentation + 3;
+  *address_size = 4;
+  add("m", object);
   FAILS(try_lookup("f"), INVALID_OBJECT, ".eh_frame", "'m'");
 }
 

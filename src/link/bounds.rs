@@ -40,6 +40,19 @@ pub(super) fn bounded_section(symbol: &[u8]) -> Option<(&[u8], bool)> {
     start.or_else(|| Some((symbol.strip_prefix(b"__stop_")?, true)))
 }
 
+/// A symbol follows a section that moves if it lies in it. That must not part it from its own section.
+fn check_strays(object: &Object, moves: &[Move]) -> Result<()> {
+    let addresses = Addresses { moves: moves.to_vec(), ..Addresses::default() };
+    let is_moved = |location| addresses.move_of(location).is_some();
+    if object.layout.strays.iter().any(|&(section, symbol)| is_moved(section) || is_moved(symbol)) {
+        return Err(error!(
+            Unsupported,
+            "a symbol lies outside its section, and sections there must be joined for their bounds; join them with `ld -r`"
+        ));
+    }
+    Ok(())
+}
+
 impl Bounds {
     /// Joins the sections in the order of `objects`.
     pub fn of(objects: &[(usize, &Object)]) -> Result<Bounds> {
@@ -72,6 +85,9 @@ impl Bounds {
             bounds.tables.insert(name.into(), Table { contributors, holder, start, size });
         }
         bounds.moves.values_mut().for_each(|moves| moves.sort_unstable_by_key(|moved| moved.from));
+        for &(position, object) in objects {
+            bounds.moves.get(&position).map_or(Ok(()), |moves| check_strays(object, moves))?;
+        }
         Ok(bounds)
     }
 

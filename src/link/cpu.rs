@@ -28,6 +28,8 @@ pub trait Cpu {
     const REACH: u64;
     /// Short absolute references reach the addresses below this.
     const LOW_LIMIT: u64;
+    /// The DWARF column of the return address.
+    const RETURN_COLUMN: u8;
 
     /// How to apply a relocation type, or `None` if it is not supported.
     fn describe(kind: RelocationType) -> Option<Relocation>;
@@ -41,9 +43,12 @@ pub trait Cpu {
     /// The most that a detour takes for a relocation of this kind: a multiple of `STUB_SIZE`.
     fn detour_size(formula: Formula) -> u64;
 
-    /// Tries to rewrite an instruction whose short reference is out of range, and returns where the instruction is,
-    /// and where its copy is in the detour. `search_from` is the start of an instruction at or before it.
-    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<(Range<usize>, Range<usize>)>;
+    /// The most that the unwind rules of a detour of that size take.
+    fn detour_rules_size(detour_size: u64) -> u64;
+
+    /// Tries to rewrite an instruction whose short reference is out of range. `search_from` is the start of an
+    /// instruction at or before it.
+    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Taken>;
 
     /// Writes code that jumps to any address.
     fn write_stub(stub: &mut [u8], target: u64);
@@ -71,6 +76,16 @@ pub struct Detour<'a> {
     /// The relocation's offset in the section.
     pub field: usize,
     pub wanted: Wanted,
+}
+
+/// A detour that was written.
+pub struct Taken {
+    /// Where the instruction is in its section.
+    pub instruction: Range<usize>,
+    /// Where its copy is in the detour.
+    pub copy: Range<usize>,
+    /// The DWARF call frame instructions that lead from the detour back to the instruction.
+    pub rules: Vec<u8>,
 }
 
 /// What the instruction of a detour is to use.

@@ -21,7 +21,7 @@ pub struct Definition<'a> {
 }
 
 impl Object {
-    /// The object file as it was given.
+    /// The object file as it was given, but with any compact relocations expanded.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }

@@ -5,11 +5,12 @@ use std::num::NonZeroU32;
 use object::LittleEndian as LE;
 use object::read::elf::{Rela as _, Sym};
 
-use super::cpu::{Detour, Formula, Relocation, Wanted};
+use super::cpu::{Detour, Formula, Relocation, Taken, Wanted};
 use super::elf::{Elf, Rela};
 use super::layout::{Loaded, Role};
 use super::object::{Meaning, Referent, describe_relocation, referent_index};
 use super::thread_locals::write_words;
+use super::unwind::{DetourFrames, downgrade_cies};
 use super::{Addresses, Cpu, Host, Location, Object};
 use crate::error::{Error, Result, error};
 use crate::executor::{Helpers, fixed_offset, fixed_variable};
@@ -55,7 +56,7 @@ impl Object {
                 emitter.copy(section, &mut buffers[section.segment][section.offset as usize..], &mut far)?;
             }
         }
-        emitter.take_detours(far, buffers[Segment::Code])?;
+        emitter.take_detours(far, &mut buffers)?;
         emitter.write_tables(&mut buffers);
         if self.must_be_low {
             self.make_caught_types_indirect(buffers[Segment::ReadOnly]);
@@ -109,7 +110,7 @@ impl Object {
     /// They run just after `.preinit_array`, and after `.fini_array`.
     fn frame_fragments(&self, addresses: &Addresses, code: &mut [u8], routines: &mut Routines) {
         let (opening, closing) = Host::FRAGMENT_FRAME;
-        for section in &self.layout.sections {
+        for section in self.layout.sections.iter().filter(|section| !section.has_lost) {
             let Role::Fragment { is_constructor } = section.role else { continue };
             let (start, end) = (section.offset as usize - opening.len(), (section.offset + section.size) as usize);
             code[start..][..opening.len()].copy_from_slice(opening);
@@ -157,6 +158,9 @@ impl<'a> Emitter<'a> {
             if !self.relocate(section, start, output, rela)? {
                 far.push((section, rela));
             }
+        }
+        if section.role == Role::UnwindTable {
+            downgrade_cies(output);
         }
         Ok(())
     }
@@ -238,8 +242,14 @@ impl<'a> Emitter<'a> {
     }
 
     /// Comes after the other relocations, because a detour copies its instruction, which may have one of those too.
-    fn take_detours(&self, mut far: Vec<(&Loaded, &Rela)>, code: &mut [u8]) -> Result<()> {
-        let (first, start) = (self.object.tables.detours.offset, self.placement.addresses.starts[Segment::Code]);
+    fn take_detours(&self, mut far: Vec<(&Loaded, &Rela)>, buffers: &mut PerSegment<&mut [u8]>) -> Result<()> {
+        let (PerSegment([read_only, code, _]), starts) = (buffers, &self.placement.addresses.starts);
+        let (first, start) = (self.object.tables.detours.offset, starts[Segment::Code]);
+        let room = &self.object.tables.detour_frames;
+        let mut frames = DetourFrames::new(
+            &mut read_only[room.start as usize..room.end as usize],
+            starts[Segment::ReadOnly] + room.start,
+        );
         let (sections, detours) = code.split_at_mut(first as usize);
         far.sort_unstable_by_key(|(section, rela)| (section.index, rela.r_offset(LE)));
         // The last detour: its section, its instruction there, and the copy of that among the detours.
@@ -266,9 +276,10 @@ impl<'a> Emitter<'a> {
                 ),
             };
             let is_second = section_address == start + first;
-            let (instruction, copy) =
+            let Taken { instruction, copy, rules } =
                 Host::take_detour(output, search_from, Detour { code, address, section_address, field, wanted })
                     .ok_or_else(|| self.out_of_range(section, rela))?;
+            frames.add(address..address + size as u64, &rules).ok_or_else(|| self.out_of_range(section, rela))?;
             if !is_second {
                 last = (section.index, instruction, used + copy.start..used + copy.end);
             }

@@ -1,7 +1,7 @@
 //! Gives each section an offset in one of the three segments.
 //!
 //! ```text
-//! read-only:  sections, constructor tables | image of the thread-local block | .eh_frame, zero word | records, GOT
+//! read-only:  sections, constructor tables | image of the thread-local block | records | .eh_frame, detours' frames | GOT
 //! code:       sections | thunks, stubs, detours
 //! data:       sections | zero-filled sections | common symbols | zero-filled sections of the large code model
 //! ```
@@ -101,6 +101,8 @@ pub struct Layout {
     /// Offsets in the read-only segment, with the terminator.
     pub unwind_table: Range<u64>,
     pub thread_block: ThreadBlock,
+    /// The symbols that lie outside their sections: the place of each one's section, and its own.
+    pub strays: Vec<(Location, Location)>,
 }
 
 /// Sections that go after the others of their segment, in this order.
@@ -108,7 +110,6 @@ pub struct Layout {
 enum Late {
     ThreadData,
     ThreadZeros,
-    UnwindTable,
     Zeros,
     LargeZeros,
 }
@@ -151,12 +152,8 @@ impl Layout {
                 Late::ThreadData | Late::ThreadZeros => {
                     layout.append_thread_section(size, align, lateness == Late::ThreadData)?
                 }
-                Late::UnwindTable => layout.append_unwind_table(size)?,
                 Late::Zeros | Late::LargeZeros => layout.append(Segment::Data, size, align)?.offset,
             };
-        }
-        if !layout.unwind_table.is_empty() {
-            layout.append_unwind_table(size_of::<u32>() as u64)?;
         }
         layout.attach_relocations(file, &map)?;
         layout.find_plain_groups(file, &map)?;
@@ -174,13 +171,13 @@ impl Layout {
         // Relocation happens before protection, so what is writable only for the loader's sake need not be.
         let is_constant = (!flags.contains(elf::SHF_WRITE) && (is_code || !is_zeros))
             || routines.is_some()
-            || name.starts_with(b".data.rel.ro");
+            || is_part_of(name, b".data.rel.ro");
         let role = match name {
             b".init" | b".fini" if is_code => Role::Fragment { is_constructor: name == b".init" },
             _ if is_thread_local || is_code => Role::Plain,
             _ if routines.is_some() => Role::Routines,
             b".eh_frame" => Role::UnwindTable,
-            _ if name.starts_with(b".gcc_except_table") => Role::CatchTables,
+            _ if is_part_of(name, b".gcc_except_table") => Role::CatchTables,
             [b'.', ..] | [] => Role::Plain,
             _ => Role::Named,
         };
@@ -190,8 +187,7 @@ impl Layout {
             }
             _ if is_code && !is_constant => return Err(error!(Unsupported, "writable code is not supported")),
             _ if is_code => (Segment::Code, None),
-            _ if role == Role::UnwindTable => (Segment::ReadOnly, Some(Late::UnwindTable)),
-            _ if is_constant => (Segment::ReadOnly, None),
+            _ if is_constant || role == Role::UnwindTable => (Segment::ReadOnly, None),
             _ if !is_zeros || role == Role::Named => (Segment::Data, None),
             _ if flags.contains(Host::LARGE_SECTION) => (Segment::Data, Some(Late::LargeZeros)),
             _ => (Segment::Data, Some(Late::Zeros)),
@@ -199,6 +195,7 @@ impl Layout {
         let content = content_of(file, section)?;
         let offset = match late {
             Some(_) => 0,
+            None if role == Role::UnwindTable => 0,
             // With a byte on either side, a symbol at its edge cannot be taken for a neighbour's when it moves.
             None if role == Role::Named => {
                 self.append(segment, 1, 1)?;
@@ -242,7 +239,7 @@ impl Layout {
     fn attach_relocations(&mut self, file: &Elf, map: &SectionMap) -> Result<()> {
         for section in file.sections.iter() {
             let kind = section.sh_type(LE);
-            let is_relocations = matches!(kind, elf::SHT_RELA | elf::SHT_REL | elf::SHT_CREL);
+            let is_relocations = matches!(kind, elf::SHT_RELA | elf::SHT_REL);
             let Some(position) = map.get(section.sh_info(LE) as usize).filter(|_| is_relocations) else { continue };
             if kind != elf::SHT_RELA {
                 return Err(error!(Unsupported, "relocation sections of type {kind:?} are not supported"));
@@ -280,6 +277,25 @@ impl Layout {
         Ok(self.thread_block.image.offset + offset)
     }
 
+    /// Places `.eh_frame`. Nothing else may join the read-only segment until [`Layout::close_unwind_table`].
+    pub fn open_unwind_table(&mut self) -> Result<()> {
+        for position in 0..self.sections.len() {
+            if self.sections[position].role == Role::UnwindTable {
+                self.sections[position].offset = self.append_unwind_table(self.sections[position].size)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the table, if there is one, with room for more entries and a zero word. Returns that room.
+    pub fn close_unwind_table(&mut self, room: u64) -> Result<Range<u64>> {
+        if self.unwind_table.is_empty() {
+            return Ok(0..0);
+        }
+        let start = self.append_unwind_table(room + size_of::<u32>() as u64)?;
+        Ok(start..start + room)
+    }
+
     /// The parts of the table follow each other directly, since padding would read as its end.
     fn append_unwind_table(&mut self, size: u64) -> Result<u64> {
         let is_first = self.unwind_table.is_empty();
@@ -300,6 +316,11 @@ pub fn grow(shape: &mut Shape, size: u64, align: u64) -> Result<u64> {
         .ok_or_else(|| damaged(format_args!("impossible size {size}")))?;
     shape.align = shape.align.max(align);
     Ok(offset)
+}
+
+/// Whether ld would put a section in `output`. So `.data.rel.ro.local` is part of `.data.rel.ro`, and `.data.rel.root` not.
+fn is_part_of(name: &[u8], output: &[u8]) -> bool {
+    matches!(name.strip_prefix(output), Some([] | [b'.', ..]))
 }
 
 fn content_of(file: &Elf, section: &Section) -> Result<Range<usize>> {

@@ -71,7 +71,8 @@ impl Referent {
     /// The room that a relocation may need for a detour, or zero if it cannot take one.
     pub fn detour_size(&self, section: &Loaded, Relocation { formula, field }: Relocation) -> u64 {
         let may_not_fit = match (formula, self.meaning) {
-            (Formula::Relative | Formula::Absolute, Meaning::Import(_)) => !field.is_full_width(),
+            (Formula::Relative | Formula::Absolute, Meaning::Import(_))
+            | (Formula::Relative, Meaning::Own(Location { segment: None, .. })) => !field.is_full_width(),
             (_, Meaning::Own(Location { segment: None, .. })) => false,
             _ => matches!(formula, Formula::ThreadOffset | Formula::ThreadSlotRelative),
         };
@@ -98,6 +99,9 @@ pub(super) struct Tables {
     pub stubs: Location,
     pub detours: Location,
     pub detours_size: u64,
+    /// Offsets in the read-only segment, at the end of the unwind table.
+    pub detour_frames: Range<u64>,
+    pub detour_frames_size: u64,
     pub slot_count: u32,
     pub stub_count: u32,
 }

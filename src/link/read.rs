@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use object::LittleEndian as LE;
 use object::elf;
-use object::read::elf::{Rela as _, SectionHeader, Sym};
+use object::read::elf::{Rela as _, Sym};
 
 use super::bounds::bounded_section;
 use super::cpu::{Formula, Relocation};
@@ -12,7 +12,7 @@ use super::elf::{Elf, RawSymbol, Rela, damaged};
 use super::layout::{Layout, Loaded, Role, SectionMap};
 use super::object::{Meaning, Referent, Tables, describe_relocation, referent_index};
 use super::runtime::Runtime;
-use super::{Cpu, Host, Import, Location, Object, Reach, Strength, Symbol, SymbolList};
+use super::{Cpu, Host, Import, Location, Object, Reach, Strength, Symbol, SymbolList, crel, unwind};
 use crate::error::{Result, error};
 use crate::executor::fixed_variable;
 use crate::limits::{Limit, Limits};
@@ -32,6 +32,9 @@ impl Object {
         limits.check(Limit::ModuleBytes, bytes.len() as u64)?;
         limits.check(Limit::Sections, file.sections.len() as u64)?;
         limits.check(Limit::Symbols, file.symbols.len() as u64)?;
+        if let Some(expanded) = crel::expand(&file, limits)? {
+            return Object::read(expanded.into(), limits, fix_thread_block);
+        }
         let (mut layout, sections) = Layout::of_sections(&file)?;
         layout.try_fixing_thread_block(&bytes, fix_thread_block);
         let object = Object {
@@ -53,6 +56,7 @@ impl Object {
         reader.read_groups()?;
         let Reader { mut object, mut exports, .. } = reader;
         let Object { layout, tables, .. } = &mut object;
+        tables.detour_frames = layout.close_unwind_table(unwind::room_for_detours(tables.detour_frames_size))?;
         tables.got = layout.append(Segment::ReadOnly, u64::from(tables.slot_count) * 8, 8)?;
         tables.stubs = layout.append(Segment::Code, u64::from(tables.stub_count) * Host::STUB_SIZE, Host::STUB_SIZE)?;
         tables.detours = layout.append(Segment::Code, tables.detours_size, Host::STUB_SIZE)?;
@@ -63,15 +67,17 @@ impl Object {
     }
 }
 
-struct Reader<'a> {
-    file: Elf<'a>,
-    sections: SectionMap,
-    object: Object,
-    exports: SymbolList,
+pub(super) struct Reader<'a> {
+    pub file: Elf<'a>,
+    pub sections: SectionMap,
+    pub object: Object,
+    pub exports: SymbolList,
 }
 
 impl Reader<'_> {
     fn read_symbols(&mut self) -> Result<()> {
+        // The unwind table has no place yet, because it comes after what the other symbols add to its segment.
+        let mut in_unwind_table = smallvec::SmallVec::<[_; 2]>::new();
         for (index, symbol) in self.file.symbols.symbols().iter().enumerate() {
             let meaning = match index {
                 // The null symbol stands in for the start of the thread-local block, if there is one.
@@ -80,6 +86,10 @@ impl Reader<'_> {
                 }
                 0 => Ok(Meaning::Own(Location::default())),
                 _ if symbol.is_undefined(LE) => self.read_reference(index, symbol),
+                _ if self.is_in_unwind_table(index, symbol) => {
+                    in_unwind_table.push((index, symbol));
+                    Ok(Meaning::Absent)
+                }
                 _ => self.read_definition(index, symbol),
             };
             let meaning = meaning.map_err(|error| error.within(self.file.describe_symbol(index)))?;
@@ -90,7 +100,16 @@ impl Reader<'_> {
             self.object.uses_thread_locals |= is_thread_local;
             self.object.referents.push(Referent { meaning, is_thread_local, slot: None, stub: None });
         }
+        self.object.layout.open_unwind_table()?;
+        for (index, symbol) in in_unwind_table {
+            self.object.referents[index].meaning = self.read_definition(index, symbol)?;
+        }
         Ok(())
+    }
+
+    fn is_in_unwind_table(&self, index: usize, symbol: &RawSymbol) -> bool {
+        let position = self.file.section_of(index, symbol).ok().flatten().and_then(|it| self.sections.get(it));
+        position.is_some_and(|position| self.object.layout.sections[position].role == Role::UnwindTable)
     }
 
     fn read_reference(&mut self, index: usize, symbol: &RawSymbol) -> Result<Meaning> {
@@ -122,15 +141,17 @@ impl Reader<'_> {
             Some(section) => {
                 let Some(position) = self.sections.get(section) else { return Ok(Meaning::Absent) };
                 let section = &self.object.layout.sections[position];
-                if value > section.size && !symbol.is_local() {
-                    return Err(damaged("a symbol lies outside its section"));
+                let location = Location::new(section.segment, section.offset.wrapping_add(value));
+                // An alias may be any distance from what it is an alias of.
+                if value > section.size && !section.is_thread_local {
+                    self.object.layout.strays.push((section.location(), location));
                 }
                 // Every module keeps its copy of a COMDAT group. All of them use the symbols of one.
                 is_interchangeable = section.is_comdat;
                 let strength = if section.is_comdat { Strength::Weak } else { binding };
                 match section.is_thread_local {
                     true => (self.object.layout.add_thread_local(index, Some((position, value)))?, strength),
-                    false => (Location::new(section.segment, section.offset.wrapping_add(value)), strength),
+                    false => (location, strength),
                 }
             }
             None if symbol.is_absolute(LE) => (Location { segment: None, offset: value }, binding),
@@ -215,30 +236,6 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// A losing copy of an inline function is harmless, but its constructors and table entries must not count twice.
-    fn read_groups(&mut self) -> Result<()> {
-        let Reader { file, sections, object: Object { layout, referents, imports, copies, .. }, .. } = self;
-        let counts = |section: &Loaded| section.is_comdat && matches!(section.role, Role::Routines | Role::Named);
-        if !layout.sections.iter().any(counts) {
-            return Ok(());
-        }
-        for group in file.sections.iter() {
-            let Some((_, members)) = group.group(LE, file.bytes).map_err(damaged)? else { continue };
-            let index = group.sh_info(LE) as usize;
-            let positions = members.iter().filter_map(|member| sections.get(member.get(LE) as usize));
-            for position in positions.filter(|&position| counts(&layout.sections[position])) {
-                let signature = referents.get_mut(index).ok_or_else(|| damaged("a group's symbol does not exist"))?;
-                if let Meaning::Replaceable = signature.meaning {
-                    import_own_copy(file, index, signature, imports, Reach::Any)?;
-                }
-                if let Meaning::Import(import) = signature.meaning {
-                    copies.extend(imports[import].has_own_copy.then_some((position, import)));
-                }
-            }
-        }
-        Ok(())
-    }
-
     fn scan(&mut self, section: &Loaded, rela: &Rela) -> Result<()> {
         let Reader { file, object: Object { layout, referents, imports, tables, must_be_low, .. }, .. } = self;
         let unsupported = |why: &str| error!(Unsupported, "{} {why}", describe_relocation(file, rela));
@@ -285,7 +282,10 @@ impl Reader<'_> {
             (_, Meaning::Own(Location { segment: None, .. })) => {}
             (_, Meaning::Own(_) | Meaning::Got) => *must_be_low |= reach == Reach::Low,
         }
-        tables.detours_size += referent.detour_size(section, relocation);
+        if let size @ 1.. = referent.detour_size(section, relocation) {
+            tables.detours_size += size;
+            tables.detour_frames_size += unwind::detour_frame_size(size);
+        }
         let is_in_module = matches!(referent.meaning, Meaning::Own(Location { segment: Some(_), .. }));
         let (entry, count, needed) = match formula {
             Formula::Branch | Formula::StubAbsolute if !is_in_module => (&mut referent.stub, &mut tables.stub_count, 1),
@@ -304,7 +304,7 @@ impl Reader<'_> {
 }
 
 /// Makes a weak definition an import, since another module's may be the one to use.
-fn import_own_copy(
+pub(super) fn import_own_copy(
     file: &Elf,
     index: usize,
     referent: &mut Referent,

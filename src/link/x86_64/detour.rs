@@ -12,10 +12,11 @@ use std::ops::Range;
 
 use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
 
-use crate::link::cpu::{Detour, Wanted};
+use super::detour_frame;
+use crate::link::cpu::{Detour, Taken, Wanted};
 
-/// Returns where the instruction and its copy are, or `None` if it is not understood, in which case it is not changed.
-pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<(Range<usize>, Range<usize>)> {
+/// Returns `None` if the instruction is not understood, in which case it is not changed.
+pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Taken> {
     let (instruction, bytes, is_displacement) = find(section, search_from, &detour)?;
     let mnemonic = instruction.mnemonic();
     let is_relative = is_displacement && instruction.memory_base() == Register::RIP;
@@ -68,7 +69,9 @@ pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<(R
     let (padding, site) = section[bytes.clone()].split_at_mut(bytes.len() - jump.len());
     padding.fill(0x90);
     site.copy_from_slice(&jump);
-    Some((bytes, copy))
+    let (depth, saved) = if is_call { (8, None) } else { (0, Some((register, code.stack_depth))) };
+    let rules = detour_frame::rules(&code.bytes, address(bytes.end), depth, saved);
+    Some(Taken { instruction: bytes, copy, rules })
 }
 
 fn distance(from: u64, to: u64) -> Option<i32> {
@@ -79,7 +82,14 @@ fn distance(from: u64, to: u64) -> Option<i32> {
 fn find(section: &[u8], from: usize, detour: &Detour) -> Option<(Instruction, Range<usize>, bool)> {
     let (start, field) = (detour.section_address, detour.field);
     let mut decoder = Decoder::with_ip(64, section.get(from..)?, start + from as u64, DecoderOptions::NONE);
-    let instruction = decoder.iter().find(|instruction| instruction.next_ip() > start + field as u64)?;
+    let (mut previous, mut instruction) = (None, decoder.decode());
+    while instruction.next_ip() <= start + field as u64 && decoder.can_decode() {
+        previous = Some(std::mem::replace(&mut instruction, decoder.decode()));
+    }
+    // What follows a prefix that the decoder does not know, such as APX's, may look like another instruction.
+    if instruction.is_invalid() || previous.is_some_and(|it| it.is_invalid()) {
+        return None;
+    }
     let bytes = (instruction.ip() - start) as usize..(instruction.next_ip() - start) as usize;
     let (offsets, wanted) = (decoder.get_constant_offsets(&instruction), (field.checked_sub(bytes.start)?, 4));
     let is_displacement = (offsets.displacement_offset(), offsets.displacement_size()) == wanted;

@@ -7,13 +7,12 @@
 //! `detour.rs` rewrites the instruction if not.
 
 mod detour;
-
-use std::ops::Range;
+mod detour_frame;
 
 use object::elf::{self, Machine, RelocationType, SectionFlags};
 
 use super::builder::{OutputSection, SymbolId};
-use super::cpu::{Cpu, Detour, Field, Formula, Relocation};
+use super::cpu::{Cpu, Detour, Field, Formula, Relocation, Taken};
 
 /// See the module's documentation.
 pub struct X86_64;
@@ -27,6 +26,7 @@ impl Cpu for X86_64 {
     const FRAGMENT_FRAME: (&[u8], &[u8]) = (&[0x50], &[0x58, 0xc3]); // push %rax ... pop %rax; ret
     const REACH: u64 = (2 << 30) - (16 << 20);
     const LOW_LIMIT: u64 = Self::REACH;
+    const RETURN_COLUMN: u8 = gimli::X86_64::RA.0 as u8;
 
     #[inline]
     fn describe(kind: RelocationType) -> Option<Relocation> {
@@ -43,7 +43,10 @@ impl Cpu for X86_64 {
             elf::R_X86_64_PC16 => (Formula::Relative, Signed(2)),
             elf::R_X86_64_PC8 => (Formula::Relative, Signed(1)),
             elf::R_X86_64_PLT32 => (Formula::Branch, Signed(4)),
-            elf::R_X86_64_GOTPCREL | elf::R_X86_64_CODE_4_GOTPCRELX => (Formula::SlotRelative, Signed(4)),
+            elf::R_X86_64_GOTPCREL
+            | elf::R_X86_64_CODE_4_GOTPCRELX
+            | elf::R_X86_64_CODE_5_GOTPCRELX
+            | elf::R_X86_64_CODE_6_GOTPCRELX => (Formula::SlotRelative, Signed(4)),
             elf::R_X86_64_GOTPCREL64 => (Formula::SlotRelative, Signed(8)),
             elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => (Formula::RelaxableSlotRelative, Signed(4)),
             elf::R_X86_64_GOT32 => (Formula::SlotOffset, Signed(4)),
@@ -54,17 +57,20 @@ impl Cpu for X86_64 {
             elf::R_X86_64_GOTPC64 => (Formula::GotRelative, Signed(8)),
             elf::R_X86_64_SIZE32 => (Formula::Size, Unsigned(4)),
             elf::R_X86_64_SIZE64 => (Formula::Size, Either(8)),
-            elf::R_X86_64_TLSGD | elf::R_X86_64_GOTPC32_TLSDESC | elf::R_X86_64_CODE_4_GOTPC32_TLSDESC => {
-                (Formula::PairRelative, Signed(4))
-            }
+            elf::R_X86_64_TLSGD
+            | elf::R_X86_64_GOTPC32_TLSDESC
+            | elf::R_X86_64_CODE_4_GOTPC32_TLSDESC
+            | elf::R_X86_64_CODE_5_GOTPC32_TLSDESC
+            | elf::R_X86_64_CODE_6_GOTPC32_TLSDESC => (Formula::PairRelative, Signed(4)),
             elf::R_X86_64_TLSLD => (Formula::BlockPairRelative, Signed(4)),
             elf::R_X86_64_DTPOFF32 => (Formula::BlockOffset, Signed(4)),
             elf::R_X86_64_DTPOFF64 => (Formula::BlockOffset, Signed(8)),
             elf::R_X86_64_TPOFF32 => (Formula::ThreadOffset, Signed(4)),
             elf::R_X86_64_TPOFF64 => (Formula::ThreadOffset, Signed(8)),
-            elf::R_X86_64_GOTTPOFF | elf::R_X86_64_CODE_4_GOTTPOFF | elf::R_X86_64_CODE_6_GOTTPOFF => {
-                (Formula::ThreadSlotRelative, Signed(4))
-            }
+            elf::R_X86_64_GOTTPOFF
+            | elf::R_X86_64_CODE_4_GOTTPOFF
+            | elf::R_X86_64_CODE_5_GOTTPOFF
+            | elf::R_X86_64_CODE_6_GOTTPOFF => (Formula::ThreadSlotRelative, Signed(4)),
             _ => return None,
         };
         Some(Relocation { formula, field })
@@ -103,7 +109,12 @@ impl Cpu for X86_64 {
         }
     }
 
-    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<(Range<usize>, Range<usize>)> {
+    fn detour_rules_size(detour_size: u64) -> u64 {
+        // Each move of the stack pointer takes four bytes, and the detour of a thread-local has four more of those.
+        if detour_size > 64 { 61 } else { 45 }
+    }
+
+    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Taken> {
         detour::take(section, search_from, detour)
     }
 
