@@ -26,8 +26,8 @@ const LARGEST_PACKED_SEGMENT: u64 = 256 << 10;
 const SMALLEST_AREA: u64 = 1 << 20;
 const LARGEST_AREA: u64 = 32 << 20;
 
-/// The multiple of 4 GiB within `code`, if any. No exception can cross a function that starts there: libgcc sees 32 zero
-/// bits, and takes its unwind entry for one that the linker discarded.
+/// The multiple of 4 GiB within `code`, if any. libgcc skips the unwind entry of a function that starts there.
+/// `executor/unwind/table.rs` makes up for that, but LLVM's executor and a host's registrar do not.
 fn blind_spot(code: &Range<u64>) -> Option<u64> {
     code.start.checked_next_multiple_of(1 << 32).filter(|address| code.contains(address))
 }

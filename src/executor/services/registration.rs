@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use super::wrapper;
 use crate::error::{Result, error};
-use crate::executor::unwind::Table;
+use crate::executor::unwind::{Table, register_foreign};
 use crate::executor::wire::{Status, names};
 use crate::executor::{Bootstrap, debugger};
 use crate::os::lock;
@@ -20,7 +20,7 @@ fn register(table: Range<u64>) -> Result<()> {
         return Err(error!(InvalidArgument, "the unwind table at {:#x} is empty or registered already", table.start));
     }
     // SAFETY: the controller's word.
-    tables.insert(table.start, unsafe { Table::register(table.clone()) });
+    tables.insert(table.start, unsafe { register_foreign(table.clone()) }?);
     Ok(())
 }
 

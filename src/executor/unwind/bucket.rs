@@ -11,20 +11,20 @@
 //! of our own serves as the barrier after which no thread sees the old content. A removed entry is overwritten with a
 //! copy of its neighbour, and such copies are the room for later ones.
 //!
-//! This leans on the layout of a record in releases that no longer change, and [`is_supported`] tries it out first.
-//! Later versions keep a tree, fail that trial, and get one ordinary registration per module.
+//! This leans on the layout of a record, so each bucket checks that its record reads as expected before it writes there.
+//! Later versions keep a tree and search it with no lock, so there is no barrier. With those, modules share no bucket,
+//! and one that a module has to itself (`table.rs`) is filled once, before its code runs.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::frames::Frame;
+use super::system::{DummyTable, find_fde};
 
 unsafe extern "C" {
     fn __register_frame_info(table: u64, record: *const Record);
     fn __deregister_frame_info(table: u64) -> *const Record;
-    fn _Unwind_Find_FDE(pc: u64, bases: &mut [u64; 3]) -> u64;
 }
 
 /// libgcc's `struct object`, with room to spare.
@@ -47,36 +47,9 @@ type Array = Box<[AtomicU64]>;
 const COUNT: usize = 1;
 const HEADER: usize = 2;
 
-/// An unwind table that describes one byte of code.
-#[repr(C)]
-struct OneByteTable {
-    cie: [u32; 4],
-    fde_length: u32,
-    distance_to_cie: u32,
-    code_start: u64,
-    code_size: u64,
-    terminator: u32,
-}
-
-impl OneByteTable {
-    fn new(code_start: u64) -> OneByteTable {
-        // Length, CIE marker, then version 1, no augmentation and alignment factors of 1, then padding.
-        let cie = [12, 0, u32::from_ne_bytes([1, 0, 1, 1]), 0];
-        OneByteTable { cie, fde_length: 20, distance_to_cie: 20, code_start, code_size: 1, terminator: 0 }
-    }
-
-    fn address(&self) -> u64 {
-        &raw const *self as u64
-    }
-
-    fn fde(&self) -> u64 {
-        self.address() + size_of_val(&self.cie) as u64
-    }
-}
-
-/// Answers for the addresses from its start up to the next registration.
-pub(super) struct Bucket {
-    registered: Box<(Record, OneByteTable)>,
+/// Answers for its range, and in a list for all addresses from there up to the next registration.
+pub struct Bucket {
+    registered: Box<(Record, DummyTable)>,
     /// libgcc's own array, which it frees on deregistration.
     displaced_array: Option<u64>,
     array: Array,
@@ -84,42 +57,15 @@ pub(super) struct Bucket {
     starts: Vec<u64>,
 }
 
-/// Whether this process's unwinder finds an entry that is added to a bucket.
-pub(super) fn is_supported() -> bool {
-    static SUPPORTED: OnceLock<bool> = OnceLock::new();
-    static NEVER_CODE: [u8; 2] = [0; 2];
-    takes_whole_tables()
-        && *SUPPORTED.get_or_init(|| {
-            let start = NEVER_CODE.as_ptr() as u64;
-            let table = OneByteTable::new(start + 1);
-            Bucket::register(start).is_some_and(|mut bucket| {
-                let frame = Frame { code: start + 1..start + 2, entry: table.fde() };
-                // SAFETY: the table is well formed and outlives the bucket.
-                unsafe { bucket.insert(frame.code.start, [frame].iter()) };
-                find_fde(start + 1) == table.fde()
-            })
-        })
-}
-
-/// Whether `__register_frame` takes a table, as libgcc's does. That of LLVM's libunwind takes one entry.
-pub(super) fn takes_whole_tables() -> bool {
-    static DOES: OnceLock<bool> = OnceLock::new();
-    static NEVER_CODE: u8 = 0;
-    *DOES.get_or_init(|| {
-        let (start, table) = (&raw const NEVER_CODE as u64, OneByteTable::new(&raw const NEVER_CODE as u64));
-        // SAFETY: the table is well formed, and outlives its registration.
-        unsafe {
-            super::__register_frame(table.address());
-            let is_found = find_fde(start) == table.fde();
-            super::__deregister_frame(table.address());
-            is_found
-        }
+/// Whether libgcc finds an entry outside the range that a bucket registered. The two bytes at `start` are not code.
+pub(super) fn answers_beyond_its_range(start: u64) -> bool {
+    let table = DummyTable::new(start + 1..start + 2);
+    Bucket::register(start..start + 1).is_some_and(|mut bucket| {
+        let frame = Frame { code: start + 1..start + 2, entry: table.fde() };
+        // SAFETY: the table is well formed and outlives the bucket.
+        unsafe { bucket.insert(frame.code.start, [frame].iter()) };
+        find_fde(start + 1) == table.fde()
     })
-}
-
-fn find_fde(pc: u64) -> u64 {
-    // SAFETY: any address may be asked about.
-    unsafe { _Unwind_Find_FDE(pc, &mut [0; 3]) }
 }
 
 /// Returns once every search that began earlier has ended. The highest address is the quickest to look up.
@@ -129,8 +75,8 @@ fn wait_for_searches() {
 
 impl Bucket {
     /// An empty bucket, or `None` if the unwinder did not treat its record as libgcc does.
-    pub fn register(start: u64) -> Option<Bucket> {
-        let registered = Box::new((Record::default(), OneByteTable::new(start)));
+    pub(super) fn register(code: Range<u64>) -> Option<Bucket> {
+        let (start, registered) = (code.start, Box::new((Record::default(), DummyTable::new(code))));
         let mut bucket = Bucket { registered, displaced_array: None, array: Array::default(), starts: Vec::new() };
         let (record, table) = &*bucket.registered;
         // SAFETY: both are boxed, and dropping the bucket deregisters them.
@@ -162,7 +108,11 @@ impl Bucket {
     ///
     /// # Safety
     /// Each entry is a well-formed FDE until it is removed.
-    pub unsafe fn insert<'a>(&mut self, code_start: u64, frames: impl DoubleEndedIterator<Item = &'a Frame> + Clone) {
+    pub(super) unsafe fn insert<'a>(
+        &mut self,
+        code_start: u64,
+        frames: impl DoubleEndedIterator<Item = &'a Frame> + Clone,
+    ) {
         let (at, count, length) = (self.position(code_start), frames.clone().count(), self.starts.len());
         let are_copies = |run: Option<&[u64]>| run.is_some_and(|run| run.first() == run.last());
         if at == length && HEADER + length + count <= self.array.len() {

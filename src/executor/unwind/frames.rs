@@ -13,6 +13,12 @@ pub(super) struct Frame {
     pub entry: u64,
 }
 
+impl Frame {
+    pub fn overlaps(&self, code: &Range<u64>) -> bool {
+        self.code.start < code.end && code.start < self.code.end
+    }
+}
+
 /// The frames of the table at `address`, which must all describe parts of `code`.
 pub(super) fn read(bytes: &[u8], address: u64, code: &Range<u64>) -> Result<SmallVec<[Frame; 4]>> {
     let damaged = |cause: gimli::Error| error!(InvalidObject, "damaged unwind table ({cause}), in section '.eh_frame'");

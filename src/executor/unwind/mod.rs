@@ -2,27 +2,23 @@
 
 mod bucket;
 mod frames;
+mod system;
+mod table;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use smallvec::{SmallVec, smallvec};
-
 use self::bucket::Bucket;
-use self::frames::Frame;
+use self::system::Kind;
+pub(super) use self::table::Table;
 use super::raw::bytes_at;
 use crate::error::{Result, error};
 use crate::os::lock;
 
 /// The code that one [`Bucket`] covers. A throw visits each bucket above its own, and a change may copy one.
 const BUCKET_SPAN: u64 = 128 << 10;
-
-unsafe extern "C" {
-    fn __register_frame(table: u64);
-    fn __deregister_frame(table: u64);
-}
 
 /// Is given unwind tables in place of the process's unwinder.
 pub trait Registrar: Send + Sync {
@@ -59,38 +55,15 @@ impl Registrations {
     }
 }
 
-/// A whole `.eh_frame`, registered in the ordinary way.
-pub(super) enum Table {
-    /// What `__register_frame` got: for libgcc the table, and for LLVM's libunwind each entry.
-    Own(SmallVec<[u64; 1]>),
-    Hosts(Arc<dyn Registrar>, u64),
-}
-
-impl Table {
-    /// # Safety
-    /// The table is well formed, ends with a zero word, and does not change until this is dropped.
-    pub unsafe fn register(table: Range<u64>) -> Table {
-        let parts = if bucket::takes_whole_tables() {
-            smallvec![table.start]
-        } else {
-            // SAFETY: the caller's promise.
-            let bytes = unsafe { bytes_at(table.start, (table.end - table.start) as usize) };
-            let frames = frames::read(bytes, table.start, &(0..u64::MAX));
-            frames.unwrap_or_default().iter().map(|frame| frame.entry).collect()
-        };
-        // SAFETY: the caller's promise.
-        parts.iter().for_each(|&part| unsafe { __register_frame(part) });
-        Table::Own(parts)
-    }
-}
-
-impl Drop for Table {
-    fn drop(&mut self) {
-        match self {
-            // SAFETY: each was registered, once.
-            Table::Own(parts) => parts.iter().for_each(|&part| unsafe { __deregister_frame(part) }),
-            Table::Hosts(registrar, table) => registrar.deregister(*table),
-        }
+/// Registers a table that another linker made. One that we cannot read is left to the unwinder.
+///
+/// # Safety
+/// The table is well formed, ends with a zero word, and does not change until the result is dropped.
+pub(super) unsafe fn register_foreign(table: Range<u64>) -> Result<Table> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let bytes = bytes_at(table.start, (table.end - table.start) as usize);
+        Table::register(table.start, &mut frames::read(bytes, table.start, &(0..u64::MAX)).unwrap_or_default())
     }
 }
 
@@ -119,9 +92,9 @@ impl Unwinder {
             return Ok(());
         }
         let mut registrations = lock(&self.registrations);
-        if !is_packed || !bucket::is_supported() {
+        if !is_packed || Kind::of_process() != Kind::List {
             // SAFETY: the table is well formed, and stays until it is deregistered.
-            registrations.tables.insert(code.start, unsafe { Table::register(table) });
+            registrations.tables.insert(code.start, unsafe { Table::register(table.start, &mut frames) }?);
             return Ok(());
         }
         frames.sort_unstable_by_key(|frame| frame.code.start);
@@ -130,12 +103,12 @@ impl Unwinder {
             let bucket = match registrations.buckets.entry(index) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => entry.insert(
-                    Bucket::register(span.start).ok_or_else(|| error!(OutOfMemory, "the unwinder is out of memory"))?,
+                    Bucket::register(span.start..span.start + 1)
+                        .ok_or_else(|| error!(OutOfMemory, "the unwinder is out of memory"))?,
                 ),
             };
-            let overlaps = |frame: &&Frame| frame.code.start < span.end && span.start < frame.code.end;
             // SAFETY: the frames are well formed, and stay until they are removed.
-            unsafe { bucket.insert(code.start, frames.iter().filter(overlaps)) };
+            unsafe { bucket.insert(code.start, frames.iter().filter(|frame| frame.overlaps(&span))) };
         }
         Ok(())
     }
