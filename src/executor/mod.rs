@@ -35,7 +35,7 @@ pub use self::registers::{Reentry, WithCaller, pass_caller, reentry_function};
 pub use self::remote::Launch;
 pub use self::server::serve;
 pub use self::services::{add_default_services, add_memory_manager, protection_bits, protection_of};
-pub use self::thread_locals::{THREAD_LOCAL_TAG, donate_thread_storage, fixed_offset, fixed_variable};
+pub use self::thread_locals::{THREAD_LOCAL_TAG, donate_thread_storage, fixed_offset, fixed_variable, stacks};
 pub use self::unwind::Registrar;
 use self::wire::WrapperResult;
 use crate::error::{Result, error};

@@ -10,6 +10,9 @@ use crate::os::SavedErrno;
 /// Takes the address of a stub's record, whose second word it is, and says where the call is to go.
 pub type Reentry = unsafe extern "C" fn(record: u64) -> u64;
 
+/// What `xsave` is to save: x87, SSE, AVX, AVX-512 and APX. AMX's tiles would take 8 KiB more of a small stack.
+const COMPONENTS: u32 = 0x800ff;
+
 /// The bytes that `xsave` writes, or zero if the CPU has only `fxsave`.
 static XSAVE_SIZE: AtomicU64 = AtomicU64::new(0);
 
@@ -19,7 +22,11 @@ pub fn prepare() {
     MEASURED.call_once(|| {
         const OS_ENABLED_XSAVE: u32 = 1 << 27;
         if __cpuid(1).ecx & OS_ENABLED_XSAVE != 0 {
-            XSAVE_SIZE.store(__cpuid_count(0xd, 0).ebx.into(), Ordering::Relaxed);
+            const LEGACY_AREA_AND_HEADER: u32 = 576;
+            let present = __cpuid_count(0xd, 0).eax & COMPONENTS;
+            let extended = (2..u32::BITS).filter(|bit| present >> bit & 1 != 0).map(|bit| __cpuid_count(0xd, bit));
+            let size = extended.map(|it| it.ebx + it.eax).fold(LEGACY_AREA_AND_HEADER, u32::max);
+            XSAVE_SIZE.store(size.into(), Ordering::Relaxed);
         }
     });
 }
@@ -48,7 +55,7 @@ pub extern "C" fn call_preserving() {
         "movq $0, \\offset(%rsp)",
         ".endr",
         "fxsave (%rsp)",
-        "mov $0x800ff, %eax", // x87, SSE, AVX, AVX-512 and APX
+        "mov ${components}, %eax",
         "xor %edx, %edx",
         "test %r12, %r12",
         "jz 3f",
@@ -56,7 +63,7 @@ pub extern "C" fn call_preserving() {
         "3: call *%rbx",
         "mov %rax, %rbx",
         "fxrstor (%rsp)",
-        "mov $0x800ff, %eax",
+        "mov ${components}, %eax",
         "xor %edx, %edx",
         "test %r12, %r12",
         "jz 4f",
@@ -69,6 +76,7 @@ pub extern "C" fn call_preserving() {
         ".cfi_def_cfa %rsp, 8",
         "ret",
         ".cfi_endproc",
+        components = const COMPONENTS,
         xsave_size = sym XSAVE_SIZE,
         options(att_syntax),
     )

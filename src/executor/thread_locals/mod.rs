@@ -8,21 +8,23 @@
 //! slots to its own copy of the module's block. The hit is a few instructions, in the CPU's file; this is the miss.
 //! So a module costs nothing on threads that never use it, and threads may be older than the module.
 //!
+//! The miss may be in a signal handler, so all that it touches is in `registry.rs`, which is made for that.
+//!
 //! A block that fits in a reserve (`reserve.rs`) needs none of that. Its symbols stand for their offsets.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod cpu;
+mod heap;
+mod registry;
 mod reserve;
+pub mod stacks;
 
-use std::alloc::Layout;
 use std::collections::BTreeMap;
-use std::ffi::c_void;
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::{Mutex, OnceLock};
 
-pub(super) use self::cpu::entry_points;
+use self::registry::Registry;
 pub use self::reserve::{donate_thread_storage, fix_block};
 use crate::os::{self, lock};
 
@@ -60,133 +62,63 @@ struct Template {
     library: u64,
 }
 
-struct Thread {
-    /// Its length, then by slot the offset of the thread's block from its thread pointer, or zero.
-    table: Box<[AtomicU64]>,
-    blocks: BTreeMap<u64, Block>,
+/// A [`Template::library`] whose block is at one offset from every thread's pointer. The image is that offset.
+const IN_STATIC_STORAGE: u64 = u64::MAX;
+
+/// The addresses of the stand-in for `__tls_get_addr`, and of the TLS descriptor function.
+pub(super) fn entry_points() -> (u64, u64) {
+    registry::prepare();
+    cpu::entry_points()
 }
-
-struct Block(usize, Layout);
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        // SAFETY: it was allocated with this layout.
-        unsafe { std::alloc::dealloc(self.0 as *mut u8, self.1) };
-    }
-}
-
-struct Registry {
-    /// By thread pointer.
-    threads: BTreeMap<u64, Thread>,
-    /// By the address that each is stored at.
-    slots: BTreeMap<u64, u64>,
-    free_slots: Vec<u64>,
-    /// The variables of the process's libraries, by library and offset. They are never freed.
-    foreign: BTreeMap<(u64, u64), &'static Variable>,
-}
-
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
-    threads: BTreeMap::new(),
-    slots: BTreeMap::new(),
-    free_slots: Vec::new(),
-    foreign: BTreeMap::new(),
-});
 
 /// The first access by this thread to a module's block. Returns the variable's offset from the thread pointer.
 extern "C" fn first_access(variable: &Variable) -> u64 {
     // JIT code may be about to read `errno`.
     let _errno = os::SavedErrno::new();
-    let template = variable.template;
-    let block = (template.library == 0).then(|| template.instantiate());
-    let start = block.as_ref().map_or_else(|| os::library_thread_block(template.library), |block| block.0 as u64);
-    let offset = start.wrapping_sub(cpu::thread_pointer());
-
-    let Registry { threads, slots, free_slots, .. } = &mut *lock(&REGISTRY);
-    let unused = slots.len() as u64 + 1;
-    let slot = *slots.entry(variable.slot.as_ptr() as u64).or_insert_with(|| free_slots.pop().unwrap_or(unused));
-    variable.slot.store(slot, Release);
-    if !cpu::has_table() {
-        // After `fork`, a thread that no longer exists may have had this pointer.
-        threads.remove(&cpu::thread_pointer());
-        free_at_thread_exit(1);
-    }
-    let thread =
-        threads.entry(cpu::thread_pointer()).or_insert(Thread { table: Box::default(), blocks: BTreeMap::new() });
-    let index = 1 + slot as usize;
-    if index >= thread.table.len() {
-        let entry = |index| AtomicU64::new(thread.table.get(index).map_or(0, |entry: &AtomicU64| entry.load(Relaxed)));
-        let table: Box<[_]> = (0..2 * index).map(entry).collect();
-        table[0].store(table.len() as u64 - 1, Relaxed);
-        cpu::set_table(table.as_ptr());
-        thread.table = table;
-    }
-    thread.table[index].store(offset, Relaxed);
-    thread.blocks.extend(block.map(|block| (slot, block)));
-    offset.wrapping_add(variable.offset)
-}
-
-impl Template {
-    /// An access cannot fail, so without memory the process ends, as it does for a shared library's variables.
-    fn instantiate(&self) -> Block {
-        let layout =
-            Layout::from_size_align(self.size.max(1) as usize, self.align as usize).unwrap_or(Layout::new::<u8>());
-        // SAFETY: the layout is not empty, and the linker made the image no longer than the block.
-        unsafe {
-            let block = std::alloc::alloc_zeroed(layout);
-            if block.is_null() {
-                std::alloc::handle_alloc_error(layout);
-            }
-            block.copy_from_nonoverlapping(self.image as *const u8, self.filled as usize);
-            Block(block as usize, layout)
-        }
-    }
-}
-
-/// The destructors of other keys may still use thread-locals, so ours puts itself off until their last round.
-fn free_at_thread_exit(round: usize) {
-    const LAST_ROUND: usize = 4;
-    extern "C" fn end_thread(round: *mut c_void) {
-        if (round as usize) < LAST_ROUND {
-            return free_at_thread_exit(round as usize + 1);
-        }
-        cpu::set_table(std::ptr::null());
-        lock(&REGISTRY).threads.remove(&cpu::thread_pointer());
-    }
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    let mut key = 0;
-    // SAFETY: the key is only used once it is made. Without one, a thread's blocks last until their modules go.
-    unsafe {
-        let key = KEY.get_or_init(|| (libc::pthread_key_create(&mut key, Some(end_thread)) == 0).then_some(key));
-        key.inspect(|&key| _ = libc::pthread_setspecific(key, round as *const c_void));
-    }
+    let existing = match variable.template.library {
+        0 => None,
+        IN_STATIC_STORAGE => Some(variable.template.image),
+        library => Some(os::library_thread_block(library).wrapping_sub(cpu::thread_pointer())),
+    };
+    Registry::lock().enter(variable, existing).wrapping_add(variable.offset)
 }
 
 /// Frees every thread's blocks for the modules whose data lies in `range` and is accepted.
 pub(super) fn release(range: Range<u64>, accepts: impl Fn(u64) -> bool) {
-    let Registry { threads, slots, free_slots, .. } = &mut *lock(&REGISTRY);
+    // Each slot, by the address that it is stored at. Removing a module that has none leaves the registry alone.
+    static SLOTS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
+    let mut slots = lock(&SLOTS);
+    slots.extend(std::iter::from_fn(registry::take_new_slot));
     for (_, slot) in slots.extract_if(range, |&address, _| accepts(address)) {
-        for thread in threads.values_mut() {
-            thread.table.get(1 + slot as usize).inspect(|entry| entry.store(0, Relaxed));
-            thread.blocks.remove(&slot);
-        }
-        free_slots.push(slot);
+        Registry::lock().free_slot(slot);
     }
 }
 
 /// For a thread-local of the process, `dlsym` gives this thread's copy. Each such address becomes a tagged variable.
 pub(super) fn describe_foreign(addresses: &mut [Option<u64>]) {
+    // By library and offset. They are never freed.
+    static VARIABLES: Mutex<BTreeMap<(u64, u64), &Variable>> = Mutex::new(BTreeMap::new());
     let blocks = os::library_thread_blocks();
     for address in addresses.iter_mut().flatten() {
         let Some(block) = blocks.iter().find(|block| block.addresses.contains(address)) else { continue };
         let (library, offset) = (block.library, *address - block.addresses.start);
         let new = || {
+            // The C library's `__tls_get_addr` may allocate, so it is asked only about a block that it made on demand.
+            let template = match cpu::is_in_static_storage(block.addresses.start) {
+                true => Template {
+                    library: IN_STATIC_STORAGE,
+                    image: block.addresses.start.wrapping_sub(cpu::thread_pointer()),
+                    ..Template::default()
+                },
+                false => Template { library, ..Template::default() },
+            };
             &*Box::leak(Box::new(Variable {
                 slot: Box::leak(Box::default()),
                 offset,
-                template: Box::leak(Box::new(Template { library, ..Template::default() })),
+                template: Box::leak(Box::new(template)),
             }))
         };
-        *address = std::ptr::from_ref(*lock(&REGISTRY).foreign.entry((library, offset)).or_insert_with(new)) as u64
+        *address = std::ptr::from_ref(*lock(&VARIABLES).entry((library, offset)).or_insert_with(new)) as u64
             | THREAD_LOCAL_TAG;
     }
 }

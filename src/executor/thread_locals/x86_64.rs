@@ -5,6 +5,7 @@
 
 use std::arch::{asm, global_asm, naked_asm};
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::executor::registers;
 
@@ -18,8 +19,7 @@ global_asm!(
     ".popsection",
 );
 
-/// The addresses of the stand-in for `__tls_get_addr`, and of the TLS descriptor function.
-pub fn entry_points() -> (u64, u64) {
+pub(super) fn entry_points() -> (u64, u64) {
     registers::prepare();
     (get_address as *const () as u64, get_offset as *const () as u64)
 }
@@ -101,9 +101,37 @@ fn table() -> *mut *const AtomicU64 {
     thread_pointer().wrapping_add(offset) as _
 }
 
-pub(super) fn has_table() -> bool {
-    // SAFETY: it is this thread's own variable.
-    !unsafe { *table() }.is_null()
+/// Static storage is one run just below the thread pointer, and holds at least our table and `errno`.
+pub(super) fn is_in_static_storage(address: u64) -> bool {
+    // SAFETY: no preconditions.
+    let errno = unsafe { libc::__errno_location() };
+    (errno as u64).min(table() as u64) <= address && address < thread_pointer()
+}
+
+/// Calls `function(argument)` with the stack pointer at `top`, in a way that can be unwound.
+#[unsafe(naked)]
+pub(super) unsafe extern "C-unwind" fn call_on_stack(argument: usize, function: usize, top: usize) -> usize {
+    naked_asm!(
+        ".cfi_startproc",
+        "push %rbp; .cfi_adjust_cfa_offset 8; .cfi_offset %rbp, -16",
+        "mov %rsp, %rbp; .cfi_def_cfa_register %rbp",
+        "and $-16, %rdx",
+        "mov %rdx, %rsp",
+        "call *%rsi",
+        "leave; .cfi_def_cfa %rsp, 8; .cfi_restore %rbp",
+        "ret",
+        ".cfi_endproc",
+        options(att_syntax),
+    )
+}
+
+/// This thread's table, by slot. It lasts until the thread ends.
+pub(super) fn entries<'a>() -> &'a [AtomicU64] {
+    // SAFETY: it is this thread's own variable, and a table begins with the number of its entries.
+    unsafe {
+        let table = *table();
+        table.as_ref().map_or(&[], |length| std::slice::from_raw_parts(table.add(1), length.load(Relaxed) as usize))
+    }
 }
 
 pub(super) fn set_table(entries: *const AtomicU64) {
