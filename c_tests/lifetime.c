@@ -178,6 +178,20 @@ TEST(a_lingering_module_keeps_what_it_calls) {
   EQUAL(live_bytes(), 0);
 }
 
+TEST(a_weak_function_that_is_in_use_keeps_its_modules_objects) {
+  const char *declarations[] = {"int shared();", "__attribute__((weak)) int shared() { return 0; }"};
+  for (size_t i = 0; i < COUNT(declarations); i++) {
+    jitney_module *holder = add("holder", NOISY(static Noisy own("+", "-"); __attribute__((weak)) int shared() { return *own.end; }));
+    jitney_module *user = add("user", noisy("", format("%s extern \"C\" int user() { return shared(); }", declarations[i])));
+    EQUAL(call("user"), '-');
+    OK(jitney_module_remove(holder));
+    SAME_TEXT(take_notes(), "+");
+    OK(jitney_module_remove(user));
+    SAME_TEXT(take_notes(), "-");
+    EQUAL(live_bytes(), 0);
+  }
+}
+
 static Blob versioned(const char *name, int version) {
   return noisy("", format("inline int common() { try { throw 1; } catch (...) { return 0; } }"
                           "inline int %s_version() { static Noisy it(\"+\", \"-\"); return %d; }"

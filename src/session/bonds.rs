@@ -44,7 +44,10 @@ impl State {
         if family(dependant).is_some() && family(dependant) == family(needed) {
             return self.bind(dependant, needed, Bond::Borrowed);
         }
-        let (bond, used) = match self.units[needed].symbols[index].strength {
+        let symbol = &self.units[needed].symbols[index];
+        // Two weak functions that are not inline may have nothing in common but their name.
+        let has_own_copy = has_own_copy && (symbol.is_interchangeable || !symbol.is_function);
+        let (bond, used) = match symbol.strength {
             _ if !self.policies.protects_modules_in_use => (Bond::Strong, &[][..]),
             Strength::Strong => (Bond::Strong, &[][..]),
             _ if has_own_copy => (Bond::Shared, &[index][..]),
@@ -107,6 +110,11 @@ impl State {
                 self.symbols.withdraw(&self.units, definition);
             }
         }
+    }
+
+    /// Whether another module uses a weak definition of the unit's that it has no copy of.
+    pub fn is_borrowed(&self, unit: UnitId) -> bool {
+        self.units[unit].sharing.as_ref().and_then(|it| it.users.get(&EVERY_SYMBOL)).is_some_and(|&users| users > 0)
     }
 
     /// Whether a definition is the one that its name has now.

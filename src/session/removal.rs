@@ -113,6 +113,8 @@ impl Session {
             let garbage = state.unreachable(&changed);
             garbage.iter().for_each(|&unit| state.withdraw_weak_symbols(unit));
             let mut stopping = std::mem::take(&mut just_removed);
+            // What was borrowed may use any of its unit's objects, so they last until that is garbage.
+            stopping.retain(|unit| !state.is_borrowed(*unit));
             stopping.extend_from_slice(&garbage);
             if !stopping.iter().any(|&unit| state.units[unit].has_destructors) {
                 let freed: SmallVec<[_; 1]> = garbage.iter().filter_map(|&unit| state.free_unit(unit)).collect();
