@@ -1,6 +1,7 @@
 """Hosts that are built in unusual ways, or that have an LLVM of their own."""
 
 import os
+import re
 import signal
 import unittest
 from pathlib import Path
@@ -12,6 +13,8 @@ HOSTS = ROOT / "c_tests/hosts"
 STRICT = ["-Wall", "-Wextra", "-Werror", f"-I{STAGE}/include", "-o", "host"]
 SHARED = [f"-L{STAGE}/lib", "-ljitney", f"-Wl,-rpath,{STAGE}/lib"]
 VERSION = os.environ["JITNEY_LLVM"]
+# scripts/test.sh installs these. All but the last can lose a registration.
+LIBGCC_VERSIONS = ["13.2.0", "13.3.0", "14.2.0", "15.2.0"] if os.environ.get("THOROUGH") else ["14.2.0"]
 
 RELAY = """#include <stdexcept>
     struct Guard { int *count; ~Guard() { ++*count; } };
@@ -69,6 +72,66 @@ class Exceptions(ScratchTest):
         self.build("-fsanitize=address,undefined,function", "-fno-sanitize-recover=all")
         result = attempt("./host", "relay.o", "jitney")
         self.assertEqual((result.returncode, result.stdout, result.stderr), (0, f"{CAUGHT} 0 0\n", ""))
+
+
+class Unwinders(ScratchTest):
+    """The system's libgcc, newer ones from conda-forge, and LLVM's libunwind."""
+
+    def check(self, host, arguments, expected):
+        run("g++", "-std=c++17", "-fnon-call-exceptions", *STRICT, HOSTS / host, *SHARED)
+        choices = {"libgcc_s": {}, "libunwind": {"LD_PRELOAD": "libunwind.so.1"}}
+        for version in LIBGCC_VERSIONS:
+            folder = ROOT / f"build/conda/libgcc-{version}/lib"
+            choices[f"{folder}/libgcc_s"] = {"LD_LIBRARY_PATH": str(folder)}
+        for library, environment in choices.items():
+            with self.subTest(library):
+                result = attempt("./host", *arguments, env={**environment, "LD_DEBUG": "bindings"})
+                [binding] = re.findall(r"libjitney\.so.*`__register_frame'", result.stderr)
+                self.assertIn(library, binding)
+                self.assertNotIn("libunwind: ", result.stderr)
+                self.assertEqual((result.returncode, result.stdout), (0, expected))
+
+    def test_no_module_is_lost_wherever_others_have_been(self):
+        source = """extern "C" void relay(void (*callback)()) {{
+              try {{ asm("jmp 1f; .skip {size}; 1:"); callback(); }} catch (int one) {{ throw one + 0; }}
+            }}"""
+        objects = []
+        for size, version in [(1, 1), (700, 4), (9000, 1), (50000, 3), (300000, 1)]:
+            flags = ["-fPIC", f"-Wa,--gdwarf-cie-version={version}"]
+            objects.append(self.compile(f"relay{size}.cpp", source.format(size=size), *flags))
+        self.check("churn.cpp", objects, 2 * "4001\n")
+
+    def test_a_handler_throws_out_of_a_rewritten_instruction(self):
+        # gcc expects a fault only where there is an index, so the others are caught by the caller.
+        source = """extern volatile long a[], b[]; volatile int zero;
+            [[gnu::noipa]] static void store(bool is_a) { if (is_a) a[0] = 0; else b[0] = 0; }
+            extern "C" int f(int which, int kept) {
+              try {
+                if (which == 0) return a[zero];
+                if (which == 1) return b[zero];
+                return store(which == 2), 0;
+              } catch (int thrown) { return thrown + kept; }
+            }"""
+        variants = [["-O0"], ["-O2"], ["-O2", "-fno-pic"]]
+        objects = [
+            self.compile(f"f{n}.cpp", source, *flags, "-fnon-call-exceptions") for n, flags in enumerate(variants)
+        ]
+        self.check("faulting.cpp", objects, 3 * f"{4 * 107}\n")
+
+
+class SignalHandlers(ScratchTest):
+    def test_a_threads_first_use_of_a_thread_local(self):
+        source = """extern __thread int hosts; __thread struct { int count; char rest[16 << 10]; } own = {10};
+            int touch(void) {
+              __atomic_add_fetch(&hosts, 1, __ATOMIC_RELAXED);
+              return __atomic_add_fetch(&own.count, 1, __ATOMIC_RELAXED) - 10;
+            }"""
+        models = [[], ["-fPIC"], ["-fPIC", "-mtls-dialect=gnu2"], ["-fPIC", "-fvisibility=protected"]]
+        objects = [self.compile(f"touch{index}.c", source, "-O2", *flags) for index, flags in enumerate(models)]
+        run("gcc", *STRICT, "-rdynamic", HOSTS / "handlers.c")
+        for keys in ["0", "100"]:
+            result = attempt("./host", STAGE / "lib/libjitney.so", keys, *objects)
+            self.assertEqual((result.returncode, result.stderr), (42, ""), keys)
 
 
 class OwnLlvm(ScratchTest):

@@ -25,6 +25,23 @@ need_python_packages() {
   echo "${wanted[*]}" >build/venv/installed
 }
 
+# need_libgcc VERSION...: installs conda-forge's builds in build/conda/libgcc-VERSION. Debian 12 has no conda client, so
+# that comes from pip.
+need_libgcc() {
+  local version
+  for version; do
+    [[ -e build/conda/libgcc-$version/lib/libgcc_s.so.1 ]] && continue
+    need_packages python3-venv
+    python3 -m venv build/conda/client
+    build/conda/client/bin/pip install --quiet py-rattler==0.30.0
+    build/conda/client/bin/python - "libgcc-ng==$version" "$PWD/build/conda/libgcc-$version" <<'END'
+import asyncio, rattler, sys
+records = asyncio.run(rattler.solve(["conda-forge"], [sys.argv[1]], virtual_packages=rattler.VirtualPackage.detect()))
+asyncio.run(rattler.install(records, sys.argv[2], show_progress=False))
+END
+  done
+}
+
 # beside COMMAND...: runs it in the background until `finish_beside`, which fails if it did. Cargo leaves cores idle for
 # much of a release build.
 beside() {

@@ -7,10 +7,12 @@ need_packages binutils clang-14 clang-tools-22 csmith dpkg-dev file gdb git libc
   libunwind-22-dev linux-perf lld-22 llvm-14-dev mpich pkgconf postgresql-15 postgresql-client-15 python3 util-linux \
   zlib1g-dev
 need_python_packages
+need_libgcc 14.2.0
 
 others=(14 OFF)
 if [[ ${THOROUGH:-} ]]; then
   need_packages clang-19 llvm-19-dev
+  need_libgcc 13.2.0 13.3.0 15.2.0
   others+=(19)
 fi
 build_others() { for llvm in "${others[@]}"; do build "build/llvm-$llvm" "$llvm"; done; }
