@@ -45,7 +45,7 @@ if(JITNEY_LLVM)
 endif()
 
 foreach(name command_line differential generated_programs real_programs installed wire llvm_clients tools runner
-             saved_code hosts abi admission packages)
+             saved_code hosts abi admission packages objects)
   add_script_test(${name})
 endforeach()
 

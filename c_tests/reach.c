@@ -1,7 +1,9 @@
 /* Default gcc code that refers to variables which are too far apart for any placement. */
 #include "support/test.h"
 
+#include <signal.h>
 #include <sys/mman.h>
+#include <unwind.h>
 
 typedef struct {
   long number;
@@ -72,4 +74,49 @@ TEST(code_without_pic_is_placed_low_with_what_it_points_to) {
   CHECK(((void *(*)(void))lookup("far"))() == puts);
   add("short", compile("gcc -c -x assembler", ".data; .globl pointer; pointer: .long puts"));
   FAILS(try_lookup("pointer"), RELOCATION_OUT_OF_RANGE, "'puts'", "-fPIC");
+}
+
+static volatile int steps, unwound;
+
+/* Steps through a function, with a known value in %rbx. */
+int trace(void *function);
+extern char after_traced[];
+asm(".text; trace: .cfi_startproc; push %rbx; .cfi_adjust_cfa_offset 8; .cfi_offset %rbx, -16; mov $77, %ebx\n"
+    "pushf; orl $0x100, (%rsp); popf; call *%rdi; after_traced: pop %rbx; .cfi_adjust_cfa_offset -8; ret; .cfi_endproc");
+
+static _Unwind_Reason_Code find_trace(struct _Unwind_Context *frame, void *unused) {
+  (void)unused;
+  if (_Unwind_GetIP(frame) != (uintptr_t)after_traced) return _URC_NO_REASON;
+  unwound += _Unwind_GetGR(frame, 3) == 77;
+  return _URC_END_OF_STACK;
+}
+
+static void step(int number, siginfo_t *info, void *context) {
+  greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+  (void)number, (void)info;
+  if (registers[REG_RIP] == (greg_t)after_traced) registers[REG_EFL] &= ~0x100;
+  else steps++, _Unwind_Backtrace(find_trace, NULL);
+}
+
+static int five(void) { return 5; }
+
+TEST(the_stack_can_be_unwound_from_every_instruction_of_a_detour) {
+  static void *near;
+  void **far = mmap(NULL, 8, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  near = *far = five;
+  OK(jitney_library_define(main_library(), "near", (uint64_t)&near, NULL));
+  OK(jitney_library_define(main_library(), "far", (uint64_t)far, NULL));
+  add("m", compile("gcc -c -x assembler",
+                   ".globl f; f: .cfi_startproc; mov near(%rip), %rsi; mov far(%rip), %rdi\n"
+                   "push far(%rip); .cfi_adjust_cfa_offset 8; call *far(%rip); pop %rax; .cfi_adjust_cfa_offset -8\n"
+                   "mov local@gottpoff(%rip), %rax; xor %esi, %esi; xor %edi, %edi\n"
+                   /* This one names so many registers that it has to borrow %rbx. */
+                   "xchg %rbp, %rcx; mov %fs:local@tpoff(%rsi, %rdi), %rbp; mov %rcx, %rbp\n"
+                   "jmp *far(%rip); .cfi_endproc\n"
+                   ".section .tbss, \"awT\", @nobits; local: .zero 8"));
+  EQUAL(call("f"), 5);
+  sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = step, .sa_flags = SA_SIGINFO}, NULL);
+  EQUAL(trace(lookup("f")), 5);
+  CHECK(steps > 60);
+  EQUAL(unwound, steps);
 }

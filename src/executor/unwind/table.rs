@@ -6,8 +6,8 @@
 //! that the linker discarded.
 //!
 //! And from version 13 it keeps ranges of code in a B-tree, whose separators stay when the ranges that caused them go.
-//! Before 13.4, 14.3 and 15, a new range that spans such a separator is found only below it (GCC PR 119151). Any JIT in
-//! the process can leave one, so we ask whether the end of the range is found. If it is, it stays so, because new
+//! In some releases a new range that spans such a separator is found only below it (GCC PR 119151). Any JIT in the
+//! process can leave one, so we ask whether the end of the range is found. If it is, it stays so, because new
 //! separators fall between ranges.
 //!
 //! Either way the code gets [`Bucket`]s instead, one from each separator to the next. libgcc takes a bucket's range from
