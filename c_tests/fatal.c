@@ -148,6 +148,27 @@ TEST(the_hosts_handler_survives_and_hears_only_its_own_errors) {
   }
 }
 
+/* The same for running out of memory, whose handler only C++ can install. */
+void install_bad_alloc_error_handler(void (*)(void *, const char *, bool), void *)
+    __asm__("_ZN4llvm31install_bad_alloc_error_handlerEPFvPvPKcbES0_");
+void report_bad_alloc_error(const char *, bool) __asm__("_ZN4llvm22report_bad_alloc_errorEPKcb");
+
+static void exit_with(void *status, const char *reason, bool wants_crash) {
+  (void)reason, (void)wants_crash;
+  _exit(*(int *)status);
+}
+
+TEST(the_hosts_handler_of_memory_keeps_its_data) {
+  int status = 9;
+  if (!fork()) {
+    install_bad_alloc_error_handler(exit_with, &status);
+    FAILS(try_build(text(FOREIGN)), COMPILE_FAILED, "Cannot select");
+    report_bad_alloc_error("the host's own", false);
+  }
+  wait(&status);
+  EQUAL(status, 9 << 8);
+}
+
 static Blob bitcode(void) {
   return compile(CLANG " -O1 -c -emit-llvm -x c", "int n = 2; int f(void) { return n * 21; }");
 }

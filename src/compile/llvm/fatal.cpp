@@ -4,21 +4,23 @@
 // call. No destructor runs, so the caller must abandon all that the call was working on.
 //
 // There is one handler for the whole process, and the host may have its own. So ours is in place only during our calls,
-// and passes on the errors of other threads. LLVM has no way to ask for the present handler. Its variables are found
-// once, by installing ours and seeing which words change.
+// and passes on the errors of other threads. LLVM has no way to ask for the present handler, but it exports a function
+// that does nothing but clear it. What that function stores to is the handler and its data, wherever LLVM keeps them.
+// They are only ever read: every change goes through LLVM's own functions.
 
-#include <llvm-c/Core.h>
 #include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/PrettyStackTrace.h>
 
-#include <algorithm>
+#include <array>
+#include <atomic>
 #include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
+#include <dlfcn.h>
 #include <exception>
 #include <link.h>
 #include <mutex>
-#include <vector>
+#include <utility>
 
 namespace {
 
@@ -30,34 +32,29 @@ struct Escape {
 
 thread_local Escape *escape;
 
-// LLVM's variables that start as zero.
-struct Words {
-  void **begin = nullptr, **end = nullptr;
+using Words = std::array<void **, 2>;
 
-  Words() { dl_iterate_phdr(visit, this); }
+// Sets the words at fixed addresses that some code stores to, if there are just two. It is in `fatal.rs`.
+using FindStores = void (*)(const void *code, size_t size, void ***words);
 
-  static int visit(dl_phdr_info *library, size_t, void *found) {
-    // Unlike a function's address, this is never that of a stub in the program.
-    auto constant = reinterpret_cast<uintptr_t>(llvm::getBugReportMsg());
-    const ElfW(Phdr) *last = nullptr;
-    bool is_llvm = false;
-    for (const ElfW(Phdr) *it = library->dlpi_phdr; it < library->dlpi_phdr + library->dlpi_phnum; it++)
-      if (it->p_type == PT_LOAD) last = it, is_llvm |= constant - library->dlpi_addr - it->p_vaddr < it->p_memsz;
-    if (!is_llvm) return 0;
-    auto word = [&](size_t offset) {
-      return reinterpret_cast<void **>((library->dlpi_addr + last->p_vaddr + offset) & -sizeof(void *));
-    };
-    static_cast<Words *>(found)->begin = word(last->p_filesz);
-    static_cast<Words *>(found)->end = word(last->p_memsz);
-    return 1;
-  }
-};
+// Nulls if they are not found. The function goes by name, since its address here could be that of a program's stub.
+Words stores_of(const char *function, FindStores find_stores) {
+  Words words{};
+  Dl_info place;
+  void *library = dladdr(llvm::getBugReportMsg(), &place) ? dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (!library) return words;
+  void *code = dlsym(library, function), *symbol = nullptr;
+  if (code && dladdr1(code, &place, &symbol, RTLD_DL_SYMENT) && symbol)
+    find_stores(code, static_cast<ElfW(Sym) *>(symbol)->st_size, words.data());
+  dlclose(library);
+  return words;
+}
 
 // One of LLVM's two handlers.
 struct Hook {
   void (*install)(llvm::fatal_error_handler_t, void *);
   void (*remove)();
-  const char *prefix;
+  const char *remove_symbol, *prefix;
   void **handler = nullptr, **data = nullptr;
   llvm::fatal_error_handler_t hosts = nullptr;
   void *hosts_data = nullptr;
@@ -76,13 +73,15 @@ struct Hook {
 
   void put(llvm::fatal_error_handler_t function, void *its_data) { remove(), install(function, its_data); }
 
-  // `before` is a copy of the words from before any hook was put.
-  void locate(const Words &words, const std::vector<void *> &before) {
+  // Installing ours shows which word is which. If they are not found, ours stays for good.
+  void locate(Words words) {
+    if (!words[0]) return put(handle, this);
+    void *before[] = {*words[0], *words[1]};
     put(handle, this);
-    data = std::find(words.begin, words.end, this);
-    handler = std::find(words.begin, words.end, reinterpret_cast<void *>(handle));
-    if (data == words.end || handler == words.end) return void(handler = nullptr);
-    put(reinterpret_cast<llvm::fatal_error_handler_t>(before[handler - words.begin]), before[data - words.begin]);
+    if (*words[0] == this) std::swap(words[0], words[1]), std::swap(before[0], before[1]);
+    if (*words[0] != reinterpret_cast<void *>(handle) || *words[1] != this) return;
+    handler = words[0], data = words[1];
+    put(reinterpret_cast<llvm::fatal_error_handler_t>(before[0]), before[1]);
   }
 
   void enter() {
@@ -98,18 +97,21 @@ struct Hook {
   }
 };
 
-Hook hooks[] = {{llvm::install_fatal_error_handler, llvm::remove_fatal_error_handler, ""},
-                {llvm::install_bad_alloc_error_handler, llvm::remove_bad_alloc_error_handler, "out of memory: "}};
+Hook hooks[] = {{llvm::install_fatal_error_handler, llvm::remove_fatal_error_handler,
+                 "_ZN4llvm26remove_fatal_error_handlerEv", ""},
+                {llvm::install_bad_alloc_error_handler, llvm::remove_bad_alloc_error_handler,
+                 "_ZN4llvm30remove_bad_alloc_error_handlerEv", "out of memory: "}};
 std::mutex mutex;
-bool are_located;
+std::atomic<bool> are_located;
 size_t calls;
 
-void enter() {
+void enter(FindStores find_stores) {
+  // Not under our lock: the loader has one too, which a thread that compiles in a library's constructor holds.
+  Words words[2] = {};
+  for (int i = 0; i < 2 && !are_located; i++) words[i] = stores_of(hooks[i].remove_symbol, find_stores);
   std::lock_guard<std::mutex> locked(mutex);
   if (!are_located) {
-    Words words;
-    std::vector<void *> before(words.begin, words.end);
-    for (Hook &hook : hooks) hook.locate(words, before);
+    for (int i = 0; i < 2; i++) hooks[i].locate(words[i]);
     are_located = true;
   }
   calls++;
@@ -131,12 +133,13 @@ bool attempt(void (*work)(void *), void *context, Escape &here) {
 } // namespace
 
 // Calls `work`. If that ends in a fatal error, this writes a message and returns false.
-extern "C" bool jitney_llvm_survive(void (*work)(void *), void *context, char *message, size_t capacity) {
+extern "C" bool jitney_llvm_survive(void (*work)(void *), void *context, char *message, size_t capacity,
+                                    FindStores find_stores) {
   Escape here{{}, message, capacity}, *outer = escape;
   const void *trace = llvm::SavePrettyStackState();
   bool has_entered = false, has_survived = false;
   try {
-    enter();
+    enter(find_stores);
     has_entered = true;
     escape = &here;
     has_survived = attempt(work, context, here);
