@@ -2,6 +2,7 @@
 #include "support/test.h"
 
 #include <pthread.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { THREADS = 8 };
@@ -96,4 +97,30 @@ TEST(threads_throw_while_others_add_and_remove) {
   on_threads(THREADS, churn);
   OK(jitney_module_remove(base));
   EQUAL(live_bytes() + statistic(JITNEY_STATISTIC_SYMBOLS), 0);
+}
+
+static pthread_barrier_t constructing;
+void hold_constructor(void) { pthread_barrier_wait(&constructing), pthread_barrier_wait(&constructing); }
+
+static void *look_up_held(void *name) { return lookup(name); }
+
+TEST(a_forked_child_does_not_wait_for_a_thread_that_it_lacks) {
+  jitney_module *held = add("held", C(void hold_constructor(void); int f(void) { return 1; }
+                                      __attribute__((constructor)) static void begin(void) { hold_constructor(); }));
+  add("other", C(int g(void) { return 2; }));
+  pthread_t thread;
+  CHECK(!pthread_barrier_init(&constructing, NULL, 2) && !pthread_create(&thread, NULL, look_up_held, "f"));
+  pthread_barrier_wait(&constructing);
+  if (!fork()) {
+    alarm(20);
+    FAILS(try_lookup("f"), IN_USE, "'held'", "forked");
+    FAILS(jitney_module_remove(held), IN_USE, "'held'", "forked");
+    EQUAL(call("g"), 2);
+    end_session();
+    _exit(0);
+  }
+  int status;
+  CHECK(wait(&status) > 0 && status == 0);
+  pthread_barrier_wait(&constructing);
+  CHECK(!pthread_join(thread, NULL) && call("f") == 1);
 }

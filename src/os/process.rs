@@ -3,27 +3,41 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 use std::os::unix::fs::MetadataExt;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Once, OnceLock};
 
-/// Names a live thread. Unlike `std::thread::current`, it costs a host's thread no allocation or destructor.
+/// Names a thread. Unlike `std::thread::current`, it costs a host's thread no allocation or destructor.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub struct ThreadId(libc::pthread_t);
+pub struct ThreadId(u64);
 
 thread_local! {
-    static STANDS_FOR: Cell<Option<ThreadId>> = const { Cell::new(None) };
+    /// Zero until it is first asked for.
+    static OWN_ID: Cell<u64> = const { Cell::new(0) };
 }
+
+static LAST_ID: AtomicU64 = AtomicU64::new(0);
+/// In a forked child, what `LAST_ID` was then, and the one thread that came along.
+static LAST_ID_AT_FORK: AtomicU64 = AtomicU64::new(0);
+static FORKING_ID: AtomicU64 = AtomicU64::new(0);
 
 impl ThreadId {
     /// The calling thread, or the one that it stands in for.
     pub fn current() -> ThreadId {
-        // SAFETY: no preconditions.
-        STANDS_FOR.get().unwrap_or_else(|| ThreadId(unsafe { libc::pthread_self() }))
+        if OWN_ID.get() == 0 {
+            Forks::current();
+            OWN_ID.set(LAST_ID.fetch_add(1, Ordering::SeqCst) + 1);
+        }
+        ThreadId(OWN_ID.get())
     }
 
     /// Makes the calling thread stand in for this one, which is blocked until the calling thread's work is done.
     pub fn stand_in(self) {
-        STANDS_FOR.set(Some(self));
+        OWN_ID.set(self.0);
+    }
+
+    /// Whether it is a thread of the process that this one was forked from, and so will never go on here.
+    pub fn is_left_behind(self) -> bool {
+        self.0 <= LAST_ID_AT_FORK.load(Ordering::SeqCst) && self.0 != FORKING_ID.load(Ordering::SeqCst)
     }
 }
 
@@ -49,6 +63,8 @@ impl Forks {
         }
         extern "C" fn count_as_child() {
             AS_CHILD.fetch_add(1, Ordering::SeqCst);
+            LAST_ID_AT_FORK.store(LAST_ID.load(Ordering::SeqCst), Ordering::SeqCst);
+            FORKING_ID.store(OWN_ID.get(), Ordering::SeqCst);
             COUNTED.store(std::process::id(), Ordering::SeqCst);
         }
         static COUNTING: Once = Once::new();

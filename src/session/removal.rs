@@ -87,6 +87,7 @@ impl Session {
                     return Err(error!(InUse, "cannot remove {} while it is being started", state.describe(busy)));
                 }
                 Some(&busy) => {
+                    state.check_worker(busy)?;
                     let sleep = state.sleep_on(busy, None);
                     drop(state);
                     sleep.wait();

@@ -14,6 +14,7 @@ use super::promise::{Promise, Source};
 use super::state::{State, UnitId};
 use super::unit::Stage;
 use super::walk::Walk;
+use crate::error::{Result, error};
 use crate::os::ThreadId;
 
 slotmap::new_key_type! {
@@ -104,6 +105,14 @@ impl State {
         };
         let next = move |thread: &ThreadId| worker(sleepers.iter().find(|sleeper| sleeper.thread == *thread)?.blocker);
         std::iter::successors(worker(first), next).take(sleepers.len() + 1)
+    }
+
+    /// Fails if the unit's worker did not come along into this forked process, so that waiting would be for ever.
+    pub fn check_worker(&self, unit: UnitId) -> Result<()> {
+        if self.units[unit].stage.worker().is_some_and(ThreadId::is_left_behind) {
+            return Err(error!(InUse, "another thread was working on {} when the process forked", self.describe(unit)));
+        }
+        Ok(())
     }
 
     pub fn watch(&mut self, unit: UnitId, inbox: InboxId) {

@@ -409,7 +409,10 @@ impl Visit<'_> {
             Stage::Ready | Stage::Stopping | Stage::Retired => {}
             Stage::Source(_) => self.stall(Task::Unit(id)),
             _ if self.walk.goal.annex.is_some_and(|annex| self.state.is_starting_with_root_of(annex, id)) => {}
-            _ if self.walk.continuation.is_some() || !self.state.would_deadlock(id) => self.is_awaited = true,
+            _ if self.walk.continuation.is_some() || !self.state.would_deadlock(id) => {
+                self.state.check_worker(id)?;
+                self.is_awaited = true;
+            }
             // As with `dlopen`, a constructor may use what is linked but not yet constructed.
             Stage::Starting(_) => {}
             _ => return Err(error!(InUse, "{} is needed in order to produce it", self.state.describe(id))),

@@ -145,7 +145,7 @@ impl Unit {
 
     /// One thread gets version 1 for all the functions that have no body yet.
     fn first_target(&self, session: &Session, foreign: &Foreign, function: u32) -> Result<u64> {
-        let mut state = self.await_body(session, function);
+        let mut state = self.await_body(session, function)?;
         match state.functions.get(function as usize).map(|it| it.body) {
             Some(Body::Missing) => {}
             Some(Body::Compiling(_)) | None => return Err(error!(InUse, "it is called in order to produce it")),

@@ -8,7 +8,7 @@ use super::Event;
 use super::unit::{Body, Ir, State, Unit};
 use crate::compile::split::Selection;
 use crate::compile::{Backend, Settings};
-use crate::error::{Error, Quoted, Result};
+use crate::error::{Error, Quoted, Result, error};
 use crate::os::{ThreadId, background, finally, holding};
 use crate::session::{Annex, IrSource, Session};
 
@@ -22,7 +22,7 @@ impl Unit {
             return 0;
         };
         let outcome = self.tiers.with_session(|session| {
-            let mut state = self.await_body(session, function);
+            let mut state = self.await_body(session, function)?;
             match &mut state.functions[function as usize] {
                 // Linking the body may run constructors, and one of those may call it. That call links it once more.
                 it if it.body.is_unmade() => it.body = Body::Compiling(ThreadId::current()),
@@ -40,14 +40,17 @@ impl Unit {
 
     /// Waits while another thread is making a function's body, unless that would deadlock. The waiting is the
     /// session's, since that thread may in turn be waiting for this one's constructors.
-    pub fn await_body(&self, session: &Session, function: u32) -> MutexGuard<'_, State> {
+    pub fn await_body(&self, session: &Session, function: u32) -> Result<MutexGuard<'_, State>> {
         loop {
             let state = self.state();
             let sleep = match state.functions.get(function as usize).map(|it| it.body) {
+                Some(Body::Compiling(maker)) if maker.is_left_behind() => {
+                    return Err(error!(InUse, "another thread was compiling it when the process forked"));
+                }
                 Some(Body::Compiling(maker)) => session.follow(maker),
                 _ => None,
             };
-            let Some(sleep) = sleep else { return state };
+            let Some(sleep) = sleep else { return Ok(state) };
             drop(state);
             sleep.wait();
         }
