@@ -6,6 +6,7 @@ use super::Runtime;
 use super::unit::{Body, Unit};
 use crate::compile::IrModule;
 use crate::error::{Quoted, Result, error};
+use crate::os::holding;
 use crate::session::{IrSource, ModuleId};
 
 impl Runtime {
@@ -38,19 +39,20 @@ impl Runtime {
         };
         let object = compile().map_err(|failure| unit.options.blame(failure.within("the replacement")))?;
         self.link_module(module)?;
-        let annex = unit.open_annex(self)?;
-        annex.link(object, std::iter::empty())?;
-        let bodies = unit.bodies_in(&annex);
-        if bodies.is_empty() {
-            return Err(unit.options.blame(error!(InvalidArgument, "the replacement defines none of the functions")));
-        }
-        let mut state = unit.state();
-        state.version += 1;
-        let version = state.version;
-        let code = state.codes.add(annex.keep(), version, Vec::new());
-        let switched = unit.switch(&mut state, &annex, &bodies, Body::Replaced, Some(code));
-        drop(state);
-        switched
+        holding(unit.open_annex(self)?, |annex| {
+            annex.link(object, std::iter::empty())?;
+            let bodies = unit.bodies_in(annex);
+            if bodies.is_empty() {
+                return Err(unit
+                    .options
+                    .blame(error!(InvalidArgument, "the replacement defines none of the functions")));
+            }
+            let mut state = unit.state();
+            state.version += 1;
+            let version = state.version;
+            let code = state.codes.add(annex.keep(), version, Vec::new());
+            unit.switch(&mut state, annex, &bodies, Body::Replaced, Some(code))
+        })
     }
 
     fn swappable(&self, module: ModuleId) -> Result<Arc<Unit>> {
