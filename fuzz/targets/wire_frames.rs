@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     peer.write_all(&bytes[..bytes.len().min(64 << 10)]).expect("room in its buffer");
     drop(peer);
     let (mut reader, mut calls) = (FrameReader::new(ours.into()), Calls::default());
-    let sequence = calls.begin().expect("a first call");
+    let sequence = calls.begin(None).expect("a first call");
     while let Some(frame) = jitney_fuzz::tolerate(reader.next_frame(Patience::default())).flatten() {
         decode_as_everything(&frame.payload);
         jitney_fuzz::tolerate(calls.deliver(frame));
