@@ -11,6 +11,8 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // Kernels and their libraries call the C API of the program that runs them.
     println!("cargo::rustc-link-arg-bin=jitney=-Wl,--export-dynamic-symbol=jitney_*");
+    // The stand-ins for `new` and `delete` must be exported even where no library on the link line has them.
+    println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol=_Zn[wa]m*,--export-dynamic-symbol=_Zd[la]Pv*");
     println!("cargo::rerun-if-changed=src/compile/llvm/split/split.h");
     #[cfg(feature = "llvm")]
     build_cpp::compile(
@@ -20,6 +22,7 @@ fn main() {
             "src/compile/llvm/cpu.cpp",
             "src/compile/llvm/fusion.cpp",
             "src/compile/llvm/passes.cpp",
+            "src/compile/llvm/preemption.cpp",
             "src/compile/llvm/identity.cpp",
             "src/compile/llvm/includes.cpp",
             "src/compile/llvm/interrupt.cpp",

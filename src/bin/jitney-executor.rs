@@ -3,14 +3,18 @@
 // The Rust runtime's `main` would ignore SIGPIPE and catch SIGSEGV, and the code being run would inherit both.
 #![no_main]
 
+#[path = "jitney/stand_ins.rs"]
+mod stand_ins;
+
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, c_int};
-use std::os::fd::OwnedFd;
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::time::Duration;
 
 use jitney::error::{Code, Error, Result};
 use jitney::executor::wire::{Address, Secret};
-use jitney::executor::{Bootstrap, add_default_services, serve};
+use jitney::executor::{Bootstrap, add_default_services, program, serve};
 use jitney::os::{self, stream};
 
 const USAGE: &str = "\
@@ -27,19 +31,25 @@ Whoever is accepted can run anything with your rights. Nothing is encrypted.";
 
 /// Takes over two inherited descriptors, so that programs started by JIT code do not keep the connection open.
 fn inherit(input: &[u8], output: &[u8]) -> Result<(OwnedFd, OwnedFd)> {
-    let take = |text: &[u8]| {
-        let number = std::str::from_utf8(text).ok().and_then(|text| text.parse().ok()).ok_or_else(usage)?;
-        stream::duplicate_and_withhold(number)
-            .map_err(|cause| Error::new(Code::Io, format_args!("descriptor {number}: {cause}")))
+    let parse = |text| std::str::from_utf8(text).ok().and_then(|text| text.parse().ok()).ok_or_else(usage);
+    let take = |number| {
+        stream::duplicate(number).map_err(|cause| Error::new(Code::Io, format_args!("descriptor {number}: {cause}")))
     };
-    Ok((take(input)?, take(output)?))
+    let (input, output) = (parse(input)?, parse(output)?);
+    let taken = (stream::set_aside(take(input)?), stream::set_aside(take(output)?));
+    for number in BTreeSet::from([input, output]).into_iter().filter(|&number| number > libc::STDERR_FILENO) {
+        // SAFETY: it was inherited, so nothing else in this process owns it.
+        drop(unsafe { OwnedFd::from_raw_fd(number) });
+    }
+    Ok(taken)
 }
 
 fn listen(address: &[u8], secret_file: Option<&[u8]>) -> Result<(OwnedFd, OwnedFd)> {
     let secret = secret_file.map(|path| Secret::read(OsStr::from_bytes(path).as_ref())).transpose()?;
     let announce = |bound: &Address| eprintln!("jitney-executor: listening on {bound}");
     let socket = Address::parse(address)?.accept_one(secret.as_ref(), announce)?;
-    Ok((socket.try_clone().map_err(|cause| Error::new(Code::Io, cause))?, socket))
+    let copy = socket.try_clone().map_err(|cause| Error::new(Code::Io, cause))?;
+    Ok((stream::set_aside(copy), stream::set_aside(socket)))
 }
 
 fn usage() -> Error {
@@ -86,6 +96,9 @@ fn exit_before_long() {
 
 #[unsafe(no_mangle)]
 extern "C" fn main() -> c_int {
+    program::prepare();
     let arguments: Vec<Vec<u8>> = std::env::args_os().skip(1).map(OsStringExt::into_vec).collect();
-    run(&arguments).inspect_err(|error| eprintln!("jitney-executor: {error}")).is_err().into()
+    let outcome = run(&arguments);
+    program::side::leave_to_program();
+    outcome.inspect_err(|error| eprintln!("jitney-executor: {error}")).is_err().into()
 }

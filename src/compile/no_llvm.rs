@@ -56,6 +56,10 @@ impl IrModule {
         match self.0 {}
     }
 
+    pub fn allow_preemption(&self) {
+        match self.0 {}
+    }
+
     pub fn set_fusion(&self, _is_allowed: bool) {
         match self.0 {}
     }

@@ -9,4 +9,4 @@ mod runner;
 pub use self::entry::{Engine, EngineInput, EngineOptions, lookup_packed};
 pub use self::host::{AllocatorKind, Diagnostic, Execution, Figures, HostContext, HostOptions, Job, Leak};
 pub use self::registry::Registry;
-pub use self::runner::{Emit, Program, Reports, compile_file, notice_free, run_program};
+pub use self::runner::{Emit, Program, Reports, compile_file, run_program};

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ffi::c_int;
 use std::sync::{Mutex, Once};
 
-use super::{Finalizer, Helpers, Inheritance, Stop, thread_locals};
+use super::{Finalizer, Helpers, Inheritance, Stop, program, thread_locals};
 use crate::os::lock;
 
 /// Ordered so that the greatest runs first.
@@ -36,16 +36,17 @@ enum Stage {
 
 struct Registry {
     by_handle: BTreeMap<u64, Vec<Destructor>>,
-    /// The handle that each `ThreadExit` destructor is now under, by its serial number.
-    thread_exits: BTreeMap<u64, u64>,
+    /// The handle that each destructor with a turn in the C library is now under, by its serial number.
+    turns: BTreeMap<u64, u64>,
     registered: u64,
 }
 
 /// One for the process, because `exit` is.
 static REGISTRY: Mutex<Registry> =
-    Mutex::new(Registry { by_handle: BTreeMap::new(), thread_exits: BTreeMap::new(), registered: 0 });
+    Mutex::new(Registry { by_handle: BTreeMap::new(), turns: BTreeMap::new(), registered: 0 });
 
 unsafe extern "C" {
+    fn __cxa_atexit(function: extern "C" fn(u64), argument: u64, owner: u64) -> c_int;
     fn __cxa_at_quick_exit(function: u64, owner: u64) -> c_int;
     fn __register_atfork(prepare: u64, parent: u64, child: u64, owner: u64) -> c_int;
     fn __cxa_thread_atexit_impl(function: extern "C" fn(u64), argument: u64, in_library: *const ()) -> c_int;
@@ -55,8 +56,9 @@ unsafe extern "C" {
 /// What the module with this handle calls in place of the C library's functions.
 pub(super) fn helpers(handle: u64) -> Helpers {
     extern "C" fn at_exit(function: u64, object: u64, handle: u64) -> c_int {
-        register(Stage::AtExit, function, object, handle);
-        0
+        let serial = register(Stage::AtExit, function, object, handle);
+        // SAFETY: the function takes a plain number, and a program's process never unloads it.
+        if program::has_begun() { unsafe { __cxa_atexit(run_at_exit, serial, 0) } } else { 0 }
     }
     extern "C" fn at_quick_exit(function: u64, handle: u64) -> c_int {
         register(Stage::Unregister, __cxa_finalize as *const () as u64, handle, handle);
@@ -71,7 +73,7 @@ pub(super) fn helpers(handle: u64) -> Helpers {
     extern "C" fn at_thread_exit(function: u64, object: u64, handle: u64) -> c_int {
         let serial = register(Stage::ThreadExit, function, object, handle);
         // SAFETY: the function takes a plain number, and is in the library that is named.
-        unsafe { __cxa_thread_atexit_impl(end_thread_local, serial, end_thread_local as *const ()) }
+        unsafe { __cxa_thread_atexit_impl(run_in_turn, serial, run_in_turn as *const ()) }
     }
     let (thread_address, thread_offset) = thread_locals::entry_points();
     Helpers {
@@ -85,10 +87,16 @@ pub(super) fn helpers(handle: u64) -> Helpers {
     }
 }
 
-/// Runs a thread's destructor as the thread ends, unless stopping its module has done so.
-extern "C" fn end_thread_local(serial: u64) {
+/// A program's destructors take turns with those of its libraries, which may use each other's objects.
+extern "C" fn run_at_exit(serial: u64) {
+    crate::os::background::before_exit();
+    run_in_turn(serial);
+}
+
+/// Runs a destructor whose turn the C library says has come, unless stopping its module has done so.
+extern "C" fn run_in_turn(serial: u64) {
     let take = |registry: &mut Registry| {
-        let owed = registry.by_handle.get_mut(&registry.thread_exits.remove(&serial)?)?;
+        let owed = registry.by_handle.get_mut(&registry.turns.remove(&serial)?)?;
         Some(owed.remove(owed.iter().rposition(|destructor| destructor.serial == serial)?))
     };
     let destructor = take(&mut lock(&REGISTRY));
@@ -109,9 +117,7 @@ fn register(stage: Stage, function: u64, object: u64, handle: u64) -> u64 {
     }
     static EXIT_HOOK: Once = Once::new();
     // SAFETY: the hook is a plain function. If Jitney is unloaded first, the C library runs it then.
-    EXIT_HOOK.call_once(|| unsafe {
-        libc::atexit(stop_everything);
-    });
+    EXIT_HOOK.call_once(|| _ = program::as_jitney(|| unsafe { libc::atexit(stop_everything) }));
     let mut registry = lock(&REGISTRY);
     registry.registered += 1;
     let serial = registry.registered;
@@ -121,8 +127,8 @@ fn register(stage: Stage, function: u64, object: u64, handle: u64) -> u64 {
 
 impl Registry {
     fn add(&mut self, destructor: Destructor) {
-        if destructor.stage == Stage::ThreadExit {
-            self.thread_exits.insert(destructor.serial, destructor.handle);
+        if destructor.stage == Stage::ThreadExit || (destructor.stage == Stage::AtExit && program::has_begun()) {
+            self.turns.insert(destructor.serial, destructor.handle);
         }
         self.by_handle.entry(destructor.handle).or_default().push(destructor);
     }
@@ -152,7 +158,7 @@ pub(super) fn stop(request: &Stop) -> Vec<Inheritance> {
             };
             return spared.into_iter().map(bequeath).collect();
         };
-        registry.thread_exits.remove(&destructor.serial);
+        registry.turns.remove(&destructor.serial);
         drop(registry);
         match heir_of(&destructor, request) {
             Some(heir) => spared.push((heir, destructor)),
@@ -181,7 +187,7 @@ impl Destructor {
         // SAFETY: a loaded module gave this function for this purpose. One without a parameter ignores the argument.
         let function = unsafe { std::mem::transmute::<u64, Option<extern "C" fn(u64)>>(self.function) };
         if let Some(function) = function {
-            function(self.object);
+            program::as_program(|| function(self.object));
         }
     }
 }

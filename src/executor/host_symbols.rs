@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
+use super::program;
 use crate::os::{self, Library};
 
 /// Each is loaded when a name is first missing from all before it, and never unloaded.
@@ -15,23 +16,36 @@ static DEFAULT_LIBRARIES: [(&CStr, OnceLock<Library>); 5] = [
 ];
 
 pub(super) fn find(name: &CStr) -> Option<u64> {
-    find_static_helper(name).or_else(|| os::find_global_symbol(name)).or_else(|| {
-        let mut libraries = DEFAULT_LIBRARIES.iter();
-        libraries.find_map(|(path, library)| {
-            // A failure is not remembered, since it may be for want of memory or descriptors.
-            let open = || Library::open(path).ok().map(|opened| library.get_or_init(|| opened));
-            library.get().or_else(open)?.find(name)
+    find_static_helper(name)
+        .or_else(|| program::loader::substitute(name))
+        .or_else(|| os::find_global_symbol(name))
+        .or_else(|| {
+            let mut libraries = DEFAULT_LIBRARIES.iter();
+            libraries.find_map(|(path, library)| {
+                // A failure is not remembered, since it may be for want of memory or descriptors.
+                let open = || Library::open(path).ok().map(|opened| library.get_or_init(|| opened));
+                library.get().or_else(open)?.find(name)
+            })
         })
-    })
+}
+
+/// Looks in those of the default libraries that a module has needed.
+pub(super) fn find_loaded(name: &CStr) -> Option<u64> {
+    DEFAULT_LIBRARIES.iter().find_map(|(_, library)| library.get()?.find(name))
+}
+
+/// Whether this is the C or C++ library's own definition of a name.
+pub(super) fn is_runtimes(name: &CStr, address: u64) -> bool {
+    let is_from = |runtime| Library::loaded(runtime).is_some_and(|runtime| runtime.find(name) == Some(address));
+    [c"libc.so.6", c"libstdc++.so.6"].into_iter().any(is_from)
 }
 
 /// A library's symbols include those of the runtimes that it needs. But a program can replace those, as with its own
 /// `malloc`, and has a copy of the variables that it uses, such as `stdout`. Everyone must use the program's.
 pub(super) fn find_in(library: &Library, name: &CStr) -> Option<u64> {
     let found = library.find(name)?;
-    let is_from = |runtime| Library::loaded(runtime).is_some_and(|runtime| runtime.find(name) == Some(found));
-    let replacement = os::find_global_symbol(name).filter(|&global| global != found);
-    Some(replacement.filter(|_| [c"libc.so.6", c"libstdc++.so.6"].into_iter().any(is_from)).unwrap_or(found))
+    let replacement = program::loader::substitute(name).or_else(|| os::find_global_symbol(name));
+    Some(replacement.filter(|&global| global != found && is_runtimes(name, found)).unwrap_or(found))
 }
 
 /// Helpers that are only in `libgcc.a` or `libc_nonshared.a`, of which Jitney has a copy like any other program.

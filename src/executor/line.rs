@@ -3,6 +3,7 @@
 //! It is one tag of the dispatch function. A message is two words, a unit and a question, and the answer is one.
 
 use super::dispatch::Dispatcher;
+use super::program::{allocator, as_jitney};
 use super::registers::{Reentry, reentry_function, trap};
 use crate::os::{self, Forks, SavedErrno};
 
@@ -40,15 +41,16 @@ unsafe extern "C" fn ask(record: u64) -> u64 {
     // SAFETY: a stub passes its own record, and the dispatcher outlives the session's code.
     let answer = unsafe {
         let [_, _, context, unit, question] = *(record as *const [u64; 5]);
-        send(&*(context as *const Dispatcher), unit, question)
+        as_jitney(|| send(&*(context as *const Dispatcher), unit, question))
     };
     answer.filter(|&address| address != 0).unwrap_or(trap as *const () as u64)
 }
 
-/// A signal handler must not allocate or lock, and nor must a child of `vfork`. Code that stays hot tells again.
+/// A signal handler must not allocate or lock, and nor must a child of `vfork` or an allocator that a library has
+/// called. Code that stays hot tells again.
 extern "C" fn tell(dispatcher: &Dispatcher, unit: u64, question: u64) {
     let _errno = SavedErrno::new();
-    if !Forks::is_uncounted_child() && !os::is_in_signal_handler() {
-        send(dispatcher, unit, question);
+    if !Forks::is_uncounted_child() && !os::is_in_signal_handler() && !allocator::is_serving_library() {
+        as_jitney(|| send(dispatcher, unit, question));
     }
 }

@@ -14,7 +14,7 @@ use super::unwind::{Registrar, Unwinder};
 use super::wire::{WrapperResult, call_wrapper};
 use super::{
     Bootstrap, DumpedFunction, Executor, Finalizer, Handler, Helpers, HostMemory, Inheritance, Line, Process, Stop,
-    SymbolSource, Writer, destructors, host_symbols, jitdump, raw, thread_locals,
+    SymbolSource, Writer, destructors, host_symbols, jitdump, program, raw, thread_locals,
 };
 use crate::error::{Quoted, Result, error};
 use crate::memory::{Backing, Block, Heap, LocalBacking, Pages, PerSegment, Segment, Shape, Window};
@@ -68,6 +68,7 @@ impl LocalExecutor {
     /// Forgets what refers to a module's memory, before that is reused.
     pub(super) fn unload(&self, code: Range<u64>, data: Range<u64>) {
         lock(&self.debug_objects).remove(&code.start);
+        program::remove_block(&code, &data);
         self.unwinder.remove(code);
         thread_locals::release(data, |_| true);
     }
@@ -124,6 +125,7 @@ impl Executor for LocalExecutor {
                 }
                 None => self.backing().fill(block.segments(), filled, write)?,
             }
+            program::add_block(block.segments());
             self.unwinder.add(unwind_table, block.segments()[Segment::Code].clone(), block.is_packed())
         }
     }
@@ -176,11 +178,20 @@ impl Executor for LocalExecutor {
         Ok(destructors::stop(request))
     }
 
+    fn begin_program(&self, name: &CStr) -> Result<()> {
+        program::begin(name, None);
+        Ok(())
+    }
+
+    fn add_program_symbols(&self, symbols: Vec<program::ProgramSymbol>) -> Result<()> {
+        program::add_symbols(symbols)
+    }
+
     fn open_library(&self, path: &CStr) -> Result<u64> {
-        let library = Library::open(path)
+        let library = program::open_library(path)
             .map_err(|cause| error!(Io, "{cause}, while loading shared library {}", Quoted(path.to_bytes())))?;
         let mut libraries = lock(&self.libraries);
-        libraries.push(Arc::new(library));
+        libraries.push(library);
         Ok(libraries.len() as u64 - 1)
     }
 

@@ -1,5 +1,6 @@
 //! Where code lives and runs. The session reaches it only through [`Executor`].
 
+mod allocation;
 mod bootstrap;
 mod boundary;
 mod debugger;
@@ -9,6 +10,7 @@ mod host_symbols;
 mod jitdump;
 mod line;
 mod local;
+pub mod program;
 mod raw;
 #[cfg(target_arch = "x86_64")]
 mod registers;
@@ -25,6 +27,7 @@ use std::ops::Range;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+pub use self::allocation::{ALLOCATION_FUNCTIONS, Form, is_allocation_function};
 pub use self::bootstrap::Bootstrap;
 pub use self::dispatch::{Handler, find_dispatch_symbol};
 pub use self::jitdump::DumpedFunction;
@@ -98,6 +101,16 @@ pub trait Executor: Send + Sync {
 
     /// Runs the destructors of some modules, and returns the modules that inherited one instead.
     fn stop(&self, request: &Stop) -> Result<Vec<Inheritance>>;
+
+    /// Gives the process over to a program with this `argv[0]`, if it is one of Jitney's; see [`program`].
+    fn begin_program(&self, _name: &CStr) -> Result<()> {
+        Ok(())
+    }
+
+    /// Tells that process of symbols of the program, before their modules start.
+    fn add_program_symbols(&self, _symbols: Vec<program::ProgramSymbol>) -> Result<()> {
+        Ok(())
+    }
 
     /// Loads a shared library until the executor ends, and returns a handle for it.
     fn open_library(&self, path: &CStr) -> Result<u64>;

@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_int};
 use std::sync::Mutex;
 
-use super::boundary;
+use super::{boundary, program};
 use crate::os::{self, lock};
 
 /// Calls a function with the parameters that the C library gives to `main`.
@@ -26,9 +26,9 @@ pub unsafe fn call_as_constructor(function: u64, arguments: &[CString]) {
 }
 
 unsafe fn call_with(function: u64, (count, vector): (c_int, usize)) -> c_int {
-    let _host_errno = os::SavedErrno::clearing();
     // SAFETY: the caller's promise.
-    if function == 0 { 0 } else { unsafe { boundary::call(count as usize, vector, os::environment(), function) } }
+    let call = || unsafe { boundary::call(count as usize, vector, os::environment(), function) };
+    if function == 0 { 0 } else { program::run_entry(call) }
 }
 
 /// A writable `argc` and `argv`. Programs read them as late as `exit`, so none is ever freed. The last is given again
@@ -54,7 +54,7 @@ fn keep(arguments: &[CString]) -> (c_int, usize) {
 pub unsafe fn call_with_int(function: u64, argument: c_int) -> c_int {
     // SAFETY: the caller's promise.
     let function = unsafe { std::mem::transmute::<u64, Option<extern "C" fn(c_int) -> c_int>>(function) };
-    function.map_or(0, |function| function(argument))
+    function.map_or(0, |function| program::as_program(|| function(argument)))
 }
 
 /// An exception that leaves the function ends the program, as one that leaves a thread does.
@@ -63,7 +63,7 @@ pub unsafe fn call_with_int(function: u64, argument: c_int) -> c_int {
 /// `function` is code that takes this pointer.
 pub unsafe fn call_with_pointer(function: u64, pointer: usize) {
     // SAFETY: the caller's promise.
-    unsafe { boundary::call(pointer, 0, std::ptr::null_mut(), function) };
+    program::as_program(|| unsafe { boundary::call(pointer, 0, std::ptr::null_mut(), function) });
 }
 
 /// # Safety

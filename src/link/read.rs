@@ -196,7 +196,8 @@ impl Reader<'_> {
             export.strength = Strength::Weak;
             self.exports.push(&name[..end], export)?;
         }
-        Ok(if strength == Strength::Strong { Meaning::Own(location) } else { Meaning::Replaceable })
+        let is_final = strength == Strength::Strong && !export.is_preemptible(name);
+        Ok(if is_final { Meaning::Own(location) } else { Meaning::Replaceable })
     }
 
     /// Local-dynamic code takes all hidden thread-locals to be in one block, since a system linker would join them. If one

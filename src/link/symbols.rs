@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::ops::Range;
 
 use crate::error::{Result, error};
+use crate::executor::is_allocation_function;
 use crate::memory::{PerSegment, Segment};
 
 /// How a definition competes with others of its name. The least wins.
@@ -139,6 +140,12 @@ impl Symbol {
             has_no_address: false,
             offer: Offer::Open,
         }
+    }
+
+    /// Whether it is an allocation function that gives way to the process's, even in its own module.
+    #[inline]
+    pub fn is_preemptible(&self, name: &[u8]) -> bool {
+        is_allocation_function(name) && self.is_function && (!self.is_hidden || self.strength == Strength::Weak)
     }
 }
 

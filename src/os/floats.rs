@@ -14,6 +14,15 @@ unsafe extern "C" {
     fn fesetenv(environment: *const Environment) -> c_int;
 }
 
+/// Lowers every flag. The rounding mode and the traps stay. `feclearexcept` would make the executor load libm.
+#[cfg(target_arch = "x86_64")]
+pub fn clear_float_flags() {
+    // SAFETY: only the flags change, which Rust does not rely on, and the word is writable.
+    unsafe {
+        std::arch::asm!("fnclex", "stmxcsr [{0}]", "and dword ptr [{0}], -64", "ldmxcsr [{0}]", in(reg) &mut 0u32)
+    };
+}
+
 /// Runs `work` in the environment that a program starts with, and then puts the thread's own back.
 pub fn with_default_floats<T>(work: impl FnOnce() -> T) -> T {
     let mut own = Environment::default();

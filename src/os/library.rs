@@ -1,6 +1,7 @@
 //! The dynamic loader.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::ops::Range;
 use std::ptr::NonNull;
 
 /// A loaded shared library, closed on drop.
@@ -37,6 +38,42 @@ impl Library {
     pub fn find(&self, name: &CStr) -> Option<u64> {
         find(self.0.as_ptr(), name)
     }
+
+    /// Where the loader found it.
+    pub fn path(&self) -> &CStr {
+        // SAFETY: it is a C string for as long as the library is loaded.
+        unsafe { CStr::from_ptr(self.link_map().path) }
+    }
+
+    /// What the loader has added to the addresses in its file.
+    pub(super) fn base(&self) -> u64 {
+        self.link_map().base
+    }
+
+    /// Its program headers.
+    pub(super) fn headers(&self) -> &[libc::Elf64_Phdr] {
+        let (path, mut headers) = (self.link_map().path, &[][..]);
+        visit_loaded(|library| {
+            if library.dlpi_name == path {
+                // SAFETY: they stay for as long as the library is loaded.
+                headers = unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) };
+            }
+        });
+        headers
+    }
+
+    /// In glibc a handle is this. `dlinfo` would say the same, but clear the thread's `dlerror`.
+    fn link_map(&self) -> &LinkMap {
+        // SAFETY: it stays for as long as the library is loaded.
+        unsafe { self.0.cast().as_ref() }
+    }
+}
+
+/// The start of `struct link_map`, from `<link.h>`.
+#[repr(C)]
+struct LinkMap {
+    base: u64,
+    path: *const c_char,
 }
 
 impl Drop for Library {
@@ -86,13 +123,41 @@ fn take_error() -> Option<String> {
 
 /// The paths of the loaded libraries.
 pub fn loaded_libraries() -> Vec<CString> {
-    extern "C" fn visit(library: *mut libc::dl_phdr_info, _size: usize, paths: *mut c_void) -> i32 {
-        // SAFETY: the loader describes a loaded library, and passes the vector from below.
-        unsafe { (*paths.cast::<Vec<CString>>()).push(CStr::from_ptr((*library).dlpi_name).into()) };
+    let mut paths = Vec::new();
+    // SAFETY: the loader gives a C string.
+    visit_loaded(|library| paths.push(unsafe { CStr::from_ptr(library.dlpi_name) }.into()));
+    paths
+}
+
+/// How many libraries have ever been loaded.
+pub fn load_count() -> u64 {
+    let mut count = 0;
+    visit_loaded(|library| count = library.dlpi_adds);
+    count
+}
+
+/// Where the dynamic loader itself is.
+pub fn loader_addresses() -> Range<u64> {
+    // SAFETY: no preconditions.
+    let (base, mut size) = (unsafe { libc::getauxval(libc::AT_BASE) }, 0);
+    visit_loaded(|library| {
+        if library.dlpi_addr == base {
+            // SAFETY: the loader describes itself.
+            let headers = unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) };
+            size = headers.iter().map(|it| it.p_vaddr + it.p_memsz).max().unwrap_or(0);
+        }
+    });
+    base..base + size
+}
+
+fn visit_loaded(mut visit: impl FnMut(&libc::dl_phdr_info)) {
+    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info);
+    extern "C" fn pass_on(library: *mut libc::dl_phdr_info, _size: usize, visit: *mut c_void) -> i32 {
+        // SAFETY: the loader describes a loaded library, and passes the closure from below.
+        unsafe { (*visit.cast::<Visit>())(&*library) };
         0
     }
-    let mut paths = Vec::new();
-    // SAFETY: the vector outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut paths).cast()) };
-    paths
+    let mut visit: Visit = &mut visit;
+    // SAFETY: the closure outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(pass_on), (&raw mut visit).cast()) };
 }

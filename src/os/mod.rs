@@ -13,9 +13,11 @@ mod library;
 mod mapping;
 mod peer;
 mod process;
+mod references;
 mod resources;
 mod shared_memory;
 mod signal;
+mod start;
 pub mod stream;
 mod target;
 mod thread_blocks;
@@ -28,18 +30,20 @@ pub use cpu_features::{CPU_FEATURES, CpuFeature, require_cpu_features};
 pub use escape::{finally, holding, on_escape};
 pub use file::{append, open_own_file, replace_file};
 pub use filter::{Budget, Ending, Filtered, run_filter};
-pub use floats::with_default_floats;
-pub use library::{Library, find_global_symbol, find_name, loaded_libraries};
+pub use floats::{clear_float_flags, with_default_floats};
+pub use library::{Library, find_global_symbol, find_name, load_count, loaded_libraries, loader_addresses};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
 pub use peer::peer_user;
 pub use process::{
     Forks, SavedErrno, SignalMask, ThreadId, arguments, decide_exit_status, environment, exit_at_once, flush_and_exit,
     now, peak_resident_size, random_bytes, thread_count, thread_number, user_id,
 };
+pub use references::Reference;
 use resources::resource_limit;
 pub use resources::{file_size_limit, is_memory_limited};
 pub use shared_memory::SharedName;
 pub use signal::is_in_signal_handler;
+pub use start::{Signals, errno, set_errno, set_program_name};
 pub use target::{ELF_MACHINE, TRIPLE, library_folders, runs_here};
 pub use thread_blocks::{ThreadBlock, library_thread_block, library_thread_blocks};
 

@@ -179,13 +179,6 @@ impl SavedErrno {
     pub fn new() -> SavedErrno {
         SavedErrno(std::io::Error::last_os_error().raw_os_error().unwrap_or_default())
     }
-
-    /// Saves it and sets it to zero, as it is when a program starts.
-    pub fn clearing() -> SavedErrno {
-        let saved = SavedErrno::new();
-        drop(SavedErrno(0));
-        saved
-    }
 }
 
 impl Drop for SavedErrno {

@@ -162,13 +162,11 @@ pub fn duplicate(descriptor: i32) -> io::Result<OwnedFd> {
     owned(unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3) })
 }
 
-/// The same, and they do not inherit the original either, unless it is a standard stream.
-pub fn duplicate_and_withhold(descriptor: i32) -> io::Result<OwnedFd> {
-    if descriptor > libc::STDERR_FILENO {
-        // SAFETY: a bad descriptor is an error, which duplicating it reports.
-        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
-    }
-    duplicate(descriptor)
+/// Moves a descriptor above the numbers that a program expects to be free, if the process's limit allows.
+pub fn set_aside(descriptor: OwnedFd) -> OwnedFd {
+    const LOWEST: i32 = 240;
+    // SAFETY: the descriptor is open.
+    owned(unsafe { libc::fcntl(descriptor.as_raw_fd(), libc::F_DUPFD_CLOEXEC, LOWEST) }).unwrap_or(descriptor)
 }
 
 /// Wakes one sleeper when a stream has input, but only while armed. Arming and disarming wake nobody.
@@ -184,7 +182,8 @@ impl Alarm {
         // SAFETY: no preconditions.
         let (epoll, end) =
             unsafe { (owned(libc::epoll_create1(libc::EPOLL_CLOEXEC))?, owned(libc::eventfd(0, libc::EFD_CLOEXEC))?) };
-        let alarm = Alarm { epoll, stream: stream.try_clone_to_owned()?, end };
+        let [epoll, stream, end] = [epoll, stream.try_clone_to_owned()?, end].map(set_aside);
+        let alarm = Alarm { epoll, stream, end };
         alarm.control(libc::EPOLL_CTL_ADD, &alarm.stream, libc::EPOLLONESHOT)?;
         alarm.control(libc::EPOLL_CTL_ADD, &alarm.end, libc::EPOLLIN)?;
         Ok(alarm)

@@ -62,7 +62,7 @@ impl Session {
         let mut state = self.write();
         let generator = state.next_serial();
         let module =
-            state.insert_module(library, options.name.clone(), false, Contents::SharedLibrary { generator })?;
+            state.insert_module(library, options.name.clone(), false, Contents::SharedLibrary { generator, handle })?;
         state.library_mut(library)?.generators.push((generator, Arc::new(SharedLibraryGenerator { handle, module })));
         Ok(module)
     }

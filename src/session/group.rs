@@ -134,6 +134,7 @@ impl Session {
                 news.push(Loaded {
                     library,
                     module,
+                    unit: member.unit,
                     name,
                     digest,
                     has_stubs,
@@ -162,6 +163,7 @@ impl Session {
             let announce = |loaded| group.listeners.iter().try_for_each(|listener| listener.loaded(self, loaded));
             let construct = || self.executor.start(&constructors, &finalizers, &self.arguments);
             let outcome = (news.iter().try_for_each(announce))
+                .and_then(|()| group.listeners.iter().try_for_each(|listener| listener.group_loaded(self, &news)))
                 .and_then(|()| if has_routines { self.clocks.time(Phase::Construct, construct) } else { Ok(()) });
             let mut state = self.write();
             for member in &group.members {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::state::UnitId;
 use super::{Digest, LibraryId, ModuleId, Session};
 use crate::error::Result;
 use crate::link::{Addresses, Object};
@@ -12,6 +13,11 @@ use crate::memory::{PerSegment, Segment};
 pub trait Listener: Send + Sync {
     /// The object is in place, and none of it has run. A failure is one of the lookup that loaded it.
     fn loaded(&self, session: &Session, loaded: &Loaded) -> Result<()>;
+
+    /// The same for all the objects that one lookup has linked, after each was announced by itself.
+    fn group_loaded(&self, _session: &Session, _group: &[Loaded]) -> Result<()> {
+        Ok(())
+    }
 
     /// A block is about to be freed. It may be one that this listener was never told of.
     fn unloaded(&self, _block_start: u64) {}
@@ -37,6 +43,7 @@ pub trait Listener: Send + Sync {
 pub struct Loaded<'a> {
     pub library: LibraryId,
     pub module: ModuleId,
+    pub(super) unit: UnitId,
     /// The module's, followed for an archive by the member's in brackets.
     pub name: Option<Vec<u8>>,
     /// Of the IR that it was compiled from.

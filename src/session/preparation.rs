@@ -151,6 +151,7 @@ impl Session {
             .iter()
             .rev()
             .try_for_each(|it| self.clocks.time(Phase::Optimize, || it.bodies.import_into(&module)))?;
+        module.allow_preemption();
         controls.fuses.inspect(|&is_allowed| module.set_fusion(is_allowed));
         if recipe.packs_all || !recipe.entries.is_empty() {
             module.add_packed_entries(&recipe.entries, recipe.packs_all)?;

@@ -95,7 +95,7 @@ impl State {
                 Some(Found::Defined(entry))
             }
             (_, Contents::Script(parts)) => parts.iter().find_map(|&part| self.search_module(part, name, was_asked)),
-            (None, &Contents::SharedLibrary { generator: serial }) if !was_asked(serial) => {
+            (None, &Contents::SharedLibrary { generator: serial, .. }) if !was_asked(serial) => {
                 let (_, generator) = self.libraries.get(module.library)?.generators.iter().find(|it| it.0 == serial)?;
                 Some(Found::Generator { library: module.library, serial, generator, sees_hidden: true })
             }

@@ -61,6 +61,8 @@ pub struct Library {
     pub archives: Vec<ModuleId>,
     /// Oldest first, each with a serial number.
     pub generators: Vec<(u64, Arc<dyn Generator>)>,
+    /// A private module whose allocation functions preempt those of its modules.
+    pub allocator: Option<ModuleId>,
 }
 
 /// What the host adds and removes.
@@ -81,6 +83,8 @@ pub enum Contents {
     /// Its units are the symbols that the generator with this serial number has found so far.
     SharedLibrary {
         generator: u64,
+        /// The executor's.
+        handle: u64,
     },
     /// The modules that a linker script lists.
     Script(Box<[ModuleId]>),
@@ -186,7 +190,9 @@ impl State {
             }
             match module.contents {
                 Contents::Archive(_) => library.archives.retain(|&archive| archive != id),
-                Contents::SharedLibrary { generator } => library.generators.retain(|(serial, _)| *serial != generator),
+                Contents::SharedLibrary { generator, .. } => {
+                    library.generators.retain(|(serial, _)| *serial != generator)
+                }
                 _ => {}
             }
         }

@@ -23,7 +23,7 @@ use super::generator::Question;
 use super::group::{ConstructorOrder, Group};
 use super::promise::{Promise, Source};
 use super::search::{Found, Origin};
-use super::state::{Contents, ModuleId, State, UnitId};
+use super::state::{Contents, LibraryId, ModuleId, State, UnitId};
 use super::symbol_table::Definition;
 use super::unit::{Scope, Stage};
 use super::waiting::{InboxId, Sleep};
@@ -381,10 +381,15 @@ impl Visit<'_> {
                 let (state, imports) = (self.state, object.imports());
                 let resolve = |index| {
                     let mut search = |name, is_weak| self.resolve(&Origin::reference(unit, is_weak), name, is_weak);
-                    match unit.kinship.as_ref().and_then(|kinship| state.route(kinship, imports.name(index))) {
-                        None => search(imports.c_name(index), imports[index].is_weak),
-                        Some(Route::To(definition)) => Some(definition),
-                        Some(Route::Contested(name, own)) => search(name, true).or(Some(own)),
+                    let found =
+                        match unit.kinship.as_ref().and_then(|kinship| state.route(kinship, imports.name(index))) {
+                            None => search(imports.c_name(index), imports[index].is_weak),
+                            Some(Route::To(definition)) => Some(definition),
+                            Some(Route::Contested(name, own)) => search(name, true).or(Some(own)),
+                        }?;
+                    match state.is_preemptible(imports.name(index), found) {
+                        true => self.preempt(unit.library, imports.c_name(index), found).or(Some(found)),
+                        false => Some(found),
                     }
                 };
                 let definitions: Vec<_> = (0..imports.len()).map(resolve).collect();
@@ -453,6 +458,14 @@ impl Visit<'_> {
             }
         }
         None
+    }
+
+    /// What a reference gets in place of a preemptible definition, whose unit is linked all the same.
+    #[cold]
+    fn preempt(&mut self, library: LibraryId, name: &CStr, preempted: Definition) -> Option<Definition> {
+        self.request(preempted);
+        let process = self.resolve(&Origin::Libraries([(self.state.process_library, false)].into()), name, true)?;
+        Some(self.state.hosts_definition(library, name.to_bytes()).unwrap_or(process))
     }
 
     fn request(&mut self, Definition { unit, index }: Definition) {

@@ -4,14 +4,15 @@
 #![no_main]
 
 mod compile;
-mod frees;
 mod run;
+mod stand_ins;
 
 use std::ffi::{CString, OsString, c_int};
 use std::os::unix::ffi::OsStringExt;
 
 use clap::Parser;
 use jitney::compile::Helper;
+use jitney::executor::program;
 
 /// The exit status of Jitney's own failures, which few programs use for theirs.
 const FAILURE: c_int = 125;
@@ -36,10 +37,12 @@ fn c_string(argument: OsString) -> CString {
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn main() -> c_int {
+    program::prepare();
     let mut is_helper = false;
     let outcome = match Command::try_parse() {
-        Ok(Command::Run(run)) => run.run(),
+        Ok(Command::Run(run)) => run.run().inspect(|_| program::side::leave_to_program()),
         Ok(Command::Compile(compile)) => {
+            program::settle_allocator();
             is_helper = compile.as_helper;
             compile.run().map(|()| 0)
         }

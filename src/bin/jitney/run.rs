@@ -8,7 +8,7 @@ use std::sync::Arc;
 use clap::Args;
 use jitney::compile::Settings;
 use jitney::engine::{AllocatorKind, HostOptions, Program, Reports, run_program};
-use jitney::error::{Result, error};
+use jitney::error::{Code, Result, error};
 use jitney::executor::Launch;
 use jitney::executor::wire::Secret;
 use jitney::session::{ModuleOptions, SessionOptions};
@@ -203,6 +203,7 @@ impl Run {
             files,
             libraries,
             module_options: ModuleOptions { library_folders, ..module_options },
+            is_lazy: tiering.lazy,
             kernel_libraries: kernels.shared_lib,
             init_function: kernels.init_function.map(c_string),
             functions: kernels.function.into_iter().map(c_string).collect(),
@@ -214,11 +215,19 @@ impl Run {
             error_codes: kernels.print_error_code,
             verifies_diagnostics: kernels.verify_diagnostics,
         };
+        if options.executor.is_some() {
+            jitney::executor::program::settle_allocator();
+        }
         jitney::carry_thread_reserve!()?;
         // The program's threads and `exit` handlers may outlive `main`, so its code stays until its process ends.
         let session = ManuallyDrop::new(Runtime::new(&options, tiering.options())?);
         session.change_hooks(|hooks| {
-            hooks.reporter = Some(Arc::new(|error| eprintln!("jitney: warning: {error}")));
+            // The executor may end while the optimizer is at work. If that is a failure, it is reported as the run's.
+            hooks.reporter = Some(Arc::new(|error| {
+                if error.code() != Code::Disconnected {
+                    eprintln!("jitney: warning: {error}");
+                }
+            }));
             hooks.lazy_failure = Some(Arc::new(|_, error| {
                 eprintln!("jitney: {error}");
                 jitney::os::flush_and_exit(FAILURE)

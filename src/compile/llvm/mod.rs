@@ -7,6 +7,7 @@ mod globals;
 mod inlinable;
 mod module;
 mod packed;
+mod preemption;
 mod split;
 mod target;
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::queue::{self, Queue};
 use super::{ErrorHandler, HostContext};
 use crate::error::{Escaped, Result, error};
+use crate::executor::program::{as_jitney, as_program};
 use crate::os::lock;
 
 thread_local! {
@@ -93,7 +94,8 @@ impl Execution {
     /// Adds a task.
     pub fn enqueue(&self, work: impl FnOnce() + Send + 'static) -> Job {
         // Registered now, and so destroyed before the thread-locals that the function has used so far.
-        EARLY_END.try_with(|_| ()).ok();
+        as_jitney(|| EARLY_END.try_with(|_| ()).ok());
+        let work = || as_program(work);
         let this = self.this.upgrade();
         let work = move || this.into_iter().zip([work]).for_each(|(execution, work)| execution.enter(false, work));
         Job(self.queue.clone(), self.queue.submit(self.group, Box::new(work)))

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
+use crate::executor::program::as_jitney;
 use crate::os::{Forks, lock};
 use crate::tier::Work;
 
@@ -64,7 +65,8 @@ impl Queue {
         state.waiting.insert(id, (group, work));
         if state.waiting.len() > state.idle_threads && state.threads < queue.most_threads {
             let (queue, thread) = (queue.clone(), std::thread::Builder::new().name("jitney-work".to_owned()));
-            state.threads += u32::from(thread.stack_size(8 << 20).spawn(move || while queue.work() {}).is_ok());
+            let start = || thread.stack_size(8 << 20).spawn(move || while queue.work() {});
+            state.threads += u32::from(as_jitney(start).is_ok());
         }
         queue.arrived.notify_one();
         id

@@ -3,55 +3,31 @@
 //! A request past the capacity is passed on as one that can never be met. So it fails in that function's own way: with
 //! null and `ENOMEM`, or by the new-handler and `std::bad_alloc`.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CStr, c_char};
 use std::sync::Arc;
 
 use object::elf;
 
 use super::books::Heap;
 use crate::error::{Result, error};
-use crate::executor::{SymbolSource, WithCaller, pass_caller};
+use crate::executor::{ALLOCATION_FUNCTIONS, Form, SymbolSource, WithCaller, pass_caller};
 use crate::link::builder::{ObjectBuilder, Place};
 use crate::link::{Cpu, Host, Symbol, SymbolList};
 use crate::session::{Generator, LibraryId, ModuleOptions, Question, Session};
 
 const IMPOSSIBLE_SIZE: u64 = 1 << 62;
 
-/// How to read a function's arguments.
+/// What a function does.
 #[derive(Clone, Copy)]
-enum Form {
-    /// The size is the product of the arguments from the first index to the second.
-    Allocate(usize, usize),
-    /// The same, in place of the block in the first argument.
-    Reallocate(usize, usize),
-    PosixMemalign,
-    /// With the limit on the length in the second argument, or none.
+enum Kind {
+    Allocation(Form),
+    /// It copies a string, with the limit on the length in the second argument, or none.
     Duplicate(bool),
-    Free,
 }
 
-fn functions() -> impl Iterator<Item = (String, Form)> {
-    use Form::*;
-    let of_c = [
-        ("malloc", Allocate(0, 0)),
-        ("valloc", Allocate(0, 0)),
-        ("pvalloc", Allocate(0, 0)),
-        ("calloc", Allocate(0, 1)),
-        ("aligned_alloc", Allocate(1, 1)),
-        ("memalign", Allocate(1, 1)),
-        ("posix_memalign", PosixMemalign),
-        ("realloc", Reallocate(1, 1)),
-        ("reallocarray", Reallocate(1, 2)),
-        ("strdup", Duplicate(false)),
-        ("strndup", Duplicate(true)),
-        ("free", Free),
-    ];
-    let operators = [("_Znwm", Allocate(0, 0)), ("_Znam", Allocate(0, 0))]
-        .into_iter()
-        .chain(["_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm"].map(|name| (name, Free)));
-    let endings = ["", "St11align_val_t", "RKSt9nothrow_t", "St11align_val_tRKSt9nothrow_t"];
-    let of_cpp = operators.flat_map(move |(name, form)| endings.map(|ending| (format!("{name}{ending}"), form)));
-    of_c.into_iter().map(|(name, form)| (name.to_owned(), form)).chain(of_cpp)
+fn functions() -> impl Iterator<Item = (&'static CStr, Kind)> {
+    let allocations = ALLOCATION_FUNCTIONS.iter().map(|&(name, form)| (name, Kind::Allocation(form)));
+    allocations.chain([(c"strdup", Kind::Duplicate(false)), (c"strndup", Kind::Duplicate(true))])
 }
 
 /// What one thunk passes to [`pass_caller`].
@@ -59,23 +35,24 @@ fn functions() -> impl Iterator<Item = (String, Form)> {
 struct Served {
     function: WithCaller<Served>,
     heap: Arc<Heap>,
-    form: Form,
+    kind: Kind,
     own: unsafe extern "C-unwind" fn(u64, u64, u64) -> u64,
 }
 
 unsafe extern "C-unwind" fn call(first: u64, second: u64, third: u64, served: &Served, caller: u64) -> u64 {
-    let (Served { heap, form, own, .. }, mut arguments) = (served, [first, second, third]);
+    let (Served { heap, kind, own, .. }, mut arguments) = (served, [first, second, third]);
     // SAFETY: JIT code has called a function of this form, so the arguments are as that function needs them.
     unsafe {
-        let replaced = if matches!(form, Form::Reallocate(..) | Form::Free) { heap.forget(first) } else { None };
-        let (size, size_arguments) = match *form {
-            Form::Free => return own(first, second, third),
-            Form::Allocate(from, to) | Form::Reallocate(from, to) => {
+        let ends_block = matches!(kind, Kind::Allocation(Form::Reallocate(..) | Form::Free));
+        let replaced = if ends_block { heap.forget(first) } else { None };
+        let (size, size_arguments) = match *kind {
+            Kind::Allocation(Form::Free | Form::Measure) => return own(first, second, third),
+            Kind::Allocation(Form::Allocate(from, to) | Form::Reallocate(from, to)) => {
                 (arguments[from..=to].iter().fold(1, |size, &factor| factor.saturating_mul(size)), from..to + 1)
             }
-            Form::PosixMemalign => (third, 2..3),
-            Form::Duplicate(false) => (libc::strlen(first as *const c_char) as u64 + 1, 0..0),
-            Form::Duplicate(true) => (libc::strnlen(first as *const c_char, second as usize) as u64 + 1, 0..0),
+            Kind::Allocation(Form::PosixMemalign) => (third, 2..3),
+            Kind::Duplicate(false) => (libc::strlen(first as *const c_char) as u64 + 1, 0..0),
+            Kind::Duplicate(true) => (libc::strnlen(first as *const c_char, second as usize) as u64 + 1, 0..0),
         };
         let reservation = heap.reserve(size);
         match reservation {
@@ -84,9 +61,9 @@ unsafe extern "C-unwind" fn call(first: u64, second: u64, third: u64, served: &S
             Some(_) => {}
         }
         let result = own(arguments[0], arguments[1], arguments[2]);
-        let address = match form {
-            Form::PosixMemalign if result as i32 == 0 => *(first as *const u64),
-            Form::PosixMemalign => 0,
+        let address = match kind {
+            Kind::Allocation(Form::PosixMemalign) if result as i32 == 0 => *(first as *const u64),
+            Kind::Allocation(Form::PosixMemalign) => 0,
             _ => result,
         };
         match (reservation, replaced) {
@@ -98,7 +75,7 @@ unsafe extern "C-unwind" fn call(first: u64, second: u64, third: u64, served: &S
     }
 }
 
-/// Supplies the thunks, so that a program's own `malloc` still comes first.
+/// Supplies the thunks for the names that nothing in the library defines.
 struct Thunks {
     addresses: SymbolList<u64>,
     _records: Vec<Served>,
@@ -119,14 +96,13 @@ impl Generator for Thunks {
 /// Has a library's modules call these functions.
 pub fn serve(session: &Session, library: LibraryId, heap: &Arc<Heap>) -> Result<()> {
     let (mut names, mut records) = (SymbolList::<u64>::default(), Vec::new());
-    for (name, form) in functions() {
-        let name = CString::new(name).unwrap_or_default();
-        for (name, symbol) in session.find_symbols(SymbolSource::Process, [name.as_c_str()].into_iter())?.iter() {
+    for (name, kind) in functions() {
+        for (name, symbol) in session.find_symbols(SymbolSource::Process, [name].into_iter())?.iter() {
             // SAFETY: each of them takes at most three words, and gives one or nothing.
             let own = unsafe {
                 std::mem::transmute::<u64, unsafe extern "C-unwind" fn(u64, u64, u64) -> u64>(symbol.location.offset)
             };
-            records.push(Served { function: call, heap: heap.clone(), form, own });
+            records.push(Served { function: call, heap: heap.clone(), kind, own });
             names.push(name, 0)?;
         }
     }
@@ -145,5 +121,6 @@ pub fn serve(session: &Session, library: LibraryId, heap: &Arc<Heap>) -> Result<
     for index in 0..names.len() {
         names[index] = session.lookup_in_module(module, names.c_name(index))?;
     }
+    session.preempt_with(library, Some(module))?;
     session.add_generator(library, Thunks { addresses: names, _records: records })
 }

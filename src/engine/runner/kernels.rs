@@ -62,6 +62,11 @@ impl<'a> Kernels<'a> {
         Ok(())
     }
 
+    /// Forgets the modules, which were removed.
+    pub fn forget(&mut self) {
+        (self.modules, self.functions) = Default::default();
+    }
+
     /// In the order that they run.
     pub fn chosen(&self) -> Result<Vec<CString>> {
         let Program { init_function, functions, runs_all_functions, .. } = self.program;

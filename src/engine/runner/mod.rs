@@ -17,7 +17,10 @@ pub use self::epilogue::Reports;
 use self::kernels::Kernels;
 use self::progress::Progress;
 use super::{AllocatorKind, HostContext, HostOptions};
+use crate::compile::Overrides;
 use crate::error::{Quoted, Result, error};
+use crate::executor::SymbolSource;
+use crate::executor::program::{allocator, settle_allocator};
 use crate::os;
 use crate::session::{Ir, ModuleOptions, find_library, is_ir};
 use crate::tier::Runtime;
@@ -30,6 +33,8 @@ pub struct Program {
     pub libraries: Vec<PathBuf>,
     /// For each file.
     pub module_options: ModuleOptions,
+    /// Whether the session compiles each function at its first call.
+    pub is_lazy: bool,
     /// Shared libraries that may register kernels.
     pub kernel_libraries: Vec<PathBuf>,
     /// It runs first.
@@ -41,15 +46,6 @@ pub struct Program {
 }
 
 const STANDARD_INPUT: &str = "<stdin>";
-
-/// The context whose allocator has to hear of every `free` in the process.
-static WATCHED: OnceLock<Arc<HostContext>> = OnceLock::new();
-
-/// For a program that stands in for `free` and `realloc`, which is the only way to see what libraries give back.
-#[inline]
-pub fn notice_free(address: u64) {
-    WATCHED.get().inspect(|host| host.notice_free(address));
-}
 
 /// Links a program as a system linker would, runs it, and returns the status to exit with.
 ///
@@ -66,7 +62,11 @@ pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOption
         let host = HostContext::new(runtime, runtime.main_library(), HostOptions { error_handler, ..host_options })?;
         let host = Arc::new(host);
         if is_watched {
-            WATCHED.get_or_init(|| host.clone());
+            // That is the only way to see what libraries give back, as `getline` does when it moves its buffer.
+            let watching = host.clone();
+            allocator::watch_frees(move |block| watching.notice_free(block));
+            // A program's own allocator comes first.
+            runtime.preempt_with(runtime.main_library(), None)?;
         }
         super::census::begin();
         let (ending, its_host) = (epilogue.clone(), host.clone());
@@ -76,6 +76,7 @@ pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOption
     let (outcome, process) = (link_and_run(runtime, program, None, &epilogue), runtime.executor().process());
     let statistics = epilogue.statistics();
     if process.id().is_some() {
+        outcome.iter().for_each(|&status| exit_executor(runtime, status));
         runtime.wind_down();
     }
     statistics.iter().for_each(|text| eprint!("{text}"));
@@ -87,7 +88,20 @@ pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOption
     epilogue.excuse(outcome).map(|status| epilogue.finish(status, None))
 }
 
+/// Returning from `main` is a call of `exit`, where the program's destructors take turns with its libraries'.
+/// In LLVM's executor, which has no line, `exit` would leave some out.
+fn exit_executor(runtime: &Runtime, status: i32) {
+    let executor = runtime.executor();
+    if executor.line().is_some()
+        && let Ok([Some(exit)]) = executor.find_symbols(SymbolSource::Process, &[c"exit".into()]).as_deref()
+    {
+        // SAFETY: it takes a status. The call fails, since it ends the connection.
+        unsafe { executor.process().call_function(*exit, status) }.ok();
+    }
+}
+
 fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>, epilogue: &Epilogue) -> Result<i32> {
+    runtime.arguments().first().map(|name| runtime.executor().begin_program(name)).transpose()?;
     let (options, mut kernels) = (&program.module_options, Kernels::new(runtime, &program)?);
     let (mut files, mut objects) = (program.files.clone(), Vec::new());
     for name in &program.libraries {
@@ -96,19 +110,38 @@ fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>,
     let inputs = files.iter().map(|file| read_input(runtime, file)).collect::<Result<Vec<_>>>()?;
     inputs.iter().try_for_each(|(path, bytes)| epilogue.expect_from(path, bytes))?;
     let progress = inputs.iter().any(|(_, bytes)| is_ir(bytes)).then(|| Progress::start(runtime));
-    for (path, bytes) in inputs {
-        let module = runtime.add_content(runtime.main_library(), path, &bytes, options)?;
-        objects.extend(runtime.objects_of(module)?);
-        kernels.learn(module, &bytes)?;
+    let add_all = |kernels: &mut Kernels, options: &ModuleOptions| {
+        let add = |(path, bytes): &(&Path, Vec<u8>)| {
+            let module = runtime.add_content(runtime.main_library(), path, bytes, options)?;
+            kernels.learn(module, bytes).map(|()| module)
+        };
+        inputs.iter().map(add).collect::<Result<Vec<_>>>()
+    };
+    let (mut modules, mut archived) = (add_all(&mut kernels, options)?, Vec::new());
+    match (runtime.may_replace_allocator(), program.is_lazy) {
+        (false, _) => settle_allocator(),
+        (true, false) => {}
+        (true, true) if runtime.is_in_process() => archived = runtime.archived_allocator(),
+        // The loader allocates with its lock held, and an executor's first call needs that lock on another thread.
+        (true, true) => {
+            runtime.remove_modules(&modules)?;
+            kernels.forget();
+            let settings = Overrides { is_lazy: Some(false), ..options.settings };
+            modules = add_all(&mut kernels, &ModuleOptions { settings, ..options.clone() })?;
+        }
     }
+    drop(inputs);
+    modules.iter().try_for_each(|&module| runtime.objects_of(module).map(|its| objects.extend(its)))?;
     let names = kernels.chosen()?;
+    runtime.share_inline_variables()?;
+    runtime.export_program();
     let in_execution = |name: &CStr, work: &mut dyn FnMut() -> Result<i32>| match host {
         Some(host) => host.run(name, work).and_then(|(outcome, _printed_already)| outcome),
         None => work(),
     };
     let mut addresses = Vec::new();
     in_execution(c"", &mut || {
-        let linked = runtime.link_program(std::mem::take(&mut objects), names.clone());
+        let linked = runtime.link_program(std::mem::take(&mut objects), [&names[..], &archived].concat());
         addresses = linked.map_err(|failure| kernels.with_suggestions(failure))?;
         Ok(0)
     })?;

@@ -5,12 +5,13 @@ use std::ops::Range;
 
 use super::{Peer, segments_of, stage};
 use crate::error::{Result, error};
+use crate::executor::program::ProgramSymbol;
 use crate::executor::wire::{Bytes, Decode, Encode, Status, names};
 use crate::executor::{
     DumpedFunction, Executor, Finalizer, Helpers, Inheritance, Line, Process, Stop, SymbolSource, Writer,
 };
 use crate::memory::{Backing, Block, Heap, Pages, PerSegment, Segment, Shape, Window};
-use crate::os::Forks;
+use crate::os::{Forks, Signals};
 
 pub struct NativeExecutor {
     heap: Heap<Service>,
@@ -39,6 +40,11 @@ impl NativeExecutor {
 
     fn call<R: for<'a> Decode<'a>>(&self, function: &str, arguments: impl Encode) -> Result<R> {
         self.heap.backing().call(function, arguments)
+    }
+
+    /// For a function that an older executor lacks.
+    fn call_if_offered<R: for<'a> Decode<'a>>(&self, function: &str, arguments: impl Encode) -> Option<Result<R>> {
+        self.process().bootstrap().address(function).is_ok().then(|| self.call(function, arguments))
     }
 }
 
@@ -132,6 +138,15 @@ impl Executor for NativeExecutor {
     fn stop(&self, Stop { modules, heirs, shared }: &Stop) -> Result<Vec<Inheritance>> {
         let inherited = self.call::<Result<Vec<(u64, u64)>>>(names::STOP, (modules, heirs, shared))??;
         Ok(inherited.into_iter().map(|(from, heir)| Inheritance { from, heir }).collect())
+    }
+
+    fn begin_program(&self, name: &CStr) -> Result<()> {
+        let Signals { ignored, blocked } = Signals::current();
+        self.call_if_offered(names::BEGIN_PROGRAM, (CString::from(name), ignored, blocked)).unwrap_or(Ok(()))
+    }
+
+    fn add_program_symbols(&self, symbols: Vec<ProgramSymbol>) -> Result<()> {
+        self.call_if_offered::<Status>(names::ADD_PROGRAM_SYMBOLS, symbols).map_or(Ok(()), |status| status?.0)
     }
 
     fn open_library(&self, path: &CStr) -> Result<u64> {

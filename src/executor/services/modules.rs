@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::{Instance, wrapper};
 use crate::error::{Result, error};
 use crate::executor::bootstrap::{Bootstrap, Service};
+use crate::executor::program;
 use crate::executor::wire::{Bytes, Status, names};
 use crate::executor::{DumpedFunction, Executor, Finalizer, Line, LocalExecutor, Stop, SymbolSource, destructors};
 use crate::memory::{Backing, PerSegment, Segment, Shape, Window};
@@ -52,6 +53,7 @@ fn load((local, segments, unwind_table, is_packed): (Local, Vec<WireSegment>, Ra
     // SAFETY: the controller's word.
     unsafe {
         local.0.backing().copy_in(&ranges, PerSegment::from_fn(|segment| segments[segment].1.0))?;
+        program::add_block(&ranges);
         local.0.unwinder.add(unwind_table, ranges[Segment::Code].clone(), is_packed)
     }
 }
@@ -88,6 +90,10 @@ fn find_symbols((local, library, names): (Local, Option<u64>, Vec<CString>)) -> 
     local.0.find_symbols(library.map_or(SymbolSource::Process, SymbolSource::Library), &names)
 }
 
+fn begin_program((_, name, ignored, blocked): (Local, CString, u64, u64)) {
+    program::begin(&name, Some(os::Signals { ignored, blocked }));
+}
+
 pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
     let (helpers, line) = (destructors::helpers(0), Line::new(0));
     let functions = [
@@ -111,6 +117,8 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         (names::FIX_THREAD_BLOCK, wrapper!(fix_thread_block)),
         (names::START, wrapper!(start)),
         (names::STOP, wrapper!(stop)),
+        (names::BEGIN_PROGRAM, wrapper!(begin_program)),
+        (names::ADD_PROGRAM_SYMBOLS, wrapper!(|(local, all): (Local, _)| Status(local.0.add_program_symbols(all)))),
         (names::OPEN_LIBRARY, wrapper!(|(local, path): (Local, CString)| local.0.open_library(&path))),
         (names::FIND_SYMBOLS, wrapper!(find_symbols)),
     ];

@@ -24,27 +24,11 @@ struct Reserve {
 
 static RESERVES: Mutex<Vec<Reserve>> = Mutex::new(Vec::new());
 
-/// Declares a reserve in the calling program, and donates it. The program then makes its threads through `stacks.rs`.
+/// Declares a reserve in the calling program, and donates it. The program must make its threads through `stacks.rs`.
 #[macro_export]
 macro_rules! carry_thread_reserve {
     () => {{
         use $crate::executor::stacks::{self, RESERVE_SIZE as SIZE};
-        use ::libc::{c_int, pthread_attr_t, pthread_t};
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn pthread_create(thread: *mut pthread_t, how: *const pthread_attr_t, function: usize, argument: usize) -> c_int {
-            // SAFETY: it gets what this one got.
-            unsafe { stacks::create(thread, how, function, argument) }
-        }
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn thrd_create(thread: *mut pthread_t, function: usize, argument: usize) -> c_int {
-            // SAFETY: as above.
-            unsafe { stacks::create_for_c11(thread, function, argument) }
-        }
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn pthread_getattr_np(thread: pthread_t, attributes: *mut pthread_attr_t) -> c_int {
-            // SAFETY: as above.
-            unsafe { stacks::describe(thread, attributes) }
-        }
         stacks::prepare();
         #[repr(C, align(64))]
         struct Reserve(u8, [u8; SIZE - 1]);

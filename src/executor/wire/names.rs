@@ -46,5 +46,7 @@ pub const FIX_THREAD_BLOCK: &str = "jitney_modules_fix_thread_block_wrapper";
 pub const UNLOAD: &str = "jitney_modules_unload_wrapper";
 pub const START: &str = "jitney_modules_start_wrapper";
 pub const STOP: &str = "jitney_modules_stop_wrapper";
+pub const BEGIN_PROGRAM: &str = "jitney_modules_begin_program_wrapper";
+pub const ADD_PROGRAM_SYMBOLS: &str = "jitney_modules_add_program_symbols_wrapper";
 pub const OPEN_LIBRARY: &str = "jitney_modules_open_library_wrapper";
 pub const FIND_SYMBOLS: &str = "jitney_modules_find_symbols_wrapper";

@@ -1,0 +1,171 @@
+//! Binds a program's shared libraries to the program's definitions.
+//!
+//! A library reaches even its own variables and functions through slots that the loader fills, so that a program can
+//! define them instead. That is how `int opterr = 0;` silences `getopt`. The loader did not know the program, so the
+//! slots for its names are filled again here.
+//!
+//! Jitney uses some of the same libraries, and must not end up in the program's `strlen`. In those, a function's slot
+//! gets a *switch*, which goes by the thread's side.
+
+use std::ffi::{CStr, CString};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::allocator;
+use super::image::{Export, Role, image};
+use super::side::{self, Side};
+use crate::error::{Quoted, Result, error};
+use crate::executor::{Reentry, host_symbols, is_allocation_function, reentry_function};
+use crate::os::{self, Library, Reference, lock};
+
+/// What a compiler driver links with.
+const RUNTIMES: [&CStr; 4] = [c"libc.so.6", c"libm.so.6", c"libgcc_s.so.1", c"libstdc++.so.6"];
+
+/// Those that the program was given, in order.
+static GIVEN: Mutex<Vec<Arc<Library>>> = Mutex::new(Vec::new());
+/// The paths of those that were there before the program.
+static JITNEYS: Mutex<Vec<CString>> = Mutex::new(Vec::new());
+/// The loader's count of the libraries that it has ever loaded, when they were last bound. Zero before that.
+static BOUND_AT: AtomicU64 = AtomicU64::new(0);
+
+pub fn begin() {
+    *lock(&JITNEYS) = os::loaded_libraries();
+}
+
+pub fn add(library: &Arc<Library>) {
+    lock(&GIVEN).push(library.clone());
+}
+
+fn given() -> Vec<Arc<Library>> {
+    lock(&GIVEN).clone()
+}
+
+/// A library's own definition, and not that of a runtime which it needs.
+pub fn find_in(libraries: &[Arc<Library>], name: &CStr) -> Option<u64> {
+    libraries.iter().find_map(|library| library.find(name).filter(|&it| !host_symbols::is_runtimes(name, it)))
+}
+
+/// What follows the program in a linked program's scope, but not in the loader's.
+pub fn find(name: &CStr) -> Option<u64> {
+    let find_default = || if os::find_global_symbol(name).is_none() { host_symbols::find_loaded(name) } else { None };
+    find_in(&given(), name).or_else(find_default)
+}
+
+/// The given libraries that replace the allocator.
+pub fn with_allocators() -> Vec<Arc<Library>> {
+    let replaces = |library: &Arc<Library>| {
+        [c"malloc", c"_Znwm"].into_iter().any(|name| find_in(std::slice::from_ref(library), name).is_some())
+    };
+    given().into_iter().filter(replaces).collect()
+}
+
+/// Binds every library that the program would have been linked with.
+pub fn bind() -> Result<()> {
+    let runtimes: Vec<_> = RUNTIMES.into_iter().filter_map(Library::loaded).map(Arc::new).collect();
+    let is_first = BOUND_AT.swap(os::load_count(), Ordering::Relaxed) == 0;
+    let jitneys = lock(&JITNEYS).clone();
+    let linked = [runtimes, given()].concat();
+    for library in linked.iter().filter(|library| jitneys.iter().any(|path| **path == *library.path())) {
+        bind_library(library, true, |_| true)?;
+    }
+    // A linker exports a program's name only if one of the libraries that it was given knows that name.
+    let is_exported = |name: &CStr| is_first || linked.iter().any(|library| library.find(name).is_some());
+    let others = os::loaded_libraries().into_iter().filter(|path| !jitneys.contains(path));
+    others.filter_map(|path| Library::loaded(&path)).try_for_each(|library| bind_library(&library, false, is_exported))
+}
+
+/// The same, if the program has loaded any since. There is nobody to tell of a failure.
+pub fn bind_newcomers() {
+    let bound_at = BOUND_AT.load(Ordering::Relaxed);
+    if bound_at != 0 && bound_at != os::load_count() {
+        bind().ok();
+    }
+}
+
+fn bind_library(library: &Library, is_jitneys: bool, is_exported: impl Fn(&CStr) -> bool) -> Result<()> {
+    // The unwinder allocates only to sort the tables of JIT code, with a lock held that linking needs.
+    let is_unwinder = allocator::is_replaced() && library.path().to_bytes().ends_with(b"/libgcc_s.so.1");
+    let mut found: Vec<(Reference, Export)> = Vec::new();
+    let (references, image) = (library.references(), image());
+    for reference in references {
+        let export = match reference.name.to_bytes() {
+            b"malloc" if is_unwinder => Some(Export {
+                address: allocator::jitneys_malloc as *const () as u64,
+                is_function: true,
+                role: Role::Export,
+            }),
+            name => image.export(name).filter(|it| it.role == Role::Export && !is_allocation_function(name)),
+        };
+        // A variable `index` or `y1` is no replacement for the function.
+        let export = export.filter(|export| reference.is_function.is_none_or(|it| it == export.is_function));
+        found.extend(export.map(|export| (reference, export)));
+    }
+    drop(image);
+    for (reference, export) in found.into_iter().filter(|(reference, _)| is_exported(reference.name)) {
+        let needs_switch = is_jitneys && export.is_function && reference.name != c"malloc";
+        let address = if needs_switch { switch(library, reference.name, export.address)? } else { export.address };
+        // SAFETY: it is a definition of that name and kind, which lasts as long as the process.
+        unsafe { reference.bind(address) }.map_err(|cause| {
+            let (name, path) = (Quoted(reference.name.to_bytes()), Quoted(library.path().to_bytes()));
+            error!(Unsupported, "cannot bind {path} to the program's {name}: {cause}")
+        })?;
+    }
+    Ok(())
+}
+
+/// Laid out as a lazy stub's record is, since that is a way to decide where a call goes with no register disturbed.
+#[repr(C)]
+struct Switch {
+    reenter: u64,
+    choose: Reentry,
+    programs: u64,
+    jitneys: u64,
+}
+
+const MOST_SWITCHES: usize = 512;
+const SWITCH_CODE_SIZE: u64 = 16;
+
+/// The address of each one's record.
+static SWITCHES: [AtomicU64; MOST_SWITCHES] = [const { AtomicU64::new(0) }; MOST_SWITCHES];
+
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+extern "C" fn switch_code() {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        ".set .Lswitch, 0",
+        ".rept {count}",
+        "endbr64",
+        "mov {switches} + 8 * .Lswitch(%rip), %r11",
+        "jmp *(%r11)",
+        "int3; int3", // to `SWITCH_CODE_SIZE`
+        ".set .Lswitch, .Lswitch + 1",
+        ".endr",
+        ".cfi_endproc",
+        count = const MOST_SWITCHES,
+        switches = sym SWITCHES,
+        options(att_syntax),
+    )
+}
+
+/// A function that is the program's on its side, and on Jitney's what the library has had so far.
+fn switch(library: &Library, name: &CStr, programs: u64) -> Result<u64> {
+    unsafe extern "C" fn choose(record: u64) -> u64 {
+        // SAFETY: a switch passes its own record.
+        let switch = unsafe { &*(record as *const Switch) };
+        if side::current() == Side::Program { switch.programs } else { switch.jitneys }
+    }
+    static NAMES: Mutex<Vec<CString>> = Mutex::new(Vec::new());
+    // The slot may not be filled yet. With no definition the reference is weak, and Jitney takes it for absent.
+    let Some(jitneys) = os::find_global_symbol(name).or_else(|| library.find(name)) else { return Ok(0) };
+    let mut names = lock(&NAMES);
+    let index = names.iter().position(|it| **it == *name).unwrap_or(names.len());
+    if index == names.len() {
+        let too_many =
+            || error!(Unsupported, "the program replaces over {MOST_SWITCHES} functions of the C and C++ libraries");
+        let record = Box::new(Switch { reenter: reentry_function(), choose, programs, jitneys });
+        SWITCHES.get(index).ok_or_else(too_many)?.store(Box::into_raw(record) as u64, Ordering::Release);
+        names.push(name.into());
+    }
+    Ok(switch_code as *const () as u64 + index as u64 * SWITCH_CODE_SIZE)
+}

@@ -1,0 +1,87 @@
+//! Whom a thread is working for.
+//!
+//! A call from inside the C library does not say on whose behalf it is made, so each thread keeps that in a variable.
+//! It changes where Jitney calls the program and where the program calls Jitney. A new thread takes its maker's.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Program,
+    Jitney,
+    /// The process's allocator is taking a block of Jitney's back, and may call its other functions to do so.
+    Allocator,
+}
+
+thread_local! {
+    /// The threads that the C library makes for itself, as for timers, are the program's.
+    static SIDE: Cell<Side> = const { Cell::new(Side::Program) };
+}
+
+static HAS_STAND_INS: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn prepare() {
+    HAS_STAND_INS.store(true, Ordering::Relaxed);
+    SIDE.set(Side::Jitney);
+}
+
+/// For the end of Jitney's `main`. What `exit` runs is the program's, but for destructors that only free.
+pub fn leave_to_program() {
+    SIDE.set(Side::Program);
+}
+
+#[inline]
+pub(super) fn has_stand_ins() -> bool {
+    HAS_STAND_INS.load(Ordering::Relaxed)
+}
+
+#[inline]
+pub(super) fn current() -> Side {
+    SIDE.get()
+}
+
+/// In a host it touches no thread-local, since the first touch in a shared library may allocate.
+#[inline]
+pub(super) fn on<T>(side: Side, work: impl FnOnce() -> T) -> T {
+    let _back = has_stand_ins().then(|| Back(SIDE.replace(side)));
+    work()
+}
+
+struct Back(Side);
+
+impl Drop for Back {
+    #[inline]
+    fn drop(&mut self) {
+        SIDE.set(self.0);
+    }
+}
+
+/// Makes a thread on this one's side, given a `create` that takes a start routine and its argument.
+///
+/// Rust's runtime allocates on a new thread before any code of ours could say whose that is.
+///
+/// # Safety
+/// As for `pthread_create`, whose status `create` returns.
+pub unsafe fn pass_on(routine: usize, argument: usize, create: impl FnOnce(usize, usize) -> c_int) -> c_int {
+    type Routine = unsafe extern "C-unwind" fn(usize) -> usize;
+    unsafe extern "C-unwind" fn start_as_jitney(start: *mut (usize, usize)) -> usize {
+        SIDE.set(Side::Jitney);
+        // SAFETY: it is the box from below, with a routine and its argument.
+        unsafe {
+            let (routine, argument) = *Box::from_raw(start);
+            std::mem::transmute::<usize, Routine>(routine)(argument)
+        }
+    }
+    if current() == Side::Program {
+        return create(routine, argument);
+    }
+    let start = Box::into_raw(Box::new((routine, argument)));
+    let failure = create(start_as_jitney as *const () as usize, start as usize);
+    if failure != 0 {
+        // SAFETY: there is no thread to take it.
+        drop(unsafe { Box::from_raw(start) });
+    }
+    failure
+}
