@@ -7,7 +7,8 @@
 //!
 //! Only the first thread, which called [`serve`], runs calls itself. JIT code can leave destructors on a thread, as
 //! LLVM's runtime does, and they must run before the controller frees that code. So the helpers give each call a
-//! thread that has ended by the time they reply, and they leave as soon as the first thread is free again.
+//! thread that has ended by the time they reply. A program's constructors, `main` and destructors expect one thread,
+//! so a helper that reads a call while the first thread is free hands it over.
 
 use std::cell::Cell;
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,9 +18,9 @@ use std::time::Instant;
 
 use super::dispatch::Dispatcher;
 use super::wire::{
-    Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, Status, WrapperResult, call_wrapper, encode,
+    Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, Status, WrapperResult, call_wrapper, encode, names,
 };
-use super::{Bootstrap, threads};
+use super::{Bootstrap, program, threads};
 use crate::error::{Error, Result, error};
 use crate::os::stream::Alarm;
 use crate::os::{self, Forks, SignalMask, lock};
@@ -47,9 +48,12 @@ pub fn serve(bootstrap: &Bootstrap, input: OwnedFd, output: OwnedFd, on_hangup: 
     let setup = encode(&(Bytes(os::TRIPLE.to_bytes()), os::page_size(), announced));
 
     let (alarm, signal_mask) = (Alarm::new(input.as_fd()).ok(), SignalMask::current());
-    let server = Server { outbox: &outbox, on_hangup, alarm, signal_mask, shared: Mutex::default() };
+    let program_entries =
+        [names::START, names::RUN_AS_MAIN, names::RUN_AS_INT, names::STOP].map(|name| bootstrap.address(name).ok());
+    let (shared, handed_over) = Default::default();
+    let server = Server { outbox: &outbox, on_hangup, alarm, signal_mask, program_entries, shared, handed_over };
     match outbox.send(Opcode::Setup, 0, 0, &setup) {
-        Ok(()) => std::thread::scope(|scope| server.work(scope, Some(FrameReader::new(input)), true)),
+        Ok(()) => std::thread::scope(|scope| server.lead(scope, FrameReader::new(input))),
         Err(failure) => server.end(Err(failure)),
     }
     lock(&outbox.writer).take();
@@ -105,7 +109,10 @@ struct Server<'a> {
     alarm: Option<Alarm>,
     /// For the threads that run calls.
     signal_mask: SignalMask,
+    /// The tags of the calls that run a program's code.
+    program_entries: [Option<u64>; 4],
     shared: Mutex<Shared>,
+    handed_over: Condvar,
 }
 
 #[derive(Default)]
@@ -113,34 +120,69 @@ struct Shared {
     lent: Option<FrameReader>,
     threads: usize,
     standing_by: usize,
-    first_is_standing_by: bool,
+    /// The tag of the first thread's call, until it begins to reply.
+    first_runs: Option<u64>,
+    /// What a helper has read for it.
+    for_first: Option<Frame>,
     /// Set when the connection ends.
     outcome: Option<Result<()>>,
 }
 
+impl Shared {
+    fn take_for_first(&mut self) -> Option<Frame> {
+        self.for_first.take().inspect(|call| self.first_runs = Some(call.tag))
+    }
+}
+
 impl<'env> Server<'env> {
-    /// A thread's life. With no reader, it is already counted as standing by.
-    fn work<'scope>(&'env self, scope: &'scope Scope<'scope, 'env>, mut held: Option<FrameReader>, is_first: bool) {
-        while let Some(mut reader) = held.or_else(|| self.stand_by(is_first)) {
-            let call = match self.next_call(&mut reader) {
-                Ok(Some(call)) => call,
-                ended => return self.end(ended.map(drop)),
-            };
-            let run = || if is_first { Ok(self.run(&call)) } else { self.run_on_own_thread(&call) };
-            let result = match self.lend(scope, reader).and_then(|()| run()) {
-                Ok(result) => result,
+    /// The first thread's life.
+    fn lead<'scope>(&'env self, scope: &'scope Scope<'scope, 'env>, reader: FrameReader) {
+        let mut held = Some(reader);
+        loop {
+            let is_idle =
+                |shared: &mut Shared| held.is_none() && shared.for_first.is_none() && shared.outcome.is_none();
+            let waited = self.handed_over.wait_while(lock(&self.shared), is_idle);
+            let handed_over = waited.unwrap_or_else(PoisonError::into_inner).take_for_first();
+            let Some(call) = handed_over.or_else(|| self.next_call_or_end(held.as_mut()?)) else { return };
+            lock(&self.shared).first_runs = Some(call.tag);
+            if let Some(Err(failure)) = held.map(|reader| self.lend(scope, reader)) {
+                return self.end(Err(failure));
+            }
+            let result = self.run(&call);
+            // Said before the reply, to which the next call may be the answer.
+            lock(&self.shared).first_runs = None;
+            held = self.reply(scope, call.sequence, &result);
+        }
+    }
+
+    /// A helper's life. With no reader, it is already counted as standing by.
+    fn help<'scope>(&'env self, scope: &'scope Scope<'scope, 'env>, mut held: Option<FrameReader>) {
+        while let Some(mut reader) = held.or_else(|| self.stand_by()) {
+            let Some(call) = self.next_call_or_end(&mut reader) else { return };
+            let call = self.offer_to_first(call);
+            let run = |call: Frame| self.run_on_own_thread(&call).map(|result| (call.sequence, result));
+            held = match self.lend(scope, reader).and_then(|()| call.map(run).transpose()) {
+                Ok(outcome) => outcome.and_then(|(sequence, result)| self.reply(scope, sequence, &result)),
                 Err(failure) => return self.end(Err(failure)),
             };
-            // The protocol cannot carry a failure, or a result that is too large: both become an empty result.
-            let reply = result.get().ok().filter(|bytes| FrameWriter::fits(bytes)).unwrap_or_default();
-            held = self.reply(scope, call.sequence, reply);
-            if !is_first && lock(&self.shared).first_is_standing_by {
-                self.lend_or_end(scope, held);
-                return lock(&self.shared).threads -= 1;
-            } else if held.is_none() && !self.join_standby(is_first) {
+            if held.is_none() && !self.join_standby() {
                 return;
             }
         }
+    }
+
+    /// Gives the call back if the first thread is busy.
+    fn offer_to_first(&self, call: Frame) -> Option<Frame> {
+        let mut shared = lock(&self.shared);
+        // The other calls of `jitney run` are brief, and come at any time while it optimizes.
+        let runs_program = |tag| program::has_begun() && self.program_entries.contains(&Some(tag));
+        let is_soon_free = shared.first_runs.is_none_or(|tag| runs_program(call.tag) && !runs_program(tag));
+        if !is_soon_free || shared.for_first.is_some() {
+            return Some(call);
+        }
+        shared.for_first = Some(call);
+        self.handed_over.notify_one();
+        None
     }
 
     fn run(&self, call: &Frame) -> WrapperResult {
@@ -174,8 +216,10 @@ impl<'env> Server<'env> {
         &'env self,
         scope: &'scope Scope<'scope, 'env>,
         sequence: u64,
-        bytes: &[u8],
+        result: &WrapperResult,
     ) -> Option<FrameReader> {
+        // The protocol cannot carry a failure, or a result that is too large: both become an empty result.
+        let bytes = result.get().ok().filter(|bytes| FrameWriter::fits(bytes)).unwrap_or_default();
         let mut held = self.take_back();
         let mut lend_again = || {
             self.lend_or_end(scope, held.take());
@@ -188,6 +232,14 @@ impl<'env> Server<'env> {
         // If it cannot be sent, the controller has gone, which the reader will find.
         writer.as_mut().map(|writer| writer.send((Opcode::Result, sequence, 0), bytes, lend_again));
         held.or_else(|| self.take_back())
+    }
+
+    fn next_call_or_end(&self, reader: &mut FrameReader) -> Option<Frame> {
+        match self.next_call(reader) {
+            Ok(Some(call)) => return Some(call),
+            ended => self.end(ended.map(drop)),
+        }
+        None
     }
 
     fn next_call(&self, reader: &mut FrameReader) -> Result<Option<Frame>> {
@@ -225,7 +277,7 @@ impl<'env> Server<'env> {
         if shared.threads >= MOST_THREADS {
             return Err(error!(OutOfMemory, "the controller has more than {MOST_THREADS} calls running at once"));
         }
-        let work = move || self.work(scope, handed_over, false);
+        let work = move || self.help(scope, handed_over);
         threads::spawn_bystander(scope, work).map_err(cannot_run)
     }
 
@@ -235,21 +287,20 @@ impl<'env> Server<'env> {
         shared.lent.take().inspect(|_| drop(self.alarm.as_ref().map(|alarm| alarm.set(false))))
     }
 
-    /// Whether this thread is wanted for standing by. A few are enough.
-    fn join_standby(&self, is_first: bool) -> bool {
+    /// Whether this helper is wanted for standing by. A few are enough.
+    fn join_standby(&self) -> bool {
         const ENOUGH: usize = 4;
         let mut shared = lock(&self.shared);
-        let is_wanted = self.alarm.is_some() && (is_first || shared.standing_by < ENOUGH);
-        shared.first_is_standing_by |= is_first && is_wanted;
+        let is_wanted = self.alarm.is_some() && shared.standing_by < ENOUGH;
         if is_wanted {
             shared.standing_by += 1;
         } else {
-            shared.threads -= usize::from(!is_first);
+            shared.threads -= 1;
         }
         is_wanted
     }
 
-    fn stand_by(&self, is_first: bool) -> Option<FrameReader> {
+    fn stand_by(&self) -> Option<FrameReader> {
         loop {
             self.alarm.as_ref()?.sleep();
             let mut shared = lock(&self.shared);
@@ -257,7 +308,6 @@ impl<'env> Server<'env> {
                 return None;
             } else if let Some(reader) = shared.lent.take() {
                 shared.standing_by -= 1;
-                shared.first_is_standing_by &= !is_first;
                 return Some(reader);
             }
         }
@@ -274,6 +324,7 @@ impl<'env> Server<'env> {
         shared.outcome.get_or_insert(outcome);
         shared.lent = None;
         self.alarm.iter().for_each(Alarm::end);
+        self.handed_over.notify_one();
         lock(&self.outbox.calls).ending = Some(hung_up());
         self.outbox.answered.notify_all();
     }
