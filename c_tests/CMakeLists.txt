@@ -33,7 +33,7 @@ endfunction()
 
 foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c thread_locals.c exceptions.cpp memory_manager.c
                remote.c listeners.c files.c redirect.c registry.c host_context.c sources.c parallel.c
-               limits.c faults.c stress.c)
+               limits.c faults.c stress.c preemption.c)
   add_host_test(${source})
 endforeach()
 if(JITNEY_LLVM)
@@ -45,12 +45,12 @@ if(JITNEY_LLVM)
 endif()
 
 foreach(name command_line differential generated_programs real_programs installed wire llvm_clients tools runner
-             saved_code hosts abi admission packages objects)
+             saved_code hosts abi admission packages objects own_process)
   add_script_test(${name})
 endforeach()
 
 # These are worth repeating with each LLVM, and with none.
-set_tests_properties(errors threads registry parallel limits command_line installed saved_code hosts
+set_tests_properties(errors threads registry parallel limits command_line installed own_process saved_code hosts
                      PROPERTIES LABELS every_llvm)
 if(JITNEY_LLVM)
   foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_coverage tiered_programs)
