@@ -1,5 +1,7 @@
 //! Writes a small ELF object, for the code that Jitney generates itself.
 
+use foldhash::fast::FixedState;
+use indexmap::IndexSet;
 use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolBind, SymbolType, SymbolVisibility};
 
 use super::{Cpu, Host};
@@ -22,6 +24,8 @@ pub struct OutputSection {
     pub bytes: Vec<u8>,
     zeros: u64,
     symbol: Option<SymbolId>,
+    /// The signature of its COMDAT group.
+    group: Option<SymbolId>,
     relocations: Vec<(u64, RelocationType, SymbolId, i64)>,
 }
 
@@ -58,10 +62,11 @@ pub struct ObjectBuilder {
 const HEADER_SIZE: usize = 64;
 const ENTRY_SIZE: u64 = 24;
 /// The offsets of the names that every object has.
-const FIXED_NAMES: &[u8] = b"\0.symtab\0.strtab\0.note.GNU-stack\0";
+const FIXED_NAMES: &[u8] = b"\0.symtab\0.strtab\0.note.GNU-stack\0.group\0";
 const SYMTAB: u32 = 1;
 const STRTAB: u32 = 9;
 const STACK_NOTE: u32 = 17;
+const GROUP: u32 = 33;
 /// Each section's name follows this, so that one string names its relocations too.
 const RELA: &[u8] = b".rela";
 
@@ -79,15 +84,46 @@ impl ObjectBuilder {
 
     /// The section of a name, which is made at its first use. `None` if it has other flags, or there are too many.
     pub fn section(&mut self, name: &[u8], kind: SectionType, flags: SectionFlags) -> Option<SectionId> {
+        self.section_in(None, name, kind, flags)
+    }
+
+    /// Like [`ObjectBuilder::section`], but in a COMDAT group: it is dropped if another object's `signature` wins.
+    pub fn group_section(
+        &mut self,
+        signature: SymbolId,
+        name: &[u8],
+        kind: SectionType,
+        flags: SectionFlags,
+    ) -> Option<SectionId> {
+        self.section_in(Some(signature), name, kind, flags | elf::SHF_GROUP)
+    }
+
+    fn section_in(
+        &mut self,
+        group: Option<SymbolId>,
+        name: &[u8],
+        kind: SectionType,
+        flags: SectionFlags,
+    ) -> Option<SectionId> {
         let has_name =
             |it: &OutputSection| self.names[it.name as usize..].strip_prefix(name).is_some_and(|it| it[0] == 0);
-        if let Some(index) = self.sections.iter().position(has_name) {
+        if let Some(index) = self.sections.iter().position(|it| it.group == group && has_name(it)) {
             return ((self.sections[index].kind, self.sections[index].flags) == (kind, flags))
                 .then_some(SectionId(index as u16));
         }
         self.names.extend_from_slice(RELA);
         let (name, bytes, relocations) = (self.add_name(name), Vec::new(), Vec::new());
-        self.sections.push(OutputSection { name, kind, flags, align: 1, bytes, zeros: 0, symbol: None, relocations });
+        self.sections.push(OutputSection {
+            name,
+            kind,
+            flags,
+            align: 1,
+            bytes,
+            zeros: 0,
+            symbol: None,
+            group,
+            relocations,
+        });
         (self.sections.len() <= Self::MOST_SECTIONS).then(|| SectionId(self.sections.len() as u16 - 1))
     }
 
@@ -116,6 +152,15 @@ impl ObjectBuilder {
         offset as u32
     }
 
+    /// The indices in the file of a group's sections and of their relocations, given those of the first of each kind.
+    fn members_of(&self, signature: SymbolId, first: u32, first_relocations: u32) -> impl Iterator<Item = u32> {
+        let mut next_relocations = first_relocations..;
+        self.sections.iter().zip(first..).flat_map(move |(section, index)| {
+            let relocations = if section.relocations.is_empty() { None } else { next_relocations.next() };
+            [Some(index), relocations].into_iter().flatten().filter(move |_| section.group == Some(signature))
+        })
+    }
+
     /// The file.
     pub fn finish(self) -> Vec<u8> {
         let room =
@@ -125,23 +170,35 @@ impl ObjectBuilder {
         file.0.resize(HEADER_SIZE, 0);
         let mut headers = File(Vec::with_capacity((2 * self.sections.len() + 4) * HEADER_SIZE));
         headers.0.resize(HEADER_SIZE, 0);
-        let symbol_table = self.sections.len() as u32 + 1;
 
+        // ELF wants the local symbols first, and the groups before their sections.
+        let with_locality =
+            |is_local| self.symbols.iter().enumerate().filter(move |it| (it.1.binding == elf::STB_LOCAL) == is_local);
+        let (in_order, mut indices) = (with_locality(true).chain(with_locality(false)), vec![0; self.symbols.len()]);
+        in_order.clone().zip(1u32..).for_each(|((id, _), index)| indices[id] = index);
+        let signatures: IndexSet<SymbolId, FixedState> = self.sections.iter().filter_map(|it| it.group).collect();
+        let first_section = signatures.len() as u16 + 1;
+        let symbol_table = u32::from(first_section) + self.sections.len() as u32;
+        let plain = |kind| (kind, SectionFlags(0));
+
+        for signature in signatures {
+            let start = file.append(&elf::GRP_COMDAT.0.to_le_bytes());
+            file.0
+                .extend(self.members_of(signature, first_section.into(), symbol_table + 3).flat_map(u32::to_le_bytes));
+            let links = (symbol_table, indices[signature.0 as usize]);
+            headers.section(GROUP, plain(elf::SHT_GROUP), file.since(start), links, (4, 4));
+        }
         for section in &self.sections {
             let start = file.append(&section.bytes);
             let extent = (start, section.size());
             headers.section(section.name, (section.kind, section.flags), extent, (0, 0), (section.align, 0));
         }
 
-        // ELF wants the local symbols first.
-        let (start, mut indices) = (file.append(&[0; ENTRY_SIZE as usize]), vec![0; self.symbols.len()]);
-        let with_locality =
-            |is_local| self.symbols.iter().enumerate().filter(move |it| (it.1.binding == elf::STB_LOCAL) == is_local);
-        for ((id, symbol), index) in with_locality(true).chain(with_locality(false)).zip(1u64..) {
-            indices[id] = index;
+        let start = file.append(&[0; ENTRY_SIZE as usize]);
+        for (_, symbol) in in_order {
             let (section, value) = match symbol.place {
                 Place::Undefined => (0, 0),
-                Place::In(SectionId(section), offset) => (section + 1, offset),
+                Place::In(SectionId(section), offset) => (first_section + section, offset),
                 Place::Common(align) => (elf::SHN_COMMON.0, align),
             };
             let (info, other) = (u64::from(symbol.binding.0 << 4 | symbol.kind.0), u64::from(symbol.visibility.0));
@@ -151,20 +208,20 @@ impl ObjectBuilder {
                 symbol.size,
             ]);
         }
-        let (plain, links) =
-            (|kind| (kind, SectionFlags(0)), (symbol_table + 1, with_locality(true).count() as u32 + 1));
+        let links = (symbol_table + 1, with_locality(true).count() as u32 + 1);
         headers.section(SYMTAB, plain(elf::SHT_SYMTAB), file.since(start), links, (8, ENTRY_SIZE));
         let start = file.append(&self.names);
         headers.section(STRTAB, plain(elf::SHT_STRTAB), file.since(start), (0, 0), (1, 0));
         headers.section(STACK_NOTE, plain(elf::SHT_PROGBITS), (start, 0), (0, 0), (1, 0));
 
-        for (section, index) in self.sections.iter().zip(1..).filter(|(section, _)| !section.relocations.is_empty()) {
+        let numbered = self.sections.iter().zip(u32::from(first_section)..);
+        for (section, index) in numbered.filter(|(section, _)| !section.relocations.is_empty()) {
             let start = file.append(&[]);
             for &(offset, kind, SymbolId(symbol), addend) in &section.relocations {
-                file.words(&[offset, indices[symbol as usize] << 32 | u64::from(kind.0), addend as u64]);
+                file.words(&[offset, u64::from(indices[symbol as usize]) << 32 | u64::from(kind.0), addend as u64]);
             }
-            let (name, kind) = (section.name - RELA.len() as u32, (elf::SHT_RELA, elf::SHF_INFO_LINK));
-            headers.section(name, kind, file.since(start), (symbol_table, index), (8, ENTRY_SIZE));
+            let (name, flags) = (section.name - RELA.len() as u32, elf::SHF_INFO_LINK | section.flags & elf::SHF_GROUP);
+            headers.section(name, (elf::SHT_RELA, flags), file.since(start), (symbol_table, index), (8, ENTRY_SIZE));
         }
 
         let (table, count) = (file.append(&headers.0), (headers.0.len() / HEADER_SIZE) as u64);

@@ -15,7 +15,7 @@ use object::read::elf::SectionHeader;
 use super::cpu::{Formula, Relocation};
 use super::elf::{Elf, Rela, Section, damaged, extent};
 use super::thread_locals::ThreadBlock;
-use super::{Cpu, Host, Location};
+use super::{AVAILABLE_CODE, AVAILABLE_DATA, Cpu, Host, Location};
 use crate::error::{Result, error};
 use crate::memory::{PerSegment, Segment, Shape};
 
@@ -54,6 +54,8 @@ pub enum Role {
     UnwindTable,
     /// `.gcc_except_table`, which says what each function catches.
     CatchTables,
+    /// See `available.rs`.
+    Available,
 }
 
 impl Loaded {
@@ -165,8 +167,9 @@ impl Layout {
         let (flags, (size, align)) = (section.sh_flags(LE), extent(section));
         let is_zeros = section.sh_type(LE) == elf::SHT_NOBITS;
         let is_thread_local = flags.contains(elf::SHF_TLS);
-        let is_code = flags.contains(elf::SHF_EXECINSTR);
         let name = file.section_name(section)?;
+        // ld puts these among the code, whatever their flags.
+        let is_code = flags.contains(elf::SHF_EXECINSTR) || is_part_of(name, b".text");
         let routines = RoutineTable::named(name).filter(|_| !is_thread_local && !is_code);
         // Relocation happens before protection, so what is writable only for the loader's sake need not be.
         let is_constant = (!flags.contains(elf::SHF_WRITE) && (is_code || !is_zeros))
@@ -174,6 +177,7 @@ impl Layout {
             || is_part_of(name, b".data.rel.ro");
         let role = match name {
             b".init" | b".fini" if is_code => Role::Fragment { is_constructor: name == b".init" },
+            AVAILABLE_CODE | AVAILABLE_DATA if !is_thread_local => Role::Available,
             _ if is_thread_local || is_code => Role::Plain,
             _ if routines.is_some() => Role::Routines,
             b".eh_frame" => Role::UnwindTable,
@@ -319,7 +323,7 @@ pub fn grow(shape: &mut Shape, size: u64, align: u64) -> Result<u64> {
 }
 
 /// Whether ld would put a section in `output`. So `.data.rel.ro.local` is part of `.data.rel.ro`, and `.data.rel.root` not.
-fn is_part_of(name: &[u8], output: &[u8]) -> bool {
+pub fn is_part_of(name: &[u8], output: &[u8]) -> bool {
     matches!(name.strip_prefix(output), Some([] | [b'.', ..]))
 }
 

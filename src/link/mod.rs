@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod archive;
+mod available;
 mod bounds;
 pub mod builder;
 mod cpu;
@@ -28,12 +29,14 @@ mod unwind;
 mod x86_64;
 
 pub use self::archive::Archive;
+pub use self::available::{AVAILABLE_CODE, AVAILABLE_DATA};
 pub use self::bounds::Bounds;
 pub use self::cpu::Cpu;
 pub use self::cpu_note::with_cpu_note;
 pub use self::describe::Definition;
 pub use self::elf::is_program;
 pub use self::emit::{Initializer, Placement, Routines};
+pub use self::layout::is_part_of;
 pub use self::lines::Line;
 pub use self::object::{Import, Object, Reach};
 pub use self::script::{ScriptInput, is_script, read_script};

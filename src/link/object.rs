@@ -26,6 +26,8 @@ pub struct Object {
     pub(super) imports: SymbolList<Import>,
     /// The position of each section that counts only if its COMDAT group wins, with the import that names the group.
     pub(super) copies: Vec<(usize, u32)>,
+    /// The imports that it has a copy of, in order, and where those are. See `available.rs`.
+    pub(super) available: Vec<(u32, Location)>,
     pub(super) must_be_low: bool,
     pub(super) uses_thread_locals: bool,
     pub(super) uses_bounds: bool,

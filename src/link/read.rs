@@ -45,6 +45,7 @@ impl Object {
             runtime: Runtime::default(),
             imports: SymbolList::default(),
             copies: Vec::new(),
+            available: Vec::new(),
             must_be_low: false,
             uses_thread_locals: false,
             uses_bounds: false,
@@ -145,6 +146,10 @@ impl Reader<'_> {
                 // An alias may be any distance from what it is an alias of.
                 if value > section.size && !section.is_thread_local {
                     self.object.layout.strays.push((section.location(), location));
+                }
+                if section.role == Role::Available && symbol.is_weak() {
+                    let copy = Location::new(section.segment, section.offset.wrapping_add(value));
+                    return self.object.import_available(self.file.symbol_name(symbol)?, copy);
                 }
                 // Every module keeps its copy of a COMDAT group. All of them use the symbols of one.
                 is_interchangeable = section.is_comdat;
