@@ -14,10 +14,15 @@ fn main() {
     // The stand-ins for `new` and `delete` must be exported even where no library on the link line has them.
     println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol=_Zn[wa]m*,--export-dynamic-symbol=_Zd[la]Pv*");
     println!("cargo::rerun-if-changed=src/compile/llvm/split/split.h");
+    println!("cargo::rerun-if-changed=src/compile/llvm/available.h");
     #[cfg(feature = "llvm")]
     build_cpp::compile(
         &[
+            // The first and the third of these serve the one that follows.
+            "src/compile/llvm/lto.cpp",
             "src/compile/llvm/read.cpp",
+            "src/compile/llvm/tail_calls.cpp",
+            "src/compile/llvm/legalize.cpp",
             "src/compile/llvm/cache_order.cpp",
             "src/compile/llvm/cpu.cpp",
             "src/compile/llvm/fusion.cpp",

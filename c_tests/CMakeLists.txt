@@ -53,11 +53,13 @@ endforeach()
 set_tests_properties(errors threads registry parallel limits command_line installed own_process saved_code hosts
                      PROPERTIES LABELS every_llvm)
 if(JITNEY_LLVM)
-  foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_coverage tiered_programs)
+  foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_conventions
+               baseline_coverage tail_calls ir_meaning ir_constants tiered_programs)
     add_script_test(${name})
   endforeach()
   set_tests_properties(ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal
-                       tiered_programs orc_conformance baseline_operations baseline_calls PROPERTIES LABELS every_llvm)
+                       tiered_programs orc_conformance baseline_operations baseline_calls baseline_conventions tail_calls
+                       ir_meaning ir_constants PROPERTIES LABELS every_llvm)
 endif()
 
 if(NOT JITNEY_LLVM)

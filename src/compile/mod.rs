@@ -102,6 +102,15 @@ pub enum Backend {
     Baseline,
 }
 
+/// What the baseline compiler is told beside a module.
+#[derive(Clone, Copy)]
+pub struct BaselineOptions {
+    /// It writes no debug information, so it then refuses a module that has some.
+    pub is_debugged: bool,
+    /// Whether the object carries the `available_externally` definitions that it uses, in case nothing else has them.
+    pub uses_available: bool,
+}
+
 /// Why the baseline compiler does not take a module.
 pub struct Refusal {
     /// Such as "inline assembly".

@@ -52,6 +52,10 @@ impl IrModule {
         match self.0 {}
     }
 
+    pub fn may_branch_on_constants(&self) -> bool {
+        match self.0 {}
+    }
+
     pub fn text(&self) -> Vec<u8> {
         match self.0 {}
     }
@@ -196,7 +200,10 @@ impl Compiler {
 /// Is never called.
 pub mod baseline {
     #[allow(missing_docs)]
-    pub fn compile(module: &super::IrModule, _is_debugged: bool) -> Result<Vec<u8>, Box<crate::compile::Refusal>> {
+    pub fn compile(
+        module: &super::IrModule,
+        _options: crate::compile::BaselineOptions,
+    ) -> Result<Vec<u8>, Box<crate::compile::Refusal>> {
         match module.0 {}
     }
 }

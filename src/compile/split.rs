@@ -56,6 +56,10 @@ pub struct Entry {
     pub is_copyable: bool,
     /// Whether it forbids optimization.
     pub is_optnone: bool,
+    /// It is `available_externally`, so its stub is used only if nothing else defines the name.
+    pub is_available: bool,
+    /// It has loops, and a `tail` call that is a jump.
+    pub jumps_after_loops: bool,
 }
 
 /// A loop that has a counter.

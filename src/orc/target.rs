@@ -7,7 +7,7 @@ use inkwell::llvm_sys::core::LLVMCreateMessage;
 use inkwell::llvm_sys::error::LLVMErrorRef;
 use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
 use inkwell::targets::{FileType, TargetMachine};
-use jitney::compile::{IrModule, baseline, new_machine};
+use jitney::compile::{BaselineOptions, IrModule, baseline, new_machine};
 use jitney::error::{Quoted, Result, error};
 use jitney::os::{self, lock};
 
@@ -66,10 +66,13 @@ impl Machine {
         self.data_layout.get_or_init(|| lock(&self.machine).get_target_data().get_data_layout().as_str().into())
     }
 
-    /// Generates an object, with no verifying and no IR passes.
+    /// Generates an object as ORC would: with no verifying, no IR passes and no `available_externally` code.
     pub fn compile(&self, module: &IrModule, is_debugged: bool) -> Result<Vec<u8>> {
         if self.uses_baseline
-            && let Some(object) = statistics::count_baseline(baseline::compile(module, is_debugged))
+            && let Some(object) = statistics::count_baseline(baseline::compile(
+                module,
+                BaselineOptions { is_debugged, uses_available: false },
+            ))
         {
             return Ok(object);
         }

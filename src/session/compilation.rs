@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::promise::{Promise, Source};
 use super::{Phase, Session};
-use crate::compile::{Backend, Controls, IrModule, OptimizationLevel, Settings, baseline};
+use crate::compile::{Backend, BaselineOptions, Controls, IrModule, OptimizationLevel, Settings, baseline};
 use crate::error::{Result, error};
 use crate::os::lock;
 
@@ -50,8 +50,8 @@ impl IrSource {
             is_shared,
         } = self;
         if backend == Backend::Baseline {
-            let is_debugged = session.is_debugged();
-            match session.clocks.time(Phase::GenerateCode, || baseline::compile(&module, is_debugged)) {
+            let options = BaselineOptions { is_debugged: session.is_debugged(), uses_available: true };
+            match session.clocks.time(Phase::GenerateCode, || baseline::compile(&module, options)) {
                 Ok(object) => {
                     lock(&session.baseline).compiled += 1;
                     controls.on_object.iter().for_each(|hook| hook(&object));
@@ -85,8 +85,14 @@ impl BaselineRecord {
 impl Session {
     /// Runs LLVM's standard passes.
     pub fn optimize(&self, module: &IrModule, level: OptimizationLevel, controls: &Controls) -> Result<()> {
-        self.clocks
-            .time(Phase::Optimize, || self.compiler.run_passes(module, level, &format!("default<{level:?}>"), controls))
+        let passes = || match level {
+            // The dead side of such a branch may name what exists nowhere.
+            OptimizationLevel::O0 if module.may_branch_on_constants() => {
+                "default<O0>,function(lower-expect,lower-constant-intrinsics,sccp)".to_owned()
+            }
+            _ => format!("default<{level:?}>"),
+        };
+        self.clocks.time(Phase::Optimize, || self.compiler.run_passes(module, level, &passes(), controls))
     }
 
     /// Has LLVM generate an object.

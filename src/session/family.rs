@@ -66,6 +66,8 @@ pub(super) enum Route<'a> {
     To(Definition),
     /// To whichever definition of this name has won, and if there is none to the family's.
     Contested(&'a CStr, Definition),
+    /// The same for an `available_externally` function. The family's is in no table, and yields to an archive's too.
+    Available(&'a CStr, Definition),
 }
 
 /// An annex in the making. It keeps its family's memory from being freed.
@@ -220,11 +222,12 @@ impl State {
         };
         let symbols = &self.units.get(definition.unit)?.symbols;
         let symbol = &symbols[definition.index];
-        let is_contested = symbol.strength != Strength::Strong && (own.is_some() || symbol.offer != Offer::Internal);
-        Some(if is_contested {
-            Route::Contested(symbols.c_name(definition.index), definition)
-        } else {
-            Route::To(definition)
+        let own_name = || symbols.c_name(definition.index);
+        Some(match symbol.strength {
+            Strength::Strong => Route::To(definition),
+            _ if own.is_some() || symbol.offer != Offer::Internal => Route::Contested(own_name(), definition),
+            _ if name.starts_with(STUB_PREFIX) => Route::Available(own_name(), definition),
+            _ => Route::To(definition),
         })
     }
 

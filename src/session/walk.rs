@@ -386,6 +386,7 @@ impl Visit<'_> {
                             None => search(imports.c_name(index), imports[index].is_weak),
                             Some(Route::To(definition)) => Some(definition),
                             Some(Route::Contested(name, own)) => search(name, true).or(Some(own)),
+                            Some(Route::Available(name, own)) => search(name, false).or(Some(own)),
                         }?;
                     match state.is_preemptible(imports.name(index), found) {
                         true => self.preempt(unit.library, imports.c_name(index), found).or(Some(found)),

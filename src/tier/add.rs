@@ -12,7 +12,7 @@ use crate::compile::{Backend, Controls, IrModule, Settings, Split};
 use crate::error::{Result, error};
 use crate::executor::wire::WrapperResult;
 use crate::executor::{LINE_TAG, Line};
-use crate::link::{Object, Offer, Symbol, SymbolList};
+use crate::link::{Object, Offer, Strength, Symbol, SymbolList};
 use crate::os::{background, holding, lock};
 use crate::session::{Compilation, IrSource, LibraryId, ModuleId, ModuleOptions, NewFamily, Session, Source};
 
@@ -223,7 +223,11 @@ fn stubs_of(
             }
         });
     }
-    finish(session, writer, split.entries.iter().map(|(name, _)| name).zip(offsets.iter().copied()), offered)
+    let available =
+        Symbol { strength: Strength::Weak, offer: Offer::Internal, is_function: true, ..Symbol::absolute(0) };
+    let mut offered = offered.clone();
+    offered.extend(split.entries.iter().filter(|(_, entry)| entry.is_available).map(|(name, _)| (name, &available)));
+    finish(session, writer, split.entries.iter().map(|(name, _)| name).zip(offsets.iter().copied()), &offered)
 }
 
 /// In the session a stub has its function's name. Debuggers and profilers see `f.stub`, and the bodies as `f`.

@@ -57,8 +57,11 @@ impl Job<'_> {
     fn is_hot(&self, function: u32, has_hook: bool) -> bool {
         let (options, calls) = (self.unit.tiers.options, self.counts.calls(function));
         let has_hot_loops = self.counts.iterations(function) >= options.iteration_threshold.div_ceil(NEARLY_HOT);
+        // Each call that moves to a continuation leaves its frame, so a chain of jumps must not come back to the old body.
+        let is_called_again = calls > 1 || self.ir.first.entries[function].jumps_after_loops;
         self.functions[function as usize].awaits_optimizer()
-            && (calls >= options.call_threshold.div_ceil(NEARLY_HOT) || (has_hot_loops && (has_hook || calls > 1)))
+            && (calls >= options.call_threshold.div_ceil(NEARLY_HOT)
+                || (has_hot_loops && (has_hook || is_called_again)))
     }
 
     fn is_stuck(&self, hot_loop: u32) -> bool {

@@ -8,7 +8,8 @@
 //! 2. `liveness.rs` goes backwards over that, drops what is unused, and finds where each value dies.
 //! 3. `x86_64/` selects and encodes instructions, asking `registers.rs` for registers as it goes.
 //!
-//! Nothing is guessed. Whatever is not known here, be it an instruction or an attribute, is a [`Refusal`].
+//! Nothing is guessed. Whatever is not known here is a [`Refusal`], be it an instruction or something that
+//! `read/treatment.rs` does not list.
 
 mod catch_tables;
 mod lir;
@@ -22,8 +23,8 @@ mod target;
 use std::fmt::Display;
 
 use self::read::Reader;
-use self::read::llvm::Module;
-use super::{IrModule, Refusal};
+use self::read::llvm::{Module, kind};
+use super::{BaselineOptions as Options, IrModule, Refusal};
 
 type Result<T> = std::result::Result<T, Box<Refusal>>;
 
@@ -32,20 +33,25 @@ fn refuse<T>(construct: impl Display) -> Result<T> {
     Err(Box::new(Refusal { construct: construct.to_string(), place: None }))
 }
 
-/// Compiles a valid module, which it leaves unchanged. It writes no debug information, so it refuses a module that has
-/// some if that `is_debugged`.
-pub fn compile(module: &IrModule, is_debugged: bool) -> Result<Vec<u8>> {
+/// Compiles a valid module, which it leaves unchanged.
+pub fn compile(module: &IrModule, options: Options) -> Result<Vec<u8>> {
     module.with_raw(|module| {
         // SAFETY: the module is live and locked, and nothing that is read from it outlasts this call.
         let module = unsafe { Module::new(module.cast()) };
-        let (mut reader, mut generator) = (Reader::new(module, is_debugged)?, target::Generator::default());
+        let (mut reader, mut generator) = (Reader::new(module, options)?, target::Generator::default());
+        let mut compile = |reader: &mut Reader, function| {
+            let destination = reader.read_function(function)?;
+            liveness::analyse(&mut reader.builder.function);
+            generator.generate(&reader.builder.function, destination, &mut reader.builder.globals.object)
+        };
         for function in module.functions().filter(|function| function.has_body()) {
-            let mut compile = || {
-                let symbol = reader.read_function(function)?;
-                liveness::analyse(&mut reader.builder.function);
-                generator.generate(&reader.builder.function, symbol, &mut reader.builder.globals.object)
-            };
-            compile().map_err(|refusal| refusal.within(function.name()))?;
+            compile(&mut reader, function).map_err(|refusal| refusal.within(function.name()))?;
+        }
+        reader.read_data()?;
+        while let Some(global) = reader.builder.globals.available.pop() {
+            let is_function = global.kind() == kind::FUNCTION;
+            if is_function { compile(&mut reader, global) } else { reader.read_variable(global) }
+                .map_err(|refusal| refusal.within(global.name()))?;
         }
         reader.finish()
     })

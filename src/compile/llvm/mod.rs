@@ -40,6 +40,8 @@ unsafe extern "C-unwind" {
         vectorizes_blocks: bool,
         library: Option<&VectorLibrary>,
     ) -> LLVMErrorRef;
+    /// In `legalize.cpp`.
+    fn jitney_llvm_legalize(module: LLVMModuleRef, is_unoptimized: bool);
     #[allow(clashing_extern_declarations, reason = "llvm-sys does not let it unwind")]
     fn LLVMTargetMachineEmitToMemoryBuffer(
         machine: LLVMTargetMachineRef,
@@ -123,6 +125,8 @@ impl Compiler {
         let (message, buffer) = (Cell::new(std::ptr::null_mut()), Cell::new(std::ptr::null_mut()));
         // SAFETY: all are live, and the module is locked. The call gives either a message or a buffer.
         self.run(module, level, controls, |its, machine| unsafe {
+            let is_unoptimized = controls.codegen_level.unwrap_or(level) == OptimizationLevel::O0;
+            module.context().survive(|| jitney_llvm_legalize(its, is_unoptimized))?;
             let emit = || LLVMTargetMachineEmitToMemoryBuffer(machine, its, kind, message.as_ptr(), buffer.as_ptr());
             match module.context().survive(emit)? {
                 0 => Ok(module::take_buffer(buffer.get())),

@@ -13,12 +13,13 @@ use inkwell::llvm_sys::core::{
     LLVMContextCreate, LLVMContextDispose, LLVMDisposeMemoryBuffer, LLVMGetBufferSize, LLVMGetBufferStart,
     LLVMGetModuleContext, LLVMGetModuleInlineAsm,
 };
-use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMMemoryBufferRef, LLVMModuleRef};
+use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMMemoryBufferRef, LLVMModuleRef, LLVMValueRef};
 use inkwell::module::{FlagBehavior, Module};
+use inkwell::values::FunctionValue;
 use parking_lot::ReentrantMutex;
 
 use super::{LLVM_VERSION, diagnostics, globals, target};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Quoted, Result, error};
 use crate::link::SymbolList;
 
 unsafe extern "C-unwind" {
@@ -39,6 +40,9 @@ unsafe extern "C" {
     fn jitney_llvm_includes_files(module: LLVMModuleRef) -> bool;
     /// In `fusion.cpp`.
     fn jitney_llvm_set_fusion(module: LLVMModuleRef, is_allowed: bool);
+    /// In `legalize.cpp`.
+    fn jitney_llvm_may_branch_on_constants(module: LLVMModuleRef) -> bool;
+    fn jitney_llvm_find_odd_landing_pad(module: LLVMModuleRef) -> LLVMValueRef;
     /// In `cache_order.cpp`.
     fn jitney_llvm_dispose(module: LLVMModuleRef);
     /// In `interrupt.cpp`.
@@ -129,8 +133,9 @@ impl IrModule {
         // SAFETY: the context is new and so ours alone.
         unsafe {
             let context = IrContext::new(LLVMContextCreate().cast(), true);
-            let (module, _) = diagnostics::capture(context.raw, || read(&context, bytes));
-            IrModule::unchecked(module?.cast(), context, true).retargeted()
+            let (module, said) = diagnostics::capture(context.raw, || read(&context, bytes));
+            let module = module.map_err(|failure| said.first_error.map_or(failure, |cause| unreadable(&cause)))?;
+            IrModule::unchecked(module.cast(), context, true).retargeted()
         }
     }
 
@@ -208,6 +213,12 @@ impl IrModule {
         self.with_raw(|module| unsafe { jitney_llvm_set_fusion(module, is_allowed) });
     }
 
+    /// Whether folding constants could show that some of its code is dead.
+    pub fn may_branch_on_constants(&self) -> bool {
+        // SAFETY: the module is live and locked.
+        self.with_raw(|module| unsafe { jitney_llvm_may_branch_on_constants(module) })
+    }
+
     /// Runs `make` with the context locked.
     ///
     /// # Safety
@@ -244,7 +255,16 @@ impl IrModule {
     /// Checks that it is valid IR.
     pub fn verify(&self) -> Result<()> {
         self.with(|module| module.verify())
-            .map_err(|message| error!(InvalidIr, "invalid IR: {}", message.to_string_lossy().trim_end()))
+            .map_err(|message| error!(InvalidIr, "invalid IR: {}", message.to_string_lossy().trim_end()))?;
+        // SAFETY: the module is live and locked, and the result is null or one of its functions.
+        self.with_raw(|module| match unsafe { FunctionValue::new(jitney_llvm_find_odd_landing_pad(module)) } {
+            None => Ok(()),
+            Some(function) => Err(error!(
+                InvalidIr,
+                "a landingpad in {} does not have two integers or pointers, for the exception and the selector",
+                Quoted(function.get_name().to_bytes())
+            )),
+        })
     }
 
     /// What it will define, apart from what its assembly does.

@@ -16,8 +16,6 @@ using namespace llvm;
 
 namespace {
 
-Error failure(const Twine &message) { return make_error<StringError>(message, inconvertibleErrorCode()); }
-
 // Debug info that is outdated or damaged is dropped, as LLVM would; any other damage is an error.
 Error check_debug_info(Module &module) {
   bool is_unusable = getDebugMetadataVersionFromModule(module) != DEBUG_METADATA_VERSION;
@@ -46,8 +44,8 @@ Expected<std::unique_ptr<Module>> read_text(LLVMContext &context, StringRef text
   return module;
 }
 
-Expected<std::unique_ptr<Module>> read_bitcode(LLVMContext &context, StringRef bytes) {
-  auto module = getLazyBitcodeModule(MemoryBufferRef(bytes, ""), context);
+Expected<std::unique_ptr<Module>> read_module(LLVMContext &context, BitcodeModule &part) {
+  auto module = part.getLazyModule(context, /*ShouldLazyLoadMetadata=*/false, /*IsImporting=*/false);
   if (!module) return module;
   if (Error damage = (*module)->materializeMetadata()) return damage;
   for (Function &function : **module)
@@ -55,6 +53,24 @@ Expected<std::unique_ptr<Module>> read_bitcode(LLVMContext &context, StringRef b
   if (Error damage = check_debug_info(**module)) return damage;
   if (Error damage = (*module)->materializeAll()) return damage;
   return module;
+}
+
+Expected<std::unique_ptr<Module>> read_bitcode(LLVMContext &context, StringRef bytes) {
+  auto parts = getBitcodeModuleList(MemoryBufferRef(bytes, ""));
+  if (!parts) return parts.takeError();
+  if (parts->empty()) return failure("the bitcode holds no module");
+  std::unique_ptr<Module> whole;
+  for (BitcodeModule &part : *parts) {
+    auto module = read_module(context, part);
+    if (!module) return module;
+    // The linker takes only valid modules.
+    std::string message;
+    raw_string_ostream stream(message);
+    if (parts->size() > 1 && verifyModule(**module, &stream)) return failure(stream.str());
+    if (!whole) whole = std::move(*module);
+    else if (Error conflict = join(*whole, std::move(*module))) return conflict;
+  }
+  return whole;
 }
 
 } // namespace
@@ -65,7 +81,8 @@ extern "C" LLVMModuleRef jitney_llvm_read(LLVMContextRef context, const unsigned
   StringRef input(reinterpret_cast<const char *>(bytes), size);
   auto module = size >= 4 && isBitcode(bytes, bytes + size) ? read_bitcode(*unwrap(context), input)
                                                             : read_text(*unwrap(context), input, data_layout);
-  if (module) return wrap(module->release());
-  *message = LLVMCreateMessage(toString(module.takeError()).c_str());
+  Error error = module ? lower_type_tests(**module) : module.takeError();
+  if (!error) return wrap(module->release());
+  *message = LLVMCreateMessage(toString(std::move(error)).c_str());
   return nullptr;
 }

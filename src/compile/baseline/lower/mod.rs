@@ -10,6 +10,7 @@ pub use self::floats::Extreme;
 pub use self::memory::{Update, Words};
 use super::lir::{Address, Binary, Domain, Function, Inst, LARGEST_FRAME, Label, Life, Operand, Relation, Unary, Var};
 use super::read::Globals;
+use super::target::Entry;
 use super::{Result, refuse};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +52,11 @@ impl Value {
         let number = number & ones(bits);
         Value { low: Operand::Constant(number as u64), high: Operand::Constant((number >> 64) as u64) }
     }
+
+    pub fn as_constant(self) -> Option<u128> {
+        let (Operand::Constant(low), Operand::Constant(high)) = (self.low, self.high) else { return None };
+        Some(u128::from(high) << 64 | u128::from(low))
+    }
 }
 
 impl From<Operand> for Value {
@@ -64,9 +70,15 @@ pub fn ones(bits: u8) -> u128 {
     u128::MAX.unbounded_shr(128 - u32::from(bits))
 }
 
+/// A constant operand as a signed number.
+fn signed(number: u64, wide: bool) -> i64 {
+    if wide { number as i64 } else { (number as i32).into() }
+}
+
 pub struct Builder {
     pub function: Function,
     pub globals: Globals,
+    pub entry: Entry,
     /// For each variable, the position of its instruction.
     definitions: Vec<u32>,
     /// The position of the last label.
@@ -79,8 +91,8 @@ pub struct Builder {
 
 impl Builder {
     pub fn new(globals: Globals) -> Builder {
-        let (function, definitions, block_start, condition, scratch) = Default::default();
-        Builder { function, globals, definitions, block_start, condition, scratch }
+        let (function, entry, definitions, block_start, condition, scratch) = Default::default();
+        Builder { function, globals, entry, definitions, block_start, condition, scratch }
     }
 
     pub fn begin_function(&mut self) {
@@ -171,8 +183,14 @@ impl Builder {
         left: Operand,
         right: Operand,
     ) -> Operand {
-        if let (Domain::Unsigned, Operand::Constant(left), Operand::Constant(right)) = (domain, left, right) {
-            let outcome = [Relation::LESS, Relation::EQUAL, Relation::GREATER][(left.cmp(&right) as i8 + 1) as usize];
+        if let (Domain::Unsigned | Domain::Signed, Operand::Constant(left), Operand::Constant(right)) =
+            (domain, left, right)
+        {
+            let order = match domain {
+                Domain::Signed => signed(left, wide).cmp(&signed(right, wide)),
+                _ => left.cmp(&right),
+            };
+            let outcome = [Relation::LESS, Relation::EQUAL, Relation::GREATER][(order as i8 + 1) as usize];
             return Operand::Constant((relation.0 & outcome.0 != 0).into());
         }
         self.push(Inst::Compare { relation, domain, wide, left, right });
@@ -197,9 +215,9 @@ impl Builder {
         Value { low: half(if_true.low, if_false.low), high: half(if_true.high, if_false.high) }
     }
 
-    /// Folds the constants that lowering wide and odd integers leaves many of.
+    /// Folds constants. Lowering wide and odd integers leaves many, and a branch on one has a dead side.
     pub fn binary(&mut self, operation: Binary, wide: bool, left: Operand, right: Operand) -> Operand {
-        use Binary::{Add, And, Multiply, Or, ShiftLeft, ShiftRight, SignedShiftRight, Subtract, Xor};
+        use Binary::*;
         let (width, all) = if wide { (64, u64::MAX) } else { (32, u32::MAX.into()) };
         let folded = match (operation, left, right) {
             (Add | Or | Xor, ZERO, other) | (Add | Subtract | Or | Xor, other, ZERO) => Some(other),
@@ -211,7 +229,14 @@ impl Builder {
                 And => Some(left & right),
                 Or => Some(left | right),
                 Xor => Some(left ^ right),
+                Add => Some(left.wrapping_add(right)),
                 Subtract => Some(left.wrapping_sub(right)),
+                Multiply => Some(left.wrapping_mul(right)),
+                Divide => (left & all).checked_div(right & all),
+                Remainder => (left & all).checked_rem(right & all),
+                SignedDivide => signed(left, wide).checked_div(signed(right, wide)).map(i64::cast_unsigned),
+                SignedRemainder => signed(left, wide).checked_rem(signed(right, wide)).map(i64::cast_unsigned),
+                SignedShiftRight => Some((signed(left, wide) >> (right % width)).cast_unsigned()),
                 ShiftLeft => Some(left << (right % width)),
                 ShiftRight => Some((left & all) >> (right % width)),
                 _ => None,

@@ -1,12 +1,13 @@
 //! Calls, parameters and returns.
 
-use super::attributes::check_convention;
-use super::llvm::{self, kind, linkage};
+use super::attributes::convention;
+use super::llvm::{self, kind};
+use super::treatment::{self, Subject};
 use super::types::Shape;
 use super::{Lanes, Reader};
 use crate::compile::baseline::lir::{Operand, Unwind};
 use crate::compile::baseline::lower::Value;
-use crate::compile::baseline::target::{CallStyle, Passed, Passing};
+use crate::compile::baseline::target::{CallStyle, Passed, Passing, Tail};
 use crate::compile::baseline::{Result, refuse};
 
 impl Reader {
@@ -28,7 +29,7 @@ impl Reader {
     }
 
     pub(super) fn read_parameters(&mut self, function: llvm::Value) -> Result<()> {
-        check_convention(function.convention())?;
+        let convention = convention(function.convention())?;
         let (signature, count) = (function.value_type(), function.parameter_count());
         let attributes = self.attributes.of(function, || count, self.types.layout)?;
         attributes.check()?;
@@ -41,7 +42,7 @@ impl Reader {
         let (length, result) = (self.passed.len(), self.types.shape(signature.result())?);
         self.pass(result, Passing::Plain, None);
         let (parameters, results) = self.passed.split_at_mut(length);
-        self.entry = self.builder.enter(parameters, results, signature.is_variadic().holds())?;
+        self.builder.enter(parameters, results, convention, signature.is_variadic().holds())?;
         self.lanes.extend(parameters.iter().map(|parameter| parameter.value));
         Ok(())
     }
@@ -53,35 +54,32 @@ impl Reader {
             let (shape, lanes) = (self.shape(it.operand(0))?, self.operand(it, 0)?);
             self.pass(shape, passing, Some(lanes));
         }
-        self.builder.leave(self.entry, &self.passed)
+        self.builder.leave(&self.passed)
     }
 
     pub(super) fn read_call(&mut self, it: llvm::Value, unwind: Option<Unwind>) -> Result<Lanes> {
         let (callee, layout, count, signature) =
             (it.callee(), self.types.layout, it.argument_count(), it.called_type());
         let function = Some(callee).filter(|callee| callee.kind() == kind::FUNCTION);
-        if let Some(name) = function.and_then(llvm::Value::intrinsic) {
-            return if unwind.is_none() && !it.must_be_tail() {
+        let intrinsic = function.and_then(llvm::Value::intrinsic);
+        let bundles = if matches!(intrinsic, Some(b"assume")) { Subject::Assumption } else { Subject::Bundle };
+        it.bundle_tags().try_for_each(|tag| treatment::check(bundles, tag, b"", true))?;
+        let (own, tail) = (self.attributes.of(it, || count, layout)?, it.tail());
+        own.check()?;
+        if let Some(name) = intrinsic {
+            return if unwind.is_none() && tail != Tail::Always {
                 self.read_intrinsic(it, name)
             } else {
                 refuse("invoking an intrinsic")
             };
         } else if callee.kind() == kind::ASSEMBLY {
             // Nothing is ever moved or kept across a barrier.
-            let is_barrier = callee.is_blank_assembly() && self.shape(it)?.length == 0;
-            return if is_barrier { Ok(0) } else { refuse("inline assembly") };
-        } else if it.has_bundles() {
-            return refuse("an operand bundle");
+            return if callee.is_barrier_assembly() { Ok(0) } else { refuse("inline assembly") };
         }
-        check_convention(it.call_convention())?;
-        let own = self.attributes.of(it, || count, layout)?;
-        own.check()?;
+        let convention = convention(it.call_convention())?;
         // What the function says of its parameters counts where the call says nothing.
         let declared = function.filter(|function| function.value_type() == signature);
         let declared = declared.map(|it| self.attributes.of(it, || it.parameter_count(), layout)).transpose()?;
-        if declared.as_ref().is_some_and(|it| it.must_be_inlined) && callee.linkage() == linkage::AVAILABLE_EXTERNALLY {
-            return refuse("a function that exists only where it is inlined");
-        }
         self.builder.function.can_return_twice |=
             own.returns_twice || declared.as_ref().is_some_and(|it| it.returns_twice);
 
@@ -102,7 +100,7 @@ impl Reader {
         let (length, result) = (self.passed.len(), self.shape(it)?);
         self.pass(result, Passing::Plain, None);
         let size = if result.length > 1 { layout.size_of(it.its_type()) } else { 0 };
-        let style = CallStyle { is_variadic: signature.is_variadic().holds(), is_tail: it.must_be_tail(), unwind };
+        let style = CallStyle { convention, is_variadic: signature.is_variadic().holds(), tail, unwind };
         let (arguments, results) = self.passed.split_at_mut(length);
         self.builder.call(target, arguments, (results, size), style)?;
         Ok(self.each_lane(result.length, |this, lane| this.passed[length + lane as usize].value))

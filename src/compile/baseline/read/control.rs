@@ -2,11 +2,15 @@
 //!
 //! Blocks are read in reverse post-order, so a value comes before its uses. A phi is a variable that each edge into its
 //! block assigns. Where an edge leaves a block that has others, those assignments get a label of their own.
+//!
+//! A branch on a constant has one edge, and a block that no edge enters is skipped. That is more than a saving: after
+//! `if (__builtin_constant_p(x))` a program may call a function that exists nowhere.
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::llvm::{self, Block, opcode, type_kind};
+use super::llvm::{self, Block, kind, opcode, type_kind};
+use super::types::Shape;
 use super::{Reader, clear};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Inst, Label, Relation, Unwind, Var};
@@ -26,6 +30,7 @@ pub struct Flow {
     edges: Vec<(Label, u32)>,
     current: u32,
     next: Option<u32>,
+    has_dead_edges: bool,
 }
 
 struct BlockInfo {
@@ -39,6 +44,17 @@ struct BlockInfo {
     /// If it is a landing pad: its first action, once that is known.
     action: Option<u32>,
     is_indirect_target: bool,
+    entered_from: Sources,
+    /// It has been read, or skipped.
+    is_passed: bool,
+}
+
+/// The blocks whose edges have entered a block so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sources {
+    None,
+    One(u32),
+    Several,
 }
 
 /// A value of a switch, and where it leads.
@@ -57,13 +73,18 @@ impl Reader {
 
         while let Some(index) = self.flow.post_order.pop() {
             (self.flow.current, self.flow.next) = (index, self.flow.post_order.last().copied());
+            let block = &mut self.flow.blocks[index as usize];
+            block.is_passed = true;
+            match block.entered_from {
+                Sources::None if index != 0 => continue,
+                Sources::One(source) if self.flow.has_dead_edges => self.fold_phis(source, index)?,
+                _ => {}
+            }
             self.builder.place(index);
             let mut instruction = self.flow.blocks[index as usize].body;
             while let Some(next) = instruction.next() {
                 match instruction.opcode() {
                     opcode::LANDING_PAD => {}
-                    // What follows it only returns its result.
-                    opcode::CALL if instruction.must_be_tail() => break,
                     opcode::ALLOCA => self.read_alloca(instruction, index == 0)?,
                     opcode::STORE => self.read_store(instruction)?,
                     code => {
@@ -103,16 +124,45 @@ impl Reader {
         Ok(())
     }
 
+    /// The phis of a block with one live edge are constants if that gives them constants, as after `false && x`.
+    fn fold_phis(&mut self, source: u32, index: u32) -> Result<()> {
+        let Flow { blocks, indices, .. } = &self.flow;
+        let Some(first) = blocks[index as usize].block.first().filter(|first| first.opcode() == opcode::PHI) else {
+            return Ok(());
+        };
+        let is_to_come = |from: &u32| *from == index || !blocks[*from as usize].is_passed;
+        if (0..first.incoming_count()).filter_map(|edge| indices.get(&first.incoming_block(edge))).any(is_to_come) {
+            return Ok(());
+        }
+        for position in self.flow.assignments_of(source, index) {
+            let (.., phi, value) = self.flow.assignments[position];
+            if value.kind() == kind::INTEGER || self.is_known_integer(value)? {
+                let lanes = self.value(value)?;
+                self.values.insert(phi, lanes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Of an instruction that has been read.
+    fn is_known_integer(&mut self, value: llvm::Value) -> Result<bool> {
+        let Some(&lanes) = self.values.get(&value) else { return Ok(false) };
+        Ok(self.shape(value)?.length == 1 && self.lane(lanes, 0).as_constant().is_some())
+    }
+
     fn read_terminator(&mut self, function: llvm::Value, terminator: llvm::Value) -> Result<()> {
         let successor = |this: &Reader, index| this.flow.indices[&terminator.successor(index)];
         match terminator.opcode() {
             opcode::RET => self.read_return(function, terminator)?,
-            opcode::CALL => _ = self.read_call(terminator, None)?,
             opcode::UNREACHABLE => self.builder.push(Inst::Trap),
             opcode::BR if terminator.successor_count() == 1 => self.take_edge(successor(self, 0))?,
             opcode::BR => {
                 let (condition, [if_true, if_false]) =
                     (self.scalar(terminator, 0)?.low, [0, 1].map(|it| successor(self, it)));
+                if let Constant(holds) = condition {
+                    self.flow.has_dead_edges = true;
+                    return self.take_edge(if holds != 0 { if_true } else { if_false });
+                }
                 // The edge that follows here keeps the registers, so it should be one that has assignments.
                 let falls_if_true = match (self.flow.has_phis(if_true), self.flow.has_phis(if_false)) {
                     (true, false) => true,
@@ -120,7 +170,7 @@ impl Reader {
                     _ => self.flow.next == Some(if_true),
                 };
                 let (falling, jumping) = if falls_if_true { (if_true, if_false) } else { (if_false, if_true) };
-                let target = self.edge(jumping);
+                let target = self.edge(jumping)?;
                 self.builder.branch(condition, !falls_if_true, target);
                 self.take_edge(falling)?;
             }
@@ -132,11 +182,17 @@ impl Reader {
             }
             opcode::INVOKE => {
                 let pad = successor(self, 1);
-                let unwind = Unwind { action: self.action_of(function, pad)?, pad: self.edge(pad) };
+                let unwind = Unwind { action: self.action_of(function, pad)?, pad: self.edge(pad)? };
                 self.builder.refer(unwind.pad);
                 let result = self.read_call(terminator, Some(unwind))?;
                 self.values.insert(terminator, result);
                 self.take_edge(successor(self, 0))?;
+            }
+            // As in `legalize.cpp`.
+            opcode::RESUME
+                if !matches!(self.shape(terminator.operand(0))?, Shape { is_aggregate: true, length: 1.., .. }) =>
+            {
+                self.builder.push(Inst::Trap);
             }
             opcode::RESUME => {
                 let exception = self.scalar(terminator, 0)?;
@@ -149,10 +205,11 @@ impl Reader {
     }
 
     /// Where to jump for the edge from this block to another.
-    fn edge(&mut self, target: u32) -> Label {
+    fn edge(&mut self, target: u32) -> Result<Label> {
+        self.flow.count_edge(target)?;
         let Flow { blocks, edges, current, .. } = &mut self.flow;
         let block = &mut blocks[target as usize];
-        match block.edge {
+        Ok(match block.edge {
             _ if block.phis.is_empty() => target,
             Some((from, label)) if from == *current => label,
             _ => {
@@ -160,7 +217,7 @@ impl Reader {
                 edges.push((label, target));
                 block.edge.insert((*current, label)).1
             }
-        }
+        })
     }
 
     fn write_edges(&mut self) -> Result<()> {
@@ -181,6 +238,7 @@ impl Reader {
 
     #[inline]
     fn take_edge(&mut self, target: u32) -> Result<()> {
+        self.flow.count_edge(target)?;
         if self.flow.has_phis(target) {
             self.assign_phis(target)?;
         }
@@ -190,10 +248,10 @@ impl Reader {
 
     /// All at once: a phi that gets another's value gets the old one.
     fn assign_phis(&mut self, target: u32) -> Result<()> {
-        let (edge, phis) = ((self.flow.current, target), self.flow.blocks[target as usize].phis.clone());
-        let mut position = self.flow.assignments.partition_point(|&(from, to, ..)| (from, to) < edge);
+        let phis = self.flow.blocks[target as usize].phis.clone();
         let mut all = SmallVec::<[(Operand, Operand); 8]>::new();
-        while let Some(&(_, _, phi, value)) = self.flow.assignments.get(position).filter(|it| (it.0, it.1) == edge) {
+        for position in self.flow.assignments_of(self.flow.current, target) {
+            let (.., phi, value) = self.flow.assignments[position];
             let (to, from) = (self.value(phi)?, self.value(value)?);
             for lane in 0..self.shape(phi)?.length {
                 let (to, from) = (self.lane(to, lane), self.lane(from, lane));
@@ -203,7 +261,6 @@ impl Reader {
                     all.push((to, if is_overwritten { self.builder.copy(from) } else { from }));
                 }
             }
-            position += 1;
         }
         all.into_iter().for_each(|(to, from)| self.assign(to, from));
         Ok(())
@@ -217,7 +274,7 @@ impl Reader {
 
     /// Makes a block's address lead to the edge from this `indirectbr`.
     fn expose(&mut self, target: u32) -> Result<()> {
-        let (label_count, label) = (self.builder.function.references.len(), self.edge(target));
+        let (label_count, label) = (self.builder.function.references.len(), self.edge(target)?);
         let block = &mut self.flow.blocks[target as usize];
         if !std::mem::replace(&mut block.is_indirect_target, true) {
             let (symbol, label) = (self.builder.globals.block(block.block), self.builder.refer(label));
@@ -230,10 +287,16 @@ impl Reader {
 
     fn read_switch(&mut self, switch: llvm::Value) -> Result<()> {
         let (value, bits) = (self.scalar(switch, 0)?, self.shape(switch.operand(0))?.scalar.bits());
-        let edge = |this: &mut Reader, index| this.edge(this.flow.indices[&switch.successor(index)]);
-        let (default, mut cases) = (edge(self, 0), Vec::with_capacity(switch.successor_count() as usize));
+        let successor = |this: &Reader, index| this.flow.indices[&switch.successor(index)];
+        if let Some(number) = value.as_constant() {
+            let chosen = (1..switch.successor_count()).find(|index| switch.case_value(index - 1).bits() == number);
+            self.flow.has_dead_edges = true;
+            return self.take_edge(successor(self, chosen.unwrap_or(0)));
+        }
+        let edge = |this: &mut Reader, index| this.edge(successor(this, index));
+        let (default, mut cases) = (edge(self, 0)?, Vec::with_capacity(switch.successor_count() as usize));
         for index in 1..switch.successor_count() {
-            let (number, label) = (switch.case_value(index - 1).bits(), edge(self, index));
+            let (number, label) = (switch.case_value(index - 1).bits(), edge(self, index)?);
             if bits <= 64 {
                 cases.push((number as u64, label));
             } else {
@@ -288,7 +351,7 @@ impl Reader {
         } else if phis.is_empty() || pad.opcode() != opcode::LANDING_PAD || self.shape(pad)?.length != 2 {
             return refuse("exception handling that is not Itanium's");
         }
-        self.builder.function.catches.personality = self.pointer_to(function.personality())?;
+        self.use_personality(function)?;
         let mut selectors = Vec::new();
         for clause in (0..pad.operand_count()).map(|index| pad.operand(index)) {
             selectors.push(if clause.its_type().kind() == type_kind::ARRAY {
@@ -303,12 +366,17 @@ impl Reader {
         Ok(*self.flow.blocks[index as usize].action.insert(self.builder.function.catches.action(&selectors)))
     }
 
+    pub(super) fn use_personality(&mut self, function: llvm::Value) -> Result<()> {
+        self.builder.function.catches.personality = self.pointer_to(function.personality())?;
+        Ok(())
+    }
+
     pub(super) fn selector_of(&mut self, caught: llvm::Value) -> Result<i64> {
         self.pointer_to(caught).map(|pointer| self.builder.function.catches.selector(pointer))
     }
 
     fn pointer_to(&mut self, constant: llvm::Value) -> Result<Option<SymbolId>> {
-        self.sum(constant)?.plus.map(|symbol| self.builder.globals.pointer_to(symbol)).transpose()
+        self.addressed_symbol(constant)?.map(|symbol| self.builder.globals.pointer_to(symbol)).transpose()
     }
 }
 
@@ -317,11 +385,33 @@ impl Flow {
         !self.blocks[index as usize].phis.is_empty()
     }
 
+    /// Positions in [`Flow::assignments`].
+    fn assignments_of(&self, from: u32, to: u32) -> std::ops::Range<usize> {
+        let start = self.assignments.partition_point(|it| (it.0, it.1) < (from, to));
+        start..start + self.assignments[start..].iter().take_while(|it| (it.0, it.1) == (from, to)).count()
+    }
+
+    /// Notes an edge from the current block.
+    #[inline]
+    fn count_edge(&mut self, target: u32) -> Result<()> {
+        let block = &mut self.blocks[target as usize];
+        block.entered_from = match block.entered_from {
+            Sources::None if block.is_passed => {
+                return refuse("a loop with several ways in, of which the first is dead");
+            }
+            Sources::None => Sources::One(self.current),
+            Sources::One(source) if source == self.current => return Ok(()),
+            _ => Sources::Several,
+        };
+        Ok(())
+    }
+
     /// Depth first, with a stack of its own. The last successor is entered first, so that the first one follows its block.
     fn discover(&mut self, entry: Block) {
         clear(&mut self.indices);
         self.blocks.clear();
         self.assignments.clear();
+        self.has_dead_edges = false;
         let mut stack = SmallVec::<[_; 32]>::from_iter(self.enter(entry));
         while let Some((index, terminator, remaining)) = stack.last_mut() {
             match remaining.checked_sub(1) {
@@ -340,7 +430,16 @@ impl Flow {
 
     fn enter(&mut self, block: Block) -> Option<(u32, llvm::Value, u32)> {
         let (index, body) = (*self.indices.try_insert(block, self.blocks.len() as u32).ok()?, block.first()?);
-        self.blocks.push(BlockInfo { block, body, phis: 0..0, edge: None, action: None, is_indirect_target: false });
+        self.blocks.push(BlockInfo {
+            block,
+            body,
+            phis: 0..0,
+            edge: None,
+            action: None,
+            is_indirect_target: false,
+            entered_from: Sources::None,
+            is_passed: false,
+        });
         let terminator = block.terminator();
         Some((index, terminator, terminator.successor_count()))
     }

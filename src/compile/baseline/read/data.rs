@@ -5,11 +5,13 @@ use object::elf::{self, RelocationType, SectionFlags};
 use super::Reader;
 use super::globals::Access;
 use super::llvm::{Value, kind, linkage, opcode, type_kind};
+use super::treatment::{self, Subject};
 use super::types::{is_packed, scalar_of};
 use crate::compile::baseline::lir::Operand;
 use crate::compile::baseline::lower::{Scalar, ones};
 use crate::compile::baseline::{Result, refuse, target};
 use crate::link::builder::{Place, SymbolId};
+use crate::link::{AVAILABLE_DATA, is_part_of};
 
 /// Code reaches its module's data with 32 bits.
 const MOST_DATA: u64 = 1 << 30;
@@ -24,36 +26,37 @@ pub struct Content {
 /// A constant that the linker can work out: `plus - minus + number`.
 #[derive(Clone, Copy, Default)]
 pub struct Sum {
-    pub plus: Option<SymbolId>,
+    plus: Option<SymbolId>,
     minus: Option<SymbolId>,
     number: i64,
 }
 
 impl Reader {
     /// Comes after the functions, which aliases may refer to.
-    pub(super) fn read_data(&mut self) -> Result<()> {
-        let (module, mut content, mut total) = (self.builder.globals.module, Content::default(), 0);
+    pub fn read_data(&mut self) -> Result<()> {
+        self.builder.begin_function();
+        let module = self.builder.globals.module;
         for variable in module.variables().filter(|variable| variable.has_body()) {
             match variable.name() {
                 b"llvm.global_ctors" => self.read_routines(variable.operand(0), ".init_array", elf::SHT_INIT_ARRAY),
                 b"llvm.global_dtors" => self.read_routines(variable.operand(0), ".fini_array", elf::SHT_FINI_ARRAY),
                 _ if variable.section() == Some(b"llvm.metadata") => Ok(()),
                 b"llvm.used" | b"llvm.compiler.used" if variable.linkage() == linkage::APPENDING => Ok(()),
-                _ => self.read_variable(variable, &mut content, &mut total),
+                _ => self.read_variable(variable),
             }
             .map_err(|refusal| refusal.within(variable.name()))?;
         }
         module.aliases().try_for_each(|alias| self.read_alias(alias).map_err(|refusal| refusal.within(alias.name())))
     }
 
-    fn read_variable(&mut self, variable: Value, content: &mut Content, total: &mut u64) -> Result<()> {
+    pub fn read_variable(&mut self, variable: Value) -> Result<()> {
         let (layout, initial) = (self.types.layout, variable.operand(0));
         let size = layout.size_of(variable.value_type());
         let align = u64::from(
             Some(variable.align()).filter(|&it| it != 0).unwrap_or_else(|| layout.preferred_align_of(variable)),
         );
-        *total = total.saturating_add(size).saturating_add(align);
-        if *total > MOST_DATA {
+        self.data_size = self.data_size.saturating_add(size).saturating_add(align);
+        if self.data_size > MOST_DATA {
             return refuse("over 1 GiB of data");
         }
         scalar_of(variable.its_type())?;
@@ -66,23 +69,27 @@ impl Reader {
         let is_constant = variable.is_constant_variable().holds() && access != Access::ThreadLocal;
         let is_zeros =
             !is_constant && variable.section().is_none() && (initial.is_null().holds() || is_undefined(initial));
+        let mut content = std::mem::take(&mut self.content);
         content.bytes.clear();
         content.relocations.clear();
         if !is_zeros {
             content.bytes.resize(size as usize, 0);
-            self.write_constant(initial, 0, symbol, content)?;
+            self.write_constant(initial, 0, symbol, &mut content)?;
         }
         let (data, zeros, writable) = (elf::SHT_PROGBITS, elf::SHT_NOBITS, elf::SHF_WRITE);
-        let (name, kind, flags): (&[u8], _, _) = match variable.section() {
+        let own_section = variable.section().filter(|_| variable.has_body());
+        own_section.map_or(Ok(()), |name| treatment::check(Subject::VariableSection, name, b"", true))?;
+        let (name, kind, flags): (&[u8], _, _) = match own_section {
             Some(_) if variable.comdat().is_some() || access == Access::ThreadLocal => {
                 return refuse("a COMDAT or a thread-local in a named section");
             }
-            Some(name) if name.starts_with(b".init_array") => (name, elf::SHT_INIT_ARRAY, writable),
-            Some(name) if name.starts_with(b".fini_array") => (name, elf::SHT_FINI_ARRAY, writable),
-            Some(name) if name.starts_with(b".preinit_array") => (name, elf::SHT_PREINIT_ARRAY, writable),
+            Some(name) if is_part_of(name, b".init_array") => (name, elf::SHT_INIT_ARRAY, writable),
+            Some(name) if is_part_of(name, b".fini_array") => (name, elf::SHT_FINI_ARRAY, writable),
+            Some(name) if is_part_of(name, b".preinit_array") => (name, elf::SHT_PREINIT_ARRAY, writable),
             Some(name) => {
                 (name, data, if is_constant && content.relocations.is_empty() { SectionFlags(0) } else { writable })
             }
+            None if !variable.has_body() => (AVAILABLE_DATA, data, SectionFlags(0)),
             None if access == Access::ThreadLocal && is_zeros => (b".tbss", zeros, writable | elf::SHF_TLS),
             None if access == Access::ThreadLocal => (b".tdata", data, writable | elf::SHF_TLS),
             None if is_zeros => (b".bss", zeros, writable),
@@ -100,6 +107,7 @@ impl Reader {
             object[section].relocate(start + offset, kind, symbol, addend);
         }
         object[symbol].place = Place::In(section, start);
+        self.content = content;
         Ok(())
     }
 
@@ -144,8 +152,16 @@ impl Reader {
         Ok(())
     }
 
+    /// The symbol that a constant is the address of, or `None` if it is null.
+    pub(super) fn addressed_symbol(&mut self, constant: Value) -> Result<Option<SymbolId>> {
+        match self.sum(constant)? {
+            Sum { plus, minus: None, number: 0 } => Ok(plus),
+            _ => refuse_constant(constant),
+        }
+    }
+
     /// Only the bits that the constant's type has count.
-    pub(super) fn sum(&mut self, constant: Value) -> Result<Sum> {
+    fn sum(&mut self, constant: Value) -> Result<Sum> {
         let symbol = |symbol| Sum { plus: Some(symbol), ..Sum::default() };
         let bits = |value: Value| scalar_of(value.its_type()).map(Scalar::bits);
         Ok(match constant.kind() {
@@ -186,22 +202,37 @@ impl Reader {
         })
     }
 
-    /// Each entry is a priority, a function, and perhaps a global that the function is for.
+    /// Each entry is a priority, a function, and perhaps a *key*: a global that the function is for. It runs only if this
+    /// module's definition of the key is the one that is used.
     fn read_routines(&mut self, list: Value, name: &str, section_kind: elf::SectionType) -> Result<()> {
         const DEFAULT_PRIORITY: u128 = 65535;
         for entry in (0..list.its_type().array_length()).filter_map(|index| list.constant_element(index)) {
             let Some((priority, function)) = entry.constant_element(0).zip(entry.constant_element(1)) else { continue };
-            let Sum { plus: Some(symbol), minus: None, number } = self.sum(function)? else { continue };
-            let key = entry.constant_element(2).filter(|key| matches!(key.kind(), kind::VARIABLE | kind::FUNCTION));
+            // A null function ends the list.
+            if function.is_null().holds() {
+                break;
+            }
+            let Sum { plus: Some(symbol), minus: None, number } = self.sum(function)? else {
+                return refuse_constant(function);
+            };
+            let is_global = |it: &Value| matches!(it.kind(), kind::FUNCTION..=kind::VARIABLE);
+            let key = entry.constant_element(2).map(Value::without_casts).filter(is_global);
             if priority.kind() != kind::INTEGER {
                 return refuse_constant(priority);
+            } else if key.is_some_and(|key| key.linkage() == linkage::PRIVATE) {
+                return refuse("a constructor with a private key");
             } else if key.is_some_and(|key| !key.has_body()) {
                 continue;
             }
             let name =
                 if priority.bits() == DEFAULT_PRIORITY { name.into() } else { format!("{name}.{}", priority.bits()) };
-            let section = self.builder.globals.section(name.as_bytes(), section_kind, elf::SHF_WRITE)?;
-            let section = &mut self.builder.globals.object[section];
+            let globals = &mut self.builder.globals;
+            // A group is known by the name of its key, even a local one.
+            let section = match key.filter(|key| !key.name().is_empty()).map(|key| globals.symbol(key)).transpose()? {
+                Some((key, _)) => globals.group_section(key, name.as_bytes(), section_kind, elf::SHF_WRITE)?,
+                None => globals.section(name.as_bytes(), section_kind, elf::SHF_WRITE)?,
+            };
+            let section = &mut globals.object[section];
             let offset = section.reserve(8, 8);
             section.relocate(offset, target::ABSOLUTE, symbol, number);
         }

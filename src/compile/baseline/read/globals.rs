@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use object::elf::{self, SectionFlags, SectionType};
 
 use super::llvm::{Block, Module, Value, kind, linkage};
+use super::treatment;
 use crate::compile::baseline::{Result, refuse, target};
 use crate::error::Quoted;
 use crate::link::builder::{ObjectBuilder, Place, SectionId, SymbolId};
@@ -30,12 +31,15 @@ pub struct Globals {
     pointers: HashMap<SymbolId, SymbolId>,
     /// The blocks whose addresses are taken.
     pub blocks: HashMap<Block, SymbolId>,
+    uses_available: bool,
+    /// The `available_externally` definitions that something refers to, and that are yet to be written.
+    pub available: Vec<Value>,
 }
 
 impl Globals {
-    pub fn new(module: Module) -> Globals {
-        let (object, symbols, runtime, replaced_function, pointers, blocks) = Default::default();
-        Globals { object, module, symbols, runtime, replaced_function, pointers, blocks }
+    pub fn new(module: Module, uses_available: bool) -> Globals {
+        let (object, symbols, runtime, replaced_function, pointers, blocks, available) = Default::default();
+        Globals { object, module, symbols, runtime, replaced_function, pointers, blocks, uses_available, available }
     }
 
     #[inline]
@@ -45,21 +49,31 @@ impl Globals {
 
     #[inline(never)]
     fn declare(&mut self, global: Value) -> Result<(SymbolId, Access)> {
-        let (name, what, is_defined) = (global.name(), global.kind(), global.has_body());
+        let (name, what, linkage) = (global.name(), global.kind(), global.linkage());
+        let is_available = linkage == linkage::AVAILABLE_EXTERNALLY && self.uses_available && global.is_available();
+        let is_defined = is_available || global.has_body();
+        let mut checked = Ok(());
+        global.for_each_property(|subject, name, value| {
+            if checked.is_ok() {
+                checked = treatment::check(subject, name, value, is_defined);
+            }
+        });
+        checked?;
         let group = matches!(what, kind::FUNCTION | kind::VARIABLE).then(|| global.comdat()).flatten();
         let is_in_group = group.is_some_and(|group| group.is_deduplicated());
-        let binding = match global.linkage() {
+        let binding = match linkage {
             linkage::INTERNAL | linkage::PRIVATE => elf::STB_LOCAL,
             _ if name.is_empty() || name.contains(&0) || name.starts_with(b"llvm.") => {
                 return refuse(format_args!("a global named {}", Quoted(name)));
             }
+            _ if is_available => elf::STB_WEAK,
             linkage::EXTERNAL if is_in_group => elf::STB_WEAK,
             linkage::EXTERNAL | linkage::AVAILABLE_EXTERNALLY | linkage::COMMON => elf::STB_GLOBAL,
             linkage::LINK_ONCE | linkage::LINK_ONCE_ODR | linkage::WEAK | linkage::WEAK_ODR => elf::STB_WEAK,
             linkage::EXTERNAL_WEAK => elf::STB_WEAK,
             other => return refuse(format_args!("the linkage {other}")),
         };
-        let is_final = is_defined && binding != elf::STB_WEAK && global.linkage() != linkage::COMMON;
+        let is_final = is_defined && binding != elf::STB_WEAK && linkage != linkage::COMMON;
         let (access, symbol_kind) = match what {
             kind::VARIABLE | kind::ALIAS if global.is_thread_local().holds() => (Access::ThreadLocal, elf::STT_TLS),
             kind::INDIRECT_FUNCTION => (Access::Far, elf::STT_GNU_IFUNC),
@@ -70,13 +84,14 @@ impl Globals {
             ),
         };
         // A leading byte of one tells LLVM not to mangle the rest.
-        let name = if global.linkage() == linkage::PRIVATE { b"" } else { name.strip_prefix(b"\x01").unwrap_or(name) };
+        let name = if linkage == linkage::PRIVATE { b"" } else { name.strip_prefix(b"\x01").unwrap_or(name) };
         let id = self.object.symbol(name);
         let symbol = &mut self.object[id];
         (symbol.binding, symbol.kind) = (binding, symbol_kind);
         symbol.visibility =
             [elf::STV_DEFAULT, elf::STV_HIDDEN, elf::STV_PROTECTED][global.visibility().min(2) as usize];
         self.symbols.insert(global, (id, access));
+        self.available.extend(is_available.then_some(global));
         Ok((id, access))
     }
 
@@ -112,10 +127,23 @@ impl Globals {
     }
 
     pub fn section(&mut self, name: &[u8], kind: SectionType, flags: SectionFlags) -> Result<SectionId> {
-        let section = self.object.section(name, kind, flags | elf::SHF_ALLOC);
-        section
-            .map_or_else(|| refuse(format_args!("the section {}, with two uses or among too many", Quoted(name))), Ok)
+        self.object.section(name, kind, flags | elf::SHF_ALLOC).map_or_else(|| refuse_section(name), Ok)
     }
+
+    /// A section that counts only if this module's definition of `key` does.
+    pub fn group_section(
+        &mut self,
+        key: SymbolId,
+        name: &[u8],
+        kind: SectionType,
+        flags: SectionFlags,
+    ) -> Result<SectionId> {
+        self.object.group_section(key, name, kind, flags | elf::SHF_ALLOC).map_or_else(|| refuse_section(name), Ok)
+    }
+}
+
+fn refuse_section<T>(name: &[u8]) -> Result<T> {
+    refuse(format_args!("the section {}, with two uses or among too many", Quoted(name)))
 }
 
 fn local_symbol(object: &mut ObjectBuilder) -> SymbolId {

@@ -1,11 +1,18 @@
 // What the baseline compiler must know, and LLVM's C API does not tell in every version.
 
+#include "../../llvm/available.h"
+
 #include <llvm-c/Core.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/Intrinsics.h>
 #include <llvm/IR/Module.h>
+#if LLVM_VERSION_MAJOR < 17
+#include <llvm/Analysis/EHPersonalities.h>
+#else
+#include <llvm/IR/EHPersonalities.h>
+#endif
 
 using namespace llvm;
 
@@ -55,21 +62,73 @@ extern "C" Bytes jitney_llvm_attribute_name(LLVMAttributeRef handle) {
                                                 : Attribute::getNameFromAttrKind(attribute.getKindAsEnum()));
 }
 
-extern "C" bool jitney_llvm_must_be_tail(Value *value) { return cast<CallBase>(value)->isMustTailCall(); }
+extern "C" unsigned jitney_llvm_bundle_count(Value *value) { return cast<CallBase>(value)->getNumOperandBundles(); }
 
-extern "C" bool jitney_llvm_has_bundles(Value *value) { return cast<CallBase>(value)->hasOperandBundles(); }
-
-// Whether inline assembly has no text, and so only stands in the optimizer's way.
-extern "C" bool jitney_llvm_is_blank(Value *value) {
-  return StringRef(cast<InlineAsm>(value)->getAsmString()).trim().empty();
+extern "C" Bytes jitney_llvm_bundle_tag(Value *value, unsigned index) {
+  return bytes_of(cast<CallBase>(value)->getOperandBundleAt(index).getTagName());
 }
 
-// Whether a function asks for bytes around its code, or for more than code.
-extern "C" bool jitney_llvm_has_extras(Value *value) {
+extern "C" Value *jitney_llvm_without_casts(Value *value) { return value->stripPointerCasts(); }
+
+extern "C" bool jitney_llvm_is_available(Value *value) { return jitney::is_available(*cast<GlobalValue>(value)); }
+
+// Whether its frames are shown to its personality even if it has no landing pad. Those that LLVM knows do nothing then.
+extern "C" bool jitney_llvm_always_needs_personality(Value *value) {
   auto *function = cast<Function>(value);
-  return function->hasPrefixData() || function->hasPrologueData() || function->hasGC() ||
-         (function->hasMetadata() && (function->getMetadata("func_sanitize") || function->getMetadata("kcfi_type") ||
-                                      function->getMetadata("pcsections")));
+  return function->hasPersonalityFn() && !isNoOpWithoutInvoke(classifyEHPersonality(function->getPersonalityFn()));
+}
+
+// Whether inline assembly only stands in the optimizer's way. Even with no text it can copy: an input that is tied to an
+// output reaches that, unless both are the same memory.
+extern "C" bool jitney_llvm_is_barrier(Value *value) {
+  auto *assembly = cast<InlineAsm>(value);
+  auto copies = [](const InlineAsm::ConstraintInfo &it) {
+    return it.Type == InlineAsm::isOutput && (!it.isIndirect || it.hasMatchingInput() || it.isMultipleAlternative ||
+                                              it.Codes != InlineAsm::ConstraintCodeVector{"m"});
+  };
+  return StringRef(assembly->getAsmString()).trim().empty() && none_of(assembly->ParseConstraints(), copies);
+}
+
+// As in `treatment.rs`.
+enum class Subject : uint8_t { property, attachment, variable_attribute };
+
+// Shows what a global has beyond what all have.
+extern "C" void jitney_llvm_for_each_property(Value *value, void (*visit)(void *, Subject, Bytes, Bytes), void *context) {
+  auto show = [&](Subject subject, StringRef name, StringRef text = "") {
+    visit(context, subject, bytes_of(name), bytes_of(text));
+  };
+  auto show_if = [&](bool has_it, StringRef name) { has_it ? show(Subject::property, name) : void(); };
+  auto *global = cast<GlobalValue>(value);
+  show_if(global->getDLLStorageClass() != GlobalValue::DefaultStorageClass, "dllstorage");
+  show_if(global->hasPartition(), "partition");
+  if (auto *function = dyn_cast<Function>(global)) {
+    show_if(function->hasPrefixData(), "prefix");
+    show_if(function->hasPrologueData(), "prologue");
+    show_if(function->hasGC(), "gc");
+    show_if(function->hasPersonalityFn(), "personality");
+  } else if (auto *variable = dyn_cast<GlobalVariable>(global)) {
+    show_if(variable->isExternallyInitialized(), "externally_initialized");
+#if LLVM_VERSION_MAJOR >= 15
+    show_if(variable->hasSanitizerMetadata(), "sanitizer");
+#endif
+#if LLVM_VERSION_MAJOR >= 18
+    show_if(variable->getCodeModel().has_value(), "code_model");
+#endif
+    for (Attribute attribute : variable->getAttributes())
+      visit(context, Subject::variable_attribute, jitney_llvm_attribute_name(wrap(attribute)), {});
+  }
+  auto *object = dyn_cast<GlobalObject>(global);
+  if (object && object->hasComdat()) {
+    Comdat::SelectionKind kind = object->getComdat()->getSelectionKind();
+    show(Subject::property, "comdat", kind == Comdat::Any ? "any" : kind == Comdat::NoDeduplicate ? "nodeduplicate" : "");
+  }
+  if (object && object->hasMetadata()) {
+    SmallVector<std::pair<unsigned, MDNode *>, 4> attachments;
+    SmallVector<StringRef, 64> names;
+    object->getAllMetadata(attachments);
+    object->getContext().getMDKindNames(names);
+    for (auto [kind, node] : attachments) show(Subject::attachment, names[kind]);
+  }
 }
 
 // Asking for the size of such a type is a fatal error.

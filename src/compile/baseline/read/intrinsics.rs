@@ -80,7 +80,7 @@ impl Reader {
                 self.builder.copy_memory(to, from, size, name == "memmove");
             }
             "memset" => self.words(it).map(|[to, byte, size]| self.builder.fill_memory(to, byte, size))?,
-            "va_start" => self.words(it).and_then(|[list]| self.builder.start_variadic(self.entry, list))?,
+            "va_start" => self.words(it).and_then(|[list]| self.builder.start_variadic(list))?,
             "va_copy" => self
                 .words(it)
                 .map(|[to, from]| self.builder.copy_memory(to, from, Constant(target::VA_LIST_SIZE), false))?,

@@ -7,6 +7,9 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::NonNull;
 
+use super::treatment::Subject;
+use crate::compile::baseline::target::Tail;
+
 macro_rules! handles {
     ($($name:ident),*) => {$(
         #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -47,6 +50,8 @@ macro_rules! methods {
         )*}
     };
 }
+
+type ShowProperty = unsafe extern "C" fn(*mut c_void, Subject, Bytes, Bytes);
 
 /// C's `int` as a truth value.
 #[repr(transparent)]
@@ -135,6 +140,9 @@ methods!(Value {
     is_declaration() -> Truth = LLVMIsDeclaration;
     raw_section() -> *const c_char = LLVMGetSection;
     pub comdat() -> Option<Comdat> = LLVMGetComdat;
+    /// See `available.h`.
+    pub is_available() -> bool = jitney_llvm_is_available;
+    show_properties(visit: ShowProperty, context: *mut c_void) -> () = jitney_llvm_for_each_property;
     pub is_thread_local() -> Truth = LLVMIsThreadLocal;
     pub is_constant_variable() -> Truth = LLVMIsGlobalConstant;
     next_function() -> Option<Value> = LLVMGetNextFunction;
@@ -149,7 +157,7 @@ methods!(Value {
     pub parameter(index: u32) -> Value = LLVMGetParam;
     pub convention() -> u32 = LLVMGetFunctionCallConv;
     pub personality() -> Value = LLVMGetPersonalityFn;
-    pub has_extras() -> bool = jitney_llvm_has_extras;
+    pub always_needs_personality() -> bool = jitney_llvm_always_needs_personality;
     intrinsic_id() -> u32 = LLVMGetIntrinsicID;
     own_attribute_count(index: u32) -> u32 = LLVMGetAttributeCountAtIndex;
     own_attributes(index: u32, out: *mut Option<Attribute>) -> () = LLVMGetAttributesAtIndex;
@@ -161,7 +169,8 @@ methods!(Value {
     pub constant_element(index: u32) -> Option<Value> = jitney_llvm_constant_element;
     pub is_null() -> Truth = LLVMIsNull;
     pub addressed_block() -> Block = jitney_llvm_addressed_block;
-    pub is_blank_assembly() -> bool = jitney_llvm_is_blank;
+    pub is_barrier_assembly() -> bool = jitney_llvm_is_barrier;
+    pub without_casts() -> Value = jitney_llvm_without_casts;
     raw_bits(words: &mut [u64; 2]) -> () = jitney_llvm_constant_bits;
     raw_data() -> Bytes = jitney_llvm_constant_data;
 
@@ -188,8 +197,9 @@ methods!(Value {
     pub called_type() -> Type = LLVMGetCalledFunctionType;
     pub argument_count() -> u32 = LLVMGetNumArgOperands;
     pub call_convention() -> u32 = LLVMGetInstructionCallConv;
-    pub must_be_tail() -> bool = jitney_llvm_must_be_tail;
-    pub has_bundles() -> bool = jitney_llvm_has_bundles;
+    pub tail() -> Tail = jitney_llvm_tail;
+    bundle_count() -> u32 = jitney_llvm_bundle_count;
+    bundle_tag(index: u32) -> Bytes = jitney_llvm_bundle_tag;
     site_attribute_count(index: u32) -> u32 = LLVMGetCallSiteAttributeCount;
     site_attributes(index: u32, out: *mut Option<Attribute>) -> () = LLVMGetCallSiteAttributes;
 });
@@ -271,6 +281,26 @@ impl Value {
         NonNull::new(self.raw_section().cast_mut())
             .map(|it| unsafe { CStr::from_ptr(it.as_ptr()) }.to_bytes())
             .filter(|it| !it.is_empty())
+    }
+
+    /// Of a global: shows the name and the value of whatever it has beyond what all have.
+    pub fn for_each_property<F: FnMut(Subject, &[u8], &[u8])>(self, mut visit: F) {
+        unsafe extern "C" fn show<F: FnMut(Subject, &[u8], &[u8])>(
+            visit: *mut c_void,
+            of: Subject,
+            name: Bytes,
+            value: Bytes,
+        ) {
+            // SAFETY: it is the closure, which is called only during the call below.
+            unsafe { (*visit.cast::<F>())(of, name.get(), value.get()) }
+        }
+        self.show_properties(show::<F>, (&raw mut visit).cast());
+    }
+
+    /// Of a call.
+    #[inline]
+    pub fn bundle_tags(self) -> impl Iterator<Item = &'static [u8]> {
+        (0..self.bundle_count()).map(move |index| self.bundle_tag(index).get())
     }
 
     /// Of a constant integer or float.

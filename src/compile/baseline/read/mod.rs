@@ -10,6 +10,7 @@ mod globals;
 mod instructions;
 mod intrinsics;
 pub mod llvm;
+mod treatment;
 mod types;
 
 use hashbrown::HashMap;
@@ -17,16 +18,18 @@ use object::elf;
 
 use self::attributes::AttributeCache;
 use self::control::Flow;
-use self::data::refuse_constant;
+use self::data::{Content, refuse_constant};
 use self::globals::Access;
 pub use self::globals::Globals;
 use self::llvm::{Module, kind, type_kind};
+use self::treatment::Subject;
 use self::types::{Shape, Types, scalar_of};
 use super::lir::{Destination, Inst, Operand};
 use super::lower::{Builder, Value};
-use super::target::{Entry, Passed};
-use super::{Result, refuse};
+use super::target::Passed;
+use super::{Options, Result, refuse};
 use crate::error::Quoted;
+use crate::link::AVAILABLE_CODE;
 use crate::link::builder::Place;
 
 /// The position of a value's first lane in [`Reader::lanes`].
@@ -36,33 +39,37 @@ pub struct Reader {
     pub builder: Builder,
     types: Types,
     attributes: AttributeCache,
+    /// Of all variables so far.
+    data_size: u64,
+    /// Kept for its allocation.
+    content: Content,
     /// The rest is of the current function.
     values: HashMap<llvm::Value, Lanes>,
     lanes: Vec<Value>,
     flow: Flow,
-    entry: Entry,
     /// Kept for its allocation.
     passed: Vec<Passed>,
 }
 
 impl Reader {
-    pub fn new(module: Module, is_debugged: bool) -> Result<Reader> {
-        attributes::check_flags(module)?;
+    pub fn new(module: Module, Options { is_debugged, uses_available }: Options) -> Result<Reader> {
+        module.flag_names().into_iter().try_for_each(|name| treatment::check(Subject::ModuleFlag, name, b"", true))?;
         if module.has_assembly() {
             return refuse("module-level assembly");
         } else if is_debugged && module.has_metadata(c"llvm.dbg.cu") {
             return refuse("debug information for a debugger or profiler");
         }
-        let (attributes, flow, entry, passed) = Default::default();
-        let (builder, types) = (Builder::new(Globals::new(module)), Types::new(module.layout()));
+        let (attributes, content, flow, passed) = Default::default();
+        let (builder, types) = (Builder::new(Globals::new(module, uses_available)), Types::new(module.layout()));
         Ok(Reader {
             builder,
             types,
             attributes,
+            data_size: 0,
+            content,
             values: HashMap::with_capacity(56),
             lanes: Vec::with_capacity(64),
             flow,
-            entry,
             passed,
         })
     }
@@ -73,20 +80,20 @@ impl Reader {
         self.builder.begin_function();
         clear(&mut self.values);
         self.lanes.clear();
-        if function.has_extras() {
-            return refuse("prefix data, prologue data, sanitizer data or a garbage collector");
-        }
+        let (symbol, _) = self.builder.globals.symbol(function)?;
         self.read_parameters(function)?;
         self.read_blocks(function)?;
-        let globals = &mut self.builder.globals;
-        let section = globals.section(function.section().unwrap_or(b".text"), elf::SHT_PROGBITS, elf::SHF_EXECINSTR)?;
-        Ok(Destination { symbol: globals.symbol(function)?.0, section, align: function.align().into() })
+        if function.always_needs_personality() {
+            self.use_personality(function)?;
+        }
+        let name = if function.has_body() { function.section() } else { Some(AVAILABLE_CODE) };
+        name.map_or(Ok(()), |name| treatment::check(Subject::FunctionSection, name, b"", true))?;
+        let section = self.builder.globals.section(name.unwrap_or(b".text"), elf::SHT_PROGBITS, elf::SHF_EXECINSTR)?;
+        Ok(Destination { symbol, section, align: function.align().into() })
     }
 
-    /// Adds the data, and gives the object.
-    pub fn finish(mut self) -> Result<Vec<u8>> {
-        self.builder.begin_function();
-        self.read_data()?;
+    /// Gives the object.
+    pub fn finish(self) -> Result<Vec<u8>> {
         let Globals { mut object, blocks, replaced_function, .. } = self.builder.globals;
         if let Some(function) = replaced_function {
             return refuse(format_args!("a definition of {}, which its own code calls", Quoted(function.name())));

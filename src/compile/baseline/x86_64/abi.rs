@@ -47,16 +47,53 @@ pub struct Passed {
     pub value: Value,
 }
 
+/// The two differ only in the floats that they return beyond those that C can.
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+pub enum Convention {
+    #[default]
+    C,
+    Fast,
+}
+
+impl Convention {
+    /// By LLVM's number. 78 is `x86_64_sysvcc`.
+    #[inline]
+    pub fn numbered(number: u32) -> Option<Convention> {
+        match number {
+            0 | 78 => Some(Convention::C),
+            8 => Some(Convention::Fast),
+            _ => None,
+        }
+    }
+}
+
+/// Whether a call is to be a jump.
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+#[repr(u8)]
+#[allow(dead_code, reason = "`tail_calls.cpp` makes them")]
+pub enum Tail {
+    #[default]
+    Never,
+    /// Its function does nothing afterwards but return what is then in the registers.
+    IfPossible,
+    Always,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct CallStyle {
+    pub convention: Convention,
     pub is_variadic: bool,
-    pub is_tail: bool,
+    pub tail: Tail,
     pub unwind: Option<Unwind>,
 }
 
 /// What a function's later instructions need to know of its entry.
 #[derive(Clone, Copy, Default)]
 pub struct Entry {
+    convention: Convention,
+    /// The bytes of its named parameters on the stack, which are its own to overwrite.
+    stack_size: u64,
+    x87_results: usize,
     /// Where results that registers cannot hold go, or its `sret` parameter.
     result_pointer: Option<Operand>,
     /// What the named parameters took, and where a variadic function saved the rest.
@@ -113,7 +150,8 @@ fn items(scalars: &[Passed]) -> impl Iterator<Item = Result<(usize, &Passed, usi
     std::iter::from_fn(move || {
         let (at, first @ &Passed { scalar, lanes, .. }) = (position, scalars.get(position)?);
         position += usize::from(lanes.max(1));
-        let fits = lanes >= 2
+        // LLVM takes apart the vectors that it has no machine type for, and which those are depends on its version.
+        let fits = (lanes.is_power_of_two() && lanes >= 2 || (lanes, scalar.bits()) == (3, 32))
             && matches!(scalar.bits(), 8 | 16 | 32 | 64)
             && u32::from(lanes) * u32::from(scalar.bits()) <= 128;
         Some(if lanes == 0 || fits {
@@ -149,18 +187,23 @@ fn place_arguments(arguments: &[Passed], cursor: &mut Cursor) -> Result<Placed> 
     Ok(placed)
 }
 
-/// `None` if the result goes through memory. Floats that find no register go on the x87 stack, as with LLVM.
-fn place_results(results: &[Passed]) -> Result<Option<Placed>> {
+/// `None` if the result goes through memory.
+///
+/// For a float that finds neither of C's two registers, LLVM falls back on its rules for 32-bit code. Those give `fastcc`
+/// a third register, and then use the x87 stack.
+fn place_results(results: &[Passed], convention: Convention) -> Result<Option<Placed>> {
     let (mut cursor, mut placed, mut on_x87) = (Cursor::default(), Placed::new(), 0);
+    let mut x87 = || {
+        on_x87 += 1;
+        (on_x87 <= 2).then_some(Location::X87)
+    };
     for item in items(results) {
         let (position, first, length) = item?;
         let location = match first.scalar {
             _ if first.lanes > 0 => cursor.float_register(4, true),
             Scalar::Integer(bits) => cursor.integer_registers(&INTEGER_RESULTS, bits),
-            scalar => cursor.float_register(if scalar == Scalar::Extended { 0 } else { 2 }, false).or_else(|| {
-                on_x87 += 1;
-                (on_x87 <= 2).then_some(Location::X87)
-            }),
+            Scalar::Extended => x87(),
+            _ => cursor.float_register(if convention == Convention::Fast { 3 } else { 2 }, false).or_else(&mut x87),
         };
         let Some(location) = location else { return Ok(None) };
         placed.push((position, length, location));
@@ -168,14 +211,45 @@ fn place_results(results: &[Passed]) -> Result<Option<Placed>> {
     Ok(Some(placed))
 }
 
+fn x87_results(placed: &Placed) -> usize {
+    placed.iter().filter(|(.., location)| matches!(location, Location::X87)).count()
+}
+
+impl Entry {
+    /// Whether a callee can take this function's place. Its arguments must fit where the parameters are, with no `byval`
+    /// copy to move, and it must leave in %rax and on the x87 stack what this function would.
+    fn can_jump(&self, arguments: &[Passed], placed: &Placed, stack_size: u64, returned: &Placed) -> bool {
+        let is_in_place = |&(position, _, location): &(usize, usize, Location)| match (arguments[position], location) {
+            (Passed { passing: Passing::ByValue(..), value, .. }, Location::Stack(offset)) => {
+                value.low == Frame(FIRST_PARAMETER + offset)
+            }
+            _ => true,
+        };
+        let passes =
+            |pointer| arguments.iter().any(|it| (it.passing, it.value.low) == (Passing::ResultPointer, pointer));
+        stack_size <= self.stack_size
+            && placed.iter().all(is_in_place)
+            && self.result_pointer.is_none_or(passes)
+            && self.x87_results == x87_results(returned)
+    }
+}
+
 impl Builder {
     /// Fills in the values of a function's parameters.
-    pub fn enter(&mut self, parameters: &mut [Passed], results: &[Passed], is_variadic: bool) -> Result<Entry> {
-        let (mut entry, mut cursor) = (Entry::default(), Cursor::default());
-        if place_results(results)?.is_none() {
-            (entry.result_pointer, cursor.integers) = (Some(self.incoming(RDI)), 1);
+    pub fn enter(
+        &mut self,
+        parameters: &mut [Passed],
+        results: &[Passed],
+        convention: Convention,
+        is_variadic: bool,
+    ) -> Result<()> {
+        let (mut entry, mut cursor) = (Entry { convention, ..Entry::default() }, Cursor::default());
+        match place_results(results, convention)? {
+            Some(returned) => entry.x87_results = x87_results(&returned),
+            None => (entry.result_pointer, cursor.integers) = (Some(self.incoming(RDI)), 1),
         }
         let placed = place_arguments(parameters, &mut cursor)?;
+        entry.stack_size = cursor.stack.next_multiple_of(8);
         let mut unnamed = SmallVec::<[_; 6]>::new();
         if is_variadic {
             let Frame(saved) = self.allocate(SAVED_END, 16)? else { unreachable!() };
@@ -192,31 +266,37 @@ impl Builder {
         unnamed.into_iter().for_each(|(place, value)| self.store(POINTER, place, value.into()));
         let own_pointer = parameters.iter().find(|parameter| parameter.passing == Passing::ResultPointer);
         entry.result_pointer = entry.result_pointer.or(own_pointer.map(|pointer| pointer.value.low));
-        Ok(entry)
+        self.entry = entry;
+        Ok(())
     }
 
-    /// Fills in the values of the results, which take `result_size` bytes in memory.
+    /// Fills in the values of the results, which take `result_size` bytes in memory. What follows a jump never runs.
     pub fn call(
         &mut self,
         callee: Operand,
         arguments: &[Passed],
         (results, result_size): (&mut [Passed], u64),
-        CallStyle { is_variadic, is_tail, unwind }: CallStyle,
+        CallStyle { convention, is_variadic, tail, unwind }: CallStyle,
     ) -> Result<()> {
-        let (mut cursor, returned) = (Cursor::default(), place_results(results)?);
-        let is_by_value = |argument: &Passed| matches!(argument.passing, Passing::ByValue(..));
-        if is_tail && (is_variadic || returned.is_none() || arguments.iter().any(is_by_value)) {
-            return refuse("musttail with varargs, byval or a result in memory");
-        }
+        let (mut cursor, returned) = (Cursor::default(), place_results(results, convention)?);
         let memory = returned.is_none().then(|| self.allocate(result_size, 16)).transpose()?;
         cursor.integers = memory.is_some().into();
-        let placed = place_arguments(arguments, &mut cursor)?;
-        if !is_tail {
+        let mut placed = place_arguments(arguments, &mut cursor)?;
+        let is_tail = tail != Tail::Never
+            && returned
+                .as_ref()
+                .is_some_and(|returned| self.entry.can_jump(arguments, &placed, cursor.stack, returned));
+        if tail == Tail::Always && (is_variadic || !is_tail) {
+            return refuse("musttail with varargs, byval or a result in memory");
+        }
+        if is_tail {
+            placed.retain(|(position, ..)| !matches!(arguments[*position].passing, Passing::ByValue(..)));
+        } else {
             self.function.outgoing_size = self.function.outgoing_size.max(cursor.stack as u32);
             self.function.outgoing_align =
                 self.function.outgoing_align.max(cursor.stack_align.min(LARGEST_FRAME) as u32);
         }
-        // A tail call has its caller's signature, and all parameters were read on entry.
+        // A jump can overwrite the parameters, since all were read on entry.
         let mut registers =
             self.send(arguments, &placed, if is_tail { Frame(FIRST_PARAMETER) } else { Operand::Outgoing(0) });
         let plain = |register, value| Argument { register, value, is_vector: false };
@@ -252,8 +332,9 @@ impl Builder {
         results[0].value
     }
 
-    pub fn leave(&mut self, entry: Entry, results: &[Passed]) -> Result<()> {
-        let mut registers = match (place_results(results)?, entry.result_pointer) {
+    pub fn leave(&mut self, results: &[Passed]) -> Result<()> {
+        let entry = self.entry;
+        let mut registers = match (place_results(results, entry.convention)?, entry.result_pointer) {
             (Some(placed), _) => self.send(results, &placed, Operand::Outgoing(0)),
             (None, memory) => {
                 for (result, memory) in results.iter().zip(memory.into_iter().cycle()) {
@@ -275,8 +356,8 @@ impl Builder {
         [exception, self.mask(selector, 32)]
     }
 
-    pub fn start_variadic(&mut self, entry: Entry, list: Operand) -> Result<()> {
-        let Some((Cursor { integers, floats, stack, .. }, saved)) = entry.variadic else {
+    pub fn start_variadic(&mut self, list: Operand) -> Result<()> {
+        let Some((Cursor { integers, floats, stack, .. }, saved)) = self.entry.variadic else {
             return refuse("va_start in a function that is not variadic");
         };
         let offsets = Constant((8 * u64::from(integers)) | (SAVED_FLOATS + 16 * u64::from(floats)) << 32);

@@ -15,7 +15,7 @@ mod x87;
 
 use object::elf::{self, RelocationType};
 
-pub use self::abi::{CallStyle, Entry, Passed, Passing, RETURN_ADDRESS, VA_LIST_SIZE};
+pub use self::abi::{CallStyle, Convention, Entry, Passed, Passing, RETURN_ADDRESS, Tail, VA_LIST_SIZE};
 use self::encode::{Arithmetic, Assembler, Condition, LEA, LOAD, Place, R10, R11, RAX, RSP, frame, op};
 use self::unwind::UnwindTable;
 use super::catch_tables::CallSite;

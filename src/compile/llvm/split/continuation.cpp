@@ -198,6 +198,8 @@ uint64_t plan_exits(Body &body, MutableArrayRef<CountedLoop> loops, DominatorTre
   for (Instruction &instruction : instructions(function)) {
     if (is_tied_to_frame(instruction)) return 0;
     tells_types_apart |= is_intrinsic(instruction, Intrinsic::eh_typeid_for);
+    if (auto *call = dyn_cast<CallInst>(&instruction); call && dominators.isReachableFromEntry(call->getParent()))
+      body.jumps_after_loops |= is_jump(*call);
     instruction_count++;
   }
   // A landing pad gets the exception's type as a number, which means something else in each version.

@@ -54,6 +54,8 @@ extern "C" void jitney_llvm_import(Module *module, Module *its_piece, bool must_
     if (auto *function = dyn_cast<Function>(&object); function && function->isInterposable() && !function->empty())
       function->deleteBody();
     if (!object.isDeclaration()) object.setLinkage(GlobalValue::AvailableExternallyLinkage);
+    if (auto *function = dyn_cast<Function>(&object); function && !function->empty())
+      function->addFnAttr(imported_attribute);
     object.setVisibility(GlobalValue::DefaultVisibility);
     object.setDSOLocal(false);
     object.setComdat(nullptr);

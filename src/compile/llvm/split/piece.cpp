@@ -65,8 +65,9 @@ class Copier final : ValueMaterializer {
       const Entry &entry = *found;
       const Body &body = split.bodies[entry.function];
       bool is_new = !piece.getFunction(entry.name), is_alias = found != &split.entries[entry.function];
-      if (is_new && !is_alias && split.is_known(entry) && selection.may_inline(entry.function) &&
-          is_worth_showing(*body.function)) {
+      // The counter of an available function stands still if another definition is in use.
+      if (is_new && !is_alias && split.is_known(entry) &&
+          (entry.is_available() || selection.may_inline(entry.function)) && is_worth_showing(*body.function)) {
         to_define.push_back(body.function);
         declare(entry)->setLinkage(GlobalValue::AvailableExternallyLinkage);
       }
@@ -86,6 +87,8 @@ class Copier final : ValueMaterializer {
         new GlobalVariable(piece, variable.getValueType(), variable.isConstant(), variable.getLinkage(), nullptr,
                            variable.getName(), nullptr, variable.getThreadLocalMode(), variable.getAddressSpace());
     copy->copyAttributesFrom(&variable);
+    // The optimizer would drop it, though a piece may not have the callee that its address is passed to.
+    if (is_available(variable)) carry_along(*copy);
     if (split.companions.count(&variable)) to_define.push_back(&variable);
     if (split.companions.count(&variable) || variable.isDeclaration()) return copy;
     declare_variable(*copy, variable.isStrongDefinitionForLinker() && !variable.hasComdat());

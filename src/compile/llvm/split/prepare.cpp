@@ -40,9 +40,12 @@ bool can_have_stub(const Function &function) {
   CallingConv::ID convention = function.getCallingConv();
   bool is_plain =
       convention == CallingConv::C || convention == CallingConv::Fast || convention == CallingConv::X86_64_SysV;
-  return is_plain && !function.isDeclarationForLinker() && !must_be_inlined(function) && !function.hasPrefixData() &&
+  bool has_code = !function.isDeclarationForLinker() || (is_available(function) && !function.use_empty());
+  bool is_in_text = !function.hasSection() || function.getSection() == ".text" ||
+                    function.getSection().substr(0, 6) == ".text.";
+  return is_plain && has_code && is_in_text && !must_be_inlined(function) && !function.hasPrefixData() &&
          !function.hasFnAttribute(Attribute::Naked) && !function.isPresplitCoroutine() &&
-         (!function.hasSection() || function.getSection().substr(0, 5) == ".text");
+         !function.hasFnAttribute("implicit-section-name");
 }
 
 bool is_builtin(const Function &function) {
@@ -69,11 +72,10 @@ void add_entry(Split &split, GlobalValue &global, uint32_t index, const Function
   split.entries.push_back({name, index, align, linkage, split.options.is_swappable ? signature_of(function) : ""});
 }
 
-// Only what is linked along with a section finds its bounds.
-void pin_users_of_bounds(Module &module, SmallPtrSetImpl<const GlobalValue *> &pinned) {
-  SmallVector<const Value *> work;
-  for (GlobalVariable &variable : module.globals())
-    if (is_section_bound(variable)) work.push_back(&variable);
+using Globals = SmallPtrSet<const GlobalValue *, 4>;
+
+void pin_users(const GlobalValue &global, Globals &pinned) {
+  SmallVector<const Value *> work{&global};
   while (!work.empty())
     for (const User *user : work.pop_back_val()->users()) {
       if (auto *instruction = dyn_cast<Instruction>(user)) {
@@ -83,18 +85,42 @@ void pin_users_of_bounds(Module &module, SmallPtrSetImpl<const GlobalValue *> &p
     }
 }
 
+void add_named_by(const Constant &constant, Globals &named) {
+  if (auto *alias = dyn_cast<GlobalAlias>(&constant)) add_named_by(*alias->getAliasee(), named);
+  else if (auto *global = dyn_cast<GlobalValue>(&constant)) named.insert(global);
+  else
+    for (const Value *operand : constant.operand_values())
+      if (auto *part = dyn_cast<Constant>(operand)) add_named_by(*part, named);
+}
+
+// A constructor that has a key runs only if its own object defines that, and its COMDAT group of the key's name wins.
+// So a key stays as it is.
+Globals keys_of_constructors(Module &module) {
+  Globals keys;
+  for (const char *name : {"llvm.global_ctors", "llvm.global_dtors"})
+    if (GlobalVariable *list = module.getNamedGlobal(name); list && list->hasInitializer())
+      for (Value *entry : list->getInitializer()->operand_values())
+        if (Constant *key = cast<Constant>(entry)->getAggregateElement(2)) add_named_by(*key, keys);
+  return keys;
+}
+
 // An IFUNC's resolver and what an alias points into must be defined beside them. Assembly may call a local function
 // that is marked as used by its plain name, which no stub has.
-SmallPtrSet<const GlobalValue *, 4> pinned_functions(Module &module) {
-  SmallPtrSet<const GlobalValue *, 4> pinned;
+Globals pinned_functions(Module &module, const Globals &keys) {
+  Globals pinned = keys;
   SmallVector<GlobalValue *> used;
   for (bool by_compiler : {false, true}) collectUsedGlobalVariables(module, used, by_compiler);
   for (GlobalValue *global : used)
     if (global->hasLocalLinkage()) pinned.insert(global);
   for (GlobalIFunc &indirect : module.ifuncs()) pinned.insert(indirect.getResolverFunction());
   for (GlobalAlias &alias : module.aliases())
-    if (!isa<Function>(alias.getAliasee()->stripPointerCastsAndAliases())) pinned.insert(alias.getAliaseeObject());
-  pin_users_of_bounds(module, pinned);
+    if (alias.isDeclarationForLinker() || !isa<Function>(alias.getAliasee()->stripPointerCastsAndAliases()))
+      add_named_by(alias, pinned);
+  // Only what is linked along with a section finds its bounds, and only its own object a local key.
+  for (GlobalVariable &variable : module.globals())
+    if (is_section_bound(variable)) pin_users(variable, pinned);
+  for (const GlobalValue *key : keys)
+    if (key->hasLocalLinkage()) pin_users(*key, pinned);
   return pinned;
 }
 
@@ -112,18 +138,18 @@ void replace_alias(Split &split, GlobalAlias &alias, Function &stub) {
   alias.eraseFromParent();
 }
 
-void expose_locals(Split &split) {
+void expose_locals(Split &split, const Globals &keys) {
   for (GlobalValue &global : split.module.global_values()) {
     auto *function = dyn_cast<Function>(&global);
     auto *variable = dyn_cast<GlobalVariable>(&global);
-    if (function && (must_be_inlined(*function) || function->hasAvailableExternallyLinkage()))
-      split.companions.insert(function);
+    if (function ? must_be_inlined(*function) || function->hasAvailableExternallyLinkage() : is_available(global))
+      split.companions.insert(&global);
     if (split.companions.count(&global) || global.isDeclarationForLinker()) continue;
     if (split.options.is_swappable && variable && !(variable->isConstant() && variable->hasLocalLinkage())) {
       uint64_t size = split.module.getDataLayout().getTypeAllocSize(variable->getValueType());
       split.variables[variable->getName()] = {size, variable->isThreadLocal()};
     }
-    if (!global.hasLocalLinkage()) continue;
+    if (!global.hasLocalLinkage() || keys.count(&global)) continue;
     global.setLinkage(GlobalValue::ExternalLinkage);
     if (auto *object = dyn_cast<GlobalObject>(&global)) object->setComdat(nullptr);
   }
@@ -176,7 +202,7 @@ void make_stub(const Split &split, const Entry &entry, Function &declaration) {
   declaration.setSection("");
   declaration.setName(stub_prefix + entry.name);
   declaration.setVisibility(GlobalValue::DefaultVisibility);
-  declaration.setDSOLocal(!GlobalValue::isWeakForLinker(entry.linkage));
+  declaration.setDSOLocal(!GlobalValue::isWeakForLinker(entry.linkage) && !entry.is_available());
   if (split.options.is_swappable) declaration.setAttributes(passing_of(declaration));
 }
 
@@ -209,13 +235,14 @@ extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
   auto *split = new Split{*module, *options};
   if (!options->keeps_debug_info && module->getNamedMetadata("llvm.dbg.cu")) StripDebugInfo(*module);
   name_definitions(*module);
-  auto pinned = pinned_functions(*module);
+  Globals keys = keys_of_constructors(*module), pinned = pinned_functions(*module, keys);
   for (Function &function : *module) {
     if (function.hasLocalLinkage() && is_builtin(function))
       split->shadowed_builtins.push_back(function.getName().str());
     if (!can_have_stub(function) || pinned.count(&function)) continue;
     add_entry(*split, function, split->bodies.size(), function);
     split->bodies.push_back({&function, true});
+    if (split->entries.back().is_available()) function.setLinkage(GlobalValue::ExternalLinkage);
   }
   if (options->has_counters) begin_counters(*split);
   for (uint32_t index = 0; index < split->bodies.size(); index++) {
@@ -233,14 +260,14 @@ extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
 
   SmallVector<std::pair<GlobalAlias *, Function *>> aliases;
   for (GlobalAlias &alias : module->aliases())
-    if (auto *aliased = dyn_cast<Function>(alias.getAliaseeObject()); aliased && split->entry(aliased->getName()))
+    if (auto *aliased = dyn_cast_or_null<Function>(alias.getAliaseeObject()); aliased && split->entry(aliased->getName()))
       aliases.push_back({&alias, aliased});
   for (auto [alias, stub] : aliases) replace_alias(*split, *alias, *stub);
   // A piece could only declare an alias, and would then take it for another object.
   for (GlobalAlias &alias : module->aliases())
-    if (!alias.isInterposable() && !alias.getAliaseeObject()->isInterposable())
+    if (GlobalObject *object = alias.getAliaseeObject(); object && !object->isInterposable() && !alias.isInterposable())
       alias.replaceAllUsesWith(alias.getAliasee());
-  expose_locals(*split);
+  expose_locals(*split, keys);
   Constant *zero = ConstantInt::get(Type::getInt8Ty(module->getContext()), 0);
   module->getOrInsertGlobal(anchor_name, zero->getType());
   module->getNamedGlobal(anchor_name)->setInitializer(zero);
@@ -282,14 +309,15 @@ struct EntryFacts {
   const char *name;
   size_t name_size;
   uint32_t function, align;
-  bool is_copyable, is_optnone;
+  bool is_copyable, is_optnone, is_available, jumps_after_loops;
 };
 
 extern "C" bool jitney_llvm_split_entry(const Split *split, uint32_t index, EntryFacts *facts) {
   if (index >= split->entries.size()) return false;
   const Entry &it = split->entries[index];
   const Body &body = split->bodies[it.function];
-  *facts = {it.name.data(), it.name.size(), it.function, it.align, body.is_copyable, body.function->hasOptNone()};
+  *facts = {it.name.data(), it.name.size(), it.function, it.align, body.is_copyable, body.function->hasOptNone(),
+            it.is_available(), body.jumps_after_loops};
   return true;
 }
 

@@ -9,6 +9,8 @@
 
 #pragma once
 
+#include "../available.h"
+
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/SmallPtrSet.h>
 #include <llvm/ADT/StringMap.h>
@@ -21,6 +23,9 @@ namespace jitney {
 
 // In `baseline/read/inspect.cpp`.
 extern "C" bool jitney_llvm_is_scalable(llvm::Type *type);
+
+// In `tail_calls.cpp`.
+bool is_jump(llvm::CallInst &call);
 
 using namespace llvm;
 
@@ -48,6 +53,9 @@ struct Entry {
   GlobalValue::LinkageTypes linkage;
   // Of a swappable function, what a replacement must have too.
   std::string signature;
+
+  // Its stub is used only if nothing else defines the name.
+  bool is_available() const { return GlobalValue::isAvailableExternallyLinkage(linkage); }
 };
 
 // Something that a loop needs in order to go on elsewhere, and its place in the buffer that takes it there.
@@ -70,6 +78,8 @@ struct Body {
   bool is_copyable;
   // The values that hold addresses of its labels, and those that point into tables of them.
   SmallPtrSet<Value *, 1> labels = {}, places = {};
+  // It has loops, and a `tail` call that is a jump.
+  bool jumps_after_loops = false;
   Counter counter = {};
   uint32_t first_loop = 0, loop_count = 0;
   // The buffer, and what all its loops put there.
@@ -95,7 +105,8 @@ struct Split {
   std::vector<CountedLoop> loops = {};
   GlobalVariable *counters = nullptr;
   Function *when_due = nullptr;
-  // What is copied along with the code that uses it: tables of labels, and functions that must be inlined.
+  // What is copied along with the code that uses it: tables of labels, functions that must be inlined, and the
+  // `available_externally` definitions that have no stub.
   SmallPtrSet<const GlobalValue *, 8> companions = {};
   // The names of local functions that the C library has too.
   std::vector<std::string> shadowed_builtins = {};

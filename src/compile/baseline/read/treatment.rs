@@ -1,0 +1,195 @@
+//! What the compiler does about each thing that IR can say beside its instructions.
+//!
+//! Most such things promise something to an optimizer, but a few change what a program means, and nothing in their form
+//! tells which. So each is listed here with its reason, and whatever is not listed is left to LLVM.
+//!
+//! Every global also has a linkage, a visibility, an alignment, an address space and perhaps a thread-local model, which
+//! `globals.rs` and `data.rs` honour or refuse. `dso_local` and `unnamed_addr` only permit what is never done here.
+//! Metadata on instructions may be dropped by definition, and named metadata yields no section that is loaded.
+
+use crate::compile::baseline::{Result, refuse, target};
+use crate::error::Quoted;
+use crate::link::is_part_of;
+
+/// What a name is the name of. `inspect.cpp` has the first three too.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+#[allow(dead_code, reason = "the C++ makes some")]
+pub enum Subject {
+    /// Of a global, by its keyword.
+    Property,
+    /// Metadata on a global.
+    Attachment,
+    VariableAttribute,
+    /// Of a function or a call.
+    Attribute,
+    StringAttribute,
+    /// Of a parameter or a result.
+    ParameterAttribute,
+    ParameterStringAttribute,
+    Bundle,
+    /// A bundle of `llvm.assume`.
+    Assumption,
+    ModuleFlag,
+    FunctionSection,
+    VariableSection,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Treatment {
+    Honoured,
+    Ignored,
+    /// Left to LLVM where it is defined. It makes no difference to code that only refers to it.
+    LeftIfDefined,
+    Left,
+}
+
+/// `value` is that of a string attribute or a COMDAT's kind.
+#[rustfmt::skip]
+pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
+    use Subject::*;
+    use Treatment::*;
+    let ignored_if = |is_harmless| if is_harmless { Ignored } else { LeftIfDefined };
+    let has_prefix = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+    let is_in = |families: &[&str]| families.iter().any(|family| is_part_of(name, family.as_bytes()));
+    match (subject, name) {
+        // Values stay in memory over such a call.
+        (Attribute, b"returns_twice") => Honoured,
+        // All code has unwind tables, and none uses the red zone.
+        (Attribute, b"uwtable" | b"noredzone") => Honoured,
+        // Promises about what a function does.
+        (Attribute, b"allockind" | b"allocsize" | b"argmemonly" | b"inaccessiblemem_or_argmemonly"
+            | b"inaccessiblememonly" | b"memory" | b"mustprogress" | b"nocallback" | b"nocreateundeforpoison"
+            | b"nodivergencesource" | b"nofree" | b"norecurse" | b"noreturn" | b"nosync" | b"nounwind" | b"readnone"
+            | b"readonly" | b"speculatable" | b"vscale_range" | b"willreturn" | b"writeonly") => Ignored,
+        // Advice and limits for transformations, none of which is made.
+        (Attribute, b"alwaysinline" | b"builtin" | b"cold" | b"convergent" | b"hot" | b"inlinehint" | b"minsize"
+            | b"nobuiltin" | b"noduplicate" | b"noinline" | b"nomerge" | b"null_pointer_is_valid" | b"optdebug"
+            | b"optforfuzzing" | b"optnone" | b"optsize") => Ignored,
+        // Exemptions from instrumentation, none of which is added.
+        (Attribute, b"disable_sanitizer_instrumentation" | b"noprofile" | b"nosanitize_bounds"
+            | b"nosanitize_coverage" | b"skipprofile") => Ignored,
+        // No symbol is ever bound lazily.
+        (Attribute, b"nonlazybind") => Ignored,
+        // They change a function's frame, its instructions or its shape.
+        (Attribute, b"alignstack" | b"coro_elide_safe" | b"coro_only_destroy_when_complete" | b"fn_ret_thunk_extern"
+            | b"hybrid_patchable" | b"jumptable" | b"naked" | b"nocf_check" | b"noimplicitfloat"
+            | b"presplitcoroutine" | b"safestack" | b"shadowcallstack" | b"speculative_load_hardening" | b"ssp"
+            | b"sspreq" | b"sspstrong" | b"strictfp") => LeftIfDefined,
+        (Attribute, _) if has_prefix(&["sanitize_"]) => LeftIfDefined,
+        // It changes how arguments are passed.
+        (Attribute, b"preallocated") => Left,
+
+        // Every function keeps a frame pointer. See `tail_calls.cpp` for the other.
+        (StringAttribute, b"frame-pointer" | b"disable-tail-calls") => Honoured,
+        // Every large frame is probed, inline.
+        (StringAttribute, b"probe-stack") if matches!(value, b"inline-asm" | b"__rust_probestack") => Honoured,
+        // Permissions to be inexact, none of which is used, and what the floating-point environment may be assumed to be.
+        (StringAttribute, b"approx-func-fp-math" | b"denormal-fp-math" | b"denormal-fp-math-f32"
+            | b"less-precise-fpmad" | b"no-infs-fp-math" | b"no-nans-fp-math" | b"no-signed-zeros-fp-math"
+            | b"no-trapping-math" | b"reciprocal-estimates" | b"unsafe-fp-math") => Ignored,
+        // The code runs on every CPU of its family, and passes no vector that these would bear on.
+        (StringAttribute, b"min-legal-vector-width" | b"prefer-vector-width" | b"target-cpu" | b"tune-cpu") => Ignored,
+        (StringAttribute, b"target-features") => ignored_if(value.split(|&it| it == b',').all(target::allows_feature)),
+        (StringAttribute, b"no-jump-tables" | b"use-soft-float") => ignored_if(value == b"false"),
+        // For the optimizer. LLVM itself makes nothing of the "readonly" that PostgreSQL writes as a string.
+        (StringAttribute, b"alloc-family" | b"alloc-variant-zeroed" | b"modular-format" | b"no-inline-line-tables"
+            | b"profile-sample-accurate" | b"readonly" | b"sample-profile-suffix-elision-policy"
+            | b"use-sample-profile" | b"vector-function-abi-variant") => Ignored,
+        (StringAttribute, _) if has_prefix(&["no-builtin", "function-inline-", "call-inline-", "call-threshold-", "_ZGV"]) => Ignored,
+        // It only tunes `ssp`.
+        (StringAttribute, b"stack-protector-buffer-size") => Ignored,
+        // Diagnostics about optimized code, which this is not. The last marks a body that need not be compiled.
+        (StringAttribute, b"dontcall-error" | b"dontcall-warn" | b"warn-stack-size" | b"jitney-imported") => Ignored,
+        // They change a function's frame, its instructions or its place.
+        (StringAttribute, b"fentry-call" | b"function-instrument" | b"implicit-section-name" | b"indirect-tls-seg-refs"
+            | b"loader-replaceable" | b"mnop-mcount" | b"mrecord-mcount" | b"no-realign-stack" | b"no-stack-arg-probe"
+            | b"no_caller_saved_registers" | b"probe-stack" | b"split-stack" | b"stack-probe-size" | b"stackrealign"
+            | b"thunk" | b"trap-func-name" | b"zero-call-used-regs") => LeftIfDefined,
+        (StringAttribute, _) if has_prefix(&["instrument-function-", "patchable-function", "xray-"]) => LeftIfDefined,
+        // Its caller must save what it would have.
+        (StringAttribute, b"no_callee_saved_registers") => Left,
+
+        // See `abi.rs`. The alignment counts only beside `byval`.
+        (ParameterAttribute, b"align" | b"byval" | b"signext" | b"sret" | b"zeroext") => Honoured,
+        // Promises about a value, or about what is done with it.
+        (ParameterAttribute, b"allocalign" | b"allocptr" | b"byref" | b"captures" | b"dead_on_return"
+            | b"dead_on_unwind" | b"dereferenceable" | b"dereferenceable_or_null" | b"elementtype" | b"immarg"
+            | b"initializes" | b"noalias" | b"nocapture" | b"noext" | b"nofpclass" | b"nofree" | b"nonnull"
+            | b"noundef" | b"range" | b"readnone" | b"readonly" | b"returned" | b"writable" | b"writeonly") => Ignored,
+        // They choose another register or place on the stack.
+        (ParameterAttribute, b"alignstack" | b"inalloca" | b"inreg" | b"nest" | b"preallocated" | b"swiftasync"
+            | b"swifterror" | b"swiftself") => Left,
+
+        // Promises, whatever their tags.
+        (Assumption, _) => Ignored,
+        // They add checks, tables or calls to a call, or belong to other targets.
+        (Bundle, b"cfguardtarget" | b"clang.arc.attachedcall" | b"convergencectrl" | b"deopt" | b"funclet" | b"gc-live"
+            | b"gc-transition" | b"kcfi" | b"preallocated" | b"ptrauth") => Left,
+
+        // The code is position-independent, reaches other modules at any distance, and has under 1 GiB of its own.
+        (ModuleFlag, b"Code Model" | b"Large Data Threshold" | b"PIC Level" | b"PIE Level" | b"RtLibUseGOT"
+            | b"direct-access-external-data") => Honoured,
+        // As the attributes of those names.
+        (ModuleFlag, b"frame-pointer" | b"probe-stack" | b"uwtable") => Honoured,
+        // A module is left to LLVM if anything wants its debug information.
+        (ModuleFlag, b"Debug Info Version" | b"Dwarf Version" | b"DWARF64" | b"debug-info-assignment-tracking") => Ignored,
+        // For the optimizer and the system's linker.
+        (ModuleFlag, b"CG Profile" | b"EnableSplitLTOUnit" | b"ProfileSummary" | b"ThinLTO" | b"UnifiedLTO"
+            | b"Virtual Function Elim" | b"openmp" | b"wchar_size") => Ignored,
+        // They change every function's code, or what a call may be bound to.
+        (ModuleFlag, b"SemanticInterposition" | b"SkipRaxSetup" | b"cf-protection-branch" | b"cf-protection-return"
+            | b"function_return_thunk_extern" | b"indirect_branch_cs_prefix" | b"kcfi" | b"kcfi-offset"
+            | b"override-stack-alignment" | b"stack-protector-guard") => Left,
+
+        // ELF has no other kinds.
+        (Property, b"comdat") if matches!(value, b"any" | b"nodeduplicate") => Honoured,
+        (Property, b"personality") => Honoured,
+        // As the module flag.
+        (Property, b"code_model") => Honoured,
+        // ELF has no use for the first, and the others are for the optimizer and for instrumentation.
+        (Property, b"dllstorage" | b"externally_initialized" | b"sanitizer") => Ignored,
+        // They put bytes around a function, need stack maps, or choose a file.
+        (Property, b"comdat" | b"gc" | b"partition" | b"prefix" | b"prologue") => LeftIfDefined,
+
+        // Its address is loaded like that of any other symbol.
+        (Attachment, b"absolute_symbol") => Honoured,
+        // For debuggers, diagnostics, the optimizer and the order of sections.
+        (Attachment, b"PGOFuncName" | b"annotation" | b"callback" | b"dbg" | b"prof" | b"section_prefix" | b"srcloc"
+            | b"type" | b"vcall_visibility") => Ignored,
+        // They add data, or change a section's flags or place.
+        (Attachment, b"associated" | b"exclude" | b"func_sanitize" | b"kcfi_type" | b"pcsections") => LeftIfDefined,
+
+        // The section then depends on what kind of data LLVM takes it for.
+        (VariableAttribute, b"bss-section" | b"data-section" | b"relro-section" | b"rodata-section") => LeftIfDefined,
+
+        // Names that begin with a dot are the system's, and LLVM gives many of them a type or flags of their own.
+        (FunctionSection | VariableSection, _) if !name.starts_with(b".") && !has_prefix(&["__llvm"]) => Honoured,
+        (FunctionSection, _) if is_in(&[".text"]) => Honoured,
+        (VariableSection, _) if is_in(&[".bss", ".ctors", ".data", ".debug_gdb_scripts", ".dtors", ".fini_array",
+            ".init_array", ".preinit_array", ".rodata"]) => Honoured,
+
+        _ => Left,
+    }
+}
+
+/// Refuses what is left to LLVM.
+pub fn check(subject: Subject, name: &[u8], value: &[u8], is_defined: bool) -> Result<()> {
+    match treatment(subject, name, value) {
+        Treatment::Honoured | Treatment::Ignored => Ok(()),
+        Treatment::LeftIfDefined if !is_defined => Ok(()),
+        Treatment::LeftIfDefined | Treatment::Left => refuse_named(subject, name),
+    }
+}
+
+pub fn refuse_named<T>(subject: Subject, name: &[u8]) -> Result<T> {
+    let noun = match subject {
+        Subject::Property => "property",
+        Subject::Attachment => "metadata",
+        Subject::Bundle | Subject::Assumption => "operand bundle",
+        Subject::ModuleFlag => "module flag",
+        Subject::FunctionSection | Subject::VariableSection => "section",
+        _ => "attribute",
+    };
+    refuse(format_args!("the {noun} {}", Quoted(name)))
+}
