@@ -14,9 +14,6 @@ use crate::error::Result;
 /// How every entry begins. It ends with the version of the format.
 const MAGIC: &[u8; 16] = b"jitney object\0\x01\0";
 
-/// Part of every key. It goes up when objects that this version may have stored turn out to be wrong.
-const REVISION: u8 = 1;
-
 /// Keeps entries, by names of 64 hexadecimal digits. It may lose or damage them.
 pub trait Store: Send + Sync {
     /// The entry that was put under this name.
@@ -50,7 +47,6 @@ impl Key {
         let mut add = |field: &[u8]| _ = hasher.update(&(field.len() as u64).to_le_bytes()).update(field);
         add(MAGIC);
         add(env!("CARGO_PKG_VERSION").as_bytes());
-        add(&[REVISION]);
         add(LLVM_VERSION.unwrap_or_default().to_bytes());
         add(crate::os::TRIPLE.to_bytes());
         add(host_cpu.to_bytes());
