@@ -183,7 +183,7 @@ impl Executor for LocalExecutor {
         Ok(())
     }
 
-    fn add_program_symbols(&self, symbols: Vec<program::ProgramSymbol>) -> Result<()> {
+    fn add_program_symbols(&self, symbols: program::ProgramSymbols) -> Result<()> {
         program::add_symbols(symbols)
     }
 

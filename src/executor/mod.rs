@@ -108,7 +108,7 @@ pub trait Executor: Send + Sync {
     }
 
     /// Tells that process of symbols of the program, before their modules start.
-    fn add_program_symbols(&self, _symbols: Vec<program::ProgramSymbol>) -> Result<()> {
+    fn add_program_symbols(&self, _symbols: program::ProgramSymbols) -> Result<()> {
         Ok(())
     }
 

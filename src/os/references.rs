@@ -2,10 +2,11 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::io;
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use hashbrown::HashSet;
 use libc::{Elf64_Phdr, Elf64_Rela, Elf64_Sym};
+use object::elf::gnu_hash;
 
 use super::{Library, page_size};
 
@@ -28,46 +29,106 @@ const SYMBOLS: u64 = 6;
 const RELOCATIONS: u64 = 7;
 const RELOCATIONS_SIZE: u64 = 8;
 const PLT_RELOCATIONS: u64 = 23;
+const GNU_HASH: u64 = 0x6fff_fef5;
 const RELATIVE_COUNT: u64 = 0x6fff_fff9;
 
 /// The relocations that store an address: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
 #[cfg(target_arch = "x86_64")]
 const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
 
+/// A loaded library's dynamic section.
+#[derive(Clone, Copy)]
+struct Dynamic<'a> {
+    base: u64,
+    /// Pairs of a tag and a value.
+    entries: &'a [[u64; 2]],
+    symbols: *const Elf64_Sym,
+    strings: *const c_char,
+}
+
+impl<'a> Dynamic<'a> {
+    fn of(base: u64, headers: &'a [Elf64_Phdr]) -> Dynamic<'a> {
+        let header = headers.iter().find(|it| it.p_type == libc::PT_DYNAMIC);
+        // SAFETY: the section stays for as long as the headers.
+        let entries = header.map_or(&[][..], |it| unsafe { items_in(base + it.p_vaddr, it.p_memsz) });
+        let bare = Dynamic { base, entries, symbols: std::ptr::null(), strings: std::ptr::null() };
+        Dynamic { symbols: bare.address(SYMBOLS) as _, strings: bare.address(STRINGS) as _, ..bare }
+    }
+
+    /// Zero if there is none.
+    fn value(self, tag: u64) -> u64 {
+        self.entries.iter().take_while(|it| it[0] != 0).find(|it| it[0] == tag).map_or(0, |it| it[1])
+    }
+
+    /// The loader has added the base only where it can write the section.
+    fn address(self, tag: u64) -> u64 {
+        let value = self.value(tag);
+        if value < self.base { self.base + value } else { value }
+    }
+
+    /// # Safety
+    /// The library has that many symbols.
+    unsafe fn symbol(self, index: usize) -> (&'a Elf64_Sym, &'a CStr) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let symbol = &*self.symbols.add(index);
+            (symbol, CStr::from_ptr(self.strings.add(symbol.st_name as usize)))
+        }
+    }
+}
+
 impl Library {
-    /// Those in its data. Relocations of code, which few libraries have, are left out.
+    /// Whether it may have a reference to a name with one of these GNU hashes. This reads far less than a pass over
+    /// libstdc++'s references does.
+    pub fn may_refer_to(&self, hashes: &[u32]) -> bool {
+        let dynamic = Dynamic::of(self.base(), self.headers());
+        if dynamic.value(GNU_HASH) == 0 {
+            return true;
+        }
+        // The table has a header, a filter of 64-bit words, buckets, and a hash for each symbol but the first few,
+        // which are the undefined ones. A hash's lowest bit ends its bucket's chain.
+        // SAFETY: the loader searches the same table in the same way.
+        unsafe {
+            let table = dynamic.address(GNU_HASH) as *const u32;
+            let [bucket_count, first_hashed, filter_size] = [0, 1, 2].map(|index| *table.add(index) as usize);
+            let buckets = table.add(4 + 2 * filter_size);
+            let may_define = |hash: u32| {
+                let first = *buckets.add(hash as usize % bucket_count) as usize;
+                let mut chain = (first..).map(|index| *buckets.add(bucket_count + index - first_hashed));
+                first != 0
+                    && chain.find(|its| its | 1 == hash | 1 || its & 1 == 1).is_some_and(|its| its | 1 == hash | 1)
+            };
+            let undefined: HashSet<u32> =
+                (1..first_hashed).map(|it| gnu_hash(dynamic.symbol(it).1.to_bytes())).collect();
+            hashes.iter().any(|&hash| undefined.contains(&hash) || (bucket_count > 0 && may_define(hash)))
+        }
+    }
+
+    /// Its references, as far as they are in its data. Relocations of code, which few libraries have, are left out.
     pub fn references(&self) -> impl Iterator<Item = Reference<'_>> {
         let (base, headers) = (self.base(), self.headers());
         let range_of = move |it: &Elf64_Phdr| base + it.p_vaddr..base + it.p_vaddr + it.p_memsz;
-        let find = |kind| headers.iter().find(|it| it.p_type == kind).map_or(0..0, range_of);
-        let relro = find(libc::PT_GNU_RELRO);
+        let relro = headers.iter().find(|it| it.p_type == libc::PT_GNU_RELRO).map_or(0..0, range_of);
         let protected = page_of(relro.start)..page_of(relro.end);
         let is_data = move |slot| {
             headers
                 .iter()
                 .any(|it| it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_W != 0 && range_of(it).contains(&slot))
         };
-        // SAFETY: the library is loaded, and its dynamic section is pairs of a tag and a value.
-        let entries: &[[u64; 2]] = unsafe { items_in(find(libc::PT_DYNAMIC)) };
-        let value = |tag| entries.iter().take_while(|it| it[0] != 0).find(|it| it[0] == tag).map_or(0, |it| it[1]);
-        // The loader adds the base to these only where it can write them.
-        let address = |tag| if value(tag) < base { base + value(tag) } else { value(tag) };
+        let dynamic = Dynamic::of(base, headers);
         // SAFETY: the loader has read the same table.
-        let table = |tag, size| unsafe { items_in::<Elf64_Rela>(address(tag)..address(tag) + value(size)) };
-        let (symbols, strings) = (address(SYMBOLS) as *const Elf64_Sym, address(STRINGS) as *const c_char);
+        let table = |tag, size| unsafe { items_in::<Elf64_Rela>(dynamic.address(tag), dynamic.value(size)) };
 
-        let symbolic = table(RELOCATIONS, RELOCATIONS_SIZE).iter().skip(value(RELATIVE_COUNT) as usize);
+        let symbolic = table(RELOCATIONS, RELOCATIONS_SIZE).iter().skip(dynamic.value(RELATIVE_COUNT) as usize);
         symbolic.chain(table(PLT_RELOCATIONS, PLT_RELOCATIONS_SIZE)).filter_map(move |relocation| {
             let (slot, index) = (base + relocation.r_offset, (relocation.r_info >> 32) as usize);
             let is_slot = ADDRESS_RELOCATIONS.contains(&(relocation.r_info as u32)) && slot % 8 == 0 && is_data(slot);
-            // SAFETY: the loader has read the same symbol, and its name.
-            let symbol = is_slot.then(|| unsafe { &*symbols.add(index) })?;
+            // SAFETY: the loader has read the same symbol.
+            let (symbol, name) = is_slot.then(|| unsafe { dynamic.symbol(index) })?;
             let is_function = match object::elf::SymbolType(symbol.st_info & 0xf) {
                 object::elf::STT_NOTYPE => None,
                 kind => Some(matches!(kind, object::elf::STT_FUNC | object::elf::STT_GNU_IFUNC)),
             };
-            // SAFETY: as above.
-            let name = unsafe { CStr::from_ptr(strings.add(symbol.st_name as usize)) };
             // A symbol of any other visibility is the library's own for good.
             let has_default_visibility = symbol.st_other & 3 == 0;
             let (addend, is_protected) = (relocation.r_addend, protected.contains(&slot));
@@ -97,13 +158,29 @@ impl Reference<'_> {
 }
 
 /// # Safety
-/// The range is empty, or holds such items for the lifetime.
-unsafe fn items_in<'a, T>(range: Range<u64>) -> &'a [T] {
-    let count = (range.end - range.start) as usize / size_of::<T>();
+/// The size is zero, or that many bytes hold such items for the lifetime.
+unsafe fn items_in<'a, T>(start: u64, size: u64) -> &'a [T] {
+    let count = size as usize / size_of::<T>();
     // SAFETY: the caller's promise.
-    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(range.start as *const T, count) } }
+    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start as *const T, count) } }
 }
 
 fn page_of(address: u64) -> u64 {
     address - address % page_size()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_check_misses_no_reference() {
+        for path in [c"libc.so.6", c"libstdc++.so.6"] {
+            let library = Library::open(path).unwrap();
+            let names: Vec<&[u8]> = library.references().map(|it| it.name.to_bytes()).collect();
+            assert!(names.contains(&&b"stderr"[..]) && names.contains(&&b"malloc"[..]));
+            assert!(names.iter().all(|&name| library.may_refer_to(&[gnu_hash(name)])));
+            assert!(!library.may_refer_to(&[&b"main"[..], b"mallocs", b""].map(gnu_hash)));
+        }
+    }
 }

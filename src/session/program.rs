@@ -10,9 +10,10 @@ use super::unit::Scope;
 use super::{Listener, Loaded, Origin, Session};
 use crate::compile::split::LOOP_SUFFIX;
 use crate::error::Result;
-use crate::executor::program::{ProgramSymbol, Role};
+use crate::executor::program::{ProgramSymbol, ProgramSymbols, Role};
 use crate::executor::{ALLOCATION_FUNCTIONS, SymbolSource};
-use crate::memory::Segment;
+use crate::link::{Offer, Strength};
+use crate::memory::{Block, Segment};
 
 struct Exporter;
 
@@ -22,9 +23,10 @@ impl Listener for Exporter {
     }
 
     fn group_loaded(&self, session: &Session, group: &[Loaded]) -> Result<()> {
-        let state = session.read();
-        let scope = Scope::Library(session.main_library);
-        let symbols = group.iter().flat_map(|loaded| state.program_symbols(scope, loaded.unit)).collect();
+        let (state, mut symbols) = (session.read(), ProgramSymbols::default());
+        let units = group.iter().map(|loaded| loaded.unit);
+        let is_public = |&unit: &UnitId| state.units[unit].scope == Scope::Library(session.main_library);
+        units.filter(is_public).for_each(|unit| state.list_program_symbols(unit, &mut symbols));
         drop(state);
         session.executor.add_program_symbols(symbols)
     }
@@ -98,25 +100,21 @@ impl State {
         self.search(&Origin::Library(library), name.to_bytes(), |_| true)
     }
 
-    fn program_symbols(&self, scope: Scope, id: UnitId) -> impl Iterator<Item = ProgramSymbol> {
+    fn list_program_symbols(&self, id: UnitId, list: &mut ProgramSymbols) {
         let unit = &self.units[id];
-        unit.symbols.iter().zip(0..).filter_map(move |((name, symbol), index)| {
-            let name = name.strip_suffix(LOOP_SUFFIX).filter(|_| unit.parent().is_some()).unwrap_or(name);
-            let winner = self.symbols.find(scope, name)?.winner();
-            let holder = &self.units[winner.unit];
-            let won = &holder.symbols[winner.index];
-            let role = match winner.unit == id {
-                _ if won.is_thread_local || (won.is_hidden && !won.is_preemptible(name)) => return None,
-                true if winner.index != index => return None,
-                true if symbol.is_interchangeable => Role::Copy,
-                true => Role::Export,
-                false if holder.module == unit.module && unit.kinship.is_some() && symbol.is_function => Role::Body,
-                false => return None,
-            };
-            let start = unit.address_of(index);
+        let starts = unit.block.as_ref().map_or_else(Default::default, Block::starts);
+        let has_lost = |name| self.symbols.find(unit.scope, name).is_none_or(|entry| entry.winner().unit != id);
+        for (name, symbol) in unit.symbols.iter() {
             let is_function = symbol.is_function || symbol.location.segment == Some(Segment::Code);
-            let addresses = start..start.saturating_add(symbol.size);
-            Some(ProgramSymbol { name: holder.symbols.c_name(winner.index).into(), addresses, is_function, role })
-        })
+            let (name, role) = match symbol.offer {
+                Offer::Internal if is_function => (name.strip_suffix(LOOP_SUFFIX).unwrap_or(name), Role::Body),
+                Offer::Internal | Offer::Withdrawn => continue,
+                _ if symbol.is_thread_local || (symbol.is_hidden && !symbol.is_preemptible(name)) => continue,
+                _ if symbol.strength != Strength::Strong && has_lost(name) => continue,
+                _ => (name, if symbol.is_interchangeable { Role::Copy } else { Role::Export }),
+            };
+            let start = symbol.location.address(&starts);
+            list.push(name, ProgramSymbol { addresses: start..start.saturating_add(symbol.size), is_function, role });
+        }
     }
 }

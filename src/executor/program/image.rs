@@ -1,21 +1,29 @@
 //! A program's modules, described as the one loaded object that a linked program is.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString};
+use std::ffi::c_char;
 use std::ops::Range;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use hashbrown::HashMap;
 use libc::Elf64_Phdr;
 
-use crate::executor::wire::{Decode, Encode};
+use crate::executor::is_allocation_function;
+use crate::executor::wire::{Bytes, Decode, Encode};
 use crate::memory::{PerSegment, Segment};
 use crate::os::{self, lock};
 
-/// A global function or variable of a program.
+/// Functions and variables of a program. Every program pays for listing them, so they share two allocations.
+#[derive(Default)]
+pub struct ProgramSymbols {
+    /// Each is followed by a zero byte.
+    names: Vec<u8>,
+    symbols: Vec<ProgramSymbol>,
+}
+
+/// One of them.
 #[allow(missing_docs)]
 pub struct ProgramSymbol {
-    pub name: CString,
     pub addresses: Range<u64>,
     pub is_function: bool,
     pub role: Role,
@@ -28,29 +36,55 @@ pub enum Role {
     Export = 0,
     /// The name means this, but a library's copy of it is as good, as with an inline function.
     Copy = 1,
-    /// It is one version of the code of a function that is exported as a stub.
+    /// It is code in a module with stubs, and goes by its name only if that is exported.
     Body = 2,
+}
+
+impl ProgramSymbols {
+    /// The name has no zero byte.
+    #[inline]
+    pub fn push(&mut self, name: &[u8], symbol: ProgramSymbol) {
+        self.names.extend_from_slice(name);
+        self.names.push(0);
+        self.symbols.push(symbol);
+    }
+}
+
+impl Encode for ProgramSymbols {
+    fn encode(&self, output: &mut Vec<u8>) {
+        (Bytes(&self.names), &self.symbols).encode(output);
+    }
+}
+
+impl Decode<'_> for ProgramSymbols {
+    fn decode(input: &mut &[u8]) -> Option<Self> {
+        Decode::decode(input).map(|(Bytes(names), symbols)| ProgramSymbols { names: names.into(), symbols })
+    }
 }
 
 impl Encode for ProgramSymbol {
     fn encode(&self, output: &mut Vec<u8>) {
-        (&self.name, &self.addresses, self.is_function, self.role as u8).encode(output);
+        (&self.addresses, self.is_function, self.role as u8).encode(output);
     }
 }
 
 impl Decode<'_> for ProgramSymbol {
     fn decode(input: &mut &[u8]) -> Option<Self> {
-        let (name, addresses, is_function, role): (_, _, _, u8) = Decode::decode(input)?;
+        let (addresses, is_function, role): (_, _, u8) = Decode::decode(input)?;
         let role = [Role::Export, Role::Copy, Role::Body].into_iter().find(|&it| it as u8 == role)?;
-        Some(ProgramSymbol { name, addresses, is_function, role })
+        Some(ProgramSymbol { addresses, is_function, role })
     }
 }
+
+/// A name that is followed by a zero byte, and never freed.
+type Name = &'static [u8];
 
 #[derive(Clone, Copy)]
 pub struct Export {
     pub address: u64,
     pub is_function: bool,
-    pub role: Role,
+    /// Whether the libraries' slots for its name are to hold it. Those for allocation functions hold the stand-ins.
+    pub binds_libraries: bool,
 }
 
 #[derive(Default)]
@@ -60,11 +94,11 @@ pub struct Image {
     /// For those segments, once they were asked for. A caller may keep them, so they are never freed.
     headers: Option<&'static [Elf64_Phdr]>,
     changes: u64,
-    /// The names are never freed either.
-    symbols: Vec<(Range<u64>, &'static CStr)>,
-    /// How many of them were there when they were last sorted by address.
-    sorted: usize,
-    exports: HashMap<&'static [u8], Export>,
+    /// Those that are not in the two indexes yet. Most programs never need these.
+    unindexed: Vec<(&'static [u8], Vec<ProgramSymbol>)>,
+    exports: HashMap<Name, Export>,
+    /// The end and the name of each symbol, by its start.
+    places: BTreeMap<u64, (u64, Name)>,
 }
 
 /// Nothing that holds it calls the loader or the program.
@@ -83,22 +117,44 @@ impl Image {
 
     pub fn remove_block(&mut self, code: &Range<u64>, data: &Range<u64>) {
         [code, data].into_iter().filter(|it| !it.is_empty()).for_each(|it| _ = self.segments.remove(&it.start));
-        self.symbols.retain(|(addresses, _)| !code.contains(&addresses.start) && !data.contains(&addresses.start));
-        (self.headers, self.changes, self.sorted) = (None, self.changes + 1, 0);
+        self.index();
+        [code, data].into_iter().for_each(|it| self.places.extract_if(it.clone(), |_, _| true).for_each(drop));
+        (self.headers, self.changes) = (None, self.changes + 1);
     }
 
-    pub fn add_symbols(&mut self, symbols: Vec<ProgramSymbol>) {
-        self.exports.reserve(symbols.len());
-        for ProgramSymbol { name, addresses, is_function, role } in symbols {
-            let name = &*Box::leak(name.into_boxed_c_str());
-            if role != Role::Body {
-                self.exports.insert(name.to_bytes(), Export { address: addresses.start, is_function, role });
+    /// Returns the GNU hash of each name that may bind a library.
+    pub fn add_symbols(&mut self, ProgramSymbols { names, symbols }: ProgramSymbols) -> Vec<u32> {
+        let (names, mut hashes) = (&*names.leak(), Vec::with_capacity(symbols.len()));
+        for (name, symbol) in split(names).zip(&symbols).filter(|(_, symbol)| symbol.role != Role::Body) {
+            if is_allocation_function(name) {
+                self.exports.insert(name, Export::of(name, symbol));
+            } else if symbol.role == Role::Export {
+                hashes.push(object::elf::gnu_hash(name));
             }
-            self.symbols.push((addresses, name));
+        }
+        self.unindexed.push((names, symbols));
+        hashes
+    }
+
+    fn index(&mut self) {
+        for (names, symbols) in self.unindexed.drain(..) {
+            for (name, symbol) in split(names).zip(symbols) {
+                if symbol.role != Role::Body {
+                    self.exports.insert(name, Export::of(name, &symbol));
+                }
+                // Of aliases the longest counts, and an export before a body.
+                let place = self.places.entry(symbol.addresses.start).or_insert((symbol.addresses.end, name));
+                if (symbol.addresses.end, symbol.role != Role::Body) > (place.0, false) {
+                    *place = (symbol.addresses.end, name);
+                }
+            }
         }
     }
 
-    pub fn export(&self, name: &[u8]) -> Option<Export> {
+    pub fn export(&mut self, name: &[u8]) -> Option<Export> {
+        if !self.unindexed.is_empty() && !is_allocation_function(name) {
+            self.index();
+        }
         self.exports.get(name).copied()
     }
 
@@ -111,19 +167,29 @@ impl Image {
         self.segments.keys().next().map_or(0, |start| start - start % os::page_size())
     }
 
-    /// The start and the name of the symbol around an address.
-    pub fn symbol_at(&mut self, address: u64) -> Option<(u64, &'static CStr)> {
-        if std::mem::replace(&mut self.sorted, self.symbols.len()) != self.symbols.len() {
-            self.symbols.sort_by_key(|(addresses, _)| (addresses.start, addresses.end));
-        }
-        let (addresses, name) = self.symbols[..self.symbols.partition_point(|it| it.0.start <= address)].last()?;
-        (addresses.contains(&address) || addresses.start == address).then_some((addresses.start, name))
+    /// The start and the name of the exported symbol around an address.
+    pub fn symbol_at(&mut self, address: u64) -> Option<(u64, *const c_char)> {
+        self.index();
+        let (&start, &(end, name)) = self.places.range(..=address).next_back()?;
+        ((address < end || address == start) && self.exports.contains_key(name))
+            .then_some((start, name.as_ptr().cast()))
     }
 
     /// Its program headers for a load address of zero, and a number that grows whenever they change.
     pub fn headers(&mut self) -> (&'static [Elf64_Phdr], u64) {
         (self.headers.get_or_insert_with(|| headers_of(&self.segments, os::page_size()).leak()), self.changes)
     }
+}
+
+impl Export {
+    fn of(name: &[u8], symbol: &ProgramSymbol) -> Export {
+        let binds_libraries = symbol.role == Role::Export && !is_allocation_function(name);
+        Export { address: symbol.addresses.start, is_function: symbol.is_function, binds_libraries }
+    }
+}
+
+fn split(names: &'static [u8]) -> impl Iterator<Item = Name> {
+    memchr::memchr_iter(0, names).scan(0, |start, end| Some(&names[std::mem::replace(start, end + 1)..end]))
 }
 
 /// Segments of a kind are joined unless a whole page lies between them, since collectors take only so many.

@@ -12,10 +12,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::allocator;
-use super::image::{Export, Role, image};
+use super::image::{Export, image};
 use super::side::{self, Side};
 use crate::error::{Quoted, Result, error};
-use crate::executor::{Reentry, host_symbols, is_allocation_function, reentry_function};
+use crate::executor::{Reentry, host_symbols, reentry_function};
 use crate::os::{self, Library, Reference, lock};
 
 /// What a compiler driver links with.
@@ -59,42 +59,60 @@ pub fn with_allocators() -> Vec<Arc<Library>> {
     given().into_iter().filter(replaces).collect()
 }
 
-/// Binds every library that the program would have been linked with.
-pub fn bind() -> Result<()> {
-    let runtimes: Vec<_> = RUNTIMES.into_iter().filter_map(Library::loaded).map(Arc::new).collect();
-    let is_first = BOUND_AT.swap(os::load_count(), Ordering::Relaxed) == 0;
-    let jitneys = lock(&JITNEYS).clone();
-    let linked = [runtimes, given()].concat();
-    for library in linked.iter().filter(|library| jitneys.iter().any(|path| **path == *library.path())) {
-        bind_library(library, true, |_| true)?;
-    }
-    // A linker exports a program's name only if one of the libraries that it was given knows that name.
-    let is_exported = |name: &CStr| is_first || linked.iter().any(|library| library.find(name).is_some());
-    let others = os::loaded_libraries().into_iter().filter(|path| !jitneys.contains(path));
-    others.filter_map(|path| Library::loaded(&path)).try_for_each(|library| bind_library(&library, false, is_exported))
+/// The libraries that the program would have been linked with, but for those that these need.
+fn linked() -> Vec<Arc<Library>> {
+    RUNTIMES.into_iter().filter_map(Library::loaded).map(Arc::new).chain(given()).collect()
 }
 
-/// The same, if the program has loaded any since. There is nobody to tell of a failure.
+/// The libraries that were loaded for the program, or by it.
+fn programs() -> impl Iterator<Item = Arc<Library>> {
+    let paths = os::loaded_libraries().into_iter().filter(|path| !is_jitneys(path));
+    paths.filter_map(|path| Library::loaded(&path)).map(Arc::new)
+}
+
+fn is_jitneys(path: &CStr) -> bool {
+    lock(&JITNEYS).iter().any(|it| **it == *path)
+}
+
+/// A linker exports a program's name only if one of the libraries that it was given knows that name.
+fn is_exported(name: &CStr) -> bool {
+    linked().iter().any(|library| library.find(name).is_some())
+}
+
+/// Binds the libraries to names that the program has just come to define, given their GNU hashes.
+pub fn bind(hashes: &[u32]) -> Result<()> {
+    let is_first = BOUND_AT.compare_exchange(0, os::load_count(), Ordering::Relaxed, Ordering::Relaxed).is_ok();
+    let libraries = linked().into_iter().filter(|library| is_jitneys(library.path())).chain(programs());
+    libraries
+        .filter(|library| is_unwinder_to_bind(library) || library.may_refer_to(hashes))
+        .try_for_each(|library| bind_library(&library, |name| is_first || is_exported(name)))
+}
+
+/// Binds those that the program has opened since. There is nobody to tell of a failure.
 pub fn bind_newcomers() {
-    let bound_at = BOUND_AT.load(Ordering::Relaxed);
-    if bound_at != 0 && bound_at != os::load_count() {
-        bind().ok();
+    let count = os::load_count();
+    if BOUND_AT.load(Ordering::Relaxed) != 0 && BOUND_AT.swap(count, Ordering::Relaxed) != count {
+        programs().for_each(|library| _ = bind_library(&library, is_exported));
     }
 }
 
-fn bind_library(library: &Library, is_jitneys: bool, is_exported: impl Fn(&CStr) -> bool) -> Result<()> {
-    // The unwinder allocates only to sort the tables of JIT code, with a lock held that linking needs.
-    let is_unwinder = allocator::is_replaced() && library.path().to_bytes().ends_with(b"/libgcc_s.so.1");
+/// The unwinder allocates only to sort the tables of JIT code, and with a lock held that linking needs.
+fn is_unwinder_to_bind(library: &Library) -> bool {
+    allocator::is_replaced() && library.path().to_bytes().ends_with(b"/libgcc_s.so.1")
+}
+
+fn bind_library(library: &Library, is_exported: impl Fn(&CStr) -> bool) -> Result<()> {
+    let (is_unwinder, is_jitneys) = (is_unwinder_to_bind(library), is_jitneys(library.path()));
     let mut found: Vec<(Reference, Export)> = Vec::new();
-    let (references, image) = (library.references(), image());
+    let (references, mut image) = (library.references(), image());
     for reference in references {
         let export = match reference.name.to_bytes() {
             b"malloc" if is_unwinder => Some(Export {
                 address: allocator::jitneys_malloc as *const () as u64,
                 is_function: true,
-                role: Role::Export,
+                binds_libraries: true,
             }),
-            name => image.export(name).filter(|it| it.role == Role::Export && !is_allocation_function(name)),
+            name => image.export(name).filter(|it| it.binds_libraries),
         };
         // A variable `index` or `y1` is no replacement for the function.
         let export = export.filter(|export| reference.is_function.is_none_or(|it| it == export.is_function));

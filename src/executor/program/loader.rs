@@ -104,7 +104,7 @@ pub unsafe extern "C" fn dladdr(address: u64, info: *mut Dl_info) -> c_int {
         Some(Dl_info {
             dli_fname: name.as_ptr(),
             dli_fbase: image.base() as *mut c_void,
-            dli_sname: symbol.map_or(std::ptr::null(), |(_, name)| name.as_ptr()),
+            dli_sname: symbol.map_or(std::ptr::null(), |(_, name)| name),
             dli_saddr: symbol.map_or(0, |(start, _)| start) as *mut c_void,
         })
     };

@@ -27,7 +27,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use self::image::image;
-pub use self::image::{ProgramSymbol, Role};
+pub use self::image::{ProgramSymbol, ProgramSymbols, Role};
 use self::side::Side;
 use crate::error::Result;
 use crate::memory::PerSegment;
@@ -81,18 +81,17 @@ pub(super) fn remove_block(code: &Range<u64>, data: &Range<u64>) {
 }
 
 /// Takes the symbols of modules that are linked and have not run. The first call has the program's own allocator.
-pub(super) fn add_symbols(symbols: Vec<ProgramSymbol>) -> Result<()> {
+pub(super) fn add_symbols(symbols: ProgramSymbols) -> Result<()> {
     if !has_begun() {
         return Ok(());
     }
     let is_first = !IS_LINKED.swap(true, Ordering::Relaxed);
-    let has_exports = symbols.iter().any(|symbol| symbol.role == Role::Export);
-    image().add_symbols(symbols);
+    let hashes = image().add_symbols(symbols);
     if is_first {
         settle_allocator();
         os::clear_float_flags();
     }
-    if is_first || has_exports { libraries::bind() } else { Ok(()) }
+    if is_first || !hashes.is_empty() { libraries::bind(&hashes) } else { Ok(()) }
 }
 
 /// Gives the process the allocator of the program as it is now, or of one of its libraries. Only the first call counts.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Peer, segments_of, stage};
 use crate::error::{Result, error};
-use crate::executor::program::ProgramSymbol;
+use crate::executor::program::ProgramSymbols;
 use crate::executor::wire::{Bytes, Decode, Encode, Status, names};
 use crate::executor::{
     DumpedFunction, Executor, Finalizer, Helpers, Inheritance, Line, Process, Stop, SymbolSource, Writer,
@@ -145,7 +145,7 @@ impl Executor for NativeExecutor {
         self.call_if_offered(names::BEGIN_PROGRAM, (CString::from(name), ignored, blocked)).unwrap_or(Ok(()))
     }
 
-    fn add_program_symbols(&self, symbols: Vec<ProgramSymbol>) -> Result<()> {
+    fn add_program_symbols(&self, symbols: ProgramSymbols) -> Result<()> {
         self.call_if_offered::<Status>(names::ADD_PROGRAM_SYMBOLS, symbols).map_or(Ok(()), |status| status?.0)
     }
 
