@@ -2,6 +2,7 @@
 # installs it.
 cmake_minimum_required(VERSION 3.21)
 
+set_property(DIRECTORY PROPERTY CMAKE_CONFIGURE_DEPENDS Cargo.toml)
 file(STRINGS Cargo.toml version_line REGEX "^version = " LIMIT_COUNT 1)
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(Jitney VERSION ${version} LANGUAGES C CXX)
