@@ -30,7 +30,7 @@ def build(command, sources, suffix):
 
 
 def library(source, name, *flags):
-    run("gcc", "-shared", "-fPIC", *flags, SOURCES / source, "-o", name)
+    run("gcc", "-shared", "-fPIC", SOURCES / source, *flags, "-o", name)
     return f"./{name}"
 
 
@@ -77,6 +77,9 @@ class OwnProcess(ScratchTest):
         for allocator in ["liballocator.a", library("allocator.c", "liballocator.so")]:
             self.compare(["allocating.c"], allocator, given, compilers=[[], ["--lazy"]])
 
+    def test_an_allocator_with_a_lock_serves_threads_and_a_child(self):
+        self.compare(["threads.cpp"], compilers=[[], ["--lazy"], HOT])
+
     def test_operators_serve_the_libraries(self):
         self.compare(["operators.cpp"], flags=["-std=c++17"])
 
@@ -84,6 +87,13 @@ class OwnProcess(ScratchTest):
         library("definitions_library.cpp", "plugin.so", "-DPLUGIN")
         given = library("definitions_library.cpp", "libgiven.so", "-Wl,-z,now,-z,relro", "-lstdc++")
         self.compare(["definitions.cpp"], given, flags=["-std=c++17"])
+
+    def test_another_cpp_runtime_is_kept_apart_from_llvms(self):
+        (program,) = build(["clang-22", "-c", "-stdlib=libc++"], ["other_runtime.cpp"], ".o")
+        run("clang-22", program, "-lc++", "-o", "program")
+        self.assertEqual(outcome("./program")[0], 42)
+        for where in [[], ["--executor", EXECUTOR]]:
+            self.assertEqual(outcome(JITNEY, "run", program, "-lc++", *where), outcome("./program"))
 
     def test_the_loader_knows_the_modules(self):
         given = library("loader_library.c", "libgiven.so")

@@ -15,7 +15,7 @@ use super::allocator;
 use super::image::{Export, image};
 use super::side::{self, Side};
 use crate::error::{Quoted, Result, error};
-use crate::executor::{Reentry, host_symbols, reentry_function};
+use crate::executor::{Reentry, host_symbols, is_allocation_function, reentry_function};
 use crate::os::{self, Library, Reference, lock};
 
 /// What a compiler driver links with.
@@ -82,10 +82,35 @@ fn is_exported(name: &CStr) -> bool {
 /// Binds the libraries to names that the program has just come to define, given their GNU hashes.
 pub fn bind(hashes: &[u32]) -> Result<()> {
     let is_first = BOUND_AT.compare_exchange(0, os::load_count(), Ordering::Relaxed, Ordering::Relaxed).is_ok();
+    if is_first {
+        bind_to_own_runtime()?;
+    }
     let libraries = linked().into_iter().filter(|library| is_jitneys(library.path())).chain(programs());
     libraries
         .filter(|library| is_unwinder_to_bind(library) || library.may_refer_to(hashes))
         .try_for_each(|library| bind_library(&library, |name| is_first || is_exported(name)))
+}
+
+/// If the program brings another C++ runtime, such as libc++, the loader has bound that to the libstdc++ that LLVM
+/// needs. Exceptions would then be thrown by one runtime and caught by the other.
+fn bind_to_own_runtime() -> Result<()> {
+    const PREFIXES: [&[u8]; 4] = [b"_Z", b"__cxa_", b"__gxx_", b"__dynamic_cast"];
+    let given = given();
+    if find_in(&given, c"__cxa_throw").is_none() {
+        return Ok(());
+    }
+    let is_of_cpp = |name: &[u8]| PREFIXES.iter().any(|it| name.starts_with(it)) && !is_allocation_function(name);
+    let is_bound_wrongly =
+        |name: &CStr| os::find_global_symbol(name).is_some_and(|it| host_symbols::is_runtimes(name, it));
+    for library in programs() {
+        for reference in library.references().filter(|it| is_of_cpp(it.name.to_bytes()) && is_bound_wrongly(it.name)) {
+            if let Some(address) = find_in(&given, reference.name) {
+                // SAFETY: it is what a linked program's library would have got, and the given libraries stay.
+                unsafe { rebind(&library, &reference, address) }?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Binds those that the program has opened since. There is nobody to tell of a failure.
@@ -123,12 +148,19 @@ fn bind_library(library: &Library, is_exported: impl Fn(&CStr) -> bool) -> Resul
         let needs_switch = is_jitneys && export.is_function && reference.name != c"malloc";
         let address = if needs_switch { switch(library, reference.name, export.address)? } else { export.address };
         // SAFETY: it is a definition of that name and kind, which lasts as long as the process.
-        unsafe { reference.bind(address) }.map_err(|cause| {
-            let (name, path) = (Quoted(reference.name.to_bytes()), Quoted(library.path().to_bytes()));
-            error!(Unsupported, "cannot bind {path} to the program's {name}: {cause}")
-        })?;
+        unsafe { rebind(library, &reference, address) }?;
     }
     Ok(())
+}
+
+/// # Safety
+/// As for [`Reference::bind`].
+unsafe fn rebind(library: &Library, reference: &Reference, address: u64) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { reference.bind(address) }.map_err(|cause| {
+        let (name, path) = (Quoted(reference.name.to_bytes()), Quoted(library.path().to_bytes()));
+        error!(Unsupported, "cannot bind {path} to the program's {name}: {cause}")
+    })
 }
 
 /// Laid out as a lazy stub's record is, since that is a way to decide where a call goes with no register disturbed.
