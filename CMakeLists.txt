@@ -75,7 +75,7 @@ foreach(target ${targets})
 endforeach()
 
 install(DIRECTORY ${stage}/ DESTINATION . USE_SOURCE_PERMISSIONS)
-install(FILES LICENSE README.md DESTINATION share/doc/jitney)
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/jitney)
 install(DIRECTORY docs examples DESTINATION share/doc/jitney PATTERN __pycache__ EXCLUDE)
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/packages.cmake)
