@@ -12,13 +12,12 @@
 #include <llvm/Support/PrettyStackTrace.h>
 
 #include <array>
-#include <atomic>
 #include <csetjmp>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <dlfcn.h>
+#include <cstring>
 #include <exception>
-#include <link.h>
 #include <mutex>
 #include <utility>
 
@@ -34,27 +33,27 @@ thread_local Escape *escape;
 
 using Words = std::array<void **, 2>;
 
-// Sets the words at fixed addresses that some code stores to, if there are just two. It is in `fatal.rs`.
-using FindStores = void (*)(const void *code, size_t size, void ***words);
-
-// Nulls if they are not found. The function goes by name, since its address here could be that of a program's stub.
-Words stores_of(const char *function, FindStores find_stores) {
+// The first two words that a short function clears with `movq $0, word(%rip)`, or nulls. A general decoder would take a
+// millisecond to build its tables, in every process.
+Words x86_64_cleared_words(void (*function)()) {
+  constexpr size_t most_bytes = 96, size = 11;
   Words words{};
-  Dl_info place;
-  void *library = dladdr(llvm::getBugReportMsg(), &place) ? dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-  if (!library) return words;
-  void *code = dlsym(library, function), *symbol = nullptr;
-  if (code && dladdr1(code, &place, &symbol, RTLD_DL_SYMENT) && symbol)
-    find_stores(code, static_cast<ElfW(Sym) *>(symbol)->st_size, words.data());
-  dlclose(library);
-  return words;
+  size_t found = 0;
+  char *start = reinterpret_cast<char *>(function);
+  for (char *code = start; code < start + most_bytes && found < words.size(); code++) {
+    int32_t distance, value;
+    std::memcpy(&distance, code + 3, 4), std::memcpy(&value, code + 7, 4);
+    if (std::memcmp(code, "\x48\xc7\x05", 3) == 0 && value == 0)
+      words[found++] = reinterpret_cast<void **>(code + size + distance);
+  }
+  return found == words.size() ? words : Words{};
 }
 
 // One of LLVM's two handlers.
 struct Hook {
   void (*install)(llvm::fatal_error_handler_t, void *);
   void (*remove)();
-  const char *remove_symbol, *prefix;
+  const char *prefix;
   void **handler = nullptr, **data = nullptr;
   llvm::fatal_error_handler_t hosts = nullptr;
   void *hosts_data = nullptr;
@@ -74,7 +73,8 @@ struct Hook {
   void put(llvm::fatal_error_handler_t function, void *its_data) { remove(), install(function, its_data); }
 
   // Installing ours shows which word is which. If they are not found, ours stays for good.
-  void locate(Words words) {
+  void locate() {
+    Words words = x86_64_cleared_words(remove);
     if (!words[0]) return put(handle, this);
     void *before[] = {*words[0], *words[1]};
     put(handle, this);
@@ -97,23 +97,16 @@ struct Hook {
   }
 };
 
-Hook hooks[] = {{llvm::install_fatal_error_handler, llvm::remove_fatal_error_handler,
-                 "_ZN4llvm26remove_fatal_error_handlerEv", ""},
-                {llvm::install_bad_alloc_error_handler, llvm::remove_bad_alloc_error_handler,
-                 "_ZN4llvm30remove_bad_alloc_error_handlerEv", "out of memory: "}};
+Hook hooks[] = {{llvm::install_fatal_error_handler, llvm::remove_fatal_error_handler, ""},
+                {llvm::install_bad_alloc_error_handler, llvm::remove_bad_alloc_error_handler, "out of memory: "}};
 std::mutex mutex;
-std::atomic<bool> are_located;
+bool are_located;
 size_t calls;
 
-void enter(FindStores find_stores) {
-  // Not under our lock: the loader has one too, which a thread that compiles in a library's constructor holds.
-  Words words[2] = {};
-  for (int i = 0; i < 2 && !are_located; i++) words[i] = stores_of(hooks[i].remove_symbol, find_stores);
+void enter() {
   std::lock_guard<std::mutex> locked(mutex);
-  if (!are_located) {
-    for (int i = 0; i < 2; i++) hooks[i].locate(words[i]);
-    are_located = true;
-  }
+  if (!std::exchange(are_located, true))
+    for (Hook &hook : hooks) hook.locate();
   calls++;
   for (Hook &hook : hooks) hook.enter();
 }
@@ -133,13 +126,12 @@ bool attempt(void (*work)(void *), void *context, Escape &here) {
 } // namespace
 
 // Calls `work`. If that ends in a fatal error, this writes a message and returns false.
-extern "C" bool jitney_llvm_survive(void (*work)(void *), void *context, char *message, size_t capacity,
-                                    FindStores find_stores) {
+extern "C" bool jitney_llvm_survive(void (*work)(void *), void *context, char *message, size_t capacity) {
   Escape here{{}, message, capacity}, *outer = escape;
   const void *trace = llvm::SavePrettyStackState();
   bool has_entered = false, has_survived = false;
   try {
-    enter(find_stores);
+    enter();
     has_entered = true;
     escape = &here;
     has_survived = attempt(work, context, here);
