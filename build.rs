@@ -15,10 +15,11 @@ fn main() {
     println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol=_Zn[wa]m*,--export-dynamic-symbol=_Zd[la]Pv*");
     println!("cargo::rerun-if-changed=src/compile/llvm/split/split.h");
     println!("cargo::rerun-if-changed=src/compile/llvm/available.h");
+    println!("cargo::rerun-if-changed=src/compile/llvm/lto.h");
+    println!("cargo::rerun-if-changed=src/compile/llvm/tail_calls.h");
     #[cfg(feature = "llvm")]
     build_cpp::compile(
         &[
-            // The first and the third of these serve the one that follows.
             "src/compile/llvm/lto.cpp",
             "src/compile/llvm/read.cpp",
             "src/compile/llvm/tail_calls.cpp",

@@ -176,6 +176,14 @@ class TailCalls(BaselineTest):
         run(CLANG, "-O2", "-fPIC", "-c", "-emit-llvm", "-xc", "-", "-o", "turn.bc", input=source)
         self.assertEqual(run(JITNEY, "run", "--no-background", "turn.bc", self.compile("main.c", MAIN)), "0 flat\n")
 
+    def test_a_long_run_of_pure_calls_is_not_searched_for_each(self):
+        """That would take many minutes."""
+        count = 100_000
+        calls = "".join(f"%v{n + 1} = tail call i32 @same(i32 %v{n})\n" for n in range(count))
+        Path("pure.ll").write_text(f"""define i32 @same(i32 %x) readnone nounwind willreturn {{ ret i32 %x }}
+            define i32 @main() {{ %v0 = add i32 0, 0  {calls}  ret i32 %v{count} }}""")
+        run(JITNEY, "run", "--compiler", "baseline", "--no-fallback", "pure.ll")
+
     def test_a_function_can_forbid_them(self):
         Path("frames.ll").write_text(f"""declare {PTR} @llvm.returnaddress(i32)
             define {PTR} @inner() noinline {{ %to = call {PTR} @llvm.returnaddress(i32 0)  ret {PTR} %to }}

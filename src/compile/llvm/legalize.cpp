@@ -2,6 +2,7 @@
 // and keep from the code generator the valid IR that it crashes on.
 
 #include "available.h"
+#include "tail_calls.h"
 
 #include <llvm/IR/IRBuilder.h>
 
@@ -51,7 +52,7 @@ extern "C" void jitney_llvm_legalize(Module *module, bool is_unoptimized) {
     if (jitney::is_available(object) && !object.use_empty()) jitney::carry_along(object);
   for (Function &function : *module) {
     if (function.isDeclarationForLinker()) continue;
-    if (is_unoptimized) copy_returns(function);
+    if (is_unoptimized) jitney::copy_returns(function);
     if (function.hasPersonalityFn()) for_each(function, trap_empty_resume);
   }
 }

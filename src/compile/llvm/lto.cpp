@@ -4,6 +4,7 @@
 // `-fwhole-program-vtables` a virtual call asks whether its vtable is of some type, which only a linker that has the whole
 // program can answer. A session never has.
 
+#include "lto.h"
 #include "split/split.h"
 
 #include <llvm/ADT/SetVector.h>
@@ -13,18 +14,15 @@
 
 using namespace llvm;
 
-namespace {
-
-Error failure(const Twine &message) { return make_error<StringError>(message, inconvertibleErrorCode()); }
-
-// The cause of a failure goes to the context's handler.
-Error join(Module &whole, std::unique_ptr<Module> part) {
+Error jitney::join_modules(Module &whole, std::unique_ptr<Module> part) {
   // The linker would drop one that nothing refers to yet.
   for (GlobalValue &global : part->global_values())
     if (global.hasLinkOnceLinkage()) global.setLinkage(GlobalValue::getWeakLinkage(global.hasLinkOnceODRLinkage()));
   if (Linker::linkModules(whole, std::move(part))) return failure("the file's modules cannot be joined");
   return Error::success();
 }
+
+namespace {
 
 // Whether the program does no more with a truth than tell it to the optimizer.
 bool is_only_assumed(Value *truth) {
@@ -63,8 +61,9 @@ bool lower_test(CallInst &call) {
   return true;
 }
 
-// Drops the questions that only serve the optimizer. To answer a check with yes would silently turn a defence off.
-Error lower_type_tests(Module &module) {
+} // namespace
+
+Error jitney::lower_type_tests(Module &module) {
   for (StringRef name : {"llvm.type.test", "llvm.public.type.test", "llvm.type.checked.load"}) {
     Function *question = module.getFunction(name);
     if (!question) continue;
@@ -82,5 +81,3 @@ Error lower_type_tests(Module &module) {
   }
   return Error::success();
 }
-
-} // namespace

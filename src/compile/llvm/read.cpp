@@ -3,6 +3,8 @@
 // LLVM's own readers, the C API's included, end by upgrading debug info. That step verifies any module that has
 // debug info, and aborts if it is invalid. So text is parsed without the step, and bitcode is verified ahead of it.
 
+#include "lto.h"
+
 #include <llvm-c/Core.h>
 #include <llvm/AsmParser/LLParser.h>
 #include <llvm/Bitcode/BitcodeReader.h>
@@ -13,6 +15,7 @@
 #include <llvm/Support/SourceMgr.h>
 
 using namespace llvm;
+using jitney::failure;
 
 namespace {
 
@@ -68,7 +71,7 @@ Expected<std::unique_ptr<Module>> read_bitcode(LLVMContext &context, StringRef b
     raw_string_ostream stream(message);
     if (parts->size() > 1 && verifyModule(**module, &stream)) return failure(stream.str());
     if (!whole) whole = std::move(*module);
-    else if (Error conflict = join(*whole, std::move(*module))) return conflict;
+    else if (Error conflict = jitney::join_modules(*whole, std::move(*module))) return conflict;
   }
   return whole;
 }
@@ -81,7 +84,7 @@ extern "C" LLVMModuleRef jitney_llvm_read(LLVMContextRef context, const unsigned
   StringRef input(reinterpret_cast<const char *>(bytes), size);
   auto module = size >= 4 && isBitcode(bytes, bytes + size) ? read_bitcode(*unwrap(context), input)
                                                             : read_text(*unwrap(context), input, data_layout);
-  Error error = module ? lower_type_tests(**module) : module.takeError();
+  Error error = module ? jitney::lower_type_tests(**module) : module.takeError();
   if (!error) return wrap(module->release());
   *message = LLVMCreateMessage(toString(std::move(error)).c_str());
   return nullptr;

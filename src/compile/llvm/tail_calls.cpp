@@ -6,6 +6,8 @@
 //
 // The optimizer leaves a function one `ret`, so the way from a call to it may lead through branches and phis.
 
+#include "tail_calls.h"
+
 #include <llvm/ADT/DepthFirstIterator.h>
 #include <llvm/IR/CFG.h>
 #include <llvm/IR/IRBuilder.h>
@@ -22,7 +24,9 @@ bool is_marker(const Instruction &instruction) {
   return intrinsic && intrinsic->getType()->isVoidTy() && intrinsic->isAssumeLikeIntrinsic();
 }
 
+// Even a pure call ends the way, so a long run of them is not searched once for each.
 bool does_nothing(const Instruction &instruction) {
+  if (isa<CallInst>(instruction) && !isa<IntrinsicInst>(instruction)) return false;
   return is_marker(instruction) || !(instruction.isTerminator() || isa<AllocaInst>(instruction) ||
                                      instruction.mayHaveSideEffects() || instruction.mayReadFromMemory());
 }
@@ -142,8 +146,9 @@ public:
   }
 };
 
-// Unoptimized, LLVM makes a jump only of a call that is in the block of its `ret`.
-void copy_returns(Function &function) {
+} // namespace
+
+void jitney::copy_returns(Function &function) {
   SmallVector<CallInst *> calls;
   for (BasicBlock *block : depth_first(&function))
     for (Instruction &instruction : *block)
@@ -153,14 +158,9 @@ void copy_returns(Function &function) {
     if (WayOut way(*call); way.allows_jump()) way.copy_return();
 }
 
-} // namespace
-
-namespace jitney {
-
-// Of a call that is reachable.
-bool is_jump(CallInst &call) { return call.isTailCall() && !isa<IntrinsicInst>(call) && WayOut(call).allows_jump(); }
-
-} // namespace jitney
+bool jitney::is_jump(CallInst &call) {
+  return call.isTailCall() && !isa<IntrinsicInst>(call) && WayOut(call).allows_jump();
+}
 
 // As `Tail` in `baseline/x86_64/abi.rs`.
 enum class Tail : uint8_t { never, if_possible, always };

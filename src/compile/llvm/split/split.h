@@ -10,6 +10,7 @@
 #pragma once
 
 #include "../available.h"
+#include "../tail_calls.h"
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/SmallPtrSet.h>
@@ -23,9 +24,6 @@ namespace jitney {
 
 // In `baseline/read/inspect.cpp`.
 extern "C" bool jitney_llvm_is_scalable(llvm::Type *type);
-
-// In `tail_calls.cpp`.
-bool is_jump(llvm::CallInst &call);
 
 using namespace llvm;
 
