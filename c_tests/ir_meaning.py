@@ -85,6 +85,17 @@ class Annotations(ProgramTest):
                 run(JITNEY, "compile", "--compiler", "baseline", "--no-fallback", "a.ll", "-o", "a.o")
                 self.check("a.o", "a.o", "b.ll", "main.o")
 
+    def test_an_entry_of_zeros_ends_the_constructors(self):
+        """clang's own code generator crashes on it, so there is no oracle."""
+        entry, routine = f"{{ i32, {pointer('void ()')}, {PTR} }}", pointer("void ()")
+        source = f"""@llvm.global_ctors = appending global [2 x {entry}]
+              [{entry} {{ i32 1, {routine} @start, {PTR} null }}, {entry} zeroinitializer]
+            declare void @exit(i32)
+            define void @start() {{ call void @exit(i32 42)  ret void }}
+            define i32 @main() {{ ret i32 1 }}"""
+        for way in [*BASELINE_WAYS, *LLVM_WAYS]:
+            self.assertEqual(attempt(JITNEY, "run", *way, self.ir("zeros.ll", source)).returncode, 42, way)
+
     def test_a_trap_can_be_a_call(self):
         for trap in ["__builtin_trap()", "volatile int most = ~0u >> 1; most++"]:
             source = f"void exit(int); void trapped(void) {{ exit(42); }} int main(void) {{ {trap}; return 1; }}"
@@ -212,6 +223,17 @@ class DeadBranches(ProgramTest):
               ret i32 %sum
             }"""
         self.check(self.ir("literal.ll", source))
+        # No pass touches such a function, but the optimizing code generator drops its dead blocks.
+        simple = """declare void @nowhere()
+            define i32 @main() noinline optnone {
+              br i1 false, label %dead, label %end
+            dead:
+              call void @nowhere()
+              br label %end
+            end:
+              ret i32 42
+            }"""
+        self.check(self.ir("optnone.ll", simple))
 
     def test_a_loop_that_is_entered_only_in_the_middle(self):
         for first, second in [("top", "middle"), ("middle", "top")]:
@@ -276,6 +298,47 @@ class AvailableExternally(ProgramTest):
         for other in [definer, self.ir("definer.c", self.DEFINER), "libdefiner.a", f"{self.folder}/libdefiner.so"]:
             with self.subTest(other):
                 self.check(self.ir("user.ll", self.USER), comparer, other, oracle=["-O0"], ways=self.UNOPTIMIZED_WAYS)
+
+    def test_one_that_is_always_inlined_is_what_its_calls_mean(self):
+        inline = "extern inline __attribute__((always_inline, gnu_inline))"
+        source = f"""{inline} int getpagesize(void) {{ return 2; }}
+            {inline} int getuid(void) {{ return getpagesize() - 1; }}
+            int main(void) {{
+              volatile int sum = 0;
+              for (int round = 0; round < 14; round++) sum += getpagesize() + getuid();
+              return sum;
+            }}"""
+        self.check(self.ir("calls.c", source))
+        source = f"""{inline} int getpagesize(void) {{ return 42; }}
+            int (*volatile real)(void) = getpagesize;
+            int main(void) {{ return real() > 42 ? getpagesize() : 1; }}"""
+        self.check(self.ir("address.c", source), needs_llvm=True)
+        # This cannot be inlined, so its call of itself is one of the definition elsewhere.
+        source = """define available_externally i32 @toupper(i32 %letter) alwaysinline {
+              %upper = call i32 @toupper(i32 %letter)
+              ret i32 %upper
+            }
+            define i32 @main(i32 %count) {
+              %letter = add i32 %count, 41
+              %upper = call i32 @toupper(i32 %letter)
+              ret i32 %upper
+            }"""
+        self.check(self.ir("itself.ll", source), oracle=["-O0"], ways=self.UNOPTIMIZED_WAYS)
+
+    def test_a_copy_is_no_key_for_a_constructor(self):
+        entry, routine = f"{{ i32, {pointer('void ()')}, {PTR} }}", pointer("void ()")
+        source = f"""@key = available_externally constant i8 0
+            @result = global i32 40
+            @llvm.global_ctors = appending global [2 x {entry}]
+              [{entry} {{ i32 1, {routine} @step, {PTR} @key }}, {entry} {{ i32 2, {routine} @step, {PTR} null }}]
+            define void @step() {{
+              %before = load volatile i32, {pointer("i32")} @result
+              %after = add i32 %before, 2
+              store i32 %after, {pointer("i32")} @result
+              ret void
+            }}
+            define i32 @main() {{ %result = load i32, {pointer("i32")} @result  ret i32 %result }}"""
+        self.check(self.ir("key.ll", source), oracle=["-O0"], ways=self.UNOPTIMIZED_WAYS)
 
     def test_a_constant_member_with_no_definition(self):
         source = """struct Limits { static constexpr int most = 42; };

@@ -148,8 +148,7 @@ impl Reader<'_> {
                     self.object.layout.strays.push((section.location(), location));
                 }
                 if section.role == Role::Available && symbol.is_weak() {
-                    let copy = Location::new(section.segment, section.offset.wrapping_add(value));
-                    return self.object.import_available(self.file.symbol_name(symbol)?, copy);
+                    return self.object.import_available(self.file.symbol_name(symbol)?, location);
                 }
                 // Every module keeps its copy of a COMDAT group. All of them use the symbols of one.
                 is_interchangeable = section.is_comdat;

@@ -6,6 +6,7 @@
 
 #pragma once
 
+#include <llvm/Analysis/InlineCost.h>
 #include <llvm/IR/Module.h>
 
 namespace jitney {
@@ -23,6 +24,13 @@ inline bool is_available(const llvm::GlobalValue &global) {
   auto *variable = llvm::dyn_cast<llvm::GlobalVariable>(&global);
   return variable && variable->isConstant() && !variable->isThreadLocal() &&
          !variable->getInitializer()->needsRelocation();
+}
+
+// Whether LLVM inlines the copy at every level. Calls then mean this body, whatever else has its name.
+inline bool is_always_inlined(const llvm::GlobalValue &global) {
+  auto *function = llvm::dyn_cast<llvm::Function>(&global);
+  return function && is_available(*function) && function->hasFnAttribute(llvm::Attribute::AlwaysInline) &&
+         llvm::isInlineViable(const_cast<llvm::Function &>(*function)).isSuccess();
 }
 
 // Makes it a definition that LLVM keeps, and generates where the linker expects it.

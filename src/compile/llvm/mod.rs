@@ -41,6 +41,7 @@ unsafe extern "C-unwind" {
         library: Option<&VectorLibrary>,
     ) -> LLVMErrorRef;
     /// In `legalize.cpp`.
+    fn jitney_llvm_prune_routines(module: LLVMModuleRef);
     fn jitney_llvm_legalize(module: LLVMModuleRef, is_unoptimized: bool);
     #[allow(clashing_extern_declarations, reason = "llvm-sys does not let it unwind")]
     fn LLVMTargetMachineEmitToMemoryBuffer(
@@ -88,7 +89,10 @@ impl Compiler {
         }
         // SAFETY: all are live, and the module is locked. An error is ours to consume, and then its message.
         self.run(module, level, controls, |its, machine| unsafe {
-            let run = || jitney_llvm_run_passes(its, machine, passes.as_ptr(), vectorizes_blocks, library);
+            let run = || {
+                jitney_llvm_prune_routines(its);
+                jitney_llvm_run_passes(its, machine, passes.as_ptr(), vectorizes_blocks, library)
+            };
             let error = module.context().survive(run)?;
             if error.is_null() {
                 return Ok(());

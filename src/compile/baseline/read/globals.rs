@@ -51,6 +51,7 @@ impl Globals {
     fn declare(&mut self, global: Value) -> Result<(SymbolId, Access)> {
         let (name, what, linkage) = (global.name(), global.kind(), global.linkage());
         let is_available = linkage == linkage::AVAILABLE_EXTERNALLY && self.uses_available && global.is_available();
+        let is_inlined = is_available && global.is_always_inlined();
         let is_defined = is_available || global.has_body();
         let mut checked = Ok(());
         global.for_each_property(|subject, name, value| {
@@ -66,6 +67,11 @@ impl Globals {
             _ if name.is_empty() || name.contains(&0) || name.starts_with(b"llvm.") => {
                 return refuse(format_args!("a global named {}", Quoted(name)));
             }
+            // Its calls mean this body, but its address is that of the definition elsewhere.
+            _ if is_inlined && global.has_address_taken() => {
+                return refuse("the address of an `available_externally` function that is always inlined");
+            }
+            _ if is_inlined => elf::STB_LOCAL,
             _ if is_available => elf::STB_WEAK,
             linkage::EXTERNAL if is_in_group => elf::STB_WEAK,
             linkage::EXTERNAL | linkage::AVAILABLE_EXTERNALLY | linkage::COMMON => elf::STB_GLOBAL,
@@ -101,7 +107,9 @@ impl Globals {
             return symbol;
         }
         let own = CString::new(name).ok().and_then(|name| self.module.function_named(name.as_ptr()));
-        let own = own.filter(|function| !matches!(function.linkage(), linkage::INTERNAL | linkage::PRIVATE));
+        let is_local =
+            |it: &Value| matches!(it.linkage(), linkage::INTERNAL | linkage::PRIVATE) || it.is_always_inlined();
+        let own = own.filter(|function| !is_local(function));
         self.replaced_function = self.replaced_function.or(own.filter(|function| function.has_body()));
         let symbol =
             own.and_then(|it| self.symbol(it).ok()).map_or_else(|| self.object.symbol(name.as_bytes()), |it| it.0);

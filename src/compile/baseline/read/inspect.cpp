@@ -72,6 +72,10 @@ extern "C" Value *jitney_llvm_without_casts(Value *value) { return value->stripP
 
 extern "C" bool jitney_llvm_is_available(Value *value) { return jitney::is_available(*cast<GlobalValue>(value)); }
 
+extern "C" bool jitney_llvm_is_always_inlined(Value *value) { return jitney::is_always_inlined(*cast<GlobalValue>(value)); }
+
+extern "C" bool jitney_llvm_has_address_taken(Value *value) { return cast<Function>(value)->hasAddressTaken(); }
+
 // Whether its frames are shown to its personality even if it has no landing pad. Those that LLVM knows do nothing then.
 extern "C" bool jitney_llvm_always_needs_personality(Value *value) {
   auto *function = cast<Function>(value);

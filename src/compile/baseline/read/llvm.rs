@@ -142,6 +142,7 @@ methods!(Value {
     pub comdat() -> Option<Comdat> = LLVMGetComdat;
     /// See `available.h`.
     pub is_available() -> bool = jitney_llvm_is_available;
+    pub is_always_inlined() -> bool = jitney_llvm_is_always_inlined;
     show_properties(visit: ShowProperty, context: *mut c_void) -> () = jitney_llvm_for_each_property;
     pub is_thread_local() -> Truth = LLVMIsThreadLocal;
     pub is_constant_variable() -> Truth = LLVMIsGlobalConstant;
@@ -157,6 +158,7 @@ methods!(Value {
     pub parameter(index: u32) -> Value = LLVMGetParam;
     pub convention() -> u32 = LLVMGetFunctionCallConv;
     pub personality() -> Value = LLVMGetPersonalityFn;
+    pub has_address_taken() -> bool = jitney_llvm_has_address_taken;
     pub always_needs_personality() -> bool = jitney_llvm_always_needs_personality;
     intrinsic_id() -> u32 = LLVMGetIntrinsicID;
     own_attribute_count(index: u32) -> u32 = LLVMGetAttributeCountAtIndex;

@@ -57,13 +57,15 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
         (Attribute, b"returns_twice") => Honoured,
         // All code has unwind tables, and none uses the red zone.
         (Attribute, b"uwtable" | b"noredzone") => Honoured,
+        // It matters only on an `available_externally` function. See `globals.rs`.
+        (Attribute, b"alwaysinline") => Honoured,
         // Promises about what a function does.
         (Attribute, b"allockind" | b"allocsize" | b"argmemonly" | b"inaccessiblemem_or_argmemonly"
             | b"inaccessiblememonly" | b"memory" | b"mustprogress" | b"nocallback" | b"nocreateundeforpoison"
             | b"nodivergencesource" | b"nofree" | b"norecurse" | b"noreturn" | b"nosync" | b"nounwind" | b"readnone"
             | b"readonly" | b"speculatable" | b"vscale_range" | b"willreturn" | b"writeonly") => Ignored,
         // Advice and limits for transformations, none of which is made.
-        (Attribute, b"alwaysinline" | b"builtin" | b"cold" | b"convergent" | b"hot" | b"inlinehint" | b"minsize"
+        (Attribute, b"builtin" | b"cold" | b"convergent" | b"hot" | b"inlinehint" | b"minsize"
             | b"nobuiltin" | b"noduplicate" | b"noinline" | b"nomerge" | b"null_pointer_is_valid" | b"optdebug"
             | b"optforfuzzing" | b"optnone" | b"optsize") => Ignored,
         // Exemptions from instrumentation, none of which is added.

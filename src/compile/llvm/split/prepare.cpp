@@ -40,7 +40,8 @@ bool can_have_stub(const Function &function) {
   CallingConv::ID convention = function.getCallingConv();
   bool is_plain =
       convention == CallingConv::C || convention == CallingConv::Fast || convention == CallingConv::X86_64_SysV;
-  bool has_code = !function.isDeclarationForLinker() || (is_available(function) && !function.use_empty());
+  bool has_code = !function.isDeclarationForLinker() ||
+                  (is_available(function) && !function.use_empty() && !is_always_inlined(function));
   bool is_in_text = !function.hasSection() || function.getSection() == ".text" ||
                     function.getSection().substr(0, 6) == ".text.";
   return is_plain && has_code && is_in_text && !must_be_inlined(function) && !function.hasPrefixData() &&
