@@ -370,7 +370,8 @@ class LinkTimeOptimization(ProgramTest):
             "-O1 -flto=full -fvirtual-function-elimination -fvisibility=hidden",
         ]:
             with self.subTest(flags):
-                file = self.ir("shapes.cpp", self.SHAPES, *flags.split())
+                # By this name it goes straight to the linker, since clang 14 cannot compile a file of two modules.
+                file = Path(self.ir("shapes.cpp", self.SHAPES, *flags.split())).replace("shapes.o")
                 self.check(file, needs_llvm=True, oracle=LLD)
 
     def test_a_check_of_control_flow_is_refused_rather_than_dropped(self):
