@@ -22,19 +22,31 @@ family = socket.AF_INET6 if ":" in host else socket.AF_INET
 os.seteuid(listening_user)
 listener = socket.create_server((host, 0), family=family)
 print(listener.getsockname()[1], flush=True)
+if listener not in select.select([listener, sys.stdin], [], [])[0]:
+    sys.exit()
 near = listener.accept()[0]
 os.seteuid(0), os.seteuid(connecting_user)
 far = socket.socket(family)
 far.connect((host, port))
 seen = {near: b"", far: b""}
 try:
-    while data := (source := select.select([near, far], [], [])[0][0]).recv(1 << 16):
+    while (source := select.select([near, far, sys.stdin], [], [])[0][0]) in seen and (data := source.recv(1 << 16)):
         seen[source] += data
         (far if source is near else near).sendall(data)
 except ConnectionError:
     pass
 print(seen[near].hex(), seen[far].hex(), sep=",")
 """
+
+
+def can_reach(host):
+    """Containers often have no IPv6."""
+    try:
+        if ":" in host:
+            socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True
 
 
 def read_frame(stream):
@@ -55,16 +67,20 @@ class Admission(ScratchTest):
         self.addCleanup(process.terminate)
         return process
 
-    def listen(self, host, *arguments, **options):
+    def listen(self, host, *arguments, under=(), **options):
         """Starts an executor, and returns its port."""
-        self.executor = self.start([EXECUTOR, f"listen={host}:0", *arguments], stderr=subprocess.PIPE, **options)
+        command = [*under, EXECUTOR, f"listen={host}:0", *arguments]
+        self.executor = self.start(command, stderr=subprocess.PIPE, **options)
         return int(self.executor.stderr.readline().rpartition(":")[2])
 
     def relay(self, host, port, listening_user, connecting_user):
         # Only root can be another user.
         python = ["sudo"] * (OURS != 0) + [sys.executable, "-c", RELAY]
         arguments = map(str, [host.strip("[]"), port, listening_user, connecting_user])
-        self.relaying = self.start([*python, *arguments], stdout=subprocess.PIPE)
+        # It may not be ours to signal, so it ends with its connection, or with its input.
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.relaying = subprocess.Popen([*python, *arguments], text=True, **pipes)
+        self.addCleanup(self.relaying.communicate)
         return int(self.relaying.stdout.readline())
 
     def connect(self, port):
@@ -84,11 +100,17 @@ class Admission(ScratchTest):
 
     def test_another_user_is_turned_away_and_the_executor_goes_on_listening(self):
         for bound, dialled in [("127.0.0.1", "127.0.0.1"), ("[::1]", "[::1]"), ("127.0.0.1", "[::ffff:127.0.0.1]")]:
+            if not can_reach(dialled):
+                continue
             with self.subTest(dialled):
                 port = self.listen(bound)
                 refused = self.run_on(bound, self.relay(bound, port, OURS, STRANGER))
                 self.check_refused(refused, f"the controller belongs to another user, {STRANGER}")
                 self.check_served(self.run_on(dialled, port))
+
+    def test_a_namespace_in_which_all_users_look_alike_admits_nobody(self):
+        port = self.listen("127.0.0.1", under=["unshare", "--user"])
+        self.check_refused(self.run_on("127.0.0.1", port), "user namespace")
 
     def test_a_peer_that_has_closed_does_not_pass_for_root(self):
         port = self.listen("127.0.0.1")
@@ -99,7 +121,7 @@ class Admission(ScratchTest):
         self.check_served(self.run_on("127.0.0.1", port))
 
     def test_a_controller_tells_another_users_listener_nothing(self):
-        for host in ["127.0.0.1", "[::1]"]:
+        for host in filter(can_reach, ["127.0.0.1", "[::1]"]):
             refused = self.run_on(host, self.relay(host, self.listen(host), STRANGER, OURS))
             self.check_refused(refused, f"the executor belongs to another user, {STRANGER}")
             self.assertEqual(self.relaying.stdout.read().split(",")[0], "")

@@ -10,10 +10,19 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 /// The user at the other end of a socket. One of TCP must be on this machine, and have been accepted and not closed.
 pub fn peer_user(socket: BorrowedFd) -> io::Result<u32> {
     let tcp = TcpStream::from(socket.try_clone_to_owned()?);
-    match tcp.local_addr() {
-        Ok(near) => tcp_owner(tcp.peer_addr()?, near),
-        Err(_) => unix_peer(socket),
-    }
+    let user = match tcp.local_addr() {
+        Ok(near) => tcp_owner(tcp.peer_addr()?, near)?,
+        Err(_) => unix_peer(socket)?,
+    };
+    if may_be_anyone(user) { Err(io::Error::other("this user namespace has no number for it")) } else { Ok(user) }
+}
+
+/// In a user namespace, all the users that it does not map have one number, which may be this process's too.
+fn may_be_anyone(user: u32) -> bool {
+    let read = |path| std::fs::read_to_string(path).ok();
+    let overflow = read("/proc/sys/kernel/overflowuid").and_then(|text| text.trim().parse().ok()).unwrap_or(65534);
+    let maps_all = |map: String| map.split_whitespace().eq(["0", "0", "4294967295"]);
+    user == overflow && !read("/proc/thread-self/uid_map").is_some_and(maps_all)
 }
 
 fn unix_peer(socket: BorrowedFd) -> io::Result<u32> {
@@ -66,7 +75,10 @@ mod tests {
     fn an_open_peer_has_a_user_and_a_closed_one_has_none() {
         let user = crate::os::user_id();
         assert_eq!(peer_user(UnixStream::pair().unwrap().0.as_fd()).unwrap(), user);
-        for (bound, dialled) in [("127.0.0.1", "127.0.0.1"), ("::1", "::1"), ("127.0.0.1", "::ffff:127.0.0.1")] {
+        let pairs = [("127.0.0.1", "127.0.0.1"), ("::1", "::1"), ("127.0.0.1", "::ffff:127.0.0.1")];
+        // Containers often have no IPv6.
+        let has_ipv6 = TcpListener::bind(("::1", 0)).is_ok();
+        for (bound, dialled) in pairs.into_iter().filter(|(_, dialled)| has_ipv6 || !dialled.contains(':')) {
             let listener = TcpListener::bind((bound, 0)).unwrap();
             let client = TcpStream::connect((dialled, listener.local_addr().unwrap().port())).unwrap();
             let server = listener.accept().unwrap().0;
