@@ -11,6 +11,7 @@
 //! so a helper that reads a call while the first thread is free hands it over.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::Scope;
@@ -122,15 +123,15 @@ struct Shared {
     standing_by: usize,
     /// The tag of the first thread's call, until it begins to reply.
     first_runs: Option<u64>,
-    /// What a helper has read for it.
-    for_first: Option<Frame>,
+    /// What helpers have read for it.
+    for_first: VecDeque<Frame>,
     /// Set when the connection ends.
     outcome: Option<Result<()>>,
 }
 
 impl Shared {
     fn take_for_first(&mut self) -> Option<Frame> {
-        self.for_first.take().inspect(|call| self.first_runs = Some(call.tag))
+        self.for_first.pop_front().inspect(|call| self.first_runs = Some(call.tag))
     }
 }
 
@@ -140,7 +141,7 @@ impl<'env> Server<'env> {
         let mut held = Some(reader);
         loop {
             let is_idle =
-                |shared: &mut Shared| held.is_none() && shared.for_first.is_none() && shared.outcome.is_none();
+                |shared: &mut Shared| held.is_none() && shared.for_first.is_empty() && shared.outcome.is_none();
             let waited = self.handed_over.wait_while(lock(&self.shared), is_idle);
             let handed_over = waited.unwrap_or_else(PoisonError::into_inner).take_for_first();
             let Some(call) = handed_over.or_else(|| self.next_call_or_end(held.as_mut()?)) else { return };
@@ -176,11 +177,11 @@ impl<'env> Server<'env> {
         let mut shared = lock(&self.shared);
         // The other calls of `jitney run` are brief, and come at any time while it optimizes.
         let runs_program = |tag| program::has_begun() && self.program_entries.contains(&Some(tag));
-        let is_soon_free = shared.first_runs.is_none_or(|tag| runs_program(call.tag) && !runs_program(tag));
-        if !is_soon_free || shared.for_first.is_some() {
+        let mut ahead = shared.first_runs.into_iter().chain(shared.for_first.iter().map(|it| it.tag));
+        if !ahead.all(|tag| runs_program(call.tag) && !runs_program(tag)) {
             return Some(call);
         }
-        shared.for_first = Some(call);
+        shared.for_first.push_back(call);
         self.handed_over.notify_one();
         None
     }
