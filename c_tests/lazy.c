@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <setjmp.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 TEST(only_what_is_called_is_compiled) {
@@ -353,6 +354,68 @@ TEST(a_constructor_that_is_left_by_longjmp_fails_its_module) {
   CHECK(!pthread_create(&other, NULL, look_up_in_vain, "f") && !pthread_join(other, NULL));
   REMOVE_ALL(module);
   end_session();
+}
+
+/* Fibers are made with `makecontext` and then switched with `longjmp`, as QEMU's are. */
+static struct Fiber {
+  const char *function;
+  jmp_buf place;
+  int result;
+  char stack[1 << 20];
+} fibers[2], *running;
+
+static void yield(void) {
+  if (!setjmp(running->place)) longjmp(escape, 1);
+}
+
+static void run_fiber(void) {
+  int result = call(running->function);
+  running->result = result;
+  longjmp(escape, 1);
+}
+
+static void switch_to(struct Fiber *fiber, const char *function_to_begin) {
+  ucontext_t context;
+  running = fiber;
+  if (setjmp(escape)) return;
+  if (!function_to_begin) longjmp(fiber->place, 1);
+  fiber->function = function_to_begin, fiber->result = 0;
+  getcontext(&context);
+  context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = sizeof fiber->stack};
+  makecontext(&context, run_fiber, 0);
+  setcontext(&context);
+}
+
+static jitney_error *yield_and_define(void *unused, jitney_library *library, const char *name) {
+  (void)unused;
+  if (strncmp(name, "late_", 5)) return NULL;
+  yield();
+  return jitney_library_define(library, name, (uint64_t)forty, NULL);
+}
+
+static void *take_turns(void *unused) {
+  switch_to(&fibers[0], "f"), switch_to(&fibers[1], "g");
+  for (int turn = 0; !fibers[0].result || !fibers[1].result; turn ^= 1)
+    if (!fibers[turn].result) switch_to(&fibers[turn], NULL);
+  return unused;
+}
+
+TEST(a_fiber_may_yield_in_a_constructor_or_a_first_call) {
+  const char *source = SOURCE(
+    void yield(void); int late_%1$s(void); static int two; int %1$s(void) { return late_%1$s() + two; }
+    __attribute__((constructor)) static void begin(void) { yield(), two = 2; });
+  Blob f = compile(UNOPTIMIZED " -x c", format(source, "f")), g = compile(UNOPTIMIZED " -x c", format(source, "g"));
+  EITHER(lazy) EITHER(on_thread) {
+    START(JITNEY_COMPILER_BASELINE, .lazy = lazy);
+    OK(jitney_library_define(main_library(), "yield", (uint64_t)yield, NULL));
+    OK(jitney_library_add_generator(main_library(), yield_and_define, NULL, NULL));
+    add("f", f), add("g", g);
+    pthread_t thread;
+    if (on_thread) CHECK(!pthread_create(&thread, NULL, take_turns, NULL) && !pthread_join(thread, NULL));
+    else take_turns(NULL);
+    EQUAL(fibers[0].result + fibers[1].result, 84);
+    end_session();
+  }
 }
 
 TEST(constructors_on_two_threads_make_first_calls_into_each_others_modules) {

@@ -99,6 +99,15 @@ class OwnProcess(ScratchTest):
         given = library("loader_library.c", "libgiven.so")
         self.compare(["loader.c", "loader_other.c"], given, link_flags=["-rdynamic"])
 
+    def test_the_loader_serves_a_handler_and_a_child(self):
+        self.compare(["interrupted.c"], link_flags=["-rdynamic"], compilers=[[]])
+
+    def test_a_librarys_thread_locals_are_there_for_a_handler(self):
+        self.compare(["handler.c"], library("handler_library.c", "libgiven.so"), compilers=[["--compiler", "llvm"]])
+
+    def test_threads_are_cancelled_and_joined(self):
+        self.compare(["cancelled.c"], compilers=[[], ["--lazy"], HOT])
+
     def test_a_collector_finds_its_roots(self):
         self.compare(["collector.c"], "-lgc", compilers=[[], ["--lazy"]])
 

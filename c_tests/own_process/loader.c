@@ -32,6 +32,16 @@ static const char *name_at(const void *address) {
 /* With `--lazy`, its first call makes Jitney use the loader. */
 __attribute__((noinline)) static void show(const char *error) { printf("%d\n", !!strcasestr(error, "absent")); }
 __attribute__((noinline)) static int parent(void) { return getppid(); }
+__attribute__((noinline)) static int group(void) { return getpgrp(); }
+
+__thread int own = 3;
+extern __thread char other_large[];
+
+static void *find_thread_locals(void *unused) {
+  CHECK(dlsym(RTLD_DEFAULT, "other_large") == other_large && other_large[1] == 2);
+  CHECK(library_find(RTLD_DEFAULT, "own") == &own && own++ == 3);
+  return unused;
+}
 
 int main(void) {
   void *self = dlopen(NULL, RTLD_NOW);
@@ -50,7 +60,15 @@ int main(void) {
 
   CHECK(!dlopen("./absent.so", RTLD_NOW));
   show(dlerror());
-  CHECK(!dlopen("./absent.so", RTLD_NOW) && parent() && dlerror() && !dlerror());
+  CHECK(!dlopen("./absent.so", RTLD_NOW) && parent() && strstr(dlerror(), "absent") && !dlerror());
+  CHECK(!dlopen("./absent.so", RTLD_NOW) && (group(), dlopen("libm.so.6", RTLD_NOW)) && !dlerror());
+
+  /* What a wrapper of one of these finds is what the program would have called. */
+  CHECK(dlsym(RTLD_NEXT, "pthread_create") == (void *)pthread_create && dlsym(RTLD_NEXT, "dladdr") == (void *)dladdr);
+
+  pthread_t thread;
+  CHECK(!pthread_create(&thread, NULL, find_thread_locals, NULL) && !pthread_join(thread, NULL));
+  find_thread_locals(NULL);
 
   Dl_info info;
   CHECK(dladdr((void *)function, &info) && info.dli_saddr == (void *)function);

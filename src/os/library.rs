@@ -62,6 +62,14 @@ impl Library {
         headers
     }
 
+    /// The loader's number for its thread-locals, if it has any.
+    pub fn thread_block_number(&self) -> Option<u64> {
+        let mut number = 0u64;
+        // SAFETY: the handle is open, and the request stores a `size_t`.
+        unsafe { libc::dlinfo(self.0.as_ptr(), libc::RTLD_DI_TLS_MODID, (&raw mut number).cast()) };
+        (number != 0).then_some(number)
+    }
+
     /// In glibc a handle is this. `dlinfo` would say the same, but clear the thread's `dlerror`.
     fn link_map(&self) -> &LinkMap {
         // SAFETY: it stays for as long as the library is loaded.

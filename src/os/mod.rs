@@ -27,7 +27,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use buffer::Buffer;
 pub use child::Child;
 pub use cpu_features::{CPU_FEATURES, CpuFeature, require_cpu_features};
-pub use escape::{finally, holding, on_escape};
+pub use escape::{finally, holding, on_escape, without_cancellation};
 pub use file::{append, open_own_file, replace_file};
 pub use filter::{Budget, Ending, Filtered, run_filter};
 pub use floats::{clear_float_flags, with_default_floats};
@@ -35,8 +35,8 @@ pub use library::{Library, find_global_symbol, find_name, load_count, loaded_lib
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
 pub use peer::peer_user;
 pub use process::{
-    Forks, SavedErrno, SignalMask, ThreadId, arguments, decide_exit_status, environment, exit_at_once, flush_and_exit,
-    now, peak_resident_size, random_bytes, thread_count, thread_number, user_id,
+    BlockedSignals, Forks, SavedErrno, SignalMask, ThreadId, arguments, decide_exit_status, environment, exit_at_once,
+    exit_thread_at_once, flush_and_exit, now, peak_resident_size, random_bytes, thread_count, thread_number, user_id,
 };
 pub use references::Reference;
 use resources::resource_limit;

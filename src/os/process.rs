@@ -133,6 +133,22 @@ impl SignalMask {
     }
 }
 
+/// Keeps every signal from the calling thread until it is dropped.
+pub struct BlockedSignals(SignalMask);
+
+impl BlockedSignals {
+    #[allow(missing_docs, clippy::new_without_default)]
+    pub fn new() -> BlockedSignals {
+        BlockedSignals(SignalMask::everything().install())
+    }
+}
+
+impl Drop for BlockedSignals {
+    fn drop(&mut self) {
+        self.0.install();
+    }
+}
+
 /// The nanoseconds of the monotonic clock.
 pub fn now() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -185,6 +201,17 @@ impl Drop for SavedErrno {
     fn drop(&mut self) {
         // SAFETY: it is this thread's own variable.
         unsafe { *libc::__errno_location() = self.0 };
+    }
+}
+
+/// Ends the calling thread without running anything more, and wakes whoever joins it.
+///
+/// # Safety
+/// It is the process's first thread, whose stack stays, or nothing refers to its stack.
+pub unsafe fn exit_thread_at_once() -> ! {
+    loop {
+        // SAFETY: the caller's promise.
+        unsafe { libc::syscall(libc::SYS_exit, 0) };
     }
 }
 

@@ -109,8 +109,9 @@ impl State {
             let (name, role) = match symbol.offer {
                 Offer::Internal if is_function => (name.strip_suffix(LOOP_SUFFIX).unwrap_or(name), Role::Body),
                 Offer::Internal | Offer::Withdrawn => continue,
-                _ if symbol.is_thread_local || (symbol.is_hidden && !symbol.is_preemptible(name)) => continue,
+                _ if symbol.is_hidden && !symbol.is_preemptible(name) => continue,
                 _ if symbol.strength != Strength::Strong && has_lost(name) => continue,
+                _ if symbol.is_thread_local => (name, Role::ThreadLocal),
                 _ => (name, if symbol.is_interchangeable { Role::Copy } else { Role::Export }),
             };
             let start = symbol.location.address(&starts);

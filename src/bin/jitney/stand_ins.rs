@@ -27,13 +27,13 @@ unsafe extern "C" fn pthread_create(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn thrd_create(thread: *mut pthread_t, routine: usize, argument: usize) -> c_int {
     // SAFETY: as above.
-    unsafe { stacks::create_for_c11(thread, routine, argument) }
+    unsafe { side::pass_on(routine, argument, |routine, argument| stacks::create_for_c11(thread, routine, argument)) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_getattr_np(thread: pthread_t, attributes: *mut pthread_attr_t) -> c_int {
     // SAFETY: as above.
-    unsafe { stacks::describe(thread, attributes) }
+    side::without_programs_allocator(|| unsafe { stacks::describe(thread, attributes) })
 }
 
 /// Defines a global function from instructions, for those that depend on their caller's address or registers.

@@ -1,17 +1,20 @@
 //! A program's modules, described as the one loaded object that a linked program is.
 
+use std::alloc::{Layout, handle_alloc_error};
 use std::collections::BTreeMap;
 use std::ffi::c_char;
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
+use dlmalloc::Dlmalloc;
 use hashbrown::HashMap;
 use libc::Elf64_Phdr;
 
+use super::side::{self, Side};
 use crate::executor::is_allocation_function;
 use crate::executor::wire::{Bytes, Decode, Encode};
 use crate::memory::{PerSegment, Segment};
-use crate::os::{self, lock};
+use crate::os::{self, BlockedSignals, lock};
 
 /// Functions and variables of a program. Every program pays for listing them, so they share two allocations.
 #[derive(Default)]
@@ -38,6 +41,8 @@ pub enum Role {
     Copy = 1,
     /// It is code in a module with stubs, and goes by its name only if that is exported.
     Body = 2,
+    /// The name means a thread-local, and the address is what stands for that.
+    ThreadLocal = 3,
 }
 
 impl ProgramSymbols {
@@ -71,7 +76,8 @@ impl Encode for ProgramSymbol {
 impl Decode<'_> for ProgramSymbol {
     fn decode(input: &mut &[u8]) -> Option<Self> {
         let (addresses, is_function, role): (_, _, u8) = Decode::decode(input)?;
-        let role = [Role::Export, Role::Copy, Role::Body].into_iter().find(|&it| it as u8 == role)?;
+        let role =
+            [Role::Export, Role::Copy, Role::Body, Role::ThreadLocal].into_iter().find(|&it| it as u8 == role)?;
         Some(ProgramSymbol { addresses, is_function, role })
     }
 }
@@ -83,6 +89,7 @@ type Name = &'static [u8];
 pub struct Export {
     pub address: u64,
     pub is_function: bool,
+    pub is_thread_local: bool,
     /// Whether the libraries' slots for its name are to hold it. Those for allocation functions hold the stand-ins.
     pub binds_libraries: bool,
 }
@@ -93,6 +100,8 @@ pub struct Image {
     segments: BTreeMap<u64, (u64, Segment)>,
     /// For those segments, once they were asked for. A caller may keep them, so they are never freed.
     headers: Option<&'static [Elf64_Phdr]>,
+    /// For the headers, which a profiler's signal handler asks for while its thread is inside `malloc`.
+    heap: Option<Dlmalloc>,
     changes: u64,
     /// Those that are not in the two indexes yet. Most programs never need these.
     unindexed: Vec<(&'static [u8], Vec<ProgramSymbol>)>,
@@ -101,10 +110,32 @@ pub struct Image {
     places: BTreeMap<u64, (u64, Name)>,
 }
 
-/// Nothing that holds it calls the loader or the program.
-pub fn image() -> MutexGuard<'static, Image> {
+/// The image, locked.
+pub struct Locked {
+    // Dropped in this order.
+    image: MutexGuard<'static, Image>,
+    _signals: Option<BlockedSignals>,
+}
+
+/// Nothing that holds it calls the loader or the program. A signal handler takes it only on the program's side.
+pub fn image() -> Locked {
     static IMAGE: LazyLock<Mutex<Image>> = LazyLock::new(Mutex::default);
-    lock(&IMAGE)
+    let signals = (side::current() == Side::Program).then(BlockedSignals::new);
+    Locked { image: lock(&IMAGE), _signals: signals }
+}
+
+impl Deref for Locked {
+    type Target = Image;
+
+    fn deref(&self) -> &Image {
+        &self.image
+    }
+}
+
+impl DerefMut for Locked {
+    fn deref_mut(&mut self) -> &mut Image {
+        &mut self.image
+    }
 }
 
 impl Image {
@@ -142,6 +173,9 @@ impl Image {
                 if symbol.role != Role::Body {
                     self.exports.insert(name, Export::of(name, &symbol));
                 }
+                if symbol.role == Role::ThreadLocal {
+                    continue;
+                }
                 // Of aliases the longest counts, and an export before a body.
                 let place = self.places.entry(symbol.addresses.start).or_insert((symbol.addresses.end, name));
                 if (symbol.addresses.end, symbol.role != Role::Body) > (place.0, false) {
@@ -177,14 +211,28 @@ impl Image {
 
     /// Its program headers for a load address of zero, and a number that grows whenever they change.
     pub fn headers(&mut self) -> (&'static [Elf64_Phdr], u64) {
-        (self.headers.get_or_insert_with(|| headers_of(&self.segments, os::page_size()).leak()), self.changes)
+        let headers = headers_of(&self.segments, os::page_size());
+        let make = || {
+            let (heap, count) = (self.heap.get_or_insert_with(Dlmalloc::new), headers.clone().count());
+            // SAFETY: the block has room for them all, and is never freed.
+            unsafe {
+                let start = heap.malloc(count * size_of::<Elf64_Phdr>(), align_of::<Elf64_Phdr>()).cast::<Elf64_Phdr>();
+                if start.is_null() {
+                    handle_alloc_error(Layout::new::<Elf64_Phdr>());
+                }
+                headers.enumerate().for_each(|(index, header)| start.add(index).write(header));
+                std::slice::from_raw_parts(start, count)
+            }
+        };
+        (self.headers.get_or_insert_with(make), self.changes)
     }
 }
 
 impl Export {
     fn of(name: &[u8], symbol: &ProgramSymbol) -> Export {
         let binds_libraries = symbol.role == Role::Export && !is_allocation_function(name);
-        Export { address: symbol.addresses.start, is_function: symbol.is_function, binds_libraries }
+        let is_thread_local = symbol.role == Role::ThreadLocal;
+        Export { address: symbol.addresses.start, is_function: symbol.is_function, is_thread_local, binds_libraries }
     }
 }
 
@@ -193,14 +241,17 @@ fn split(names: &'static [u8]) -> impl Iterator<Item = Name> {
 }
 
 /// Segments of a kind are joined unless a whole page lies between them, since collectors take only so many.
-fn headers_of(segments: &BTreeMap<u64, (u64, Segment)>, page_size: u64) -> Vec<Elf64_Phdr> {
-    let mut joined: Vec<(Range<u64>, Segment)> = Vec::new();
-    for (&start, &(end, kind)) in segments {
-        match joined.last_mut() {
-            Some((last, its)) if *its == kind && start / page_size <= last.end.div_ceil(page_size) => last.end = end,
-            _ => joined.push((start..end, kind)),
+fn headers_of(segments: &BTreeMap<u64, (u64, Segment)>, page_size: u64) -> impl Iterator<Item = Elf64_Phdr> + Clone {
+    let mut rest = segments.iter().map(|(&start, &(end, kind))| (start..end, kind)).peekable();
+    let joined = std::iter::from_fn(move || {
+        let (mut range, kind) = rest.next()?;
+        while let Some((next, _)) =
+            rest.next_if(|(next, its)| *its == kind && next.start / page_size <= range.end.div_ceil(page_size))
+        {
+            range.end = next.end;
         }
-    }
+        Some((range, kind))
+    });
     let header = |(Range { start, end }, kind)| Elf64_Phdr {
         p_type: libc::PT_LOAD,
         p_flags: match kind {
@@ -215,7 +266,7 @@ fn headers_of(segments: &BTreeMap<u64, (u64, Segment)>, page_size: u64) -> Vec<E
         p_memsz: end - start,
         p_align: 1,
     };
-    joined.into_iter().map(header).collect()
+    joined.map(header)
 }
 
 #[cfg(test)]
@@ -226,8 +277,8 @@ mod tests {
     fn joins_segments_only_across_pages_that_they_touch() {
         use Segment::*;
         let segments = [(100, 150, Data), (180, 210, Data), (399, 400, Data), (500, 510, Data), (520, 530, Code)];
-        let headers = headers_of(&segments.map(|(start, end, kind)| (start, (end, kind))).into(), 100);
-        let found = Vec::from_iter(headers.iter().map(|it| (it.p_vaddr, it.p_memsz, it.p_flags)));
+        let segments = segments.map(|(start, end, kind)| (start, (end, kind))).into();
+        let found = Vec::from_iter(headers_of(&segments, 100).map(|it| (it.p_vaddr, it.p_memsz, it.p_flags)));
         assert_eq!(found, [(100, 300, 6), (500, 10, 6), (520, 10, 5)]);
     }
 }

@@ -9,11 +9,11 @@
 
 use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use super::allocator;
 use super::image::{Export, image};
 use super::side::{self, Side};
+use super::{allocator, forks};
 use crate::error::{Quoted, Result, error};
 use crate::executor::{Reentry, host_symbols, is_allocation_function, reentry_function};
 use crate::os::{self, Library, Reference, lock};
@@ -27,6 +27,8 @@ static GIVEN: Mutex<Vec<Arc<Library>>> = Mutex::new(Vec::new());
 static JITNEYS: Mutex<Vec<CString>> = Mutex::new(Vec::new());
 /// The loader's count of the libraries that it has ever loaded, when they were last bound. Zero before that.
 static BOUND_AT: AtomicU64 = AtomicU64::new(0);
+/// The program's libraries that have thread-locals, each after the loader's number for those.
+static WITH_THREAD_LOCALS: OnceLock<Vec<(u64, Arc<Library>)>> = OnceLock::new();
 
 pub fn begin() {
     *lock(&JITNEYS) = os::loaded_libraries();
@@ -37,7 +39,24 @@ pub fn add(library: &Arc<Library>) {
 }
 
 fn given() -> Vec<Arc<Library>> {
-    lock(&GIVEN).clone()
+    forks::held_off(|| lock(&GIVEN).clone())
+}
+
+/// To be called when the program has all the libraries that it would have been linked with.
+pub fn note_thread_locals() {
+    let numbered = |library: Arc<Library>| Some((library.thread_block_number()?, library));
+    WITH_THREAD_LOCALS
+        .get_or_init(|| if given().is_empty() { Vec::new() } else { programs().filter_map(numbered).collect() });
+}
+
+pub fn have_thread_locals() -> bool {
+    WITH_THREAD_LOCALS.get().is_some_and(|them| !them.is_empty())
+}
+
+/// A linked program's threads start with its libraries' thread-locals. Here the loader would allocate them at their
+/// first use, which may be in a signal handler.
+pub fn make_thread_locals() {
+    WITH_THREAD_LOCALS.get().into_iter().flatten().for_each(|&(number, _)| _ = os::library_thread_block(number));
 }
 
 /// A library's own definition, and not that of a runtime which it needs.
@@ -71,7 +90,7 @@ fn programs() -> impl Iterator<Item = Arc<Library>> {
 }
 
 fn is_jitneys(path: &CStr) -> bool {
-    lock(&JITNEYS).iter().any(|it| **it == *path)
+    forks::held_off(|| lock(&JITNEYS).iter().any(|it| **it == *path))
 }
 
 /// A linker exports a program's name only if one of the libraries that it was given knows that name.
@@ -115,7 +134,7 @@ fn bind_to_own_runtime() -> Result<()> {
 
 /// Binds those that the program has opened since. There is nobody to tell of a failure.
 pub fn bind_newcomers() {
-    let count = os::load_count();
+    let count = forks::held_off(os::load_count);
     if BOUND_AT.load(Ordering::Relaxed) != 0 && BOUND_AT.swap(count, Ordering::Relaxed) != count {
         programs().for_each(|library| _ = bind_library(&library, is_exported));
     }
@@ -135,6 +154,7 @@ fn bind_library(library: &Library, is_exported: impl Fn(&CStr) -> bool) -> Resul
             b"malloc" if is_unwinder => Some(Export {
                 address: allocator::jitneys_malloc as *const () as u64,
                 is_function: true,
+                is_thread_local: false,
                 binds_libraries: true,
             }),
             name => image.export(name).filter(|it| it.binds_libraries),

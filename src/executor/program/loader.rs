@@ -12,7 +12,7 @@ use super::image::image;
 use super::next::{self, Next};
 use super::side::{self, Side};
 use super::{NAME, libraries};
-use crate::executor::is_allocation_function;
+use crate::executor::{is_allocation_function, thread_locals};
 use crate::os::SavedErrno;
 
 type Visitor = unsafe extern "C-unwind" fn(*mut dl_phdr_info, usize, *mut c_void) -> c_int;
@@ -62,7 +62,7 @@ pub unsafe extern "C" fn answer_dlsym(handle: *mut c_void, name: *const c_char, 
     let is_next = handle == libc::RTLD_NEXT && image().contains(caller);
     let is_global = handle == libc::RTLD_DEFAULT || Some(&(handle as usize)) == PROGRAM_HANDLE.get();
     // Any call clears the last error. That frees the program's blocks, so it is done on the program's side.
-    forget_error();
+    next::find(c"dlsym");
     let address = {
         let _errno = SavedErrno::new();
         side::on(Side::Jitney, || {
@@ -72,6 +72,8 @@ pub unsafe extern "C" fn answer_dlsym(handle: *mut c_void, name: *const c_char, 
             match export {
                 // The program too knows these by their stand-ins.
                 _ if is_global && is_allocation_function(name.to_bytes()) => None,
+                // SAFETY: a program's modules stay.
+                Some(export) if export.is_thread_local => Some(unsafe { thread_locals::address_of(export.address) }),
                 Some(export) => Some(export.address),
                 None if is_global || is_next => libraries::find(name),
                 None => None,
@@ -80,7 +82,10 @@ pub unsafe extern "C" fn answer_dlsym(handle: *mut c_void, name: *const c_char, 
     };
     match address {
         Some(address) => found(address),
-        None if is_next => found(next::find(name) as u64),
+        None if is_next && is_allocation_function(name.to_bytes()) => found(next::find(name) as u64),
+        // To the program, the other stand-ins are the C library's functions.
+        // SAFETY: the name is a C string.
+        None if is_next => found(unsafe { next::dlsym()(libc::RTLD_DEFAULT, name.as_ptr()) } as u64),
         None => pass_on,
     }
 }
@@ -161,10 +166,11 @@ pub unsafe extern "C-unwind" fn dl_iterate_phdr(visitor: Visitor, data: *mut c_v
 }
 
 /// The loader keeps one error for a thread, and frees its text at the next call. That may be Jitney's, in a lazy first
-/// call, so the program gets copies.
+/// call, so the program gets copies. An error that is set aside leaves a placeholder with the loader, so that the
+/// program's next call of `dlopen` or any of its kin still clears it.
 #[derive(Default)]
 struct Errors {
-    /// It was taken from the loader before the program had asked.
+    /// What the placeholder stands for.
     unseen: Option<CString>,
     /// What the program was last given.
     seen: Option<CString>,
@@ -186,24 +192,32 @@ fn take_loaders_error() -> Option<CString> {
     copy.inspect(|_| _ = DLERROR.get()())
 }
 
-fn forget_error() {
-    with_errors(|errors| errors.unseen = None);
-    next::find(c"dlsym");
+impl Errors {
+    /// No library has this name, so the loader's error ends with it.
+    const PLACEHOLDER: &CStr = c"an error that Jitney has set aside";
+
+    fn take(&mut self) -> Option<CString> {
+        let (text, unseen) = (take_loaders_error()?, self.unseen.take());
+        if text.to_bytes().ends_with(Errors::PLACEHOLDER.to_bytes()) { unseen } else { Some(text) }
+    }
 }
 
 /// Keeps the program's error from the calls that `work` makes.
 #[inline]
 pub(super) fn keeping_error<T>(work: impl FnOnce() -> T) -> T {
-    if super::has_begun() {
-        with_errors(|errors| errors.unseen = take_loaders_error().or(errors.unseen.take()));
+    let error = super::has_begun().then(|| with_errors(Errors::take)).flatten().flatten();
+    let outcome = work();
+    if error.is_some() {
+        with_errors(|errors| errors.unseen = error);
+        next::find(Errors::PLACEHOLDER);
     }
-    work()
+    outcome
 }
 
 /// The stand-in.
 pub extern "C" fn dlerror() -> *mut c_char {
     let show = |errors: &mut Errors| {
-        errors.seen = take_loaders_error().or(errors.unseen.take());
+        errors.seen = errors.take();
         errors.seen.as_ref().map_or(null_mut(), |text| text.as_ptr().cast_mut())
     };
     is_programs_call().then(|| with_errors(show)).flatten().unwrap_or_else(|| DLERROR.get()())

@@ -11,9 +11,11 @@
 //! | `allocator.rs`, `blocks.rs` | The stand-ins for `malloc` and `new` |
 //! | `loader.rs`, `image.rs` | Those for `dlsym` and its kin, and what they tell of the modules |
 //! | `libraries.rs` | Binds the libraries to the program's other definitions, such as `opterr` |
+//! | `forks.rs` | Keeps a `fork` from catching a stand-in with a lock held |
 
 pub mod allocator;
 mod blocks;
+mod forks;
 mod image;
 mod libraries;
 pub mod loader;
@@ -41,6 +43,7 @@ static IS_LINKED: AtomicBool = AtomicBool::new(false);
 pub fn prepare() {
     side::prepare();
     loader::prepare();
+    forks::prepare();
 }
 
 /// Says that the modules that come from now on are a program. `signals` are those that it would have inherited.
@@ -89,6 +92,7 @@ pub(super) fn add_symbols(symbols: ProgramSymbols) -> Result<()> {
     let hashes = image().add_symbols(symbols);
     if is_first {
         settle_allocator();
+        libraries::note_thread_locals();
         os::clear_float_flags();
     }
     if is_first || !hashes.is_empty() { libraries::bind(&hashes) } else { Ok(()) }
@@ -123,16 +127,18 @@ pub fn as_program<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Runs Jitney's own work in the midst of the program's, which then finds `errno` and `dlerror` as it left them.
+/// The program does not expect to be cancelled there.
 #[inline]
 pub fn as_jitney<T>(work: impl FnOnce() -> T) -> T {
     let _errno = SavedErrno::new();
-    side::on(Side::Jitney, || loader::keeping_error(work))
+    side::on(Side::Jitney, || os::without_cancellation(|| loader::keeping_error(work)))
 }
 
 /// Runs a constructor or `main`. A program's `errno` is zero for the first, and passes from each to the next.
 pub(super) fn run_entry<T>(work: impl FnOnce() -> T) -> T {
     thread_local!(static ERRNO: Cell<i32> = const { Cell::new(0) });
     let _hosts = SavedErrno::new();
+    libraries::make_thread_locals();
     os::set_errno(if has_begun() { ERRNO.get() } else { 0 });
     let outcome = as_program(work);
     if has_begun() {

@@ -7,6 +7,9 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::libraries;
+use crate::os::BlockedSignals;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
     Program,
@@ -49,6 +52,11 @@ pub(super) fn on<T>(side: Side, work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// For a call of the C library that allocates with a lock held that a first call needs.
+pub fn without_programs_allocator<T>(call: impl FnOnce() -> T) -> T {
+    on(Side::Jitney, call)
+}
+
 struct Back(Side);
 
 impl Drop for Back {
@@ -60,25 +68,31 @@ impl Drop for Back {
 
 /// Makes a thread on this one's side, given a `create` that takes a start routine and its argument.
 ///
-/// Rust's runtime allocates on a new thread before any code of ours could say whose that is.
+/// Rust's runtime allocates on a new thread before any code of ours could say whose that is. A program's
+/// thread may need its libraries' thread-locals first.
 ///
 /// # Safety
 /// As for `pthread_create`, whose status `create` returns.
 pub unsafe fn pass_on(routine: usize, argument: usize, create: impl FnOnce(usize, usize) -> c_int) -> c_int {
     type Routine = unsafe extern "C-unwind" fn(usize) -> usize;
-    unsafe extern "C-unwind" fn start_as_jitney(start: *mut (usize, usize)) -> usize {
+    unsafe extern "C-unwind" fn begin(start: *mut (Side, usize, usize)) -> usize {
+        let signals = BlockedSignals::new();
         SIDE.set(Side::Jitney);
-        // SAFETY: it is the box from below, with a routine and its argument.
-        unsafe {
-            let (routine, argument) = *Box::from_raw(start);
-            std::mem::transmute::<usize, Routine>(routine)(argument)
+        // SAFETY: it is the box from below.
+        let (side, routine, argument) = *unsafe { Box::from_raw(start) };
+        if side == Side::Program {
+            libraries::make_thread_locals();
+            SIDE.set(side);
         }
+        drop(signals);
+        // SAFETY: it is a routine with its argument.
+        unsafe { std::mem::transmute::<usize, Routine>(routine)(argument) }
     }
-    if current() == Side::Program {
+    if current() == Side::Program && !libraries::have_thread_locals() {
         return create(routine, argument);
     }
-    let start = Box::into_raw(Box::new((routine, argument)));
-    let failure = create(start_as_jitney as *const () as usize, start as usize);
+    let start = Box::into_raw(Box::new((current(), routine, argument)));
+    let failure = create(begin as *const () as usize, start as usize);
     if failure != 0 {
         // SAFETY: there is no thread to take it.
         drop(unsafe { Box::from_raw(start) });

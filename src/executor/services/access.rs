@@ -49,15 +49,12 @@ fn read_strings(addresses: Vec<u64>) -> Vec<Bytes<'static>> {
     addresses.into_iter().map(|address| Bytes(unsafe { CStr::from_ptr(address as _) }.to_bytes())).collect()
 }
 
-/// Dropped when `main` calls `pthread_exit`. A program then ends with its last thread, but ours would never end.
+/// Dropped when `main` ends its thread. A program then ends with its last thread, but ours would never end.
 struct ExitAfterOtherThreads;
 
 impl Drop for ExitAfterOtherThreads {
     fn drop(&mut self) {
-        while threads::while_alone(|| ()).is_none() {
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
-        std::process::exit(0);
+        threads::exit_after_the_others();
     }
 }
 

@@ -83,6 +83,17 @@ extern "C" fn first_access(variable: &Variable) -> u64 {
     Registry::lock().enter(variable, existing).wrapping_add(variable.offset)
 }
 
+/// Where the calling thread's copy of a thread-local is.
+///
+/// # Safety
+/// `variable` is the address of a thread-local symbol that is linked.
+pub(super) unsafe fn address_of(variable: u64) -> u64 {
+    registry::prepare();
+    // SAFETY: the caller's promise.
+    let in_block = || first_access(unsafe { &*(variable as *const Variable) });
+    cpu::thread_pointer().wrapping_add(fixed_offset(variable).map_or_else(in_block, |offset| offset as u64))
+}
+
 /// Frees every thread's blocks for the modules whose data lies in `range` and is accepted.
 pub(super) fn release(range: Range<u64>, accepts: impl Fn(u64) -> bool) {
     // Each slot, by the address that it is stored at. Removing a module that has none leaves the registry alone.

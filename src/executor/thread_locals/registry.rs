@@ -22,7 +22,7 @@ use foldhash::fast::FixedState;
 
 use super::heap::Heap;
 use super::{Template, Variable, cpu};
-use crate::os::{self, Forks, SignalMask, lock};
+use crate::os::{self, BlockedSignals, Forks, lock};
 
 type HashMap<V> = hashbrown::HashMap<u64, V, FixedState, Heap>;
 
@@ -66,14 +66,6 @@ pub struct Locked {
     // Dropped in this order.
     registry: MutexGuard<'static, Registry>,
     _signals: BlockedSignals,
-}
-
-struct BlockedSignals(SignalMask);
-
-impl Drop for BlockedSignals {
-    fn drop(&mut self) {
-        self.0.install();
-    }
 }
 
 impl Deref for Locked {
@@ -134,7 +126,7 @@ impl Registry {
     }
 
     pub fn lock() -> Locked {
-        let signals = BlockedSignals(SignalMask::everything().install());
+        let signals = BlockedSignals::new();
         Locked { registry: lock(&REGISTRY), _signals: signals }
     }
 

@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 use libc::{pthread_attr_t as Attributes, pthread_t as Thread};
 
 use super::cpu;
+use crate::os::without_cancellation;
 
 /// The size of the reserve that a program carries.
 pub const RESERVE_SIZE: usize = 32 << 10;
@@ -124,10 +125,6 @@ unsafe fn create_on(stack: Stack, thread: *mut Thread, given: &Attributes, funct
             cpu::call_on_stack(argument, function, stack.0 + stack.1)
         }
     }
-    unsafe extern "C" {
-        fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
-    }
-    const CANCEL_DISABLE: c_int = 1;
     let start = &mut Start { stack, function, argument, is_read: MaybeUninit::uninit() } as *mut Start;
     // SAFETY: as for `create`.
     unsafe {
@@ -140,10 +137,7 @@ unsafe fn create_on(stack: Stack, thread: *mut Thread, given: &Attributes, funct
             (next().create)(thread, attributes, begin as *const () as usize, start as usize)
         });
         // Making a thread is no cancellation point.
-        let mut state = 0;
-        pthread_setcancelstate(CANCEL_DISABLE, &mut state);
-        while status == 0 && libc::sem_wait(is_read) != 0 {}
-        pthread_setcancelstate(state, std::ptr::null_mut());
+        without_cancellation(|| while status == 0 && libc::sem_wait(is_read) != 0 {});
         status
     }
 }
