@@ -11,6 +11,7 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::SectionHeader;
+use smallvec::{SmallVec, smallvec};
 
 use super::cpu::{Formula, Relocation};
 use super::elf::{Elf, Rela, Section, damaged, extent};
@@ -117,7 +118,7 @@ enum Late {
 }
 
 /// For each section of the file, its position in [`Layout::sections`] if it is loaded.
-pub struct SectionMap(Vec<Option<u32>>);
+pub struct SectionMap(SmallVec<[Option<u32>; 16]>);
 
 impl SectionMap {
     pub fn get(&self, index: usize) -> Option<usize> {
@@ -128,8 +129,8 @@ impl SectionMap {
 impl Layout {
     pub fn of_sections(file: &Elf) -> Result<(Layout, SectionMap)> {
         let mut layout = Layout { sections: Vec::with_capacity(file.sections.len()), ..Layout::default() };
-        let mut map = SectionMap(vec![None; file.sections.len()]);
-        let mut late = smallvec::SmallVec::<[_; 4]>::new();
+        let mut map = SectionMap(smallvec![None; file.sections.len()]);
+        let mut late = SmallVec::<[_; 4]>::new();
         for (index, section) in file.sections.iter().enumerate() {
             if section.sh_flags(LE).contains(elf::SHF_ALLOC) {
                 let position = layout.sections.len();

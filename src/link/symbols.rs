@@ -168,6 +168,10 @@ impl<T> SymbolList<T> {
     pub fn push(&mut self, name: &[u8], item: T) -> Result<u32> {
         let end = (u32::try_from(self.names.len() + name.len()).ok())
             .ok_or_else(|| error!(Unsupported, "a module's symbol names take more than 4 GiB"))?;
+        // Many lists stay at one item, and then need not be shrunk.
+        if self.items.capacity() == 0 {
+            self.items = Vec::with_capacity(1);
+        }
         self.items.push((self.names.len() as u32..end, item));
         self.names.reserve(name.len() + 1);
         self.names.extend_from_slice(name);

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::bonds::Bond;
-use super::group::{ConstructorOrder, Group, Member, Target};
+use super::group::{ConstructorOrder, Group, Member, PerImport, PerMember, Target};
 use super::state::{State, UnitId};
 use super::symbol_table::Definition;
 use super::unit::Stage;
@@ -12,13 +12,13 @@ use crate::link::{Bounds, Import, Strength};
 use crate::os::ThreadId;
 
 /// A unit that is not yet usable, with the definitions of its imports.
-pub type Reached = (UnitId, Vec<Option<Definition>>);
+pub type Reached = (UnitId, PerImport<Option<Definition>>);
 
 impl State {
     /// Marks the units as being linked, and records what each is bound to. `positions` indexes `reached`.
     pub fn claim(
         &mut self,
-        mut reached: Vec<Reached>,
+        mut reached: PerMember<Reached>,
         mut positions: HashMap<UnitId, usize>,
         answers: &[Option<Definition>],
         order: ConstructorOrder,

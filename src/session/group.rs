@@ -8,6 +8,7 @@ use super::placement::Windows;
 use super::removal::Units;
 use super::state::{ModuleId, State, UnitId};
 use super::unit::{Stage, Unit, cut_short};
+use super::walk::PerName;
 use super::{Answers, Phase, Session};
 use crate::error::{Error, Result};
 use crate::executor::{Finalizer, Helpers};
@@ -22,7 +23,7 @@ pub struct Group {
     pub resolved: Vec<UnitId>,
     pub order: ConstructorOrder,
     /// What the lookup asked for.
-    pub answers: Vec<Option<(Symbol, Target)>>,
+    pub answers: PerName<Option<(Symbol, Target)>>,
     pub bounds: Option<Box<Bounds>>,
     pub listeners: Listeners,
 }
@@ -33,7 +34,7 @@ pub struct Member {
     pub serial: u64,
     pub object: Box<Object>,
     /// One for each of the object's imports.
-    pub targets: Vec<Target>,
+    pub targets: PerImport<Target>,
     /// The handle that its destructors are registered with, if not its own.
     pub owner: Option<u64>,
 }
@@ -62,7 +63,10 @@ impl Target {
 }
 
 /// One item for each member. Most groups have a single one.
-type PerMember<T> = SmallVec<[T; 1]>;
+pub type PerMember<T> = SmallVec<[T; 1]>;
+
+/// One item for each of an object's imports, of which a small one has few.
+pub type PerImport<T> = SmallVec<[T; 2]>;
 
 /// A failure with the position of the member to blame.
 type Blamed = (usize, Error);

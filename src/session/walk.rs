@@ -20,7 +20,7 @@ use super::claim::Reached;
 use super::dispatch::Errand;
 use super::family::Route;
 use super::generator::Question;
-use super::group::{ConstructorOrder, Group};
+use super::group::{ConstructorOrder, Group, PerImport, PerMember};
 use super::promise::{Promise, Source};
 use super::search::{Found, Origin};
 use super::state::{Contents, LibraryId, ModuleId, State, UnitId};
@@ -55,7 +55,10 @@ pub struct Wanted {
 }
 
 /// For each of a goal's names, its symbol with an absolute location.
-pub type Answers = Vec<Option<Symbol>>;
+pub type Answers = PerName<Option<Symbol>>;
+
+/// One item for each of a goal's names. Most goals have a single one.
+pub type PerName<T> = SmallVec<[T; 1]>;
 
 pub type Continuation = Box<dyn FnOnce(Result<Answers>) + Send + Sync>;
 
@@ -143,18 +146,16 @@ struct Pass {
     splits: u64,
     /// The units that are not yet usable, with their positions in `reached`.
     positions: HashMap<UnitId, usize>,
-    reached: Vec<Reached>,
+    reached: PerMember<Reached>,
     /// The definitions of the goal's names.
-    answers: Vec<Option<Definition>>,
+    answers: PerName<Option<Definition>>,
 }
 
 impl Walk {
     pub fn new(goal: Goal, continuation: Option<Continuation>) -> Box<Walk> {
-        let (pass, tasks, questions, asked, materializing, inbox, pulled) = Default::default();
-        let mut walk =
-            Box::new(Walk { goal, pass, tasks, questions, asked, materializing, inbox, pulled, continuation });
-        walk.pass.to_visit.push_back(Node::Goal);
-        walk
+        let (tasks, questions, asked, materializing, inbox, pulled) = Default::default();
+        let pass = Pass { to_visit: VecDeque::from([Node::Goal]), ..Pass::default() };
+        Box::new(Walk { goal, pass, tasks, questions, asked, materializing, inbox, pulled, continuation })
     }
 
     pub fn advance(&mut self, state: &mut State) -> Result<Step> {
@@ -351,7 +352,7 @@ impl Visit<'_> {
     /// Nothing is compiled until every name is found.
     fn goal(&mut self) -> Result<()> {
         let (origin, names) = (self.walk.goal.origin.clone(), std::mem::take(&mut self.walk.goal.names));
-        let answers: Vec<_> = names.iter().map(|it| self.resolve(&origin, &it.name, it.is_weak)).collect();
+        let answers: PerName<_> = names.iter().map(|it| self.resolve(&origin, &it.name, it.is_weak)).collect();
         self.walk.goal.names = names;
         if self.is_stalled {
             return Ok(());
@@ -393,7 +394,7 @@ impl Visit<'_> {
                         false => Some(found),
                     }
                 };
-                let definitions: Vec<_> = (0..imports.len()).map(resolve).collect();
+                let definitions: PerImport<_> = (0..imports.len()).map(resolve).collect();
                 // Nothing is compiled for a unit that may yet fail to link.
                 let is_missing = |((_, import), found): ((_, &Import), &Option<_>)| {
                     found.is_none() && import.is_used && !import.is_weak
@@ -481,7 +482,7 @@ impl Visit<'_> {
     fn reach(&mut self, unit: UnitId) {
         let Pass { positions, reached, to_visit, .. } = &mut self.walk.pass;
         if !self.state.units[unit].stage.is_usable() && positions.try_insert(unit, reached.len()).is_ok() {
-            reached.push((unit, Vec::new()));
+            reached.push((unit, PerImport::new()));
             to_visit.push_back(Node::Unit(unit));
         }
     }

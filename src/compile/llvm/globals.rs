@@ -24,7 +24,7 @@ use crate::error::{Quoted, Result, error};
 use crate::link::{Strength, Symbol, SymbolList};
 
 /// Every function, variable, alias and IFUNC that the module defines.
-fn definitions(module: &Module) -> impl Iterator<Item = LLVMValueRef> {
+pub fn definitions(module: &Module) -> impl Iterator<Item = LLVMValueRef> {
     type First = unsafe extern "C" fn(LLVMModuleRef) -> LLVMValueRef;
     type Next = unsafe extern "C" fn(LLVMValueRef) -> LLVMValueRef;
     let lists: [(First, Next); 4] = [
@@ -39,6 +39,17 @@ fn definitions(module: &Module) -> impl Iterator<Item = LLVMValueRef> {
         std::iter::successors(unless_null(first(module.as_mut_ptr())), move |&value| unless_null(next(value)))
             .filter(|&value| LLVMIsDeclaration(value) == 0)
     })
+}
+
+/// # Safety
+/// The value is live, and keeps its name while the result is used.
+pub unsafe fn name_of<'a>(value: LLVMValueRef) -> &'a [u8] {
+    let mut length = 0;
+    // SAFETY: the caller's promise. Even an empty name has an address.
+    unsafe {
+        let name = LLVMGetValueName2(value, &mut length);
+        std::slice::from_raw_parts(name.cast(), length)
+    }
 }
 
 pub fn symbols(module: &Module) -> Result<SymbolList> {
@@ -67,12 +78,7 @@ unsafe fn describe<'a>(module: &'a Module, value: LLVMValueRef) -> Option<(&'a [
             LLVMCommonLinkage => Strength::Common,
             _ => return None,
         };
-        let mut length = 0;
-        let name = LLVMGetValueName2(value, &mut length);
-        if length == 0 {
-            return None;
-        }
-        let name = std::slice::from_raw_parts(name.cast::<u8>(), length);
+        let name = Some(name_of(value)).filter(|name| !name.is_empty())?;
         let its_type = LLVMGlobalGetValueType(value);
         let symbol = Symbol {
             size: match strength {
@@ -162,9 +168,7 @@ impl IrModule {
                 if LLVMGetLinkage(function) == LLVMLinkage::LLVMPrivateLinkage {
                     LLVMSetLinkage(function, LLVMLinkage::LLVMInternalLinkage);
                 }
-                let mut length = 0;
-                LLVMGetValueName2(function, &mut length);
-                if length == 0 && LLVMGetLinkage(function) == LLVMLinkage::LLVMInternalLinkage {
+                if name_of(function).is_empty() && LLVMGetLinkage(function) == LLVMLinkage::LLVMInternalLinkage {
                     let name = format!("anonymous.{index}");
                     LLVMSetValueName2(function, name.as_ptr().cast(), name.len());
                 }

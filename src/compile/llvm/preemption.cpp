@@ -15,16 +15,15 @@ static bool needs_definition(const User *user) {
   return isa<ConstantExpr>(user) && any_of(user->users(), needs_definition);
 }
 
-extern "C" void jitney_llvm_allow_preemption(Module *module, const char *name, size_t size) {
-  GlobalValue *own = module->getNamedValue(StringRef(name, size));
-  auto *type = own ? dyn_cast<FunctionType>(own->getValueType()) : nullptr;
+extern "C" void jitney_llvm_allow_preemption(GlobalValue *own) {
+  auto *type = dyn_cast<FunctionType>(own->getValueType());
   if (!type || own->isDeclarationForLinker()) return;
   // Splitting the module would make it external under this name.
   if (own->hasLocalLinkage()) return own->setName(own->getName() + ".local");
   if (own->use_empty() || (own->hasHiddenVisibility() && !own->isWeakForLinker())) return;
 
-  Function *preempting =
-      Function::Create(type, GlobalValue::ExternalLinkage, own->getAddressSpace(), "\1" + own->getName(), module);
+  Function *preempting = Function::Create(type, GlobalValue::ExternalLinkage, own->getAddressSpace(),
+                                          "\1" + own->getName(), own->getParent());
   if (auto *function = dyn_cast<Function>(own)) preempting->setCallingConv(function->getCallingConv());
   own->replaceUsesWithIf(preempting, [](Use &use) { return !needs_definition(use.getUser()); });
 }

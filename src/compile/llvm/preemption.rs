@@ -1,23 +1,23 @@
 //! Lets the process's allocation functions preempt a module's own; see `session/preemption.rs`.
 
-use inkwell::llvm_sys::prelude::LLVMModuleRef;
+use inkwell::llvm_sys::prelude::LLVMValueRef;
 
 use super::IrModule;
-use crate::executor::ALLOCATION_FUNCTIONS;
+use super::globals::{definitions, name_of};
+use crate::executor::is_allocation_function;
 
 unsafe extern "C" {
     /// In `preemption.cpp`.
-    fn jitney_llvm_allow_preemption(module: LLVMModuleRef, name: *const u8, size: usize);
+    fn jitney_llvm_allow_preemption(definition: LLVMValueRef);
 }
 
 impl IrModule {
     /// Has the module call the allocation functions that it defines by name, and assume nothing of their bodies.
     pub fn allow_preemption(&self) {
-        self.with_raw(|module| {
-            for name in ALLOCATION_FUNCTIONS.iter().map(|(name, _)| name.to_bytes()) {
-                // SAFETY: the module is live and locked.
-                unsafe { jitney_llvm_allow_preemption(module, name.as_ptr(), name.len()) };
-            }
+        // SAFETY: each value is a global of this module, which is locked.
+        self.with(|module| unsafe {
+            let own = definitions(module).filter(|&global| is_allocation_function(name_of(global)));
+            Vec::from_iter(own).into_iter().for_each(|global| jitney_llvm_allow_preemption(global));
         });
     }
 }
