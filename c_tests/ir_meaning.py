@@ -193,7 +193,9 @@ class DeadBranches(ProgramTest):
         checks = "".join(f"if ({it}) nowhere{n}(missing++);\n" for n, it in enumerate(self.CONDITIONS))
         declared = ", ".join(f"nowhere{n}(int)" for n in range(len(self.CONDITIONS)))
         source = f"""void {declared}; extern int missing;
+            static inline __attribute__((always_inline)) void complain(void) {{ nowhere0(0); }}
             static inline __attribute__((always_inline)) int checked(int x, char *p) {{
+              if (__builtin_constant_p(x)) complain();
               {checks}
               switch (__builtin_constant_p(x)) {{ case 0: break; case 1: while (x) nowhere0(x--); default: missing++; }}
               return x;

@@ -44,11 +44,12 @@ pub fn compile(module: &IrModule, options: Options) -> Result<Vec<u8>> {
             liveness::analyse(&mut reader.builder.function);
             generator.generate(&reader.builder.function, destination, &mut reader.builder.globals.object)
         };
-        for function in module.functions().filter(|function| function.has_body()) {
+        // What must be inlined goes with its calls, so if those are dead it may name what does not exist.
+        for function in module.functions().filter(|function| function.has_body() && !function.must_be_inlined()) {
             compile(&mut reader, function).map_err(|refusal| refusal.within(function.name()))?;
         }
         reader.read_data()?;
-        while let Some(global) = reader.builder.globals.available.pop() {
+        while let Some(global) = reader.builder.globals.wanted.pop() {
             let is_function = global.kind() == kind::FUNCTION;
             if is_function { compile(&mut reader, global) } else { reader.read_variable(global) }
                 .map_err(|refusal| refusal.within(global.name()))?;

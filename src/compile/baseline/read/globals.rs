@@ -32,14 +32,14 @@ pub struct Globals {
     /// The blocks whose addresses are taken.
     pub blocks: HashMap<Block, SymbolId>,
     uses_available: bool,
-    /// The `available_externally` definitions that something refers to, and that are yet to be written.
-    pub available: Vec<Value>,
+    /// The definitions that are written only because something has referred to them, and that are yet to be.
+    pub wanted: Vec<Value>,
 }
 
 impl Globals {
     pub fn new(module: Module, uses_available: bool) -> Globals {
-        let (object, symbols, runtime, replaced_function, pointers, blocks, available) = Default::default();
-        Globals { object, module, symbols, runtime, replaced_function, pointers, blocks, uses_available, available }
+        let (object, symbols, runtime, replaced_function, pointers, blocks, wanted) = Default::default();
+        Globals { object, module, symbols, runtime, replaced_function, pointers, blocks, uses_available, wanted }
     }
 
     #[inline]
@@ -97,7 +97,8 @@ impl Globals {
         symbol.visibility =
             [elf::STV_DEFAULT, elf::STV_HIDDEN, elf::STV_PROTECTED][global.visibility().min(2) as usize];
         self.symbols.insert(global, (id, access));
-        self.available.extend(is_available.then_some(global));
+        let is_optional = is_available || (binding == elf::STB_LOCAL && global.must_be_inlined());
+        self.wanted.extend(is_optional.then_some(global));
         Ok((id, access))
     }
 

@@ -1,6 +1,7 @@
 // What the baseline compiler must know, and LLVM's C API does not tell in every version.
 
 #include "../../llvm/available.h"
+#include "../../llvm/split/split.h"
 
 #include <llvm-c/Core.h>
 #include <llvm/IR/Constants.h>
@@ -72,7 +73,14 @@ extern "C" Value *jitney_llvm_without_casts(Value *value) { return value->stripP
 
 extern "C" bool jitney_llvm_is_available(Value *value) { return jitney::is_available(*cast<GlobalValue>(value)); }
 
-extern "C" bool jitney_llvm_is_always_inlined(Value *value) { return jitney::is_always_inlined(*cast<GlobalValue>(value)); }
+extern "C" bool jitney_llvm_is_always_inlined(Value *value) {
+  return jitney::is_always_inlined(*cast<GlobalValue>(value));
+}
+
+extern "C" bool jitney_llvm_must_be_inlined(Value *value) {
+  auto *function = dyn_cast<Function>(value);
+  return function && jitney::must_be_inlined(*function);
+}
 
 extern "C" bool jitney_llvm_has_address_taken(Value *value) { return cast<Function>(value)->hasAddressTaken(); }
 

@@ -143,6 +143,8 @@ methods!(Value {
     /// See `available.h`.
     pub is_available() -> bool = jitney_llvm_is_available;
     pub is_always_inlined() -> bool = jitney_llvm_is_always_inlined;
+    /// It is a local function that only direct calls refer to, and that LLVM would inline into all of them.
+    pub must_be_inlined() -> bool = jitney_llvm_must_be_inlined;
     show_properties(visit: ShowProperty, context: *mut c_void) -> () = jitney_llvm_for_each_property;
     pub is_thread_local() -> Truth = LLVMIsThreadLocal;
     pub is_constant_variable() -> Truth = LLVMIsGlobalConstant;

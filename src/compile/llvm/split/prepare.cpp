@@ -29,12 +29,6 @@ AttributeList passing_of(const Function &function) {
   return kept;
 }
 
-// It may be valid only where it is inlined.
-bool must_be_inlined(const Function &function) {
-  return function.hasLocalLinkage() && function.hasFnAttribute(Attribute::AlwaysInline) &&
-         !function.hasAddressTaken() && !has_labels(function);
-}
-
 // A stub overwrites a scratch register, lies in a section of its own and has nothing in front of it.
 bool can_have_stub(const Function &function) {
   CallingConv::ID convention = function.getCallingConv();
@@ -173,6 +167,12 @@ void use_shared_variables(Module &module) {
 }
 
 } // namespace
+
+// It may be valid only where it is inlined.
+bool must_be_inlined(const Function &function) {
+  return function.hasLocalLinkage() && function.hasFnAttribute(Attribute::AlwaysInline) &&
+         !function.hasAddressTaken() && !has_labels(function);
+}
 
 // The blocks move, not the uses: replacing each function in one large table would take quadratic time.
 Function *detach_body(Function &function) {

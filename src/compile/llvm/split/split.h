@@ -145,6 +145,7 @@ inline bool is_section_bound(const GlobalValue &global) {
 }
 
 // In `prepare.cpp`.
+bool must_be_inlined(const Function &function);
 Function *detach_body(Function &function);
 void make_stub(const Split &split, const Entry &entry, Function &declaration);
 void declare_variable(GlobalVariable &variable, bool is_final);
