@@ -3,10 +3,12 @@
 //! It is consulted inside `malloc` and `free`, on any thread and across `fork`, so it takes no lock. The bits are the
 //! leaves of a tree like a page table, whose nodes are made on demand and never freed.
 
-use std::alloc::{Layout, alloc_zeroed, dealloc, handle_alloc_error};
+use std::alloc::{Layout, handle_alloc_error};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+use crate::os::Mapping;
 
 /// No allocator aligns a block to less.
 const GRANULE: usize = 8;
@@ -67,16 +69,18 @@ fn child<Node>(entry: &AtomicPtr<Node>) -> Option<&Node> {
 /// Zeros are a valid `Node`.
 #[inline]
 unsafe fn child_or_new<Node>(entry: &AtomicPtr<Node>) -> &Node {
-    // SAFETY: the caller's promise. Of two nodes that are made at once, the one that was never shared is freed.
-    child(entry).unwrap_or_else(|| unsafe {
+    child(entry).unwrap_or_else(|| {
+        // Few of its pages are ever touched, but `calloc` would clear them all.
         let layout = Layout::new::<Node>();
-        let new = alloc_zeroed(layout).cast::<Node>();
-        if new.is_null() {
-            handle_alloc_error(layout);
-        }
-        let Err(earlier) = entry.compare_exchange(null_mut(), new, AcqRel, Acquire) else { return &*new };
-        dealloc(new.cast(), layout);
-        &*earlier
+        let pages = Mapping::anywhere(layout.size() as u64, 1).unwrap_or_else(|_| handle_alloc_error(layout));
+        let new = pages.range().start as *mut Node;
+        // Of two nodes that are made at once, the one that was never shared is unmapped.
+        let node = entry.compare_exchange(null_mut(), new, AcqRel, Acquire).err().unwrap_or_else(|| {
+            std::mem::forget(pages);
+            new
+        });
+        // SAFETY: the caller's promise, and it stays mapped.
+        unsafe { &*node }
     })
 }
 
