@@ -1909,7 +1909,7 @@ jitney_error *jitney_host_context_options_set_execution_maker(jitney_host_contex
 
 /**
  * Makes a host context. Its allocator serves the library's modules for as long as they last, so make it before any is
- * linked; a `malloc` that they define themselves comes first. `options` may be NULL. The caller frees the context,
+ * linked; it prevails over a `malloc` that they define. `options` may be NULL. The caller frees the context,
  * before or after the session.
  */
 jitney_error *jitney_host_context_new(jitney_library *library,
