@@ -1,4 +1,4 @@
--- The tables of c_tests/postgresql.py and compare_postgresql.py. Columns of each width, some with nulls, vary the
+-- The tables of c_tests/orc/postgresql.py and compare_postgresql.py. Columns of each width, some with nulls, vary the
 -- code that PostgreSQL generates to unpack a row.
 CREATE TABLE customers(id int PRIMARY KEY, name text NOT NULL, region smallint, joined date);
 INSERT INTO customers

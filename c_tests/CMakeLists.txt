@@ -20,42 +20,64 @@ target_link_libraries(test_support Jitney::jitney -lpthread)
 function(add_host_test source)
   cmake_path(GET source STEM name)
   add_executable(test_${name} ${source})
+  target_include_directories(test_${name} PRIVATE .)
   target_link_libraries(test_${name} test_support ${ARGN})
   # JIT code calls the test's own functions.
   set_target_properties(test_${name} PROPERTIES ENABLE_EXPORTS ON)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-function(add_script_test name)
-  add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "JITNEY_BUILD=${PROJECT_BINARY_DIR};JITNEY_LLVM=${llvm};CLANG=${clang}")
+function(add_script_test script)
+  cmake_path(GET script STEM name)
+  add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR};JITNEY_BUILD=${PROJECT_BINARY_DIR};JITNEY_LLVM=${llvm};CLANG=${clang}")
 endfunction()
 
-foreach(source symbols.c lifetime.c memory.c reach.c errors.c threads.c thread_locals.c exceptions.cpp memory_manager.c
-               remote.c listeners.c files.c redirect.c registry.c host_context.c sources.c parallel.c
-               limits.c faults.c stress.c preemption.c)
+foreach(source
+    capi/errors.c
+    engine/host_context.c engine/registry.c
+    tier/redirect.c tier/sources.c
+    session/faults.c session/files.c session/lifetime.c session/limits.c session/listeners.c session/parallel.c
+    session/preemption.c session/stress.c session/symbols.c session/threads.c
+    link/reach.c
+    executor/exceptions.cpp executor/remote.c executor/thread_locals.c
+    memory/memory.c memory/memory_manager.c)
   add_host_test(${source})
 endforeach()
 if(JITNEY_LLVM)
-  foreach(name ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal)
-    add_host_test(${name}.c ${JITNEY_LLVM_LIBRARIES})
+  foreach(source
+      engine/engine.c
+      tier/lazy.c tier/swap.c tier/tiering.c tier/tiering_hooks.c tier/tiering_versions.c
+      compile/cache.c compile/compilers.c compile/controls.c compile/fatal.c compile/ir.c)
+    add_host_test(${source} ${JITNEY_LLVM_LIBRARIES})
+    cmake_path(GET source STEM name)
     target_include_directories(test_${name} SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
   endforeach()
-  add_host_test(cpp_header.cpp)
+  add_host_test(capi/cpp_header.cpp)
 endif()
 
-foreach(name command_line differential generated_programs real_programs installed wire llvm_clients tools runner
-             saved_code hosts abi admission packages objects own_process)
-  add_script_test(${name})
+foreach(script
+    install/hosts.py install/installed.py install/packages.py
+    capi/abi.py
+    bin/command_line.py bin/own_process.py bin/runner.py
+    session/tools.py
+    compile/saved_code.py
+    link/differential.py link/generated_programs.py link/objects.py link/real_programs.py
+    executor/admission.py executor/llvm_clients.py executor/wire.py)
+  add_script_test(${script})
 endforeach()
 
 # These are worth repeating with each LLVM, and with none.
 set_tests_properties(errors threads registry parallel limits command_line installed own_process saved_code hosts
                      PROPERTIES LABELS every_llvm)
 if(JITNEY_LLVM)
-  foreach(name orc_conformance baseline_operations baseline_control baseline_calls baseline_conventions
-               baseline_coverage tail_calls ir_meaning ir_constants tiered_programs)
-    add_script_test(${name})
+  foreach(script
+      orc/orc_conformance.py
+      tier/tiered_programs.py
+      compile/baseline_calls.py compile/baseline_control.py compile/baseline_conventions.py compile/baseline_coverage.py
+      compile/baseline_operations.py compile/ir_constants.py compile/ir_meaning.py compile/tail_calls.py)
+    add_script_test(${script})
   endforeach()
   set_tests_properties(ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal
                        tiered_programs orc_conformance baseline_operations baseline_calls baseline_conventions tail_calls
@@ -68,13 +90,13 @@ endif()
 
 # The examples are written for the default LLVM.
 if(JITNEY_LLVM EQUAL 22)
-  add_script_test(examples)
+  add_script_test(install/examples.py)
   set_tests_properties(examples PROPERTIES RESOURCE_LOCK shared_memory)
 endif()
 
 # Debian's PostgreSQL uses this LLVM.
 if(JITNEY_LLVM EQUAL 14)
-  add_script_test(postgresql)
+  add_script_test(orc/postgresql.py)
   set_tests_properties(postgresql PROPERTIES LABELS every_llvm)
 endif()
 

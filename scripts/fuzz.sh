@@ -9,7 +9,7 @@ seconds=${1:-600} targets=("${@:2}") work=$PWD/build/fuzz
 
 seed() {
   mkdir -p "$work"/{object,archive,unwind_table,wire_frames,cache_entry,api_calls}
-  for source in c_tests/programs/*.c*; do
+  for source in c_tests/link/programs/*.c*; do
     for flags in -fPIC -fno-pic -ffunction-sections; do
       gcc -c -O2 "$flags" "$source" -o "$work/object/${source##*/}$flags.o"
     done

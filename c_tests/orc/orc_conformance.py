@@ -1,0 +1,148 @@
+"""libjitney-orc.so behaves as LLVM's own ORC does: the programs in cases/ pass on both, and print the same traces."""
+
+import os
+import re
+import shutil
+import tempfile
+import unittest
+from pathlib import Path
+
+from support.harness import BUILD, ROOT, attempt, run
+
+LLVM = int(os.environ["JITNEY_LLVM"])
+LIBRARY = BUILD / "stage/lib/libjitney-orc.so"
+PRELOAD = {"LD_PRELOAD": str(LIBRARY)}
+SETTINGS = ["JITNEY_STATS", "JITNEY_BASELINE"]
+# LLVM 14 leaks a handle in every call of an IR transform.
+ORACLE = {"LSAN_OPTIONS": "detect_leaks=0"} if LLVM == 14 else {}
+
+FIXTURES = {
+    "one": "int fixture_one(void) { return 1; }",
+    "two": "int fixture_one(void); int fixture_two(void) { return fixture_one() + 1; }",
+    "three": "int fixture_three(void) { return 3; }",
+}
+
+SMALLEST_HOST = r"""
+#include <llvm-c/LLJIT.h>
+#include <stdio.h>
+
+int main(void) {
+  LLVMInitializeNativeTarget();
+  LLVMInitializeNativeAsmPrinter();
+  LLVMOrcLLJITRef jit;
+  LLVMErrorRef error = LLVMOrcCreateLLJIT(&jit, NULL);
+  puts(error ? LLVMGetErrorMessage(error) : "created");
+}
+"""
+
+
+def prefix(version):
+    return Path(f"/usr/lib/llvm-{version}")
+
+
+def compile_flags(version):
+    return ["-g", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-isystem", prefix(version) / "include"]
+
+
+def link_flags(version):
+    return [f"-L{prefix(version)}/lib", f"-lLLVM-{version}"]
+
+
+def declared_functions():
+    headers = [prefix(LLVM) / f"include/llvm-c/{name}.h" for name in ["Orc", "LLJIT", "LLJITUtils", "OrcEE"]]
+    text = "".join(header.read_text() for header in headers if header.exists())
+    # A type that is followed by "(*" starts the declaration of a function pointer.
+    return set(re.findall(r"\b(LLVMOrc\w+)\((?!\s*\*)", re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)))
+
+
+def dynamic_symbols(file, selection):
+    names = run("nm", "--dynamic", selection, "--format=just-symbols", file).split()
+    return {name.partition("@")[0] for name in names}
+
+
+class Conformance(unittest.TestCase):
+    maxDiff = None
+
+    @classmethod
+    def setUpClass(cls):
+        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory(dir=BUILD)))
+        os.chdir(cls.folder)
+        cls.addClassCleanup(os.chdir, BUILD)
+
+        sources = sorted((ROOT / "c_tests/orc/cases").glob("*.c"))
+        run("gcc", "-c", *compile_flags(LLVM), *sources)
+        link = ["gcc", "-fsanitize=leak", *(f"{source.stem}.o" for source in sources)]
+        run(*link, *link_flags(LLVM), "-o", "stock")
+        run(
+            *link,
+            f"-L{LIBRARY.parent}",
+            f"-Wl,-rpath,{LIBRARY.parent}",
+            "-ljitney-orc",
+            *link_flags(LLVM),
+            "-o",
+            "relinked",
+        )
+        cls.has_oracle = {name: where == "both" for name, where in map(str.split, run("./stock").splitlines())}
+
+        for name, source in FIXTURES.items():
+            run("gcc", "-c", "-fPIC", "-xc", "-", "-o", f"fixture_{name}.o", input=source)
+        members = [f"fixture_{name}.o" for name in FIXTURES]
+        run("ar", "rc", "libfixture.a", *members)
+        run("gcc", "-shared", *members, "-o", "libfixture.so")
+
+    def run_case(self, program, case, environment):
+        """Runs a case, which must pass, in an empty folder."""
+        shutil.rmtree("case", ignore_errors=True)
+        os.mkdir("case")
+        inherited = {name: value for name, value in os.environ.items() if name not in SETTINGS}
+        result = attempt(self.folder / program, case, cwd="case", env=inherited | environment)
+        self.assertEqual(result.returncode, 0, f"{program} with {environment}:\n{result.stdout}{result.stderr}")
+        return result
+
+    def test_the_cases(self):
+        for case, has_oracle in self.has_oracle.items():
+            with self.subTest(case):
+                expected = self.run_case("stock", case, ORACLE).stdout if has_oracle else None
+                preloaded = self.run_case("stock", case, PRELOAD).stdout
+                if has_oracle:
+                    self.assertEqual(expected, preloaded, "LLVM's trace is first")
+                self.assertEqual(preloaded, self.run_case("relinked", case, {}).stdout)
+
+    def test_the_library_exports_the_headers_and_nothing_else(self):
+        self.assertEqual(dynamic_symbols(LIBRARY, "--defined-only"), declared_functions())
+
+    def test_the_cases_call_every_function(self):
+        self.assertEqual(declared_functions() - dynamic_symbols("relinked", "--undefined-only"), set())
+
+    def test_the_summary_shows_that_the_swap_took_effect(self):
+        for program, environment in [("stock", PRELOAD), ("relinked", {})]:
+            self.assertEqual(self.run_case(program, "removing_a_module", environment).stderr, "")
+            summary = self.run_case(program, "removing_a_module", environment | {"JITNEY_STATS": "1"}).stderr
+            self.assertRegex(summary, r"(?m)^jitney:")
+
+    def test_the_baseline_compiler_serves_level_none_only(self):
+        def summary(case, **settings):
+            return self.run_case("relinked", case, {"JITNEY_STATS": "1"} | settings).stderr
+
+        unoptimised = "unoptimised_code_with_and_without_assembly"
+        self.assertRegex(
+            summary(unoptimised), r", 1 by the baseline compiler, .*\njitney: 1 left to LLVM for inline assembly\n\Z"
+        )
+        for text in [summary(unoptimised, JITNEY_BASELINE="0"), summary("removing_a_module")]:
+            self.assertIn(", 0 by the baseline compiler", text)
+            self.assertNotIn("left to LLVM", text)
+
+    def test_a_host_of_another_llvm_is_told_so(self):
+        others = [
+            version for version in [14, 19, 22] if version != LLVM and (prefix(version) / "include/llvm-c").exists()
+        ]
+        self.assertTrue(others, "no other LLVM is installed")
+        for other in others:
+            with self.subTest(other):
+                run("gcc", *compile_flags(other), "-xc", "-", *link_flags(other), "-o", "other", input=SMALLEST_HOST)
+                message = run("./other", env=os.environ | PRELOAD)
+                for version in [LLVM, other]:
+                    self.assertRegex(message, rf"\b{version}\b")
+
+
+unittest.main()

@@ -1,0 +1,42 @@
+"""What the script tests share. CTest sets the environment."""
+
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ["JITNEY_BUILD"])
+JITNEY = BUILD / "stage/bin/jitney"
+EXECUTOR = BUILD / "stage/bin/jitney-executor"
+PYTHON = ROOT / "build/venv/bin/python"  # It has NumPy and llvmlite.
+LLVM_EXECUTOR = "llvm-jitlink-executor-22"
+HAS_LLVM = os.environ["JITNEY_LLVM"] != "0"
+CLANG = os.environ["CLANG"]
+
+
+def attempt(*command, **options):
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, **options)
+
+
+def run(*command, **options):
+    """Returns the output of a command that must succeed."""
+    result = attempt(*command, **options)
+    assert result.returncode == 0, f"{command} gave {result.returncode}:\n{result.stdout}{result.stderr}"
+    return result.stdout
+
+
+class ScratchTest(unittest.TestCase):
+    """Each test runs in an empty folder."""
+
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(dir=BUILD)))
+        os.chdir(self.folder)
+        self.addCleanup(os.chdir, BUILD)
+
+    def compile(self, name, source, *flags):
+        Path(name).write_text(source)
+        output = str(Path(name).with_suffix(".o"))
+        run("gcc", "-c", name, "-o", output, *flags)
+        return output
