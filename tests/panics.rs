@@ -10,11 +10,12 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use jitney::compile::{Backend, Overrides};
+use jitney::compile::{CompilerKind, Overrides};
 use jitney::error::{Code, Result, catch};
 use jitney::link::{Symbol, SymbolList};
 use jitney::session::{
-    Generator, Listener, Loaded, ModuleId, ModuleOptions, Promise, Question, Session, SessionOptions, Source,
+    Generator, GeneratorRequest, Listener, Loaded, Materialization, Materializer, ModuleId, ModuleOptions, Session,
+    SessionOptions,
 };
 use jitney::tier::{Runtime, TierOptions};
 
@@ -43,14 +44,14 @@ impl Mine {
     }
 }
 
-impl Source for Mine {
-    fn materialize(self: Box<Self>, _: &Session, _: Promise) {
+impl Materializer for Mine {
+    fn materialize(self: Box<Self>, _: &Session, _: Materialization) {
         self.step_on();
     }
 }
 
 impl Generator for Mine {
-    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
         self.step_on();
         question.answer(session, function(c"f"))
     }
@@ -96,7 +97,7 @@ fn add_object(session: &Session) -> ModuleId {
     session.add(session.main_library(), &object(42), &ModuleOptions::default()).expect("a valid object")
 }
 
-fn add_source(session: &Session, source: impl Source + 'static) -> ModuleId {
+fn add_source(session: &Session, source: impl Materializer + 'static) -> ModuleId {
     let added = session.add_promised(session.main_library(), function(c"f"), Box::new(source), &Default::default());
     added.expect("a new name")
 }
@@ -143,20 +144,20 @@ fn while_compiling() {
 
 #[test]
 fn while_compiling_for_a_source_that_has_returned() {
-    struct Later(Arc<Mutex<Option<Promise>>>);
-    impl Source for Later {
-        fn materialize(self: Box<Self>, _: &Session, promise: Promise) {
-            *self.0.lock().expect("no poison") = Some(promise);
+    struct Later(Arc<Mutex<Option<Materialization>>>);
+    impl Materializer for Later {
+        fn materialize(self: Box<Self>, _: &Session, materialization: Materialization) {
+            *self.0.lock().expect("no poison") = Some(materialization);
         }
     }
     check(|runtime, mine| {
         let kept = Arc::default();
         add_source(runtime, Later(Arc::clone(&kept)));
         let receiver = begin_lookup(runtime);
-        let promise = kept.lock().expect("no poison").expect("the source was called");
+        let materialization = kept.lock().expect("no poison").expect("the source was called");
         let hand_over = || {
             catch(|| {
-                runtime.hand_over(promise, Box::new(mine.clone()));
+                runtime.hand_over(materialization, Box::new(mine.clone()));
                 Ok(())
             })
         };
@@ -260,7 +261,7 @@ fn while_reoptimizing() {
     check(|runtime, mine| {
         let (laid, (sender, receiver)) = (mine.clone(), mpsc::sync_channel(1));
         runtime.change_hooks(|hooks| hooks.reporter.replace(Arc::new(move |failure| _ = sender.send(failure.code()))));
-        let tiered = Overrides { backend: Some(Backend::Tiered), ..Overrides::default() };
+        let tiered = Overrides { compiler: Some(CompilerKind::Tiered), ..Overrides::default() };
         let module = add_foreign(runtime, tiered, move |version| _ = (version > 1).then(|| laid.step_on()));
         assert_eq!(call(runtime), 1);
         mine.race(|| runtime.reoptimize(module, 1).expect("a request"), || runtime.wait_for_tasks());

@@ -7,7 +7,7 @@ use super::library::jitney_library;
 use crate::error::{Result, error};
 use crate::executor::SymbolSource;
 use crate::os::lock;
-use crate::session::{Generator, Question, Session, SourceGenerator};
+use crate::session::{Generator, GeneratorRequest, Session, SourceGenerator};
 
 /// Frees a callback's `user_data` when Jitney has no more use for it.
 pub type jitney_destructor = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
@@ -69,7 +69,7 @@ struct HostGenerator {
 }
 
 impl Generator for HostGenerator {
-    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
         let (Some(callback), handle) = (self.callback, Arc::as_ptr(&self.library).cast_mut()) else {
             return Ok(());
         };

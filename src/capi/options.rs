@@ -2,7 +2,7 @@ use std::ffi::{c_char, c_void};
 
 use super::arguments::{array, give, output, required_mut, string, take_back};
 use super::error::{guard, jitney_error};
-use crate::compile::Backend;
+use crate::compile::CompilerKind;
 use crate::error::{Result, error};
 use crate::executor::Launch;
 use crate::executor::wire::Secret;
@@ -27,11 +27,11 @@ pub const JITNEY_COMPILER_BASELINE: jitney_compiler = 2;
 /// The baseline compiler first, and LLVM at the optimization level for what turns out to be hot.
 pub const JITNEY_COMPILER_TIERED: jitney_compiler = 3;
 
-fn backend_of(compiler: jitney_compiler) -> Result<Backend> {
+fn compiler_kind_of(compiler: jitney_compiler) -> Result<CompilerKind> {
     match compiler {
-        JITNEY_COMPILER_LLVM => Ok(Backend::Llvm),
-        JITNEY_COMPILER_BASELINE => Ok(Backend::Baseline),
-        JITNEY_COMPILER_TIERED => Ok(Backend::Tiered),
+        JITNEY_COMPILER_LLVM => Ok(CompilerKind::Llvm),
+        JITNEY_COMPILER_BASELINE => Ok(CompilerKind::Baseline),
+        JITNEY_COMPILER_TIERED => Ok(CompilerKind::Tiered),
         _ => Err(error!(InvalidArgument, "{compiler} is not a JITNEY_COMPILER_ value")),
     }
 }
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn jitney_session_options_set_compiler(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.settings.backend = backend_of(compiler)?;
+        unsafe { required_mut(options, "options") }?.0.settings.compiler = compiler_kind_of(compiler)?;
         Ok(())
     })
 }
@@ -310,7 +310,7 @@ pub unsafe extern "C" fn jitney_module_options_set_compiler(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.settings.backend = Some(backend_of(compiler)?);
+        unsafe { required_mut(options, "options") }?.0.settings.compiler = Some(compiler_kind_of(compiler)?);
         Ok(())
     })
 }

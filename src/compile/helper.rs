@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::ValueEnum;
 
-use super::{Backend, Controls, Recipe, Settings};
+use super::{CompilerKind, Controls, Recipe, Settings};
 use crate::error::{Code, Error, Quoted, Result, error};
 use crate::limits::{Limit, Limits};
 use crate::os::{Budget, Ending, Filtered, run_filter};
@@ -45,10 +45,10 @@ impl Helper {
         } else if settings.is_swappable {
             return Err(error!(InvalidArgument, "a compile helper cannot make a module swappable"));
         }
-        let backend = if settings.backend == Backend::Tiered { Backend::Llvm } else { settings.backend };
+        let compiler = if settings.compiler == CompilerKind::Tiered { CompilerKind::Llvm } else { settings.compiler };
         let limit = |limit| Some(format!("--limit={}={}", name_of(limit), limits.get(limit)));
         let own = [
-            Some(format!("--compiler={}", name_of(backend))),
+            Some(format!("--compiler={}", name_of(compiler))),
             Some(format!("-{:?}", settings.level)),
             (!settings.allows_fallback).then(|| "--no-fallback".to_owned()),
             packs_all.then(|| "--all-entries".to_owned()),

@@ -30,7 +30,7 @@ use crate::error::{Quoted, Result, error};
 #[derive(Clone, Copy)]
 pub struct Settings {
     /// What generates the code.
-    pub backend: Backend,
+    pub compiler: CompilerKind,
     /// For LLVM.
     pub level: OptimizationLevel,
     /// Whether LLVM runs the level's passes on a module that it compiles whole.
@@ -49,7 +49,7 @@ pub struct Settings {
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Default)]
 pub struct Overrides {
-    pub backend: Option<Backend>,
+    pub compiler: Option<CompilerKind>,
     pub level: Option<OptimizationLevel>,
     pub allows_fallback: Option<bool>,
     pub verifies: Option<bool>,
@@ -60,7 +60,7 @@ pub struct Overrides {
 impl Default for Settings {
     fn default() -> Self {
         Settings {
-            backend: Backend::Llvm,
+            compiler: CompilerKind::Llvm,
             level: OptimizationLevel::default(),
             runs_passes: true,
             allows_fallback: true,
@@ -75,7 +75,7 @@ impl Settings {
     /// These, apart from those that a module has of its own.
     pub fn with(self, own: Overrides) -> Settings {
         Settings {
-            backend: own.backend.unwrap_or(self.backend),
+            compiler: own.compiler.unwrap_or(self.compiler),
             level: own.level.unwrap_or(self.level),
             runs_passes: self.runs_passes,
             allows_fallback: own.allows_fallback.unwrap_or(self.allows_fallback),
@@ -87,13 +87,13 @@ impl Settings {
 
     /// Whether a function's code may change while its address stays.
     pub fn wants_stubs(self) -> bool {
-        self.is_lazy || self.is_swappable || self.backend == Backend::Tiered
+        self.is_lazy || self.is_swappable || self.compiler == CompilerKind::Tiered
     }
 }
 
 /// A code generator.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Backend {
+pub enum CompilerKind {
     /// The baseline compiler first, and LLVM for what turns out to be hot
     Tiered,
     /// LLVM's, after its IR passes

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_void};
 
-use super::split::{Entry, Loop, Selection, SplitOptions, Teller};
+use super::split::{Entry, Loop, Selection, SplitOptions, Upcall};
 use super::{Controls, OptimizationLevel, Target};
 use crate::error::{Error, Result, error};
 use crate::link::SymbolList;
@@ -122,7 +122,7 @@ impl IrModule {
 
     /// # Safety
     /// None is needed here.
-    pub unsafe fn insert_question(&self, _before: *mut c_void, _teller: &Teller, _question: u64) -> Result<()> {
+    pub unsafe fn insert_upcall(&self, _before: *mut c_void, _teller: &Upcall, _message: u64) -> Result<()> {
         match self.0 {}
     }
 }

@@ -14,11 +14,11 @@ pub const COUNTERS: &[u8] = b"jitney.counters";
 /// to zero after the third is set.
 pub const COUNTER_WORDS: u64 = 3;
 
-/// How code tells its host something: `function(context, unit, question)`.
+/// How JIT code calls the runtime: `function(context, unit, message)`.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Teller {
+pub struct Upcall {
     pub function: u64,
     pub context: u64,
     pub unit: u64,
@@ -40,8 +40,8 @@ pub struct SplitOptions {
     pub call_threshold: u64,
     /// The same for a loop.
     pub iteration_threshold: u64,
-    /// Whom they tell.
-    pub teller: Teller,
+    /// What they call.
+    pub upcall: Upcall,
 }
 
 /// A name that leads to a stub.

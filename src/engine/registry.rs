@@ -15,7 +15,7 @@ use crate::error::{Code, Quoted, Result, error};
 use crate::executor::SymbolSource;
 use crate::memory::Segment;
 use crate::os::{self, lock};
-use crate::session::{Listener, Loaded, Origin, Session, digest_of};
+use crate::session::{Listener, Loaded, SearchOrder, Session, digest_of};
 use crate::tier::{Runtime, STUB_SUFFIX};
 
 /// How a name begins that means nothing in another process.
@@ -131,7 +131,7 @@ impl Registry {
         let Names { registered, defined, found, .. } =
             lock(&self.tables).by_address.get(&address).cloned().unwrap_or_default();
         let is_exported = |symbol: &&CString| {
-            let main = Origin::Library(session.main_library());
+            let main = SearchOrder::Library(session.main_library());
             self.registered(symbol).or_else(|| session.ready_address(&main, symbol)) == Some(address)
         };
         let leads_back = |name: &&CString| self.find(name).is_ok_and(|found| found == address);

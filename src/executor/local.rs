@@ -13,8 +13,8 @@ use super::dispatch::{Dispatcher, Handlers};
 use super::unwind::{Registrar, Unwinder};
 use super::wire::{WrapperResult, call_wrapper};
 use super::{
-    Bootstrap, DumpedFunction, Executor, Finalizer, Handler, Helpers, HostMemory, Inheritance, Line, Process, Stop,
-    SymbolSource, Writer, destructors, host_symbols, jitdump, program, raw, thread_locals,
+    Bootstrap, DumpedFunction, Executor, Finalizer, Handler, Helpers, HostMemory, Inheritance, Process, Stop,
+    SymbolSource, Upcalls, Writer, destructors, host_symbols, jitdump, program, raw, thread_locals,
 };
 use crate::error::{Quoted, Result, error};
 use crate::memory::{Backing, Block, Heap, LocalBacking, Pages, PerSegment, Segment, Shape, Window};
@@ -161,8 +161,8 @@ impl Executor for LocalExecutor {
         if self.runs_exit_handlers { helpers } else { Helpers { at_exit: ignore as *const () as u64, ..helpers } }
     }
 
-    fn line(&self) -> Option<Line> {
-        Some(Line::new(std::ptr::from_ref(&*self.dispatcher) as u64))
+    fn upcalls(&self) -> Option<Upcalls> {
+        Some(Upcalls::new(std::ptr::from_ref(&*self.dispatcher) as u64))
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {

@@ -8,7 +8,6 @@ mod destructors;
 mod dispatch;
 mod host_symbols;
 mod jitdump;
-mod line;
 mod local;
 pub mod program;
 mod raw;
@@ -20,6 +19,7 @@ mod services;
 mod thread_locals;
 mod threads;
 mod unwind;
+mod upcall;
 pub mod wire;
 
 use std::ffi::{CStr, CString};
@@ -31,7 +31,6 @@ pub use self::allocation::{ALLOCATION_FUNCTIONS, Form, is_allocation_function};
 pub use self::bootstrap::Bootstrap;
 pub use self::dispatch::{Handler, find_dispatch_symbol};
 pub use self::jitdump::DumpedFunction;
-pub use self::line::{LINE_TAG, Line};
 pub use self::local::LocalExecutor;
 pub use self::raw::call_with_pointer;
 pub use self::registers::{Reentry, WithCaller, pass_caller, reentry_function};
@@ -40,6 +39,7 @@ pub use self::server::serve;
 pub use self::services::{add_default_services, add_memory_manager, protection_bits, protection_of};
 pub use self::thread_locals::{THREAD_LOCAL_TAG, donate_thread_storage, fixed_offset, fixed_variable, stacks};
 pub use self::unwind::Registrar;
+pub use self::upcall::{UPCALL_TAG, Upcalls};
 use self::wire::WrapperResult;
 use crate::error::{Result, error};
 use crate::memory::{Block, Pages, PerSegment, Shape, Window};
@@ -90,8 +90,8 @@ pub trait Executor: Send + Sync {
     /// What a module is to call in place of some of the C library's functions.
     fn helpers(&self, block: &Block) -> Helpers;
 
-    /// How code reaches the handler of [`LINE_TAG`], if it can.
-    fn line(&self) -> Option<Line> {
+    /// How code reaches the handler of [`UPCALL_TAG`], if it can.
+    fn upcalls(&self) -> Option<Upcalls> {
         None
     }
 

@@ -12,7 +12,7 @@ use jitney::error::{Quoted, Result, error};
 use jitney::executor::SymbolSource;
 use jitney::link::{Archive, Symbol, SymbolList};
 use jitney::os::{Library, lock};
-use jitney::session::{self, Question, Session, Ticket, Wanted};
+use jitney::session::{self, GeneratorRequest, LookupId, LookupName, Session};
 
 use crate::buffer::MemoryBuffer;
 use crate::dylib::Dylib;
@@ -48,7 +48,7 @@ enum Generator {
 /// A question as the host sees it, and what it holds to suspend the lookup.
 struct Asked {
     dylib: &'static Dylib,
-    ticket: Ticket,
+    ticket: LookupId,
     symbols: Vec<Sought>,
     queue: Queue,
     /// Set under the queue's lock by whichever comes first: the generator's return, or the answer.
@@ -59,7 +59,7 @@ struct Asked {
 #[derive(Default)]
 struct Turns {
     suspended: usize,
-    waiting: VecDeque<Ticket>,
+    waiting: VecDeque<LookupId>,
 }
 
 type Queue = Arc<Mutex<Turns>>;
@@ -72,7 +72,7 @@ struct Attached {
 }
 
 impl session::Generator for Attached {
-    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
         let tracker = &self.dylib.default_tracker;
         match &*self.generator {
             Generator::Custom { generate, context, .. } => self.ask_host(*generate, *context, question),
@@ -114,7 +114,7 @@ impl session::Generator for Attached {
 
 impl Attached {
     /// The host may leave by `longjmp`, so the session holds what it is shown.
-    fn ask_host(&self, generate: Generate, context: Opaque, question: &Question) -> Result<()> {
+    fn ask_host(&self, generate: Generate, context: Opaque, question: &GeneratorRequest) -> Result<()> {
         let (dylib, ticket) = (self.dylib, question.ticket);
         if let Turns { suspended: 1.., waiting } = &mut *lock(&self.queue) {
             waiting.push_back(ticket);
@@ -122,7 +122,7 @@ impl Attached {
             return Ok(());
         }
         let asked = question.scratch.get_or_init(|| {
-            let sought = |it: &Wanted| Sought { name: dylib.jit.pool.intern(&it.name), is_weak: it.is_weak.into() };
+            let sought = |it: &LookupName| Sought { name: dylib.jit.pool.intern(&it.name), is_weak: it.is_weak.into() };
             let symbols = question.wanted.iter().map(sought).collect();
             Box::new(Asked { dylib, ticket, symbols, queue: self.queue.clone(), is_settled: false.into() })
         });

@@ -10,7 +10,7 @@ use inkwell::llvm_sys::prelude::LLVMModuleRef;
 use jitney::compile::{IrContext, IrModule};
 use jitney::error::{Result, error};
 use jitney::os::lock;
-use jitney::session::{Promise, Session, Source};
+use jitney::session::{Materialization, Materializer, Session};
 
 use crate::buffer::MemoryBuffer;
 use crate::dylib::Dylib;
@@ -28,9 +28,9 @@ struct SharedContext(Arc<IrContext>);
 
 struct IrSource(&'static Jit, Box<IrModule>);
 
-impl Source for IrSource {
-    fn materialize(self: Box<Self>, _: &Session, promise: Promise) {
-        LLVMOrcIRTransformLayerEmit(self.0, Responsibility::new(self.0, promise, None), self.1);
+impl Materializer for IrSource {
+    fn materialize(self: Box<Self>, _: &Session, materialization: Materialization) {
+        LLVMOrcIRTransformLayerEmit(self.0, Responsibility::new(self.0, materialization, None), self.1);
     }
 }
 
@@ -86,9 +86,9 @@ extern "C" fn LLVMOrcIRTransformLayerEmit(jit: &Jit, mut responsibility: Box<Res
     match compiled {
         Ok((bytes, Some(name))) => {
             let buffer = MemoryBuffer::copy_of(&bytes, &[&name[..], b"-jitted-objectbuffer"].concat());
-            jit.transform_and_deliver(responsibility.promise, buffer);
+            jit.transform_and_deliver(responsibility.materialization, buffer);
         }
-        compiled => jit.deliver(responsibility.promise, compiled.map(|(bytes, _)| bytes.into())),
+        compiled => jit.deliver(responsibility.materialization, compiled.map(|(bytes, _)| bytes.into())),
     }
 }
 

@@ -8,7 +8,7 @@ use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::{Error, Result};
 use jitney::executor::SymbolSource;
 use jitney::os::lock;
-use jitney::session::{Origin, Policies, Session, SessionOptions, SourceGenerator};
+use jitney::session::{Policies, SearchOrder, Session, SessionOptions, SourceGenerator};
 
 use crate::dylib::Dylib;
 use crate::error::{check_llvm, give, guard};
@@ -33,7 +33,7 @@ pub struct Jit {
     pub ir_transform: Mutex<Option<(ir::Transform, Opaque)>>,
     pub machine: Machine,
     /// Where `LLVMOrcLLJITLookup` looks: all of the main dylib, and nowhere else.
-    pub main_origin: Origin,
+    pub main_origin: SearchOrder,
     /// Oldest first.
     pub dylibs: Mutex<Vec<Arc<Dylib>>>,
     main: OnceLock<&'static Dylib>,
@@ -58,7 +58,7 @@ impl Jit {
             session.add_generator(process, SourceGenerator(SymbolSource::Process))?;
             session.set_link_order(session.main_library(), vec![process])?;
         }
-        let main_origin = Origin::Libraries([(session.main_library(), true)].into());
+        let main_origin = SearchOrder::Libraries([(session.main_library(), true)].into());
         let (layers, ir_transform, dylibs, main, reporter, pool) = Default::default();
         let jit = Jit { session, layers, ir_transform, machine, main_origin, dylibs, main, triple, reporter, pool };
         let jit = &*Box::leak(Box::new(jit));

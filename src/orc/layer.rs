@@ -8,7 +8,7 @@ use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::{Result, error};
 use jitney::link::Object;
 use jitney::os::{Buffer, lock};
-use jitney::session::{ModuleId, Promise, Session, Source};
+use jitney::session::{Materialization, Materializer, ModuleId, Session};
 
 use crate::Opaque;
 use crate::buffer::MemoryBuffer;
@@ -84,18 +84,20 @@ fn add_object(tracker: &Tracker, layer: Option<Arc<ObjectLayer>>, buffer: Memory
     tracker.add(&name, symbols, &mut Some(Box::new(ObjectSource { jit, layer, object: Some(Box::new(object)) })))
 }
 
-impl Source for ObjectSource {
+impl Materializer for ObjectSource {
     fn take_object(&mut self) -> Option<Box<Object>> {
         self.object.take_if(|_| self.layer.is_none() && !self.jit.transforms_objects())
     }
 
-    fn materialize(self: Box<Self>, session: &Session, promise: Promise) {
+    fn materialize(self: Box<Self>, session: &Session, materialization: Materialization) {
         match (self.layer, self.object) {
             (Some(layer), Some(object)) => {
-                layer.claim(promise.module);
-                session.deliver_as_promised(promise, object);
+                layer.claim(materialization.module);
+                session.deliver_as_promised(materialization, object);
             }
-            (_, object) => self.jit.transform_and_deliver(promise, object.and_then(|it| it.into_bytes().into_holder())),
+            (_, object) => {
+                self.jit.transform_and_deliver(materialization, object.and_then(|it| it.into_bytes().into_holder()))
+            }
         }
     }
 }
@@ -105,17 +107,17 @@ impl Jit {
         lock(&self.layers.transform).is_some()
     }
 
-    pub fn transform_and_deliver(&self, promise: Promise, buffer: Option<MemoryBuffer>) {
+    pub fn transform_and_deliver(&self, materialization: Materialization, buffer: Option<MemoryBuffer>) {
         // After a failure the buffer is the transform's to dispose of.
         let (mut buffer, transform) = (ManuallyDrop::new(buffer), *lock(&self.layers.transform));
         // SAFETY: the API's contract.
         let outcome = transform.map_or(Ok(()), |(transform, context)| unsafe { take(transform(context, &mut buffer)) });
         let buffer = outcome.and_then(|()| buffer.take().ok_or_else(|| error!(Host, "the transform left no object")));
-        self.deliver(promise, buffer.map(Buffer::from));
+        self.deliver(materialization, buffer.map(Buffer::from));
     }
 
-    pub fn deliver(&self, promise: Promise, bytes: Result<Buffer>) {
-        self.session.deliver(promise, self.session.read_object(|| bytes));
+    pub fn deliver(&self, materialization: Materialization, bytes: Result<Buffer>) {
+        self.session.deliver(materialization, self.session.read_object(|| bytes));
         self.report_failures();
     }
 }
@@ -196,6 +198,6 @@ extern "C" fn LLVMOrcObjectLayerAddObjectFileWithRT(
 
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcObjectLayerEmit(layer: &ObjectLayer, responsibility: Box<Responsibility>, buffer: MemoryBuffer) {
-    layer.claim(responsibility.promise.module);
-    layer.jit.deliver(responsibility.promise, Ok(buffer.into()));
+    layer.claim(responsibility.materialization.module);
+    layer.jit.deliver(responsibility.materialization, Ok(buffer.into()));
 }

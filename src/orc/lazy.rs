@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use hashbrown::HashMap;
 use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::os::lock;
-use jitney::session::{Origin, Promise};
+use jitney::session::{Materialization, SearchOrder};
 use jitney::tier::LazyStubs;
 
 use crate::dylib::Dylib;
@@ -37,14 +37,14 @@ struct Alias {
 struct Reexports {
     error_handler: u64,
     stubs: Arc<Mutex<Vec<Arc<LazyStubs>>>>,
-    source: Origin,
+    source: SearchOrder,
     targets: HashMap<Vec<u8>, CString>,
 }
 
 impl Maker for Reexports {
-    fn materialize(&self, jit: &'static Jit, promise: Promise) {
+    fn materialize(&self, jit: &'static Jit, materialization: Materialization) {
         let (symbols, source, error_handler) =
-            (jit.session.promised_symbols(promise), self.source.clone(), self.error_handler);
+            (jit.session.promised_symbols(materialization), self.source.clone(), self.error_handler);
         let targets: Vec<_> =
             symbols.iter().map(|(name, _)| self.targets.get(name).cloned().unwrap_or_default()).collect();
         let stubs = LazyStubs::new(Box::new(move |index| {
@@ -54,7 +54,7 @@ impl Maker for Reexports {
             })
         }));
         lock(&self.stubs).push(stubs.clone());
-        jit.deliver(promise, stubs.object(&symbols).map(Into::into));
+        jit.deliver(materialization, stubs.object(&symbols).map(Into::into));
     }
 }
 
@@ -71,7 +71,7 @@ unsafe extern "C" fn LLVMOrcLazyReexports(
     let reexports = Reexports {
         error_handler: manager.error_handler,
         stubs: manager.stubs.clone(),
-        source: Origin::Libraries([(source.id, true)].into()),
+        source: SearchOrder::Libraries([(source.id, true)].into()),
         targets: aliases.iter().map(|alias| (alias.name.bytes().into(), alias.target.text().into())).collect(),
     };
     Unit::new(b"<Lazy Reexports>", symbols::list(aliases.iter().map(|it| (&it.name, it.flags.symbol_at(0)))), reexports)

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::Result;
-use jitney::session::{Answers, Goal, Origin, Wanted};
+use jitney::session::{LookupName, Query, QueryResult, SearchOrder};
 
 use crate::dylib::Dylib;
 use crate::error::{give, guard, wanting};
@@ -21,7 +21,7 @@ struct Searched {
 
 impl Jit {
     #[inline]
-    pub fn lookup(&self, origin: &Origin, name: &CStr) -> Result<u64> {
+    pub fn lookup(&self, origin: &SearchOrder, name: &CStr) -> Result<u64> {
         self.session.lookup_from(origin, name).map_err(|failure| {
             self.report_failures();
             wanting(failure, [name.to_bytes()])
@@ -51,11 +51,11 @@ unsafe extern "C" fn LLVMOrcExecutionSessionLookup(
 ) {
     // SAFETY: the API's contract.
     let (order, symbols) = unsafe { (take_all(order, order_count), take_all(symbols, count)) };
-    let origin = Origin::Libraries(order.into_iter().map(|it| (it.dylib.id, it.sees_hidden != 0)).collect());
-    let names = symbols.iter().map(|it| Wanted { name: it.name.text().into(), is_weak: it.is_weak != 0 }).collect();
-    let mut goal = Goal::new(origin, names);
+    let origin = SearchOrder::Libraries(order.into_iter().map(|it| (it.dylib.id, it.sees_hidden != 0)).collect());
+    let names = symbols.iter().map(|it| LookupName { name: it.name.text().into(), is_weak: it.is_weak != 0 }).collect();
+    let mut goal = Query::new(origin, names);
     goal.is_like_dlsym = is_like_dlsym != 0;
-    let continuation = move |outcome: Result<Answers>| match outcome {
+    let continuation = move |outcome: Result<QueryResult>| match outcome {
         Ok(answers) => {
             let found = symbols.into_iter().zip(answers).filter_map(|(Sought { name, .. }, answer)| {
                 let symbol = answer.filter(|symbol| !symbol.has_no_address)?;

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::link::{Offer, Symbol};
 use jitney::os::lock;
-use jitney::session::{LibraryId, Promise};
+use jitney::session::{LibraryId, Materialization};
 
 use crate::dylib::Dylib;
 use crate::error::{guard, wanting};
@@ -17,7 +17,7 @@ use crate::{Out, take_all};
 
 pub struct Responsibility {
     pub jit: &'static Jit,
-    pub promise: Promise,
+    pub materialization: Materialization,
     initializer: Option<Name>,
     /// The names that the host has been shown, which it does not hold itself.
     shown: Mutex<Vec<Name>>,
@@ -32,13 +32,13 @@ struct Names(*const Name, usize);
 struct Dependence(&'static Dylib, Names);
 
 impl Responsibility {
-    pub fn new(jit: &'static Jit, promise: Promise, initializer: Option<Name>) -> Box<Responsibility> {
-        Box::new(Responsibility { jit, promise, initializer, shown: Mutex::default(), needs: Mutex::default() })
+    pub fn new(jit: &'static Jit, materialization: Materialization, initializer: Option<Name>) -> Box<Responsibility> {
+        Box::new(Responsibility { jit, materialization, initializer, shown: Mutex::default(), needs: Mutex::default() })
     }
 
     /// An array from `malloc` with an element for each symbol that `element` accepts.
     fn show<T>(&self, count: Out<usize>, element: impl Fn(*const Entry, &Symbol) -> Option<T>) -> *mut T {
-        let (symbols, mut shown) = (self.jit.session.promised_symbols(self.promise), lock(&self.shown));
+        let (symbols, mut shown) = (self.jit.session.promised_symbols(self.materialization), lock(&self.shown));
         let show =
             |index| element(shown.push_mut(self.jit.pool.intern(symbols.c_name(index))).entry(), &symbols[index]);
         let elements: Vec<T> = (0..symbols.len()).filter_map(show).collect();
@@ -67,8 +67,9 @@ impl Responsibility {
     fn complete(&self) -> LLVMErrorRef {
         let needs = std::mem::take(&mut *lock(&self.needs));
         let (session, needs) = (&self.jit.session, needs.iter().map(|(library, name)| (*library, name.bytes())));
-        let blame = |failure| wanting(failure, session.promised_symbols(self.promise).iter().map(|(name, _)| name));
-        guard(|| session.complete(self.promise, needs).map_err(blame))
+        let blame =
+            |failure| wanting(failure, session.promised_symbols(self.materialization).iter().map(|(name, _)| name));
+        guard(|| session.complete(self.materialization, needs).map_err(blame))
     }
 }
 
@@ -80,12 +81,12 @@ extern "C" fn LLVMOrcDisposeMaterializationResponsibility(responsibility: Option
 
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcMaterializationResponsibilityFailMaterialization(it: &Responsibility) {
-    it.jit.session.give_up(it.promise);
+    it.jit.session.give_up(it.materialization);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcMaterializationResponsibilityGetTargetDylib(it: &Responsibility) -> Option<&Dylib> {
-    it.jit.dylib(it.promise.library)
+    it.jit.dylib(it.materialization.library)
 }
 
 #[unsafe(no_mangle)]
@@ -134,7 +135,9 @@ unsafe extern "C" fn LLVMOrcMaterializationResponsibilityNotifyResolved(
 ) -> LLVMErrorRef {
     // SAFETY: the API's contract.
     let symbols = unsafe { take_all(symbols, count) };
-    guard(|| it.jit.session.resolve(it.promise, symbols.iter().map(|symbol| (symbol.name.bytes(), symbol.address))))
+    guard(|| {
+        it.jit.session.resolve(it.materialization, symbols.iter().map(|symbol| (symbol.name.bytes(), symbol.address)))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -145,16 +148,16 @@ unsafe extern "C" fn LLVMOrcMaterializationResponsibilityDefineMaterializing(
 ) -> LLVMErrorRef {
     // SAFETY: the API's contract.
     let symbols = unsafe { take_all(symbols, count) };
-    guard(|| it.jit.session.promise_more(it.promise, &symbols::list_flagged(&symbols)?))
+    guard(|| it.jit.session.promise_more(it.materialization, &symbols::list_flagged(&symbols)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcMaterializationResponsibilityReplace(it: &Responsibility, unit: Box<Unit>) -> LLVMErrorRef {
     guard(|| {
         let (session, symbols) = (&it.jit.session, unit.symbols.clone()?);
-        let promise = session.split(it.promise, symbols.iter().map(|(name, _)| name))?;
-        session.resolve(promise, symbols.iter().map(|(name, symbol)| (name, symbol.location.offset)))?;
-        session.hand_over(promise, unit.source(it.jit, promise.library));
+        let materialization = session.split(it.materialization, symbols.iter().map(|(name, _)| name))?;
+        session.resolve(materialization, symbols.iter().map(|(name, symbol)| (name, symbol.location.offset)))?;
+        session.hand_over(materialization, unit.source(it.jit, materialization.library));
         Ok(())
     })
 }
@@ -169,9 +172,9 @@ unsafe extern "C" fn LLVMOrcMaterializationResponsibilityDelegate(
     // SAFETY: the API's contract.
     let names = unsafe { take_all(names, count) };
     guard(|| {
-        let promise = it.jit.session.split(it.promise, names.iter().map(Name::bytes))?;
+        let materialization = it.jit.session.split(it.materialization, names.iter().map(Name::bytes))?;
         let initializer = it.initializer.take_if(|own| names.iter().any(|name| name.bytes() == own.bytes()));
-        out.write(Responsibility::new(it.jit, promise, initializer));
+        out.write(Responsibility::new(it.jit, materialization, initializer));
         Ok(())
     })
 }

@@ -6,7 +6,7 @@ use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::{Error, Result, error};
 use jitney::link::SymbolList;
 use jitney::os::lock;
-use jitney::session::{LibraryId, ModuleId, Source};
+use jitney::session::{LibraryId, Materializer, ModuleId};
 
 use crate::dylib::Dylib;
 use crate::error::guard;
@@ -27,7 +27,7 @@ impl Tracker {
     }
 
     /// Adds symbols that a source will make. The source is taken only on success.
-    pub fn add(&self, name: &[u8], symbols: SymbolList, source: &mut Option<Box<dyn Source>>) -> Result<()> {
+    pub fn add(&self, name: &[u8], symbols: SymbolList, source: &mut Option<Box<dyn Materializer>>) -> Result<()> {
         lock(&self.modules).as_ref().ok_or_else(defunct)?;
         let name = (!name.is_empty()).then(|| name.into());
         self.keep(&[self.jit.session.add_source(self.library, name, symbols, source)?])

@@ -7,7 +7,7 @@ use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::Result;
 use jitney::link::SymbolList;
 use jitney::os::lock;
-use jitney::session::{LibraryId, OnDiscard, Promise, Session, Source};
+use jitney::session::{LibraryId, Materialization, Materializer, OnDiscard, Session};
 
 use crate::dylib::Dylib;
 use crate::error::guard;
@@ -26,7 +26,7 @@ pub struct Unit {
 
 /// What a unit does when it is needed.
 pub trait Maker: Send + Sync {
-    fn materialize(&self, jit: &'static Jit, promise: Promise);
+    fn materialize(&self, jit: &'static Jit, materialization: Materialization);
 
     fn discard(&self, _dylib: &Dylib, _name: &Name) {}
 }
@@ -36,7 +36,7 @@ impl Unit {
         Box::new(Unit { name: name.into(), symbols, maker: Arc::new(maker) })
     }
 
-    pub fn source(&self, jit: &'static Jit, library: LibraryId) -> Box<dyn Source> {
+    pub fn source(&self, jit: &'static Jit, library: LibraryId) -> Box<dyn Materializer> {
         Box::new(UnitSource { jit, library, maker: self.maker.clone() })
     }
 }
@@ -47,9 +47,9 @@ struct UnitSource {
     maker: Arc<dyn Maker>,
 }
 
-impl Source for UnitSource {
-    fn materialize(self: Box<Self>, _: &Session, promise: Promise) {
-        self.maker.materialize(self.jit, promise);
+impl Materializer for UnitSource {
+    fn materialize(self: Box<Self>, _: &Session, materialization: Materialization) {
+        self.maker.materialize(self.jit, materialization);
     }
 
     fn on_discard(&self) -> Option<OnDiscard> {
@@ -65,9 +65,9 @@ impl Source for UnitSource {
 struct Absolute;
 
 impl Maker for Absolute {
-    fn materialize(&self, jit: &'static Jit, promise: Promise) {
+    fn materialize(&self, jit: &'static Jit, materialization: Materialization) {
         // It fails only if they were removed meanwhile.
-        jit.session.complete(promise, std::iter::empty()).ok();
+        jit.session.complete(materialization, std::iter::empty()).ok();
     }
 }
 
@@ -82,10 +82,10 @@ struct Custom {
 }
 
 impl Maker for Custom {
-    fn materialize(&self, jit: &'static Jit, promise: Promise) {
+    fn materialize(&self, jit: &'static Jit, materialization: Materialization) {
         *lock(&self.is_spent) = true;
         let initializer = self.initializer.as_ref().map(|name| jit.pool.intern(name));
-        (self.materialize)(self.context, Responsibility::new(jit, promise, initializer));
+        (self.materialize)(self.context, Responsibility::new(jit, materialization, initializer));
     }
 
     fn discard(&self, dylib: &Dylib, name: &Name) {

@@ -1,10 +1,10 @@
 //! Whether what a walk found can be linked, and the message if not.
 
 use super::claim::Reached;
-use super::search::Origin;
+use super::search::SearchOrder;
 use super::state::State;
 use super::symbol_table::Definition;
-use super::walk::Goal;
+use super::walk::Query;
 use crate::error::{Error, Quoted, Result, error};
 use crate::link::Bounds;
 
@@ -13,7 +13,7 @@ const MOST_LISTED: usize = 10;
 
 impl State {
     /// Each name that the host asked for must have an address, unless it is weak.
-    pub fn check_answers(&self, goal: &Goal, answers: &[Option<Definition>]) -> Result<()> {
+    pub fn check_answers(&self, goal: &Query, answers: &[Option<Definition>]) -> Result<()> {
         let symbol = |Definition { unit, index }| &self.units[unit].symbols[index];
         let unanswered =
             goal.names.iter().zip(answers.iter().map(|answer| answer.map(symbol))).filter(|(wanted, answer)| {
@@ -72,13 +72,13 @@ impl State {
         self.units[unit].symbols[index].is_thread_local
     }
 
-    fn describe_origin(&self, origin: &Origin) -> String {
+    fn describe_origin(&self, origin: &SearchOrder) -> String {
         let place = match *origin {
-            Origin::Libraries(_) => return "the libraries to search".to_owned(),
-            Origin::Module(module) => {
+            SearchOrder::Libraries(_) => return "the libraries to search".to_owned(),
+            SearchOrder::Module(module) => {
                 self.modules.get(module).and_then(|it| it.name.as_deref()).map(|it| ("module", it))
             }
-            Origin::Library(library) | Origin::Reference { library, .. } => {
+            SearchOrder::Library(library) | SearchOrder::Reference { library, .. } => {
                 self.libraries.get(library).map(|library| ("library", &*library.name))
             }
         };

@@ -5,9 +5,9 @@ use std::sync::Mutex;
 
 use indexmap::IndexMap;
 
-use super::promise::{Promise, Source};
+use super::materialization::{Materialization, Materializer};
 use super::{Phase, Session};
-use crate::compile::{Backend, BaselineOptions, Controls, IrModule, OptimizationLevel, Settings, baseline};
+use crate::compile::{BaselineOptions, CompilerKind, Controls, IrModule, OptimizationLevel, Settings, baseline};
 use crate::error::{Result, error};
 use crate::os::lock;
 
@@ -34,9 +34,10 @@ pub(super) struct BaselineRecord {
 
 pub(super) type SharedRecord = Mutex<BaselineRecord>;
 
-impl Source for IrSource {
-    fn materialize(self: Box<Self>, session: &Session, promise: Promise) {
-        session.deliver(promise, self.compile(session).and_then(|bytes| session.read_object(|| Ok(bytes.into()))));
+impl Materializer for IrSource {
+    fn materialize(self: Box<Self>, session: &Session, materialization: Materialization) {
+        session
+            .deliver(materialization, self.compile(session).and_then(|bytes| session.read_object(|| Ok(bytes.into()))));
     }
 }
 
@@ -45,11 +46,11 @@ impl IrSource {
     pub fn compile(self, session: &Session) -> Result<Vec<u8>> {
         let IrSource {
             module,
-            settings: Settings { backend, allows_fallback, mut level, runs_passes, .. },
+            settings: Settings { compiler, allows_fallback, mut level, runs_passes, .. },
             controls,
             is_shared,
         } = self;
-        if backend == Backend::Baseline {
+        if compiler == CompilerKind::Baseline {
             let options = BaselineOptions { is_debugged: session.is_debugged(), uses_available: true };
             match session.clocks.time(Phase::GenerateCode, || baseline::compile(&module, options)) {
                 Ok(object) => {

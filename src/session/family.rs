@@ -13,12 +13,12 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::bonds::Bond;
-use super::promise::Source;
+use super::materialization::Materializer;
 use super::removal::Units;
 use super::state::{Contents, LibraryId, ModuleId, State, UnitId};
 use super::symbol_table::Definition;
 use super::unit::{Stage, Unit};
-use super::{Goal, ModuleOptions, Origin, Session};
+use super::{ModuleOptions, Query, SearchOrder, Session};
 use crate::compile::split::{BODY_PREFIX, STUB_PREFIX};
 use crate::error::{Quoted, Result, error};
 use crate::executor::Process;
@@ -30,7 +30,7 @@ pub type Keepsake = Arc<dyn Any + Send + Sync>;
 /// A family before it is in the session. The symbols that no other module may see are [`Offer::Internal`].
 pub struct NewFamily {
     /// `None` if there are only stubs.
-    pub root: Option<(SymbolList, Box<dyn Source>)>,
+    pub root: Option<(SymbolList, Box<dyn Materializer>)>,
     /// Its imports are names of the root, after [`BODY_PREFIX`].
     pub stubs: (Object, SymbolList),
     /// What [`Session::keepsake_of`] gives.
@@ -158,7 +158,9 @@ impl Annex<'_> {
         }
         state.units[self.unit].kinship.iter_mut().for_each(|kinship| kinship.names = std::mem::take(&mut names));
         drop(state);
-        self.session.pursue(Goal { annex: Some(self.unit), ..Goal::new(Origin::Module(module), Vec::new()) }).map(drop)
+        self.session
+            .pursue(Query { annex: Some(self.unit), ..Query::new(SearchOrder::Module(module), Vec::new()) })
+            .map(drop)
     }
 
     /// Shows the name and address of each function that it defines. `visit` must not use the session.

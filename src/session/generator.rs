@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::state::UnitId;
 use super::unit::Stage;
-use super::{LibraryId, ModuleId, Session, Ticket, Wanted};
+use super::{LibraryId, LookupId, LookupName, ModuleId, Session};
 use crate::error::Result;
 use crate::executor::{SymbolSource, THREAD_LOCAL_TAG, find_dispatch_symbol};
 use crate::link::{Symbol, SymbolList};
@@ -14,21 +14,21 @@ use crate::link::{Symbol, SymbolList};
 /// Supplies symbols that a library lacks.
 pub trait Generator: Send + Sync {
     /// Defines whichever of the names it can. Called with no lock held, perhaps on several threads.
-    fn generate(&self, session: &Session, question: &Question) -> Result<()>;
+    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()>;
 }
 
 /// The names that one lookup asks of one generator.
-pub struct Question {
+pub struct GeneratorRequest {
     /// Where to define them.
     pub library: LibraryId,
     /// Each once, by name.
-    pub wanted: Vec<Wanted>,
+    pub wanted: Vec<LookupName>,
     /// Whether hidden definitions would do.
     pub sees_hidden: bool,
-    /// From [`super::Goal::is_like_dlsym`]; never for a module's references.
+    /// From [`super::Query::is_like_dlsym`]; never for a module's references.
     pub is_like_dlsym: bool,
     /// For [`Session::continue_lookup`].
-    pub ticket: Ticket,
+    pub ticket: LookupId,
     /// The generator's own, for what must be freed even if it leaves by `longjmp`. It lasts until the answer.
     pub scratch: OnceLock<Box<dyn Any + Send + Sync>>,
     pub(super) generator: Arc<dyn Generator>,
@@ -39,7 +39,7 @@ pub struct Question {
     pub(super) suspension: OnceLock<bool>,
 }
 
-impl Question {
+impl GeneratorRequest {
     /// The names alone.
     pub fn names(&self) -> impl Iterator<Item = &CStr> {
         self.wanted.iter().map(|wanted| &*wanted.name)
@@ -65,7 +65,7 @@ impl Question {
 pub struct SourceGenerator(pub SymbolSource);
 
 impl Generator for SourceGenerator {
-    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
         question.answer(session, session.find_symbols(self.0, question.names())?)
     }
 }
@@ -77,7 +77,7 @@ pub(super) struct SharedLibraryGenerator {
 }
 
 impl Generator for SharedLibraryGenerator {
-    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
         let symbols = session.find_symbols(SymbolSource::Library(self.handle), question.names())?;
         let mut state = session.write();
         if !symbols.is_empty() && state.modules.contains_key(self.module) {
@@ -91,7 +91,7 @@ impl Generator for SharedLibraryGenerator {
 pub(super) struct DispatchGenerator;
 
 impl Generator for DispatchGenerator {
-    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
         let bootstrap = session.executor().process().bootstrap();
         let addresses = question.names().map(|name| find_dispatch_symbol(bootstrap, name));
         question.answer(session, found(question.names(), addresses)?)

@@ -9,7 +9,7 @@ use super::removal::Units;
 use super::state::{ModuleId, State, UnitId};
 use super::unit::{Stage, Unit, cut_short};
 use super::walk::PerName;
-use super::{Answers, Phase, Session};
+use super::{Phase, QueryResult, Session};
 use crate::error::{Error, Result};
 use crate::executor::{Finalizer, Helpers};
 use crate::link::{Addresses, Bounds, Initializer, Location, Object, Placement, Routines, Symbol, SymbolList};
@@ -93,7 +93,7 @@ impl Drop for Claim<'_> {
 
 impl Session {
     /// Returns the group's answers.
-    pub(super) fn link_group(&self, group: Group) -> Result<Answers> {
+    pub(super) fn link_group(&self, group: Group) -> Result<QueryResult> {
         let blocks = PerMember::with_capacity(group.members.len());
         holding(Claim { session: self, group, blocks }, |Claim { group, blocks, .. }| {
             let outcome = self.link_claimed(group, blocks);
@@ -102,7 +102,7 @@ impl Session {
         })
     }
 
-    fn link_claimed(&self, group: &mut Group, blocks: &mut PerMember<Block>) -> Result<Answers> {
+    fn link_claimed(&self, group: &mut Group, blocks: &mut PerMember<Block>) -> Result<QueryResult> {
         let load = || {
             let booking = self.book(group.size()).map_err(|failure| (0, failure))?;
             let placed = self.allocate(group, blocks)?;

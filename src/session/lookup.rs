@@ -4,19 +4,19 @@ use std::ffi::{CStr, CString};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::mpsc::sync_channel;
 
-use super::generator::Question;
+use super::generator::GeneratorRequest;
 use super::group::ConstructorOrder;
-use super::search::{Found, Origin};
+use super::search::{Found, SearchOrder};
 use super::state::{LibraryId, ModuleId, UnitId};
 use super::waiting::InboxId;
-use super::walk::{Answers, Continuation, Goal, Step, Walk, Wanted};
+use super::walk::{Continuation, LookupName, Query, QueryResult, Step, Walk};
 use super::{Locked, Session};
 use crate::error::{Code, Error, Result, catch, error};
 use crate::os::lock;
 
 slotmap::new_key_type! {
     /// Names a lookup that is waiting for a generator.
-    pub struct Ticket;
+    pub struct LookupId;
 }
 
 /// A walk while its generator has the question.
@@ -29,11 +29,11 @@ pub struct Parked {
 }
 
 /// `Break` has the outcome, unless that goes to the walk's continuation. `Continue` points into a parked walk.
-type Progress = ControlFlow<Option<Result<Answers>>, *const Question>;
+type Progress = ControlFlow<Option<Result<QueryResult>>, *const GeneratorRequest>;
 
 /// Why a walk takes no further step for now.
 enum Halt<'a> {
-    Done(Answers),
+    Done(QueryResult),
     Ask,
     /// It must be in its inbox before the lock is released.
     Block(Locked<'a>, InboxId),
@@ -42,23 +42,23 @@ enum Halt<'a> {
 impl Session {
     /// The address of a name in a library or its link order. What it needs is compiled, linked and constructed.
     pub fn lookup(&self, library: LibraryId, name: &CStr) -> Result<u64> {
-        self.lookup_from(&Origin::Library(library), name)
+        self.lookup_from(&SearchOrder::Library(library), name)
     }
 
     /// The same for a name that a module defines, private or not.
     pub fn lookup_in_module(&self, module: ModuleId, name: &CStr) -> Result<u64> {
-        self.lookup_from(&Origin::Module(module), name)
+        self.lookup_from(&SearchOrder::Module(module), name)
     }
 
     /// The same from any origin.
     #[inline]
-    pub fn lookup_from(&self, origin: &Origin, name: &CStr) -> Result<u64> {
+    pub fn lookup_from(&self, origin: &SearchOrder, name: &CStr) -> Result<u64> {
         self.ready_address(origin, name).map_or_else(|| self.lookup_unready(origin, name), Ok)
     }
 
     /// What a lookup would give, if it would have nothing to do.
     #[inline]
-    pub fn ready_address(&self, origin: &Origin, name: &CStr) -> Option<u64> {
+    pub fn ready_address(&self, origin: &SearchOrder, name: &CStr) -> Option<u64> {
         match self.read().search(origin, name.to_bytes(), |_| false)? {
             Found::Defined(entry) => entry.ready_address(),
             _ => None,
@@ -66,14 +66,14 @@ impl Session {
     }
 
     #[inline(never)]
-    fn lookup_unready(&self, origin: &Origin, name: &CStr) -> Result<u64> {
-        let answers = self.pursue(Goal::new(origin.clone(), vec![Wanted::required(name.into())]))?;
+    fn lookup_unready(&self, origin: &SearchOrder, name: &CStr) -> Result<u64> {
+        let answers = self.pursue(Query::new(origin.clone(), vec![LookupName::required(name.into())]))?;
         answers.iter().flatten().map(|symbol| symbol.location.offset).next().ok_or_else(lost)
     }
 
     /// The address of every name, or an error and nothing linked.
     pub fn lookup_many(&self, library: LibraryId, names: Vec<CString>) -> Result<Vec<u64>> {
-        self.pursue(Goal::new(Origin::Library(library), names.into_iter().map(Wanted::required).collect()))
+        self.pursue(Query::new(SearchOrder::Library(library), names.into_iter().map(LookupName::required).collect()))
             .map(addresses)
     }
 
@@ -84,35 +84,38 @@ impl Session {
         names: Vec<CString>,
         then: impl FnOnce(Result<Vec<u64>>) + Send + Sync + 'static,
     ) {
-        let goal = Goal::new(Origin::Library(library), names.into_iter().map(Wanted::required).collect());
+        let goal = Query::new(SearchOrder::Library(library), names.into_iter().map(LookupName::required).collect());
         self.lookup_then(goal, Box::new(|outcome| then(outcome.map(addresses))));
     }
 
     /// Whether a lookup would find a name without asking a generator.
     pub fn has_symbol(&self, library: LibraryId, name: &CStr) -> bool {
-        self.read().search(&Origin::Library(library), name.to_bytes(), |_| true).is_some()
+        self.read().search(&SearchOrder::Library(library), name.to_bytes(), |_| true).is_some()
     }
 
     /// Starts a lookup that never waits for a promise or a suspended generator. Whichever thread ends the last such
     /// wait goes on with it, and calls `continuation`.
-    pub fn lookup_then(&self, goal: Goal, continuation: Continuation) {
+    pub fn lookup_then(&self, goal: Query, continuation: Continuation) {
         self.drive(self.proceed(Walk::new(goal, Some(continuation))));
     }
 
     /// Links a module now, after whatever it needs.
     pub fn link_module(&self, module: ModuleId) -> Result<()> {
-        self.pursue(Goal { modules: vec![module], ..Goal::new(Origin::Module(module), Vec::new()) }).map(drop)
+        self.pursue(Query { modules: vec![module], ..Query::new(SearchOrder::Module(module), Vec::new()) }).map(drop)
     }
 
     /// Links modules as a system linker would: their constructors run in the order that they were added. Returns the
     /// addresses of `entries`, which are names in the main library that join the link.
     pub fn link_program(&self, modules: Vec<ModuleId>, entries: Vec<CString>) -> Result<Vec<u64>> {
-        let goal = Goal::new(Origin::Library(self.main_library), entries.into_iter().map(Wanted::required).collect());
-        self.pursue(Goal { modules, order: ConstructorOrder::AsAdded, ..goal }).map(addresses)
+        let goal = Query::new(
+            SearchOrder::Library(self.main_library),
+            entries.into_iter().map(LookupName::required).collect(),
+        );
+        self.pursue(Query { modules, order: ConstructorOrder::AsAdded, ..goal }).map(addresses)
     }
 
     /// Gives the answer of a generator that suspended a lookup, and goes on with that lookup on this thread.
-    pub fn continue_lookup(&self, ticket: Ticket, answer: Result<()>) {
+    pub fn continue_lookup(&self, ticket: LookupId, answer: Result<()>) {
         match lock(&self.parked).get_mut(ticket) {
             Some(parked) if !parked.is_left => return parked.early_answer = Some(answer),
             _ => {}
@@ -144,14 +147,14 @@ impl Session {
         had_any
     }
 
-    pub(super) fn pursue(&self, goal: Goal) -> Result<Answers> {
+    pub(super) fn pursue(&self, goal: Query) -> Result<QueryResult> {
         self.require_headroom(0)?;
         self.drive(self.proceed(Walk::new(goal, None))).unwrap_or_else(|| Err(lost()))
     }
 
     /// A generator may leave by `longjmp`. So while one runs, the session holds the walk, and neither this frame nor
     /// its callers hold anything with a destructor. An abandoned walk is freed with the session.
-    fn drive(&self, mut progress: Progress) -> Option<Result<Answers>> {
+    fn drive(&self, mut progress: Progress) -> Option<Result<QueryResult>> {
         loop {
             let question = match progress {
                 Break(outcome) => return outcome,
@@ -185,8 +188,8 @@ impl Session {
             let mut state = self.write();
             let step = match walk.advance(&mut state)? {
                 Step::Block(inbox) => return Ok(Halt::Block(state, inbox)),
-                Step::Materialize(source, promise) if let Some(dispatcher) = state.dispatcher.clone() => {
-                    let errand = state.add_errand(source, promise);
+                Step::Materialize(source, materialization) if let Some(dispatcher) = state.dispatcher.clone() => {
+                    let errand = state.add_errand(source, materialization);
                     drop(state);
                     self.dispatch(&*dispatcher, errand);
                     continue;
@@ -195,7 +198,7 @@ impl Session {
             };
             drop(state);
             match step {
-                Step::Materialize(source, promise) => self.materialize(source, promise),
+                Step::Materialize(source, materialization) => self.materialize(source, materialization),
                 Step::Help(errand) => errand.run(self),
                 Step::Wait(sleep) => sleep.wait(),
                 Step::Pull { archive, index } => walk.pulled.extend(self.pull_member(archive, index)?),
@@ -205,7 +208,7 @@ impl Session {
         }
     }
 
-    fn finish(&self, mut walk: Box<Walk>, outcome: Result<Answers>) -> Progress {
+    fn finish(&self, mut walk: Box<Walk>, outcome: Result<QueryResult>) -> Progress {
         walk.inbox.map(|inbox| self.write().waiting.inboxes.remove(inbox));
         if outcome.is_err() {
             self.return_members(&walk.pulled);
@@ -226,7 +229,7 @@ impl Session {
     }
 
     /// Leaves a suspended walk to whoever answers. A caller that wants the outcome waits for it here.
-    fn leave(&self, ticket: Ticket) -> Progress {
+    fn leave(&self, ticket: LookupId) -> Progress {
         let mut all = lock(&self.parked);
         let Some(parked) = all.get_mut(ticket) else { return Break(Some(Err(lost()))) };
         if let Some(answer) = parked.early_answer.take() {
@@ -243,7 +246,7 @@ impl Session {
         Break(receiver.recv().ok())
     }
 
-    fn resume(&self, ticket: Ticket, answer: Result<()>) -> Progress {
+    fn resume(&self, ticket: LookupId, answer: Result<()>) -> Progress {
         let Some(Parked { mut walk, .. }) = lock(&self.parked).remove(ticket) else { return Break(Some(Err(lost()))) };
         let (Err(failure), Some(question)) = (answer, walk.question()) else {
             let was_postponed = walk.question().is_some_and(|question| question.suspension.get() == Some(&true));
@@ -282,7 +285,7 @@ impl Session {
     }
 }
 
-fn addresses(answers: Answers) -> Vec<u64> {
+fn addresses(answers: QueryResult) -> Vec<u64> {
     answers.iter().flatten().map(|symbol| symbol.location.offset).collect()
 }
 

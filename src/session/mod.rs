@@ -24,12 +24,12 @@ mod library;
 mod listener;
 mod lookup;
 mod mapper;
+mod materialization;
 mod module;
 mod placement;
 mod preemption;
 mod preparation;
 mod program;
-mod promise;
 mod removal;
 mod search;
 mod state;
@@ -49,25 +49,25 @@ use slotmap::SlotMap;
 
 pub use self::address_index::{AddressIndex, AddressInfo};
 pub use self::compilation::IrSource;
-pub use self::dispatch::{Dispatcher, Errand};
+pub use self::dispatch::{Dispatcher, MaterializationTask};
 pub use self::family::{Annex, AnnexId, FamilyId, Keepsake, NewFamily};
 pub use self::file::find_library;
 use self::generator::DispatchGenerator;
-pub use self::generator::{Generator, Question, SourceGenerator};
+pub use self::generator::{Generator, GeneratorRequest, SourceGenerator};
 pub use self::input::{is_bitcode, is_ir};
 pub use self::listener::{Listener, Loaded};
-pub use self::lookup::Ticket;
+pub use self::lookup::LookupId;
 pub use self::mapper::Mapper;
+pub use self::materialization::{Materialization, Materializer, OnDiscard};
 pub use self::module::{Compilation, ModuleOptions};
 pub use self::preparation::{Digest, Ir, digest_of};
-pub use self::promise::{OnDiscard, Promise, Source};
 pub use self::removal::Removed;
-pub use self::search::Origin;
+pub use self::search::SearchOrder;
 use self::state::State;
 pub use self::state::{LibraryId, ModuleId};
 pub use self::statistics::{Phase, Statistic};
 pub use self::waiting::Sleep;
-pub use self::walk::{Answers, Goal, Wanted};
+pub use self::walk::{LookupName, Query, QueryResult};
 use crate::compile::cache::{Cache, Store};
 use crate::compile::{Compiler, Helper, Recipe, Settings};
 use crate::error::{Result, error};
@@ -172,7 +172,7 @@ pub struct Session {
     executor: Box<dyn Executor>,
     state: ShardedLock<State>,
     /// Lookups that are waiting for a generator.
-    parked: Mutex<SlotMap<Ticket, lookup::Parked>>,
+    parked: Mutex<SlotMap<LookupId, lookup::Parked>>,
     main_library: LibraryId,
     settings: Settings,
     clocks: statistics::Clocks,

@@ -10,7 +10,7 @@ use super::input::{Kind, is_bitcode, is_ir};
 use super::preparation::{Digest, Ir, Prepared, Purpose, digest_of};
 use super::state::{Contents, LibraryId, Members, ModuleId, UnitId};
 use super::unit::Stage;
-use super::{Phase, Session, Source};
+use super::{Materializer, Phase, Session};
 use crate::compile::{IrModule, Overrides, Recipe, Settings, text};
 use crate::error::{Error, Quoted, Result, error};
 use crate::limits::Limit;
@@ -106,7 +106,7 @@ impl Session {
         &self,
         library: LibraryId,
         symbols: SymbolList,
-        source: Box<dyn Source>,
+        source: Box<dyn Materializer>,
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
         self.insert(library, options, Contents::Code, Some(NewUnit { symbols, stage: Stage::Source(source) }))

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use super::compilation::IrSource;
-use super::promise::{Promise, Source};
+use super::materialization::{Materialization, Materializer};
 use super::{LibraryId, ModuleOptions, Phase, Session};
 use crate::compile::cache::Key;
-use crate::compile::{Backend, Helper, IrModule, OptimizationLevel, Recipe, Settings};
+use crate::compile::{CompilerKind, Helper, IrModule, OptimizationLevel, Recipe, Settings};
 use crate::error::Result;
 use crate::limits::Limit;
 use crate::link::{SymbolList, with_cpu_note};
@@ -62,9 +62,10 @@ impl KeyedSource {
     }
 }
 
-impl Source for KeyedSource {
-    fn materialize(self: Box<Self>, session: &Session, promise: Promise) {
-        session.deliver(promise, self.compile(session).and_then(|bytes| session.read_object(|| Ok(bytes.into()))));
+impl Materializer for KeyedSource {
+    fn materialize(self: Box<Self>, session: &Session, materialization: Materialization) {
+        session
+            .deliver(materialization, self.compile(session).and_then(|bytes| session.read_object(|| Ok(bytes.into()))));
     }
 }
 
@@ -72,8 +73,8 @@ impl Session {
     /// Compiles IR whole, to an object that lists the CPU features it needs. What would be tiered is LLVM's.
     pub fn compile(&self, ir: Ir, options: &ModuleOptions) -> Result<Vec<u8>> {
         let settings = self.settings_of(options);
-        let backend = if settings.backend == Backend::Tiered { Backend::Llvm } else { settings.backend };
-        let settings = Settings { backend, is_lazy: false, is_swappable: false, ..settings };
+        let compiler = if settings.compiler == CompilerKind::Tiered { CompilerKind::Llvm } else { settings.compiler };
+        let settings = Settings { compiler, is_lazy: false, is_swappable: false, ..settings };
         let compile = || match self.prepare(self.main_library, ir, settings, &self.recipe_of(options), Purpose::Save)? {
             Prepared::Cached(object) => Ok(object),
             Prepared::Source(KeyedSource { source, key }) => {
@@ -128,7 +129,7 @@ impl Session {
             ir = Ir::Module(module);
         }
         let names_functions = purpose == Purpose::Save || self.names_functions();
-        let inlines = settings.backend != Backend::Baseline || recipe.passes.is_some();
+        let inlines = settings.compiler != CompilerKind::Baseline || recipe.passes.is_some();
         let runtimes = if inlines { self.runtimes_of(library) } else { Vec::new() };
         // Code with stubs holds addresses of this process, and needs its IR for the later versions.
         let is_cached = self.cache.is_some() && !settings.wants_stubs() && !recipe.controls.are_watched();
@@ -177,9 +178,9 @@ impl Session {
     fn compile_in(&self, helper: &Helper, ir: &[u8], settings: Settings, recipe: &Recipe) -> Result<Vec<u8>> {
         self.admit(ir, 1)?;
         // The baseline compiler would drop debug information.
-        let needs_llvm = settings.backend == Backend::Baseline && self.is_debugged();
+        let needs_llvm = settings.compiler == CompilerKind::Baseline && self.is_debugged();
         let settings = if needs_llvm {
-            Settings { backend: Backend::Llvm, level: OptimizationLevel::O0, ..settings }
+            Settings { compiler: CompilerKind::Llvm, level: OptimizationLevel::O0, ..settings }
         } else {
             settings
         };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::search::Found;
 use super::state::{Contents, LibraryId, Module, State, UnitId};
 use super::unit::Scope;
-use super::{Listener, Loaded, Origin, Session};
+use super::{Listener, Loaded, SearchOrder, Session};
 use crate::compile::split::LOOP_SUFFIX;
 use crate::error::Result;
 use crate::executor::program::{ProgramSymbol, ProgramSymbols, Role};
@@ -97,7 +97,7 @@ impl Session {
 
 impl State {
     fn find_without_asking(&self, library: LibraryId, name: &CStr) -> Option<Found<'_>> {
-        self.search(&Origin::Library(library), name.to_bytes(), |_| true)
+        self.search(&SearchOrder::Library(library), name.to_bytes(), |_| true)
     }
 
     fn list_program_symbols(&self, id: UnitId, list: &mut ProgramSymbols) {

@@ -9,7 +9,7 @@ use super::unit::{Scope, Unit};
 
 /// Who wants a name.
 #[derive(Clone)]
-pub enum Origin {
+pub enum SearchOrder {
     /// The host, of a library: that library, then its link order.
     Library(LibraryId),
     /// The host, of one module: only what that module defines.
@@ -28,17 +28,17 @@ pub enum Found<'a> {
     Generator { library: LibraryId, serial: u64, generator: &'a Arc<dyn Generator>, sees_hidden: bool },
 }
 
-impl Origin {
-    pub(super) fn reference(unit: &Unit, is_weak: bool) -> Origin {
-        Origin::Reference { scope: unit.scope, library: unit.library, is_weak }
+impl SearchOrder {
+    pub(super) fn reference(unit: &Unit, is_weak: bool) -> SearchOrder {
+        SearchOrder::Reference { scope: unit.scope, library: unit.library, is_weak }
     }
 }
 
 impl State {
     /// Searches for a name, passing over the generators whose serial numbers `was_asked` accepts.
     #[inline]
-    pub fn search(&self, origin: &Origin, name: &[u8], was_asked: impl Fn(u64) -> bool) -> Option<Found<'_>> {
-        let pulls = !matches!(origin, Origin::Reference { is_weak: true, .. });
+    pub fn search(&self, origin: &SearchOrder, name: &[u8], was_asked: impl Fn(u64) -> bool) -> Option<Found<'_>> {
+        let pulls = !matches!(origin, SearchOrder::Reference { is_weak: true, .. });
         let is_hidden = |Definition { unit, index }| self.units[unit].symbols[index].is_hidden;
         let search_library = |id: LibraryId, sees_hidden: bool| {
             let library = self.libraries.get(id)?;
@@ -52,10 +52,10 @@ impl State {
             }
         };
         let (first, process) = match *origin {
-            Origin::Module(module) => return self.search_module(module, name, &was_asked),
-            Origin::Libraries(ref order) => return order.iter().find_map(|&(id, all)| search_library(id, all)),
-            Origin::Library(library) => (library, None),
-            Origin::Reference { scope, library, .. } => {
+            SearchOrder::Module(module) => return self.search_module(module, name, &was_asked),
+            SearchOrder::Libraries(ref order) => return order.iter().find_map(|&(id, all)| search_library(id, all)),
+            SearchOrder::Library(library) => (library, None),
+            SearchOrder::Reference { scope, library, .. } => {
                 if let Scope::Private(module) = scope
                     && let Some(found) = self.search_scope(scope, &[module], name, pulls)
                 {

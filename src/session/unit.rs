@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::bonds::{Bond, Sharing};
 use super::family::Kinship;
-use super::promise::Source;
+use super::materialization::Materializer;
 use super::state::{LibraryId, ModuleId, UnitId};
 use crate::error::{Error, error};
 use crate::link::{Object, SymbolList};
@@ -47,7 +47,7 @@ pub enum Scope {
 /// A unit's life, from top to bottom. A stage that names a thread ends only when that thread ends it, so the thread
 /// holds a guard that fails the unit if the work is [cut short](cut_short).
 pub enum Stage {
-    Source(Box<dyn Source>),
+    Source(Box<dyn Materializer>),
     Compiling(ThreadId),
     /// Its source has returned, and will keep the promise later.
     Promised,

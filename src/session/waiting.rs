@@ -10,7 +10,7 @@ use slotmap::SlotMap;
 use smallvec::SmallVec;
 
 use super::Session;
-use super::promise::{Promise, Source};
+use super::materialization::{Materialization, Materializer};
 use super::state::{State, UnitId};
 use super::unit::Stage;
 use super::walk::Walk;
@@ -27,7 +27,7 @@ pub struct Waiting {
     watchers: HashMap<UnitId, SmallVec<[InboxId; 2]>>,
     pub inboxes: SlotMap<InboxId, Inbox>,
     /// What the dispatcher was told of, and nobody has begun.
-    pub errands: HashMap<UnitId, (Box<dyn Source>, Promise)>,
+    pub errands: HashMap<UnitId, (Box<dyn Materializer>, Materialization)>,
     /// Lookups with no thread that can go on, once the lock is released.
     #[allow(clippy::vec_box)]
     pub runnable: Vec<Box<Walk>>,

@@ -17,12 +17,12 @@ use indexmap::IndexSet;
 use smallvec::SmallVec;
 
 use super::claim::Reached;
-use super::dispatch::Errand;
+use super::dispatch::MaterializationTask;
 use super::family::Route;
-use super::generator::Question;
+use super::generator::GeneratorRequest;
 use super::group::{ConstructorOrder, Group, PerImport, PerMember};
-use super::promise::{Promise, Source};
-use super::search::{Found, Origin};
+use super::materialization::{Materialization, Materializer};
+use super::search::{Found, SearchOrder};
 use super::state::{Contents, LibraryId, ModuleId, State, UnitId};
 use super::symbol_table::Definition;
 use super::unit::{Scope, Stage};
@@ -32,11 +32,11 @@ use crate::link::{Import, Offer, Symbol};
 use crate::os::ThreadId;
 
 /// What a lookup is to make ready.
-pub struct Goal {
+pub struct Query {
     /// Where the names are looked for.
-    pub origin: Origin,
+    pub origin: SearchOrder,
     /// What is looked for.
-    pub names: Vec<Wanted>,
+    pub names: Vec<LookupName>,
     /// Only for generators to see: the host looks for the names as `dlsym` would, not as a linker.
     pub is_like_dlsym: bool,
     /// Every unit of these, and every member of those that are archives.
@@ -48,24 +48,24 @@ pub struct Goal {
 /// A name to look for.
 #[allow(missing_docs)]
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Wanted {
+pub struct LookupName {
     pub name: CString,
     /// It is no error if nothing defines it.
     pub is_weak: bool,
 }
 
 /// For each of a goal's names, its symbol with an absolute location.
-pub type Answers = PerName<Option<Symbol>>;
+pub type QueryResult = PerName<Option<Symbol>>;
 
 /// One item for each of a goal's names. Most goals have a single one.
 pub type PerName<T> = SmallVec<[T; 1]>;
 
-pub type Continuation = Box<dyn FnOnce(Result<Answers>) + Send + Sync>;
+pub type Continuation = Box<dyn FnOnce(Result<QueryResult>) + Send + Sync>;
 
-impl Goal {
+impl Query {
     /// A goal of names alone.
-    pub fn new(origin: Origin, names: Vec<Wanted>) -> Goal {
-        Goal {
+    pub fn new(origin: SearchOrder, names: Vec<LookupName>) -> Query {
+        Query {
             origin,
             names,
             is_like_dlsym: false,
@@ -76,15 +76,15 @@ impl Goal {
     }
 }
 
-impl Wanted {
-    pub(super) fn required(name: CString) -> Wanted {
-        Wanted { name, is_weak: false }
+impl LookupName {
+    pub(super) fn required(name: CString) -> LookupName {
+        LookupName { name, is_weak: false }
     }
 }
 
 /// What to do, without the lock, before advancing again.
 pub enum Step {
-    Materialize(Box<dyn Source>, Promise),
+    Materialize(Box<dyn Materializer>, Materialization),
     Pull {
         archive: ModuleId,
         index: u32,
@@ -92,7 +92,7 @@ pub enum Step {
     /// Put [`Walk::question`] to its generator.
     Ask,
     /// In place of waiting: compile what the dispatcher has not got to.
-    Help(Errand),
+    Help(MaterializationTask),
     Wait(Sleep),
     /// In place of waiting: put the walk aside, before the lock is released, in its inbox.
     Block(InboxId),
@@ -104,7 +104,7 @@ enum Task {
     /// Materialize the unit.
     Unit(UnitId),
     /// Pull the member that defines a name, if that is still the way to get it.
-    PullFor(Origin, CString),
+    PullFor(SearchOrder, CString),
     Pull {
         archive: ModuleId,
         index: u32,
@@ -113,15 +113,15 @@ enum Task {
 
 #[derive(Clone, Copy)]
 enum Node {
-    Goal,
+    Query,
     Unit(UnitId),
 }
 
 pub struct Walk {
-    goal: Goal,
+    goal: Query,
     pass: Pass,
     tasks: VecDeque<Task>,
-    questions: Vec<Question>,
+    questions: Vec<GeneratorRequest>,
     /// By the generator's serial number. Each is asked for a name once in a lookup.
     asked: HashMap<u64, HashSet<Box<[u8]>>>,
     /// The unit whose source was last called.
@@ -152,9 +152,9 @@ struct Pass {
 }
 
 impl Walk {
-    pub fn new(goal: Goal, continuation: Option<Continuation>) -> Box<Walk> {
+    pub fn new(goal: Query, continuation: Option<Continuation>) -> Box<Walk> {
         let (tasks, questions, asked, materializing, inbox, pulled) = Default::default();
-        let pass = Pass { to_visit: VecDeque::from([Node::Goal]), ..Pass::default() };
+        let pass = Pass { to_visit: VecDeque::from([Node::Query]), ..Pass::default() };
         Box::new(Walk { goal, pass, tasks, questions, asked, materializing, inbox, pulled, continuation })
     }
 
@@ -197,7 +197,7 @@ impl Walk {
                     }
                     let idle = self.pass.awaited.iter().rev().find(|unit| state.waiting.errands.contains_key(*unit));
                     return Ok(match idle {
-                        Some(&idle) => Step::Help(Errand(idle)),
+                        Some(&idle) => Step::Help(MaterializationTask(idle)),
                         None => Step::Wait(state.sleep_on(unit, Some(inbox))),
                     });
                 }
@@ -211,7 +211,7 @@ impl Walk {
     }
 
     /// What [`Step::Ask`] refers to.
-    pub fn question(&mut self) -> Option<&mut Question> {
+    pub fn question(&mut self) -> Option<&mut GeneratorRequest> {
         self.questions.last_mut()
     }
 
@@ -237,7 +237,7 @@ impl Walk {
         let mut visit =
             Visit { state, walk: self, node, is_stalled: false, is_awaited: false, requested: SmallVec::new() };
         match node {
-            Node::Goal => visit.goal()?,
+            Node::Query => visit.goal()?,
             Node::Unit(unit) => visit.unit(unit)?,
         }
         let Visit { is_stalled, is_awaited, requested, .. } = visit;
@@ -281,7 +281,7 @@ impl Walk {
             }
         }
         loop {
-            let Question { wanted, serial, library, .. } = self.questions.last_mut()?;
+            let GeneratorRequest { wanted, serial, library, .. } = self.questions.last_mut()?;
             let (asked, scope) = (self.asked.get(serial), Scope::Library(*library));
             let is_settled =
                 |name: &[u8]| asked.is_some_and(|it| it.contains(name)) || state.symbols.find(scope, name).is_some();
@@ -303,7 +303,7 @@ impl Walk {
                 self.materializing = Some(id);
                 return Some(Step::Materialize(
                     source,
-                    Promise { unit: id, library: unit.library, module: unit.module },
+                    Materialization { unit: id, library: unit.library, module: unit.module },
                 ));
             }
             other => unit.stage = other,
@@ -311,7 +311,7 @@ impl Walk {
         None
     }
 
-    fn search<'a>(&self, state: &'a State, origin: &Origin, name: &CStr) -> Option<Found<'a>> {
+    fn search<'a>(&self, state: &'a State, origin: &SearchOrder, name: &CStr) -> Option<Found<'a>> {
         let name = name.to_bytes();
         state.search(origin, name, |generator| self.asked.get(&generator).is_some_and(|names| names.contains(name)))
     }
@@ -332,7 +332,7 @@ impl Pass {
         self.awaited.clear();
         self.positions.clear();
         self.reached.clear();
-        self.to_visit.push_back(Node::Goal);
+        self.to_visit.push_back(Node::Query);
     }
 }
 
@@ -381,7 +381,8 @@ impl Visit<'_> {
             Stage::Compiled(object) => {
                 let (state, imports) = (self.state, object.imports());
                 let resolve = |index| {
-                    let mut search = |name, is_weak| self.resolve(&Origin::reference(unit, is_weak), name, is_weak);
+                    let mut search =
+                        |name, is_weak| self.resolve(&SearchOrder::reference(unit, is_weak), name, is_weak);
                     let found =
                         match unit.kinship.as_ref().and_then(|kinship| state.route(kinship, imports.name(index))) {
                             None => search(imports.c_name(index), imports[index].is_weak),
@@ -427,7 +428,7 @@ impl Visit<'_> {
         Ok(())
     }
 
-    fn resolve(&mut self, origin: &Origin, name: &CStr, is_weak: bool) -> Option<Definition> {
+    fn resolve(&mut self, origin: &SearchOrder, name: &CStr, is_weak: bool) -> Option<Definition> {
         match self.walk.search(self.state, origin, name)? {
             Found::Defined(entry) => return Some(entry.winner()),
             Found::Member { .. } => self.stall(Task::PullFor(origin.clone(), name.to_owned())),
@@ -436,13 +437,13 @@ impl Visit<'_> {
                 let Walk { goal, questions, .. } = self.walk;
                 let asker = if let Node::Unit(unit) = self.node { Some(unit) } else { None };
                 // Where a generator's error is final, each unit asks for itself, so that no other is to blame.
-                let may_join = |it: &&Question| it.asker == asker || self.state.policies.retries_after_failure;
+                let may_join = |it: &&GeneratorRequest| it.asker == asker || self.state.policies.retries_after_failure;
                 let question = match questions.iter().rev().take_while(may_join).position(|it| it.serial == serial) {
                     Some(from_end) => questions.iter_mut().nth_back(from_end)?,
                     None => {
                         let (is_like_dlsym, generator) = (goal.is_like_dlsym && asker.is_none(), generator.clone());
                         let (wanted, ticket, scratch, suspension) = Default::default();
-                        questions.push_mut(Question {
+                        questions.push_mut(GeneratorRequest {
                             library,
                             wanted,
                             sees_hidden,
@@ -456,7 +457,7 @@ impl Visit<'_> {
                         })
                     }
                 };
-                question.wanted.push(Wanted { name: name.to_owned(), is_weak });
+                question.wanted.push(LookupName { name: name.to_owned(), is_weak });
             }
         }
         None
@@ -466,7 +467,8 @@ impl Visit<'_> {
     #[cold]
     fn preempt(&mut self, library: LibraryId, name: &CStr, preempted: Definition) -> Option<Definition> {
         self.request(preempted);
-        let process = self.resolve(&Origin::Libraries([(self.state.process_library, false)].into()), name, true)?;
+        let process =
+            self.resolve(&SearchOrder::Libraries([(self.state.process_library, false)].into()), name, true)?;
         Some(self.state.hosts_definition(library, name.to_bytes()).unwrap_or(process))
     }
 

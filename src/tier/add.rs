@@ -7,14 +7,14 @@ use hashbrown::HashMap;
 use super::stubs::StubWriter;
 use super::unit::{Body, Ir, RECORDS, State, Unit};
 use super::{Revision, Runtime, STUB_SUFFIX, Tiers};
-use crate::compile::split::{ANCHOR, BODY_PREFIX, SplitOptions, Teller};
-use crate::compile::{Backend, Controls, IrModule, Settings, Split};
+use crate::compile::split::{ANCHOR, BODY_PREFIX, SplitOptions, Upcall};
+use crate::compile::{CompilerKind, Controls, IrModule, Settings, Split};
 use crate::error::{Result, error};
 use crate::executor::wire::WrapperResult;
-use crate::executor::{LINE_TAG, Line};
+use crate::executor::{UPCALL_TAG, Upcalls};
 use crate::link::{Object, Offer, Strength, Symbol, SymbolList};
 use crate::os::{background, holding, lock};
-use crate::session::{Compilation, IrSource, LibraryId, ModuleId, ModuleOptions, NewFamily, Session, Source};
+use crate::session::{Compilation, IrSource, LibraryId, Materializer, ModuleId, ModuleOptions, NewFamily, Session};
 
 /// A question with this bit is for the body of a function, by its index.
 pub const FIRST_CALL: u64 = 1 << 62;
@@ -33,14 +33,14 @@ impl Tiers {
         options: &ModuleOptions,
     ) -> Result<Option<ModuleId>> {
         let (session, mut settings) = (self.session()?, *settings);
-        let line = session.executor().line();
+        let line = session.executor().upcalls();
         if module.has_assembly() {
             let unsupported = error!(Unsupported, "a module with module-level assembly cannot be swappable");
             return if settings.is_swappable { Err(options.blame(unsupported)) } else { Ok(None) };
         }
         settings.is_lazy &= line.is_some();
-        if settings.backend == Backend::Tiered && (line.is_none() || module.lets_labels_out()) {
-            settings.backend = Backend::Llvm;
+        if settings.compiler == CompilerKind::Tiered && (line.is_none() || module.lets_labels_out()) {
+            settings.compiler = CompilerKind::Llvm;
         }
         if !settings.wants_stubs() {
             return Ok(None);
@@ -58,7 +58,7 @@ impl Tiers {
             Ok((root_of(&ir.first, &offered, settings, controls)?, stubs, ir))
         };
         let (root, stubs, ir) = prepare().map_err(|failure| options.blame(failure))?;
-        if settings.is_lazy || settings.backend == Backend::Tiered {
+        if settings.is_lazy || settings.compiler == CompilerKind::Tiered {
             self.listen(&session)?;
         }
         let entries = &ir.first.entries;
@@ -92,25 +92,25 @@ impl Tiers {
         module: IrModule,
         unit: u64,
         settings: Settings,
-        line: Option<Line>,
+        line: Option<Upcalls>,
     ) -> Result<Ir> {
-        let teller =
-            line.map_or_else(Teller::default, |line| Teller { function: line.tell, context: line.context, unit });
+        let upcall =
+            line.map_or_else(Upcall::default, |line| Upcall { function: line.notify, context: line.context, unit });
         let options = SplitOptions {
             is_compiled_whole: !settings.is_lazy,
             is_swappable: settings.is_swappable,
             keeps_debug_info: session.is_debugged(),
-            has_counters: settings.backend == Backend::Tiered,
+            has_counters: settings.compiler == CompilerKind::Tiered,
             call_threshold: self.options.call_threshold,
             iteration_threshold: self.options.iteration_threshold,
-            teller,
+            upcall,
         };
         let Some(profiler) = self.hooks().profiler.filter(|_| options.has_counters) else {
-            return Ok(Ir { first: Split::new(module, &options)?, original: None, teller });
+            return Ok(Ir { first: Split::new(module, &options)?, original: None, upcall });
         };
         module.name_definitions();
         let profiled = module.private_copy()?;
-        profiler(&Revision { session, ir: &profiled, teller, version: 0, unit: None })?;
+        profiler(&Revision { session, ir: &profiled, upcall, version: 0, unit: None })?;
         session.verify(&profiled, settings)?;
         let first =
             Split::new(profiled, &SplitOptions { call_threshold: u64::MAX, iteration_threshold: u64::MAX, ..options })?;
@@ -120,7 +120,7 @@ impl Tiers {
                 module,
                 &SplitOptions { is_compiled_whole: false, has_counters: false, ..options },
             )?),
-            teller,
+            upcall,
         })
     }
 
@@ -140,7 +140,7 @@ impl Tiers {
             })
         };
         let handler = move |message: &[u8]| WrapperResult::new(&answer(message).unwrap_or_default().to_le_bytes());
-        session.executor().process().set_handler(LINE_TAG, Some(Arc::new(handler)))
+        session.executor().process().set_handler(UPCALL_TAG, Some(Arc::new(handler)))
     }
 }
 
@@ -149,7 +149,7 @@ impl Unit {
         self,
         session: &Session,
         library: LibraryId,
-        root: Option<(SymbolList, Box<dyn Source>)>,
+        root: Option<(SymbolList, Box<dyn Materializer>)>,
         stubs: (Object, SymbolList),
     ) -> Result<ModuleId> {
         let unit = Arc::new(self);
@@ -188,7 +188,7 @@ fn root_of(
     offered: &Offered,
     settings: Settings,
     controls: &Controls,
-) -> Result<(SymbolList, Box<dyn Source>)> {
+) -> Result<(SymbolList, Box<dyn Materializer>)> {
     let module = if settings.is_lazy { split.without_bodies() } else { split.whole() };
     let stubbed: hashbrown::HashSet<&[u8]> = split.entries.iter().map(|(name, _)| name).collect();
     let mut symbols = SymbolList::default();
@@ -196,8 +196,8 @@ fn root_of(
         let is_offered = offered.contains_key(name) && !stubbed.contains(name);
         symbols.push(name, Symbol { offer: if is_offered { Offer::Open } else { Offer::Internal }, ..*symbol })?;
     }
-    let backend = if settings.backend == Backend::Tiered { Backend::Baseline } else { settings.backend };
-    let (settings, controls) = (Settings { backend, ..settings }, controls.clone());
+    let compiler = if settings.compiler == CompilerKind::Tiered { CompilerKind::Baseline } else { settings.compiler };
+    let (settings, controls) = (Settings { compiler, ..settings }, controls.clone());
     Ok((symbols, Box::new(IrSource { module, settings, controls, is_shared: true })))
 }
 
@@ -206,7 +206,7 @@ fn stubs_of(
     session: &Session,
     split: &Split,
     offered: &Offered,
-    line: Option<Line>,
+    line: Option<Upcalls>,
     unit: u64,
 ) -> Result<(Object, SymbolList)> {
     let (mut writer, mut offsets) = (StubWriter::new()?, Vec::new());
@@ -219,7 +219,7 @@ fn stubs_of(
             None => writer.add([0], Some(&body), entry.align),
             Some(_) if !entry.is_copyable => writer.add([0; 5], Some(&body), entry.align),
             Some(it) => {
-                writer.add([it.reenter, it.ask, it.context, unit, FIRST_CALL + u64::from(index)], None, entry.align)
+                writer.add([it.reenter, it.resolve, it.context, unit, FIRST_CALL + u64::from(index)], None, entry.align)
             }
         });
     }

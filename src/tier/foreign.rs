@@ -11,12 +11,12 @@ use super::stubs::StubWriter;
 use super::unit::{Body, State, Unit};
 use super::{Event, Runtime};
 use crate::compile::split::BODY_PREFIX;
-use crate::compile::{Backend, Settings};
+use crate::compile::{CompilerKind, Settings};
 use crate::error::{Quoted, Result, error};
 use crate::link::{Offer, Symbol, SymbolList};
 use crate::os::background::run_between_forks;
 use crate::os::{ThreadId, finally, holding};
-use crate::session::{Annex, LibraryId, ModuleId, ModuleOptions, Promise, Session, Source};
+use crate::session::{Annex, LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Session};
 
 /// Gives the object of a version, counting from 1.
 pub type ForeignCompiler = dyn Fn(u64) -> Result<Vec<u8>> + Send + Sync;
@@ -50,9 +50,10 @@ impl Foreign {
 
 struct FirstVersion(Arc<Foreign>);
 
-impl Source for FirstVersion {
-    fn materialize(self: Box<Self>, session: &Session, promise: Promise) {
-        session.deliver(promise, self.0.object(session, 1).and_then(|it| session.read_object(|| Ok(it.into()))));
+impl Materializer for FirstVersion {
+    fn materialize(self: Box<Self>, session: &Session, materialization: Materialization) {
+        session
+            .deliver(materialization, self.0.object(session, 1).and_then(|it| session.read_object(|| Ok(it.into()))));
     }
 }
 
@@ -66,9 +67,9 @@ impl Runtime {
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
         let foreign = Arc::new(Foreign { compiler, cache_key: options.cache_key.clone(), symbols });
-        let (mut settings, line) = (Settings::default().with(options.settings), self.executor().line());
+        let (mut settings, line) = (Settings::default().with(options.settings), self.executor().upcalls());
         if line.is_none() {
-            (settings.is_lazy, settings.backend) = (false, Backend::Llvm);
+            (settings.is_lazy, settings.compiler) = (false, CompilerKind::Llvm);
         }
         let is_stubbed = |symbol: &Symbol| symbol.is_function && settings.wants_stubs();
         let functions: Vec<_> = foreign.symbols.iter().filter(|(_, symbol)| is_stubbed(symbol)).collect();
@@ -86,13 +87,13 @@ impl Runtime {
                 Symbol { offer: if is_stubbed(symbol) { Offer::Internal } else { Offer::Open }, ..*symbol },
             )?;
         }
-        let source: Box<dyn Source> = Box::new(FirstVersion(foreign.clone()));
+        let source: Box<dyn Materializer> = Box::new(FirstVersion(foreign.clone()));
         if functions.is_empty() {
             return self.add_promised(library, root, source, options);
         }
 
         let (id, mut writer) = (self.tiers.new_unit_id(), StubWriter::new()?);
-        let line = line.filter(|_| settings.is_lazy || settings.backend == Backend::Tiered);
+        let line = line.filter(|_| settings.is_lazy || settings.compiler == CompilerKind::Tiered);
         let add_stub = |(&(name, _), index): (&(&[u8], _), u64)| {
             let body = [BODY_PREFIX, name].concat();
             let Some(line) = line else { return writer.add([0], Some(&body), 1) };
@@ -100,7 +101,7 @@ impl Runtime {
                 // No stub may be called before the root is constructed.
                 writer.object.symbol(&body);
             }
-            writer.add([line.reenter, line.ask, line.context, id, FIRST_CALL + index], None, 1)
+            writer.add([line.reenter, line.resolve, line.context, id, FIRST_CALL + index], None, 1)
         };
         let offsets: Vec<u64> = functions.iter().zip(0..).map(add_stub).collect();
         let stubs =
@@ -129,7 +130,7 @@ impl Unit {
             let target = self.first_target(session, foreign, function)?;
             let mut state = self.state();
             state.counted_calls += 1;
-            let is_tiered = self.settings.backend == Backend::Tiered;
+            let is_tiered = self.settings.compiler == CompilerKind::Tiered;
             if !is_tiered || state.counted_calls >= self.tiers.options.call_threshold {
                 drop(state);
                 self.resolve_stubs(session)?;

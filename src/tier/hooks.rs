@@ -7,7 +7,7 @@ use super::Task;
 use super::add::REQUEST;
 use super::counts::Counts;
 use super::unit::Unit;
-use crate::compile::split::Teller;
+use crate::compile::split::Upcall;
 use crate::compile::{IrModule, OptimizationLevel};
 use crate::error::{Error, Quoted, Result, error};
 use crate::session::{LibraryId, ModuleId, Session};
@@ -35,7 +35,7 @@ pub struct Hooks {
 pub struct Revision<'a> {
     pub(super) session: &'a Session,
     pub(super) ir: &'a IrModule,
-    pub(super) teller: Teller,
+    pub(super) upcall: Upcall,
     /// That of the code which it is to replace, or zero.
     pub version: u64,
     /// `None` for the first version.
@@ -45,7 +45,7 @@ pub struct Revision<'a> {
 impl Revision<'_> {
     /// What [`super::Runtime::identify`] gives for the module.
     pub fn unit_id(&self) -> u64 {
-        self.teller.unit
+        self.upcall.unit
     }
 
     /// `None` while the module is being added.
@@ -74,7 +74,7 @@ impl Revision<'_> {
     /// `before` is a live `LLVMValueRef`.
     pub unsafe fn insert_request(&self, before: *mut c_void) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.ir.insert_question(before, &self.teller, REQUEST + self.version + 1) }
+        unsafe { self.ir.insert_upcall(before, &self.upcall, REQUEST + self.version + 1) }
     }
 
     /// Runs LLVM's standard passes, if the IR is still valid.

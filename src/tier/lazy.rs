@@ -7,7 +7,7 @@ use std::sync::{Arc, MutexGuard};
 use super::Event;
 use super::unit::{Body, Ir, State, Unit};
 use crate::compile::split::Selection;
-use crate::compile::{Backend, Settings};
+use crate::compile::{CompilerKind, Settings};
 use crate::error::{Error, Quoted, Result, error};
 use crate::os::{ThreadId, background, finally, holding};
 use crate::session::{Annex, IrSource, Session};
@@ -75,7 +75,7 @@ impl Unit {
 
     fn compile_first_body(&self, session: &Session, ir: &Ir, function: u32) -> Result<Vec<u8>> {
         // By now `exit` may have destroyed statics that LLVM's code generator needs.
-        if self.settings.backend == Backend::Llvm && !background::is_exiting() {
+        if self.settings.compiler == CompilerKind::Llvm && !background::is_exiting() {
             let piece = ir.first.copy(Selection::Functions(&[function], &|_| false)).private_copy()?;
             session.optimize(&piece, self.settings.level, self.controls())?;
             ir.first.seal(&piece, Some(&|_| false));
@@ -83,7 +83,7 @@ impl Unit {
         } else {
             let module = ir.first.copy(Selection::FirstVersion(function));
             ir.first.seal(&module, None);
-            let settings = Settings { backend: Backend::Baseline, ..self.settings };
+            let settings = Settings { compiler: CompilerKind::Baseline, ..self.settings };
             IrSource { module, settings, controls: self.controls().clone(), is_shared: false }.compile(session)
         }
     }

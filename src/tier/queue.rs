@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use super::unit::Unit;
 use super::{Runtime, Tiers};
 use crate::os::{Forks, SignalMask, background, holding, lock};
-use crate::session::{Errand, Session};
+use crate::session::{MaterializationTask, Session};
 
 /// To be done once, on any thread.
 pub type Work = Box<dyn FnOnce() + Send>;
@@ -123,7 +123,7 @@ impl Runtime {
     /// Has lookups offer each compilation to a dispatcher. The work does nothing once the session is closing.
     pub fn dispatch_with(&self, dispatcher: Option<Arc<dyn Fn(Work) + Send + Sync>>) {
         let tiers = self.tiers.clone();
-        let run = move |errand: Errand| tiers.run_task(|session| errand.run(session));
+        let run = move |errand: MaterializationTask| tiers.run_task(|session| errand.run(session));
         let run = Arc::new(run);
         self.set_dispatcher(dispatcher.map(|dispatch| {
             Arc::new(move |errand| {

@@ -97,8 +97,8 @@ impl Job<'_> {
         let piece = self
             .copy(|| split.copy(Selection::Functions(&Vec::from_iter(wanted.map(|(_, index)| index)), &|_| false)))?;
         if let Some(hook) = hook {
-            let (teller, unit) = (self.ir.teller, Some((self.unit, &self.counts)));
-            hook(&Revision { session: self.session, ir: &piece, teller, version: self.version, unit })?;
+            let (upcall, unit) = (self.ir.upcall, Some((self.unit, &self.counts)));
+            hook(&Revision { session: self.session, ir: &piece, upcall, version: self.version, unit })?;
             self.session.verify(&piece, self.unit.settings)?;
         }
         self.compile(&piece, hook.is_none(), false, |annex, callees| self.unit.install(annex, callees))

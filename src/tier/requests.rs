@@ -7,7 +7,7 @@ use super::Runtime;
 use super::reoptimize::Job;
 use super::unit::{State, Unit};
 use crate::compile::split::Loop;
-use crate::compile::{Backend, OptimizationLevel};
+use crate::compile::{CompilerKind, OptimizationLevel};
 use crate::error::{Result, catch, error};
 use crate::os::background::run_between_forks;
 use crate::os::{Forks, on_escape};
@@ -31,7 +31,7 @@ pub struct Requests {
 impl Runtime {
     /// Requests that all of a tiered module be reoptimized, if it still has that version.
     pub fn reoptimize(&self, module: ModuleId, version: u64) -> Result<()> {
-        let unit = self.unit_of(module).ok().filter(|unit| unit.settings.backend == Backend::Tiered);
+        let unit = self.unit_of(module).ok().filter(|unit| unit.settings.compiler == CompilerKind::Tiered);
         let unit = unit.ok_or_else(|| error!(InvalidArgument, "the module is not tiered"))?;
         self.link_module(module)?;
         unit.request_whole(version);

@@ -8,7 +8,7 @@ use super::foreign::Foreign;
 use super::old_code::{CodeId, Codes};
 use super::requests::Requests;
 use super::{Event, Tiers};
-use crate::compile::split::{STUB_PREFIX, Teller};
+use crate::compile::split::{STUB_PREFIX, Upcall};
 use crate::compile::{Controls, Settings, Split};
 use crate::error::{Result, error};
 use crate::os::{ThreadId, lock};
@@ -39,7 +39,7 @@ pub struct Ir {
     pub first: Split,
     /// What later versions are made of, if a profiler hook has changed `first`.
     pub original: Option<Split>,
-    pub teller: Teller,
+    pub upcall: Upcall,
 }
 
 pub struct State {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use jitney::compile::cache::Folder;
-use jitney::compile::{Backend, CodeModel, Controls, OptimizationLevel, Recipe, Relocation, Settings, VectorLibrary};
+use jitney::compile::{
+    CodeModel, CompilerKind, Controls, OptimizationLevel, Recipe, Relocation, Settings, VectorLibrary,
+};
 use jitney::engine::{Emit, compile_file};
 use jitney::error::Result;
 use jitney::limits::{Limit, Limits};
@@ -56,7 +58,7 @@ pub struct Compile {
 pub struct Compiling {
     /// What compiles IR [default: tiered to run it with no cache, and otherwise llvm]
     #[arg(long, value_enum)]
-    compiler: Option<Backend>,
+    compiler: Option<CompilerKind>,
 
     /// How much LLVM optimizes IR
     #[arg(short = 'O', value_name = "LEVEL", default_value_t = 2, value_parser = clap::value_parser!(u32).range(0..=3))]
@@ -131,7 +133,11 @@ fn parse_limit(text: &str) -> Result<(Limit, u64), String> {
 impl Compiling {
     pub fn into_options(self) -> Result<(SessionOptions, ModuleOptions)> {
         let settings = Settings {
-            backend: self.compiler.unwrap_or(if self.cache_dir.is_some() { Backend::Llvm } else { Backend::Tiered }),
+            compiler: self.compiler.unwrap_or(if self.cache_dir.is_some() {
+                CompilerKind::Llvm
+            } else {
+                CompilerKind::Tiered
+            }),
             level: OptimizationLevel::try_from(self.optimization_level)?,
             allows_fallback: !self.no_fallback,
             verifies: !self.no_verify,

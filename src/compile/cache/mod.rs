@@ -37,7 +37,8 @@ pub struct Key(blake3::Hash);
 impl Key {
     /// `ir` is past the recipe's transform. `circumstances` are whatever else the caller's output depends on.
     pub fn new(ir: &[u8], settings: Settings, recipe: &Recipe, circumstances: &[u8]) -> Result<Key> {
-        let Settings { backend, level, runs_passes, allows_fallback, verifies, is_lazy: _, is_swappable: _ } = settings;
+        let Settings { compiler, level, runs_passes, allows_fallback, verifies, is_lazy: _, is_swappable: _ } =
+            settings;
         let Recipe { transform: _, entries, packs_all, cpu, features, passes, controls } = recipe;
         let Target { cpu: host_cpu, features: host_features, .. } = host_target()?;
         let mut host_features: Vec<&[u8]> = host_features.to_bytes().split(|&byte| byte == b',').collect();
@@ -51,7 +52,7 @@ impl Key {
         add(crate::os::TRIPLE.to_bytes());
         add(host_cpu.to_bytes());
         add(&host_features.join(&b','));
-        add(&[backend as u8, level as u8]);
+        add(&[compiler as u8, level as u8]);
         add(&[runs_passes, allows_fallback, verifies, *packs_all].map(u8::from));
         add(&controls.as_bytes());
         add(circumstances);

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use inkwell::llvm_sys::prelude::LLVMModuleRef;
 
 use super::{IrModule, Split};
-use crate::compile::split::{Selection, SplitOptions, Teller};
+use crate::compile::split::{Selection, SplitOptions, Upcall};
 use crate::error::{Result, error};
 
 unsafe extern "C" {
@@ -45,7 +45,7 @@ impl Inlinable {
             has_counters: false,
             call_threshold: 0,
             iteration_threshold: 0,
-            teller: Teller::default(),
+            upcall: Upcall::default(),
         };
         let split = Split::new(library.private_copy()?, &options)?;
         let own = split.entries.iter().zip(0..).filter(|((_, it), index)| it.function == *index);

@@ -13,7 +13,7 @@ use crate::error::{Result, error};
 use crate::executor::{ALLOCATION_FUNCTIONS, Form, SymbolSource, WithCaller, pass_caller};
 use crate::link::builder::{ObjectBuilder, Place};
 use crate::link::{Cpu, Host, Symbol, SymbolList};
-use crate::session::{Generator, LibraryId, ModuleOptions, Question, Session};
+use crate::session::{Generator, GeneratorRequest, LibraryId, ModuleOptions, Session};
 
 const IMPOSSIBLE_SIZE: u64 = 1 << 62;
 
@@ -82,7 +82,7 @@ struct Thunks {
 }
 
 impl Generator for Thunks {
-    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
         let mut symbols = SymbolList::default();
         for (name, &address) in
             self.addresses.iter().filter(|(name, _)| question.names().any(|it| it.to_bytes() == *name))

@@ -12,7 +12,7 @@ use crate::error::{Code, Error, Quoted, Result, error};
 use crate::executor::call_with_pointer;
 use crate::link::{Symbol, SymbolList};
 use crate::memory::Segment;
-use crate::session::{Generator, ModuleId, Question, Session, SourceGenerator, Statistic, is_ir};
+use crate::session::{Generator, GeneratorRequest, ModuleId, Session, SourceGenerator, Statistic, is_ir};
 use crate::tier::Runtime;
 
 pub struct Kernels<'a> {
@@ -128,7 +128,7 @@ impl<'a> Kernels<'a> {
 struct Registered(Arc<Registry>);
 
 impl Generator for Registered {
-    fn generate(&self, session: &Session, question: &Question) -> Result<()> {
+    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
         let mut symbols = SymbolList::default();
         for (name, address) in question.names().filter_map(|name| Some((name, self.0.registered(name)?))) {
             symbols.push(name.to_bytes(), Symbol::absolute(address))?;

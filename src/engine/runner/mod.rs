@@ -89,10 +89,10 @@ pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOption
 }
 
 /// Returning from `main` is a call of `exit`, where the program's destructors take turns with its libraries'.
-/// In LLVM's executor, which has no line, `exit` would leave some out.
+/// In LLVM's executor, which has no upcalls, `exit` would leave some out.
 fn exit_executor(runtime: &Runtime, status: i32) {
     let executor = runtime.executor();
-    if executor.line().is_some()
+    if executor.upcalls().is_some()
         && let Ok([Some(exit)]) = executor.find_symbols(SymbolSource::Process, &[c"exit".into()]).as_deref()
     {
         // SAFETY: it takes a status. The call fails, since it ends the connection.

@@ -8,7 +8,7 @@ use crate::error::{Result, error};
 use crate::executor::program::ProgramSymbols;
 use crate::executor::wire::{Bytes, Decode, Encode, Status, names};
 use crate::executor::{
-    DumpedFunction, Executor, Finalizer, Helpers, Inheritance, Line, Process, Stop, SymbolSource, Writer,
+    DumpedFunction, Executor, Finalizer, Helpers, Inheritance, Process, Stop, SymbolSource, Upcalls, Writer,
 };
 use crate::memory::{Backing, Block, Heap, Pages, PerSegment, Segment, Shape, Window};
 use crate::os::{Forks, Signals};
@@ -124,10 +124,10 @@ impl Executor for NativeExecutor {
         Helpers { owner: block.start(), ..self.helpers }
     }
 
-    fn line(&self) -> Option<Line> {
+    fn upcalls(&self) -> Option<Upcalls> {
         let address = |name| self.process().bootstrap().address(name).ok();
         let (context, reenter) = (address(names::DISPATCH_CONTEXT)?, address(names::REENTER)?);
-        Some(Line { context, reenter, ask: address(names::ASK)?, tell: address(names::TELL)? })
+        Some(Upcalls { context, reenter, resolve: address(names::RESOLVE_STUB)?, notify: address(names::NOTIFY)? })
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {

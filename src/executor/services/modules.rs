@@ -11,7 +11,7 @@ use crate::error::{Result, error};
 use crate::executor::bootstrap::{Bootstrap, Service};
 use crate::executor::program;
 use crate::executor::wire::{Bytes, Status, names};
-use crate::executor::{DumpedFunction, Executor, Finalizer, Line, LocalExecutor, Stop, SymbolSource, destructors};
+use crate::executor::{DumpedFunction, Executor, Finalizer, LocalExecutor, Stop, SymbolSource, Upcalls, destructors};
 use crate::memory::{Backing, PerSegment, Segment, Shape, Window};
 use crate::os;
 
@@ -95,7 +95,7 @@ fn begin_program((_, name, ignored, blocked): (Local, CString, u64, u64)) {
 }
 
 pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
-    let (helpers, line) = (destructors::helpers(0), Line::new(0));
+    let (helpers, upcalls) = (destructors::helpers(0), Upcalls::new(0));
     let functions = [
         (names::AT_EXIT, helpers.at_exit),
         (names::AT_QUICK_EXIT, helpers.at_quick_exit),
@@ -103,9 +103,9 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         (names::AT_THREAD_EXIT, helpers.at_thread_exit),
         (names::THREAD_ADDRESS, helpers.thread_address),
         (names::THREAD_OFFSET, helpers.thread_offset),
-        (names::REENTER, line.reenter),
-        (names::ASK, line.ask),
-        (names::TELL, line.tell),
+        (names::REENTER, upcalls.reenter),
+        (names::RESOLVE_STUB, upcalls.resolve),
+        (names::NOTIFY, upcalls.notify),
         (names::MAP_SLAB, wrapper!(map_slab)),
         (names::MAP_PAGES, wrapper!(map_pages)),
         (names::UNMAP, wrapper!(|(local, start): (Local, u64)| local.0.unmap(start))),

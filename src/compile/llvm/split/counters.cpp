@@ -21,11 +21,11 @@ enum Word { count, due, continuation, words };
 // A site that stays hot asks again, after as many again as it has counted but no more than this.
 constexpr uint64_t longest_pause = 1 << 20;
 
-void tell(IRBuilder<> &builder, const Teller &teller, Value *question) {
+void emit_upcall(IRBuilder<> &builder, const Upcall &upcall, Value *message) {
   Type *word = builder.getInt64Ty();
   FunctionType *type = FunctionType::get(builder.getVoidTy(), {word, word, word}, false);
-  Value *function = builder.CreateIntToPtr(builder.getInt64(teller.function), pointer_to(type));
-  builder.CreateCall(type, function, {builder.getInt64(teller.context), builder.getInt64(teller.unit), question});
+  Value *function = builder.CreateIntToPtr(builder.getInt64(upcall.function), pointer_to(type));
+  builder.CreateCall(type, function, {builder.getInt64(upcall.context), builder.getInt64(upcall.unit), message});
 }
 
 // Splits the block. The place of a word is an instruction, since constants are slow to make and to replace.
@@ -136,7 +136,7 @@ void finish_counters(Split &split) {
   set_due(threshold);
   end_unless(builder.CreateICmpUGE(now, threshold));
   set_due(builder.CreateAdd(now, builder.CreateBinaryIntrinsic(Intrinsic::umin, now, builder.getInt64(longest_pause))));
-  tell(builder, split.options.teller, site);
+  emit_upcall(builder, split.options.upcall, site);
   builder.CreateBr(end);
   builder.SetInsertPoint(end);
   builder.CreateRet(load(continuation));
@@ -170,12 +170,12 @@ void remove_counters(const Split &split, const Body &body, ValueToValueMapTy &co
 }
 
 // Fails if the value is no instruction of the module, or one that nothing can go in front of.
-extern "C" bool jitney_llvm_insert_question(Module *module, Value *before, const Teller *teller, uint64_t question) {
+extern "C" bool jitney_llvm_insert_upcall(Module *module, Value *before, const Upcall *upcall, uint64_t message) {
   auto *instruction = dyn_cast<Instruction>(before);
   if (!instruction || !instruction->getParent() || instruction->getModule() != module) return false;
   if (isa<PHINode>(instruction) || instruction->isEHPad()) return false;
   IRBuilder<> builder(instruction);
-  tell(builder, *teller, builder.getInt64(question));
+  emit_upcall(builder, *upcall, builder.getInt64(message));
   return true;
 }
 

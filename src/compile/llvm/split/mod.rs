@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use inkwell::llvm_sys::prelude::LLVMModuleRef;
 
 use super::{IrModule, diagnostics};
-use crate::compile::split::{Entry, Loop, Selection, SplitOptions, Teller};
+use crate::compile::split::{Entry, Loop, Selection, SplitOptions, Upcall};
 use crate::error::{Result, error};
 use crate::link::SymbolList;
 
@@ -48,7 +48,7 @@ type Raw = *mut c_void;
 unsafe extern "C" {
     fn jitney_llvm_name_definitions(module: LLVMModuleRef);
     fn jitney_llvm_lets_labels_out(module: LLVMModuleRef) -> bool;
-    fn jitney_llvm_insert_question(module: LLVMModuleRef, before: *mut c_void, teller: &Teller, question: u64) -> bool;
+    fn jitney_llvm_insert_upcall(module: LLVMModuleRef, before: *mut c_void, upcall: &Upcall, message: u64) -> bool;
     fn jitney_llvm_split(module: LLVMModuleRef, options: &SplitOptions) -> Raw;
     fn jitney_llvm_split_free(split: Raw);
     fn jitney_llvm_split_entry(split: Raw, index: u32, entry: &mut NamedEntry) -> bool;
@@ -170,9 +170,9 @@ impl IrModule {
     ///
     /// # Safety
     /// `before` is a live `LLVMValueRef`.
-    pub unsafe fn insert_question(&self, before: *mut c_void, teller: &Teller, question: u64) -> Result<()> {
+    pub unsafe fn insert_upcall(&self, before: *mut c_void, upcall: &Upcall, message: u64) -> Result<()> {
         // SAFETY: the caller's promise.
-        let is_inserted = self.with_raw(|it| unsafe { jitney_llvm_insert_question(it, before, teller, question) });
+        let is_inserted = self.with_raw(|it| unsafe { jitney_llvm_insert_upcall(it, before, upcall, message) });
         is_inserted.then_some(()).ok_or_else(|| {
             error!(InvalidArgument, "the value is no instruction of this module, or is a phi or a landing pad")
         })

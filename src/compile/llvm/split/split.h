@@ -33,15 +33,15 @@ constexpr char anchor_name[] = "jitney.anchor", counters_name[] = "jitney.counte
 
 constexpr uint32_t none = ~0u;
 
-// How code tells the host something: `function(context, unit, question)`.
-struct Teller {
+// How JIT code calls the runtime: `function(context, unit, message)`.
+struct Upcall {
   uint64_t function, context, unit;
 };
 
 struct Options {
   bool is_compiled_whole, is_swappable, keeps_debug_info, has_counters;
   uint64_t call_threshold, iteration_threshold;
-  Teller teller;
+  Upcall upcall;
 };
 
 // A name that leads to a stub: a function's own, or an alias.

@@ -1,6 +1,6 @@
 //! Symbols that are made when they are first needed.
 //!
-//! A [`Source`] stands behind a unit until a lookup reaches it. The source then gets a [`Promise`], and keeps it in one
+//! A [`Materializer`] stands behind a unit until a lookup reaches it. The source then gets a [`Materialization`], and keeps it in one
 //! of three ways: with an object, with addresses, or by handing the unit to another source. It may do so at once, or
 //! later and on any thread, and it may first split the promise into several. Lookups wait meanwhile.
 
@@ -20,9 +20,9 @@ use crate::os::on_escape;
 pub type OnDiscard = Arc<dyn Fn(&[u8]) + Send + Sync>;
 
 /// Something that can make a unit's symbols.
-pub trait Source: Send + Sync {
+pub trait Materializer: Send + Sync {
     /// Keeps the promise, now or later. Called with no lock held.
-    fn materialize(self: Box<Self>, session: &Session, promise: Promise);
+    fn materialize(self: Box<Self>, session: &Session, materialization: Materialization);
 
     /// A short cut, tried first and under the session's lock: the object that its symbols were read from.
     fn take_object(&mut self) -> Option<Box<Object>> {
@@ -38,7 +38,7 @@ pub trait Source: Send + Sync {
 /// The duty to make a unit's symbols. Its module may be removed meanwhile, and then everything fails that needs it.
 #[allow(missing_docs)]
 #[derive(Clone, Copy)]
-pub struct Promise {
+pub struct Materialization {
     pub(super) unit: UnitId,
     pub library: LibraryId,
     pub module: ModuleId,
@@ -53,7 +53,7 @@ impl Session {
         library: LibraryId,
         name: Option<Box<[u8]>>,
         symbols: SymbolList,
-        source: &mut Option<Box<dyn Source>>,
+        source: &mut Option<Box<dyn Materializer>>,
     ) -> Result<ModuleId> {
         let mut state = self.write();
         let module = state.insert_module(library, name, false, Contents::Code)?;
@@ -65,16 +65,19 @@ impl Session {
     }
 
     /// Gives a source its promise, which is broken if the source does not return.
-    pub(super) fn materialize(&self, source: Box<dyn Source>, promise: Promise) {
-        on_escape(|| source.materialize(self, promise), || self.deliver(promise, Err(cut_short("compilation"))));
+    pub(super) fn materialize(&self, source: Box<dyn Materializer>, materialization: Materialization) {
+        on_escape(
+            || source.materialize(self, materialization),
+            || self.deliver(materialization, Err(cut_short("compilation"))),
+        );
     }
 
     /// The symbols that are still to be made.
-    pub fn promised_symbols(&self, promise: Promise) -> SymbolList {
+    pub fn promised_symbols(&self, materialization: Materialization) -> SymbolList {
         let (state, mut symbols) = (self.read(), SymbolList::default());
         let all = state
             .units
-            .get(promise.unit)
+            .get(materialization.unit)
             .filter(|unit| unit.stage.is_promised())
             .into_iter()
             .flat_map(|unit| unit.symbols.iter());
@@ -85,103 +88,121 @@ impl Session {
     }
 
     /// Adds symbols to a promise.
-    pub fn promise_more(&self, promise: Promise, symbols: &SymbolList) -> Result<()> {
-        let mut state = self.pending(promise)?;
-        let first = state.units[promise.unit].symbols.len();
+    pub fn promise_more(&self, materialization: Materialization, symbols: &SymbolList) -> Result<()> {
+        let mut state = self.pending(materialization)?;
+        let first = state.units[materialization.unit].symbols.len();
         symbols
             .iter()
-            .try_for_each(|(name, symbol)| state.units[promise.unit].symbols.push(name, *symbol).map(drop))?;
-        if let Err(duplicate) = state.define_symbols(promise.unit, first) {
-            (first..first + symbols.len()).for_each(|index| state.give_up(Definition { unit: promise.unit, index }));
+            .try_for_each(|(name, symbol)| state.units[materialization.unit].symbols.push(name, *symbol).map(drop))?;
+        if let Err(duplicate) = state.define_symbols(materialization.unit, first) {
+            (first..first + symbols.len())
+                .for_each(|index| state.give_up(Definition { unit: materialization.unit, index }));
             return Err(duplicate);
         }
-        discard_losers(state, promise.unit, first);
+        discard_losers(state, materialization.unit, first);
         Ok(())
     }
 
     /// Moves some symbols to a promise of their own.
-    pub fn split<'a>(&self, promise: Promise, names: impl Iterator<Item = &'a [u8]>) -> Result<Promise> {
-        let mut state = self.pending(promise)?;
-        let moved = names.map(|name| state.promised(promise, name)).collect::<Result<Vec<_>>>()?;
+    pub fn split<'a>(
+        &self,
+        materialization: Materialization,
+        names: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<Materialization> {
+        let mut state = self.pending(materialization)?;
+        let moved = names.map(|name| state.promised(materialization, name)).collect::<Result<Vec<_>>>()?;
         let mut symbols = SymbolList::default();
         for definition in moved {
-            let own = &state.units[promise.unit].symbols;
+            let own = &state.units[materialization.unit].symbols;
             if own[definition.index].offer != Offer::Withdrawn {
                 symbols.push(own.name(definition.index), own[definition.index])?;
                 state.give_up(definition);
             }
         }
-        let unit = state.insert_unit(promise.module, None, symbols, Stage::Promised)?;
+        let unit = state.insert_unit(materialization.module, None, symbols, Stage::Promised)?;
         state.splits += 1;
-        state.wake(promise.unit);
+        state.wake(materialization.unit);
         self.release(state);
-        Ok(Promise { unit, ..promise })
+        Ok(Materialization { unit, ..materialization })
     }
 
     /// Keeps a promise with another source, which is asked when a lookup needs the unit: at once if one already does.
-    pub fn hand_over(&self, promise: Promise, source: Box<dyn Source>) {
-        let Ok(state) = self.pending(promise) else { return };
-        if state.units[promise.unit].symbols.iter().any(|(_, symbol)| symbol.offer == Offer::Requested) {
+    pub fn hand_over(&self, materialization: Materialization, source: Box<dyn Materializer>) {
+        let Ok(state) = self.pending(materialization) else { return };
+        if state.units[materialization.unit].symbols.iter().any(|(_, symbol)| symbol.offer == Offer::Requested) {
             drop(state);
-            return self.materialize(source, promise);
+            return self.materialize(source, materialization);
         }
-        self.keep(state, promise, Stage::Source(source));
+        self.keep(state, materialization, Stage::Source(source));
     }
 
     /// Keeps a promise with an object, or breaks it. The object may define more symbols than were promised.
-    pub fn deliver(&self, promise: Promise, object: Result<(Object, SymbolList)>) {
-        let Ok(mut state) = self.pending(promise) else { return };
-        let object = object.map_err(|failure| failure.within(state.describe(promise.unit)));
-        let stage = match object.and_then(|(object, symbols)| state.reconcile(promise.unit, &symbols).map(|()| object))
+    pub fn deliver(&self, materialization: Materialization, object: Result<(Object, SymbolList)>) {
+        let Ok(mut state) = self.pending(materialization) else { return };
+        let object = object.map_err(|failure| failure.within(state.describe(materialization.unit)));
+        let stage = match object
+            .and_then(|(object, symbols)| state.reconcile(materialization.unit, &symbols).map(|()| object))
         {
             Ok(object) => Stage::Compiled(Box::new(object)),
-            Err(failure) => Stage::Failed(state.record_failure(promise.unit, failure)),
+            Err(failure) => Stage::Failed(state.record_failure(materialization.unit, failure)),
         };
-        self.keep(state, promise, stage);
+        self.keep(state, materialization, stage);
     }
 
     /// Keeps a promise with the object that its symbols were read from.
-    pub fn deliver_as_promised(&self, promise: Promise, object: Box<Object>) {
-        self.pending(promise).map(|state| self.keep(state, promise, Stage::Compiled(object))).ok();
+    pub fn deliver_as_promised(&self, materialization: Materialization, object: Box<Object>) {
+        self.pending(materialization).map(|state| self.keep(state, materialization, Stage::Compiled(object))).ok();
     }
 
     /// Gives promised symbols their addresses.
-    pub fn resolve<'a>(&self, promise: Promise, addresses: impl Iterator<Item = (&'a [u8], u64)>) -> Result<()> {
-        let mut state = self.pending(promise)?;
+    pub fn resolve<'a>(
+        &self,
+        materialization: Materialization,
+        addresses: impl Iterator<Item = (&'a [u8], u64)>,
+    ) -> Result<()> {
+        let mut state = self.pending(materialization)?;
         for (name, address) in addresses {
-            let Definition { unit, index } = state.promised(promise, name)?;
+            let Definition { unit, index } = state.promised(materialization, name)?;
             state.units[unit].symbols[index].location = Location { segment: None, offset: address };
         }
         Ok(())
     }
 
     /// Keeps a promise with the addresses that it was given. They are handed out once what they need is ready too.
-    pub fn complete<'a>(&self, promise: Promise, needs: impl Iterator<Item = (LibraryId, &'a [u8])>) -> Result<()> {
-        let state = self.pending(promise)?;
+    pub fn complete<'a>(
+        &self,
+        materialization: Materialization,
+        needs: impl Iterator<Item = (LibraryId, &'a [u8])>,
+    ) -> Result<()> {
+        let state = self.pending(materialization)?;
         let mut unready = Vec::new();
         for (library, name) in needs {
             let unit = state.definer(library, name)?;
             unready.extend((!state.units[unit].stage.is_usable()).then(|| (library, name.into())));
         }
-        self.keep(state, promise, if unready.is_empty() { Stage::Ready } else { Stage::Resolved(unready.into()) });
+        self.keep(
+            state,
+            materialization,
+            if unready.is_empty() { Stage::Ready } else { Stage::Resolved(unready.into()) },
+        );
         Ok(())
     }
 
     /// Breaks a promise, if it is still open, for a reason that the host knows.
-    pub fn give_up(&self, promise: Promise) {
-        let Ok(state) = self.pending(promise) else { return };
-        let failure = error!(CompileFailed, "{} was not made", state.describe(promise.unit));
-        self.keep(state, promise, Stage::Failed(failure));
+    pub fn give_up(&self, materialization: Materialization) {
+        let Ok(state) = self.pending(materialization) else { return };
+        let failure = error!(CompileFailed, "{} was not made", state.describe(materialization.unit));
+        self.keep(state, materialization, Stage::Failed(failure));
     }
 
-    fn pending(&self, promise: Promise) -> Result<Locked<'_>> {
+    fn pending(&self, materialization: Materialization) -> Result<Locked<'_>> {
         let state = self.write();
-        let is_pending = state.units.get(promise.unit).is_some_and(|unit| unit.stage.is_promised());
+        let is_pending = state.units.get(materialization.unit).is_some_and(|unit| unit.stage.is_promised());
         is_pending.then_some(state).ok_or_else(|| error!(InvalidArgument, "the symbols were removed or already made"))
     }
 
-    fn keep(&self, mut state: Locked, promise: Promise, stage: Stage) {
-        state.set_stage(promise.unit, stage);
+    fn keep(&self, mut state: Locked, materialization: Materialization, stage: Stage) {
+        state.set_stage(materialization.unit, stage);
         self.release(state);
     }
 }
@@ -221,9 +242,9 @@ impl State {
             .ok_or_else(|| error!(CompileFailed, "symbol {} is needed, but has failed or is gone", Quoted(name)))
     }
 
-    fn promised(&self, promise: Promise, name: &[u8]) -> Result<Definition> {
-        let winner = self.symbols.find(self.units[promise.unit].scope, name).map(Entry::winner);
-        (winner.filter(|winner| winner.unit == promise.unit))
+    fn promised(&self, materialization: Materialization, name: &[u8]) -> Result<Definition> {
+        let winner = self.symbols.find(self.units[materialization.unit].scope, name).map(Entry::winner);
+        (winner.filter(|winner| winner.unit == materialization.unit))
             .ok_or_else(|| error!(InvalidArgument, "symbol {} is not among those to be made", Quoted(name)))
     }
 

@@ -1,0 +1,63 @@
+//! Upcalls: how lazy and tiered code calls `tier/`, in this process or in its controller.
+//!
+//! They are one tag of the dispatch function. A call passes two words, a unit and a message, and gets one back.
+
+use super::dispatch::Dispatcher;
+use super::program::{allocator, as_jitney};
+use super::registers::{Reentry, reentry_function, trap};
+use crate::os::{self, Forks, SavedErrno};
+
+/// Hosts' tags are addresses, and this is none.
+pub const UPCALL_TAG: u64 = u64::MAX - 7;
+
+/// The addresses in the executor that code needs in order to make upcalls.
+#[derive(Clone, Copy)]
+pub struct Upcalls {
+    /// The dispatch function's context.
+    pub context: u64,
+    /// Where an unresolved stub jumps.
+    pub reenter: u64,
+    /// What that calls, for a stub whose record goes on with the context, the unit and the message.
+    pub resolve: u64,
+    /// `void notify(context, unit, message)`, for a message that may be dropped.
+    pub notify: u64,
+}
+
+impl Upcalls {
+    /// Those of this process.
+    pub(super) fn new(context: u64) -> Upcalls {
+        Upcalls {
+            context,
+            reenter: reentry_function(),
+            resolve: resolve as Reentry as usize as u64,
+            notify: notify as *const () as u64,
+        }
+    }
+}
+
+fn send(dispatcher: &Dispatcher, unit: u64, message: u64) -> Option<u64> {
+    let reply = dispatcher.call(UPCALL_TAG, [unit, message].map(u64::to_le_bytes).as_flattened());
+    Some(u64::from_le_bytes(reply.get().ok()?.try_into().ok()?))
+}
+
+/// A call that gets no address has nowhere to go.
+unsafe extern "C" fn resolve(record: u64) -> u64 {
+    // SAFETY: a stub passes its own record, and the dispatcher outlives the session's code.
+    let reply = unsafe {
+        let [_, _, context, unit, message] = *(record as *const [u64; 5]);
+        as_jitney(|| send(&*(context as *const Dispatcher), unit, message))
+    };
+    match reply {
+        None | Some(0) => trap as *const () as u64,
+        Some(address) => address,
+    }
+}
+
+/// A signal handler must not allocate or lock, and nor must a child of `vfork` or an allocator that a library has
+/// called. Code that stays hot notifies again.
+extern "C" fn notify(dispatcher: &Dispatcher, unit: u64, message: u64) {
+    let _errno = SavedErrno::new();
+    if !Forks::is_uncounted_child() && !os::is_in_signal_handler() && !allocator::is_serving_library() {
+        as_jitney(|| send(dispatcher, unit, message));
+    }
+}
