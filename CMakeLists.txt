@@ -7,8 +7,9 @@ file(STRINGS Cargo.toml version_line REGEX "^version = " LIMIT_COUNT 1)
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(Jitney VERSION ${version} LANGUAGES C CXX)
 
-set(JITNEY_LLVM 22 CACHE STRING "The LLVM to compile IR with: 22, 19, 14 or OFF")
-set_property(CACHE JITNEY_LLVM PROPERTY STRINGS 22 19 14 OFF)
+set(JITNEY_LLVM "" CACHE STRING
+    "The majors of LLVM to build back ends for, the preferred one first, or OFF. By default the newest that is found")
+set(JITNEY_LLVM_CONFIG "" CACHE STRING "The llvm-config of each LLVM that is not on the PATH")
 option(JITNEY_BUILD_TESTS "Build the C tests" ${PROJECT_IS_TOP_LEVEL})
 set(JITNEY_CARGO_TARGET_DIR ${PROJECT_BINARY_DIR}/cargo CACHE PATH "Where Cargo keeps what it builds")
 
@@ -21,8 +22,9 @@ set(soname libjitney.so.${PROJECT_VERSION_MAJOR})
 set(shared_library libjitney.so.${PROJECT_VERSION})
 set(programs jitney jitney-executor)
 
+set(system_libraries -lgcc_s -lpthread -ldl -lrt -lm)
 # What the static library leaves for its user's link.
-set(static_dependencies ${JITNEY_LLVM_LIBRARIES} -lgcc_s -lpthread -ldl -lm)
+set(static_dependencies ${llvm_${llvm_major}_libraries} ${system_libraries})
 list(JOIN static_dependencies " " static_dependency_flags)
 
 include(CMakePackageConfigHelpers)
@@ -42,31 +44,48 @@ file(MAKE_DIRECTORY ${stage}/bin)
 set(link_shared ${CMAKE_C_COMPILER} -shared
     -Wl,--gc-sections,--no-undefined,--no-undefined-version,--strip-debug,-Bsymbolic,-z,nodelete,-z,now,-z,noexecstack)
 
+include(cmake/backends.cmake)
+
+# The core is the same for every LLVM, and for none.
 list(TRANSFORM programs PREPEND ${built}/ OUTPUT_VARIABLE built_programs)
-add_custom_target(jitney_build ALL
-  COMMAND ${JITNEY_CARGO} build --release --locked --no-default-features ${JITNEY_CARGO_FEATURES}
-          --target-dir ${JITNEY_CARGO_TARGET_DIR}
-  COMMAND ${link_shared} -o ${built}/${shared_library}
-          -Wl,--whole-archive ${built}/libjitney.a -Wl,--no-whole-archive,--as-needed ${static_dependencies}
+set(linked ${PROJECT_BINARY_DIR}/linked)
+file(MAKE_DIRECTORY ${linked})
+add_custom_target(jitney_core
+  COMMAND ${JITNEY_CARGO} build --release --locked --target-dir ${JITNEY_CARGO_TARGET_DIR}
+  COMMAND ${link_shared} -o ${linked}/${shared_library}
+          -Wl,--whole-archive ${built}/libjitney.a -Wl,--no-whole-archive,--as-needed ${system_libraries}
           -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-soname,${soname}
-  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built}/${shared_library} ${built}/libjitney.a ${stage}/lib
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${linked}/${shared_library} ${stage}/lib
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built}/libjitney.a ${linked}
   COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built_programs} ${stage}/bin
-  BYPRODUCTS ${stage}/lib/${shared_library} ${stage}/lib/libjitney.a
+  BYPRODUCTS ${stage}/lib/${shared_library} ${linked}/libjitney.a
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   USES_TERMINAL VERBATIM)
 
 set(targets Jitney::jitney Jitney::static)
-if(JITNEY_LLVM)
+set(static_backend "")
+if(llvm_major)
   # The exports have no version, since the loader ignores a preloaded symbol with another than the host asks for.
-  add_custom_command(TARGET jitney_build POST_BUILD
-    COMMAND ${link_shared} -o ${built}/libjitney-orc.so
-            -Wl,--whole-archive ${built}/libjitney_orc.a -Wl,--no-whole-archive ${static_dependencies}
+  add_custom_command(TARGET jitney_core POST_BUILD
+    COMMAND ${link_shared} -o ${linked}/libjitney-orc.so
+            -Wl,--whole-archive ${built}/libjitney_orc.a -Wl,--no-whole-archive,--as-needed ${system_libraries}
             -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/orc-exports.map,-soname,libjitney-orc.so
-    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${built}/libjitney-orc.so ${stage}/lib
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${linked}/libjitney-orc.so ${stage}/lib
     BYPRODUCTS ${stage}/lib/libjitney-orc.so
     VERBATIM)
   list(APPEND targets Jitney::orc)
+  set(static_backend ${backends}/llvm-${llvm_major}.a)
 endif()
+
+set(archiver ${PROJECT_SOURCE_DIR}/cmake/static-library.cmake)
+add_custom_command(OUTPUT ${stage}/lib/libjitney.a
+  COMMAND ${CMAKE_COMMAND} -DAR=${CMAKE_AR} -DNM=${CMAKE_NM} -DOBJCOPY=${CMAKE_OBJCOPY}
+          -DCORE=${linked}/libjitney.a -DBACKEND=${static_backend} -DOUTPUT=${stage}/lib/libjitney.a
+          -P ${archiver}
+  DEPENDS ${linked}/libjitney.a ${static_backend} ${stage}/lib/jitney/backends ${archiver}
+  VERBATIM)
+add_custom_target(jitney_build ALL DEPENDS ${stage}/lib/libjitney.a)
+add_dependencies(jitney_build jitney_core jitney_backends)
 
 include(${stage}/lib/cmake/Jitney/JitneyConfig.cmake)
 foreach(target ${targets})

@@ -1,9 +1,9 @@
 # Every test uses Jitney as a host would: through the install tree, with the system's compilers making its input.
 
 # Objects come from clang too. It must match Jitney's LLVM when it makes IR.
-if(JITNEY_LLVM)
-  set(llvm ${JITNEY_LLVM})
-  set(clang clang-${JITNEY_LLVM})
+if(llvm_major)
+  set(llvm ${llvm_major})
+  set(clang clang-${llvm_major})
 else()
   set(llvm 0)
   set(clang clang-22)
@@ -45,14 +45,14 @@ foreach(source
     memory/memory.c memory/memory_manager.c)
   add_host_test(${source})
 endforeach()
-if(JITNEY_LLVM)
+if(llvm_major)
   foreach(source
       engine/engine.c
       tier/lazy.c tier/swap.c tier/tiering.c tier/tiering_hooks.c tier/tiering_versions.c
       compile/cache.c compile/compilers.c compile/controls.c compile/fatal.c compile/ir.c)
-    add_host_test(${source} ${JITNEY_LLVM_LIBRARIES})
+    add_host_test(${source} ${llvm_${llvm_major}_libraries})
     cmake_path(GET source STEM name)
-    target_include_directories(test_${name} SYSTEM PRIVATE ${JITNEY_LLVM_INCLUDE_DIR})
+    target_include_directories(test_${name} SYSTEM PRIVATE ${llvm_${llvm_major}_include_dir})
   endforeach()
   add_host_test(capi/cpp_header.cpp)
 endif()
@@ -71,7 +71,7 @@ endforeach()
 # These are worth repeating with each LLVM, and with none.
 set_tests_properties(errors threads registry parallel limits command_line installed own_process saved_code hosts
                      PROPERTIES LABELS every_llvm)
-if(JITNEY_LLVM)
+if(llvm_major)
   foreach(script
       orc/orc_conformance.py
       tier/tiered_programs.py
@@ -84,18 +84,18 @@ if(JITNEY_LLVM)
                        ir_meaning ir_constants PROPERTIES LABELS every_llvm)
 endif()
 
-if(NOT JITNEY_LLVM)
+if(NOT llvm_major)
   set_tests_properties(packages PROPERTIES LABELS every_llvm)
 endif()
 
 # The examples are written for the default LLVM.
-if(JITNEY_LLVM EQUAL 22)
+if(llvm_major EQUAL 22)
   add_script_test(install/examples.py)
   set_tests_properties(examples PROPERTIES RESOURCE_LOCK shared_memory)
 endif()
 
 # Debian's PostgreSQL uses this LLVM.
-if(JITNEY_LLVM EQUAL 14)
+if(llvm_major EQUAL 14)
   add_script_test(orc/postgresql.py)
   set_tests_properties(postgresql PROPERTIES LABELS every_llvm)
 endif()

@@ -1266,7 +1266,7 @@ void jitney_symbol_list_free(jitney_symbol_list *list);
 const char *jitney_version(void);
 
 /**
- * The version of LLVM that Jitney was built with, such as "22.1.8", or NULL if it has none. A static string.
+ * The version of LLVM that Jitney uses, such as "22.1.8", or NULL if it has none. A static string. This loads LLVM.
  */
 const char *jitney_llvm_version(void);
 

@@ -43,8 +43,7 @@ class Minimal(ScratchTest):
             files, expected = [*files, "bound.bc"], expected + "42\nend\n"
         self.assertEqual(run("./host", *files), 2 * expected)
         if not HAS_LLVM:
-            for file in ["host", STAGE / "lib/libjitney.so", *(STAGE / "bin").iterdir()]:
-                self.assertNotIn("c++", run("ldd", file))
+            self.assertNotIn("c++", run("ldd", "host"))
 
 
 class Exceptions(ScratchTest):

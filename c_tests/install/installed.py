@@ -5,7 +5,7 @@ import re
 import unittest
 from pathlib import Path
 
-from support.harness import BUILD, CLANG, HAS_LLVM, ROOT, ScratchTest, attempt, run
+from support.harness import BUILD, CLANG, ROOT, ScratchTest, attempt, run
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 
@@ -71,7 +71,7 @@ class MovedInstall(ScratchTest):
         exported = {symbol.split("@@JITNEY_")[0] for symbol in symbols if not symbol.startswith("JITNEY_")}
         declared = set(re.findall(r"\b(jitney_\w+)\(", (self.prefix / "include/jitney.h").read_text()))
         self.assertEqual(exported, declared)
-        self.assertEqual("libLLVM" in run("ldd", library), HAS_LLVM)
+        self.assertNotRegex(run("ldd", library, *(self.prefix / "bin").iterdir()), r"libLLVM|libstdc|libm\.")
 
     def test_the_library_can_be_loaded_and_closed_again_and_again(self):
         run(

@@ -48,8 +48,8 @@ def link_flags(version):
     return [f"-L{prefix(version)}/lib", f"-lLLVM-{version}"]
 
 
-def declared_functions():
-    headers = [prefix(LLVM) / f"include/llvm-c/{name}.h" for name in ["Orc", "LLJIT", "LLJITUtils", "OrcEE"]]
+def declared_functions(version=LLVM):
+    headers = [prefix(version) / f"include/llvm-c/{name}.h" for name in ["Orc", "LLJIT", "LLJITUtils", "OrcEE"]]
     text = "".join(header.read_text() for header in headers if header.exists())
     # A type that is followed by "(*" starts the declaration of a function pointer.
     return set(re.findall(r"\b(LLVMOrc\w+)\((?!\s*\*)", re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)))
@@ -109,7 +109,10 @@ class Conformance(unittest.TestCase):
                 self.assertEqual(preloaded, self.run_case("relinked", case, {}).stdout)
 
     def test_the_library_exports_the_headers_and_nothing_else(self):
-        self.assertEqual(dynamic_symbols(LIBRARY, "--defined-only"), declared_functions())
+        exported = dynamic_symbols(LIBRARY, "--defined-only")
+        self.assertEqual(declared_functions() - exported, set())
+        # No function came after the oldest version and went before the newest.
+        self.assertEqual(exported, declared_functions(14) | declared_functions(22))
 
     def test_the_cases_call_every_function(self):
         self.assertEqual(declared_functions() - dynamic_symbols("relinked", "--undefined-only"), set())

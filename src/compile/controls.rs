@@ -54,7 +54,6 @@ pub enum CodeModel {
 
 /// Functions such as `sin`, for whole vectors.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-#[repr(C)]
 pub enum VectorLibrary {
     /// glibc's
     Libmvec,

@@ -1,12 +1,10 @@
 //! IR to ELF bytes. The only layer that names LLVM.
 
-#[cfg(feature = "llvm")]
 pub mod baseline;
 pub mod cache;
 mod controls;
 mod helper;
-#[cfg_attr(not(feature = "llvm"), path = "no_llvm.rs")]
-mod llvm;
+pub mod llvm;
 mod recipe;
 pub mod split;
 pub mod text;
@@ -14,15 +12,9 @@ pub mod text;
 use std::ffi::CString;
 use std::fmt::{self, Display};
 
-pub use llvm::{Compiler, Inlinable, IrModule, LLVM_VERSION, Split, host_target};
-#[cfg(feature = "llvm")]
-pub use llvm::{IrContext, new_machine};
-
-#[cfg(not(feature = "llvm"))]
-pub use llvm::baseline;
-
 pub use self::controls::{CodeModel, Controls, Observer, Relocation, VectorLibrary};
 pub use self::helper::Helper;
+pub use self::llvm::{Compiler, Inlinable, IrModule, Split, host_target};
 pub use self::recipe::{Recipe, Transform, packed_name};
 use crate::error::{Quoted, Result, error};
 
@@ -120,7 +112,6 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    #[cfg(feature = "llvm")]
     fn within(mut self: Box<Self>, place: &[u8]) -> Box<Self> {
         self.place = Some(place.into());
         self

@@ -1,22 +1,18 @@
 //! LLVM's memory buffers, which hold objects.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_void};
 use std::ptr::NonNull;
 
-use inkwell::llvm_sys::LLVMMemoryBuffer;
-use inkwell::llvm_sys::core::{
-    LLVMCreateMemoryBufferWithMemoryRangeCopy, LLVMDisposeMemoryBuffer, LLVMGetBufferSize, LLVMGetBufferStart,
-};
+use jitney::compile::llvm::backend;
 use jitney::os::Buffer;
 
-unsafe extern "C" {
-    /// In `glue.cpp`.
-    fn jitney_orc_buffer_name(buffer: *mut LLVMMemoryBuffer, size: &mut usize) -> *const u8;
-}
+use crate::host::{
+    self, LLVMCreateMemoryBufferWithMemoryRangeCopy, LLVMDisposeMemoryBuffer, LLVMGetBufferSize, LLVMGetBufferStart,
+};
 
 /// An `LLVMMemoryBufferRef` that is ours.
 #[repr(transparent)]
-pub struct MemoryBuffer(NonNull<LLVMMemoryBuffer>);
+pub struct MemoryBuffer(NonNull<c_void>);
 
 // SAFETY: it is immutable.
 unsafe impl Send for MemoryBuffer {}
@@ -34,12 +30,11 @@ impl MemoryBuffer {
     }
 
     pub fn name(&self) -> &[u8] {
-        let mut size = 0;
-        // SAFETY: the buffer holds its name.
-        unsafe {
-            let name = jitney_orc_buffer_name(self.0.as_ptr(), &mut size);
-            if size == 0 { &[] } else { std::slice::from_raw_parts(name, size) }
+        if host::check().is_err() {
+            return &[];
         }
+        // SAFETY: the buffer is of the back end's LLVM, and holds its name.
+        unsafe { (backend().buffer_name)(self.0.as_ptr()) }.get()
     }
 }
 

@@ -6,12 +6,12 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::{Quoted, Result, error};
 
 use crate::Text;
 use crate::buffer::MemoryBuffer;
 use crate::error::guard;
+use crate::host::LLVMErrorRef;
 
 struct Dumper {
     folder: PathBuf,

@@ -3,12 +3,12 @@
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
-use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::Result;
 use jitney::os::lock;
 use jitney::session::LibraryId;
 
 use crate::error::guard;
+use crate::host::LLVMErrorRef;
 use crate::jit::Jit;
 use crate::tracker::Tracker;
 use crate::{Out, Text};

@@ -7,7 +7,6 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::{Quoted, Result, error};
 use jitney::executor::SymbolSource;
 use jitney::link::{Archive, Symbol, SymbolList};
@@ -17,6 +16,7 @@ use jitney::session::{self, GeneratorRequest, LookupId, LookupName, Session};
 use crate::buffer::MemoryBuffer;
 use crate::dylib::Dylib;
 use crate::error::{guard, take};
+use crate::host::{self, LLVMErrorRef};
 use crate::layer::ObjectLayer;
 use crate::pool::Entry;
 use crate::symbols::Sought;
@@ -149,23 +149,18 @@ impl Drop for Generator {
     }
 }
 
-#[cfg(not(feature = "llvm14"))]
 #[unsafe(no_mangle)]
-extern "C" fn LLVMOrcCreateCustomCAPIDefinitionGenerator(
+unsafe extern "C" fn LLVMOrcCreateCustomCAPIDefinitionGenerator(
     generate: Generate,
     context: Opaque,
-    dispose: Option<extern "C" fn(Opaque)>,
+    dispose: std::mem::MaybeUninit<Option<extern "C" fn(Opaque)>>,
 ) -> Box<Generator> {
+    // SAFETY: the parameter is there from LLVM 15 on.
+    let dispose = if host::major() >= 15 { unsafe { dispose.assume_init() } } else { None };
     Box::new(Generator::Custom { generate, context, dispose })
 }
 
-#[cfg(feature = "llvm14")]
 #[unsafe(no_mangle)]
-extern "C" fn LLVMOrcCreateCustomCAPIDefinitionGenerator(generate: Generate, context: Opaque) -> Box<Generator> {
-    Box::new(Generator::Custom { generate, context, dispose: None })
-}
-
-#[cfg_attr(not(feature = "llvm14"), unsafe(no_mangle))]
 unsafe extern "C" fn LLVMOrcLookupStateContinueLookup(asked: *const Asked, failure: LLVMErrorRef) {
     // SAFETY: the API's contract. The question lasts until it is answered.
     let (Asked { dylib, ticket, queue, is_settled, .. }, answer) = unsafe { (&*asked, take(failure)) };

@@ -1,13 +1,10 @@
 //! IR: contexts, modules and the transform layer. A module is compiled when it is first needed, just as it is.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use inkwell::llvm_sys::core::{LLVMContextCreate, LLVMGetDataLayoutStr, LLVMGetModuleIdentifier, LLVMSetDataLayout};
-use inkwell::llvm_sys::error::LLVMErrorRef;
-use inkwell::llvm_sys::prelude::LLVMModuleRef;
-use jitney::compile::{IrContext, IrModule};
+use jitney::compile::llvm::{IrContext, IrModule};
 use jitney::error::{Result, error};
 use jitney::os::lock;
 use jitney::session::{Materialization, Materializer, Session};
@@ -15,6 +12,7 @@ use jitney::session::{Materialization, Materializer, Session};
 use crate::buffer::MemoryBuffer;
 use crate::dylib::Dylib;
 use crate::error::{guard, take};
+use crate::host::{self, LLVMContextCreate, LLVMErrorRef};
 use crate::jit::Jit;
 use crate::responsibility::Responsibility;
 use crate::tracker::Tracker;
@@ -34,28 +32,9 @@ impl Materializer for IrSource {
     }
 }
 
-fn name_of(module: &IrModule) -> Vec<u8> {
-    let mut size = 0;
-    // SAFETY: the module is live and locked, and holds its name.
-    module.with_raw(|module| unsafe {
-        std::slice::from_raw_parts(LLVMGetModuleIdentifier(module, &mut size).cast(), size).to_vec()
-    })
-}
-
 fn add_module(tracker: &Tracker, module: Box<IrModule>) -> Result<()> {
-    let ours = tracker.jit.machine.data_layout();
-    // SAFETY: the module is live and locked.
-    module.with_raw(|module| unsafe {
-        match CStr::from_ptr(LLVMGetDataLayoutStr(module)) {
-            theirs if theirs.is_empty() => LLVMSetDataLayout(module, ours.as_ptr()),
-            theirs if theirs == ours => {}
-            theirs => {
-                return Err(error!(WrongTarget, "incompatible data layouts: {theirs:?} (module) vs {ours:?} (jit)"));
-            }
-        }
-        Ok(())
-    })?;
-    tracker.add(&name_of(&module), module.symbols()?, &mut Some(Box::new(IrSource(tracker.jit, module))))
+    module.require_data_layout(tracker.jit.machine.data_layout())?;
+    tracker.add(&module.name(), module.symbols()?, &mut Some(Box::new(IrSource(tracker.jit, module))))
 }
 
 #[unsafe(no_mangle)]
@@ -80,7 +59,7 @@ extern "C" fn LLVMOrcIRTransformLayerEmit(jit: &Jit, mut responsibility: Box<Res
         let module = module.take().ok_or_else(|| error!(Host, "the transform left no module"))?;
         Ok((
             statistics::compiling(|| jit.machine.compile(&module, is_debugged))?,
-            jit.transforms_objects().then(|| name_of(&module)),
+            jit.transforms_objects().then(|| module.name()),
         ))
     });
     match compiled {
@@ -105,16 +84,15 @@ extern "C" fn LLVMOrcIRTransformLayerSetTransform(jit: &Jit, transform: Transfor
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcCreateNewThreadSafeContext() -> Box<SharedContext> {
     // SAFETY: the context is new.
-    unsafe { LLVMOrcCreateNewThreadSafeContextFromLLVMContext(LLVMContextCreate().cast()) }
+    unsafe { LLVMOrcCreateNewThreadSafeContextFromLLVMContext(LLVMContextCreate()) }
 }
 
-#[cfg_attr(feature = "llvm22", unsafe(no_mangle))]
+#[unsafe(no_mangle)]
 unsafe extern "C" fn LLVMOrcCreateNewThreadSafeContextFromLLVMContext(context: *mut c_void) -> Box<SharedContext> {
-    // SAFETY: the API's contract.
-    Box::new(SharedContext(unsafe { IrContext::new(context, true) }))
+    // SAFETY: the API's contract. Without the right back end it cannot be freed, and no JIT can be made to use it.
+    Box::new(SharedContext(unsafe { IrContext::new(context, host::check().is_ok()) }))
 }
 
-#[cfg(not(feature = "llvm22"))]
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcThreadSafeContextGetContext(context: &SharedContext) -> *mut c_void {
     context.0.raw()
@@ -125,8 +103,8 @@ extern "C" fn LLVMOrcDisposeThreadSafeContext(_context: Option<Box<SharedContext
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn LLVMOrcCreateNewThreadSafeModule(module: *mut c_void, context: &SharedContext) -> Box<IrModule> {
-    // SAFETY: the API's contract.
-    Box::new(unsafe { IrModule::unchecked(module, context.0.clone(), true) })
+    // SAFETY: as for its context.
+    Box::new(unsafe { IrModule::unchecked(module, context.0.clone(), host::check().is_ok()) })
 }
 
 #[unsafe(no_mangle)]
@@ -135,7 +113,7 @@ extern "C" fn LLVMOrcDisposeThreadSafeModule(_module: Option<Box<IrModule>>) {}
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcThreadSafeModuleWithModuleDo(
     module: &IrModule,
-    work: extern "C" fn(Opaque, LLVMModuleRef) -> LLVMErrorRef,
+    work: extern "C" fn(Opaque, *mut c_void) -> LLVMErrorRef,
     context: Opaque,
 ) -> LLVMErrorRef {
     module.with_raw(|module| work(context, module))

@@ -4,14 +4,14 @@ use std::ffi::{CString, c_char};
 use std::io::Write;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::{Error, Result};
 use jitney::executor::SymbolSource;
 use jitney::os::lock;
 use jitney::session::{Policies, SearchOrder, Session, SessionOptions, SourceGenerator};
 
 use crate::dylib::Dylib;
-use crate::error::{check_llvm, give, guard};
+use crate::error::{give, guard};
+use crate::host::{self, LLVMErrorRef};
 use crate::layer::{Layers, ObjectLayer};
 use crate::pool::Pool;
 use crate::target::{Machine, MachineBuilder};
@@ -53,7 +53,7 @@ impl Jit {
         };
         let session = Session::new(&SessionOptions { policies, uses_process_symbols: false, ..Default::default() })?;
         // From LLVM 17 on, code in the main dylib is linked against the process without asking.
-        let process = (!cfg!(feature = "llvm14")).then(|| session.create_library(b"<Process Symbols>")).transpose()?;
+        let process = (host::major() >= 17).then(|| session.create_library(b"<Process Symbols>")).transpose()?;
         if let Some(process) = process {
             session.add_generator(process, SourceGenerator(SymbolSource::Process))?;
             session.set_link_order(session.main_library(), vec![process])?;
@@ -113,7 +113,7 @@ extern "C" fn LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(
 extern "C" fn LLVMOrcCreateLLJIT(out: Out<Option<&Jit>>, builder: Option<Box<Builder>>) -> LLVMErrorRef {
     let out = out.write(None);
     guard(|| {
-        check_llvm()?;
+        host::check()?;
         *out = Some(Jit::new(builder.map_or_else(Builder::default, |builder| *builder))?);
         Ok(())
     })

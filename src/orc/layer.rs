@@ -4,7 +4,6 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use hashbrown::{HashMap, HashSet};
-use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::{Result, error};
 use jitney::link::Object;
 use jitney::os::{Buffer, lock};
@@ -14,6 +13,7 @@ use crate::Opaque;
 use crate::buffer::MemoryBuffer;
 use crate::dylib::Dylib;
 use crate::error::{guard, take};
+use crate::host::LLVMErrorRef;
 use crate::jit::Jit;
 use crate::memory::Callbacks;
 use crate::responsibility::Responsibility;
@@ -128,7 +128,6 @@ extern "C" fn LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager(jit:
 }
 
 /// A module's segments are always within reach of each other.
-#[cfg(feature = "llvm22")]
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManagerReserveAlloc(
     jit: &'static Jit,
@@ -137,7 +136,6 @@ extern "C" fn LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManagerReser
     Arc::into_raw(ObjectLayer::new(jit, None))
 }
 
-#[cfg(feature = "llvm22")]
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcCreateObjectLinkingLayerWithInProcessMemoryManager(
     out: crate::Out<*const ObjectLayer>,

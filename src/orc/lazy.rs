@@ -4,13 +4,13 @@ use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
 use hashbrown::HashMap;
-use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::os::lock;
 use jitney::session::{Materialization, SearchOrder};
 use jitney::tier::LazyStubs;
 
 use crate::dylib::Dylib;
 use crate::error::guard;
+use crate::host::LLVMErrorRef;
 use crate::jit::Jit;
 use crate::pool::Name;
 use crate::symbols::{self, Flags};

@@ -11,17 +11,18 @@
 //! LLVM's headers document each function, and are "the API's contract" in the `SAFETY` comments. A parameter's type
 //! says who owns it: a `Box` or a [`pool::Name`] changes hands, and a reference does not. A `&'static` is to something
 //! that its JIT owns, and so really lasts until that is disposed of, as the contract has it.
+//!
+//! One library serves every major version. It exports the functions of all, and where a function's parameters have
+//! changed, it reads only those that the host's version has.
 
-#![cfg(feature = "llvm")]
 #![allow(non_snake_case)]
-// LLVM 14 lacks some functions, which are then not exported.
-#![cfg_attr(feature = "llvm14", allow(dead_code))]
 
 mod buffer;
 mod dump;
 mod dylib;
 mod error;
 mod generator;
+mod host;
 mod ir;
 mod jit;
 mod layer;

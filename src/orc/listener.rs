@@ -3,21 +3,16 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use hashbrown::HashSet;
-use inkwell::llvm_sys::error::LLVMErrorRef;
-use inkwell::llvm_sys::execution_engine::LLVMCreateGDBRegistrationListener;
+use jitney::compile::llvm::backend;
+use jitney::compile::llvm::interface::Bytes;
 use jitney::error::Result;
 use jitney::os::lock;
 use jitney::session::{Listener, Loaded, Session};
 
 use crate::Opaque;
+use crate::host::{LLVMCreateGDBRegistrationListener, LLVMErrorRef};
 use crate::jit::Jit;
 use crate::layer::ObjectLayer;
-
-unsafe extern "C" {
-    /// In `glue.cpp`.
-    fn jitney_orc_notify_loaded(listener: Opaque, key: u64, object: *const u8, placed: *const u8, size: usize);
-    fn jitney_orc_notify_freeing(listener: Opaque, key: u64);
-}
 
 struct EventListener {
     listener: Opaque,
@@ -32,16 +27,9 @@ impl Listener for EventListener {
         if self.layer.upgrade().as_ref().is_some_and(is_its_layer) {
             let (key, placed) = (loaded.block_start(), loaded.object.with_addresses(loaded.addresses)?);
             lock(&self.told).insert(key);
-            // SAFETY: the listener outlives its layer, and the two objects are of one size.
-            unsafe {
-                jitney_orc_notify_loaded(
-                    self.listener,
-                    key,
-                    loaded.object.bytes().as_ptr(),
-                    placed.as_ptr(),
-                    placed.len(),
-                )
-            };
+            let (object, placed) = (Bytes::new(loaded.object.bytes()), Bytes::new(&placed));
+            // SAFETY: the listener outlives its layer.
+            unsafe { (backend().notify_loaded)(self.listener.0, key, object, placed) };
         }
         Ok(())
     }
@@ -49,7 +37,7 @@ impl Listener for EventListener {
     fn unloaded(&self, key: u64) {
         if lock(&self.told).remove(&key) {
             // SAFETY: the listener outlives its layer.
-            unsafe { jitney_orc_notify_freeing(self.listener, key) };
+            unsafe { (backend().notify_freeing)(self.listener.0, key) };
         }
     }
 
@@ -69,10 +57,10 @@ extern "C" fn LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener(layer: &Ob
     }
 }
 
-#[cfg_attr(not(feature = "llvm14"), unsafe(no_mangle))]
+#[unsafe(no_mangle)]
 extern "C" fn LLVMOrcLLJITEnableDebugSupport(jit: &Jit) -> LLVMErrorRef {
     // SAFETY: it gives a listener that lasts for good.
-    let listener = Opaque(unsafe { LLVMCreateGDBRegistrationListener() }.cast());
+    let listener = Opaque(unsafe { LLVMCreateGDBRegistrationListener() });
     jit.layers.main.get().inspect(|layer| LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener(layer, listener));
     std::ptr::null_mut()
 }

@@ -2,12 +2,12 @@
 
 use std::ffi::CStr;
 
-use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::Result;
 use jitney::session::{LookupName, Query, QueryResult, SearchOrder};
 
 use crate::dylib::Dylib;
 use crate::error::{give, guard, wanting};
+use crate::host::LLVMErrorRef;
 use crate::jit::Jit;
 use crate::pool::mangled;
 use crate::symbols::{Flags, Located, Sought};
@@ -38,7 +38,7 @@ extern "C" fn LLVMOrcLLJITLookup(jit: &Jit, address: Out<u64>, name: Text) -> LL
     })
 }
 
-#[cfg_attr(not(feature = "llvm14"), unsafe(no_mangle))]
+#[unsafe(no_mangle)]
 unsafe extern "C" fn LLVMOrcExecutionSessionLookup(
     jit: &'static Jit,
     is_like_dlsym: u32,

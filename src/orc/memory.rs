@@ -88,7 +88,7 @@ impl Drop for Allocation {
     }
 }
 
-#[cfg_attr(not(feature = "llvm14"), unsafe(no_mangle))]
+#[unsafe(no_mangle)]
 extern "C" fn LLVMOrcCreateRTDyldObjectLinkingLayerWithMCJITMemoryManagerLikeCallbacks(
     jit: &'static Jit,
     context: Opaque,

@@ -2,13 +2,13 @@
 
 use std::sync::Mutex;
 
-use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::link::{Offer, Symbol};
 use jitney::os::lock;
 use jitney::session::{LibraryId, Materialization};
 
 use crate::dylib::Dylib;
 use crate::error::{guard, wanting};
+use crate::host::{self, LLVMErrorRef};
 use crate::jit::Jit;
 use crate::pool::{Entry, Name};
 use crate::symbols::{self, Flagged, Flags, Located};
@@ -179,57 +179,47 @@ unsafe extern "C" fn LLVMOrcMaterializationResponsibilityDelegate(
     })
 }
 
-#[cfg(not(feature = "llvm14"))]
-mod dependence {
-    use super::*;
+#[repr(C)]
+struct Group(Names, *const Dependence, usize);
 
-    #[repr(C)]
-    struct Group(Names, *const Dependence, usize);
-
-    #[unsafe(no_mangle)]
-    unsafe extern "C" fn LLVMOrcMaterializationResponsibilityNotifyEmitted(
-        it: &Responsibility,
-        groups: *const Group,
-        count: usize,
-    ) -> LLVMErrorRef {
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcMaterializationResponsibilityNotifyEmitted(
+    it: &Responsibility,
+    groups: std::mem::MaybeUninit<*const Group>,
+    count: std::mem::MaybeUninit<usize>,
+) -> LLVMErrorRef {
+    // Before LLVM 19 there are no groups, and the two functions below give the dependences.
+    if host::major() >= 19 {
         // SAFETY: the API's contract.
         unsafe {
-            for Group(Names(names, name_count), dependences, count) in take_all(groups, count) {
+            for Group(Names(names, name_count), dependences, count) in
+                take_all(groups.assume_init(), count.assume_init())
+            {
                 take_all(names, name_count);
                 it.add_needs(dependences, count);
             }
         }
-        it.complete()
     }
+    it.complete()
 }
 
-#[cfg(feature = "llvm14")]
-mod dependence {
-    use super::*;
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcMaterializationResponsibilityAddDependencies(
+    it: &Responsibility,
+    _name: Name,
+    dependences: *const Dependence,
+    count: usize,
+) {
+    // SAFETY: the API's contract.
+    unsafe { it.add_needs(dependences, count) };
+}
 
-    #[unsafe(no_mangle)]
-    extern "C" fn LLVMOrcMaterializationResponsibilityNotifyEmitted(it: &Responsibility) -> LLVMErrorRef {
-        it.complete()
-    }
-
-    #[unsafe(no_mangle)]
-    unsafe extern "C" fn LLVMOrcMaterializationResponsibilityAddDependencies(
-        it: &Responsibility,
-        _name: Name,
-        dependences: *const Dependence,
-        count: usize,
-    ) {
-        // SAFETY: the API's contract.
-        unsafe { it.add_needs(dependences, count) };
-    }
-
-    #[unsafe(no_mangle)]
-    unsafe extern "C" fn LLVMOrcMaterializationResponsibilityAddDependenciesForAll(
-        it: &Responsibility,
-        dependences: *const Dependence,
-        count: usize,
-    ) {
-        // SAFETY: the API's contract.
-        unsafe { it.add_needs(dependences, count) };
-    }
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMOrcMaterializationResponsibilityAddDependenciesForAll(
+    it: &Responsibility,
+    dependences: *const Dependence,
+    count: usize,
+) {
+    // SAFETY: the API's contract.
+    unsafe { it.add_needs(dependences, count) };
 }

@@ -1,23 +1,15 @@
 //! What a JIT compiles with: the host's own target machine, or one for this CPU.
 
-use std::ffi::{CStr, CString, c_char};
-use std::sync::{Mutex, OnceLock};
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::Mutex;
 
-use inkwell::llvm_sys::core::LLVMCreateMessage;
-use inkwell::llvm_sys::error::LLVMErrorRef;
-use inkwell::llvm_sys::target_machine::LLVMTargetMachineRef;
-use inkwell::targets::{FileType, TargetMachine};
-use jitney::compile::{BaselineOptions, IrModule, baseline, new_machine};
+use jitney::compile::llvm::TargetMachine;
+use jitney::compile::{BaselineOptions, IrModule, baseline};
 use jitney::error::{Quoted, Result, error};
 use jitney::os::{self, lock};
 
-use crate::error::check_llvm;
+use crate::host::{self, LLVMCreateMessage, LLVMErrorRef};
 use crate::{Out, Text, statistics};
-
-unsafe extern "C" {
-    /// In `glue.cpp`.
-    fn jitney_orc_optimization_level(machine: LLVMTargetMachineRef) -> i32;
-}
 
 pub struct MachineBuilder {
     triple: CString,
@@ -27,14 +19,9 @@ pub struct MachineBuilder {
 pub struct Machine {
     /// It serves one thread at a time.
     machine: Mutex<TargetMachine>,
-    data_layout: OnceLock<CString>,
+    data_layout: CString,
     uses_baseline: bool,
 }
-
-// SAFETY: a target machine is not tied to a thread, and this one is used only under its lock.
-unsafe impl Send for Machine {}
-// SAFETY: as above.
-unsafe impl Sync for Machine {}
 
 impl Default for MachineBuilder {
     fn default() -> Self {
@@ -45,12 +32,12 @@ impl Default for MachineBuilder {
 impl MachineBuilder {
     pub fn build(self) -> Result<(CString, Machine)> {
         check_triple(&self.triple)?;
-        self.machine.iter().try_for_each(|machine| check_triple(machine.get_triple().as_str()))?;
-        let machine = self.machine.map_or_else(|| new_machine(Default::default()), Ok)?;
-        // SAFETY: the machine is live.
-        let is_unoptimized = unsafe { jitney_orc_optimization_level(machine.as_mut_ptr()) } == 0;
-        let uses_baseline = is_unoptimized && std::env::var_os("JITNEY_BASELINE").is_none_or(|value| value != "0");
-        Ok((self.triple, Machine { machine: machine.into(), data_layout: OnceLock::new(), uses_baseline }))
+        let machine = self.machine.map_or_else(|| TargetMachine::new(Default::default()), Ok)?;
+        let description = machine.describe();
+        check_triple(&description.triple)?;
+        let uses_baseline =
+            description.is_unoptimized && std::env::var_os("JITNEY_BASELINE").is_none_or(|value| value != "0");
+        Ok((self.triple, Machine { machine: machine.into(), data_layout: description.data_layout, uses_baseline }))
     }
 }
 
@@ -63,7 +50,7 @@ pub fn check_triple(triple: &CStr) -> Result<()> {
 
 impl Machine {
     pub fn data_layout(&self) -> &CStr {
-        self.data_layout.get_or_init(|| lock(&self.machine).get_target_data().get_data_layout().as_str().into())
+        &self.data_layout
     }
 
     /// Generates an object as ORC would: with no verifying, no IR passes and no `available_externally` code.
@@ -76,11 +63,7 @@ impl Machine {
         {
             return Ok(object);
         }
-        // A fatal error goes to the host's handler, as under ORC: the context may be one that the host goes on using.
-        module.run(&|_| {}, |module| match lock(&self.machine).write_to_memory_buffer(module, FileType::Object) {
-            Ok(object) => Ok(object.as_slice().to_vec()),
-            Err(message) => Err(error!(CompileFailed, "{}", message.to_string_lossy().trim_end())),
-        })
+        lock(&self.machine).emit_unchanged(module)
     }
 }
 
@@ -92,15 +75,15 @@ extern "C" fn LLVMOrcJITTargetMachineBuilderDetectHost(out: Out<Option<Box<Machi
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn LLVMOrcJITTargetMachineBuilderCreateFromTargetMachine(
-    machine: LLVMTargetMachineRef,
+    machine: *mut c_void,
 ) -> Box<MachineBuilder> {
     // Another LLVM's machine cannot even be freed. Making the JIT will fail, and say why.
-    if check_llvm().is_err() {
+    if host::check().is_err() {
         return Box::default();
     }
     // SAFETY: the API's contract.
-    let machine = unsafe { TargetMachine::new(machine) };
-    Box::new(MachineBuilder { triple: machine.get_triple().as_str().into(), machine: Some(machine) })
+    let machine = unsafe { TargetMachine::from_raw(machine) };
+    Box::new(MachineBuilder { triple: machine.describe().triple, machine: Some(machine) })
 }
 
 #[unsafe(no_mangle)]

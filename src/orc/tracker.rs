@@ -2,7 +2,6 @@
 
 use std::sync::Mutex;
 
-use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::{Error, Result, error};
 use jitney::link::SymbolList;
 use jitney::os::lock;
@@ -10,6 +9,7 @@ use jitney::session::{LibraryId, Materializer, ModuleId};
 
 use crate::dylib::Dylib;
 use crate::error::guard;
+use crate::host::LLVMErrorRef;
 use crate::jit::Jit;
 
 pub struct Tracker {

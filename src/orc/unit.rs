@@ -3,7 +3,6 @@
 use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
-use inkwell::llvm_sys::error::LLVMErrorRef;
 use jitney::error::Result;
 use jitney::link::SymbolList;
 use jitney::os::lock;
@@ -11,6 +10,7 @@ use jitney::session::{LibraryId, Materialization, Materializer, OnDiscard, Sessi
 
 use crate::dylib::Dylib;
 use crate::error::guard;
+use crate::host::LLVMErrorRef;
 use crate::jit::Jit;
 use crate::pool::{Entry, Name};
 use crate::responsibility::Responsibility;

@@ -1,7 +1,9 @@
 //! The dynamic loader.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 
 /// A loaded shared library, closed on drop.
@@ -23,6 +25,18 @@ impl Library {
         Library::open_in(path, libc::RTLD_GLOBAL)
     }
 
+    /// Like [`Library::open`], but it and the libraries that come with it prefer each other to the global scope.
+    pub fn open_self_first(path: &CStr) -> Result<Library, String> {
+        // A sanitizer's `dlopen` ends the process at this flag, for fear of two allocators, so the loader's own is used.
+        let loader = Library::open(c"libdl.so.2")?;
+        let dlopen = loader.find(c"dlopen").ok_or("libdl.so.2 has no dlopen")?;
+        // SAFETY: that is the function's type. The rest is as in `open_in`.
+        Library::from_handle(unsafe {
+            let dlopen = std::mem::transmute::<u64, unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void>(dlopen);
+            dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL | libc::RTLD_DEEPBIND)
+        })
+    }
+
     /// A library that is loaded already.
     pub fn loaded(path: &CStr) -> Option<Library> {
         Library::open_in(path, libc::RTLD_NOLOAD).ok()
@@ -30,7 +44,10 @@ impl Library {
 
     fn open_in(path: &CStr, scope: i32) -> Result<Library, String> {
         // SAFETY: `path` is a C string. Running the library's constructors is what the caller asks for.
-        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | scope) };
+        Library::from_handle(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | scope) })
+    }
+
+    fn from_handle(handle: *mut c_void) -> Result<Library, String> {
         NonNull::new(handle).map(Library).ok_or_else(|| take_error().unwrap_or_else(|| "dlopen failed".to_owned()))
     }
 
@@ -135,6 +152,51 @@ pub fn loaded_libraries() -> Vec<CString> {
     // SAFETY: the loader gives a C string.
     visit_loaded(|library| paths.push(unsafe { CStr::from_ptr(library.dlpi_name) }.into()));
     paths
+}
+
+/// The path of the library that an address is in. The program's is empty.
+pub fn library_at(address: u64) -> Option<CString> {
+    let mut path = None;
+    visit_loaded(|library| {
+        // SAFETY: the loader gives that many headers, and a C string.
+        let (headers, name) = unsafe {
+            (
+                std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()),
+                CStr::from_ptr(library.dlpi_name),
+            )
+        };
+        let offset = address.wrapping_sub(library.dlpi_addr);
+        if headers.iter().any(|it| it.p_type == libc::PT_LOAD && offset.wrapping_sub(it.p_vaddr) < it.p_memsz) {
+            path = Some(name.into());
+        }
+    });
+    path
+}
+
+/// The file that Jitney's code is in.
+#[derive(Default)]
+pub struct OwnFile {
+    /// Absolute, and past any symbolic links.
+    pub path: PathBuf,
+    /// If not, it is a shared library.
+    pub is_program: bool,
+}
+
+/// Finds it, even if the working folder has changed since it was loaded by a relative path.
+pub fn own_file() -> Option<OwnFile> {
+    let name = library_at(own_file as *const () as u64)?;
+    if name.is_empty() {
+        return Some(OwnFile { path: std::env::current_exe().ok()?, is_program: true });
+    }
+    let mut path = PathBuf::from(OsStr::from_bytes(name.to_bytes()));
+    if path.is_relative() {
+        let (library, mut origin) = (Library::loaded(&name)?, vec![0u8; 2 * libc::PATH_MAX as usize]);
+        // SAFETY: the handle is open, and there is room for the working folder and a path within it.
+        unsafe { libc::dlinfo(library.0.as_ptr(), libc::RTLD_DI_ORIGIN, origin.as_mut_ptr().cast()) };
+        let origin = CStr::from_bytes_until_nul(&origin).ok()?;
+        path = Path::new(OsStr::from_bytes(origin.to_bytes())).join(path.file_name()?);
+    }
+    Some(OwnFile { path: path.canonicalize().unwrap_or(path), is_program: false })
 }
 
 /// How many libraries have ever been loaded.

@@ -30,13 +30,16 @@ pub use cpu_features::{CPU_FEATURES, CpuFeature, require_cpu_features};
 pub use escape::{finally, holding, on_escape, without_cancellation};
 pub use file::{append, open_own_file, replace_file};
 pub use filter::{Budget, Ending, Filtered, run_filter};
-pub use floats::{clear_float_flags, with_default_floats};
-pub use library::{Library, find_global_symbol, find_name, load_count, loaded_libraries, loader_addresses};
+pub use floats::clear_float_flags;
+pub use library::{
+    Library, find_global_symbol, find_name, library_at, load_count, loaded_libraries, loader_addresses, own_file,
+};
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
 pub use peer::peer_user;
 pub use process::{
     BlockedSignals, Forks, SavedErrno, SignalMask, ThreadId, arguments, decide_exit_status, environment, exit_at_once,
-    exit_thread_at_once, flush_and_exit, now, peak_resident_size, random_bytes, thread_count, thread_number, user_id,
+    exit_thread_at_once, flush_and_exit, now, peak_resident_size, random_bytes, thread_count, thread_number,
+    trusted_variable, user_id,
 };
 pub use references::Reference;
 use resources::resource_limit;

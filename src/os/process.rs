@@ -259,3 +259,10 @@ pub fn peak_resident_size() -> u64 {
     let kib = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<u64>().ok());
     kib.unwrap_or_default() * 1024
 }
+
+/// A variable of the environment, unless the process has more rights than the user who set it.
+pub fn trusted_variable(name: &str) -> Option<std::ffi::OsString> {
+    // SAFETY: no preconditions.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    std::env::var_os(name).filter(|_| !is_privileged)
+}

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use self::folder::Folder;
-use super::{LLVM_VERSION, Recipe, Settings, Target, host_target};
+use super::llvm::llvm_version;
+use super::{Recipe, Settings, Target, host_target};
 use crate::error::Result;
 
 /// How every entry begins. It ends with the version of the format.
@@ -48,7 +49,7 @@ impl Key {
         let mut add = |field: &[u8]| _ = hasher.update(&(field.len() as u64).to_le_bytes()).update(field);
         add(MAGIC);
         add(env!("CARGO_PKG_VERSION").as_bytes());
-        add(LLVM_VERSION.unwrap_or_default().to_bytes());
+        add(llvm_version()?.to_bytes());
         add(crate::os::TRIPLE.to_bytes());
         add(host_cpu.to_bytes());
         add(&host_features.join(&b','));

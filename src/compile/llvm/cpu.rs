@@ -3,28 +3,11 @@
 use std::ffi::{CStr, CString, c_char};
 
 use hashbrown::HashSet;
-use inkwell::attributes::AttributeLoc;
-use inkwell::module::Linkage;
-use inkwell::values::FunctionValue;
 
-use super::{IrModule, host_target};
+use super::interface::{Bytes, Callback, Cpu, CpuChoice};
+use super::{IrModule, backend, host_target};
 use crate::error::{Quoted, Result, error};
 use crate::os::CPU_FEATURES;
-
-unsafe extern "C" {
-    /// In `cpu.cpp`.
-    fn jitney_llvm_knows_cpu(cpu: *const c_char) -> bool;
-    fn jitney_llvm_test_features(
-        cpu: *const c_char,
-        changes: *const c_char,
-        names: *const *const c_char,
-        count: usize,
-        results: *mut bool,
-    );
-}
-
-const CPU: &str = "target-cpu";
-const FEATURES: &str = "target-features";
 
 impl IrModule {
     /// Makes every function one for a CPU, or for "native", and then changes its features. One that names a CPU but no
@@ -38,28 +21,19 @@ impl IrModule {
             Some(name) if name == c"native" => (Some(&*host.cpu), &*host_features),
             Some(name) if name == c"generic" => (Some(c"x86-64"), ""),
             // SAFETY: it is a C string.
-            Some(name) if !unsafe { jitney_llvm_knows_cpu(name.as_ptr()) } => {
+            Some(name) if !unsafe { (backend().knows_cpu)(name.as_ptr()) } => {
                 return Err(error!(InvalidArgument, "LLVM knows no 64-bit CPU named {}", Quoted(name.to_bytes())));
             }
             _ => (cpu, ""),
         };
-        self.with(|module| {
-            for function in module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
-                let set = |key, value: &str| {
-                    let attribute = module.get_context().create_string_attribute(key, value);
-                    function.add_attribute(AttributeLoc::Function, attribute);
-                };
-                let is_for_host = cpu.is_none() && attribute(function, CPU).is_none();
-                let own = attribute(function, FEATURES).or_else(|| is_for_host.then(|| host.features.clone()));
-                let own = own.unwrap_or_default();
-                let parts = [implied, &own.to_string_lossy(), &changes].map(str::to_owned);
-                set(FEATURES, &Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(","));
-                if let Some(cpu) = cpu {
-                    set(CPU, &cpu.to_string_lossy());
-                    function.remove_string_attribute(AttributeLoc::Function, "tune-cpu");
-                }
-            }
-        });
+        let choice = CpuChoice {
+            cpu: Bytes::new(cpu.unwrap_or_default().to_bytes()),
+            implied: Bytes::new(implied.as_bytes()),
+            changes: Bytes::new(changes.as_bytes()),
+            host_features: Bytes::new(host_features.as_bytes()),
+        };
+        // SAFETY: the module is live and locked.
+        self.with_raw(|module| unsafe { (backend().set_cpu)(module, &choice) });
         Ok(())
     }
 
@@ -67,11 +41,12 @@ impl IrModule {
     /// more than others, as with C's `target` attribute, the program is taken to check before it calls them.
     pub fn needed_features(&self) -> Result<Vec<&'static CStr>> {
         let host = host_target()?;
-        let choices: HashSet<_> = self.with(|module| {
-            let is_own =
-                |it: &FunctionValue| it.count_basic_blocks() > 0 && it.get_linkage() != Linkage::AvailableExternally;
-            module.get_functions().filter(is_own).map(|it| (attribute(it, CPU), attribute(it, FEATURES))).collect()
-        });
+        let mut choices = HashSet::new();
+        // SAFETY: each is null or a C string.
+        let copy = |text: *const c_char| (!text.is_null()).then(|| CString::from(unsafe { CStr::from_ptr(text) }));
+        let mut keep = |cpu: Cpu| _ = choices.insert((copy(cpu.name), copy(cpu.features)));
+        // SAFETY: the module is live and locked.
+        self.with_raw(|module| unsafe { (backend().for_each_cpu)(module, Callback::new(&mut keep)) });
         let (mut chosen, mut inherited) = (Vec::new(), Vec::new());
         for (cpu, features) in &choices {
             let list = if cpu.is_some() { &mut chosen } else { &mut inherited };
@@ -83,16 +58,12 @@ impl IrModule {
     }
 }
 
-fn attribute(function: FunctionValue, key: &str) -> Option<CString> {
-    function.get_string_attribute(AttributeLoc::Function, key).map(|attribute| attribute.get_string_value().into())
-}
-
 fn features_of(cpu: &CStr, changes: &CStr) -> Vec<bool> {
     let names: Vec<_> = CPU_FEATURES.iter().map(|feature| feature.name.as_ptr()).collect();
     let mut results = vec![false; names.len()];
     // SAFETY: the strings are C's, and there is a result for each name.
     unsafe {
-        jitney_llvm_test_features(cpu.as_ptr(), changes.as_ptr(), names.as_ptr(), names.len(), results.as_mut_ptr());
+        (backend().test_features)(cpu.as_ptr(), changes.as_ptr(), names.as_ptr(), names.len(), results.as_mut_ptr());
     }
     results
 }

@@ -1,74 +1,153 @@
 //! The host as an LLVM target.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
 
-use inkwell::module::Module;
-use inkwell::targets::{self, InitializationConfig, RelocMode, TargetData, TargetMachine, TargetTriple};
-
+use super::interface::{self, Buffer, Bytes, Callback, MachineOptions, MachineRef, Outcome, Output};
+use super::{IrModule, backend, load};
 use crate::compile::{CodeModel, OptimizationLevel, Relocation, Target};
 use crate::error::{Quoted, Result, error};
 use crate::os;
 
-/// Describes this machine. LLVM is not touched until the first call, so sessions that link only objects never pay.
+/// Describes this machine. The first call loads LLVM, so sessions that link only objects never pay for it.
 pub fn host_target() -> Result<&'static Target> {
     static TARGET: OnceLock<Result<Target>> = OnceLock::new();
+    let backend = load()?;
     let describe = || {
-        let parts = InitializationConfig { disassembler: false, ..InitializationConfig::default() };
-        targets::Target::initialize_native(&parts).map_err(|cause| error!(Internal, "{cause}"))?;
-        let (cpu, features) = (TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features());
-        let mut target = Target { cpu: (*cpu).into(), features: (*features).into(), data_layout: CString::default() };
-        let machine = machine_for(&target, (OptimizationLevel::O0, Default::default(), Default::default()))?;
-        target.data_layout = machine.get_target_data().get_data_layout().as_str().into();
+        // SAFETY: no preconditions.
+        let host = unsafe { (backend.initialize)() };
+        let (cpu, features) = (c_string(&host.name), c_string(&host.features));
+        let mut target = Target { cpu, features, data_layout: CString::default() };
+        let kind = (OptimizationLevel::O0, Relocation::default(), CodeModel::default());
+        target.data_layout = TargetMachine::for_target(&target, kind)?.describe().data_layout;
         Ok(target)
     };
     TARGET.get_or_init(describe).as_ref().map_err(Clone::clone)
 }
 
+fn c_string(text: &Buffer) -> CString {
+    CString::new(text.get()).unwrap_or_default()
+}
+
 /// What target machines differ in.
 pub type MachineKind = (OptimizationLevel, Relocation, CodeModel);
 
-/// A target machine for this CPU.
-pub fn new_machine(kind: MachineKind) -> Result<TargetMachine> {
-    machine_for(host_target()?, kind)
+/// LLVM's code generator, with its settings.
+pub struct TargetMachine(MachineRef);
+
+// SAFETY: it is not tied to a thread. It is not `Sync`, since it serves one at a time.
+unsafe impl Send for TargetMachine {}
+
+/// What a target machine was made for.
+#[allow(missing_docs)]
+pub struct MachineDescription {
+    pub triple: CString,
+    pub data_layout: CString,
+    pub is_unoptimized: bool,
 }
 
-fn machine_for(target: &Target, (level, relocation, model): MachineKind) -> Result<TargetMachine> {
-    let relocation = if relocation == Relocation::Pic { RelocMode::PIC } else { RelocMode::Static };
-    let model = match model {
-        CodeModel::Small => targets::CodeModel::Small,
-        CodeModel::Medium => targets::CodeModel::Medium,
-        CodeModel::Large => targets::CodeModel::Large,
-    };
-    let level = match level {
-        OptimizationLevel::O0 => inkwell::OptimizationLevel::None,
-        OptimizationLevel::O1 => inkwell::OptimizationLevel::Less,
-        OptimizationLevel::O2 => inkwell::OptimizationLevel::Default,
-        OptimizationLevel::O3 => inkwell::OptimizationLevel::Aggressive,
-    };
-    let (triple, cpu, features) = (host_triple(), target.cpu.to_string_lossy(), target.features.to_string_lossy());
-    (targets::Target::from_triple(&triple).ok())
-        .and_then(|llvm| llvm.create_target_machine(&triple, &cpu, &features, level, relocation, model))
-        .ok_or_else(|| error!(Internal, "LLVM cannot generate code for this machine's CPU, {cpu}"))
-}
-
-fn host_triple() -> TargetTriple {
-    TargetTriple::create(&os::TRIPLE.to_string_lossy())
-}
-
-/// Gives a module the host's triple and data layout, unless it was made for something else.
-pub fn retarget(module: &Module) -> Result<()> {
-    let (triple, host) = (module.get_triple(), os::TRIPLE.to_string_lossy());
-    if !triple.as_str().is_empty() && !os::runs_here(&triple.as_str().to_string_lossy()) {
-        return Err(error!(WrongTarget, "IR for {} cannot run on {host}", Quoted(triple.as_str().to_bytes())));
+impl TargetMachine {
+    /// One for this CPU.
+    pub fn new(kind: MachineKind) -> Result<TargetMachine> {
+        TargetMachine::for_target(host_target()?, kind)
     }
-    let layout = module.get_data_layout().as_str().to_string_lossy().into_owned();
-    let host_layout = host_target()?.data_layout.to_string_lossy();
+
+    /// Takes over an `LLVMTargetMachineRef`.
+    ///
+    /// # Safety
+    /// It is of the back end's LLVM, which is loaded, and the caller gives it up.
+    pub unsafe fn from_raw(raw: MachineRef) -> TargetMachine {
+        TargetMachine(raw)
+    }
+
+    fn for_target(target: &Target, (level, relocation, model): MachineKind) -> Result<TargetMachine> {
+        let options = MachineOptions {
+            triple: os::TRIPLE.as_ptr(),
+            cpu: target.cpu.as_ptr(),
+            features: target.features.as_ptr(),
+            level: level as u8,
+            is_position_independent: relocation == Relocation::Pic,
+            code_model: match model {
+                CodeModel::Small => interface::CodeModel::Small,
+                CodeModel::Medium => interface::CodeModel::Medium,
+                CodeModel::Large => interface::CodeModel::Large,
+            },
+        };
+        // SAFETY: the options hold C strings, and the back end is initialized.
+        match unsafe { (backend().create_machine)(&options) } {
+            Outcome::Done(raw) => Ok(TargetMachine(raw)),
+            Outcome::Failed(failure) => {
+                let (cpu, cause) = (target.cpu.to_string_lossy(), String::from_utf8_lossy(failure.message.get()));
+                Err(error!(Internal, "LLVM cannot generate code for this machine's CPU, {cpu}: {cause}"))
+            }
+        }
+    }
+
+    pub(super) fn raw(&self) -> MachineRef {
+        self.0
+    }
+
+    /// Asks LLVM about it.
+    pub fn describe(&self) -> MachineDescription {
+        // SAFETY: it is live.
+        let facts = unsafe { (backend().describe_machine)(self.0) };
+        MachineDescription {
+            triple: c_string(&facts.triple),
+            data_layout: c_string(&facts.data_layout),
+            is_unoptimized: facts.is_unoptimized,
+        }
+    }
+
+    /// Generates an object from a module just as it is. A fatal error goes to the host's handler, as under ORC, since the
+    /// context may be one that the host goes on using.
+    pub fn emit_unchanged(&self, module: &IrModule) -> Result<Vec<u8>> {
+        let mut ignore = |_: Bytes| {};
+        // SAFETY: both are live, and the module is locked.
+        let outcome = module
+            .with_raw(|its| unsafe { (backend().emit)(its, self.0, Output::OrcObject, Callback::new(&mut ignore)) });
+        let object = module.context().check(outcome).map_err(|message| error!(CompileFailed, "{message}"))?;
+        Ok(object.get().to_vec())
+    }
+}
+
+impl Drop for TargetMachine {
+    fn drop(&mut self) {
+        // SAFETY: it is ours.
+        unsafe { (backend().dispose_machine)(self.0) };
+    }
+}
+
+impl IrModule {
+    /// Gives it the host's triple and data layout, unless it was made for something else.
+    pub(super) fn retargeted(self) -> Result<IrModule> {
+        let host_layout = &host_target()?.data_layout;
+        self.with_facts(|facts| check_target(facts.triple.get(), facts.data_layout.get(), host_layout))?;
+        // SAFETY: the module is live and locked.
+        self.with_raw(|module| unsafe { (backend().set_target)(module, os::TRIPLE.as_ptr(), host_layout.as_ptr()) });
+        Ok(self)
+    }
+
+    /// Gives it a data layout if it has none. Fails if it has another.
+    pub fn require_data_layout(&self, ours: &CStr) -> Result<()> {
+        let theirs = self.with_facts(|facts| CString::new(facts.data_layout.get()).unwrap_or_default());
+        if theirs.is_empty() {
+            // SAFETY: the module is live and locked.
+            self.with_raw(|module| unsafe { (backend().set_target)(module, std::ptr::null(), ours.as_ptr()) });
+        } else if *theirs != *ours {
+            return Err(error!(WrongTarget, "incompatible data layouts: {theirs:?} (module) vs {ours:?} (jit)"));
+        }
+        Ok(())
+    }
+}
+
+fn check_target(triple: &[u8], layout: &[u8], host_layout: &CStr) -> Result<()> {
+    if !triple.is_empty() && !os::runs_here(&String::from_utf8_lossy(triple)) {
+        return Err(error!(WrongTarget, "IR for {} cannot run on {}", Quoted(triple), os::TRIPLE.to_string_lossy()));
+    }
+    let (layout, host_layout) = (String::from_utf8_lossy(layout), host_layout.to_string_lossy());
     if !layout.is_empty() && essentials(&layout) != essentials(&host_layout) {
         return Err(error!(WrongTarget, "the IR's data layout '{layout}' is not this machine's, '{host_layout}'"));
     }
-    module.set_triple(&host_triple());
-    module.set_data_layout(&TargetData::create(&host_layout).get_data_layout());
     Ok(())
 }
 

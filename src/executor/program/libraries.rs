@@ -15,7 +15,7 @@ use super::image::{Export, image};
 use super::side::{self, Side};
 use super::{allocator, forks};
 use crate::error::{Quoted, Result, error};
-use crate::executor::{Reentry, host_symbols, is_allocation_function, reentry_function};
+use crate::executor::{Reentry, host_symbols, reentry_function};
 use crate::os::{self, Library, Reference, lock};
 
 /// What a compiler driver links with.
@@ -23,7 +23,7 @@ const RUNTIMES: [&CStr; 4] = [c"libc.so.6", c"libm.so.6", c"libgcc_s.so.1", c"li
 
 /// Those that the program was given, in order.
 static GIVEN: Mutex<Vec<Arc<Library>>> = Mutex::new(Vec::new());
-/// The paths of those that were there before the program.
+/// The paths of those that were there before the program, or that came with LLVM.
 static JITNEYS: Mutex<Vec<CString>> = Mutex::new(Vec::new());
 /// The loader's count of the libraries that it has ever loaded, when they were last bound. Zero before that.
 static BOUND_AT: AtomicU64 = AtomicU64::new(0);
@@ -32,6 +32,17 @@ static WITH_THREAD_LOCALS: OnceLock<Vec<(u64, Arc<Library>)>> = OnceLock::new();
 
 pub fn begin() {
     *lock(&JITNEYS) = os::loaded_libraries();
+}
+
+/// The runtimes are left out, since the program has as much of a claim to those.
+pub fn add_jitneys(paths: impl Iterator<Item = CString>) {
+    let paths: Vec<_> = paths.filter(|path| !is_runtime(path)).collect();
+    forks::held_off(|| lock(&JITNEYS).extend(paths));
+}
+
+fn is_runtime(path: &CStr) -> bool {
+    let name = path.to_bytes().rsplit(|&byte| byte == b'/').next();
+    RUNTIMES.iter().any(|runtime| Some(runtime.to_bytes()) == name)
 }
 
 pub fn add(library: &Arc<Library>) {
@@ -101,35 +112,10 @@ fn is_exported(name: &CStr) -> bool {
 /// Binds the libraries to names that the program has just come to define, given their GNU hashes.
 pub fn bind(hashes: &[u32]) -> Result<()> {
     let is_first = BOUND_AT.compare_exchange(0, os::load_count(), Ordering::Relaxed, Ordering::Relaxed).is_ok();
-    if is_first {
-        bind_to_own_runtime()?;
-    }
     let libraries = linked().into_iter().filter(|library| is_jitneys(library.path())).chain(programs());
     libraries
         .filter(|library| is_unwinder_to_bind(library) || library.may_refer_to(hashes))
         .try_for_each(|library| bind_library(&library, |name| is_first || is_exported(name)))
-}
-
-/// If the program brings another C++ runtime, such as libc++, the loader has bound that to the libstdc++ that LLVM
-/// needs. Exceptions would then be thrown by one runtime and caught by the other.
-fn bind_to_own_runtime() -> Result<()> {
-    const PREFIXES: [&[u8]; 4] = [b"_Z", b"__cxa_", b"__gxx_", b"__dynamic_cast"];
-    let given = given();
-    if find_in(&given, c"__cxa_throw").is_none() {
-        return Ok(());
-    }
-    let is_of_cpp = |name: &[u8]| PREFIXES.iter().any(|it| name.starts_with(it)) && !is_allocation_function(name);
-    let is_bound_wrongly =
-        |name: &CStr| os::find_global_symbol(name).is_some_and(|it| host_symbols::is_runtimes(name, it));
-    for library in programs() {
-        for reference in library.references().filter(|it| is_of_cpp(it.name.to_bytes()) && is_bound_wrongly(it.name)) {
-            if let Some(address) = find_in(&given, reference.name) {
-                // SAFETY: it is what a linked program's library would have got, and the given libraries stay.
-                unsafe { rebind(&library, &reference, address) }?;
-            }
-        }
-    }
-    Ok(())
 }
 
 /// Binds those that the program has opened since. There is nobody to tell of a failure.
@@ -146,7 +132,9 @@ fn is_unwinder_to_bind(library: &Library) -> bool {
 }
 
 fn bind_library(library: &Library, is_exported: impl Fn(&CStr) -> bool) -> Result<()> {
-    let (is_unwinder, is_jitneys) = (is_unwinder_to_bind(library), is_jitneys(library.path()));
+    let is_unwinder = is_unwinder_to_bind(library);
+    // LLVM uses the runtimes, and may yet be loaded.
+    let is_jitneys = is_jitneys(library.path()) || is_runtime(library.path());
     let mut found: Vec<(Reference, Export)> = Vec::new();
     let (references, mut image) = (library.references(), image());
     for reference in references {

@@ -67,6 +67,19 @@ pub(super) fn open_library(path: &CStr) -> Result<Arc<Library>, String> {
     }
 }
 
+/// Runs `load`, and counts the libraries that it loads as Jitney's and not as the program's.
+pub fn load_for_jitney<T>(load: impl FnOnce() -> T) -> T {
+    if !has_begun() {
+        return load();
+    }
+    as_jitney(|| {
+        let before = os::loaded_libraries();
+        let outcome = load();
+        libraries::add_jitneys(os::loaded_libraries().into_iter().filter(|path| !before.contains(path)));
+        outcome
+    })
+}
+
 /// Notes where a module's segments are.
 #[inline]
 pub(super) fn add_block(segments: &PerSegment<Range<u64>>) {

@@ -34,6 +34,24 @@ impl Bytes {
     }
 }
 
+/// Declares functions of the back end, each of which is looked up at its first call.
+macro_rules! functions {
+    ($(fn $name:ident($($argument:ident: $kind:ty),*) -> $result:ty;)*) => {$(
+        #[allow(non_snake_case)]
+        #[inline]
+        unsafe fn $name($($argument: $kind),*) -> $result {
+            type Function = unsafe extern "C" fn($($kind),*) -> $result;
+            static FOUND: std::sync::OnceLock<Function> = std::sync::OnceLock::new();
+            // SAFETY: the back end has a function of that name and type, and the caller promises the rest.
+            unsafe {
+                let name = concat!(stringify!($name), "\0").as_ptr().cast();
+                let find = || (crate::compile::llvm::backend().find_reader_function)(name);
+                FOUND.get_or_init(|| std::mem::transmute::<*mut c_void, Function>(find()))($($argument),*)
+            }
+        }
+    )*};
+}
+
 /// Declares methods that each pass their receiver and arguments to one of LLVM's functions.
 macro_rules! methods {
     ($receiver:ident { $($(#[$doc:meta])* $visible:vis $name:ident($($argument:ident: $kind:ty),*) -> $result:ty = $function:ident;)* }) => {
@@ -41,9 +59,7 @@ macro_rules! methods {
             $(#[$doc])*
             #[inline]
             $visible fn $name(self, $($argument: $kind),*) -> $result {
-                unsafe extern "C" {
-                    fn $function(receiver: $receiver, $($argument: $kind),*) -> $result;
-                }
+                functions!(fn $function(receiver: $receiver $(, $argument: $kind)*) -> $result;);
                 // SAFETY: see the top of the file.
                 unsafe { $function(self, $($argument),*) }
             }
@@ -208,11 +224,11 @@ methods!(Value {
     site_attributes(index: u32, out: *mut Option<Attribute>) -> () = LLVMGetCallSiteAttributes;
 });
 
-unsafe extern "C" {
+functions! {
     fn jitney_llvm_intrinsic_name(id: u32) -> Bytes;
     fn LLVMModuleFlagEntriesGetKey(entries: *mut c_void, index: u32, size: &mut usize) -> *const u8;
-    fn LLVMDisposeModuleFlagsMetadata(entries: *mut c_void);
-    fn LLVMDisposeMessage(message: *mut c_char);
+    fn LLVMDisposeModuleFlagsMetadata(entries: *mut c_void) -> ();
+    fn LLVMDisposeMessage(message: *mut c_char) -> ();
 }
 
 impl Module {

@@ -176,7 +176,9 @@ fn place_arguments(arguments: &[Passed], cursor: &mut Cursor) -> Result<Placed> 
             (_, Scalar::Extended) => (None, 16),
             (_, Scalar::Integer(bits)) => match cursor.integer_registers(&INTEGER_ARGUMENTS, bits) {
                 // LLVM follows the ABI here only for a plain `i128`, and older ones not even for that.
-                None if bits > 64 && (bits < 128 || first.is_member || !cfg!(feature = "llvm22")) => {
+                None if bits > 64
+                    && (bits < 128 || first.is_member || crate::compile::llvm::backend().llvm_major < 22) =>
+                {
                     return refuse("an argument of over 64 bits on the stack");
                 }
                 register => (register, if bits > 64 { 16 } else { 8 }),

@@ -1,68 +1,18 @@
-//! A module whose functions can be compiled one by one. The work is C++, and `split.h` explains it.
+//! A module whose functions can be compiled one by one. The work is C++, and `src/llvm/split/split.h` explains it.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 
-use inkwell::llvm_sys::prelude::LLVMModuleRef;
-
-use super::{IrModule, diagnostics};
+use super::interface::{Callback, NamedEntry, PieceSelection, SplitRef};
+use super::{IrModule, backend};
 use crate::compile::split::{Entry, Loop, Selection, SplitOptions, Upcall};
 use crate::error::{Result, error};
 use crate::link::SymbolList;
 
 const NONE: u32 = u32::MAX;
 
-#[repr(C)]
-struct Predicate<'a> {
-    function: extern "C" fn(&&dyn Fn(u32) -> bool, u32) -> bool,
-    context: &'a &'a dyn Fn(u32) -> bool,
-}
-
-impl<'a> Predicate<'a> {
-    fn new(context: &'a &'a dyn Fn(u32) -> bool) -> Predicate<'a> {
-        extern "C" fn function(context: &&dyn Fn(u32) -> bool, index: u32) -> bool {
-            context(index)
-        }
-        Predicate { function, context }
-    }
-}
-
-#[repr(C)]
-struct RawSelection<'a> {
-    functions: *const u32,
-    function_count: usize,
-    continued_loop: u32,
-    is_first_version: bool,
-    may_inline: Predicate<'a>,
-}
-
-#[repr(C)]
-#[derive(Default)]
-struct NamedEntry {
-    name: *const u8,
-    name_size: usize,
-    entry: Entry,
-}
-
-type Raw = *mut c_void;
-
-unsafe extern "C" {
-    fn jitney_llvm_name_definitions(module: LLVMModuleRef);
-    fn jitney_llvm_lets_labels_out(module: LLVMModuleRef) -> bool;
-    fn jitney_llvm_insert_upcall(module: LLVMModuleRef, before: *mut c_void, upcall: &Upcall, message: u64) -> bool;
-    fn jitney_llvm_split(module: LLVMModuleRef, options: &SplitOptions) -> Raw;
-    fn jitney_llvm_split_free(split: Raw);
-    fn jitney_llvm_split_entry(split: Raw, index: u32, entry: &mut NamedEntry) -> bool;
-    fn jitney_llvm_split_loop(split: Raw, index: u32, found: &mut Loop) -> bool;
-    fn jitney_llvm_split_without_bodies(split: Raw) -> LLVMModuleRef;
-    fn jitney_llvm_split_copy(split: Raw, selection: &RawSelection) -> LLVMModuleRef;
-    fn jitney_llvm_split_seal(split: Raw, piece: LLVMModuleRef, is_in_reach: Option<&Predicate>);
-    fn jitney_llvm_split_check(split: Raw, piece: LLVMModuleRef, message: &mut *mut c_char) -> bool;
-    fn jitney_llvm_split_adapt(split: Raw, piece: LLVMModuleRef, message: &mut *mut c_char) -> bool;
-}
-
 /// A module that has been split, and that nothing changes any more.
 pub struct Split {
-    raw: Raw,
+    raw: SplitRef,
     module: IrModule,
     /// The functions, and then their aliases.
     pub entries: SymbolList<Entry>,
@@ -79,15 +29,15 @@ impl Split {
     /// Takes a valid module that nothing else will use.
     pub fn new(module: IrModule, options: &SplitOptions) -> Result<Split> {
         // SAFETY: the module is live and locked.
-        let raw = module.with_raw(|module| unsafe { jitney_llvm_split(module, options) });
+        let raw = module.with_raw(|module| unsafe { (backend().split)(module, options) });
         let mut split = Split { raw, module, entries: SymbolList::default(), loops: Vec::new() };
         let (mut named, mut found) = <(NamedEntry, Loop)>::default();
         // SAFETY: the split is live, and holds the names.
         unsafe {
-            while jitney_llvm_split_entry(raw, split.entries.len(), &mut named) {
-                split.entries.push(std::slice::from_raw_parts(named.name, named.name_size), named.entry)?;
+            while (backend().split_entry)(raw, split.entries.len(), &mut named) {
+                split.entries.push(named.name.get(), named.entry)?;
             }
-            while jitney_llvm_split_loop(raw, split.loops.len() as u32, &mut found) {
+            while (backend().split_loop)(raw, split.loops.len() as u32, &mut found) {
                 split.loops.push(found);
             }
         }
@@ -102,7 +52,7 @@ impl Split {
     /// A copy without the bodies that can be compiled later.
     pub fn without_bodies(&self) -> IrModule {
         // SAFETY: the module is locked, and the copy is new.
-        unsafe { self.module.sibling(|| jitney_llvm_split_without_bodies(self.raw)) }
+        unsafe { self.module.sibling(|| (backend().copy_without_bodies)(self.raw)) }
     }
 
     /// A piece, in the module's context.
@@ -115,41 +65,38 @@ impl Split {
         let is_function = |&index: &u32| self.entries[index].function == index && self.entries[index].is_copyable;
         assert!(functions.iter().all(is_function));
         assert!(continued_loop == NONE || self.loops[continued_loop as usize].can_be_continued);
-        let selection = RawSelection {
+        let mut may_inline = may_inline;
+        let selection = PieceSelection {
             functions: functions.as_ptr(),
             function_count: functions.len(),
             continued_loop,
             is_first_version: matches!(selection, Selection::FirstVersion(_)),
-            may_inline: Predicate::new(&may_inline),
+            may_inline: Callback::new(&mut may_inline),
         };
         // SAFETY: the indices were checked, the module is locked, and the copy is new.
-        unsafe { self.module.sibling(|| jitney_llvm_split_copy(self.raw, &selection)) }
+        unsafe { self.module.sibling(|| (backend().copy_piece)(self.raw, &selection)) }
     }
 
     /// Sends a piece's calls through stubs. With a predicate they go, where that is allowed, straight to its own bodies
     /// and to the others that are accepted.
-    pub fn seal(&self, piece: &IrModule, is_in_reach: Option<&dyn Fn(u32) -> bool>) {
-        let is_in_reach = is_in_reach.as_ref().map(Predicate::new);
+    pub fn seal(&self, piece: &IrModule, mut is_in_reach: Option<&dyn Fn(u32) -> bool>) {
+        let is_in_reach = is_in_reach.as_mut().map(Callback::new);
         // SAFETY: both are live, and the piece is locked.
-        piece.with_raw(|piece| unsafe { jitney_llvm_split_seal(self.raw, piece, is_in_reach.as_ref()) });
+        piece.with_raw(|piece| unsafe { (backend().seal_piece)(self.raw, piece, is_in_reach.as_ref()) });
     }
 
     /// Makes a valid module into a piece of this swappable one.
     pub fn adapt(&self, replacement: &IrModule) -> Result<()> {
-        let mut message = std::ptr::null_mut();
-        // SAFETY: both are live, and the replacement is locked. Each function that fails gives a message.
-        replacement.with_raw(|piece| unsafe {
-            let fits = jitney_llvm_split_check(self.raw, piece, &mut message)
-                && jitney_llvm_split_adapt(self.raw, piece, &mut message);
-            if fits { Ok(()) } else { Err(error!(InvalidArgument, "{}", diagnostics::take_message(message))) }
-        })
+        // SAFETY: both are live, and the replacement is locked.
+        let outcome = replacement.with_raw(|piece| unsafe { (backend().adapt_piece)(self.raw, piece) });
+        replacement.context().check(outcome).map_err(|message| error!(InvalidArgument, "{message}"))
     }
 }
 
 impl Drop for Split {
     fn drop(&mut self) {
         // SAFETY: it is ours.
-        unsafe { jitney_llvm_split_free(self.raw) };
+        unsafe { (backend().dispose_split)(self.raw) };
     }
 }
 
@@ -157,13 +104,13 @@ impl IrModule {
     /// Names every definition, so that copies which are split later agree.
     pub fn name_definitions(&self) {
         // SAFETY: the module is live and locked.
-        self.with_raw(|module| unsafe { jitney_llvm_name_definitions(module) });
+        self.with_raw(|module| unsafe { (backend().name_definitions)(module) });
     }
 
     /// Whether some function can have only one version, since the address of one of its labels may be kept.
     pub fn lets_labels_out(&self) -> bool {
         // SAFETY: the module is live and locked.
-        self.with_raw(|module| unsafe { jitney_llvm_lets_labels_out(module) })
+        self.with_raw(|module| unsafe { (backend().lets_labels_out)(module) })
     }
 
     /// Inserts a call that tells the host something.
@@ -172,7 +119,7 @@ impl IrModule {
     /// `before` is a live `LLVMValueRef`.
     pub unsafe fn insert_upcall(&self, before: *mut c_void, upcall: &Upcall, message: u64) -> Result<()> {
         // SAFETY: the caller's promise.
-        let is_inserted = self.with_raw(|it| unsafe { jitney_llvm_insert_upcall(it, before, upcall, message) });
+        let is_inserted = self.with_raw(|it| unsafe { (backend().insert_upcall)(it, before, upcall, message) });
         is_inserted.then_some(()).ok_or_else(|| {
             error!(InvalidArgument, "the value is no instruction of this module, or is a phi or a landing pad")
         })

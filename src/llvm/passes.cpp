@@ -11,14 +11,16 @@ using namespace llvm;
 
 namespace {
 
-// As in `compile/controls.rs`.
-enum class Library { libmvec, svml };
+// As `VectorLibrary` in `compile/llvm/interface.rs`.
+enum class Library : uint8_t { none, libmvec, svml };
 
 void add_functions(TargetLibraryInfoImpl &known, Library library, [[maybe_unused]] const Triple &triple) {
 #if LLVM_VERSION_MAJOR < 17
   known.addVectorizableFunctionsFromVecLib(library == Library::svml ? known.SVML : known.LIBMVEC_X86);
-#elif LLVM_VERSION_MAJOR < 22
+#elif LLVM_VERSION_MAJOR < 21
   known.addVectorizableFunctionsFromVecLib(library == Library::svml ? known.SVML : known.LIBMVEC_X86, triple);
+#elif LLVM_VERSION_MAJOR < 22
+  known.addVectorizableFunctionsFromVecLib(library == Library::svml ? known.SVML : known.LIBMVEC, triple);
 #else
   known.addVectorizableFunctionsFromVecLib(library == Library::svml ? VectorLibrary::SVML : VectorLibrary::LIBMVEC,
                                            triple);
@@ -28,9 +30,9 @@ void add_functions(TargetLibraryInfoImpl &known, Library library, [[maybe_unused
 } // namespace
 
 extern "C" LLVMErrorRef jitney_llvm_run_passes(Module *module, TargetMachine *machine, const char *pipeline,
-                                               bool vectorizes_blocks, const Library *library) {
+                                               bool vectorizes_blocks, Library library) {
   TargetLibraryInfoImpl known(machine->getTargetTriple());
-  if (library) add_functions(known, *library, machine->getTargetTriple());
+  if (library != Library::none) add_functions(known, library, machine->getTargetTriple());
   PipelineTuningOptions tuning;
   tuning.SLPVectorization = vectorizes_blocks;
   PassInstrumentationCallbacks callbacks;

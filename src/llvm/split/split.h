@@ -22,7 +22,7 @@
 
 namespace jitney {
 
-// In `baseline/read/inspect.cpp`.
+// In `inspect.cpp`.
 extern "C" bool jitney_llvm_is_scalable(llvm::Type *type);
 
 using namespace llvm;

@@ -9,39 +9,57 @@ use inkwell::llvm_sys::core::{
 };
 use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMDiagnosticInfoRef};
 
+use crate::interface::{Buffer, Failure};
+
 /// What LLVM has reported.
 #[derive(Default)]
 pub struct Diagnostics {
-    pub first_error: Option<String>,
+    first_error: Option<String>,
     pub warnings: Vec<String>,
+}
+
+impl Diagnostics {
+    /// An error that LLVM has reported fails the work, and is the cause of any other failure.
+    pub fn judge<T>(self, outcome: Result<T, Failure>) -> Result<T, Failure> {
+        let Some(cause) = self.first_error else { return outcome };
+        let is_fatal = outcome.is_err_and(|failure| failure.is_fatal);
+        Err(Failure { message: Buffer::new(cause), is_fatal })
+    }
 }
 
 /// Runs `work`, and returns with its result what LLVM reported in `context` meanwhile.
 ///
+/// # Safety
 /// The context is live and used by this thread alone. It may be the host's, so its own handler is put back.
-pub fn capture<T>(context: LLVMContextRef, work: impl FnOnce() -> T) -> (T, Diagnostics) {
+pub unsafe fn capture<T>(context: LLVMContextRef, work: impl FnOnce() -> T) -> (T, Diagnostics) {
     extern "C" fn keep(diagnostic: LLVMDiagnosticInfoRef, kept: *mut c_void) {
         // SAFETY: LLVM passes a live diagnostic, and the pointer that was given to it below.
         unsafe {
-            let (kept, text) =
-                (&mut *kept.cast::<Diagnostics>(), || take_message(LLVMGetDiagInfoDescription(diagnostic)));
+            let kept = &mut *kept.cast::<Diagnostics>();
+            let text = || take_message(LLVMGetDiagInfoDescription(diagnostic));
             match LLVMGetDiagInfoSeverity(diagnostic) {
-                LLVMDiagnosticSeverity::LLVMDSError => _ = kept.first_error.get_or_insert_with(text),
+                LLVMDiagnosticSeverity::LLVMDSError if kept.first_error.is_none() => kept.first_error = Some(text()),
                 LLVMDiagnosticSeverity::LLVMDSWarning => kept.warnings.push(text()),
                 _ => {}
             }
         }
     }
     let mut kept = Diagnostics::default();
-    // SAFETY: the context is live, and our handler is removed before `kept` goes.
+    // SAFETY: the caller's promise, and our handler is removed before `kept` goes.
     let result = unsafe {
-        let (handler, its_data) = (LLVMContextGetDiagnosticHandler(context), LLVMContextGetDiagnosticContext(context));
+        let handler = LLVMContextGetDiagnosticHandler(context);
+        let its_data = LLVMContextGetDiagnosticContext(context);
         LLVMContextSetDiagnosticHandler(context, Some(keep), (&raw mut kept).cast());
         let result = work();
         LLVMContextSetDiagnosticHandler(context, handler, its_data);
         result
     };
     (result, kept)
+}
+
+/// One that leaves LLVM's objects sound.
+pub fn failure(message: &str) -> Failure {
+    Failure { message: Buffer::new(message.trim_end().to_owned()), is_fatal: false }
 }
 
 /// # Safety

@@ -1,9 +1,12 @@
 // What the baseline compiler must know, and LLVM's C API does not tell in every version.
 
-#include "../../llvm/available.h"
-#include "../../llvm/split/split.h"
+#include "available.h"
+#include "interface.h"
+#include "split/split.h"
 
+#include <llvm-c/Comdat.h>
 #include <llvm-c/Core.h>
+#include <llvm-c/Target.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Instructions.h>
@@ -17,16 +20,8 @@
 
 using namespace llvm;
 
-namespace {
-
-struct Bytes {
-  const char *start;
-  size_t size;
-};
-
-Bytes bytes_of(StringRef text) { return {text.data(), text.size()}; }
-
-} // namespace
+using jitney::Bytes;
+using jitney::bytes_of;
 
 // Of an integer or a float of up to 128 bits.
 extern "C" void jitney_llvm_constant_bits(Value *value, uint64_t words[2]) {
@@ -151,4 +146,43 @@ extern "C" bool jitney_llvm_is_scalable(Type *type) {
 #else
   return type->isScalableTy();
 #endif
+}
+
+// The functions that `baseline/read/llvm.rs` calls.
+extern "C" void *jitney_llvm_find_reader_function(const char *wanted) {
+#define F(name) {#name, reinterpret_cast<void *>(name)}
+  static const std::pair<const char *, void *> functions[] = {
+      F(LLVMGetModuleDataLayout), F(LLVMGetFirstFunction), F(LLVMGetFirstGlobal), F(LLVMGetFirstGlobalAlias),
+      F(LLVMGetFirstGlobalIFunc), F(LLVMGetNamedFunction), F(LLVMGetModuleInlineAsm),
+      F(LLVMGetNamedMetadataNumOperands), F(LLVMCopyModuleFlagsMetadata), F(LLVMABISizeOfType),
+      F(LLVMABIAlignmentOfType), F(LLVMPreferredAlignmentOfGlobal), F(LLVMOffsetOfElement), F(LLVMGetTypeKind),
+      F(jitney_llvm_is_scalable), F(LLVMGetIntTypeWidth), F(LLVMGetPointerAddressSpace), F(LLVMGetElementType),
+      F(LLVMGetArrayLength), F(LLVMGetVectorSize), F(LLVMCountStructElementTypes), F(LLVMStructGetTypeAtIndex),
+      F(LLVMGetReturnType), F(LLVMIsFunctionVarArg), F(LLVMPrintTypeToString), F(LLVMGetFirstInstruction),
+      F(LLVMGetBasicBlockTerminator), F(LLVMGetComdatSelectionKind), F(jitney_llvm_attribute_name),
+      F(LLVMIsStringAttribute), F(LLVMGetEnumAttributeValue), F(LLVMGetTypeAttributeValue),
+      F(LLVMGetStringAttributeValue), F(LLVMGetValueKind), F(LLVMTypeOf), F(LLVMGetOperand), F(LLVMGetNumOperands),
+      F(LLVMGetValueName2), F(LLVMPrintValueToString), F(LLVMGetAlignment), F(LLVMGetLinkage), F(LLVMGetVisibility),
+      F(LLVMGlobalGetValueType), F(LLVMIsDeclaration), F(LLVMGetSection), F(LLVMGetComdat), F(jitney_llvm_is_available),
+      F(jitney_llvm_is_always_inlined), F(jitney_llvm_must_be_inlined), F(jitney_llvm_for_each_property),
+      F(LLVMIsThreadLocal), F(LLVMIsGlobalConstant), F(LLVMGetNextFunction), F(LLVMGetNextGlobal),
+      F(LLVMGetNextGlobalAlias), F(LLVMGetNextGlobalIFunc), F(jitney_llvm_prefetch), F(LLVMGetEntryBasicBlock),
+      F(LLVMCountParams), F(LLVMGetParam), F(LLVMGetFunctionCallConv), F(LLVMGetPersonalityFn),
+      F(jitney_llvm_has_address_taken), F(jitney_llvm_always_needs_personality), F(LLVMGetIntrinsicID),
+      F(LLVMGetAttributeCountAtIndex), F(LLVMGetAttributesAtIndex), F(jitney_llvm_attributes_key),
+      F(LLVMGetConstOpcode), F(jitney_llvm_constant_element), F(LLVMIsNull), F(jitney_llvm_addressed_block),
+      F(jitney_llvm_is_barrier), F(jitney_llvm_without_casts), F(jitney_llvm_constant_bits),
+      F(jitney_llvm_constant_data), F(LLVMGetInstructionOpcode), F(LLVMGetNextInstruction), F(LLVMGetNumSuccessors),
+      F(LLVMGetSuccessor), F(jitney_llvm_case_value), F(LLVMCountIncoming), F(LLVMGetIncomingBlock),
+      F(LLVMGetICmpPredicate), F(LLVMGetFCmpPredicate), F(LLVMGetAllocatedType), F(LLVMGetGEPSourceElementType),
+      F(LLVMGetVolatile), F(LLVMGetOrdering), F(LLVMGetAtomicRMWBinOp), F(LLVMGetMaskValue), F(LLVMIsCleanup),
+      F(LLVMGetNumIndices), F(LLVMGetIndices), F(LLVMGetCalledValue), F(LLVMGetCalledFunctionType),
+      F(LLVMGetNumArgOperands), F(LLVMGetInstructionCallConv), F(jitney_llvm_tail), F(jitney_llvm_bundle_count),
+      F(jitney_llvm_bundle_tag), F(LLVMGetCallSiteAttributeCount), F(LLVMGetCallSiteAttributes),
+      F(jitney_llvm_intrinsic_name), F(LLVMModuleFlagEntriesGetKey), F(LLVMDisposeModuleFlagsMetadata),
+      F(LLVMDisposeMessage)};
+#undef F
+  for (auto [name, address] : functions)
+    if (strcmp(name, wanted) == 0) return address;
+  return nullptr;
 }

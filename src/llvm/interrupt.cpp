@@ -1,5 +1,7 @@
 // Cuts a compilation short. LLVM cannot be stopped, but it can be told to skip every pass that it can do without.
 
+#include "interface.h"
+
 #include <llvm/IR/Module.h>
 #include <llvm/IR/OptBisect.h>
 
@@ -8,16 +10,18 @@ using namespace llvm;
 namespace {
 
 struct Gate final : OptPassGate {
-  bool (*is_cancelled)(void *);
-  void *context;
+  jitney::Action<bool> is_cancelled;
   mutable std::string function;
   mutable bool is_optimized = true;
 
   // The code generator's passes depend on each other, so a function gets all of them or, like an `optnone` one, none.
   bool allows(StringRef unit) const {
-    bool goes_on = !is_cancelled(context);
+    bool goes_on = !is_cancelled();
     if (unit.substr(0, 10) != "function (") return goes_on;
-    if (unit != function) function = unit.str(), is_optimized = goes_on;
+    if (unit != function) {
+      function = unit.str();
+      is_optimized = goes_on;
+    }
     return is_optimized;
   }
 
@@ -33,13 +37,11 @@ struct Gate final : OptPassGate {
 
 } // namespace
 
-extern "C" void jitney_llvm_interruptibly(Module *module, bool (*is_cancelled)(void *), void *context,
-                                          void (*work)(void *), void *work_context) {
+extern "C" void jitney_llvm_interruptibly(Module *module, jitney::Action<bool> is_cancelled, jitney::Action<void> work) {
   OptPassGate &earlier = module->getContext().getOptPassGate();
   Gate gate;
   gate.is_cancelled = is_cancelled;
-  gate.context = context;
   module->getContext().setOptPassGate(gate);
-  work(work_context);
+  work();
   module->getContext().setOptPassGate(earlier);
 }

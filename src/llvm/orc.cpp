@@ -1,13 +1,16 @@
 // What the ORC C API is handed, but LLVM's C API cannot look into.
 
+#include "interface.h"
+
 #include <llvm-c/ExecutionEngine.h>
 #include <llvm/ExecutionEngine/JITEventListener.h>
 #include <llvm/Object/ObjectFile.h>
 #include <llvm/Support/MemoryBuffer.h>
-#include <llvm/Target/TargetMachine.h>
 
 using namespace llvm;
-using namespace llvm::object;
+using llvm::object::ObjectFile;
+using llvm::object::OwningBinary;
+using llvm::object::SectionRef;
 
 namespace {
 
@@ -40,24 +43,20 @@ struct Placed final : RuntimeDyld::LoadedObjectInfo {
 
 } // namespace
 
-// `object` and `placed` both have `size` bytes. One that LLVM cannot read is not announced.
-extern "C" void jitney_orc_notify_loaded(LLVMJITEventListenerRef listener, uint64_t key, const char *object,
-                                         const char *placed, size_t size) {
-  auto read = [&](const char *bytes) { return expectedToOptional(ObjectFile::createObjectFile({{bytes, size}, ""})); };
+// An object that LLVM cannot read is not announced.
+extern "C" void jitney_llvm_notify_loaded(LLVMJITEventListenerRef listener, uint64_t key, jitney::Bytes object,
+                                          jitney::Bytes placed) {
+  auto read = [](jitney::Bytes bytes) {
+    return expectedToOptional(ObjectFile::createObjectFile({{bytes.start, bytes.size}, ""}));
+  };
   auto original = read(object), copy = read(placed);
   if (original && copy) unwrap(listener)->notifyObjectLoaded(key, **original, Placed(**copy));
 }
 
-extern "C" void jitney_orc_notify_freeing(LLVMJITEventListenerRef listener, uint64_t key) {
+extern "C" void jitney_llvm_notify_freeing(LLVMJITEventListenerRef listener, uint64_t key) {
   unwrap(listener)->notifyFreeingObject(key);
 }
 
-extern "C" const char *jitney_orc_buffer_name(LLVMMemoryBufferRef buffer, size_t *size) {
-  StringRef name = unwrap(buffer)->getBufferIdentifier();
-  *size = name.size();
-  return name.data();
-}
-
-extern "C" int jitney_orc_optimization_level(LLVMTargetMachineRef machine) {
-  return static_cast<int>(reinterpret_cast<TargetMachine *>(machine)->getOptLevel());
+extern "C" jitney::Bytes jitney_llvm_buffer_name(LLVMMemoryBufferRef buffer) {
+  return jitney::bytes_of(unwrap(buffer)->getBufferIdentifier());
 }

@@ -1,7 +1,7 @@
 //! Packed entry points: `void jitney_packed_f(void **args)` loads each argument of `f` through its pointer, calls `f`,
 //! and stores any result through one more.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, c_char};
 
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::llvm_sys::core::*;
@@ -10,56 +10,35 @@ use inkwell::llvm_sys::target::{LLVMGetModuleDataLayout, LLVMStoreSizeOfType};
 use inkwell::llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMTypeKind};
 use inkwell::values::{AsValueRef, FunctionValue};
 
-use super::IrModule;
-use super::globals::exported_functions;
-use crate::compile::packed_name;
-use crate::error::{Quoted, Result, error};
+use crate::globals::function_behind;
+use crate::interface::{ModuleRef, Packing, ValueRef};
 
-const NO_NAME: *const std::ffi::c_char = c"".as_ptr();
-
-impl IrModule {
-    /// Adds one for each of the named functions, and with `all` for every other that is exported and can have one.
-    pub fn add_packed_entries(&self, names: &[CString], all: bool) -> Result<()> {
-        self.with(|module| {
-            let exported: indexmap::IndexMap<_, _> =
-                exported_functions(module).map(|it| (it.name.clone(), it)).collect();
-            for name in names {
-                let quoted = Quoted(name.to_bytes());
-                let missing = || error!(SymbolNotFound, "the entry point {quoted} is not an exported function");
-                if let Some(why) = obstacle(exported.get(name).ok_or_else(missing)?.function) {
-                    return Err(error!(InvalidArgument, "the entry point {quoted} {why}"));
-                }
-            }
-            let names: hashbrown::HashSet<_> = names.iter().collect();
-            for it in
-                exported.values().filter(|it| names.contains(&it.name) || (all && obstacle(it.function).is_none()))
-            {
-                // SAFETY: the module is live and locked, and both values are its own.
-                unsafe { add_entry(module.as_mut_ptr(), &packed_name(&it.name), it.value, it.function) }?;
-            }
-            Ok(())
-        })
-    }
-}
+const NO_NAME: *const c_char = c"".as_ptr();
 
 fn has_attribute(function: FunctionValue, parameter: u32, name: &str) -> bool {
     function.get_enum_attribute(AttributeLoc::Param(parameter), Attribute::get_named_enum_kind_id(name)).is_some()
 }
 
-fn obstacle(function: FunctionValue) -> Option<&'static str> {
-    let is_special =
-        |it| ["inalloca", "preallocated", "swifterror"].iter().any(|name| has_attribute(function, it, name));
-    // SAFETY: it is a live function, and so are its types.
-    let is_unsized = unsafe {
-        let function = function.as_value_ref();
-        let result = Some(LLVMGetReturnType(LLVMGlobalGetValueType(function))).filter(|&result| !is_void(result));
-        let parameters = (0..LLVMCountParams(function)).map(|index| LLVMTypeOf(LLVMGetParam(function, index)));
-        parameters.chain(result).any(|its_type| LLVMTypeIsSized(its_type) == 0)
-    };
-    if function.get_type().is_var_arg() {
-        Some("is variadic")
-    } else {
-        (is_unsized || (0..function.count_params()).any(is_special)).then_some("takes what cannot be kept in memory")
+pub unsafe extern "C" fn check_packing(callee: ValueRef) -> Packing {
+    // SAFETY: the interface's contract.
+    unsafe {
+        let Some(function) = function_behind(callee.cast()) else { return Packing::NotInMemory };
+        let raw = function.as_value_ref();
+        if function.get_type().is_var_arg() {
+            return Packing::Variadic;
+        }
+        let result = LLVMGetReturnType(LLVMGlobalGetValueType(raw));
+        if !is_void(result) && LLVMTypeIsSized(result) == 0 {
+            return Packing::NotInMemory;
+        }
+        for index in 0..function.count_params() {
+            let has = |name| has_attribute(function, index, name);
+            let is_sized = LLVMTypeIsSized(LLVMTypeOf(LLVMGetParam(raw, index))) != 0;
+            if !is_sized || has("inalloca") || has("preallocated") || has("swifterror") {
+                return Packing::NotInMemory;
+            }
+        }
+        Packing::Possible
     }
 }
 
@@ -81,18 +60,18 @@ unsafe fn attributes(function: LLVMValueRef, index: u32) -> Vec<LLVMAttributeRef
     }
 }
 
-/// # Safety
-/// The module is locked. `callee` is its `function`, or an alias of that.
-unsafe fn add_entry(module: LLVMModuleRef, name: &CStr, callee: LLVMValueRef, function: FunctionValue) -> Result<()> {
-    // SAFETY: the caller's promise. The function has no obstacle, so the IR that is built here is valid.
+pub unsafe extern "C" fn add_packed_entry(module: ModuleRef, callee: ValueRef, name: *const c_char) -> bool {
+    // SAFETY: the interface's contract. The function has passed `check_packing`, so the IR that is built here is valid.
     unsafe {
+        let (module, callee, name) = (module.cast(), callee.cast(), CStr::from_ptr(name));
+        let Some(function) = function_behind(callee) else { return false };
         let (context, raw) = (LLVMGetModuleContext(module), function.as_value_ref());
         let mut array = LLVMPointerType(LLVMPointerType(LLVMInt8TypeInContext(context), 0), 0);
         let its_type = LLVMFunctionType(LLVMVoidTypeInContext(context), &mut array, 1, 0);
         let (entry, mut length) = (LLVMAddFunction(module, name.as_ptr(), its_type), 0);
         if CStr::from_ptr(LLVMGetValueName2(entry, &mut length)) != name {
             LLVMDeleteFunction(entry);
-            return Err(error!(DuplicateSymbol, "the module has the name {} already", Quoted(name.to_bytes())));
+            return false;
         }
         if LLVMGetLinkage(callee) != LLVMLinkage::LLVMExternalLinkage {
             LLVMSetLinkage(entry, LLVMLinkage::LLVMWeakAnyLinkage);
@@ -114,10 +93,12 @@ unsafe fn add_entry(module: LLVMModuleRef, name: &CStr, callee: LLVMValueRef, fu
         let argument = |index: u32| {
             let its_type = LLVMTypeOf(LLVMGetParam(raw, index));
             let slot = index - u32::from(result_parameter.is_some_and(|result| result < index));
-            match () {
-                () if result_parameter == Some(index) => slots.pointer(result_slot, its_type),
-                () if has_attribute(function, index, "byval") => slots.pointer(slot, its_type),
-                () => slots.load(slot, its_type),
+            if result_parameter == Some(index) {
+                slots.pointer(result_slot, its_type)
+            } else if has_attribute(function, index, "byval") {
+                slots.pointer(slot, its_type)
+            } else {
+                slots.load(slot, its_type)
             }
         };
         let mut arguments: Vec<_> = (0..count).map(argument).collect();
@@ -125,7 +106,9 @@ unsafe fn add_entry(module: LLVMModuleRef, name: &CStr, callee: LLVMValueRef, fu
         let call = LLVMBuildCall2(builder, signature, callee, arguments.as_mut_ptr(), count, NO_NAME);
         LLVMSetInstructionCallConv(call, function.get_call_conventions());
         for index in 0..=count {
-            attributes(raw, index).into_iter().for_each(|attribute| LLVMAddCallSiteAttribute(call, index, attribute));
+            for attribute in attributes(raw, index) {
+                LLVMAddCallSiteAttribute(call, index, attribute);
+            }
         }
         // A copy of the body would double the time that it takes to compile.
         let no_inline = LLVMCreateEnumAttribute(context, Attribute::get_named_enum_kind_id("noinline"), 0);
@@ -136,7 +119,7 @@ unsafe fn add_entry(module: LLVMModuleRef, name: &CStr, callee: LLVMValueRef, fu
         LLVMBuildRetVoid(builder);
         LLVMDisposeBuilder(builder);
     }
-    Ok(())
+    true
 }
 
 /// Builds the accesses through the array of pointers. All are unsafe in one way: it and the arguments are live.

@@ -1,8 +1,9 @@
-// What a CPU's name stands for, which LLVM's C API does not say.
+// What LLVM's C API does not say about CPUs and target machines.
 
 #include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/Config/llvm-config.h>
+#include <llvm/Target/TargetMachine.h>
 #if LLVM_VERSION_MAJOR < 16
 #include <llvm/Support/X86TargetParser.h>
 #else
@@ -10,6 +11,10 @@
 #endif
 
 using namespace llvm;
+
+extern "C" bool jitney_llvm_is_unoptimized(const TargetMachine *machine) {
+  return static_cast<int>(machine->getOptLevel()) == 0;
+}
 
 extern "C" bool jitney_llvm_knows_cpu(const char *cpu) {
   return X86::parseArchX86(cpu, /*Only64Bit=*/true) != X86::CK_None;

@@ -1,0 +1,180 @@
+//! Chooses and loads the process's one back end, when IR is first needed.
+//!
+//! An install keeps its back ends in `lib/jitney/`, as `llvm-MAJOR.so`, and lists their majors in the file `backends`
+//! there, the preferred one first. The static library has one linked in, and looks no further.
+//!
+//! A back end is loaded into a scope of its own, so that nothing else binds to its LLVM or to the libraries which that
+//! needs. That does not protect it in turn: the loader searches the global scope first, where a host may export a static
+//! LLVM of its own. Half of our LLVM would then use the host's variables, such as the list of targets. In such a process
+//! the back end's scope is put first. Elsewhere it is not, since that also hides whatever a host has replaced on purpose.
+
+use std::ffi::{CStr, CString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::interface::{TABLE_SYMBOL, Table, VERSION};
+use crate::error::{Error, Quoted, Result, error};
+use crate::executor::program;
+use crate::os::{self, Library};
+
+/// The variable in which a user names the back end, by its major or its path.
+const CHOICE: &str = "JITNEY_LLVM_BACKEND";
+
+/// Every copy of LLVM has these, even one that exports no C API. The last two exclude each other.
+const LLVM_SYMBOLS: [&CStr; 4] = [
+    c"LLVMContextCreate",
+    c"_ZN4llvm11LLVMContextC1Ev",
+    c"_ZN4llvm23EnableABIBreakingChecksE",
+    c"_ZN4llvm24DisableABIBreakingChecksE",
+];
+
+static BACKEND: OnceLock<&'static Table> = OnceLock::new();
+
+unsafe extern "C" {
+    /// The start of the table that is linked in, or the zero in `unlinked.c`.
+    safe static jitney_llvm_backend: u32;
+}
+
+/// The back end, which stays for good. A failure is not remembered, since it may be for want of memory or descriptors.
+pub fn load() -> Result<&'static Table> {
+    if let Some(table) = BACKEND.get() {
+        return Ok(table);
+    }
+    // No lock is held meanwhile: the loader has its own, which a caller in a library's constructor holds already.
+    let table = if jitney_llvm_backend == VERSION {
+        // SAFETY: a table begins with its version.
+        unsafe { &*(&raw const jitney_llvm_backend).cast::<Table>() }
+    } else {
+        program::load_for_jitney(load_first)?
+    };
+    Ok(BACKEND.get_or_init(|| table))
+}
+
+/// The back end, for code that has something of LLVM's in hand, and so knows that [`load`] has succeeded.
+#[inline]
+pub fn backend() -> &'static Table {
+    BACKEND.get().expect("the back end is loaded before any module is made")
+}
+
+/// The version of the back end's LLVM, such as "22.1.8".
+pub fn llvm_version() -> Result<&'static CStr> {
+    // SAFETY: it is a constant C string.
+    Ok(unsafe { CStr::from_ptr(load()?.llvm_version) })
+}
+
+/// The shared LLVMs that the process has, each with its major. One that is in the global scope comes first.
+pub fn loaded_llvms() -> Vec<(u32, CString)> {
+    let global = os::find_global_symbol(LLVM_SYMBOLS[0]).and_then(os::library_at);
+    let mut found: Vec<_> = os::loaded_libraries().into_iter().filter_map(|it| Some((major_of(&it)?, it))).collect();
+    found.sort_by_key(|(_, path)| Some(path) != global.as_ref());
+    found
+}
+
+/// From the path of a shared LLVM, such as `libLLVM-14.so.1` or `libLLVM.so.22.1`.
+fn major_of(path: &CStr) -> Option<u32> {
+    let name = std::str::from_utf8(path.to_bytes().rsplit(|&byte| byte == b'/').next()?).ok()?;
+    let version = ["libLLVM-", "libLLVM.so.", "libLLVMCore.so."].iter().find_map(|it| name.strip_prefix(it))?;
+    version.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
+}
+
+fn load_first() -> Result<&'static Table> {
+    let folder = backend_folder();
+    let candidates = candidates(&folder)?;
+    let mut failure = error!(NoLlvm, "IR needs LLVM, and no back end could be loaded:");
+    for (path, major) in candidates {
+        let cause = match open(&path) {
+            Ok(table) => return Ok(table),
+            Err(cause) => cause,
+        };
+        failure = failure.followed_by(format_args!("  {}: {cause}", Quoted(path.as_os_str().as_bytes())));
+        if let Some(major) = major {
+            failure = failure.followed_by(advice(major, path.exists()));
+        }
+    }
+    Err(failure)
+}
+
+fn advice(major: u32, is_installed: bool) -> String {
+    if is_installed {
+        format!("    install LLVM {major}'s shared library, such as the package libllvm{major}")
+    } else {
+        format!("    build Jitney with {major} in JITNEY_LLVM")
+    }
+}
+
+fn backend_folder() -> PathBuf {
+    let own = os::own_file().unwrap_or_default();
+    let folder = own.path.parent().unwrap_or(Path::new("/"));
+    if own.is_program { folder.with_file_name("lib").join("jitney") } else { folder.join("jitney") }
+}
+
+/// The back ends to try, in order, each with its major if that is known.
+fn candidates(folder: &Path) -> Result<Vec<(PathBuf, Option<u32>)>> {
+    let numbered = |major: u32| (folder.join(format!("llvm-{major}.so")), Some(major));
+    if let Some(choice) = os::trusted_variable(CHOICE).filter(|choice| !choice.is_empty()) {
+        return match choice.to_str().and_then(|text| text.parse().ok()) {
+            Some(major) => Ok(vec![numbered(major)]),
+            None if choice.as_bytes().contains(&b'/') => Ok(vec![(choice.into(), None)]),
+            None => Err(error!(
+                NoLlvm,
+                "{CHOICE} is {}, but must be a major version of LLVM or the path of a back end",
+                Quoted(choice.as_bytes())
+            )),
+        };
+    }
+    let list = folder.join("backends");
+    let text = std::fs::read_to_string(&list).map_err(|cause| no_list(&list, &cause))?;
+    let mut majors: Vec<u32> = text.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    if majors.is_empty() {
+        return Err(error!(
+            NoLlvm,
+            "this Jitney was built without LLVM (JITNEY_LLVM=OFF), so it takes objects and archives but not IR"
+        ));
+    }
+    // With the back end for the host's own LLVM, the host's modules work, and no second LLVM is loaded.
+    let loaded = loaded_llvms();
+    majors.sort_by_key(|major| loaded.iter().position(|(its, _)| its == major).unwrap_or(usize::MAX));
+    Ok(majors.into_iter().map(numbered).collect())
+}
+
+fn no_list(path: &Path, cause: &std::io::Error) -> Error {
+    let path = Quoted(path.as_os_str().as_bytes());
+    error!(NoLlvm, "IR needs LLVM, and the list of back ends, {path}, cannot be read: {cause}").followed_by(format_args!(
+        "  this Jitney was built without LLVM or has been parted from lib/jitney; {CHOICE} can give a back end's path"
+    ))
+}
+
+fn open(path: &Path) -> Result<&'static Table, String> {
+    let path = CString::new(path.to_owned().into_os_string().into_vec()).map_err(|cause| cause.to_string())?;
+    let library = if exports_static_llvm() { Library::open_self_first(&path) } else { Library::open(&path) }?;
+    let table = library.find(TABLE_SYMBOL).ok_or("it is no back end")? as *const Table;
+    // SAFETY: every table begins with its version.
+    let version = unsafe { table.cast::<u32>().read() };
+    if version != VERSION {
+        return Err(format!("it has version {version} of the interface, and this Jitney needs version {VERSION}"));
+    }
+    std::mem::forget(library);
+    // SAFETY: it is a table of this version, in a library that is never closed.
+    Ok(unsafe { &*table })
+}
+
+/// A shared LLVM does no harm in the global scope: it is ours, or its symbols have another version.
+fn exports_static_llvm() -> bool {
+    let mut definers = LLVM_SYMBOLS.into_iter().filter_map(os::find_global_symbol).filter_map(os::library_at);
+    definers.any(|path| major_of(&path).is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::major_of;
+
+    #[test]
+    fn a_shared_llvm_is_known_by_its_name() {
+        assert_eq!(major_of(c"/usr/lib/libLLVM-14.so.1"), Some(14));
+        assert_eq!(major_of(c"/opt/llvm-9/lib/libLLVM.so.22.1"), Some(22));
+        assert_eq!(major_of(c"libLLVMCore.so.18.1"), Some(18));
+        assert_eq!(major_of(c"/libLLVM-15/libz.so.1"), None);
+        assert_eq!(major_of(c""), None);
+    }
+}

@@ -1,0 +1,77 @@
+//! The host's LLVM. This library links none, so that it can be put into a process that has any, or none at all.
+//!
+//! Errors, messages and buffers are made with the host's own functions, so that the host can read the error even when
+//! there is no back end for its LLVM.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::OnceLock;
+
+use jitney::compile::llvm::{self, loaded_llvms};
+use jitney::error::{Result, error};
+use jitney::os::{self, Library};
+
+pub type LLVMErrorRef = *mut c_void;
+
+/// The address of a function of the host's LLVM. A host that hides its LLVM gets that of the back end.
+fn find(name: &CStr) -> Option<u64> {
+    let find_shared = || Library::loaded(&loaded_llvms().first()?.1)?.find(name);
+    os::find_global_symbol(name).or_else(find_shared).or_else(|| llvm::load().ok().and_then(|_| find_shared()))
+}
+
+/// Declares functions of LLVM's C API that are the same in every version. Each is looked up at its first call.
+macro_rules! functions {
+    ($(fn $name:ident($($argument:ident: $kind:ty),*) -> $result:ty;)*) => {$(
+        pub unsafe fn $name($($argument: $kind),*) -> $result {
+            type Function = unsafe extern "C" fn($($kind),*) -> $result;
+            static ADDRESS: OnceLock<u64> = OnceLock::new();
+            let address = ADDRESS.get_or_init(|| {
+                let name = CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes());
+                name.ok().and_then(find).expect("a host of ORC's C API has an LLVM")
+            });
+            // SAFETY: that is the function's type, and the caller promises what LLVM's header asks for.
+            unsafe { std::mem::transmute::<u64, Function>(*address)($($argument),*) }
+        }
+    )*};
+}
+
+functions! {
+    fn LLVMContextCreate() -> *mut c_void;
+    fn LLVMCreateGDBRegistrationListener() -> *mut c_void;
+    fn LLVMCreateMessage(text: *const c_char) -> *mut c_char;
+    fn LLVMCreateStringError(text: *const c_char) -> LLVMErrorRef;
+    fn LLVMGetErrorMessage(error: LLVMErrorRef) -> *mut c_char;
+    fn LLVMDisposeErrorMessage(text: *mut c_char) -> ();
+    fn LLVMCreateMemoryBufferWithMemoryRangeCopy(start: *const c_char, size: usize, name: *const c_char) -> *mut c_void;
+    fn LLVMGetBufferStart(buffer: *mut c_void) -> *const c_char;
+    fn LLVMGetBufferSize(buffer: *mut c_void) -> usize;
+    fn LLVMDisposeMemoryBuffer(buffer: *mut c_void) -> ();
+}
+
+/// The major version of the API that the host was compiled for, or zero if nothing tells.
+pub fn major() -> u32 {
+    if check().is_ok() { llvm::backend().llvm_major } else { loaded_llvms().first().map_or(0, |&(major, _)| major) }
+}
+
+/// Loads the back end. Fails unless that has the host's copy of LLVM, whose objects it could otherwise not use.
+pub fn check() -> Result<()> {
+    static HAS_PASSED: OnceLock<()> = OnceLock::new();
+    if HAS_PASSED.get().is_some() {
+        return Ok(());
+    }
+    let hosts = find(c"LLVMContextCreate");
+    let backend = llvm::load()?;
+    if hosts == Some(backend.create_context as usize as u64) {
+        HAS_PASSED.get_or_init(|| ());
+        return Ok(());
+    }
+    let (ours, path) = (backend.llvm_major, hosts.and_then(os::library_at));
+    Err(match loaded_llvms().into_iter().find(|(_, its_path)| Some(its_path) == path.as_ref()) {
+        Some((theirs, path)) => error!(
+            WrongTarget,
+            "this process has LLVM {theirs} ({}), but Jitney's back end uses another, of version {ours}; \
+             build Jitney with {theirs} in JITNEY_LLVM, or with that LLVM's llvm-config in JITNEY_LLVM_CONFIG",
+            path.to_string_lossy()
+        ),
+        None => error!(WrongTarget, "libjitney-orc needs a host that uses LLVM as a shared library"),
+    })
+}
