@@ -50,7 +50,7 @@ def compare(stock: Server, ours: Server, rounds: int, queries: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("library", type=Path, help="libjitney-orc.so, built for LLVM 14")
+    parser.add_argument("library", type=Path, help="libjitney-orc.so, with a back end for LLVM 14")
     parser.add_argument("--rounds", type=int, default=41, help="how many pairs of emission times to take the median of")
     parser.add_argument("--queries", type=int, default=100_000, help="how many queries to measure growth over")
     options = parser.parse_args()

@@ -1,11 +1,10 @@
 #!/usr/bin/env bash
 # Builds the benchmarks for ORC and for Jitney, runs both and prints the tables. Run nothing else meanwhile.
 source "$(dirname "$0")/common.sh"
-need_packages llvm-22 postgresql-15 postgresql-client-15 python3
+need_packages clang-22 llvm-22 postgresql-15 postgresql-client-15 python3
 need_python_packages
-build build/llvm-14 14
-build build 22
-cmake --build build --target benches --parallel "$(nproc)" -- --silent
+configure build 22 14
+build build jitney_build benches
 scripts/fetch-inputs.sh build/inputs
 
 selftest() {
@@ -45,4 +44,4 @@ counter counter.o -c
 python3 -B benches/compare.py build "$@"
 python3 -B benches/compare_tiers.py build --plot docs/tiering.svg
 build/venv/bin/python -B benches/compare_hosts.py build
-python3 -B benches/compare_postgresql.py build/llvm-14/stage/lib/libjitney-orc.so
+python3 -B benches/compare_postgresql.py build/stage/lib/libjitney-orc.so

@@ -25,21 +25,24 @@ need_python_packages() {
   echo "${wanted[*]}" >build/venv/installed
 }
 
-# need_libgcc VERSION...: installs conda-forge's builds in build/conda/libgcc-VERSION. Debian 12 has no conda client, so
-# that comes from pip.
-need_libgcc() {
-  local version
-  for version; do
-    [[ -e build/conda/libgcc-$version/lib/libgcc_s.so.1 ]] && continue
-    need_packages python3-venv
-    python3 -m venv build/conda/client
-    build/conda/client/bin/pip install --quiet py-rattler==0.30.0
-    build/conda/client/bin/python - "libgcc-ng==$version" "$PWD/build/conda/libgcc-$version" <<'END'
+# need_conda NAME SPEC: installs a package of conda-forge's in build/conda/NAME. Debian 12 has no conda client, so that
+# comes from pip.
+need_conda() {
+  [[ $(cat "build/conda/$1/installed" 2>/dev/null) == "$2" ]] && return
+  need_packages python3-venv
+  python3 -m venv build/conda/client
+  build/conda/client/bin/pip install --quiet py-rattler==0.30.0
+  build/conda/client/bin/python - "$2" "$PWD/build/conda/$1" <<'END'
 import asyncio, rattler, sys
 records = asyncio.run(rattler.solve(["conda-forge"], [sys.argv[1]], virtual_packages=rattler.VirtualPackage.detect()))
 asyncio.run(rattler.install(records, sys.argv[2], show_progress=False))
 END
-  done
+  echo "$2" >"build/conda/$1/installed"
+}
+
+need_libgcc() {
+  local version
+  for version; do need_conda "libgcc-$version" "libgcc-ng==$version"; done
 }
 
 # beside COMMAND...: runs it in the background until `finish_beside`, which fails if it did. Cargo leaves cores idle for
@@ -56,10 +59,28 @@ finish_beside() {
   trap - EXIT
 }
 
-# build FOLDER LLVM: builds Jitney with that LLVM, or OFF.
-build() {
+# configure FOLDER MAJOR...: sets up a build with those back ends, or with OFF. The majors that Debian lacks come from
+# conda-forge. All builds share what Cargo makes, and so the core.
+configure() {
+  local major configs=()
   need_packages ca-certificates cmake g++ make
-  [[ $2 == OFF ]] || need_packages "llvm-$2-dev" "clang-$2"
-  cmake -S . -B "$1" -DJITNEY_LLVM="$2" -DJITNEY_CARGO_TARGET_DIR="$PWD/build/cargo" --log-level=WARNING
-  cmake --build "$1" --parallel "$(nproc)" -- --silent
+  for major in "${@:2}"; do
+    case $major in
+      OFF) ;;
+      17 | 18 | 20 | 21)
+        need_conda "llvm-$major" "llvmdev=$major"
+        configs+=("$PWD/build/conda/llvm-$major/bin/llvm-config")
+        ;;
+      *) need_packages "llvm-$major-dev" ;;
+    esac
+  done
+  local IFS=';'
+  cmake -S . -B "$1" -DJITNEY_LLVM="${*:2}" -DJITNEY_LLVM_CONFIG="${configs[*]}" \
+    -DJITNEY_CARGO_TARGET_DIR="$PWD/build/cargo" --log-level=WARNING
+}
+
+# build FOLDER [TARGET...]: builds those targets, or else Jitney and its tests.
+build() {
+  local targets=("${@:2}")
+  cmake --build "$1" --parallel "$(nproc)" --target "${targets[@]:-all}" -- --silent
 }

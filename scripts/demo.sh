@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Builds Jitney, then has it compile SQLite from bitcode and run a query: the one given, or a sample.
 source "$(dirname "$0")/common.sh"
-build build 22
+need_packages clang-22
+configure build 22
+build build jitney_core jitney_backends
 scripts/fetch-inputs.sh build/inputs
 
 cd build/inputs

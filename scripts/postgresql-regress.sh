@@ -2,13 +2,14 @@
 # postgresql-regress.sh [TEST...]: runs PostgreSQL 15's regression suite, or the named tests, with every query
 # compiled: first by LLVM's ORC, then by Jitney. Fails unless each test's output is the same under both.
 # The outputs and the server's logs stay in build/postgresql-regress.
-#   JITNEY_ORC_LIBRARY=FILE  preloads this libjitney-orc.so, made for LLVM 14, instead of building one.
+#   JITNEY_ORC_LIBRARY=FILE  preloads this libjitney-orc.so, which has a back end for LLVM 14, instead of building one.
 #   JITNEY_REUSE_STOCK=1     skips the run under LLVM's ORC if the last one was of the same tests and version.
 library=${JITNEY_ORC_LIBRARY:+$(realpath -e "$JITNEY_ORC_LIBRARY")} || exit
 source "$(dirname "$0")/common.sh"
 need_packages postgresql-15 postgresql-client-15 bzip2 dpkg-dev gcc libc6-dev make perl python3
 if [[ -z $library ]]; then
-  build build/llvm-14 14
+  configure build/llvm-14 14
+  build build/llvm-14 jitney_build
   library=build/llvm-14/stage/lib/libjitney-orc.so
 fi
 

@@ -19,6 +19,7 @@ pub(super) fn find(name: &CStr) -> Option<u64> {
     find_static_helper(name)
         .or_else(|| program::loader::substitute(name))
         .or_else(|| os::find_global_symbol(name))
+        .or_else(|| find_file_function(name))
         .or_else(|| {
             let mut libraries = DEFAULT_LIBRARIES.iter();
             libraries.find_map(|(path, library)| {
@@ -37,7 +38,8 @@ pub(super) fn find_loaded(name: &CStr) -> Option<u64> {
 /// Whether this is the C or C++ library's own definition of a name.
 pub(super) fn is_runtimes(name: &CStr, address: u64) -> bool {
     let is_from = |runtime| Library::loaded(runtime).is_some_and(|runtime| runtime.find(name) == Some(address));
-    [c"libc.so.6", c"libstdc++.so.6"].into_iter().any(is_from)
+    // Before glibc 2.34, threads and the loader have libraries of their own.
+    [c"libc.so.6", c"libstdc++.so.6", c"libpthread.so.0", c"libdl.so.2"].into_iter().any(is_from)
 }
 
 /// A library's symbols include those of the runtimes that it needs. But a program can replace those, as with its own
@@ -46,6 +48,20 @@ pub(super) fn find_in(library: &Library, name: &CStr) -> Option<u64> {
     let found = library.find(name)?;
     let replacement = program::loader::substitute(name).or_else(|| os::find_global_symbol(name));
     Some(replacement.filter(|&global| global != found && is_runtimes(name, found)).unwrap_or(found))
+}
+
+/// Before glibc 2.33, `stat` and its kin are only in `libc_nonshared.a`, of which Jitney has a copy.
+fn find_file_function(name: &CStr) -> Option<u64> {
+    let function = match name.to_bytes() {
+        b"stat" | b"stat64" => libc::stat64 as *const (),
+        b"lstat" | b"lstat64" => libc::lstat64 as *const (),
+        b"fstat" | b"fstat64" => libc::fstat64 as *const (),
+        b"fstatat" | b"fstatat64" => libc::fstatat64 as *const (),
+        b"mknod" => libc::mknod as *const (),
+        b"mknodat" => libc::mknodat as *const (),
+        _ => return None,
+    };
+    Some(function as u64)
 }
 
 /// Helpers that are only in `libgcc.a` or `libc_nonshared.a`, of which Jitney has a copy like any other program.

@@ -85,8 +85,8 @@ impl Forks {
 
 /// The kernel's number for the calling thread.
 pub fn thread_number() -> i32 {
-    // SAFETY: no preconditions.
-    unsafe { libc::gettid() }
+    // SAFETY: no preconditions. glibc has a function for it only from 2.30 on.
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
 }
 
 /// How many threads the process has, if `/proc` says.

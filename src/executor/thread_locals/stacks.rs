@@ -23,8 +23,6 @@ const OVERHEAD: usize = RESERVE_SIZE + (4 << 10);
 unsafe extern "C" {
     fn pthread_getattr_default_np(attributes: *mut Attributes) -> c_int;
     fn pthread_attr_getdetachstate(attributes: *const Attributes, state: *mut c_int) -> c_int;
-    fn pthread_attr_getsigmask_np(attributes: *const Attributes, mask: *mut libc::sigset_t) -> c_int;
-    fn pthread_attr_setsigmask_np(attributes: *mut Attributes, mask: *const libc::sigset_t) -> c_int;
 }
 
 /// The functions that the process would have had.
@@ -32,6 +30,9 @@ unsafe extern "C" {
 struct Next {
     create: unsafe extern "C" fn(*mut Thread, *const Attributes, usize, usize) -> c_int,
     describe: unsafe extern "C" fn(Thread, *mut Attributes) -> c_int,
+    /// These two came with glibc 2.32.
+    get_signal_mask: Option<unsafe extern "C" fn(*const Attributes, *mut libc::sigset_t) -> c_int>,
+    set_signal_mask: Option<unsafe extern "C" fn(*mut Attributes, *const libc::sigset_t) -> c_int>,
 }
 
 fn next() -> &'static Next {
@@ -39,7 +40,9 @@ fn next() -> &'static Next {
     // SAFETY: the names are C strings, and the C library has functions of these types by them.
     NEXT.get_or_init(|| unsafe {
         let find = |name: &CStr| libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
-        std::mem::transmute::<[*mut libc::c_void; 2], Next>([c"pthread_create", c"pthread_getattr_np"].map(find))
+        // Those that may be missing go first, so that a later call clears their error.
+        let (get, set) = (find(c"pthread_attr_getsigmask_np"), find(c"pthread_attr_setsigmask_np"));
+        std::mem::transmute::<[*mut libc::c_void; 4], Next>([find(c"pthread_create"), find(c"pthread_getattr_np"), get, set])
     })
 }
 
@@ -172,8 +175,10 @@ unsafe fn copy_all_but_stack(from: &Attributes, to: *mut Attributes) {
         libc::pthread_attr_setschedpolicy(to, number);
         libc::pthread_attr_getschedparam(from, &mut priority);
         libc::pthread_attr_setschedparam(to, &priority);
-        if pthread_attr_getsigmask_np(from, &mut mask) == 0 {
-            pthread_attr_setsigmask_np(to, &mask);
+        if let (Some(get), Some(set)) = (next().get_signal_mask, next().set_signal_mask)
+            && get(from, &mut mask) == 0
+        {
+            set(to, &mask);
         }
         // Attributes that name no CPUs read as naming all.
         if libc::pthread_attr_getaffinity_np(from, size_of::<libc::cpu_set_t>(), &mut cpus) == 0
