@@ -84,8 +84,7 @@ def running_server(library: Path | None) -> Iterator[Server]:
         preload = []
         if library:
             # The server's user may be unable to read the originals.
-            for dependency in library.parent.glob("libjitney.so*"):
-                shutil.copy(dependency, folder)
+            shutil.copytree(library.parent / "jitney", folder / "jitney")
             preload = ["env", f"LD_PRELOAD={shutil.copy(library, folder)}"]
         command = server.as_owner(*preload, BIN / "postgres", "-k", folder, *(f"--{each}" for each in SETTINGS))
         with (folder / "log").open("a") as log:

@@ -1,18 +1,28 @@
 # Every test uses Jitney as a host would: through the install tree, with the system's compilers making its input.
 
-# Objects come from clang too. It must match Jitney's LLVM when it makes IR.
+# Objects come from clang too. When it makes IR it must be no newer than the preferred back end, and the tests have a
+# clang only for the oldest and the newest.
+set(llvm 0)
+set(clang clang-22)
 if(llvm_major)
   set(llvm ${llvm_major})
-  set(clang clang-${llvm_major})
-else()
-  set(llvm 0)
-  set(clang clang-22)
+  if(llvm_major LESS 22)
+    set(clang clang-14)
+  endif()
+  ask_llvm_config(llvm_tools ${llvm_${llvm_major}_config} --bindir)
 endif()
+
+set(llvm_configs "")
+foreach(major ${llvm_majors})
+  string(APPEND llvm_configs "${major}=${llvm_${major}_config}:")
+endforeach()
+set(script_environment PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR} JITNEY_BUILD=${PROJECT_BINARY_DIR} JITNEY_LLVM=${llvm}
+                       CLANG=${clang} LLVM_CONFIGS=${llvm_configs})
 
 set(CMAKE_CXX_STANDARD 17)
 add_compile_options(-O1 -g -Wall -Wextra -Werror)
 add_compile_definitions(_GNU_SOURCE JITNEY_LLVM=${llvm} CLANG="${clang}" JITNEY_VERSION="${PROJECT_VERSION}"
-                        STAGE="${stage}")
+                        STAGE="${stage}" LLVM_TOOLS="${llvm_tools}")
 
 add_library(test_support OBJECT support/test.c)
 target_link_libraries(test_support Jitney::jitney -lpthread)
@@ -30,8 +40,7 @@ endfunction()
 function(add_script_test script)
   cmake_path(GET script STEM name)
   add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR};JITNEY_BUILD=${PROJECT_BINARY_DIR};JITNEY_LLVM=${llvm};CLANG=${clang}")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${script_environment}")
 endfunction()
 
 foreach(source
@@ -73,6 +82,7 @@ set_tests_properties(errors threads registry parallel limits command_line instal
                      PROPERTIES LABELS every_llvm)
 if(llvm_major)
   foreach(script
+      install/backends.py
       orc/orc_conformance.py
       tier/tiered_programs.py
       compile/baseline_calls.py compile/baseline_control.py compile/baseline_conventions.py compile/baseline_coverage.py
@@ -81,11 +91,15 @@ if(llvm_major)
   endforeach()
   set_tests_properties(ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal
                        tiered_programs orc_conformance baseline_operations baseline_calls baseline_conventions tail_calls
-                       ir_meaning ir_constants PROPERTIES LABELS every_llvm)
+                       ir_meaning ir_constants backends PROPERTIES LABELS every_llvm)
+  # For the majors between the oldest and the newest, these few reach every part of a back end.
+  set_property(TEST ir compilers lazy swap tiering engine controls fatal orc_conformance backends
+               APPEND PROPERTY LABELS short)
 endif()
 
 if(NOT llvm_major)
-  set_tests_properties(packages PROPERTIES LABELS every_llvm)
+  add_script_test(install/other_systems.py)
+  set_tests_properties(packages other_systems PROPERTIES LABELS every_llvm)
 endif()
 
 # The examples are written for the default LLVM.
@@ -95,9 +109,8 @@ if(llvm_major EQUAL 22)
 endif()
 
 # Debian's PostgreSQL uses this LLVM.
-if(llvm_major EQUAL 14)
+if(14 IN_LIST llvm_majors)
   add_script_test(orc/postgresql.py)
-  set_tests_properties(postgresql PROPERTIES LABELS every_llvm)
 endif()
 
 # One makes shared-memory names, and the other checks that there are none.

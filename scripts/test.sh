@@ -1,29 +1,34 @@
 #!/usr/bin/env bash
-# Runs the tests: all of them with LLVM 22, and those that depend on LLVM again with 14 and with none. THOROUGH=1 adds
-# LLVM 19 and the slow cases.
+# Runs the tests: all of them with back ends for LLVM 22 and 14, and those that depend on LLVM again with 14 alone and
+# with none. THOROUGH=1 adds the slow cases, and a short set with each major in between.
 source "$(dirname "$0")/common.sh"
-need_packages binutils clang-14 clang-tools-22 csmith dpkg-dev file gdb git libc++-22-dev libc++abi-22-dev \
+need_packages binutils clang-14 clang-22 clang-tools-22 csmith dpkg-dev file gdb git libc++-22-dev libc++abi-22-dev \
   libclang-rt-22-dev libcsmith-dev libgc-dev libllvm19 liblua5.4-dev libmpich-dev libncurses-dev libpng-dev libssl-dev \
   libunwind-22-dev linux-perf lld-22 llvm-14-dev mpich pkgconf postgresql-15 postgresql-client-15 python3 util-linux \
   zlib1g-dev
 need_python_packages
 need_libgcc 14.2.0
 
-others=(14 OFF)
-if [[ ${THOROUGH:-} ]]; then
-  need_packages clang-19 llvm-19-dev
-  need_libgcc 13.2.0 13.3.0 15.2.0
-  others+=(19)
-fi
-build_others() { for llvm in "${others[@]}"; do build "build/llvm-$llvm" "$llvm"; done; }
+need_conda glibc-2.28 sysroot_linux-64=2.28
 
-build build 22
+between=()
+if [[ ${THOROUGH:-} ]]; then
+  need_libgcc 13.2.0 13.3.0 15.2.0
+  between=(15 16 17 18 19 20 21)
+fi
+others=(14 OFF "${between[@]}")
+
+configure build 22 14
+for llvm in "${others[@]}"; do configure "build/llvm-$llvm" "$llvm"; done
+build_others() { for llvm in "${others[@]}"; do build "build/llvm-$llvm"; done; }
+run_tests() { ctest --test-dir "$@" --output-on-failure --parallel "$(nproc)"; }
+
+build build
 beside build_others
-cargo test --locked --no-default-features -p jitney -p jitney-ctest
-ctest --test-dir build --output-on-failure --parallel "$(nproc)"
+cargo test --locked -p jitney -p jitney-ctest
+run_tests build
 finish_beside
 scripts/memcheck.sh parallel sources stress
 
-for llvm in "${others[@]}"; do
-  ctest --test-dir "build/llvm-$llvm" --output-on-failure --parallel "$(nproc)" --label-regex every_llvm
-done
+for llvm in 14 OFF; do run_tests "build/llvm-$llvm" --label-regex every_llvm; done
+for llvm in "${between[@]}"; do run_tests "build/llvm-$llvm" --label-regex short; done

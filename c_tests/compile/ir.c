@@ -103,7 +103,7 @@ TEST(invalid_ir_is_refused) {
 TEST(invalid_ir_with_debug_info_is_refused) {
   char *source = format("%s!llvm.module.flags = !{!0}\n!0 = !{i32 2, !\"Debug Info Version\", i32 3}", UNVERIFIABLE);
   FAILS(try_ir(source), INVALID_IR, "does not dominate");
-  Blob bitcode = compile(format("llvm-as-%d --disable-verify", JITNEY_LLVM), source);
+  Blob bitcode = compile(LLVM_TOOLS "/llvm-as --disable-verify", source);
   FAILS(try_add(main_library(), "m.bc", bitcode, NULL), INVALID_IR, "does not dominate");
 }
 

@@ -6,7 +6,7 @@ import signal
 import unittest
 from pathlib import Path
 
-from support.harness import BUILD, CLANG, HAS_LLVM, PYTHON, ROOT, ScratchTest, attempt, run
+from support.harness import BACKENDS, BUILD, CLANG, HAS_LLVM, PYTHON, ROOT, ScratchTest, attempt, run
 
 STAGE = BUILD / "stage"
 HOSTS = ROOT / "c_tests/install/hosts"
@@ -155,7 +155,7 @@ class OwnLlvm(ScratchTest):
             ]
             libraries = run(config, "--link-static", "--libfiles", "core").split()
             run("g++", "-shared", "-o", "hidden.so", *libraries, *flags)
-            others = [f"/usr/lib/x86_64-linux-gnu/libLLVM-{it}.so" for it in ("14", "19", "22") if it != VERSION]
+            others = [f"/usr/lib/x86_64-linux-gnu/libLLVM-{it}.so" for it in ("14", "19", "22") if it not in BACKENDS]
             for other in ["./hidden.so", *others]:
                 for order in [(other, STAGE / "lib/libjitney.so"), (STAGE / "lib/libjitney.so", other)]:
                     result = attempt("./host", *order)

@@ -86,7 +86,7 @@ class Packages(ScratchTest):
                 self.assertEqual(attempt(host, self.input).returncode, 42)
 
         def test_cargo_install(self):
-            options = ["--locked", "--no-default-features", "--root", "prefix", "--target-dir", self.cargo_folder]
+            options = ["--locked", "--root", "prefix", "--target-dir", self.cargo_folder]
             self.build("cargo", "install", "--git", self.repository(), "jitney", *options)
             self.check_programs(Path.cwd() / "prefix/bin")
 

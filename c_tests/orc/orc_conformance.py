@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from support.harness import BUILD, ROOT, attempt, run
+from support.harness import BUILD, LLVM_CONFIGS, ROOT, attempt, run
 
 LLVM = int(os.environ["JITNEY_LLVM"])
 LIBRARY = BUILD / "stage/lib/libjitney-orc.so"
@@ -37,7 +37,7 @@ int main(void) {
 
 
 def prefix(version):
-    return Path(f"/usr/lib/llvm-{version}")
+    return Path(run(LLVM_CONFIGS.get(str(version), f"llvm-config-{version}"), "--prefix").strip())
 
 
 def compile_flags(version):
@@ -45,7 +45,7 @@ def compile_flags(version):
 
 
 def link_flags(version):
-    return [f"-L{prefix(version)}/lib", f"-lLLVM-{version}"]
+    return [f"-L{prefix(version)}/lib", f"-Wl,-rpath,{prefix(version)}/lib", f"-lLLVM-{version}"]
 
 
 def declared_functions(version=LLVM):
@@ -135,17 +135,20 @@ class Conformance(unittest.TestCase):
             self.assertIn(", 0 by the baseline compiler", text)
             self.assertNotIn("left to LLVM", text)
 
+    def run_smallest_host(self, version, **variables):
+        run("gcc", *compile_flags(version), "-xc", "-", *link_flags(version), "-o", "other", input=SMALLEST_HOST)
+        return attempt("./other", env=os.environ | PRELOAD | variables)
+
+    def test_one_library_serves_each_llvm_that_has_a_back_end(self):
+        for version in LLVM_CONFIGS:
+            result = self.run_smallest_host(version, JITNEY_STATS="1")
+            self.assertEqual(result.stdout, "created\n")
+            self.assertRegex(result.stderr, "^jitney:")
+
     def test_a_host_of_another_llvm_is_told_so(self):
-        others = [
-            version for version in [14, 19, 22] if version != LLVM and (prefix(version) / "include/llvm-c").exists()
-        ]
-        self.assertTrue(others, "no other LLVM is installed")
-        for other in others:
-            with self.subTest(other):
-                run("gcc", *compile_flags(other), "-xc", "-", *link_flags(other), "-o", "other", input=SMALLEST_HOST)
-                message = run("./other", env=os.environ | PRELOAD)
-                for version in [LLVM, other]:
-                    self.assertRegex(message, rf"\b{version}\b")
+        for other in {14, 22} - {LLVM}:
+            message = self.run_smallest_host(other, JITNEY_LLVM_BACKEND=str(LLVM)).stdout
+            self.assertRegex(message, rf"has LLVM {other}\b.*version {LLVM}\b")
 
 
 unittest.main()

@@ -13,6 +13,9 @@ EXECUTOR = BUILD / "stage/bin/jitney-executor"
 PYTHON = ROOT / "build/venv/bin/python"  # It has NumPy and llvmlite.
 LLVM_EXECUTOR = "llvm-jitlink-executor-22"
 HAS_LLVM = os.environ["JITNEY_LLVM"] != "0"
+# The llvm-config of each back end by its major, the preferred one first.
+LLVM_CONFIGS = dict(pair.split("=", 1) for pair in os.environ.get("LLVM_CONFIGS", "").split(":") if pair)
+BACKENDS = list(LLVM_CONFIGS)
 CLANG = os.environ["CLANG"]
 
 
