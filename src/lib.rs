@@ -23,4 +23,6 @@ pub mod os;
 
 pub mod limits;
 
+pub mod timing;
+
 pub mod error;

@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["executor"],
     &["memory"],
     &["os"],
-    &["limits"],
+    &["limits", "timing"],
     &["error"],
 ];
 

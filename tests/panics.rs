@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use jitney::compile::{CompilerKind, Overrides};
+use jitney::compile::{CompileOptions, CompilerKind};
 use jitney::error::{Code, Result, catch};
 use jitney::link::{Symbol, SymbolList};
 use jitney::session::{
@@ -103,12 +103,16 @@ fn add_source(session: &Session, source: impl Materializer + 'static) -> ModuleI
 }
 
 /// Each version's `f` returns the version.
-fn add_foreign(runtime: &Runtime, settings: Overrides, compiling: impl Fn(u64) + Send + Sync + 'static) -> ModuleId {
+fn add_foreign(
+    runtime: &Runtime,
+    compile_options: CompileOptions,
+    compiling: impl Fn(u64) + Send + Sync + 'static,
+) -> ModuleId {
     let compile = move |version| {
         compiling(version);
         Ok(object(version))
     };
-    let options = ModuleOptions { settings, ..ModuleOptions::default() };
+    let options = ModuleOptions { compile: compile_options, ..ModuleOptions::default() };
     runtime.add_foreign(runtime.main_library(), function(c"f"), Box::new(compile), &options).expect("a new name")
 }
 
@@ -251,7 +255,9 @@ fn in_a_first_call() {
                 substitute as *const () as u64
             }))
         });
-        add_foreign(runtime, Overrides { is_lazy: Some(true), ..Overrides::default() }, move |_| laid.step_on());
+        add_foreign(runtime, CompileOptions { is_lazy: Some(true), ..CompileOptions::default() }, move |_| {
+            laid.step_on()
+        });
         assert_eq!(mine.race(|| call(runtime), || call(runtime)), (-1, 1));
     });
 }
@@ -261,7 +267,7 @@ fn while_reoptimizing() {
     check(|runtime, mine| {
         let (laid, (sender, receiver)) = (mine.clone(), mpsc::sync_channel(1));
         runtime.change_hooks(|hooks| hooks.reporter.replace(Arc::new(move |failure| _ = sender.send(failure.code()))));
-        let tiered = Overrides { compiler: Some(CompilerKind::Tiered), ..Overrides::default() };
+        let tiered = CompileOptions { compiler: Some(CompilerKind::Tiered), ..CompileOptions::default() };
         let module = add_foreign(runtime, tiered, move |version| _ = (version > 1).then(|| laid.step_on()));
         assert_eq!(call(runtime), 1);
         mine.race(|| runtime.reoptimize(module, 1).expect("a request"), || runtime.wait_for_tasks());

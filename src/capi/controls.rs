@@ -8,7 +8,7 @@ use super::error::{guard, jitney_error};
 use super::generator::{UserData, jitney_destructor};
 use super::options::{jitney_module_options, jitney_session_options};
 use super::recipe::{jitney_transform, transform_of};
-use crate::compile::{CodeModel, Controls, Observer, Recipe, Relocation, VectorLibrary};
+use crate::compile::{CodeModel, CompileOptions, Observer, Relocation, VectorLibrary};
 use crate::error::{Result, error};
 
 /// How code refers to addresses: one of the `JITNEY_RELOCATION_` values.
@@ -44,17 +44,17 @@ pub type jitney_observer = Option<unsafe extern "C" fn(user_data: *mut c_void, b
 /// The API's contract.
 unsafe fn change(
     options: *mut jitney_module_options,
-    change: impl FnOnce(&mut Controls) -> Result<()>,
+    change: impl FnOnce(&mut CompileOptions) -> Result<()>,
 ) -> *mut jitney_error {
     // SAFETY: the caller's promise.
-    guard(|| change(&mut unsafe { required_mut(options, "options") }?.0.recipe.controls))
+    guard(|| change(&mut unsafe { required_mut(options, "options") }?.0.compile))
 }
 
 /// # Safety
 /// The API's contract.
-unsafe fn set(options: *mut jitney_module_options, set: impl FnOnce(&mut Controls)) -> *mut jitney_error {
+unsafe fn set(options: *mut jitney_module_options, set: impl FnOnce(&mut CompileOptions)) -> *mut jitney_error {
     // SAFETY: the caller's promise.
-    guard(|| unsafe { required_mut(options, "options") }.map(|options| set(&mut options.0.recipe.controls)))
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| set(&mut options.0.compile)))
 }
 
 fn choice<T: Copy>(value: u32, choices: &[(u32, T)], prefix: &str) -> Result<Option<T>> {
@@ -82,7 +82,8 @@ pub unsafe extern "C" fn jitney_session_options_set_module_defaults(
     guard(|| {
         // SAFETY: the API's contract.
         let (options, defaults) = unsafe { (required_mut(options, "options")?, defaults.as_ref()) };
-        options.0.recipe = defaults.map(|defaults| Recipe::default().or(&defaults.0.recipe));
+        let inherited = defaults.map(|defaults| CompileOptions::default().or(&defaults.0.compile));
+        options.0.compile = options.0.compile.choice_of_compiler_with(inherited.unwrap_or_default());
         Ok(())
     })
 }

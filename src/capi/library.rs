@@ -9,11 +9,11 @@ use super::error::{guard, jitney_error};
 use super::module::jitney_module;
 use super::options::jitney_module_options;
 use super::session::jitney_session;
-use crate::compile::IrModule;
+use crate::compile::{IrModule, Source};
 use crate::error::{Result, error};
 use crate::link::{Symbol, SymbolList};
 use crate::os::lock;
-use crate::session::{Compilation, Ir, LibraryId, ModuleId, ModuleOptions, Session};
+use crate::session::{Compilation, LibraryId, ModuleId, ModuleOptions, Session};
 use crate::tier::Runtime;
 
 /// A namespace of symbols, like a shared library. Its session owns it.
@@ -171,7 +171,7 @@ pub unsafe extern "C" fn jitney_library_add_llvm_module(
         };
         // SAFETY: the API's contract.
         let module = unsafe { IrModule::borrow(module.cast()) }.map_err(|failure| options.blame(failure))?;
-        let added = session.add_ir(library, Ir::Module(module.clone()), when, options);
+        let added = session.add_ir(library, Source::Module(module.clone()), when, options);
         added.inspect(|_| module.adopt(context == JITNEY_CONTEXT_HANDED_OVER))
     };
     // SAFETY: the API's contract.

@@ -61,7 +61,7 @@ pub unsafe extern "C" fn jitney_session_options_set_optimization_level(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.settings.level = level.try_into()?;
+        unsafe { required_mut(options, "options") }?.0.compile.level = Some(level.try_into()?);
         Ok(())
     })
 }
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn jitney_session_options_set_compiler(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.settings.compiler = compiler_kind_of(compiler)?;
+        unsafe { required_mut(options, "options") }?.0.compile.compiler = Some(compiler_kind_of(compiler)?);
         Ok(())
     })
 }
@@ -88,7 +88,7 @@ pub unsafe extern "C" fn jitney_session_options_set_fallback(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.settings.allows_fallback = enabled;
+        unsafe { required_mut(options, "options") }?.0.compile.allows_fallback = Some(enabled);
         Ok(())
     })
 }
@@ -102,7 +102,7 @@ pub unsafe extern "C" fn jitney_session_options_set_verification(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.settings.verifies = enabled;
+        unsafe { required_mut(options, "options") }?.0.compile.verifies = Some(enabled);
         Ok(())
     })
 }
@@ -115,7 +115,7 @@ pub unsafe extern "C" fn jitney_session_options_set_lazy(
     enabled: bool,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.settings.is_lazy = enabled))
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.compile.is_lazy = Some(enabled)))
 }
 
 /// Sets how many calls make a tiered function hot, and how many iterations a loop. Neither may be 0. The defaults are
@@ -297,7 +297,7 @@ pub unsafe extern "C" fn jitney_module_options_set_optimization_level(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.settings.level = Some(level.try_into()?);
+        unsafe { required_mut(options, "options") }?.0.compile.level = Some(level.try_into()?);
         Ok(())
     })
 }
@@ -310,7 +310,7 @@ pub unsafe extern "C" fn jitney_module_options_set_compiler(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.settings.compiler = Some(compiler_kind_of(compiler)?);
+        unsafe { required_mut(options, "options") }?.0.compile.compiler = Some(compiler_kind_of(compiler)?);
         Ok(())
     })
 }
@@ -323,7 +323,7 @@ pub unsafe extern "C" fn jitney_module_options_set_fallback(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.settings.allows_fallback = Some(enabled);
+        unsafe { required_mut(options, "options") }?.0.compile.allows_fallback = Some(enabled);
         Ok(())
     })
 }
@@ -336,7 +336,7 @@ pub unsafe extern "C" fn jitney_module_options_set_verification(
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the API's contract.
-        unsafe { required_mut(options, "options") }?.0.settings.verifies = Some(enabled);
+        unsafe { required_mut(options, "options") }?.0.compile.verifies = Some(enabled);
         Ok(())
     })
 }
@@ -348,7 +348,7 @@ pub unsafe extern "C" fn jitney_module_options_set_lazy(
     enabled: bool,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.settings.is_lazy = Some(enabled)))
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.compile.is_lazy = Some(enabled)))
 }
 
 /// Sets whether the functions of an IR module can be replaced and redirected. They are then always called through
@@ -359,5 +359,5 @@ pub unsafe extern "C" fn jitney_module_options_set_swappable(
     enabled: bool,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.settings.is_swappable = enabled))
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.compile.is_swappable = enabled))
 }

@@ -8,7 +8,7 @@ use super::error::{from_host, guard, jitney_error};
 use super::generator::{UserData, jitney_destructor};
 use super::library::LLVMOpaqueModule;
 use super::options::jitney_module_options;
-use crate::compile::{IrModule, Recipe, Transform};
+use crate::compile::{CompileOptions, IrModule, Transform};
 
 /// Changes an `LLVMModuleRef`, which stays Jitney's. It may return an error from `jitney_error_new`.
 pub type jitney_transform =
@@ -37,7 +37,7 @@ pub unsafe extern "C" fn jitney_module_options_set_transform(
     guard(|| {
         // SAFETY: the API's contract.
         let options = unsafe { required_mut(options, "options") }?;
-        options.0.recipe.transform = transform_of(transform, user_data, destructor);
+        options.0.compile.transform = transform_of(transform, user_data, destructor);
         Ok(())
     })
 }
@@ -52,7 +52,7 @@ pub unsafe extern "C" fn jitney_module_options_add_entry(
     guard(|| {
         // SAFETY: the API's contract.
         let (options, function) = unsafe { (required_mut(options, "options")?, string(function, "function")?) };
-        options.0.recipe.entries.push(function.into());
+        options.0.compile.entries.push(function.into());
         Ok(())
     })
 }
@@ -64,7 +64,7 @@ pub unsafe extern "C" fn jitney_module_options_set_all_entries(
     enabled: bool,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.recipe.packs_all = enabled))
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.compile.packs_all = enabled))
 }
 
 /// # Safety
@@ -72,12 +72,12 @@ pub unsafe extern "C" fn jitney_module_options_set_all_entries(
 unsafe fn set_text(
     options: *mut jitney_module_options,
     text: *const c_char,
-    place: fn(&mut Recipe) -> &mut Option<CString>,
+    place: fn(&mut CompileOptions) -> &mut Option<CString>,
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the caller's promise.
         let (options, text) = unsafe { (required_mut(options, "options")?, string(text, "text").ok()) };
-        *place(&mut options.0.recipe) = text.map(Into::into);
+        *place(&mut options.0.compile) = text.map(Into::into);
         Ok(())
     })
 }
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn jitney_module_options_set_cpu(
     cpu: *const c_char,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { set_text(options, cpu, |recipe| &mut recipe.cpu) }
+    unsafe { set_text(options, cpu, |options| &mut options.cpu) }
 }
 
 /// Turns CPU features on or off for every function, as in "+avx2,-fma". NULL, the default, changes none.
@@ -102,7 +102,7 @@ pub unsafe extern "C" fn jitney_module_options_set_cpu_features(
     features: *const c_char,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { set_text(options, features, |recipe| &mut recipe.features) }
+    unsafe { set_text(options, features, |options| &mut options.features) }
 }
 
 /// Sets LLVM passes, written as for `opt -passes`, that run when the module is added, whatever compiles it. They take
@@ -114,5 +114,5 @@ pub unsafe extern "C" fn jitney_module_options_set_passes(
     passes: *const c_char,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { set_text(options, passes, |recipe| &mut recipe.passes) }
+    unsafe { set_text(options, passes, |options| &mut options.passes) }
 }

@@ -11,10 +11,10 @@ use super::generator::{UserData, jitney_destructor};
 use super::library::LLVMOpaqueModule;
 use super::options::{jitney_module_options, jitney_session_options};
 use super::session::jitney_session;
-use crate::compile::IrModule;
 use crate::compile::cache::{Folder, Store};
+use crate::compile::{IrModule, Source};
 use crate::error::Result;
-use crate::session::{Ir, ModuleOptions};
+use crate::session::ModuleOptions;
 
 /// Returns the bytes that were put under a key, in a buffer that Jitney then owns, or NULL. They are checked, so they
 /// may be damaged; but they get executed, so they must come from a place that is trusted.
@@ -86,7 +86,7 @@ pub unsafe extern "C" fn jitney_session_options_set_cache(
 /// The API's contract.
 unsafe fn compile<'a>(
     session: *mut jitney_session,
-    ir: impl FnOnce() -> Result<Ir<'a>>,
+    ir: impl FnOnce() -> Result<Source<'a>>,
     options: *const jitney_module_options,
     out: *mut *mut jitney_buffer,
 ) -> *mut jitney_error {
@@ -111,7 +111,7 @@ pub unsafe extern "C" fn jitney_session_compile(
     out: *mut *mut jitney_buffer,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { compile(session, || array(bytes.cast(), size, "bytes").map(Ir::Bytes), options, out) }
+    unsafe { compile(session, || array(bytes.cast(), size, "bytes").map(Source::Bytes), options, out) }
 }
 
 /// Like `jitney_session_compile` for an `LLVMModuleRef`, made with the same LLVM library that Jitney uses. The module
@@ -126,6 +126,6 @@ pub unsafe extern "C" fn jitney_session_compile_llvm_module(
     // SAFETY: the API's contract.
     unsafe {
         let borrow = || if module.is_null() { Err(null("module")) } else { IrModule::borrow(module.cast()) };
-        compile(session, || borrow().map(Ir::Module), options, out)
+        compile(session, || borrow().map(Source::Module), options, out)
     }
 }

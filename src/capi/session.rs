@@ -12,8 +12,9 @@ use crate::compile::host_target;
 use crate::error::{Result, error};
 use crate::memory::Segment;
 use crate::os::{self, lock};
-use crate::session::{LibraryId, ModuleId, Phase, Removed, SessionOptions, Statistic};
+use crate::session::{LibraryId, ModuleId, Removed, SessionOptions, Statistic};
 use crate::tier::{Event, Runtime, TierOptions};
+use crate::timing::Phase;
 
 /// One JIT, with its libraries, modules and memory.
 pub struct jitney_session {
@@ -241,7 +242,8 @@ pub unsafe extern "C" fn jitney_session_fallback_reason(
 ) -> *const c_char {
     // SAFETY: the API's contract.
     let (session, count) = unsafe { (session.as_ref(), output(count, "count").ok()) };
-    let Some((reason, modules)) = session.and_then(|it| it.session.fallback_reason(index)) else {
+    let Some((reason, modules)) = session.and_then(|it| it.session.driver().baseline_counts().fallback_reason(index))
+    else {
         return std::ptr::null();
     };
     count.map(|count| count.write(modules));

@@ -7,7 +7,7 @@ use super::error::{guard, jitney_error};
 use super::library::{LLVMOpaqueModule, jitney_library};
 use super::module::jitney_module;
 use super::session::jitney_session;
-use crate::compile::IrModule;
+use crate::compile::{IrModule, Source};
 use crate::tier::Caller;
 
 /// A thread that runs a session's code, and says when it is in none.
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn jitney_module_replace(
     guard(|| {
         // SAFETY: the API's contract.
         let (module, bytes) = unsafe { (required(module, "module")?, array(bytes.cast(), size, "bytes")?) };
-        module.session().replace(module.id, || module.session().parse(bytes))
+        module.session().replace(module.id, Source::Bytes(bytes))
     })
 }
 
@@ -79,10 +79,7 @@ pub unsafe extern "C" fn jitney_module_replace_llvm_module(
     // SAFETY: the API's contract.
     guard(|| unsafe {
         let (module, _) = (required(module, "module")?, required(replacement, "replacement")?);
-        module.session().replace(module.id, || {
-            let borrowed = IrModule::borrow(replacement.cast())?;
-            borrowed.verify().and_then(|()| borrowed.private_copy())
-        })
+        module.session().replace(module.id, Source::Module(IrModule::borrow(replacement.cast())?))
     })
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::ValueEnum;
 
-use super::{CompilerKind, Controls, Recipe, Settings};
+use super::CompileOptions;
 use crate::error::{Code, Error, Quoted, Result, error};
 use crate::limits::{Limit, Limits};
 use crate::os::{Budget, Ending, Filtered, run_filter};
@@ -37,20 +37,46 @@ impl Helper {
         RELAYED.iter().zip(FIRST_STATUS..).find_map(|(&relayed, status)| (relayed == code).then_some(status))
     }
 
-    fn arguments(settings: Settings, recipe: &Recipe, limits: &Limits) -> Result<Vec<Vec<u8>>> {
-        let Recipe { transform, entries, packs_all, cpu, features, passes, controls } = recipe;
-        let Controls { codegen_level, relocation, code_model, fuses, vector_library, .. } = controls;
-        if transform.is_some() || controls.on_optimized.is_some() || controls.on_assembly.is_some() {
+    fn arguments(options: &CompileOptions, limits: &Limits) -> Result<Vec<Vec<u8>>> {
+        let CompileOptions {
+            // These are passed with their defaults filled in.
+            compiler: _,
+            level: _,
+            allows_fallback: _,
+            // The helper always verifies, compiles whole and names functions. No library can be read to be inlined.
+            verifies: _,
+            is_lazy: _,
+            names_functions: _,
+            inline_libraries: _,
+            // These are called in this process.
+            on_object: _,
+            on_warning: _,
+            is_swappable,
+            transform,
+            on_optimized,
+            on_assembly,
+            entries,
+            packs_all,
+            cpu,
+            features,
+            passes,
+            codegen_level,
+            relocation,
+            code_model,
+            fuses,
+            vector_library,
+        } = options;
+        if transform.is_some() || on_optimized.is_some() || on_assembly.is_some() {
             return Err(error!(InvalidArgument, "a hook cannot see the IR or the assembly of a compile helper"));
-        } else if settings.is_swappable {
+        }
+        if *is_swappable {
             return Err(error!(InvalidArgument, "a compile helper cannot make a module swappable"));
         }
-        let compiler = if settings.compiler == CompilerKind::Tiered { CompilerKind::Llvm } else { settings.compiler };
         let limit = |limit| Some(format!("--limit={}={}", name_of(limit), limits.get(limit)));
-        let own = [
-            Some(format!("--compiler={}", name_of(compiler))),
-            Some(format!("-{:?}", settings.level)),
-            (!settings.allows_fallback).then(|| "--no-fallback".to_owned()),
+        let flags = [
+            Some(format!("--compiler={}", name_of(options.compiler().without_tiers()))),
+            Some(format!("-{:?}", options.level())),
+            (!options.allows_fallback()).then(|| "--no-fallback".to_owned()),
             packs_all.then(|| "--all-entries".to_owned()),
             codegen_level.map(|level| format!("--codegen-level={}", level as u8)),
             relocation.map(|model| format!("--relocation-model={}", name_of(model))),
@@ -60,27 +86,33 @@ impl Helper {
             limit(Limit::ModuleBytes),
             limit(Limit::Nesting),
         ];
-        let hosts = [("--cpu=", cpu), ("--features=", features), ("--passes=", passes)];
-        let hosts = hosts.into_iter().filter_map(|(option, text)| Some((option, text.as_ref()?)));
-        let hosts = hosts.chain(entries.iter().map(|entry| ("--entry=", entry)));
-        let all = (["compile", "--as-helper", "-", "-o", "-"].map(Vec::from).into_iter())
-            .chain(own.into_iter().flatten().map(String::into_bytes))
-            .chain(hosts.map(|(option, text)| [option.as_bytes(), text.as_bytes()].concat()));
-        Ok(all.collect())
+        let mut arguments = ["compile", "--as-helper", "-", "-o", "-"].map(Vec::from).to_vec();
+        arguments.extend(flags.into_iter().flatten().map(String::into_bytes));
+        for (flag, text) in [("--cpu=", cpu), ("--features=", features), ("--passes=", passes)] {
+            if let Some(text) = text {
+                arguments.push([flag.as_bytes(), text.as_bytes()].concat());
+            }
+        }
+        for entry in entries {
+            arguments.push([b"--entry=", entry.as_bytes()].concat());
+        }
+        Ok(arguments)
     }
 
     /// Gives the object.
-    pub fn compile(&self, ir: &[u8], settings: Settings, recipe: &Recipe, limits: &Limits) -> Result<Vec<u8>> {
-        let arguments = Helper::arguments(settings, recipe, limits)?;
+    pub(super) fn compile(&self, ir: &[u8], options: &CompileOptions, limits: &Limits) -> Result<Vec<u8>> {
+        let arguments = Helper::arguments(options, limits)?;
         let arguments = Vec::from_iter(arguments.iter().map(|argument| OsStr::from_bytes(argument)));
         let (program, most) = (self.program.to_bytes(), limits.get(Limit::ModuleBytes));
         let Filtered { ending, output, complaints } =
             run_filter(OsStr::from_bytes(program), &arguments, ir, self.budget, most)
                 .map_err(|cause| error!(Io, "cannot run the compile helper {}: {cause}", Quoted(program)))?;
         let complaints = format!("\n{}", String::from_utf8_lossy(&complaints));
-        let (messages, controls) = (complaints.trim_end().split("\njitney: "), &recipe.controls);
-        for warning in messages.clone().filter_map(|message| message.strip_prefix("warning: ")) {
-            controls.on_warning.iter().for_each(|handler| handler(warning.as_bytes()));
+        let messages = complaints.trim_end().split("\njitney: ");
+        if let Some(handler) = &options.on_warning {
+            for warning in messages.clone().filter_map(|message| message.strip_prefix("warning: ")) {
+                handler(warning.as_bytes());
+            }
         }
         let said = messages.last().unwrap_or_default().trim().trim_end_matches(", in module '<stdin>'");
         match ending {
@@ -96,7 +128,9 @@ impl Helper {
             }
             Ending::Fine if output.is_empty() => Err(error!(CompileFailed, "the compile helper gave nothing: {said}")),
             Ending::Fine => {
-                controls.on_object.iter().for_each(|hook| hook(&output));
+                if let Some(hook) = &options.on_object {
+                    hook(&output);
+                }
                 Ok(output)
             }
         }

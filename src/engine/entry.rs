@@ -4,10 +4,10 @@ use std::ffi::{CStr, CString};
 
 use indexmap::IndexMap;
 
-use crate::compile::{IrModule, packed_name};
+use crate::compile::{IrModule, Source, is_ir, packed_name};
 use crate::error::{Code, Quoted, Result, error};
 use crate::link::{Symbol, SymbolList};
-use crate::session::{Compilation, Ir, ModuleId, ModuleOptions, Session, is_ir};
+use crate::session::{Compilation, ModuleId, ModuleOptions, Session};
 
 /// How an engine is made, apart from its session.
 #[derive(Clone, Default)]
@@ -48,19 +48,19 @@ impl Engine {
         mut module_options: ModuleOptions,
     ) -> Result<Engine> {
         session.require_in_process("an engine")?;
-        module_options.recipe.entries.extend(entry.map(CString::from));
+        module_options.compile.entries.extend(entry.map(CString::from));
         let library = session.main_library();
         let add = |bytes: &[u8]| session.add(library, bytes, &module_options);
-        let add_ir = |ir: Ir<'_>, when| match options.keeps_object {
+        let add_ir = |ir: Source<'_>, when| match options.keeps_object {
             true => session.compile(ir, &module_options).and_then(|object| Ok((add(&object)?, Some(object)))),
             false => session.add_ir(library, ir, when, &module_options).map(|module| (module, None)),
         };
         let add_bytes = |bytes: &[u8]| match is_ir(bytes) {
-            true => add_ir(Ir::Bytes(bytes), Compilation::OnDemand),
+            true => add_ir(Source::Bytes(bytes), Compilation::OnDemand),
             false => Ok((add(bytes)?, options.keeps_object.then(|| bytes.to_vec()))),
         };
         let (module, object) = match input {
-            EngineInput::Module(module) => add_ir(Ir::Module(module), Compilation::Now)?,
+            EngineInput::Module(module) => add_ir(Source::Module(module), Compilation::Now)?,
             EngineInput::Bytes(bytes) => add_bytes(bytes)?,
             EngineInput::File(path) => add_bytes(&session.read_file(path)?)?,
         };

@@ -11,11 +11,12 @@ use std::sync::{Arc, Mutex, Weak};
 
 use hashbrown::HashMap;
 
+use crate::compile::digest_of;
 use crate::error::{Code, Quoted, Result, error};
 use crate::executor::SymbolSource;
 use crate::memory::Segment;
 use crate::os::{self, lock};
-use crate::session::{Listener, Loaded, SearchOrder, Session, digest_of};
+use crate::session::{Listener, Loaded, SearchOrder, Session};
 use crate::tier::{Runtime, STUB_SUFFIX};
 
 /// How a name begins that means nothing in another process.

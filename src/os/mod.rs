@@ -9,6 +9,7 @@ mod escape;
 mod file;
 mod filter;
 mod floats;
+mod headroom;
 mod library;
 mod mapping;
 mod peer;
@@ -31,6 +32,7 @@ pub use escape::{finally, holding, on_escape, without_cancellation};
 pub use file::{append, open_own_file, replace_file};
 pub use filter::{Budget, Ending, Filtered, run_filter};
 pub use floats::clear_float_flags;
+pub use headroom::Headroom;
 pub use library::{
     Library, find_global_symbol, find_name, library_at, load_count, loaded_libraries, loader_addresses, own_file,
 };
@@ -42,8 +44,8 @@ pub use process::{
     trusted_variable, user_id,
 };
 pub use references::Reference;
-use resources::resource_limit;
-pub use resources::{file_size_limit, is_memory_limited};
+pub use resources::file_size_limit;
+use resources::{is_memory_limited, resource_limit};
 pub use shared_memory::SharedName;
 pub use signal::is_in_signal_handler;
 pub use start::{Signals, errno, set_errno, set_program_name};

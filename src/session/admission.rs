@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::Session;
 use crate::error::{Quoted, Result, error};
 use crate::limits::{Limit, Limits};
-use crate::os::Mapping;
 
 /// Bytes that count against the session's limit while they are being linked.
 pub(super) struct Booking<'a>(&'a AtomicU64, u64);
@@ -54,7 +53,7 @@ impl Session {
     /// A small allocation that fails ends the process. So where one can fail, work begins only with room to spare.
     #[inline]
     pub(super) fn require_headroom(&self, bytes: u64) -> Result<()> {
-        if self.is_memory_limited { probe(bytes) } else { Ok(()) }
+        self.headroom.require(bytes)
     }
 
     pub(super) fn book(&self, bytes: u64) -> Result<Booking<'_>> {
@@ -62,11 +61,4 @@ impl Session {
         let total = self.read().totals.all_bytes().saturating_add(booked).saturating_add(bytes);
         self.limits.check(Limit::SessionBytes, total).map(|()| booking)
     }
-}
-
-/// Whether that much, and what the books take, can still be mapped.
-pub(super) fn probe(bytes: u64) -> Result<()> {
-    const BOOKS: u64 = 2 << 20;
-    let mapped = Mapping::anywhere((bytes + BOOKS).next_multiple_of(BOOKS), 1);
-    mapped.map(drop).map_err(|cause| error!(OutOfMemory, "the process is too near its limit of memory: {cause}"))
 }

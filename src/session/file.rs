@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::generator::SharedLibraryGenerator;
-use super::input::Kind;
 use super::state::{Contents, LibraryId, ModuleId};
 use super::{ModuleOptions, Session};
+use crate::compile::InputKind;
 use crate::error::{Quoted, Result, error};
 use crate::limits::Limit;
 use crate::link::{ScriptInput, read_script};
@@ -44,12 +44,12 @@ impl Session {
     ) -> Result<ModuleId> {
         let name = options.name.clone().or(Some(path.as_os_str().as_bytes().into()));
         let options = &ModuleOptions { name, ..options.clone() };
-        match Kind::of(bytes) {
-            Ok(Kind::SharedLibrary | Kind::Script) if options.is_private => {
+        match InputKind::of(bytes) {
+            Ok(InputKind::SharedLibrary | InputKind::Script) if options.is_private => {
                 Err(error!(InvalidArgument, "a shared library or a linker script cannot be private"))
             }
-            Ok(Kind::SharedLibrary) => self.add_shared_library(library, path, options),
-            Ok(Kind::Script) => self.add_script(library, bytes, path.parent().unwrap_or(path), options, depth),
+            Ok(InputKind::SharedLibrary) => self.add_shared_library(library, path, options),
+            Ok(InputKind::Script) => self.add_script(library, bytes, path.parent().unwrap_or(path), options, depth),
             _ => return self.add_from(library, bytes, path.parent(), options),
         }
         .map_err(|failure| if depth > MOST_BLAMED { failure } else { options.blame(failure) })

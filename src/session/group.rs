@@ -109,7 +109,7 @@ impl Session {
             self.require_headroom(0).map_err(|failure| (0, failure))?;
             self.load(group, blocks, &placed).map(|routines| (placed, routines, booking))
         };
-        let (placed, routines, booking) = match self.clocks.time(Phase::Link, load) {
+        let (placed, routines, booking) = match self.timers.time(Phase::Link, load) {
             Ok(loaded) => loaded,
             Err((position, failure)) => {
                 blocks.drain(..).for_each(|block| self.executor.free(block));
@@ -168,7 +168,7 @@ impl Session {
             let construct = || self.executor.start(&constructors, &finalizers, &self.arguments);
             let outcome = (news.iter().try_for_each(announce))
                 .and_then(|()| group.listeners.iter().try_for_each(|listener| listener.group_loaded(self, &news)))
-                .and_then(|()| if has_routines { self.clocks.time(Phase::Construct, construct) } else { Ok(()) });
+                .and_then(|()| if has_routines { self.timers.time(Phase::Construct, construct) } else { Ok(()) });
             let mut state = self.write();
             for member in &group.members {
                 state.set_stage(member.unit, outcome.clone().map_or_else(Stage::Failed, |()| Stage::Ready));

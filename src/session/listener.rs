@@ -22,11 +22,6 @@ pub trait Listener: Send + Sync {
     /// A block is about to be freed. It may be one that this listener was never told of.
     fn unloaded(&self, _block_start: u64) {}
 
-    /// Whether a module that has debug information should keep it.
-    fn needs_debug_information(&self) -> bool {
-        false
-    }
-
     /// Whether every function should have a symbol, and IR a [`Loaded::digest`].
     fn needs_names(&self) -> bool {
         false

@@ -12,14 +12,13 @@ mod admission;
 mod bonds;
 mod checks;
 mod claim;
-mod compilation;
+mod compiling;
 mod dispatch;
 mod family;
 mod file;
 mod generator;
 mod group;
-mod inlinable;
-mod input;
+
 mod library;
 mod listener;
 mod lookup;
@@ -28,7 +27,7 @@ mod materialization;
 mod module;
 mod placement;
 mod preemption;
-mod preparation;
+
 mod program;
 mod removal;
 mod search;
@@ -48,33 +47,35 @@ use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteG
 use slotmap::SlotMap;
 
 pub use self::address_index::{AddressIndex, AddressInfo};
-pub use self::compilation::IrSource;
+
 pub use self::dispatch::{Dispatcher, MaterializationTask};
 pub use self::family::{Annex, AnnexId, FamilyId, Keepsake, NewFamily};
 pub use self::file::find_library;
 use self::generator::DispatchGenerator;
 pub use self::generator::{Generator, GeneratorRequest, SourceGenerator};
-pub use self::input::{is_bitcode, is_ir};
+
 pub use self::listener::{Listener, Loaded};
 pub use self::lookup::LookupId;
 pub use self::mapper::Mapper;
 pub use self::materialization::{Materialization, Materializer, OnDiscard};
 pub use self::module::{Compilation, ModuleOptions};
-pub use self::preparation::{Digest, Ir, digest_of};
+
 pub use self::removal::Removed;
 pub use self::search::SearchOrder;
 use self::state::State;
 pub use self::state::{LibraryId, ModuleId};
-pub use self::statistics::{Phase, Statistic};
+pub use self::statistics::Statistic;
 pub use self::waiting::Sleep;
 pub use self::walk::{LookupName, Query, QueryResult};
-use crate::compile::cache::{Cache, Store};
-use crate::compile::{Compiler, Helper, Recipe, Settings};
+use crate::compile::cache::Store;
+use crate::compile::{CompileOptions, Digest, Driver, DriverOptions, Helper, InlineLibrary, Job};
 use crate::error::{Result, error};
 use crate::executor::wire::Secret;
 use crate::executor::{Executor, HostMemory, Launch, LocalExecutor, Registrar, SymbolSource};
 use crate::limits::Limits;
 use crate::memory::{PerSegment, Shape};
+use crate::os::Headroom;
+use crate::timing::{Phase, Timers};
 
 /// Where JITs differ. Jitney's API has all of these on, and LLVM's ORC only the first.
 #[derive(Clone, Copy)]
@@ -104,7 +105,7 @@ impl Default for Policies {
 pub type Allocator = dyn Fn(ModuleId, &PerSegment<Shape>) -> Option<Result<Box<dyn HostMemory>>> + Send + Sync;
 
 /// Adds valid IR whose settings want stubs, or declines to.
-pub type Splitter = dyn Fn(LibraryId, &IrSource, Compilation, &ModuleOptions) -> Result<Option<ModuleId>> + Send + Sync;
+pub type Splitter = dyn Fn(LibraryId, &Job, Compilation, &ModuleOptions) -> Result<Option<ModuleId>> + Send + Sync;
 
 /// How a session behaves.
 #[derive(Clone)]
@@ -112,7 +113,7 @@ pub struct SessionOptions {
     /// What it does where JITs differ.
     pub policies: Policies,
     /// For modules that do not choose their own.
-    pub settings: Settings,
+    pub compile: CompileOptions,
     /// Whether what no library defines is looked for in the process.
     pub uses_process_symbols: bool,
     /// `None` to run code in this process.
@@ -135,8 +136,7 @@ pub struct SessionOptions {
     pub mapper: Option<Arc<dyn Mapper>>,
     /// What is given the unwind tables, in place of the process's unwinder.
     pub unwind_registrar: Option<Arc<dyn Registrar>>,
-    /// For what a module's own leaves open.
-    pub recipe: Option<Recipe>,
+
     /// How much it takes on.
     pub limits: Limits,
     /// What compiles IR, in place of this process.
@@ -147,7 +147,7 @@ impl Default for SessionOptions {
     fn default() -> Self {
         SessionOptions {
             policies: Policies::default(),
-            settings: Settings::default(),
+            compile: CompileOptions::default(),
             uses_process_symbols: true,
             executor: None,
             executor_secret: None,
@@ -159,7 +159,7 @@ impl Default for SessionOptions {
             cache: None,
             mapper: None,
             unwind_registrar: None,
-            recipe: None,
+
             limits: Limits::default(),
             helper: None,
         }
@@ -174,21 +174,17 @@ pub struct Session {
     /// Lookups that are waiting for a generator.
     parked: Mutex<SlotMap<LookupId, lookup::Parked>>,
     main_library: LibraryId,
-    settings: Settings,
-    clocks: statistics::Clocks,
-    compiler: Compiler,
-    cache: Option<Cache>,
-    recipe: Option<Recipe>,
-    runtimes: Mutex<Vec<inlinable::Runtime>>,
-    baseline: compilation::SharedRecord,
+    defaults: CompileOptions,
+    timers: Arc<Timers>,
+    driver: Driver,
+    inline_libraries: Mutex<Vec<(LibraryId, ModuleId, Arc<InlineLibrary>)>>,
     address_index: Option<Arc<AddressIndex>>,
     arguments: Vec<CString>,
     policies: Policies,
     limits: Limits,
     /// Bytes that are being linked, and are not in the totals yet.
     booked: AtomicU64,
-    is_memory_limited: bool,
-    helper: Option<Helper>,
+    headroom: Headroom,
     is_in_process: bool,
     allocator: OnceLock<Box<Allocator>>,
     splitter: OnceLock<Box<Splitter>>,
@@ -197,8 +193,9 @@ pub struct Session {
 impl Session {
     /// A session with an empty library named `main`.
     pub fn new(options: &SessionOptions) -> Result<Session> {
-        let is_memory_limited = crate::os::is_memory_limited();
-        is_memory_limited.then(|| admission::probe(0)).transpose()?;
+        let headroom = Headroom::of_process();
+        headroom.require(0)?;
+        let timers = Arc::<Timers>::default();
         let executor = match &options.executor {
             Some(_) if options.mapper.is_some() || options.unwind_registrar.is_some() => {
                 return Err(error!(InvalidArgument, "another process sees to its memory and its unwinder itself"));
@@ -212,20 +209,23 @@ impl Session {
             main_library: state.create_library(b"main")?,
             state: ShardedLock::new(state),
             parked: Mutex::default(),
-            settings: options.settings,
-            baseline: Mutex::default(),
-            clocks: statistics::Clocks::default(),
-            compiler: Compiler::default(),
-            cache: options.cache.clone().map(Cache::new),
-            recipe: options.recipe.clone(),
-            runtimes: Mutex::default(),
+            defaults: options.compile.clone(),
+            driver: Driver::new(DriverOptions {
+                cache: options.cache.clone(),
+                helper: options.helper.clone(),
+                limits: options.limits,
+                headroom,
+                keeps_debug_info: options.uses_gdb || options.jitdump_folder.is_some(),
+                timers: timers.clone(),
+            }),
+            timers,
+            inline_libraries: Mutex::default(),
             address_index: options.indexes_addresses.then(Arc::default),
             arguments: options.arguments.clone(),
             policies: options.policies,
             limits: options.limits,
             booked: AtomicU64::new(0),
-            is_memory_limited,
-            helper: options.helper.clone(),
+            headroom,
             is_in_process: options.executor.is_none(),
             allocator: OnceLock::new(),
             splitter: OnceLock::new(),

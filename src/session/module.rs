@@ -6,12 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::input::{Kind, is_bitcode, is_ir};
-use super::preparation::{Digest, Ir, Prepared, Purpose, digest_of};
 use super::state::{Contents, LibraryId, Members, ModuleId, UnitId};
 use super::unit::Stage;
 use super::{Materializer, Phase, Session};
-use crate::compile::{IrModule, Overrides, Recipe, Settings, text};
+use crate::compile::{CompileOptions, Digest, InputKind, Prepared, Source, digest_of, is_bitcode, is_ir};
 use crate::error::{Error, Quoted, Result, error};
 use crate::limits::Limit;
 use crate::link::{Archive, Object, Offer, Symbol, SymbolList};
@@ -26,11 +24,10 @@ pub struct ModuleOptions {
     /// Its symbols are found only through the module.
     pub is_private: bool,
     /// Where it is compiled otherwise than the session says.
-    pub settings: Overrides,
+    pub compile: CompileOptions,
     /// Where the libraries that a linker script names are looked for, before the system's folders.
     pub library_folders: Vec<PathBuf>,
-    /// For IR that is not in an archive.
-    pub recipe: Recipe,
+
     /// For a module that the host compiles.
     pub cache_key: Option<Box<[u8]>>,
     /// The session fills it in for IR, if a listener needs names.
@@ -67,33 +64,49 @@ impl Session {
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
         if is_ir(bytes) {
-            return self.add_ir(library, Ir::Bytes(bytes), Compilation::OnDemand, options);
+            return self.add_ir(library, Source::Bytes(bytes), Compilation::OnDemand, options);
         }
-        let settings = self.settings_of(options);
-        let read = || match self.admit(bytes, 8).and_then(|()| Kind::of(bytes))? {
-            _ if settings.is_swappable => Err(error!(InvalidArgument, "only IR can be swappable")),
-            Kind::Archive => {
+        let read = || match self.admit(bytes, 8).and_then(|()| InputKind::of(bytes))? {
+            _ if options.compile.is_swappable => Err(error!(InvalidArgument, "only IR can be swappable")),
+            InputKind::Archive => {
                 let archive = Arc::new(self.read_archive(bytes, folder)?);
                 let is_pulled = vec![false; archive.member_count() as usize];
-                Ok((Contents::Archive(Box::new(Members { archive, is_pulled, settings })), None))
+                let options = options.compile.choice_of_compiler_with(CompileOptions::default());
+                Ok((Contents::Archive(Box::new(Members { archive, is_pulled, options })), None))
             }
-            _ => Ok((Contents::Code, Some(self.read_unit(library, bytes, settings)?))),
+            _ => Ok((Contents::Code, Some(self.read_unit(library, bytes, &options.compile)?))),
         };
         let (contents, unit) = read().map_err(|failure| options.blame(failure))?;
         self.insert(library, options, contents, unit)
     }
 
     /// Adds IR, which may be parsed already.
-    pub fn add_ir(&self, library: LibraryId, ir: Ir, when: Compilation, options: &ModuleOptions) -> Result<ModuleId> {
+    pub fn add_ir(
+        &self,
+        library: LibraryId,
+        ir: Source,
+        when: Compilation,
+        options: &ModuleOptions,
+    ) -> Result<ModuleId> {
+        self.add_ir_with(library, ir, when, options, self.compile_options(library, &options.compile))
+    }
+
+    pub(super) fn add_ir_with(
+        &self,
+        library: LibraryId,
+        ir: Source,
+        when: Compilation,
+        options: &ModuleOptions,
+        compile: CompileOptions,
+    ) -> Result<ModuleId> {
         let digested =
-            self.names_functions().then(|| ModuleOptions { digest: Some(digest_of(&ir.bytes())), ..options.clone() });
-        let (options, settings) = (digested.as_ref().unwrap_or(options), self.settings_of(options));
-        let prepared = self
-            .prepare(library, ir, settings, &self.recipe_of(options), Purpose::Run)
-            .map_err(|failure| options.blame(failure))?;
-        if let Some(split) = self.splitter.get().filter(|_| settings.wants_stubs())
-            && let Prepared::Source(keyed) = &prepared
-            && let Some(added) = split(library, &keyed.source, when, options)?
+            compile.names_functions.then(|| ModuleOptions { digest: Some(digest_of(&ir.bytes())), ..options.clone() });
+        let options = digested.as_ref().unwrap_or(options);
+        let prepared = self.driver.prepare(ir, compile).map_err(|failure| options.blame(failure))?;
+        if let Some(split) = self.splitter.get()
+            && let Prepared::Job(job) = &prepared
+            && job.options().wants_stubs()
+            && let Some(added) = split(library, job, when, options)?
         {
             return Ok(added);
         }
@@ -110,27 +123,6 @@ impl Session {
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
         self.insert(library, options, Contents::Code, Some(NewUnit { symbols, stage: Stage::Source(source) }))
-    }
-
-    /// Reads text IR or bitcode.
-    pub fn parse(&self, bytes: &[u8]) -> Result<IrModule> {
-        match Kind::of(bytes)? {
-            Kind::Ir if self.helper.is_some() => Err(error!(
-                InvalidArgument,
-                "this needs the IR parsed, which a session with a compile helper never does"
-            )),
-            Kind::Ir => self.clocks.time(Phase::Read, || {
-                self.admit(bytes, 64)?;
-                self.limits.check(Limit::Nesting, if is_bitcode(bytes) { 0 } else { text::nesting_of(bytes) })?;
-                IrModule::parse(bytes)
-            }),
-            _ => Err(error!(InvalidArgument, "the input is not LLVM IR")),
-        }
-    }
-
-    /// Checks IR, if the settings say so.
-    pub fn verify(&self, module: &IrModule, settings: Settings) -> Result<()> {
-        if settings.verifies { self.clocks.time(Phase::Read, || module.verify()) } else { Ok(()) }
     }
 
     /// Whether a module is still in the session.
@@ -184,11 +176,11 @@ impl Session {
         let unpulled = |state: &super::State| {
             let module = state.modules.get(module)?;
             let members = module.members().filter(|members| !members.is_pulled[index as usize])?;
-            Some((members.archive.clone(), members.settings, module.library, module.name.clone()))
+            Some((members.archive.clone(), members.options.clone(), module.library, module.name.clone()))
         };
-        let Some((archive, settings, library, name)) = unpulled(&self.read()) else { return Ok(None) };
+        let Some((archive, options, library, name)) = unpulled(&self.read()) else { return Ok(None) };
         let (member_name, bytes) = archive.member(index);
-        let NewUnit { symbols, stage } = self.read_unit(library, bytes, settings).map_err(|failure| {
+        let NewUnit { symbols, stage } = self.read_unit(library, bytes, &options).map_err(|failure| {
             let failure = failure.within(format_args!("member {}", Quoted(member_name)));
             ModuleOptions { name, ..ModuleOptions::default() }.blame(failure)
         })?;
@@ -227,28 +219,27 @@ impl Session {
             None => Err(error!(InvalidArgument, "a thin archive refers to other files, so it must be added as a file")),
         };
         // Archives may hold anything beside objects, such as a compiler's metadata.
-        let symbols_of = |member: &[u8]| match Kind::of(member) {
-            Ok(Kind::Object) => self.symbols_of_object(member),
-            Ok(Kind::Ir) if is_bitcode(member) => self.parse(member)?.symbols(),
+        let symbols_of = |member: &[u8]| match InputKind::of(member) {
+            Ok(InputKind::Object) => self.symbols_of_object(member),
+            Ok(InputKind::Ir) if is_bitcode(member) => self.driver.list_symbols(member),
             _ => Ok(SymbolList::default()),
         };
-        self.clocks.time(Phase::Read, || Archive::read(copy(bytes)?, read_member, symbols_of))
+        self.timers.time(Phase::Read, || Archive::read(copy(bytes)?, read_member, symbols_of))
     }
 
-    fn read_unit(&self, library: LibraryId, bytes: &[u8], settings: Settings) -> Result<NewUnit> {
-        match Kind::of(bytes)? {
-            Kind::Object => self.object_unit(|| copy(bytes)),
-            Kind::Ir => {
-                let recipe = self.recipe.clone().unwrap_or_default();
-                let prepared = self.prepare(library, Ir::Bytes(bytes), settings, &recipe, Purpose::Run)?;
+    fn read_unit(&self, library: LibraryId, bytes: &[u8], options: &CompileOptions) -> Result<NewUnit> {
+        match InputKind::of(bytes)? {
+            InputKind::Object => self.object_unit(|| copy(bytes)),
+            InputKind::Ir => {
+                let prepared = self.driver.prepare(Source::Bytes(bytes), self.compile_options(library, options))?;
                 self.ir_unit(prepared, Compilation::OnDemand)
             }
-            Kind::Archive => Err(error!(Unsupported, "an archive inside an archive is not supported")),
-            Kind::SharedLibrary => Err(error!(
+            InputKind::Archive => Err(error!(Unsupported, "an archive inside an archive is not supported")),
+            InputKind::SharedLibrary => Err(error!(
                 InvalidObject,
                 "this is a shared library; add it as a file, or compile with -c for an object"
             )),
-            Kind::Script => {
+            InputKind::Script => {
                 Err(error!(InvalidArgument, "a linker script names other files, so it must be added as a file"))
             }
         }
@@ -257,10 +248,11 @@ impl Session {
     /// Checks an object and lays it out, for this session's executor.
     pub fn read_object(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<(Object, SymbolList)> {
         let fix_thread_block = |content: &[u8], shape| self.executor.fix_thread_block(content, shape);
-        self.clocks.time(Phase::Read, || Object::read(bytes()?, &self.limits, &fix_thread_block))
+        self.timers.time(Phase::Read, || Object::read(bytes()?, &self.limits, &fix_thread_block))
     }
 
-    pub(super) fn symbols_of_object(&self, bytes: &[u8]) -> Result<SymbolList> {
+    /// What an object defines.
+    pub fn symbols_of_object(&self, bytes: &[u8]) -> Result<SymbolList> {
         Ok(Object::read(copy(bytes)?, &self.limits, &|_, _| None)?.1)
     }
 
@@ -271,11 +263,9 @@ impl Session {
 
     fn ir_unit(&self, prepared: Prepared, when: Compilation) -> Result<NewUnit> {
         let object = match prepared {
-            Prepared::Cached(object) => object,
-            Prepared::Source(it) if when == Compilation::Now || it.source.module.has_assembly() => it.compile(self)?,
-            Prepared::Source(it) => {
-                return Ok(NewUnit { symbols: it.source.module.symbols()?, stage: Stage::Source(Box::new(it)) });
-            }
+            Prepared::Object(object) => object,
+            Prepared::Job(job) if when == Compilation::Now || job.has_assembly() => self.driver.run(job)?,
+            Prepared::Job(job) => return Ok(NewUnit { symbols: job.symbols()?, stage: Stage::Source(Box::new(job)) }),
         };
         self.object_unit(|| Ok(object.into()))
     }

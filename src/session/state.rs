@@ -12,7 +12,7 @@ use super::symbol_table::{Definition, SymbolTable};
 use super::unit::{Scope, Stage, Unit};
 use super::waiting::Waiting;
 use super::{Generator, Policies};
-use crate::compile::Settings;
+use crate::compile::CompileOptions;
 use crate::error::{Error, Quoted, Result, error};
 use crate::link::{Archive, Offer, Strength, SymbolList};
 
@@ -94,7 +94,7 @@ pub enum Contents {
 pub struct Members {
     pub archive: Arc<Archive>,
     pub is_pulled: Vec<bool>,
-    pub settings: Settings,
+    pub options: CompileOptions,
 }
 
 impl Module {

@@ -45,10 +45,6 @@ impl Listener for Gdb {
             .show_debugger(loaded.segments[Segment::Code].start, loaded.object.with_addresses(loaded.addresses)?)
     }
 
-    fn needs_debug_information(&self) -> bool {
-        true
-    }
-
     /// gdb cannot set a breakpoint in a shared page.
     fn needs_private_pages(&self) -> bool {
         true
@@ -93,10 +89,6 @@ impl Listener for PerfMap {
 struct Jitdump(CString);
 
 impl Listener for Jitdump {
-    fn needs_debug_information(&self) -> bool {
-        true
-    }
-
     fn loaded(&self, session: &Session, loaded: &Loaded) -> Result<()> {
         let lines = loaded.object.lines(loaded.addresses);
         let position = |address| lines.partition_point(|line| line.address < address);

@@ -8,13 +8,13 @@ use super::stubs::StubWriter;
 use super::unit::{Body, Ir, RECORDS, State, Unit};
 use super::{Revision, Runtime, STUB_SUFFIX, Tiers};
 use crate::compile::split::{ANCHOR, BODY_PREFIX, SplitOptions, Upcall};
-use crate::compile::{CompilerKind, Controls, IrModule, Settings, Split};
+use crate::compile::{CompileOptions, CompilerKind, IrModule, Job, Split};
 use crate::error::{Result, error};
 use crate::executor::wire::WrapperResult;
 use crate::executor::{UPCALL_TAG, Upcalls};
 use crate::link::{Object, Offer, Strength, Symbol, SymbolList};
 use crate::os::{background, holding, lock};
-use crate::session::{Compilation, IrSource, LibraryId, Materializer, ModuleId, ModuleOptions, NewFamily, Session};
+use crate::session::{Compilation, LibraryId, Materializer, ModuleId, ModuleOptions, NewFamily, Session};
 
 /// A question with this bit is for the body of a function, by its index.
 pub const FIRST_CALL: u64 = 1 << 62;
@@ -28,19 +28,19 @@ impl Tiers {
     pub(super) fn add(
         self: &Arc<Self>,
         library: LibraryId,
-        IrSource { module, settings, controls, .. }: &IrSource,
+        job: &Job,
         when: Compilation,
         options: &ModuleOptions,
     ) -> Result<Option<ModuleId>> {
-        let (session, mut settings) = (self.session()?, *settings);
+        let (session, module, mut settings) = (self.session()?, job.module(), job.options().clone());
         let line = session.executor().upcalls();
         if module.has_assembly() {
             let unsupported = error!(Unsupported, "a module with module-level assembly cannot be swappable");
             return if settings.is_swappable { Err(options.blame(unsupported)) } else { Ok(None) };
         }
-        settings.is_lazy &= line.is_some();
-        if settings.compiler == CompilerKind::Tiered && (line.is_none() || module.lets_labels_out()) {
-            settings.compiler = CompilerKind::Llvm;
+        settings.is_lazy = Some(settings.is_lazy() && line.is_some());
+        if settings.compiler() == CompilerKind::Tiered && (line.is_none() || module.lets_labels_out()) {
+            settings.compiler = Some(CompilerKind::Llvm);
         }
         if !settings.wants_stubs() {
             return Ok(None);
@@ -53,12 +53,12 @@ impl Tiers {
                 return Err(error!(InvalidArgument, "an earlier attempt to add this LLVM module has changed it"));
             }
             let module = if when == Compilation::Now { module.private_copy()? } else { module.clone() };
-            let ir = self.split(&session, module, id, settings, line)?;
-            let stubs = stubs_of(&session, &ir.first, &offered, line.filter(|_| settings.is_lazy), id)?;
-            Ok((root_of(&ir.first, &offered, settings, controls)?, stubs, ir))
+            let ir = self.split(&session, module, id, &settings, line)?;
+            let stubs = stubs_of(&session, &ir.first, &offered, line.filter(|_| settings.is_lazy()), id)?;
+            Ok((root_of(&ir.first, &offered, &settings)?, stubs, ir))
         };
         let (root, stubs, ir) = prepare().map_err(|failure| options.blame(failure))?;
-        if settings.is_lazy || settings.compiler == CompilerKind::Tiered {
+        if settings.is_lazy() || settings.compiler() == CompilerKind::Tiered {
             self.listen(&session)?;
         }
         let entries = &ir.first.entries;
@@ -66,16 +66,15 @@ impl Tiers {
         let own_entries = entries.iter().zip(0..).filter(|((_, entry), index)| entry.function == *index);
         let state = State::new(
             own_entries
-                .map(|((_, it), _)| if settings.is_lazy && it.is_copyable { Body::Missing } else { Body::First }),
+                .map(|((_, it), _)| if settings.is_lazy() && it.is_copyable { Body::Missing } else { Body::First }),
         );
         let (tiers, mut options, record_size) =
-            (self.clone(), options.clone(), if settings.is_lazy { 8 * 5 } else { 8 });
-        options.recipe.controls = controls.clone();
+            (self.clone(), options.clone(), if settings.is_lazy() { 8 * 5 } else { 8 });
+        options.compile = settings;
         let unit = Unit {
             tiers,
             id,
             options,
-            settings,
             ir: Some(ir),
             foreign: None,
             functions,
@@ -91,16 +90,16 @@ impl Tiers {
         session: &Session,
         module: IrModule,
         unit: u64,
-        settings: Settings,
+        settings: &CompileOptions,
         line: Option<Upcalls>,
     ) -> Result<Ir> {
         let upcall =
             line.map_or_else(Upcall::default, |line| Upcall { function: line.notify, context: line.context, unit });
         let options = SplitOptions {
-            is_compiled_whole: !settings.is_lazy,
+            is_compiled_whole: !settings.is_lazy(),
             is_swappable: settings.is_swappable,
-            keeps_debug_info: session.is_debugged(),
-            has_counters: settings.compiler == CompilerKind::Tiered,
+            keeps_debug_info: session.driver().keeps_debug_info(),
+            has_counters: settings.compiler() == CompilerKind::Tiered,
             call_threshold: self.options.call_threshold,
             iteration_threshold: self.options.iteration_threshold,
             upcall,
@@ -111,7 +110,7 @@ impl Tiers {
         module.name_definitions();
         let profiled = module.private_copy()?;
         profiler(&Revision { session, ir: &profiled, upcall, version: 0, unit: None })?;
-        session.verify(&profiled, settings)?;
+        session.driver().verify(&profiled, settings)?;
         let first =
             Split::new(profiled, &SplitOptions { call_threshold: u64::MAX, iteration_threshold: u64::MAX, ..options })?;
         Ok(Ir {
@@ -169,8 +168,10 @@ impl Runtime {
         let unit = Unit {
             tiers: self.tiers.clone(),
             id: self.tiers.new_unit_id(),
-            options: ModuleOptions::default(),
-            settings: Settings { is_swappable: true, ..Settings::default() },
+            options: ModuleOptions {
+                compile: CompileOptions { is_swappable: true, ..Default::default() },
+                ..Default::default()
+            },
             ir: None,
             foreign: None,
             functions: [(name.into(), 0)].into_iter().collect(),
@@ -183,22 +184,15 @@ impl Runtime {
 }
 
 /// The variables, and unless the module is lazy the first version of each body.
-fn root_of(
-    split: &Split,
-    offered: &Offered,
-    settings: Settings,
-    controls: &Controls,
-) -> Result<(SymbolList, Box<dyn Materializer>)> {
-    let module = if settings.is_lazy { split.without_bodies() } else { split.whole() };
+fn root_of(split: &Split, offered: &Offered, settings: &CompileOptions) -> Result<(SymbolList, Box<dyn Materializer>)> {
+    let job = Job::first_version(split, settings);
     let stubbed: hashbrown::HashSet<&[u8]> = split.entries.iter().map(|(name, _)| name).collect();
     let mut symbols = SymbolList::default();
-    for (name, symbol) in module.symbols()?.iter() {
+    for (name, symbol) in job.symbols()?.iter() {
         let is_offered = offered.contains_key(name) && !stubbed.contains(name);
         symbols.push(name, Symbol { offer: if is_offered { Offer::Open } else { Offer::Internal }, ..*symbol })?;
     }
-    let compiler = if settings.compiler == CompilerKind::Tiered { CompilerKind::Baseline } else { settings.compiler };
-    let (settings, controls) = (Settings { compiler, ..settings }, controls.clone());
-    Ok((symbols, Box::new(IrSource { module, settings, controls, is_shared: true })))
+    Ok((symbols, Box::new(job)))
 }
 
 /// With a line, the stubs ask for those bodies that the root does not have.

@@ -10,8 +10,8 @@ use super::add::{FIRST_CALL, finish};
 use super::stubs::StubWriter;
 use super::unit::{Body, State, Unit};
 use super::{Event, Runtime};
+use crate::compile::CompilerKind;
 use crate::compile::split::BODY_PREFIX;
-use crate::compile::{CompilerKind, Settings};
 use crate::error::{Quoted, Result, error};
 use crate::link::{Offer, Symbol, SymbolList};
 use crate::os::background::run_between_forks;
@@ -30,8 +30,8 @@ pub struct Foreign {
 
 impl Foreign {
     fn object(&self, session: &Session, version: u64) -> Result<Vec<u8>> {
-        let check = |defined: &SymbolList| self.check(defined, version);
-        session.compile_foreign((self.cache_key.as_deref(), version), || (self.compiler)(version), check)
+        let check = |object: &[u8]| self.check(&session.symbols_of_object(object)?, version);
+        session.driver().compile_foreign(self.cache_key.as_deref(), version, || (self.compiler)(version), check)
     }
 
     fn check(&self, defined: &SymbolList, version: u64) -> Result<()> {
@@ -67,13 +67,14 @@ impl Runtime {
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
         let foreign = Arc::new(Foreign { compiler, cache_key: options.cache_key.clone(), symbols });
-        let (mut settings, line) = (Settings::default().with(options.settings), self.executor().upcalls());
+        let (mut settings, line) = (options.compile.clone(), self.executor().upcalls());
         if line.is_none() {
-            (settings.is_lazy, settings.compiler) = (false, CompilerKind::Llvm);
+            settings.is_lazy = None;
+            settings.compiler = None;
         }
         let is_stubbed = |symbol: &Symbol| symbol.is_function && settings.wants_stubs();
         let functions: Vec<_> = foreign.symbols.iter().filter(|(_, symbol)| is_stubbed(symbol)).collect();
-        if let Some((name, _)) = foreign.symbols.iter().find(|(_, symbol)| settings.is_lazy && !symbol.is_function) {
+        if let Some((name, _)) = foreign.symbols.iter().find(|(_, symbol)| settings.is_lazy() && !symbol.is_function) {
             return Err(options.blame(error!(
                 InvalidArgument,
                 "{} is not a function, so it cannot be lazy",
@@ -93,11 +94,11 @@ impl Runtime {
         }
 
         let (id, mut writer) = (self.tiers.new_unit_id(), StubWriter::new()?);
-        let line = line.filter(|_| settings.is_lazy || settings.compiler == CompilerKind::Tiered);
+        let line = line.filter(|_| settings.is_lazy() || settings.compiler() == CompilerKind::Tiered);
         let add_stub = |(&(name, _), index): (&(&[u8], _), u64)| {
             let body = [BODY_PREFIX, name].concat();
             let Some(line) = line else { return writer.add([0], Some(&body), 1) };
-            if !settings.is_lazy {
+            if !settings.is_lazy() {
                 // No stub may be called before the root is constructed.
                 writer.object.symbol(&body);
             }
@@ -110,8 +111,7 @@ impl Runtime {
         let unit = Unit {
             tiers: self.tiers.clone(),
             id,
-            options: options.clone(),
-            settings,
+            options: ModuleOptions { compile: settings.clone(), ..options.clone() },
             ir: None,
             foreign: Some(foreign.clone()),
             functions: functions.iter().zip(0..).map(|((name, _), index)| ((*name).into(), index)).collect(),
@@ -119,7 +119,7 @@ impl Runtime {
             place: OnceLock::new(),
             state: State::new(functions.iter().map(|_| if line.is_some() { Body::Missing } else { Body::First })),
         };
-        unit.insert(self, library, (!settings.is_lazy).then_some((root, source)), stubs)
+        unit.insert(self, library, (!settings.is_lazy()).then_some((root, source)), stubs)
     }
 }
 
@@ -130,7 +130,7 @@ impl Unit {
             let target = self.first_target(session, foreign, function)?;
             let mut state = self.state();
             state.counted_calls += 1;
-            let is_tiered = self.settings.compiler == CompilerKind::Tiered;
+            let is_tiered = self.compile_options().compiler() == CompilerKind::Tiered;
             if !is_tiered || state.counted_calls >= self.tiers.options.call_threshold {
                 drop(state);
                 self.resolve_stubs(session)?;
@@ -164,7 +164,7 @@ impl Unit {
     }
 
     fn link_first_version(&self, session: &Session, annex: &Annex, foreign: &Foreign) -> Result<()> {
-        let mut bodies = if self.settings.is_lazy {
+        let mut bodies = if self.compile_options().is_lazy() {
             annex.link(foreign.object(session, 1)?, std::iter::empty())?;
             self.tiers.record(Event::FirstCall);
             self.bodies_in(annex)
@@ -176,7 +176,8 @@ impl Unit {
         };
         let mut state = self.state();
         bodies.retain(|&(index, _)| matches!(state.functions[index as usize].body, Body::Compiling(_)));
-        let code = (self.settings.is_lazy && !bodies.is_empty()).then(|| state.codes.add(annex.keep(), 1, Vec::new()));
+        let code = (self.compile_options().is_lazy() && !bodies.is_empty())
+            .then(|| state.codes.add(annex.keep(), 1, Vec::new()));
         self.record(&mut state, &bodies, Body::First, code);
         Ok(())
     }

@@ -80,10 +80,10 @@ impl Revision<'_> {
     /// Runs LLVM's standard passes, if the IR is still valid.
     pub fn optimize(&self, level: OptimizationLevel) -> Result<()> {
         self.ir.verify().and_then(|()| {
-            self.session.optimize(
+            self.session.driver().optimize(
                 self.ir,
                 level,
-                &self.unit.map(|(unit, _)| unit.controls().clone()).unwrap_or_default(),
+                &self.unit.map(|(unit, _)| unit.compile_options().clone()).unwrap_or_default(),
             )
         })
     }

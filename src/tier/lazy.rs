@@ -5,12 +5,11 @@ use std::ops::Range;
 use std::sync::{Arc, MutexGuard};
 
 use super::Event;
-use super::unit::{Body, Ir, State, Unit};
-use crate::compile::split::Selection;
-use crate::compile::{CompilerKind, Settings};
+use super::unit::{Body, State, Unit};
+
 use crate::error::{Error, Quoted, Result, error};
-use crate::os::{ThreadId, background, finally, holding};
-use crate::session::{Annex, IrSource, Session};
+use crate::os::{ThreadId, finally, holding};
+use crate::session::{Annex, Session};
 
 impl Unit {
     /// Where the call is to go, or zero.
@@ -30,7 +29,7 @@ impl Unit {
             }
             drop(state);
             let make = || {
-                let object = self.compile_first_body(session, ir, function)?;
+                let object = session.driver().compile_function(&ir.first, function, self.compile_options())?;
                 holding(self.open_annex(session)?, |annex| self.link_first_body(annex, object, function))
             };
             finally(make, || self.end_claim(session, function as usize..function as usize + 1))
@@ -71,21 +70,6 @@ impl Unit {
     pub fn fail_call(&self, name: &CStr, failure: Error) -> u64 {
         let failure = failure.within(format_args!("the first call of {}", Quoted(name.to_bytes())));
         self.tiers.hooks().lazy_failure.map_or(0, |handler| handler(name, failure))
-    }
-
-    fn compile_first_body(&self, session: &Session, ir: &Ir, function: u32) -> Result<Vec<u8>> {
-        // By now `exit` may have destroyed statics that LLVM's code generator needs.
-        if self.settings.compiler == CompilerKind::Llvm && !background::is_exiting() {
-            let piece = ir.first.copy(Selection::Functions(&[function], &|_| false)).private_copy()?;
-            session.optimize(&piece, self.settings.level, self.controls())?;
-            ir.first.seal(&piece, Some(&|_| false));
-            session.emit(&piece, self.settings.level, self.controls())
-        } else {
-            let module = ir.first.copy(Selection::FirstVersion(function));
-            ir.first.seal(&module, None);
-            let settings = Settings { compiler: CompilerKind::Baseline, ..self.settings };
-            IrSource { module, settings, controls: self.controls().clone(), is_shared: false }.compile(session)
-        }
     }
 
     fn link_first_body(&self, annex: &Annex, object: Vec<u8>, function: u32) -> Result<u64> {

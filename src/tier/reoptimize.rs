@@ -12,9 +12,9 @@ use super::old_code::CodeId;
 use super::unit::{Body, Function, Ir, Unit};
 use super::{Event, Revision, RevisionHook};
 use crate::compile::split::{LOOP_SUFFIX, Selection};
-use crate::compile::{IrModule, OptimizationLevel};
+use crate::compile::{IrModule, OptimizationLevel, PieceOptions};
 use crate::error::Result;
-use crate::os::background::{let_forks_pass, run_between_forks};
+use crate::os::background::run_between_forks;
 use crate::session::{Annex, Session};
 
 /// A function is optimized along with others from this fraction of a threshold on.
@@ -80,7 +80,7 @@ impl Job<'_> {
 
     fn optimize_hot(&self, hot: &[u32]) -> Result<()> {
         let hot: Vec<u32> = hot.iter().copied().filter(|&it| !self.ir.first.entries[it].is_optnone).collect();
-        if hot.is_empty() || self.unit.settings.level == OptimizationLevel::O0 {
+        if hot.is_empty() || self.unit.compile_options().level() == OptimizationLevel::O0 {
             return Ok(());
         }
         let piece = self.copy(|| self.ir.first.copy(Selection::Functions(&hot, &|it| self.may_inline(it))))?;
@@ -99,7 +99,7 @@ impl Job<'_> {
         if let Some(hook) = hook {
             let (upcall, unit) = (self.ir.upcall, Some((self.unit, &self.counts)));
             hook(&Revision { session: self.session, ir: &piece, upcall, version: self.version, unit })?;
-            self.session.verify(&piece, self.unit.settings)?;
+            self.session.driver().verify(&piece, self.unit.compile_options())?;
         }
         self.compile(&piece, hook.is_none(), false, |annex, callees| self.unit.install(annex, callees))
     }
@@ -140,20 +140,10 @@ impl Job<'_> {
             let code = code.filter(|_| calls_directly && body == Body::Optimized);
             code.inspect(|&code| callees.borrow_mut().push((function, code))).is_some()
         };
-        // LLVM has locks for the whole process, but holds none between two passes.
-        let is_cancelled = || {
-            let_forks_pass();
-            unit.tiers.is_cancelled()
-        };
+        let is_cancelled = || unit.tiers.is_cancelled();
+        let options = PieceOptions { runs_passes, may_call_directly: &is_in_reach, is_cancelled: &is_cancelled };
         let object = run_between_forks(|| {
-            piece.interruptibly(&is_cancelled, || {
-                if runs_passes {
-                    session.optimize(piece, unit.settings.level, unit.controls())?;
-                }
-                let_forks_pass();
-                self.ir.first.seal(piece, Some(&is_in_reach));
-                session.emit(piece, unit.settings.level, unit.controls())
-            })
+            session.driver().compile_piece(&self.ir.first, piece, unit.compile_options(), options)
         })?;
         run_between_forks(|| {
             if unit.tiers.is_cancelled() || !session.has_module(unit.place()?.1) {

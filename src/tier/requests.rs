@@ -31,7 +31,7 @@ pub struct Requests {
 impl Runtime {
     /// Requests that all of a tiered module be reoptimized, if it still has that version.
     pub fn reoptimize(&self, module: ModuleId, version: u64) -> Result<()> {
-        let unit = self.unit_of(module).ok().filter(|unit| unit.settings.compiler == CompilerKind::Tiered);
+        let unit = self.unit_of(module).ok().filter(|unit| unit.compile_options().compiler() == CompilerKind::Tiered);
         let unit = unit.ok_or_else(|| error!(InvalidArgument, "the module is not tiered"))?;
         self.link_module(module)?;
         unit.request_whole(version);
@@ -57,7 +57,7 @@ impl Unit {
             return;
         };
         let requests = &mut state.requests;
-        let hot_loop = hot_loop.filter(|_| self.settings.level != OptimizationLevel::O0);
+        let hot_loop = hot_loop.filter(|_| self.compile_options().level() != OptimizationLevel::O0);
         let hot_loop = hot_loop.filter(|(index, _)| requests.loop_to_continue(&ir.first.loops, *index).is_some());
         requests.hot_loops.extend(hot_loop.map(|(index, _)| index));
         requests.has_hot_function |= function.awaits_optimizer();

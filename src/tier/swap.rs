@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Runtime;
 use super::unit::{Body, Unit};
-use crate::compile::IrModule;
+use crate::compile::Source;
 use crate::error::{Quoted, Result, error};
 use crate::os::holding;
-use crate::session::{IrSource, ModuleId};
+use crate::session::ModuleId;
 
 impl Runtime {
     /// Sends the calls of a redirectable symbol, or of a swappable module's function, to an address.
@@ -20,23 +20,10 @@ impl Runtime {
         unit.switch(&mut unit.state(), &annex, &[(function, target)], Body::Replaced, None)
     }
 
-    /// Replaces a swappable module's functions with those of the same names in some IR, which is used up.
-    pub fn replace(&self, module: ModuleId, read: impl FnOnce() -> Result<IrModule>) -> Result<()> {
+    /// Replaces a swappable module's functions with those of the same names in some IR.
+    pub fn replace(&self, module: ModuleId, source: Source) -> Result<()> {
         let unit = self.swappable(module)?;
-        let compile = || {
-            let (split, replacement) = (&unit.ir()?.first, read()?);
-            self.verify(&replacement, unit.settings)?;
-            unit.controls().fuses.inspect(|&is_allowed| replacement.set_fusion(is_allowed));
-            split.adapt(&replacement)?;
-            split.seal(&replacement, None);
-            IrSource {
-                module: replacement,
-                settings: unit.settings,
-                controls: unit.controls().clone(),
-                is_shared: false,
-            }
-            .compile(self)
-        };
+        let compile = || self.driver().compile_replacement(&unit.ir()?.first, source, unit.compile_options());
         let object = compile().map_err(|failure| unit.options.blame(failure.within("the replacement")))?;
         self.link_module(module)?;
         holding(unit.open_annex(self)?, |annex| {
@@ -56,7 +43,7 @@ impl Runtime {
     }
 
     fn swappable(&self, module: ModuleId) -> Result<Arc<Unit>> {
-        let unit = self.unit_of(module).ok().filter(|unit| unit.settings.is_swappable);
+        let unit = self.unit_of(module).ok().filter(|unit| unit.compile_options().is_swappable);
         unit.ok_or_else(|| error!(InvalidArgument, "the module was not added as swappable"))
     }
 }

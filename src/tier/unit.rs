@@ -9,7 +9,7 @@ use super::old_code::{CodeId, Codes};
 use super::requests::Requests;
 use super::{Event, Tiers};
 use crate::compile::split::{STUB_PREFIX, Upcall};
-use crate::compile::{Controls, Settings, Split};
+use crate::compile::{CompileOptions, Split};
 use crate::error::{Result, error};
 use crate::os::{ThreadId, lock};
 use crate::session::{Annex, FamilyId, LibraryId, ModuleId, ModuleOptions, Session};
@@ -21,7 +21,7 @@ pub struct Unit {
     pub tiers: Arc<Tiers>,
     pub id: u64,
     pub options: ModuleOptions,
-    pub settings: Settings,
+
     /// A redirectable symbol has neither.
     pub ir: Option<Ir>,
     pub foreign: Option<Arc<Foreign>>,
@@ -109,8 +109,8 @@ impl Unit {
         self.ir.as_ref().ok_or_else(|| error!(InvalidArgument, "Jitney has no IR of the module"))
     }
 
-    pub fn controls(&self) -> &Controls {
-        &self.options.recipe.controls
+    pub fn compile_options(&self) -> &CompileOptions {
+        &self.options.compile
     }
 
     pub fn place(&self) -> Result<(LibraryId, ModuleId, FamilyId)> {

@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use jitney::compile::cache::Folder;
-use jitney::compile::{
-    CodeModel, CompilerKind, Controls, OptimizationLevel, Recipe, Relocation, Settings, VectorLibrary,
-};
+use jitney::compile::{CodeModel, CompileOptions, CompilerKind, OptimizationLevel, Relocation, VectorLibrary};
 use jitney::engine::{Emit, compile_file};
 use jitney::error::Result;
 use jitney::limits::{Limit, Limits};
@@ -132,35 +130,35 @@ fn parse_limit(text: &str) -> Result<(Limit, u64), String> {
 
 impl Compiling {
     pub fn into_options(self) -> Result<(SessionOptions, ModuleOptions)> {
-        let settings = Settings {
-            compiler: self.compiler.unwrap_or(if self.cache_dir.is_some() {
-                CompilerKind::Llvm
-            } else {
-                CompilerKind::Tiered
-            }),
-            level: OptimizationLevel::try_from(self.optimization_level)?,
-            allows_fallback: !self.no_fallback,
-            verifies: !self.no_verify,
-            ..Settings::default()
+        let default_compiler = if self.cache_dir.is_some() { CompilerKind::Llvm } else { CompilerKind::Tiered };
+        let defaults = CompileOptions {
+            compiler: Some(self.compiler.unwrap_or(default_compiler)),
+            level: Some(OptimizationLevel::try_from(self.optimization_level)?),
+            allows_fallback: Some(!self.no_fallback),
+            verifies: Some(!self.no_verify),
+            ..CompileOptions::default()
         };
         let open = |path: PathBuf| Folder::open(&path, self.cache_size.unwrap_or(Folder::DEFAULT_CAPACITY));
         let cache = self.cache_dir.map(open).transpose()?.map(|folder| Arc::new(folder) as _);
         let [cpu, features, passes] = [self.cpu, self.features, self.passes].map(|text| text.map(c_string));
-        let controls = Controls {
+        let compile = CompileOptions {
+            cpu,
+            features,
+            passes,
             codegen_level: self.codegen_level.map(OptimizationLevel::try_from).transpose()?,
             relocation: self.relocation_model,
             code_model: self.code_model,
             fuses: self.fma,
             vector_library: self.vector_library,
             on_warning: Some(Arc::new(|text| eprintln!("jitney: warning: {}", String::from_utf8_lossy(text)))),
-            ..Controls::default()
+            ..CompileOptions::default()
         };
-        let recipe = Recipe { cpu, features, passes, controls, ..Recipe::default() };
+
         let mut limits = Limits::default();
         self.limit.into_iter().for_each(|(limit, most)| limits.set(limit, most));
         Ok((
-            SessionOptions { settings, cache, limits, ..SessionOptions::default() },
-            ModuleOptions { recipe, ..Default::default() },
+            SessionOptions { compile: defaults, cache, limits, ..SessionOptions::default() },
+            ModuleOptions { compile, ..Default::default() },
         ))
     }
 }
@@ -168,8 +166,8 @@ impl Compiling {
 impl Compile {
     pub fn run(self) -> Result<()> {
         let (session_options, mut options) = self.compiling.into_options()?;
-        options.recipe.entries = self.entry.into_iter().map(c_string).collect();
-        options.recipe.packs_all = self.all_entries;
+        options.compile.entries = self.entry.into_iter().map(c_string).collect();
+        options.compile.packs_all = self.all_entries;
         compile_file(
             &Runtime::new(&session_options, TierOptions::default())?,
             &self.input,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
-use jitney::compile::Settings;
+use jitney::compile::CompileOptions;
 use jitney::engine::{AllocatorKind, HostOptions, Program, Reports, run_program};
 use jitney::error::{Code, Result, error};
 use jitney::executor::Launch;
@@ -190,7 +190,7 @@ impl Run {
         } = self;
         let ((options, module_options), host_options) = (compiling.into_options()?, kernels.host_options()?);
         let options = SessionOptions {
-            settings: Settings { is_lazy: tiering.lazy, ..options.settings },
+            compile: CompileOptions { is_lazy: Some(tiering.lazy), ..options.compile },
             executor: executor.map(|executor| Launch::parse(&c_string(executor))).transpose()?,
             executor_secret: executor_secret_file.as_deref().map(Secret::read).transpose()?,
             uses_gdb: tools.gdb,

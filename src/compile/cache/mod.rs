@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use self::folder::Folder;
 use super::llvm::llvm_version;
-use super::{Recipe, Settings, Target, host_target};
+use super::{CompileOptions, Target, host_target};
 use crate::error::Result;
 
 /// How every entry begins. It ends with the version of the format.
@@ -36,11 +36,47 @@ pub struct Cache {
 pub struct Key(blake3::Hash);
 
 impl Key {
-    /// `ir` is past the recipe's transform. `circumstances` are whatever else the caller's output depends on.
-    pub fn new(ir: &[u8], settings: Settings, recipe: &Recipe, circumstances: &[u8]) -> Result<Key> {
-        let Settings { compiler, level, runs_passes, allows_fallback, verifies, is_lazy: _, is_swappable: _ } =
-            settings;
-        let Recipe { transform: _, entries, packs_all, cpu, features, passes, controls } = recipe;
+    /// `ir` is past the transform. The bytes that are hashed must not change for the same options, or entries are lost.
+    pub fn new(ir: &[u8], options: &CompileOptions, is_saved: bool, keeps_debug_info: bool) -> Result<Key> {
+        let CompileOptions {
+            // These go in with their defaults filled in.
+            compiler: _,
+            level: _,
+            allows_fallback: _,
+            verifies: _,
+            // A module that has one of these is not cached.
+            is_lazy: _,
+            is_swappable: _,
+            on_optimized: _,
+            on_assembly: _,
+            on_object: _,
+            // These have no more effect on the object.
+            transform: _,
+            on_warning: _,
+            inline_libraries,
+            entries,
+            packs_all,
+            cpu,
+            features,
+            names_functions,
+            passes,
+            codegen_level,
+            relocation,
+            code_model,
+            fuses,
+            vector_library,
+        } = options;
+        let code_generation = [
+            codegen_level.map(|level| level as u8),
+            relocation.map(|model| model as u8),
+            code_model.map(|model| model as u8),
+            fuses.map(u8::from),
+            vector_library.map(|library| library as u8),
+        ];
+        let mut circumstances = [is_saved, *names_functions, keeps_debug_info].map(u8::from).to_vec();
+        for library in inline_libraries {
+            circumstances.extend(library.digest);
+        }
         let Target { cpu: host_cpu, features: host_features, .. } = host_target()?;
         let mut host_features: Vec<&[u8]> = host_features.to_bytes().split(|&byte| byte == b',').collect();
         host_features.sort_unstable();
@@ -53,15 +89,17 @@ impl Key {
         add(crate::os::TRIPLE.to_bytes());
         add(host_cpu.to_bytes());
         add(&host_features.join(&b','));
-        add(&[compiler as u8, level as u8]);
-        add(&[runs_passes, allows_fallback, verifies, *packs_all].map(u8::from));
-        add(&controls.as_bytes());
-        add(circumstances);
+        add(&[options.compiler() as u8, options.level() as u8]);
+        add(&[passes.is_none(), options.allows_fallback(), options.verifies(), *packs_all].map(u8::from));
+        add(&code_generation.map(|choice| choice.unwrap_or(u8::MAX)));
+        add(&circumstances);
         for text in [cpu, features, passes] {
             add(text.as_ref().map_or(b"", |text| text.as_bytes_with_nul()));
         }
         add(ir);
-        entries.iter().for_each(|entry| add(entry.as_bytes()));
+        for entry in entries {
+            add(entry.as_bytes());
+        }
         Ok(Key(hasher.finalize()))
     }
 
@@ -73,6 +111,17 @@ impl Key {
             hasher.update(feature.name.to_bytes_with_nul());
         }
         Key(hasher.update(b"\0").update(hosts_key).finalize())
+    }
+
+    /// What follows an entry's header, if the header is right.
+    fn object_in(self, mut entry: Vec<u8>) -> Option<Vec<u8>> {
+        const HEADER_SIZE: usize = MAGIC.len() + 2 * blake3::OUT_LEN;
+        let (header, object) = entry.split_at_checked(HEADER_SIZE)?;
+        if header != self.header(object) {
+            return None;
+        }
+        entry.drain(..HEADER_SIZE);
+        Some(entry)
     }
 
     fn header(self, object: &[u8]) -> Vec<u8> {
@@ -88,13 +137,9 @@ impl Cache {
 
     /// The object, if it is there and whole.
     pub fn get(&self, key: Key) -> Option<Vec<u8>> {
-        let object = self.store.get(&key.0.to_hex()).and_then(|mut entry| {
-            let (header, object) = entry.split_at_checked(MAGIC.len() + 2 * blake3::OUT_LEN)?;
-            let size = (header == key.header(object)).then_some(header.len())?;
-            entry.drain(..size);
-            Some(entry)
-        });
-        (if object.is_some() { &self.hits } else { &self.misses }).fetch_add(1, Ordering::Relaxed);
+        let object = self.store.get(&key.0.to_hex()).and_then(|entry| key.object_in(entry));
+        let count = if object.is_some() { &self.hits } else { &self.misses };
+        count.fetch_add(1, Ordering::Relaxed);
         object
     }
 

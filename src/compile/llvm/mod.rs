@@ -19,7 +19,7 @@ pub use self::module::{IrContext, IrModule};
 pub use self::split::Split;
 use self::target::MachineKind;
 pub use self::target::{TargetMachine, host_target};
-use super::{Controls, OptimizationLevel, VectorLibrary};
+use super::{CompileOptions, OptimizationLevel, VectorLibrary};
 use crate::error::{Result, error};
 use crate::os::lock;
 
@@ -37,36 +37,36 @@ impl Compiler {
         module: &IrModule,
         level: OptimizationLevel,
         passes: &str,
-        controls: &Controls,
+        options: &CompileOptions,
     ) -> Result<()> {
         let pipeline = CString::new(passes).unwrap_or_default();
         let passes = Passes {
             pipeline: pipeline.as_ptr(),
             vectorizes_blocks: matches!(level, OptimizationLevel::O2 | OptimizationLevel::O3),
-            vector_library: match controls.vector_library {
+            vector_library: match options.vector_library {
                 None => interface::VectorLibrary::None,
                 Some(VectorLibrary::Libmvec) => interface::VectorLibrary::Libmvec,
                 Some(VectorLibrary::Svml) => interface::VectorLibrary::Svml,
             },
         };
         // SAFETY: all are live, and the module is locked.
-        self.run(module, level, controls, |module, machine, warn| unsafe {
+        self.run(module, level, options, |module, machine, warn| unsafe {
             (backend().run_passes)(module, machine.raw(), &passes, warn)
         })
     }
 
     /// Generates an ELF object, and calls the hooks around that.
-    pub fn emit(&self, module: &IrModule, level: OptimizationLevel, controls: &Controls) -> Result<Vec<u8>> {
-        if let Some(hook) = &controls.on_optimized {
+    pub fn emit(&self, module: &IrModule, level: OptimizationLevel, options: &CompileOptions) -> Result<Vec<u8>> {
+        if let Some(hook) = &options.on_optimized {
             hook(module).and_then(|()| module.verify())?;
         }
-        if let Some(hook) = &controls.on_assembly {
+        if let Some(hook) = &options.on_assembly {
             // Generating code changes a module, and the warnings would come twice.
-            let (copy, quiet) = (module.private_copy()?, Controls { on_warning: None, ..controls.clone() });
+            let (copy, quiet) = (module.private_copy()?, CompileOptions { on_warning: None, ..options.clone() });
             hook(&self.generate(&copy, level, &quiet, Output::Assembly)?);
         }
-        let object = self.generate(module, level, controls, Output::Object)?;
-        controls.on_object.iter().for_each(|hook| hook(&object));
+        let object = self.generate(module, level, options, Output::Object)?;
+        options.on_object.iter().for_each(|hook| hook(&object));
         Ok(object)
     }
 
@@ -74,11 +74,11 @@ impl Compiler {
         &self,
         module: &IrModule,
         level: OptimizationLevel,
-        controls: &Controls,
+        options: &CompileOptions,
         output: Output,
     ) -> Result<Vec<u8>> {
         // SAFETY: all are live, and the module is locked.
-        let buffer = self.run(module, level, controls, |module, machine, warn| unsafe {
+        let buffer = self.run(module, level, options, |module, machine, warn| unsafe {
             (backend().emit)(module, machine.raw(), output, warn)
         })?;
         Ok(buffer.get().to_vec())
@@ -89,10 +89,10 @@ impl Compiler {
         &self,
         module: &IrModule,
         level: OptimizationLevel,
-        controls: &Controls,
+        options: &CompileOptions,
         step: impl FnOnce(ModuleRef, &TargetMachine, Callback<Bytes<'static>>) -> Outcome<T>,
     ) -> Result<T> {
-        let Controls { codegen_level, relocation, code_model, on_warning, .. } = controls;
+        let CompileOptions { codegen_level, relocation, code_model, on_warning, .. } = options;
         let kind = (codegen_level.unwrap_or(level), relocation.unwrap_or_default(), code_model.unwrap_or_default());
         let idle = lock(&self.idle).extract_if(.., |(its_kind, _)| *its_kind == kind).next();
         let machine = match idle {

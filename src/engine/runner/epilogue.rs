@@ -8,12 +8,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Weak};
 
 use super::expectations::Expectations;
+use crate::compile::{is_bitcode, is_ir};
 use crate::engine::{AllocatorKind, Diagnostic, Figures, HostContext, Leak, census};
 use crate::error::{Quoted, Result};
 use crate::memory::Segment;
 use crate::os::{self, lock};
-use crate::session::{Phase, Session, Statistic, is_bitcode, is_ir};
+use crate::session::{Session, Statistic};
 use crate::tier::Runtime;
+use crate::timing::Phase;
 
 /// Which optional ones are made.
 #[derive(Clone, Copy)]
@@ -122,7 +124,7 @@ impl Epilogue {
             ("cache misses", session.statistic(Statistic::CacheMisses), ""),
         ];
         let figures = figures.map(|(name, value, unit)| format!("  {name:<22}{value:12}{unit}\n"));
-        let fallbacks = (0..).map_while(|index| session.fallback_reason(index));
+        let fallbacks = (0..).map_while(|index| session.driver().baseline_counts().fallback_reason(index));
         let fallbacks =
             fallbacks.map(|(why, count)| format!("  {:<22}{count:12} for {}\n", "left to LLVM", why.to_string_lossy()));
         Some(

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 
 use super::Program;
+use crate::compile::is_ir;
 use crate::engine::Registry;
 use crate::error::{Code, Error, Quoted, Result, error};
 use crate::executor::call_with_pointer;
 use crate::link::{Symbol, SymbolList};
 use crate::memory::Segment;
-use crate::session::{Generator, GeneratorRequest, ModuleId, Session, SourceGenerator, Statistic, is_ir};
+use crate::session::{Generator, GeneratorRequest, ModuleId, Session, SourceGenerator, Statistic};
 use crate::tier::Runtime;
 
 pub struct Kernels<'a> {
@@ -57,7 +58,7 @@ impl<'a> Kernels<'a> {
         let was_cached = std::mem::replace(&mut self.cache_hits, hits) != hits;
         let has_names = !self.runs_main() || self.program.init_function.is_some();
         if is_ir(bytes) && (self.program.runs_all_functions || (has_names && !was_cached)) {
-            self.functions.extend(self.session.parse(bytes)?.functions());
+            self.functions.extend(self.session.driver().list_functions(bytes)?);
         }
         Ok(())
     }

@@ -17,12 +17,12 @@ pub use self::epilogue::Reports;
 use self::kernels::Kernels;
 use self::progress::Progress;
 use super::{AllocatorKind, HostContext, HostOptions};
-use crate::compile::Overrides;
+use crate::compile::{Source, is_ir};
 use crate::error::{Quoted, Result, error};
 use crate::executor::SymbolSource;
 use crate::executor::program::{allocator, settle_allocator};
 use crate::os;
-use crate::session::{Ir, ModuleOptions, find_library, is_ir};
+use crate::session::{ModuleOptions, find_library};
 use crate::tier::Runtime;
 
 /// What a system linker would be given, and what to run of it.
@@ -126,8 +126,9 @@ fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>,
         (true, true) => {
             runtime.remove_modules(&modules)?;
             kernels.forget();
-            let settings = Overrides { is_lazy: Some(false), ..options.settings };
-            modules = add_all(&mut kernels, &ModuleOptions { settings, ..options.clone() })?;
+            let mut eager = options.clone();
+            eager.compile.is_lazy = Some(false);
+            modules = add_all(&mut kernels, &eager)?;
         }
     }
     drop(inputs);
@@ -176,14 +177,14 @@ pub fn compile_file(
 ) -> Result<()> {
     let ((name, bytes), progress) = (read_input(runtime, input)?, Progress::start(runtime));
     let text = Arc::new(OnceLock::new());
-    let (kept, controls) = (text.clone(), &mut options.recipe.controls);
+    let (kept, controls) = (text.clone(), &mut options.compile);
     match emit {
         Emit::Ir => controls.on_optimized = Some(Arc::new(move |module| kept.set(module.text()).or(Ok(())))),
         Emit::Asm => controls.on_assembly = Some(Arc::new(move |assembly| _ = kept.set(assembly.to_vec()))),
         Emit::Object => {}
     }
     options.name = Some(name.as_os_str().as_bytes().into());
-    let object = runtime.compile(Ir::Bytes(&bytes), &options)?;
+    let object = runtime.compile(Source::Bytes(&bytes), &options)?;
     let content = text.get().or((emit == Emit::Object).then_some(&object));
     let content = content.ok_or_else(|| error!(InvalidArgument, "the baseline compiler gives only objects"))?;
     drop(progress);

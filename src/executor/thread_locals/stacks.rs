@@ -42,7 +42,12 @@ fn next() -> &'static Next {
         let find = |name: &CStr| libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
         // Those that may be missing go first, so that a later call clears their error.
         let (get, set) = (find(c"pthread_attr_getsigmask_np"), find(c"pthread_attr_setsigmask_np"));
-        std::mem::transmute::<[*mut libc::c_void; 4], Next>([find(c"pthread_create"), find(c"pthread_getattr_np"), get, set])
+        std::mem::transmute::<[*mut libc::c_void; 4], Next>([
+            find(c"pthread_create"),
+            find(c"pthread_getattr_np"),
+            get,
+            set,
+        ])
     })
 }
 

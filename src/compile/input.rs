@@ -1,10 +1,13 @@
 //! Tells inputs apart by their content.
 
-use crate::compile::text::is_source_code;
+use super::text::is_source_code;
 use crate::error::{Result, error};
 use crate::link::{is_program, is_script};
 
-pub enum Kind {
+/// What some bytes are.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum InputKind {
     Object,
     Archive,
     SharedLibrary,
@@ -13,8 +16,9 @@ pub enum Kind {
     Ir,
 }
 
-impl Kind {
-    pub fn of(bytes: &[u8]) -> Result<Kind> {
+impl InputKind {
+    /// Fails with advice for what is none of these.
+    pub fn of(bytes: &[u8]) -> Result<InputKind> {
         let foreign = |format: &str| {
             let host = crate::os::TRIPLE.to_string_lossy();
             Err(error!(
@@ -28,10 +32,10 @@ impl Kind {
             [0x7f, b'E', b'L', b'F', ..] if is_program(bytes) => {
                 mistaken("an executable", "compile with -c for an object")
             }
-            [0x7f, b'E', b'L', b'F', 2, 1, _, _, _, _, _, _, _, _, _, _, 3, 0, ..] => Ok(Kind::SharedLibrary),
-            [0x7f, b'E', b'L', b'F', ..] | [0x7f] | [0x7f, b'E'] | [0x7f, b'E', b'L'] => Ok(Kind::Object),
-            [b'!', b'<', ..] => Ok(Kind::Archive),
-            _ if is_bitcode(bytes) => Ok(Kind::Ir),
+            [0x7f, b'E', b'L', b'F', 2, 1, _, _, _, _, _, _, _, _, _, _, 3, 0, ..] => Ok(InputKind::SharedLibrary),
+            [0x7f, b'E', b'L', b'F', ..] | [0x7f] | [0x7f, b'E'] | [0x7f, b'E', b'L'] => Ok(InputKind::Object),
+            [b'!', b'<', ..] => Ok(InputKind::Archive),
+            _ if is_bitcode(bytes) => Ok(InputKind::Ir),
             [0xce | 0xcf, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe, ..] => foreign("Mach-O"),
             [0x64, 0x86 | 0xaa, ..] | [0x4c, 0x01, ..] | [b'M', b'Z', ..] => foreign("COFF"),
             [0, b'a', b's', b'm', ..] => foreign("WebAssembly"),
@@ -43,16 +47,16 @@ impl Kind {
             [text @ .., _] if text.iter().take(256).any(|&byte| byte == 0) => {
                 Err(error!(InvalidObject, "the input is not LLVM IR, an ELF object or an archive"))
             }
-            _ if is_script(bytes) => Ok(Kind::Script),
+            _ if is_script(bytes) => Ok(InputKind::Script),
             _ if is_source_code(bytes) => mistaken("source code", "compile it first, as with `clang -c -emit-llvm`"),
-            _ => Ok(Kind::Ir),
+            _ => Ok(InputKind::Ir),
         }
     }
 }
 
 /// Whether an input would be taken for text IR or bitcode.
 pub fn is_ir(bytes: &[u8]) -> bool {
-    matches!(Kind::of(bytes), Ok(Kind::Ir))
+    matches!(InputKind::of(bytes), Ok(InputKind::Ir))
 }
 
 /// Whether it begins as bitcode does, bare or in its wrapper.

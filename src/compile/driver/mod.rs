@@ -1,0 +1,405 @@
+//! The compile driver: a source and its options in, ELF bytes out.
+//!
+//! It works in two halves, since a module's symbols are wanted when it is added and its code perhaps never.
+//!
+//! 1. [`Driver::prepare`] gives the object at once if the helper process or the cache has it. Otherwise it checks the
+//!    IR, changes it as the options say, and gives a [`Job`], which can list the module's symbols.
+//! 2. [`Driver::run`] takes a job to the baseline compiler or to LLVM, and puts the object in the cache.
+//!
+//! `pieces.rs` compiles the parts of a module whose functions change while it runs.
+
+mod fallbacks;
+mod inlining;
+mod pieces;
+
+use std::borrow::Cow;
+use std::ffi::CString;
+use std::sync::Arc;
+
+pub use self::fallbacks::BaselineCounts;
+pub use self::inlining::InlineLibrary;
+pub use self::pieces::PieceOptions;
+use super::cache::{Cache, Key, Store};
+use super::{
+    BaselineOptions, CompileOptions, Compiler, CompilerKind, Helper, InputKind, IrModule, OptimizationLevel, baseline,
+    is_bitcode, text,
+};
+use crate::error::{Result, error};
+use crate::limits::{Limit, Limits};
+use crate::link::{SymbolList, with_cpu_note};
+use crate::os::{Headroom, require_cpu_features};
+use crate::timing::{Phase, Timers};
+
+/// Compiles IR, on any number of threads.
+pub struct Driver {
+    llvm: Compiler,
+    cache: Option<Cache>,
+    helper: Option<Helper>,
+    limits: Limits,
+    headroom: Headroom,
+    keeps_debug_info: bool,
+    timers: Arc<Timers>,
+    baseline_counts: BaselineCounts,
+}
+
+/// What holds for every module of a driver.
+pub struct DriverOptions {
+    /// Where objects are kept.
+    pub cache: Option<Arc<dyn Store>>,
+    /// What compiles, in place of this process.
+    pub helper: Option<Helper>,
+    /// How much it takes on.
+    pub limits: Limits,
+    /// Whether memory has to be checked for.
+    pub headroom: Headroom,
+    /// Whether a debugger or a profiler has a use for debug information.
+    pub keeps_debug_info: bool,
+    /// Where its time is added up.
+    pub timers: Arc<Timers>,
+}
+
+/// IR as a host gives it.
+#[derive(Clone)]
+pub enum Source<'a> {
+    /// Text or bitcode.
+    Bytes(&'a [u8]),
+    /// It is changed in place.
+    Module(IrModule),
+}
+
+/// What the first half gives.
+#[allow(clippy::large_enum_variant, reason = "it is taken apart at once")]
+pub enum Prepared {
+    /// Nothing is left to do.
+    Object(Vec<u8>),
+    /// For [`Driver::run`].
+    Job(Job),
+}
+
+/// Checked IR that is yet to be compiled.
+pub struct Job {
+    module: IrModule,
+    options: CompileOptions,
+    /// Where in the cache its object goes.
+    key: Option<Key>,
+    /// Others go on using the module, so it must not be changed.
+    is_shared: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Run,
+    /// The object may be loaded by another process, on another CPU.
+    Save,
+}
+
+/// A hash of a module as it was given, which is the same in every process.
+pub type Digest = [u8; 16];
+
+/// The digest of some bytes.
+pub fn digest_of(bytes: &[u8]) -> Digest {
+    let hash = blake3::hash(bytes);
+    std::array::from_fn(|index| hash.as_bytes()[index])
+}
+
+impl Source<'_> {
+    /// Its text or bitcode.
+    pub fn bytes(&self) -> Cow<'_, [u8]> {
+        match self {
+            Source::Bytes(bytes) => Cow::Borrowed(bytes),
+            Source::Module(module) => module.bitcode().into(),
+        }
+    }
+}
+
+impl Job {
+    /// What the object will define.
+    pub fn symbols(&self) -> Result<SymbolList> {
+        self.module.symbols()
+    }
+
+    /// Whether the module has assembly outside its functions. [`Job::symbols`] misses what that defines.
+    pub fn has_assembly(&self) -> bool {
+        self.module.has_assembly()
+    }
+
+    /// The IR, for a caller that splits it and so does not run the job.
+    pub fn module(&self) -> &IrModule {
+        &self.module
+    }
+
+    /// What it will be compiled with.
+    pub fn options(&self) -> &CompileOptions {
+        &self.options
+    }
+}
+
+impl Driver {
+    /// This touches no LLVM, since a session may never be given IR.
+    pub fn new(options: DriverOptions) -> Driver {
+        let DriverOptions { cache, helper, limits, headroom, keeps_debug_info, timers } = options;
+        Driver {
+            llvm: Compiler::default(),
+            cache: cache.map(Cache::new),
+            helper,
+            limits,
+            headroom,
+            keeps_debug_info,
+            timers,
+            baseline_counts: BaselineCounts::default(),
+        }
+    }
+
+    /// The first half, for code that is to run on this machine.
+    pub fn prepare(&self, source: Source, options: CompileOptions) -> Result<Prepared> {
+        self.prepare_for(Purpose::Run, source, options)
+    }
+
+    /// The second half.
+    pub fn run(&self, job: Job) -> Result<Vec<u8>> {
+        let key = job.key;
+        let object = self.generate(job)?;
+        self.store(key, &object);
+        Ok(object)
+    }
+
+    /// Both halves, for an object that can be saved. It lists the CPU features that it needs, and has no stubs.
+    pub fn compile(&self, source: Source, mut options: CompileOptions) -> Result<Vec<u8>> {
+        options.compiler = Some(options.compiler().without_tiers());
+        options.is_lazy = Some(false);
+        options.is_swappable = false;
+        options.names_functions = true;
+        let object = match self.prepare_for(Purpose::Save, source, options)? {
+            Prepared::Object(object) => object,
+            Prepared::Job(job) => {
+                let key = job.key;
+                let features = job.module.needed_features()?;
+                let object = with_cpu_note(self.generate(job)?, &features)?;
+                self.store(key, &object);
+                object
+            }
+        };
+        self.limits.check(Limit::ModuleBytes, object.len() as u64)?;
+        Ok(object)
+    }
+
+    /// One version of an object that the host compiles, unless the cache has it under the host's key. It is cached only
+    /// if `check` accepts it.
+    pub fn compile_foreign(
+        &self,
+        hosts_key: Option<&[u8]>,
+        version: u64,
+        compile: impl FnOnce() -> Result<Vec<u8>>,
+        check: impl Fn(&[u8]) -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        let key = match (&self.cache, hosts_key) {
+            (Some(_), Some(hosts_key)) => Some(Key::foreign(hosts_key, version)),
+            _ => None,
+        };
+        if let Some(object) = self.find_in_cache(key)
+            && check(&object).is_ok()
+        {
+            return Ok(object);
+        }
+        let object = self.timers.time(Phase::GenerateCode, compile)?;
+        check(&object)?;
+        self.store(key, &object);
+        Ok(object)
+    }
+
+    /// What some IR defines, for the index of an archive. The IR is not verified.
+    pub fn list_symbols(&self, bytes: &[u8]) -> Result<SymbolList> {
+        self.parse(bytes)?.symbols()
+    }
+
+    /// The functions that some IR exports, and whether each has parameters.
+    pub fn list_functions(&self, bytes: &[u8]) -> Result<Vec<(CString, bool)>> {
+        Ok(self.parse(bytes)?.functions())
+    }
+
+    /// Checks IR, if the options say so.
+    pub fn verify(&self, module: &IrModule, options: &CompileOptions) -> Result<()> {
+        if options.verifies() { self.timers.time(Phase::Read, || module.verify()) } else { Ok(()) }
+    }
+
+    /// Runs LLVM's standard passes.
+    pub fn optimize(&self, module: &IrModule, level: OptimizationLevel, options: &CompileOptions) -> Result<()> {
+        self.timers.time(Phase::Optimize, || {
+            let mut passes = format!("default<{level:?}>");
+            // The dead side of such a branch may name what exists nowhere.
+            if level == OptimizationLevel::O0 && module.may_branch_on_constants() {
+                passes.push_str(",function(lower-expect,lower-constant-intrinsics,sccp)");
+            }
+            self.llvm.run_passes(module, level, &passes, options)
+        })
+    }
+
+    /// Whether a module's debug information is kept.
+    pub fn keeps_debug_info(&self) -> bool {
+        self.keeps_debug_info
+    }
+
+    /// What became of the modules that the baseline compiler was given.
+    pub fn baseline_counts(&self) -> &BaselineCounts {
+        &self.baseline_counts
+    }
+
+    /// How often the cache had an object, and how often not.
+    pub fn cache_hits_and_misses(&self) -> (u64, u64) {
+        self.cache.as_ref().map_or((0, 0), Cache::hits_and_misses)
+    }
+}
+
+impl Driver {
+    fn prepare_for(&self, purpose: Purpose, mut source: Source, mut options: CompileOptions) -> Result<Prepared> {
+        if let Some(helper) = &self.helper {
+            return self.compile_in_helper(helper, &source.bytes(), options).map(Prepared::Object);
+        }
+        // No key can cover a callback, so the key is of what it makes.
+        if let Some(transform) = options.transform.take() {
+            let module = self.read(source, &options)?;
+            transform(&module)?;
+            source = Source::Module(module);
+        }
+        // With no passes, nothing would inline them.
+        if options.compiler() == CompilerKind::Baseline && options.passes.is_none() {
+            options.inline_libraries.clear();
+        }
+        // Code with stubs holds addresses of this process, and needs its IR for the later versions.
+        let mut key = None;
+        if self.cache.is_some() && !options.wants_stubs() && !options.has_output_hooks() {
+            key = Some(Key::new(&source.bytes(), &options, purpose == Purpose::Save, self.keeps_debug_info)?);
+        }
+        if let Some(object) = self.find_in_cache(key) {
+            return Ok(Prepared::Object(object));
+        }
+        if options.wants_stubs() {
+            options.relocation = None;
+            options.code_model = None;
+        }
+
+        let module = self.read(source, &options)?;
+        let module = self.import_inlinable(module, &options)?;
+        options.inline_libraries.clear();
+        // The key does not cover files that the assembler would open.
+        if key.is_some() && module.includes_files() {
+            key = None;
+        }
+        let module = self.apply_options(purpose, module, &options)?;
+        Ok(Prepared::Job(Job { module, options, key, is_shared: false }))
+    }
+
+    /// Turns a source into a checked module.
+    fn read(&self, source: Source, options: &CompileOptions) -> Result<IrModule> {
+        let module = match source {
+            Source::Bytes(bytes) => self.parse(bytes)?,
+            Source::Module(module) => module,
+        };
+        self.verify(&module, options)?;
+        Ok(module)
+    }
+
+    fn parse(&self, bytes: &[u8]) -> Result<IrModule> {
+        /// The memory that LLVM may take for each byte of input.
+        const EXPANSION: u64 = 64;
+        if InputKind::of(bytes)? != InputKind::Ir {
+            return Err(error!(InvalidArgument, "the input is not LLVM IR"));
+        }
+        if self.helper.is_some() {
+            return Err(error!(
+                InvalidArgument,
+                "this needs the IR parsed, which a session with a compile helper never does"
+            ));
+        }
+        self.timers.time(Phase::Read, || {
+            self.limits.check(Limit::ModuleBytes, bytes.len() as u64)?;
+            self.headroom.require(EXPANSION * bytes.len() as u64)?;
+            if !is_bitcode(bytes) {
+                self.limits.check(Limit::Nesting, text::nesting_of(bytes))?;
+            }
+            IrModule::parse(bytes)
+        })
+    }
+
+    /// Makes the changes to the IR that the options ask for, whichever compiler it then goes to.
+    fn apply_options(&self, purpose: Purpose, mut module: IrModule, options: &CompileOptions) -> Result<IrModule> {
+        if options.passes.is_some() {
+            module = module.expendable()?;
+        }
+        module.allow_preemption();
+        if let Some(is_allowed) = options.fuses {
+            module.set_fusion(is_allowed);
+        }
+        if options.packs_all || !options.entries.is_empty() {
+            module.add_packed_entries(&options.entries, options.packs_all)?;
+        }
+        if options.chooses_cpu() || purpose == Purpose::Save {
+            module.choose_cpu(options.cpu.as_deref(), options.features.as_deref())?;
+        }
+        if options.chooses_cpu() && purpose == Purpose::Run {
+            require_cpu_features(module.needed_features()?.iter().map(|name| name.to_bytes()))?;
+        }
+        if options.names_functions {
+            module.name_functions();
+        }
+        if let Some(passes) = &options.passes {
+            let run = || self.llvm.run_passes(&module, options.level(), &passes.to_string_lossy(), options);
+            self.timers.time(Phase::Optimize, run).map_err(|failure| failure.within("the pass pipeline"))?;
+        }
+        Ok(module)
+    }
+
+    /// Chooses the compiler, and falls back to LLVM if the baseline compiler refuses.
+    fn generate(&self, job: Job) -> Result<Vec<u8>> {
+        let Job { module, options, is_shared, .. } = job;
+        let mut level = options.level();
+        if options.compiler() == CompilerKind::Baseline {
+            let baseline_options = BaselineOptions { is_debugged: self.keeps_debug_info, uses_available: true };
+            match self.timers.time(Phase::GenerateCode, || baseline::compile(&module, baseline_options)) {
+                Ok(object) => {
+                    self.baseline_counts.add_compiled();
+                    if let Some(hook) = &options.on_object {
+                        hook(&object);
+                    }
+                    return Ok(object);
+                }
+                Err(refusal) if !options.allows_fallback() => return Err(error!(Unsupported, "{refusal}")),
+                Err(refusal) => self.baseline_counts.add_fallback(&refusal.construct),
+            }
+            // Whoever chose the baseline compiler wants the code soon.
+            level = OptimizationLevel::O0;
+        }
+        let module = if is_shared { module.private_copy()? } else { module.expendable()? };
+        if options.passes.is_none() {
+            self.optimize(&module, level, &options)?;
+        }
+        self.emit(&module, level, &options)
+    }
+
+    fn emit(&self, module: &IrModule, level: OptimizationLevel, options: &CompileOptions) -> Result<Vec<u8>> {
+        self.timers.time(Phase::GenerateCode, || self.llvm.emit(module, level, options))
+    }
+
+    /// Nothing is cached: only the helper knows its version, and whether the IR takes in other files.
+    fn compile_in_helper(&self, helper: &Helper, ir: &[u8], mut options: CompileOptions) -> Result<Vec<u8>> {
+        self.limits.check(Limit::ModuleBytes, ir.len() as u64)?;
+        self.headroom.require(ir.len() as u64)?;
+        // The baseline compiler would drop debug information.
+        if options.compiler() == CompilerKind::Baseline && self.keeps_debug_info {
+            options.compiler = Some(CompilerKind::Llvm);
+            options.level = Some(OptimizationLevel::O0);
+        }
+        self.timers.time(Phase::GenerateCode, || helper.compile(ir, &options, &self.limits))
+    }
+
+    fn find_in_cache(&self, key: Option<Key>) -> Option<Vec<u8>> {
+        let (cache, key) = (self.cache.as_ref()?, key?);
+        self.timers.time(Phase::Read, || cache.get(key))
+    }
+
+    fn store(&self, key: Option<Key>, object: &[u8]) {
+        if let (Some(cache), Some(key)) = (&self.cache, key) {
+            cache.put(key, object);
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! A small allocation that fails ends the process. So where one can fail, work begins only with memory to spare.
+
+use super::{Mapping, is_memory_limited};
+use crate::error::{Result, error};
+
+/// Checks for spare memory, in a process that has a limit on it.
+#[derive(Clone, Copy)]
+pub struct Headroom {
+    is_limited: bool,
+}
+
+impl Headroom {
+    /// Reads the limits as they are now.
+    pub fn of_process() -> Headroom {
+        Headroom { is_limited: is_memory_limited() }
+    }
+
+    /// Fails unless that many bytes, and a margin for Jitney's own tables, can still be mapped.
+    #[inline]
+    pub fn require(self, bytes: u64) -> Result<()> {
+        if self.is_limited { probe(bytes) } else { Ok(()) }
+    }
+}
+
+fn probe(bytes: u64) -> Result<()> {
+    const MARGIN: u64 = 2 << 20;
+    match Mapping::anywhere((bytes + MARGIN).next_multiple_of(MARGIN), 1) {
+        Ok(_unmapped_again) => Ok(()),
+        Err(cause) => Err(error!(OutOfMemory, "the process is too near its limit of memory: {cause}")),
+    }
+}
