@@ -51,9 +51,9 @@ impl Materializer for Mine {
 }
 
 impl Generator for Mine {
-    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
+    fn generate(&self, session: &Session, request: &GeneratorRequest) -> Result<()> {
         self.step_on();
-        question.answer(session, function(c"f"))
+        request.answer(session, function(c"f"))
     }
 }
 
@@ -98,7 +98,7 @@ fn add_object(session: &Session) -> ModuleId {
 }
 
 fn add_source(session: &Session, source: impl Materializer + 'static) -> ModuleId {
-    let added = session.add_promised(session.main_library(), function(c"f"), Box::new(source), &Default::default());
+    let added = session.add_materializer(session.main_library(), function(c"f"), Box::new(source), &Default::default());
     added.expect("a new name")
 }
 
@@ -161,7 +161,7 @@ fn while_compiling_for_a_source_that_has_returned() {
         let materialization = kept.lock().expect("no poison").expect("the source was called");
         let hand_over = || {
             catch(|| {
-                runtime.hand_over(materialization, Box::new(mine.clone()));
+                materialization.replace(runtime, Box::new(mine.clone()));
                 Ok(())
             })
         };

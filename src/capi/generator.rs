@@ -69,12 +69,12 @@ struct HostGenerator {
 }
 
 impl Generator for HostGenerator {
-    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
+    fn generate(&self, session: &Session, request: &GeneratorRequest) -> Result<()> {
         let (Some(callback), handle) = (self.callback, Arc::as_ptr(&self.library).cast_mut()) else {
             return Ok(());
         };
         // A module that was added for one name may define the next.
-        for name in question.names().filter(|name| !session.defines(question.library, name)) {
+        for name in request.names().filter(|name| !session.defines(request.library, name)) {
             // SAFETY: the API's contract.
             unsafe { from_host(callback(self.user_data.get(), handle, name.as_ptr())) }?;
         }

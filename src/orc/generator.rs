@@ -1,16 +1,14 @@
 //! Definition generators.
 
-use std::collections::VecDeque;
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use jitney::error::{Quoted, Result, error};
 use jitney::executor::SymbolSource;
 use jitney::link::{Archive, Symbol, SymbolList};
-use jitney::os::{Library, lock};
+use jitney::os::Library;
 use jitney::session::{self, GeneratorRequest, LookupId, LookupName, Session};
 
 use crate::buffer::MemoryBuffer;
@@ -23,7 +21,7 @@ use crate::symbols::Sought;
 use crate::{Opaque, Out, Text};
 
 type Generate =
-    extern "C" fn(&Generator, Opaque, &mut *const Asked, u32, &Dylib, u32, *const Sought, usize) -> LLVMErrorRef;
+    extern "C" fn(&Generator, Opaque, &mut *const LookupState, u32, &Dylib, u32, *const Sought, usize) -> LLVMErrorRef;
 type Predicate = Option<extern "C" fn(Opaque, &Entry) -> c_int>;
 
 enum Generator {
@@ -45,96 +43,87 @@ enum Generator {
     },
 }
 
-/// A question as the host sees it, and what it holds to suspend the lookup.
-struct Asked {
+/// A request as the host sees it, and what it holds to suspend the lookup.
+struct LookupState {
     dylib: &'static Dylib,
-    ticket: LookupId,
+    lookup: LookupId,
     symbols: Vec<Sought>,
-    queue: Queue,
-    /// Set under the queue's lock by whichever comes first: the generator's return, or the answer.
-    is_settled: AtomicBool,
 }
-
-/// While a generator has lookups suspended, others wait for it.
-#[derive(Default)]
-struct Turns {
-    suspended: usize,
-    waiting: VecDeque<LookupId>,
-}
-
-type Queue = Arc<Mutex<Turns>>;
 
 struct Attached {
     /// Boxed, because a custom generator is told its own address.
     generator: Box<Generator>,
     dylib: &'static Dylib,
-    queue: Queue,
 }
 
 impl session::Generator for Attached {
-    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
+    fn generate(&self, session: &Session, request: &GeneratorRequest) -> Result<()> {
         let tracker = &self.dylib.default_tracker;
         match &*self.generator {
-            Generator::Custom { generate, context, .. } => self.ask_host(*generate, *context, question),
+            Generator::Custom { generate, context, .. } => self.ask_host(*generate, *context, request),
             Generator::Dynamic { library, prefix, accepts, context } => {
-                let is_accepted =
-                    |name: &&CStr| accepts.is_none_or(|it| it(*context, self.dylib.jit.pool.intern(name).entry()) != 0);
                 let mut symbols = SymbolList::default();
-                for name in question
-                    .names()
-                    .filter(is_accepted)
-                    .filter(|name| *prefix == 0 || name.to_bytes().starts_with(&[*prefix]))
-                {
-                    let bare = &name[usize::from(*prefix != 0)..];
-                    let found = match library {
-                        Some(library) => library.find(bare).map(Symbol::absolute),
-                        None => session
-                            .find_symbols(SymbolSource::Process, [bare].into_iter())?
-                            .iter()
-                            .next()
-                            .map(|it| *it.1),
+                for name in request.names() {
+                    if accepts.is_some_and(|it| it(*context, self.dylib.jit.pool.intern(name).entry()) == 0) {
+                        continue;
+                    }
+                    let bare = match *prefix {
+                        0 => name,
+                        prefix if name.to_bytes().starts_with(&[prefix]) => &name[1..],
+                        _ => continue,
                     };
-                    found.map(|symbol| symbols.push(name.to_bytes(), symbol)).transpose()?;
+                    if let Some(symbol) = find(session, library.as_ref(), bare)? {
+                        symbols.push(name.to_bytes(), symbol)?;
+                    }
                 }
                 tracker.define(symbols)
             }
-            Generator::Static { .. } if question.is_like_dlsym => Ok(()),
+            Generator::Static { .. } if request.is_like_dlsym => Ok(()),
             Generator::Static { archive, layer } => {
-                // A member that was added for one name may define the next.
-                let missing = question.names().filter(|name| !session.defines(question.library, name));
-                let members =
-                    missing.filter_map(|name| archive.definer(name.to_bytes())).map(|index| archive.member(index));
-                members
-                    .filter_map(|(name, bytes)| MemoryBuffer::copy_of(bytes, name))
-                    .try_for_each(|it| layer.add(tracker, it))
+                for name in request.names() {
+                    // A member that was added for one name may define the next.
+                    if !session.defines(request.library, name)
+                        && let Some(index) = archive.definer(name.to_bytes())
+                        && let (member_name, bytes) = archive.member(index)
+                        && let Some(buffer) = MemoryBuffer::copy_of(bytes, member_name)
+                    {
+                        layer.add(tracker, buffer)?;
+                    }
+                }
+                Ok(())
             }
         }
     }
 }
 
+/// With no library, in the process.
+fn find(session: &Session, library: Option<&Library>, name: &CStr) -> Result<Option<Symbol>> {
+    if let Some(library) = library {
+        return Ok(library.find(name).map(Symbol::absolute));
+    }
+    let found = session.find_symbols(SymbolSource::Process, [name].into_iter())?;
+    Ok(found.iter().next().map(|(_, symbol)| *symbol))
+}
+
 impl Attached {
     /// The host may leave by `longjmp`, so the session holds what it is shown.
-    fn ask_host(&self, generate: Generate, context: Opaque, question: &GeneratorRequest) -> Result<()> {
-        let (dylib, ticket) = (self.dylib, question.ticket);
-        if let Turns { suspended: 1.., waiting } = &mut *lock(&self.queue) {
-            waiting.push_back(ticket);
-            question.postpone();
-            return Ok(());
-        }
-        let asked = question.scratch.get_or_init(|| {
+    fn ask_host(&self, generate: Generate, context: Opaque, request: &GeneratorRequest) -> Result<()> {
+        let dylib = self.dylib;
+        let shown = request.scratch.get_or_init(|| {
             let sought = |it: &LookupName| Sought { name: dylib.jit.pool.intern(&it.name), is_weak: it.is_weak.into() };
-            let symbols = question.wanted.iter().map(sought).collect();
-            Box::new(Asked { dylib, ticket, symbols, queue: self.queue.clone(), is_settled: false.into() })
+            Box::new(LookupState {
+                dylib,
+                lookup: request.lookup,
+                symbols: request.wanted.iter().map(sought).collect(),
+            })
         });
-        let Some(asked @ Asked { symbols, .. }) = asked.downcast_ref() else { return Ok(()) };
-        let (mut state, kind, flags) =
-            (std::ptr::from_ref(asked), question.is_like_dlsym.into(), question.sees_hidden.into());
+        let Some(shown @ LookupState { symbols, .. }) = shown.downcast_ref() else { return Ok(()) };
+        let mut state = std::ptr::from_ref(shown);
+        let (kind, flags) = (request.is_like_dlsym.into(), request.sees_hidden.into());
         let failure =
             generate(&self.generator, context, &mut state, kind, dylib, flags, symbols.as_ptr(), symbols.len());
         if state.is_null() && failure.is_null() {
-            question.suspend();
-            let mut queue = lock(&self.queue);
-            queue.suspended += usize::from(!asked.is_settled.swap(true, Ordering::Relaxed));
+            request.suspend();
         }
         // SAFETY: the API's contract.
         unsafe { take(failure) }
@@ -161,19 +150,10 @@ unsafe extern "C" fn LLVMOrcCreateCustomCAPIDefinitionGenerator(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn LLVMOrcLookupStateContinueLookup(asked: *const Asked, failure: LLVMErrorRef) {
-    // SAFETY: the API's contract. The question lasts until it is answered.
-    let (Asked { dylib, ticket, queue, is_settled, .. }, answer) = unsafe { (&*asked, take(failure)) };
-    let (session, ticket, queue) = (&dylib.jit.session, *ticket, queue.clone());
-    let mut turns = lock(&queue);
-    turns.suspended -= usize::from(is_settled.swap(true, Ordering::Relaxed));
-    while let Some(next) = (turns.suspended == 0).then(|| turns.waiting.pop_front()).flatten() {
-        drop(turns);
-        session.continue_lookup(next, Ok(()));
-        turns = lock(&queue);
-    }
-    drop(turns);
-    session.continue_lookup(ticket, answer);
+unsafe extern "C" fn LLVMOrcLookupStateContinueLookup(state: *const LookupState, failure: LLVMErrorRef) {
+    // SAFETY: the API's contract. The state lasts until it is answered.
+    let (dylib, lookup, answer) = unsafe { ((*state).dylib, (*state).lookup, take(failure)) };
+    dylib.jit.session.continue_lookup(lookup, answer);
 }
 
 #[unsafe(no_mangle)]
@@ -227,9 +207,7 @@ extern "C" fn LLVMOrcDisposeDefinitionGenerator(_generator: Option<Box<Generator
 
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcJITDylibAddGenerator(dylib: &'static Dylib, generator: Box<Generator>) {
-    dylib
-        .jit
-        .session
-        .add_generator(dylib.id, Attached { generator, dylib, queue: Queue::default() })
-        .unwrap_or_else(|it| dylib.jit.report(&it));
+    if let Err(failure) = dylib.jit.session.add_generator(dylib.id, Attached { generator, dylib }) {
+        dylib.jit.report(&failure);
+    }
 }

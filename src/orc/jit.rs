@@ -8,6 +8,7 @@ use jitney::error::{Error, Result};
 use jitney::executor::SymbolSource;
 use jitney::os::lock;
 use jitney::session::{Policies, SearchOrder, Session, SessionOptions, SourceGenerator};
+use jitney::tier::Reexports;
 
 use crate::dylib::Dylib;
 use crate::error::{give, guard};
@@ -19,6 +20,18 @@ use crate::{Opaque, Out, ir, statistics};
 
 type Reporter = extern "C" fn(Opaque, LLVMErrorRef);
 type LayerCreator = extern "C" fn(Opaque, &'static Jit, *const c_char) -> *const ObjectLayer;
+
+/// What ORC does where JITs differ.
+const POLICIES: Policies = Policies {
+    runs_resolvers: true,
+    runs_constructors: false,
+    protects_modules_in_use: false,
+    retries_failed_links: false,
+    reports_causes_separately: true,
+    batches_generator_requests: false,
+    binds_weak_symbols_early: true,
+    requires_declared_symbols: true,
+};
 
 #[derive(Default)]
 struct Builder {
@@ -32,8 +45,9 @@ pub struct Jit {
     pub layers: Layers,
     pub ir_transform: Mutex<Option<(ir::Transform, Opaque)>>,
     pub machine: Machine,
+    pub reexports: Reexports,
     /// Where `LLVMOrcLLJITLookup` looks: all of the main dylib, and nowhere else.
-    pub main_origin: SearchOrder,
+    pub main_order: SearchOrder,
     /// Oldest first.
     pub dylibs: Mutex<Vec<Arc<Dylib>>>,
     main: OnceLock<&'static Dylib>,
@@ -45,24 +59,31 @@ pub struct Jit {
 impl Jit {
     fn new(builder: Builder) -> Result<&'static Jit> {
         let (triple, machine) = builder.machine.map_or_else(MachineBuilder::default, |it| *it).build()?;
-        let policies = Policies {
-            runs_resolvers: true,
-            runs_constructors: false,
-            protects_modules_in_use: false,
-            retries_after_failure: false,
-        };
-        let session = Session::new(&SessionOptions { policies, uses_process_symbols: false, ..Default::default() })?;
+        let session =
+            Session::new(&SessionOptions { policies: POLICIES, uses_process_symbols: false, ..Default::default() })?;
         // From LLVM 17 on, code in the main dylib is linked against the process without asking.
         let process = (host::major() >= 17).then(|| session.create_library(b"<Process Symbols>")).transpose()?;
         if let Some(process) = process {
             session.add_generator(process, SourceGenerator(SymbolSource::Process))?;
             session.set_link_order(session.main_library(), vec![process])?;
         }
-        let main_origin = SearchOrder::Libraries([(session.main_library(), true)].into());
-        let (layers, ir_transform, dylibs, main, reporter, pool) = Default::default();
-        let jit = Jit { session, layers, ir_transform, machine, main_origin, dylibs, main, triple, reporter, pool };
-        let jit = &*Box::leak(Box::new(jit));
-        process.map(|process| jit.adopt_library(process, c"<Process Symbols>"));
+        let main_order = SearchOrder::Libraries([(session.main_library(), true)].into());
+        let jit = &*Box::leak(Box::new(Jit {
+            session,
+            layers: Layers::default(),
+            ir_transform: Mutex::default(),
+            machine,
+            reexports: Reexports::default(),
+            main_order,
+            dylibs: Mutex::default(),
+            main: OnceLock::new(),
+            triple,
+            reporter: Mutex::default(),
+            pool: Pool::default(),
+        }));
+        if let Some(process) = process {
+            jit.adopt_library(process, c"<Process Symbols>");
+        }
         jit.main.get_or_init(|| jit.adopt_library(jit.session.main_library(), c"main"));
         let created = builder.layer_creator.map(|(create, context)| create(context, jit, jit.triple.as_ptr()));
         // SAFETY: the creator gives up a layer that it made.
@@ -83,7 +104,9 @@ impl Jit {
 
     /// Reports why units have failed. Their lookups say only that they did.
     pub fn report_failures(&self) {
-        self.session.take_failures().iter().for_each(|failure| self.report(failure));
+        for failure in self.session.take_failures() {
+            self.report(&failure);
+        }
     }
 }
 

@@ -93,7 +93,7 @@ impl Materializer for ObjectSource {
         match (self.layer, self.object) {
             (Some(layer), Some(object)) => {
                 layer.claim(materialization.module);
-                session.deliver_as_promised(materialization, object);
+                materialization.deliver_as_declared(session, object);
             }
             (_, object) => {
                 self.jit.transform_and_deliver(materialization, object.and_then(|it| it.into_bytes().into_holder()))
@@ -117,7 +117,7 @@ impl Jit {
     }
 
     pub fn deliver(&self, materialization: Materialization, bytes: Result<Buffer>) {
-        self.session.deliver(materialization, self.session.read_object(|| bytes));
+        materialization.deliver(&self.session, self.session.read_object(|| bytes));
         self.report_failures();
     }
 }

@@ -1,12 +1,11 @@
 //! Lazy re-exports: stubs that look their targets up at the first call.
 
 use std::ffi::CString;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use hashbrown::HashMap;
-use jitney::os::lock;
 use jitney::session::{Materialization, SearchOrder};
-use jitney::tier::LazyStubs;
+use jitney::tier::Resolver;
 
 use crate::dylib::Dylib;
 use crate::error::guard;
@@ -24,7 +23,6 @@ struct StubsManager(#[allow(dead_code)] u8);
 struct CallThroughManager {
     /// Where a call goes if its target cannot be had.
     error_handler: u64,
-    stubs: Arc<Mutex<Vec<Arc<LazyStubs>>>>,
 }
 
 #[repr(C)]
@@ -34,27 +32,26 @@ struct Alias {
     flags: Flags,
 }
 
-struct Reexports {
+struct Aliases {
     error_handler: u64,
-    stubs: Arc<Mutex<Vec<Arc<LazyStubs>>>>,
     source: SearchOrder,
     targets: HashMap<Vec<u8>, CString>,
 }
 
-impl Maker for Reexports {
+impl Maker for Aliases {
     fn materialize(&self, jit: &'static Jit, materialization: Materialization) {
-        let (symbols, source, error_handler) =
-            (jit.session.promised_symbols(materialization), self.source.clone(), self.error_handler);
-        let targets: Vec<_> =
-            symbols.iter().map(|(name, _)| self.targets.get(name).cloned().unwrap_or_default()).collect();
-        let stubs = LazyStubs::new(Box::new(move |index| {
-            jit.lookup(&source, &targets[index]).map_err(|failure| {
-                jit.report(&failure);
-                error_handler
+        let resolver_for = |name: &[u8]| -> Arc<Resolver> {
+            let target = self.targets.get(name).cloned().unwrap_or_default();
+            let (source, error_handler) = (self.source.clone(), self.error_handler);
+            Arc::new(move || {
+                jit.lookup(&source, &target).map_err(|failure| {
+                    jit.report(&failure);
+                    error_handler
+                })
             })
-        }));
-        lock(&self.stubs).push(stubs.clone());
-        jit.deliver(materialization, stubs.object(&symbols).map(Into::into));
+        };
+        let object = jit.reexports.object(&jit.session, &materialization.symbols(&jit.session), resolver_for);
+        jit.deliver(materialization, object.map(Into::into));
     }
 }
 
@@ -68,9 +65,8 @@ unsafe extern "C" fn LLVMOrcLazyReexports(
 ) -> Box<Unit> {
     // SAFETY: the API's contract.
     let aliases = unsafe { take_all(aliases, count) };
-    let reexports = Reexports {
+    let reexports = Aliases {
         error_handler: manager.error_handler,
-        stubs: manager.stubs.clone(),
         source: SearchOrder::Libraries([(source.id, true)].into()),
         targets: aliases.iter().map(|alias| (alias.name.bytes().into(), alias.target.text().into())).collect(),
     };
@@ -94,7 +90,7 @@ extern "C" fn LLVMOrcCreateLocalLazyCallThroughManager(
 ) -> LLVMErrorRef {
     guard(|| {
         check_triple(triple.get())?;
-        out.write(Box::new(CallThroughManager { error_handler, stubs: Arc::default() }));
+        out.write(Box::new(CallThroughManager { error_handler }));
         Ok(())
     })
 }

@@ -5,8 +5,8 @@
 //! | LLJIT, ExecutionSession and the two transform layers | one [`jit::Jit`] around a session |
 //! | JITDylib | a library |
 //! | ResourceTracker | a list of modules |
-//! | MaterializationUnit | symbols with a source |
-//! | MaterializationResponsibility | a promise |
+//! | MaterializationUnit | symbols with a materializer |
+//! | MaterializationResponsibility | a materialization |
 //!
 //! LLVM's headers document each function, and are "the API's contract" in the `SAFETY` comments. A parameter's type
 //! says who owns it: a `Box` or a [`pool::Name`] changes hands, and a reference does not. A `&'static` is to something

@@ -21,8 +21,8 @@ struct Searched {
 
 impl Jit {
     #[inline]
-    pub fn lookup(&self, origin: &SearchOrder, name: &CStr) -> Result<u64> {
-        self.session.lookup_from(origin, name).map_err(|failure| {
+    pub fn lookup(&self, order: &SearchOrder, name: &CStr) -> Result<u64> {
+        self.session.lookup_from(order, name).map_err(|failure| {
             self.report_failures();
             wanting(failure, [name.to_bytes()])
         })
@@ -33,7 +33,7 @@ impl Jit {
 extern "C" fn LLVMOrcLLJITLookup(jit: &Jit, address: Out<u64>, name: Text) -> LLVMErrorRef {
     let address = address.write(0);
     guard(|| {
-        *address = jit.lookup(&jit.main_origin, mangled(name.get()))?;
+        *address = jit.lookup(&jit.main_order, mangled(name.get()))?;
         Ok(())
     })
 }
@@ -51,10 +51,10 @@ unsafe extern "C" fn LLVMOrcExecutionSessionLookup(
 ) {
     // SAFETY: the API's contract.
     let (order, symbols) = unsafe { (take_all(order, order_count), take_all(symbols, count)) };
-    let origin = SearchOrder::Libraries(order.into_iter().map(|it| (it.dylib.id, it.sees_hidden != 0)).collect());
-    let names = symbols.iter().map(|it| LookupName { name: it.name.text().into(), is_weak: it.is_weak != 0 }).collect();
-    let mut goal = Query::new(origin, names);
-    goal.is_like_dlsym = is_like_dlsym != 0;
+    let order = SearchOrder::Libraries(order.into_iter().map(|it| (it.dylib.id, it.sees_hidden != 0)).collect());
+    let names = symbols.iter().map(|it| LookupName { name: it.name.text().into(), is_weak: it.is_weak != 0 });
+    let mut query = Query::new(order, names);
+    query.is_like_dlsym = is_like_dlsym != 0;
     let continuation = move |outcome: Result<QueryResult>| match outcome {
         Ok(answers) => {
             let found = symbols.into_iter().zip(answers).filter_map(|(Sought { name, .. }, answer)| {
@@ -69,5 +69,5 @@ unsafe extern "C" fn LLVMOrcExecutionSessionLookup(
             handle(give(&wanting(failure, symbols.iter().map(|it| it.name.bytes()))), std::ptr::null(), 0, context);
         }
     };
-    jit.session.lookup_then(goal, Box::new(continuation));
+    jit.session.lookup_then(query, Box::new(continuation));
 }

@@ -1,4 +1,4 @@
-//! Materialization responsibilities: the session's promises, in the host's hands.
+//! Materialization responsibilities: the session's materializations, in the host's hands.
 
 use std::sync::Mutex;
 
@@ -38,7 +38,8 @@ impl Responsibility {
 
     /// An array from `malloc` with an element for each symbol that `element` accepts.
     fn show<T>(&self, count: Out<usize>, element: impl Fn(*const Entry, &Symbol) -> Option<T>) -> *mut T {
-        let (symbols, mut shown) = (self.jit.session.promised_symbols(self.materialization), lock(&self.shown));
+        let symbols = self.materialization.symbols(&self.jit.session);
+        let mut shown = lock(&self.shown);
         let show =
             |index| element(shown.push_mut(self.jit.pool.intern(symbols.c_name(index))).entry(), &symbols[index]);
         let elements: Vec<T> = (0..symbols.len()).filter_map(show).collect();
@@ -67,21 +68,22 @@ impl Responsibility {
     fn complete(&self) -> LLVMErrorRef {
         let needs = std::mem::take(&mut *lock(&self.needs));
         let (session, needs) = (&self.jit.session, needs.iter().map(|(library, name)| (*library, name.bytes())));
-        let blame =
-            |failure| wanting(failure, session.promised_symbols(self.materialization).iter().map(|(name, _)| name));
-        guard(|| session.complete(self.materialization, needs).map_err(blame))
+        let blame = |failure| wanting(failure, self.materialization.symbols(session).iter().map(|(name, _)| name));
+        guard(|| self.materialization.complete(session, needs).map_err(blame))
     }
 }
 
 /// Symbols that the host has neither made nor failed would keep their lookups waiting for ever.
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcDisposeMaterializationResponsibility(responsibility: Option<Box<Responsibility>>) {
-    responsibility.inspect(|it| LLVMOrcMaterializationResponsibilityFailMaterialization(it));
+    if let Some(responsibility) = responsibility {
+        LLVMOrcMaterializationResponsibilityFailMaterialization(&responsibility);
+    }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcMaterializationResponsibilityFailMaterialization(it: &Responsibility) {
-    it.jit.session.give_up(it.materialization);
+    it.materialization.fail(&it.jit.session);
 }
 
 #[unsafe(no_mangle)]
@@ -136,7 +138,7 @@ unsafe extern "C" fn LLVMOrcMaterializationResponsibilityNotifyResolved(
     // SAFETY: the API's contract.
     let symbols = unsafe { take_all(symbols, count) };
     guard(|| {
-        it.jit.session.resolve(it.materialization, symbols.iter().map(|symbol| (symbol.name.bytes(), symbol.address)))
+        it.materialization.resolve(&it.jit.session, symbols.iter().map(|symbol| (symbol.name.bytes(), symbol.address)))
     })
 }
 
@@ -148,16 +150,16 @@ unsafe extern "C" fn LLVMOrcMaterializationResponsibilityDefineMaterializing(
 ) -> LLVMErrorRef {
     // SAFETY: the API's contract.
     let symbols = unsafe { take_all(symbols, count) };
-    guard(|| it.jit.session.promise_more(it.materialization, &symbols::list_flagged(&symbols)?))
+    guard(|| it.materialization.declare(&it.jit.session, &symbols::list_flagged(&symbols)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcMaterializationResponsibilityReplace(it: &Responsibility, unit: Box<Unit>) -> LLVMErrorRef {
     guard(|| {
         let (session, symbols) = (&it.jit.session, unit.symbols.clone()?);
-        let materialization = session.split(it.materialization, symbols.iter().map(|(name, _)| name))?;
-        session.resolve(materialization, symbols.iter().map(|(name, symbol)| (name, symbol.location.offset)))?;
-        session.hand_over(materialization, unit.source(it.jit, materialization.library));
+        let materialization = it.materialization.split(session, symbols.iter().map(|(name, _)| name))?;
+        materialization.resolve(session, symbols.iter().map(|(name, symbol)| (name, symbol.location.offset)))?;
+        materialization.replace(session, unit.source(it.jit, materialization.library));
         Ok(())
     })
 }
@@ -172,7 +174,7 @@ unsafe extern "C" fn LLVMOrcMaterializationResponsibilityDelegate(
     // SAFETY: the API's contract.
     let names = unsafe { take_all(names, count) };
     guard(|| {
-        let materialization = it.jit.session.split(it.materialization, names.iter().map(Name::bytes))?;
+        let materialization = it.materialization.split(&it.jit.session, names.iter().map(Name::bytes))?;
         let initializer = it.initializer.take_if(|own| names.iter().any(|name| name.bytes() == own.bytes()));
         out.write(Responsibility::new(it.jit, materialization, initializer));
         Ok(())

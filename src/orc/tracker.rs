@@ -26,11 +26,11 @@ impl Tracker {
         Tracker { jit, library, is_default, modules: Mutex::new(Some(Vec::new())) }
     }
 
-    /// Adds symbols that a source will make. The source is taken only on success.
+    /// Adds symbols that a materializer will make. That is taken only on success.
     pub fn add(&self, name: &[u8], symbols: SymbolList, source: &mut Option<Box<dyn Materializer>>) -> Result<()> {
         lock(&self.modules).as_ref().ok_or_else(defunct)?;
         let name = (!name.is_empty()).then(|| name.into());
-        self.keep(&[self.jit.session.add_source(self.library, name, symbols, source)?])
+        self.keep(&[self.jit.session.add_discardable(self.library, name, symbols, source)?])
     }
 
     /// Defines strong symbols that have their addresses.
@@ -52,11 +52,7 @@ impl Tracker {
     }
 
     fn remove_modules(&self, modules: Vec<ModuleId>) -> Result<()> {
-        let session = &self.jit.session;
-        session.remove_modules(&modules).or_else(|_| {
-            session
-                .remove_modules(&Vec::from_iter(modules.iter().copied().filter(|&module| session.has_module(module))))
-        })?;
+        self.jit.session.remove_remaining(&modules)?;
         self.jit.layers.forget(&modules);
         Ok(())
     }

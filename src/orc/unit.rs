@@ -56,7 +56,9 @@ impl Materializer for UnitSource {
         let (jit, library, maker) = (self.jit, self.library, self.maker.clone());
         Some(Arc::new(move |name| {
             let name = jit.pool.intern(&CString::new(name).unwrap_or_default());
-            jit.dylib(library).inspect(|dylib| maker.discard(dylib, &name));
+            if let Some(dylib) = jit.dylib(library) {
+                maker.discard(dylib, &name);
+            }
         }))
     }
 }
@@ -67,7 +69,7 @@ struct Absolute;
 impl Maker for Absolute {
     fn materialize(&self, jit: &'static Jit, materialization: Materialization) {
         // It fails only if they were removed meanwhile.
-        jit.session.complete(materialization, std::iter::empty()).ok();
+        _ = materialization.complete(&jit.session, std::iter::empty());
     }
 }
 
@@ -90,7 +92,9 @@ impl Maker for Custom {
 
     fn discard(&self, dylib: &Dylib, name: &Name) {
         let is_spent = lock(&self.is_spent);
-        self.discard.filter(|_| !*is_spent).inspect(|discard| discard(self.context, dylib, name.entry()));
+        if !*is_spent && let Some(discard) = self.discard {
+            discard(self.context, dylib, name.entry());
+        }
     }
 }
 
@@ -98,7 +102,9 @@ impl Drop for Custom {
     fn drop(&mut self) {
         // ORC takes a null context for one that is spent.
         let has_context = !self.context.0.is_null() && !*lock(&self.is_spent);
-        self.destroy.filter(|_| has_context).inspect(|destroy| destroy(self.context));
+        if has_context && let Some(destroy) = self.destroy {
+            destroy(self.context);
+        }
     }
 }
 

@@ -1,18 +1,21 @@
 //! Symbols that are made when they are first needed.
 //!
-//! A [`Materializer`] stands behind a unit until a lookup reaches it. The source then gets a [`Materialization`], and keeps it in one
-//! of three ways: with an object, with addresses, or by handing the unit to another source. It may do so at once, or
-//! later and on any thread, and it may first split the promise into several. Lookups wait meanwhile.
+//! A [`Materializer`] stands behind a unit until a lookup reaches it. It is then given a [`Materialization`], which it
+//! ends in one of four ways: with an object, with addresses, with another materializer, or by failing. It may do so at
+//! once, or later and on any thread, and it may first split the materialization into several. Lookups wait meanwhile.
+//!
+//! ORC's materialization units and Jitney's own IR are both this one mechanism.
 
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::state::{Contents, LibraryId, ModuleId, State, UnitId};
-use super::symbol_table::{Definition, Entry};
-use super::unit::{Scope, Stage, cut_short};
-use super::{Locked, Session};
-use crate::error::{Error, Quoted, Result, error};
+use super::lookup::unlock_and_resume;
+use super::state::State;
+use super::symbols::{Contents, Definition, Module};
+use super::unit::{UnitId, UnitState, cut_short};
+use super::{LibraryId, Locked, ModuleId, Session};
+use crate::error::{Quoted, Result, error};
 use crate::link::{Location, Object, Offer, Strength, SymbolList};
 use crate::os::on_escape;
 
@@ -21,7 +24,7 @@ pub type OnDiscard = Arc<dyn Fn(&[u8]) + Send + Sync>;
 
 /// Something that can make a unit's symbols.
 pub trait Materializer: Send + Sync {
-    /// Keeps the promise, now or later. Called with no lock held.
+    /// Ends the materialization, now or later. Called with no lock held.
     fn materialize(self: Box<Self>, session: &Session, materialization: Materialization);
 
     /// A short cut, tried first and under the session's lock: the object that its symbols were read from.
@@ -45,268 +48,236 @@ pub struct Materialization {
 }
 
 impl Session {
-    /// Adds a module whose symbols a source will make. The source is taken only on success.
-    ///
-    /// A weak symbol that loses before it is made is discarded: it does not come back when the winner is removed.
-    pub fn add_source(
+    /// Like [`Session::add_materializer`], but a weak symbol that loses before it is made is discarded: it does not
+    /// come back when the winner is removed. The materializer is taken only on success.
+    pub fn add_discardable(
         &self,
         library: LibraryId,
         name: Option<Box<[u8]>>,
         symbols: SymbolList,
-        source: &mut Option<Box<dyn Materializer>>,
+        materializer: &mut Option<Box<dyn Materializer>>,
     ) -> Result<ModuleId> {
-        let mut state = self.write();
-        let module = state.insert_module(library, name, false, Contents::Code)?;
-        let unit = state.insert_unit(module, None, symbols, Stage::Promised);
-        let unit = unit.inspect_err(|_| drop(state.take_module(module)))?;
-        state.units[unit].stage = source.take().map_or(Stage::Promised, Stage::Source);
-        discard_losers(state, unit, 0);
+        let mut module = Module::new(library, Contents::Code);
+        module.name = name;
+        let mut locked = self.write();
+        let state = &mut *locked;
+        let (module, unit) = state.symbols.insert_with_unit(&mut state.units, module, symbols, UnitState::Pending)?;
+        if let Some(materializer) = materializer.take() {
+            state.units[unit].enter(UnitState::Declared(materializer));
+        }
+        discard_losers(locked, unit, 0);
         Ok(module)
     }
+}
 
-    /// Gives a source its promise, which is broken if the source does not return.
-    pub(super) fn materialize(&self, source: Box<dyn Materializer>, materialization: Materialization) {
-        on_escape(
-            || source.materialize(self, materialization),
-            || self.deliver(materialization, Err(cut_short("compilation"))),
-        );
+impl Materialization {
+    /// Calls a materializer. The unit fails if that does not return.
+    pub(super) fn run(self, session: &Session, materializer: Box<dyn Materializer>) {
+        on_escape(|| materializer.materialize(session, self), || self.deliver(session, Err(cut_short("compilation"))));
     }
 
     /// The symbols that are still to be made.
-    pub fn promised_symbols(&self, materialization: Materialization) -> SymbolList {
-        let (state, mut symbols) = (self.read(), SymbolList::default());
-        let all = state
-            .units
-            .get(materialization.unit)
-            .filter(|unit| unit.stage.is_promised())
-            .into_iter()
-            .flat_map(|unit| unit.symbols.iter());
-        // Fewer names than a list already holds always fit.
-        all.filter(|(_, symbol)| symbol.offer != Offer::Withdrawn)
-            .for_each(|(name, symbol)| drop(symbols.push(name, *symbol)));
+    pub fn symbols(self, session: &Session) -> SymbolList {
+        let state = session.read();
+        let mut symbols = SymbolList::default();
+        let Some(unit) = state.units.get(self.unit).filter(|unit| unit.state().awaits_delivery()) else {
+            return symbols;
+        };
+        for (name, symbol) in unit.symbols.iter().filter(|(_, symbol)| symbol.offer != Offer::Withdrawn) {
+            // Fewer names than a list already holds always fit.
+            _ = symbols.push(name, *symbol);
+        }
         symbols
     }
 
-    /// Adds symbols to a promise.
-    pub fn promise_more(&self, materialization: Materialization, symbols: &SymbolList) -> Result<()> {
-        let mut state = self.pending(materialization)?;
-        let first = state.units[materialization.unit].symbols.len();
-        symbols
-            .iter()
-            .try_for_each(|(name, symbol)| state.units[materialization.unit].symbols.push(name, *symbol).map(drop))?;
-        if let Err(duplicate) = state.define_symbols(materialization.unit, first) {
-            (first..first + symbols.len())
-                .for_each(|index| state.give_up(Definition { unit: materialization.unit, index }));
+    /// Declares more symbols that it will make.
+    pub fn declare(self, session: &Session, symbols: &SymbolList) -> Result<()> {
+        let mut locked = self.lock(session)?;
+        let state = &mut *locked;
+        let first = state.units[self.unit].symbols.len();
+        for (name, symbol) in symbols.iter() {
+            state.units[self.unit].symbols.push(name, *symbol)?;
+        }
+        if let Err(duplicate) = state.symbols.define(&state.units, self.unit, first) {
+            for index in first..first + symbols.len() {
+                withdraw(state, Definition { unit: self.unit, index });
+            }
             return Err(duplicate);
         }
-        discard_losers(state, materialization.unit, first);
+        discard_losers(locked, self.unit, first);
         Ok(())
     }
 
-    /// Moves some symbols to a promise of their own.
-    pub fn split<'a>(
-        &self,
-        materialization: Materialization,
-        names: impl Iterator<Item = &'a [u8]>,
-    ) -> Result<Materialization> {
-        let mut state = self.pending(materialization)?;
-        let moved = names.map(|name| state.promised(materialization, name)).collect::<Result<Vec<_>>>()?;
+    /// Moves some symbols to a materialization of their own.
+    pub fn split<'a>(self, session: &Session, names: impl Iterator<Item = &'a [u8]>) -> Result<Materialization> {
+        let mut locked = self.lock(session)?;
+        let state = &mut *locked;
+        let moved = names.map(|name| self.find(state, name)).collect::<Result<Vec<_>>>()?;
         let mut symbols = SymbolList::default();
         for definition in moved {
-            let own = &state.units[materialization.unit].symbols;
-            if own[definition.index].offer != Offer::Withdrawn {
-                symbols.push(own.name(definition.index), own[definition.index])?;
-                state.give_up(definition);
+            let symbol = *definition.symbol(&state.units);
+            if symbol.offer != Offer::Withdrawn {
+                symbols.push(definition.name(&state.units), symbol)?;
+                withdraw(state, definition);
             }
         }
-        let unit = state.insert_unit(materialization.module, None, symbols, Stage::Promised)?;
-        state.splits += 1;
-        state.wake(materialization.unit);
-        self.release(state);
-        Ok(Materialization { unit, ..materialization })
+        let unit = state.symbols.insert_unit(&mut state.units, self.module, None, symbols, UnitState::Pending)?;
+        state.split_count += 1;
+        state.waiting.wake(self.unit);
+        unlock_and_resume(session, locked);
+        Ok(Materialization { unit, ..self })
     }
 
-    /// Keeps a promise with another source, which is asked when a lookup needs the unit: at once if one already does.
-    pub fn hand_over(&self, materialization: Materialization, source: Box<dyn Materializer>) {
-        let Ok(state) = self.pending(materialization) else { return };
-        if state.units[materialization.unit].symbols.iter().any(|(_, symbol)| symbol.offer == Offer::Requested) {
-            drop(state);
-            return self.materialize(source, materialization);
-        }
-        self.keep(state, materialization, Stage::Source(source));
-    }
-
-    /// Keeps a promise with an object, or breaks it. The object may define more symbols than were promised.
-    pub fn deliver(&self, materialization: Materialization, object: Result<(Object, SymbolList)>) {
-        let Ok(mut state) = self.pending(materialization) else { return };
-        let object = object.map_err(|failure| failure.within(state.describe(materialization.unit)));
-        let stage = match object
-            .and_then(|(object, symbols)| state.reconcile(materialization.unit, &symbols).map(|()| object))
-        {
-            Ok(object) => Stage::Compiled(Box::new(object)),
-            Err(failure) => Stage::Failed(state.record_failure(materialization.unit, failure)),
-        };
-        self.keep(state, materialization, stage);
-    }
-
-    /// Keeps a promise with the object that its symbols were read from.
-    pub fn deliver_as_promised(&self, materialization: Materialization, object: Box<Object>) {
-        self.pending(materialization).map(|state| self.keep(state, materialization, Stage::Compiled(object))).ok();
-    }
-
-    /// Gives promised symbols their addresses.
-    pub fn resolve<'a>(
-        &self,
-        materialization: Materialization,
-        addresses: impl Iterator<Item = (&'a [u8], u64)>,
-    ) -> Result<()> {
-        let mut state = self.pending(materialization)?;
+    /// Gives symbols their addresses, for [`Materialization::complete`].
+    pub fn resolve<'a>(self, session: &Session, addresses: impl Iterator<Item = (&'a [u8], u64)>) -> Result<()> {
+        let mut state = self.lock(session)?;
         for (name, address) in addresses {
-            let Definition { unit, index } = state.promised(materialization, name)?;
+            let Definition { unit, index } = self.find(&state, name)?;
             state.units[unit].symbols[index].location = Location { segment: None, offset: address };
         }
         Ok(())
     }
 
-    /// Keeps a promise with the addresses that it was given. They are handed out once what they need is ready too.
-    pub fn complete<'a>(
-        &self,
-        materialization: Materialization,
-        needs: impl Iterator<Item = (LibraryId, &'a [u8])>,
-    ) -> Result<()> {
-        let state = self.pending(materialization)?;
+    /// Ends it with the addresses that it was given. They are handed out once what they need is ready too.
+    pub fn complete<'a>(self, session: &Session, needs: impl Iterator<Item = (LibraryId, &'a [u8])>) -> Result<()> {
+        let state = self.lock(session)?;
         let mut unready = Vec::new();
         for (library, name) in needs {
-            let unit = state.definer(library, name)?;
-            unready.extend((!state.units[unit].stage.is_usable()).then(|| (library, name.into())));
+            let unit = state.symbols.definer(&state.units, library, name)?;
+            if !state.units[unit].state().is_usable() {
+                unready.push((library, name.into()));
+            }
         }
-        self.keep(
-            state,
-            materialization,
-            if unready.is_empty() { Stage::Ready } else { Stage::Resolved(unready.into()) },
-        );
+        let next = if unready.is_empty() { UnitState::Ready } else { UnitState::Resolved(unready.into()) };
+        self.end(session, state, next);
         Ok(())
     }
 
-    /// Breaks a promise, if it is still open, for a reason that the host knows.
-    pub fn give_up(&self, materialization: Materialization) {
-        let Ok(state) = self.pending(materialization) else { return };
-        let failure = error!(CompileFailed, "{} was not made", state.describe(materialization.unit));
-        self.keep(state, materialization, Stage::Failed(failure));
+    /// Ends it with an object or an error. The object may define more symbols than were declared.
+    pub fn deliver(self, session: &Session, object: Result<(Object, SymbolList)>) {
+        let Ok(mut state) = self.lock(session) else { return };
+        let object = match object {
+            Ok((object, symbols)) => reconcile(&mut state, self.unit, &symbols).map(|()| object),
+            Err(failure) => Err(failure.within(state.describe(self.unit))),
+        };
+        let next = match object {
+            Ok(object) => UnitState::Compiled(Box::new(object)),
+            Err(failure) => UnitState::Failed(state.report_cause(self.unit, failure)),
+        };
+        self.end(session, state, next);
     }
 
-    fn pending(&self, materialization: Materialization) -> Result<Locked<'_>> {
-        let state = self.write();
-        let is_pending = state.units.get(materialization.unit).is_some_and(|unit| unit.stage.is_promised());
-        is_pending.then_some(state).ok_or_else(|| error!(InvalidArgument, "the symbols were removed or already made"))
+    /// Ends it with the object that its symbols were read from.
+    pub fn deliver_as_declared(self, session: &Session, object: Box<Object>) {
+        if let Ok(state) = self.lock(session) {
+            self.end(session, state, UnitState::Compiled(object));
+        }
     }
 
-    fn keep(&self, mut state: Locked, materialization: Materialization, stage: Stage) {
-        state.set_stage(materialization.unit, stage);
-        self.release(state);
+    /// Ends it with another materializer, which is called when a lookup needs the unit: at once if one already does.
+    pub fn replace(self, session: &Session, materializer: Box<dyn Materializer>) {
+        let Ok(state) = self.lock(session) else { return };
+        if state.units[self.unit].symbols.iter().any(|(_, symbol)| symbol.offer == Offer::Requested) {
+            drop(state);
+            self.run(session, materializer);
+        } else {
+            self.end(session, state, UnitState::Declared(materializer));
+        }
     }
+
+    /// Fails it, unless it has ended, for a reason that the host knows.
+    pub fn fail(self, session: &Session) {
+        let Ok(state) = self.lock(session) else { return };
+        let failure = error!(CompileFailed, "{} was not made", state.describe(self.unit));
+        self.end(session, state, UnitState::Failed(failure));
+    }
+
+    /// Fails if it has ended.
+    fn lock(self, session: &Session) -> Result<Locked<'_>> {
+        let state = session.write();
+        if !state.units.get(self.unit).is_some_and(|unit| unit.state().awaits_delivery()) {
+            return Err(error!(InvalidArgument, "the symbols were removed or already made"));
+        }
+        Ok(state)
+    }
+
+    fn end(self, session: &Session, mut state: Locked, next: UnitState) {
+        state.advance(self.unit, next);
+        unlock_and_resume(session, state);
+    }
+
+    fn find(self, state: &State, name: &[u8]) -> Result<Definition> {
+        match state.symbols.table.winner(state.units[self.unit].scope, name) {
+            Some(winner) if winner.unit == self.unit => Ok(winner),
+            _ => Err(error!(InvalidArgument, "symbol {} is not among those to be made", Quoted(name))),
+        }
+    }
+}
+
+fn withdraw(state: &mut State, definition: Definition) {
+    state.symbols.table.withdraw(&state.units, definition);
+    state.units[definition.unit].symbols[definition.index].offer = Offer::Withdrawn;
 }
 
 /// Settles the competitions of a unit's symbols from `first` on, and tells the losers once the lock is released.
 fn discard_losers(mut state: Locked, unit: UnitId, first: u32) {
-    let (mut notices, mut losers) = (Vec::new(), Vec::new());
+    let mut notices = Vec::new();
+    let mut losing_units = Vec::new();
     for index in first..state.units[unit].symbols.len() {
-        let (new, holder) = (Definition { unit, index }, &state.units[unit]);
-        let Some(entry) = state.symbols.find(holder.scope, holder.symbols.name(index)) else { continue };
-        let is_unmade = |rival: &Definition| *rival == new || matches!(state.units[rival.unit].stage, Stage::Source(_));
-        for loser in entry.rivals().filter(is_unmade).collect::<Vec<_>>() {
-            state.give_up(loser);
-            let holder = &state.units[loser.unit];
-            if let Stage::Source(source) = &holder.stage
-                && let Some(on_discard) = source.on_discard()
+        let new = Definition { unit, index };
+        let Some(entry) = state.symbols.table.find(state.units[unit].scope, new.name(&state.units)) else { continue };
+        let is_unmade = |rival: &Definition| *rival == new || state.units[rival.unit].state().is_declared();
+        let losers: Vec<Definition> = entry.rivals().filter(is_unmade).collect();
+        for loser in losers {
+            withdraw(&mut state, loser);
+            if let UnitState::Declared(materializer) = state.units[loser.unit].state()
+                && let Some(on_discard) = materializer.on_discard()
             {
-                notices.push((on_discard, holder.symbols.name(loser.index).to_vec()));
-                losers.push(loser.unit);
+                notices.push((on_discard, loser.name(&state.units).to_vec()));
+                losing_units.push(loser.unit);
             }
         }
     }
-    losers.sort_unstable();
-    losers.dedup();
-    losers.retain(|&loser| state.units[loser].symbols.iter().all(|(_, symbol)| symbol.offer == Offer::Withdrawn));
-    let _dropped_after_unlocking: Vec<_> =
-        losers.into_iter().map(|loser| std::mem::replace(&mut state.units[loser].stage, Stage::Ready)).collect();
+    losing_units.sort_unstable();
+    losing_units.dedup();
+    // Dropping one runs the host's code, so that waits too.
+    let mut materializers = Vec::new();
+    for unit in losing_units {
+        if state.units[unit].symbols.iter().all(|(_, symbol)| symbol.offer == Offer::Withdrawn) {
+            materializers.push(state.units[unit].enter(UnitState::Ready));
+        }
+    }
     drop(state);
-    notices.into_iter().for_each(|(on_discard, name)| on_discard(&name));
+    for (on_discard, name) in notices {
+        on_discard(&name);
+    }
 }
 
-impl State {
-    /// The unit of a symbol that another was said to need.
-    pub fn definer(&self, library: LibraryId, name: &[u8]) -> Result<UnitId> {
-        let unit = self.symbols.find(Scope::Library(library), name).map(|entry| entry.winner().unit);
-        (unit.filter(|&unit| !matches!(self.units[unit].stage, Stage::Failed(_))))
-            .ok_or_else(|| error!(CompileFailed, "symbol {} is needed, but has failed or is gone", Quoted(name)))
-    }
-
-    fn promised(&self, materialization: Materialization, name: &[u8]) -> Result<Definition> {
-        let winner = self.symbols.find(self.units[materialization.unit].scope, name).map(Entry::winner);
-        (winner.filter(|winner| winner.unit == materialization.unit))
-            .ok_or_else(|| error!(InvalidArgument, "symbol {} is not among those to be made", Quoted(name)))
-    }
-
-    fn give_up(&mut self, definition: Definition) {
-        self.symbols.withdraw(&self.units, definition);
-        self.units[definition.unit].symbols[definition.index].offer = Offer::Withdrawn;
-    }
-
-    /// Gives a unit's symbols their locations. Code generation can add symbols of its own, and could omit one.
-    fn reconcile(&mut self, unit: UnitId, compiled: &SymbolList) -> Result<()> {
-        let mut unclaimed: HashMap<&[u8], _> = compiled.iter().collect();
-        let promised = self.units[unit].symbols.len();
-        for index in 0..promised {
-            let symbols = &mut self.units[unit].symbols;
-            match unclaimed.remove(symbols.name(index)) {
-                Some(actual) => {
-                    let symbol = &mut symbols[index];
-                    (symbol.location, symbol.is_thread_local) = (actual.location, actual.is_thread_local);
-                    // A common symbol's size is its rank in the table.
-                    if symbol.strength != Strength::Common {
-                        symbol.size = actual.size;
-                    }
-                }
-                None if symbols[index].has_no_address => {}
-                None if !self.policies.retries_after_failure
-                    && symbols[index].strength == Strength::Strong
-                    && symbols[index].offer != Offer::Withdrawn =>
-                {
-                    return Err(error!(
-                        InvalidObject,
-                        "the object lacks the promised symbol {}",
-                        Quoted(symbols.name(index))
-                    ));
-                }
-                None => self.give_up(Definition { unit, index }),
+/// Gives a unit's symbols their locations. Code generation can add symbols of its own, and could omit one.
+fn reconcile(state: &mut State, unit: UnitId, compiled: &SymbolList) -> Result<()> {
+    let mut undeclared: HashMap<&[u8], _> = compiled.iter().collect();
+    let declared_count = state.units[unit].symbols.len();
+    for index in 0..declared_count {
+        let symbols = &mut state.units[unit].symbols;
+        if let Some(actual) = undeclared.remove(symbols.name(index)) {
+            let symbol = &mut symbols[index];
+            symbol.location = actual.location;
+            symbol.is_thread_local = actual.is_thread_local;
+            // A common symbol's size is its rank in the table.
+            if symbol.strength != Strength::Common {
+                symbol.size = actual.size;
             }
+        } else if !symbols[index].has_no_address {
+            let is_required = symbols[index].strength == Strength::Strong && symbols[index].offer != Offer::Withdrawn;
+            if is_required && state.policies.requires_declared_symbols {
+                let name = Quoted(symbols.name(index));
+                return Err(error!(InvalidObject, "the object lacks the declared symbol {name}"));
+            }
+            withdraw(state, Definition { unit, index });
         }
-        for (name, symbol) in compiled.iter().filter(|(name, _)| unclaimed.contains_key(name)) {
-            self.units[unit].symbols.push(name, *symbol)?;
-        }
-        self.define_symbols(unit, promised)
     }
-
-    /// Returns what the lookups that need a failed unit are told.
-    fn record_failure(&mut self, unit: UnitId, cause: Error) -> Error {
-        if self.policies.retries_after_failure {
-            return cause;
-        }
-        self.failures.push(cause);
-        error!(
-            CompileFailed,
-            "{} has failed",
-            self.units.get(unit).map_or_else(|| "a module".into(), |_| self.describe(unit))
-        )
+    for (name, symbol) in compiled.iter().filter(|(name, _)| undeclared.contains_key(name)) {
+        state.units[unit].symbols.push(name, *symbol)?;
     }
-
-    /// Unless the session retries, makes a unit that cannot be linked fail for good. Returns the lookup's error.
-    pub fn condemn(&mut self, unit: UnitId, cause: Error) -> Error {
-        let failure = self.record_failure(unit, cause);
-        if !self.policies.retries_after_failure && self.units.get(unit).is_some_and(|it| it.stage.object().is_some()) {
-            self.set_stage(unit, Stage::Failed(failure.clone()));
-        }
-        failure
-    }
+    state.symbols.define(&state.units, unit, declared_count)
 }

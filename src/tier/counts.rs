@@ -1,9 +1,9 @@
-//! The counters of a tiered unit.
+//! The counters of a tiered module.
 
-use super::unit::{Ir, Unit};
+use super::module::{SplitIr, StubbedModule};
 use crate::compile::split::{COUNTER_WORDS, COUNTERS, Loop};
 use crate::error::Result;
-use crate::session::{Annex, Session};
+use crate::session::{Extension, Session};
 
 /// The counters at one moment.
 pub struct Counts<'a> {
@@ -24,10 +24,10 @@ impl Counts<'_> {
     }
 
     /// Makes a loop leave for an address at its next iteration, or if a thread races with this, soon after.
-    pub fn set_continuation(&self, annex: &Annex, index: u32, address: u64) -> Result<()> {
+    pub fn set_continuation(&self, extension: &Extension, index: u32, address: u64) -> Result<()> {
         let counter = self.address + 8 * COUNTER_WORDS * self.site_of_loop(index) as u64;
-        // SAFETY: those are the counter's words, and the annex keeps them mapped.
-        unsafe { annex.process().write_pointers(&[(counter + 16, address), (counter + 8, 0)]) }
+        // SAFETY: those are the counter's words, and the extension keeps them mapped.
+        unsafe { extension.process().write_pointers(&[(counter + 16, address), (counter + 8, 0)]) }
     }
 
     fn site_of_loop(&self, index: u32) -> usize {
@@ -35,16 +35,18 @@ impl Counts<'_> {
     }
 }
 
-impl Unit {
-    pub fn read_counts<'a>(&self, session: &Session, ir: &'a Ir, function_count: usize) -> Result<Counts<'a>> {
-        let (annex, loops, mut sites) = (self.open_annex(session)?, &ir.first.loops[..], Vec::new());
-        let (address, size) =
-            (annex.family_address(COUNTERS)?, (function_count + loops.len()) as u64 * COUNTER_WORDS * 8);
+impl StubbedModule {
+    pub fn read_counts<'a>(&self, session: &Session, ir: &'a SplitIr, function_count: usize) -> Result<Counts<'a>> {
+        let extension = self.extend(session)?;
+        let loops = &ir.first.loops[..];
+        let address = extension.address_in_module(COUNTERS)?;
+        let size = (function_count + loops.len()) as u64 * COUNTER_WORDS * 8;
+        let mut sites = Vec::new();
         let mut receive = |bytes: &[u8]| {
             sites.extend(bytes.as_chunks().0.iter().step_by(COUNTER_WORDS as usize).map(|&it| u64::from_ne_bytes(it)))
         };
-        // SAFETY: that is the table, and the annex keeps it mapped.
-        unsafe { annex.process().read_memory(address..address + size, &mut receive) }?;
+        // SAFETY: that is the table, and the extension keeps it mapped.
+        unsafe { extension.process().read_memory(address..address + size, &mut receive) }?;
         Ok(Counts { sites, loops, address })
     }
 }

@@ -4,15 +4,15 @@ use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 
 use super::Task;
-use super::add::REQUEST;
 use super::counts::Counts;
-use super::unit::Unit;
+use super::module::StubbedModule;
+use super::upcalls::REQUEST;
 use crate::compile::split::Upcall;
-use crate::compile::{IrModule, OptimizationLevel};
+use crate::compile::{CompileOptions, IrModule, OptimizationLevel};
 use crate::error::{Error, Quoted, Result, error};
 use crate::session::{LibraryId, ModuleId, Session};
 
-/// Works on the IR of a unit's next version.
+/// Works on the IR of a module's next version.
 pub type RevisionHook = dyn Fn(&Revision) -> Result<()> + Send + Sync;
 
 /// Each may be called on any thread, and with no lock held.
@@ -31,7 +31,7 @@ pub struct Hooks {
     pub queue: Option<Arc<dyn Fn(Task) + Send + Sync>>,
 }
 
-/// The IR of a unit's next version, in a context of its own.
+/// The IR of a module's next version, in a context of its own.
 pub struct Revision<'a> {
     pub(super) session: &'a Session,
     pub(super) ir: &'a IrModule,
@@ -39,7 +39,7 @@ pub struct Revision<'a> {
     /// That of the code which it is to replace, or zero.
     pub version: u64,
     /// `None` for the first version.
-    pub(super) unit: Option<(&'a Unit, &'a Counts<'a>)>,
+    pub(super) running: Option<(&'a StubbedModule, &'a Counts<'a>)>,
 }
 
 impl Revision<'_> {
@@ -50,7 +50,8 @@ impl Revision<'_> {
 
     /// `None` while the module is being added.
     pub fn module(&self) -> Option<(LibraryId, ModuleId)> {
-        self.unit?.0.place().ok().map(|(library, module, _)| (library, module))
+        let (module, _) = self.running?;
+        module.place().map(|place| (place.library, place.module))
     }
 
     /// Its `LLVMModuleRef`.
@@ -60,8 +61,8 @@ impl Revision<'_> {
 
     /// How often a function's first version was called, and how often its loops went round.
     pub fn counts(&self, name: &[u8]) -> Result<(u64, u64)> {
-        let Some((unit, counts)) = self.unit else { return Ok((0, 0)) };
-        let function = unit
+        let Some((module, counts)) = self.running else { return Ok((0, 0)) };
+        let function = module
             .functions
             .get(name)
             .ok_or_else(|| error!(SymbolNotFound, "no function {} is counted", Quoted(name)))?;
@@ -79,12 +80,11 @@ impl Revision<'_> {
 
     /// Runs LLVM's standard passes, if the IR is still valid.
     pub fn optimize(&self, level: OptimizationLevel) -> Result<()> {
-        self.ir.verify().and_then(|()| {
-            self.session.driver().optimize(
-                self.ir,
-                level,
-                &self.unit.map(|(unit, _)| unit.compile_options().clone()).unwrap_or_default(),
-            )
-        })
+        self.ir.verify()?;
+        let options = match self.running {
+            Some((module, _)) => module.compile_options(),
+            None => &CompileOptions::default(),
+        };
+        self.session.driver().optimize(self.ir, level, options)
     }
 }

@@ -1,24 +1,27 @@
 //! Code that changes while it runs: lazy, swappable and tiered modules, and redirectable symbols.
 //!
-//! Each is a *unit*, whose functions are stubs that jump through *slots*. A new body is compiled on its own, linked as
-//! an annex of the module, and put in the function's slot with one store. The body before it is then *old code*, which
-//! is freed when the host has shown that no thread is in it.
+//! Each is a `StubbedModule`, whose functions are stubs that jump through *slots*. A new body is compiled on its own,
+//! linked as an extension of the module, and put in the function's slot with one store. The body before it is then
+//! *old code*, which is freed when the host has shown that no thread is in it.
 //!
-//! Running code reaches this layer through the executor's line: a stub that has no body yet asks for one, and a counter
-//! that passes its threshold tells of it.
+//! Running code reaches this layer through the executor's upcalls: a stub that has no body yet asks for one, and a
+//! counter that passes its threshold tells of it. The session knows nothing of all this but that a module can be
+//! extended.
 
 mod add;
 mod counts;
+mod first_call;
 mod foreign;
 mod hooks;
-mod lazy;
+mod module;
 mod old_code;
 mod queue;
+mod reexports;
 mod reoptimize;
 mod requests;
 mod stubs;
 mod swap;
-mod unit;
+mod upcalls;
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -28,10 +31,10 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 pub use self::hooks::{Hooks, Revision, RevisionHook};
+use self::module::StubbedModule;
 pub use self::old_code::Caller;
 pub use self::queue::{Task, Work};
-pub use self::stubs::{LazyStubs, Resolver};
-use self::unit::Unit;
+pub use self::reexports::{Reexports, Resolver};
 use crate::error::{Result, catch, error};
 use crate::os::{Forks, background, holding, lock};
 use crate::session::{ModuleId, Session, SessionOptions};
@@ -61,7 +64,7 @@ impl Default for TierOptions {
 pub enum Event {
     /// A function was compiled at its first call.
     FirstCall,
-    /// A unit got a version from the optimizer.
+    /// A module got a version from the optimizer.
     Reoptimization,
     /// A loop got a continuation.
     LoopReplacement,
@@ -75,14 +78,14 @@ pub struct Runtime {
     forks: u32,
 }
 
-/// What the units, tasks and callers of a runtime share. They may outlive its session.
+/// What the modules, tasks and callers of a runtime share. They may outlive its session.
 struct Tiers {
     session: Weak<Session>,
     options: TierOptions,
     hooks: Mutex<Hooks>,
     /// The session owns them.
-    units: Mutex<HashMap<u64, Weak<Unit>>>,
-    last_unit: AtomicU64,
+    modules: Mutex<HashMap<u64, Weak<StubbedModule>>>,
+    last_module: AtomicU64,
     queue: queue::Queue,
     callers: old_code::Callers,
     is_closing: AtomicBool,
@@ -93,13 +96,19 @@ impl Runtime {
     /// A new session.
     pub fn new(session_options: &SessionOptions, options: TierOptions) -> Result<Runtime> {
         let session = Arc::new(Session::new(session_options)?);
-        let (hooks, units, last_unit, queue, callers, is_closing, events) = Default::default();
-        let weak = Arc::downgrade(&session);
-        let tiers =
-            Arc::new(Tiers { session: weak, options, hooks, units, last_unit, queue, callers, is_closing, events });
-        let adding = tiers.clone();
-        session
-            .set_splitter(Box::new(move |library, source, when, options| adding.add(library, source, when, options)));
+        let tiers = Arc::new(Tiers {
+            session: Arc::downgrade(&session),
+            options,
+            hooks: Mutex::default(),
+            modules: Mutex::default(),
+            last_module: AtomicU64::new(0),
+            queue: queue::Queue::default(),
+            callers: old_code::Callers::default(),
+            is_closing: AtomicBool::new(false),
+            events: Default::default(),
+        });
+        let layer = tiers.clone();
+        session.set_ir_layer(Box::new(move |library, job, when, options| layer.add(library, job, when, options)));
         Ok(Runtime { session: Some(session), tiers, forks: Forks::current().as_child })
     }
 
@@ -122,7 +131,7 @@ impl Runtime {
 
     /// The number that hooks know a module by, and its version.
     pub fn identify(&self, module: ModuleId) -> Result<(u64, u64)> {
-        self.unit_of(module).map(|unit| (unit.id, unit.version()))
+        self.stubbed(module).map(|module| (module.id, module.version()))
     }
 
     /// Ends the work in the background, runs every destructor, and drops the host's callbacks.
@@ -138,9 +147,9 @@ impl Runtime {
         if Forks::current().as_child == self.forks { Duration::MAX } else { Duration::from_secs(2) }
     }
 
-    fn unit_of(&self, module: ModuleId) -> Result<Arc<Unit>> {
-        let unit = self.keepsake_of(module)?.and_then(|keepsake| keepsake.downcast().ok());
-        unit.ok_or_else(|| error!(InvalidArgument, "the module is not tiered, lazy, swappable or redirectable"))
+    fn stubbed(&self, module: ModuleId) -> Result<Arc<StubbedModule>> {
+        let stubbed = self.user_data(module)?.and_then(|data| data.downcast().ok());
+        stubbed.ok_or_else(|| error!(InvalidArgument, "the module is not tiered, lazy, swappable or redirectable"))
     }
 }
 
@@ -174,12 +183,12 @@ impl Tiers {
         holding(self.session()?, |session| catch(|| work(session)))
     }
 
-    fn new_unit_id(&self) -> u64 {
-        self.last_unit.fetch_add(1, Ordering::Relaxed) + 1
+    fn new_module_id(&self) -> u64 {
+        self.last_module.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    fn unit(&self, id: u64) -> Option<Arc<Unit>> {
-        lock(&self.units).get(&id)?.upgrade()
+    fn module(&self, id: u64) -> Option<Arc<StubbedModule>> {
+        lock(&self.modules).get(&id)?.upgrade()
     }
 
     fn hooks(&self) -> Hooks {

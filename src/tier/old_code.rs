@@ -11,17 +11,17 @@ use std::sync::{Arc, Mutex};
 use hashbrown::HashSet;
 use slotmap::SlotMap;
 
-use super::unit::Unit;
+use super::module::StubbedModule;
 use super::{Runtime, Tiers};
 use crate::error::Result;
 use crate::os::lock;
-use crate::session::{AnnexId, ModuleId, Session};
+use crate::session::{ExtensionId, ModuleId, Session};
 
 slotmap::new_key_type! {
     pub struct CodeId;
 }
 
-/// A unit's annexes.
+/// A module's extensions.
 #[derive(Default)]
 pub struct Codes {
     all: SlotMap<CodeId, Code>,
@@ -30,9 +30,9 @@ pub struct Codes {
 }
 
 struct Code {
-    annex: AnnexId,
+    extension: ExtensionId,
     version: u64,
-    /// The slots and the other annexes that lead to it.
+    /// The slots and the other extensions that lead to it.
     users: usize,
     callees: Vec<CodeId>,
 }
@@ -41,7 +41,7 @@ struct Code {
 pub struct Callers {
     epoch: AtomicU64,
     noted: Mutex<Vec<Arc<AtomicU64>>>,
-    units_with_old_code: Mutex<HashSet<u64>>,
+    modules_with_old_code: Mutex<HashSet<u64>>,
 }
 
 /// One of the threads that run a session's code.
@@ -52,64 +52,73 @@ pub struct Caller {
 
 impl Codes {
     /// It calls into `callees` without going through stubs.
-    pub fn add(&mut self, annex: AnnexId, version: u64, callees: Vec<CodeId>) -> CodeId {
-        callees.iter().for_each(|&callee| self.hold(callee));
-        self.all.insert(Code { annex, version, users: 0, callees })
+    pub fn add(&mut self, extension: ExtensionId, version: u64, callees: Vec<CodeId>) -> CodeId {
+        for &callee in &callees {
+            self.hold(callee);
+        }
+        self.all.insert(Code { extension, version, users: 0, callees })
     }
 
     pub fn hold(&mut self, code: CodeId) {
         self.all[code].users += 1;
     }
 
-    pub fn annex(&self, code: CodeId) -> AnnexId {
-        self.all[code].annex
+    pub fn extension(&self, code: CodeId) -> ExtensionId {
+        self.all[code].extension
     }
 }
 
-impl Unit {
+impl StubbedModule {
     /// To be called after the way into the code is gone.
     pub fn let_go(&self, codes: &mut Codes, code: CodeId) {
         codes.all[code].users -= 1;
         if codes.all[code].users == 0 {
             let callers = &self.tiers.callers;
-            lock(&callers.units_with_old_code).insert(self.id);
+            lock(&callers.modules_with_old_code).insert(self.id);
             codes.old.push_back((callers.epoch.fetch_add(1, Ordering::SeqCst) + 1, code));
         }
     }
 
     /// Frees the old code up to an epoch that is of a version or earlier.
     fn free_old_code(&self, session: &Session, last_epoch: u64, last_version: u64) {
-        let (mut state, mut annexes, mut spared) = (self.state(), Vec::new(), Vec::new());
+        let mut state = self.state();
+        let mut extensions = Vec::new();
+        let mut spared = Vec::new();
         let codes = &mut state.codes;
         while let Some(old @ (_, id)) = codes.old.pop_front_if(|(epoch, _)| *epoch <= last_epoch) {
             if codes.all[id].version > last_version {
                 spared.push(old);
-            } else if let Some(Code { annex, callees, .. }) = codes.all.remove(id) {
-                annexes.push(annex);
-                callees.into_iter().for_each(|callee| self.let_go(codes, callee));
+            } else if let Some(Code { extension, callees, .. }) = codes.all.remove(id) {
+                extensions.push(extension);
+                for callee in callees {
+                    self.let_go(codes, callee);
+                }
             }
         }
-        spared.into_iter().rev().for_each(|old| codes.old.push_front(old));
+        for old in spared.into_iter().rev() {
+            codes.old.push_front(old);
+        }
         if codes.old.is_empty() {
             self.tiers.callers.forget(self.id);
         }
         drop(state);
-        if !annexes.is_empty() {
-            session.free_annexes(&annexes);
+        if !extensions.is_empty() {
+            session.free_extensions(&extensions);
         }
     }
 }
 
 impl Callers {
-    pub fn forget(&self, unit: u64) {
-        lock(&self.units_with_old_code).remove(&unit);
+    pub fn forget(&self, module: u64) {
+        lock(&self.modules_with_old_code).remove(&module);
     }
 }
 
 impl Runtime {
     /// Frees a module's old code of a version or earlier. No thread may be in it.
     pub fn release_code(&self, module: ModuleId, version: u64) -> Result<()> {
-        self.unit_of(module).map(|unit| unit.free_old_code(self, u64::MAX, version))
+        self.stubbed(module)?.free_old_code(self, u64::MAX, version);
+        Ok(())
     }
 
     /// From now on, old code waits for one more thread.
@@ -133,14 +142,14 @@ impl Caller {
     }
 
     fn collect(&self) {
-        let (callers, Ok(session)) = (&self.tiers.callers, self.tiers.session()) else { return };
+        let Ok(session) = self.tiers.session() else { return };
+        let callers = &self.tiers.callers;
         let now = callers.epoch.load(Ordering::SeqCst);
         let passed = lock(&callers.noted).iter().map(|noted| noted.load(Ordering::SeqCst)).fold(now, u64::min);
-        let units: Vec<u64> = lock(&callers.units_with_old_code).iter().copied().collect();
-        units
-            .into_iter()
-            .filter_map(|id| self.tiers.unit(id))
-            .for_each(|it| it.free_old_code(&session, passed, u64::MAX));
+        let modules: Vec<u64> = lock(&callers.modules_with_old_code).iter().copied().collect();
+        for module in modules.into_iter().filter_map(|id| self.tiers.module(id)) {
+            module.free_old_code(&session, passed, u64::MAX);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::unit::Unit;
+use super::module::StubbedModule;
 use super::{Runtime, Tiers};
 use crate::os::{Forks, SignalMask, background, holding, lock};
 use crate::session::{MaterializationTask, Session};
@@ -14,10 +14,10 @@ use crate::session::{MaterializationTask, Session};
 /// To be done once, on any thread.
 pub type Work = Box<dyn FnOnce() + Send>;
 
-/// Does what has been requested of one unit, until nothing is left.
+/// Does what has been requested of one module, until nothing is left.
 pub struct Task {
     tiers: Arc<Tiers>,
-    unit: Weak<Unit>,
+    module: Weak<StubbedModule>,
     forks: u32,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Queue {
 #[derive(Default)]
 struct State {
     /// For our thread.
-    waiting: VecDeque<Weak<Unit>>,
+    waiting: VecDeque<Weak<StubbedModule>>,
     has_thread: bool,
     /// Wherever they are.
     unfinished: usize,
@@ -49,19 +49,20 @@ impl Queue {
 }
 
 impl Tiers {
-    pub(super) fn submit(self: &Arc<Self>, unit: Weak<Unit>) {
+    pub(super) fn submit(self: &Arc<Self>, module: Weak<StubbedModule>) {
         background::prepare();
-        let (hosts, mut state) = (self.hooks().queue, self.queue.state());
+        let hosts = self.hooks().queue;
+        let mut state = self.queue.state();
         state.unfinished += 1;
         if hosts.is_some() || !self.options.uses_thread {
-            let task = Task { tiers: self.clone(), unit, forks: state.forks };
+            let task = Task { tiers: self.clone(), module, forks: state.forks };
             drop(state);
             return match hosts {
                 Some(submit) => submit(task),
                 None => task.run(),
             };
         }
-        state.waiting.push_back(unit);
+        state.waiting.push_back(module);
         let needs_thread = !std::mem::replace(&mut state.has_thread, true);
         drop(state);
         if needs_thread && self.start_thread().is_err() {
@@ -71,7 +72,8 @@ impl Tiers {
 
     /// It takes none of the program's signals, and has the stack that LLVM expects.
     fn start_thread(self: &Arc<Self>) -> std::io::Result<()> {
-        let (tiers, mask) = (self.clone(), SignalMask::everything().install());
+        let tiers = self.clone();
+        let mask = SignalMask::everything().install();
         let thread =
             std::thread::Builder::new().name("jitney".to_owned()).stack_size(8 << 20).spawn(move || tiers.work());
         mask.install();
@@ -82,16 +84,23 @@ impl Tiers {
         let next = || {
             let mut state = self.queue.state();
             state.has_thread = !state.waiting.is_empty();
-            state.waiting.pop_front().map(|unit| Task { tiers: self.clone(), unit, forks: state.forks })
+            state.waiting.pop_front().map(|module| Task { tiers: self.clone(), module, forks: state.forks })
         };
-        std::iter::from_fn(|| background::run_between_forks(next)).for_each(Task::run);
+        while let Some(task) = background::run_between_forks(next) {
+            task.run();
+        }
     }
 
     /// Does nothing once the session is closing or the process exiting.
     fn run_task(&self, work: impl FnOnce(&Session)) {
         // The session is taken first: closing it waits for whoever holds it.
         background::run_before_exit(|| {
-            _ = self.with_session(|session| Ok((!self.is_cancelled()).then(|| work(session))))
+            _ = self.with_session(|session| {
+                if !self.is_cancelled() {
+                    work(session);
+                }
+                Ok(())
+            });
         });
     }
 
@@ -101,10 +110,14 @@ impl Tiers {
 }
 
 impl Task {
-    /// Does nothing if the unit or its session is gone.
+    /// Does nothing if the module or its session is gone.
     pub fn run(self) {
-        holding(self, |Task { tiers, unit, .. }| {
-            tiers.run_task(|session| unit.upgrade().into_iter().for_each(|unit| unit.serve_requests(session)));
+        holding(self, |Task { tiers, module, .. }| {
+            tiers.run_task(|session| {
+                if let Some(module) = module.upgrade() {
+                    module.serve_requests(session);
+                }
+            });
         });
     }
 }
@@ -113,7 +126,9 @@ impl Drop for Task {
     fn drop(&mut self) {
         background::run_between_forks(|| {
             let mut state = self.tiers.queue.state();
-            state.unfinished -= usize::from(state.forks == self.forks);
+            if state.forks == self.forks {
+                state.unfinished -= 1;
+            }
             self.tiers.queue.emptied.notify_all();
         });
     }
@@ -122,26 +137,21 @@ impl Drop for Task {
 impl Runtime {
     /// Has lookups offer each compilation to a dispatcher. The work does nothing once the session is closing.
     pub fn dispatch_with(&self, dispatcher: Option<Arc<dyn Fn(Work) + Send + Sync>>) {
+        let Some(dispatch) = dispatcher else { return self.set_dispatcher(None) };
         let tiers = self.tiers.clone();
-        let run = move |errand: MaterializationTask| tiers.run_task(|session| errand.run(session));
-        let run = Arc::new(run);
-        self.set_dispatcher(dispatcher.map(|dispatch| {
-            Arc::new(move |errand| {
-                background::prepare();
-                let run = run.clone();
-                dispatch(Box::new(move || run(errand)));
-            }) as _
-        }));
+        self.set_dispatcher(Some(Arc::new(move |task: MaterializationTask| {
+            background::prepare();
+            let tiers = tiers.clone();
+            dispatch(Box::new(move || tiers.run_task(|session| task.run(session))));
+        })));
     }
 
     /// Returns when no task is queued or running.
     pub fn wait_for_tasks(&self) {
         let queue = &self.tiers.queue;
-        drop(
-            queue
-                .emptied
-                .wait_while(queue.state(), |state| state.unfinished > 0)
-                .unwrap_or_else(PoisonError::into_inner),
-        );
+        let mut state = queue.state();
+        while state.unfinished > 0 {
+            state = queue.emptied.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
     }
 }

@@ -1,42 +1,91 @@
 //! Stubs: functions at stable addresses that jump through a pointer.
 //!
-//! Each pointer, a *slot*, is the first word of a record in writable data. One that has no target yet leads to the
-//! executor's re-entry function. That saves the caller's arguments, asks the function in the record's second word where
-//! to go, and goes there. The stubs are an ordinary object, so they are placed and removed like any other code.
+//! Each pointer, a *slot*, is the first word of a record in writable data. A *lazy* stub's slot at first leads to the
+//! executor's re-entry function. That saves the caller's arguments, makes an upcall with the rest of the record, and
+//! goes where the answer says. The stubs are an ordinary object, so they are placed and removed like any other code.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use object::elf;
 
 use crate::error::{Result, error};
-use crate::executor::{Reentry, reentry_function};
+use crate::executor::wire::WrapperResult;
+use crate::executor::{UPCALL_TAG, Upcalls};
 use crate::link::builder::{ObjectBuilder, OutputSymbol, Place, SectionId};
-use crate::link::{Cpu, Host, Strength, SymbolList};
+use crate::link::{Cpu, Host};
+use crate::session::Session;
 
-/// An object of stubs, under construction. Its records follow each other.
-pub(super) struct StubWriter {
-    pub object: ObjectBuilder,
+/// Where a stub leads at first.
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    Address(u64),
+    /// A symbol, which the object imports.
+    Symbol(&'a [u8]),
+    /// Wherever the answer to an upcall says.
+    Lazy {
+        receiver: u64,
+        message: Message,
+    },
+}
+
+/// What a lazy stub sends.
+#[derive(Clone, Copy)]
+pub enum Message {
+    Word(u64),
+    AddressOfSlot,
+}
+
+/// The slot, the executor's resolver, its context, the receiver and the message.
+const LAZY_RECORD_WORDS: usize = 5;
+
+/// An object of stubs, under construction. Its records follow each other, and have one size.
+pub struct StubWriter {
+    object: ObjectBuilder,
     code: SectionId,
     data: SectionId,
+    upcalls: Option<Upcalls>,
 }
 
 impl StubWriter {
-    pub fn new() -> Result<StubWriter> {
+    /// Only with `upcalls` can stubs be lazy.
+    pub fn new(upcalls: Option<Upcalls>) -> Result<StubWriter> {
         let mut object = ObjectBuilder::default();
         let code = object.section(b".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
         let data = object.section(b".data", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_WRITE);
         let (code, data) = code.zip(data).ok_or_else(|| error!(Internal, "an empty object has no room"))?;
-        Ok(StubWriter { object, code, data })
+        Ok(StubWriter { object, code, data, upcalls })
     }
 
-    /// Returns the stub's offset. Its slot gets the address of `import`, if there is one.
-    pub fn add<const N: usize>(&mut self, record: [u64; N], import: Option<&[u8]>, align: u32) -> u64 {
-        let StubWriter { object, code, data } = self;
-        let (records, record) =
-            (object.section_symbol(*data), object[*data].append(record.map(u64::to_ne_bytes).as_flattened(), 8));
-        if let Some(import) = import.map(|name| object.symbol(name)) {
-            object[*data].relocate(record, Host::POINTER_RELOCATION, import, 0);
+    /// The bytes from one slot to the next.
+    pub fn record_size(&self) -> u64 {
+        if self.upcalls.is_some() { 8 * LAZY_RECORD_WORDS as u64 } else { 8 }
+    }
+
+    /// Returns the stub's offset.
+    pub fn add(&mut self, target: Target, align: u32) -> u64 {
+        let mut words = [0; LAZY_RECORD_WORDS];
+        match (target, self.upcalls) {
+            (Target::Address(address), _) => words[0] = address,
+            (Target::Lazy { receiver, message }, Some(upcalls)) => {
+                let message = if let Message::Word(word) = message { word } else { 0 };
+                words = [upcalls.reenter, upcalls.resolve, upcalls.context, receiver, message];
+            }
+            _ => {}
+        }
+        let size = self.record_size() as usize;
+        let StubWriter { object, code, data, .. } = self;
+        let records = object.section_symbol(*data);
+        let record = object[*data].append(&words.map(u64::to_ne_bytes).as_flattened()[..size], 8);
+        match target {
+            Target::Symbol(name) => {
+                let import = object.symbol(name);
+                object[*data].relocate(record, Host::POINTER_RELOCATION, import, 0);
+            }
+            Target::Lazy { message: Message::AddressOfSlot, .. } => {
+                let last_word = record + size as u64 - 8;
+                object[*data].relocate(last_word, Host::POINTER_RELOCATION, records, record as i64);
+            }
+            _ => {}
         }
         let stub = object[*code].reserve(0, Host::STUB_SIZE.max(align.into()));
         Host::write_record_stub(&mut object[*code], (records, record));
@@ -44,10 +93,17 @@ impl StubWriter {
         stub
     }
 
+    /// Makes the stubs wait for whatever defines a name, though none leads there.
+    pub fn import(&mut self, name: &[u8]) {
+        self.object.symbol(name);
+    }
+
     pub fn name_stub(&mut self, name: &[u8], stub: u64) -> &mut OutputSymbol {
         let id = self.object.symbol(name);
         let symbol = &mut self.object[id];
-        (symbol.place, symbol.size, symbol.kind) = (Place::In(self.code, stub), Host::STUB_SIZE, elf::STT_FUNC);
+        symbol.place = Place::In(self.code, stub);
+        symbol.size = Host::STUB_SIZE;
+        symbol.kind = elf::STT_FUNC;
         symbol
     }
 
@@ -55,44 +111,20 @@ impl StubWriter {
         let id = self.object.symbol(name);
         self.object[id].place = Place::In(self.data, 0);
     }
-}
 
-/// Says where the stub with an index is to go. `Ok` holds for good, and `Err` for this call only.
-pub type Resolver = dyn Fn(usize) -> Result<u64, u64> + Send + Sync;
-
-/// What a set of stubs in this process calls until each is resolved. It must outlive those calls.
-pub struct LazyStubs(Box<Resolver>);
-
-#[repr(C)]
-struct Record {
-    target: AtomicU64,
-    reentry: Reentry,
-    stubs: *const LazyStubs,
-    index: usize,
-}
-
-impl LazyStubs {
-    /// Shared, because code holds its address.
-    pub fn new(resolver: Box<Resolver>) -> Arc<LazyStubs> {
-        Arc::new(LazyStubs(resolver))
-    }
-
-    /// An object that defines each symbol as a stub.
-    pub fn object(self: &Arc<Self>, symbols: &SymbolList) -> Result<Vec<u8>> {
-        let mut writer = StubWriter::new()?;
-        for ((name, symbol), index) in symbols.iter().zip(0..) {
-            let record = [reentry_function(), resolve as Reentry as usize as u64, Arc::as_ptr(self) as u64, index];
-            let stub = writer.add(record, None, 1);
-            let output = writer.name_stub(name, stub);
-            output.binding = if symbol.strength == Strength::Strong { elf::STB_GLOBAL } else { elf::STB_WEAK };
-            output.visibility = if symbol.is_hidden { elf::STV_HIDDEN } else { elf::STV_DEFAULT };
-        }
-        Ok(writer.object.finish())
+    pub fn finish(self) -> Vec<u8> {
+        self.object.finish()
     }
 }
 
-unsafe extern "C" fn resolve(record: u64) -> u64 {
-    // SAFETY: a stub passes its own record, whose owner keeps the stubs alive.
-    let (record, LazyStubs(resolver)) = unsafe { (&*(record as *const Record), &*(*(record as *const Record)).stubs) };
-    resolver(record.index).inspect(|&target| record.target.store(target, Ordering::Release)).unwrap_or_else(|once| once)
+/// Has `answer` take a session's upcalls, each a receiver and a message. A lazy stub traps if the answer is zero.
+pub fn answer_upcalls(session: &Session, answer: impl Fn(u64, u64) -> u64 + Send + Sync + 'static) -> Result<()> {
+    let handler = move |bytes: &[u8]| {
+        let word = match bytes.as_chunks() {
+            (&[receiver, message], []) => answer(u64::from_le_bytes(receiver), u64::from_le_bytes(message)),
+            _ => 0,
+        };
+        WrapperResult::new(&word.to_le_bytes())
+    };
+    session.executor().process().set_handler(UPCALL_TAG, Some(Arc::new(handler)))
 }

@@ -3,47 +3,65 @@
 use std::sync::Arc;
 
 use super::Runtime;
-use super::unit::{Body, Unit};
+use super::module::{Body, NewModule, Origin, Stub, StubbedModule};
+use super::stubs::{StubWriter, Target};
 use crate::compile::Source;
 use crate::error::{Quoted, Result, error};
+use crate::link::{Symbol, SymbolList};
 use crate::os::holding;
-use crate::session::ModuleId;
+use crate::session::{LibraryId, ModuleId, ModuleOptions};
 
 impl Runtime {
+    /// Defines a name as a stub that jumps to an address, as a module of its own.
+    pub fn define_redirectable(&self, library: LibraryId, name: &[u8], target: u64) -> Result<ModuleId> {
+        let mut writer = StubWriter::new(None)?;
+        let offset = writer.add(Target::Address(target), 1);
+        let export = Some(Symbol { is_function: true, ..Symbol::absolute(0) });
+        let mut stubs = SymbolList::default();
+        stubs.push(name, Stub { function: 0, offset, export })?;
+        let mut options = ModuleOptions::default();
+        options.compile.is_swappable = true;
+        let id = self.tiers.new_module_id();
+        let new =
+            NewModule { id, options, origin: Origin::Host, base: None, writer, bodies: vec![Body::Replaced], stubs };
+        new.insert(&self.tiers, self, library)
+    }
+
     /// Sends the calls of a redirectable symbol, or of a swappable module's function, to an address.
-    pub fn redirect(&self, module: ModuleId, name: &[u8], target: u64) -> Result<()> {
-        let unit = self.swappable(module)?;
-        let missing = || unit.options.blame(error!(SymbolNotFound, "no function {} can be redirected", Quoted(name)));
-        let function = *unit.functions.get(name).ok_or_else(missing)?;
-        self.link_module(module)?;
-        let annex = unit.open_annex(self)?;
-        unit.switch(&mut unit.state(), &annex, &[(function, target)], Body::Replaced, None)
+    pub fn redirect(&self, id: ModuleId, name: &[u8], target: u64) -> Result<()> {
+        let module = self.swappable(id)?;
+        let Some(&function) = module.functions.get(name) else {
+            return Err(module.options.blame(error!(SymbolNotFound, "no function {} can be redirected", Quoted(name))));
+        };
+        self.link_module(id)?;
+        let extension = module.extend(self)?;
+        module.switch(&mut module.state(), &extension, &[(function, target)], Body::Replaced, None)
     }
 
     /// Replaces a swappable module's functions with those of the same names in some IR.
-    pub fn replace(&self, module: ModuleId, source: Source) -> Result<()> {
-        let unit = self.swappable(module)?;
-        let compile = || self.driver().compile_replacement(&unit.ir()?.first, source, unit.compile_options());
-        let object = compile().map_err(|failure| unit.options.blame(failure.within("the replacement")))?;
-        self.link_module(module)?;
-        holding(unit.open_annex(self)?, |annex| {
-            annex.link(object, std::iter::empty())?;
-            let bodies = unit.bodies_in(annex);
+    pub fn replace(&self, id: ModuleId, source: Source) -> Result<()> {
+        let module = self.swappable(id)?;
+        let compile = || self.driver().compile_replacement(&module.ir()?.first, source, module.compile_options());
+        let object = compile().map_err(|failure| module.options.blame(failure.within("the replacement")))?;
+        self.link_module(id)?;
+        holding(module.extend(self)?, |extension| {
+            extension.link(object, &[])?;
+            let bodies = module.bodies_in(extension);
             if bodies.is_empty() {
-                return Err(unit
-                    .options
-                    .blame(error!(InvalidArgument, "the replacement defines none of the functions")));
+                let failure = error!(InvalidArgument, "the replacement defines none of the functions");
+                return Err(module.options.blame(failure));
             }
-            let mut state = unit.state();
+            let state = &mut *module.state();
             state.version += 1;
-            let version = state.version;
-            let code = state.codes.add(annex.keep(), version, Vec::new());
-            unit.switch(&mut state, annex, &bodies, Body::Replaced, Some(code))
+            let code = state.codes.add(extension.keep(), state.version, Vec::new());
+            module.switch(state, extension, &bodies, Body::Replaced, Some(code))
         })
     }
 
-    fn swappable(&self, module: ModuleId) -> Result<Arc<Unit>> {
-        let unit = self.unit_of(module).ok().filter(|unit| unit.compile_options().is_swappable);
-        unit.ok_or_else(|| error!(InvalidArgument, "the module was not added as swappable"))
+    fn swappable(&self, id: ModuleId) -> Result<Arc<StubbedModule>> {
+        match self.stubbed(id) {
+            Ok(module) if module.compile_options().is_swappable => Ok(module),
+            _ => Err(error!(InvalidArgument, "the module was not added as swappable")),
+        }
     }
 }

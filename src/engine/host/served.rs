@@ -82,14 +82,14 @@ struct Thunks {
 }
 
 impl Generator for Thunks {
-    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
+    fn generate(&self, session: &Session, request: &GeneratorRequest) -> Result<()> {
         let mut symbols = SymbolList::default();
         for (name, &address) in
-            self.addresses.iter().filter(|(name, _)| question.names().any(|it| it.to_bytes() == *name))
+            self.addresses.iter().filter(|(name, _)| request.names().any(|it| it.to_bytes() == *name))
         {
             symbols.push(name, Symbol { is_function: true, ..Symbol::absolute(address) })?;
         }
-        question.answer(session, symbols)
+        request.answer(session, symbols)
     }
 }
 

@@ -129,11 +129,11 @@ impl<'a> Kernels<'a> {
 struct Registered(Arc<Registry>);
 
 impl Generator for Registered {
-    fn generate(&self, session: &Session, question: &GeneratorRequest) -> Result<()> {
+    fn generate(&self, session: &Session, request: &GeneratorRequest) -> Result<()> {
         let mut symbols = SymbolList::default();
-        for (name, address) in question.names().filter_map(|name| Some((name, self.0.registered(name)?))) {
+        for (name, address) in request.names().filter_map(|name| Some((name, self.0.registered(name)?))) {
             symbols.push(name.to_bytes(), Symbol::absolute(address))?;
         }
-        question.answer(session, symbols)
+        request.answer(session, symbols)
     }
 }

@@ -17,6 +17,7 @@ pub use self::epilogue::Reports;
 use self::kernels::Kernels;
 use self::progress::Progress;
 use super::{AllocatorKind, HostContext, HostOptions};
+use crate::compile::split::LOOP_SUFFIX;
 use crate::compile::{Source, is_ir};
 use crate::error::{Quoted, Result, error};
 use crate::executor::SymbolSource;
@@ -135,7 +136,7 @@ fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>,
     modules.iter().try_for_each(|&module| runtime.objects_of(module).map(|its| objects.extend(its)))?;
     let names = kernels.chosen()?;
     runtime.share_inline_variables()?;
-    runtime.export_program();
+    runtime.export_program(LOOP_SUFFIX);
     let in_execution = |name: &CStr, work: &mut dyn FnMut() -> Result<i32>| match host {
         Some(host) => host.run(name, work).and_then(|(outcome, _printed_already)| outcome),
         None => work(),

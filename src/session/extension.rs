@@ -1,0 +1,302 @@
+//! Modules that get more code after they are linked.
+//!
+//! An extensible module has a *base* unit with its variables and constructors, a unit of *stubs* that are its
+//! functions' addresses, and any number of *extensions*. What goes in those, and when, is the caller's business.
+//!
+//! The parts find each other's symbols without the symbol table. So static names need no mangling, and it still works
+//! after the module is removed, when its destructors may need one more extension.
+//!
+//! The host never removes an extension, so it counts as removed as soon as it is linked. Like any removed unit, it
+//! stays for as long as a live one is bound to it, and [`Extension::keep`] binds the base to it.
+
+use std::any::Any;
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::lifetime::{self, Dependency};
+use super::state::State;
+use super::symbols::{Contents, Definition, Module};
+use super::unit::{Unit, UnitId, UnitList, UnitState, Units};
+use super::{LibraryId, Materializer, ModuleId, ModuleOptions, Query, SearchOrder, Session, lookup};
+use crate::error::{Quoted, Result, error};
+use crate::executor::Process;
+use crate::link::{Object, Offer, Strength, SymbolList};
+
+/// The caller's own, kept for as long as the module's code may run.
+pub type UserData = Arc<dyn Any + Send + Sync>;
+
+/// Such a module before it is in the session. The symbols that no other module may see are [`Offer::Internal`].
+pub struct ExtensibleModule {
+    /// `None` if there are only stubs.
+    pub base: Option<(SymbolList, Box<dyn Materializer>)>,
+    /// Its imports are the base's bodies.
+    pub stubs: (Object, SymbolList),
+    /// How the parts refer to each other.
+    pub prefixes: Prefixes,
+    /// What [`Session::user_data`] gives.
+    pub user_data: UserData,
+}
+
+/// A function has a stub and a body of the same name. A reference says which it means by what it puts before the name.
+#[allow(missing_docs)]
+#[derive(Clone, Copy)]
+pub struct Prefixes {
+    pub stub: &'static [u8],
+    pub body: &'static [u8],
+}
+
+/// Names an extensible module until its memory is freed, which may be after it is removed.
+#[derive(Clone, Copy)]
+pub struct BaseId(UnitId);
+
+/// Names an extension that was kept.
+#[derive(Clone, Copy)]
+pub struct ExtensionId(UnitId);
+
+/// An extension in the making. It keeps its module's memory from being freed.
+pub struct Extension<'a> {
+    session: &'a Session,
+    unit: UnitId,
+    shared: Arc<Shared>,
+}
+
+type Names = HashMap<Box<[u8]>, Definition>;
+
+/// What all the parts of a module have in common.
+struct Shared {
+    base: UnitId,
+    stubs: UnitId,
+    prefixes: Prefixes,
+    /// The base's, and with their prefix the stubs'.
+    names: Names,
+    user_data: UserData,
+}
+
+/// A unit's place in an extensible module.
+pub struct Part {
+    shared: Arc<Shared>,
+    is_extension: bool,
+    /// While an extension is being linked: its own symbols, and with their prefix the bodies that it calls in others.
+    names: Names,
+}
+
+/// What a part's import means.
+pub enum Route<'a> {
+    To(Definition),
+    /// To whichever definition of this name has won, and if there is none to the module's.
+    Contested(&'a CStr, Definition),
+    /// The same for an `available_externally` function. The module's is in no table, and yields to an archive's too.
+    Available(&'a CStr, Definition),
+}
+
+impl Session {
+    /// Adds an extensible module. `announce` is told its names before anything can use it.
+    pub fn add_extensible(
+        &self,
+        library: LibraryId,
+        options: &ModuleOptions,
+        new: ExtensibleModule,
+        announce: impl FnOnce(ModuleId, BaseId),
+    ) -> Result<ModuleId> {
+        let ExtensibleModule { base, stubs, prefixes, user_data } = new;
+        let state = &mut *self.write();
+        let module = state.symbols.insert_module(Module::with_options(library, Contents::Code, options))?;
+        let (base, stubs) = match insert_parts(state, module, base, stubs) {
+            Ok(parts) => parts,
+            Err(failure) => {
+                state.symbols.remove_module(module);
+                return Err(failure);
+            }
+        };
+        let names = names_of(&state.units, base, b"").chain(names_of(&state.units, stubs, prefixes.stub)).collect();
+        let shared = Arc::new(Shared { base, stubs, prefixes, names, user_data });
+        for unit in [base, stubs] {
+            state.units[unit].part = Some(Part::new(&shared, false));
+        }
+        announce(module, BaseId(base));
+        Ok(module)
+    }
+
+    /// What a module was added with, if it is extensible.
+    pub fn user_data(&self, module: ModuleId) -> Result<Option<UserData>> {
+        let state = self.read();
+        let Some(&first) = state.symbols.modules.require(module)?.units.first() else { return Ok(None) };
+        Ok(state.units[first].part.as_ref().map(|part| part.shared.user_data.clone()))
+    }
+
+    /// Begins an extension of a module that is linked. It is freed when dropped, unless it is kept.
+    pub fn extend(&self, BaseId(base): BaseId) -> Result<Extension<'_>> {
+        let state = &mut *self.write();
+        let shared = match state.units.get(base).and_then(|unit| unit.part.as_ref()) {
+            Some(part) if state.units.contains_key(part.shared.stubs) => part.shared.clone(),
+            _ => return Err(error!(InvalidArgument, "the module was removed")),
+        };
+        let mut unit = state.units[base].sibling(state.symbols.next_serial(), UnitState::Pending);
+        unit.part = Some(Part::new(&shared, true));
+        let unit = state.units.insert(unit);
+        lifetime::bind(&mut state.units, unit, base, Dependency::Memory);
+        lifetime::bind(&mut state.units, unit, shared.stubs, Dependency::Memory);
+        Ok(Extension { session: self, unit, shared })
+    }
+
+    /// Frees extensions, unless they have gone with their module.
+    pub fn free_extensions(&self, extensions: &[ExtensionId]) {
+        let mut state = self.write();
+        for &ExtensionId(extension) in extensions {
+            if let Some(base) = state.units.get(extension).and_then(|unit| unit.extended_base()) {
+                lifetime::unbind_from(&mut state.units, base, extension);
+            }
+        }
+        lifetime::collect(self, state, UnitList::new(), extensions.iter().map(|extension| extension.0).collect());
+    }
+}
+
+impl Extension<'_> {
+    /// Links an object as its content, after whatever that needs. It may call bodies in other extensions.
+    pub fn link(&self, bytes: Vec<u8>, callees: &[(&[u8], ExtensionId)]) -> Result<()> {
+        let (object, mut symbols) = self.session.read_object(|| Ok(bytes.into()))?;
+        for index in 0..symbols.len() {
+            symbols[index].offer = Offer::Internal;
+        }
+        let mut state = self.session.write();
+        state.units[self.unit].symbols = symbols;
+        let mut names: Names = names_of(&state.units, self.unit, b"").collect();
+        let mut others: HashMap<UnitId, Names> = HashMap::new();
+        for &(name, ExtensionId(other)) in callees {
+            let bodies = others.entry(other).or_insert_with(|| names_of(&state.units, other, b"").collect());
+            if let Some(&body) = bodies.get(name) {
+                names.insert([self.shared.prefixes.body, name].concat().into(), body);
+            }
+        }
+        let unit = &mut state.units[self.unit];
+        unit.enter(UnitState::Compiled(Box::new(object)));
+        if let Some(part) = &mut unit.part {
+            part.names = names;
+        }
+        let mut query = Query::new(SearchOrder::Module(unit.module), []);
+        query.extension = Some(self.unit);
+        drop(state);
+        lookup::run(self.session, query)?;
+        Ok(())
+    }
+
+    /// Shows the name and address of each function that it defines. `visit` must not use the session.
+    pub fn for_each_function(&self, mut visit: impl FnMut(&[u8], u64)) {
+        let state = self.session.read();
+        let unit = &state.units[self.unit];
+        for index in (0..unit.symbols.len()).filter(|&index| unit.symbols[index].is_function) {
+            visit(unit.symbols.name(index), unit.address_of(index));
+        }
+    }
+
+    /// Where its module's memory is.
+    pub fn process(&self) -> &dyn Process {
+        self.session.executor.process()
+    }
+
+    /// The address of a name of the base, or with its prefix of the stubs.
+    pub fn address_in_module(&self, name: &[u8]) -> Result<u64> {
+        let units = &self.session.read().units;
+        match self.shared.names.get(name) {
+            Some(&Definition { unit, index }) if units[unit].block.is_some() => Ok(units[unit].address_of(index)),
+            _ => Err(error!(Internal, "{} is not linked", Quoted(name))),
+        }
+    }
+
+    /// Makes it stay until it is freed, or its module is.
+    pub fn keep(&self) -> ExtensionId {
+        lifetime::bind(&mut self.session.write().units, self.shared.base, self.unit, Dependency::Borrowed);
+        ExtensionId(self.unit)
+    }
+}
+
+impl Drop for Extension<'_> {
+    fn drop(&mut self) {
+        let mut state = self.session.write();
+        let unit = &mut state.units[self.unit];
+        if let Some(part) = &mut unit.part {
+            part.names = Names::new();
+        }
+        unit.enter(UnitState::Removed);
+        // The module may have been removed meanwhile.
+        let changed = unit.dependencies.needs().iter().copied().chain([self.unit]).collect();
+        lifetime::collect(self.session, state, UnitList::new(), changed);
+    }
+}
+
+impl Part {
+    fn new(shared: &Arc<Shared>, is_extension: bool) -> Box<Part> {
+        Box::new(Part { shared: shared.clone(), is_extension, names: Names::new() })
+    }
+
+    pub fn base(&self) -> UnitId {
+        self.shared.base
+    }
+
+    pub fn stubs(&self) -> UnitId {
+        self.shared.stubs
+    }
+
+    /// `None` for an import that is looked for as usual.
+    pub fn route<'a>(&self, units: &'a Units, name: &[u8]) -> Option<Route<'a>> {
+        let Shared { prefixes, names: module_names, .. } = &*self.shared;
+        let own = self.names.get(name).copied();
+        if let Some(body) = name.strip_prefix(prefixes.body) {
+            return own.or_else(|| module_names.get(body).copied()).map(Route::To);
+        }
+        let is_stub = name.starts_with(prefixes.stub);
+        if !is_stub && !self.is_extension {
+            return None;
+        }
+        let definition = own.or_else(|| module_names.get(name).copied())?;
+        let symbols = &units.get(definition.unit)?.symbols;
+        let symbol = &symbols[definition.index];
+        Some(if symbol.strength == Strength::Strong {
+            Route::To(definition)
+        } else if own.is_some() || symbol.offer != Offer::Internal {
+            Route::Contested(symbols.c_name(definition.index), definition)
+        } else if is_stub {
+            Route::Available(symbols.c_name(definition.index), definition)
+        } else {
+            Route::To(definition)
+        })
+    }
+}
+
+impl Unit {
+    /// The base, if this is an extension.
+    pub fn extended_base(&self) -> Option<UnitId> {
+        self.part.as_ref().filter(|part| part.is_extension).map(|part| part.base())
+    }
+}
+
+/// Returns the base, which is the stubs if there is no other, and the stubs.
+fn insert_parts(
+    State { symbols, units, .. }: &mut State,
+    module: ModuleId,
+    base: Option<(SymbolList, Box<dyn Materializer>)>,
+    (object, stub_symbols): (Object, SymbolList),
+) -> Result<(UnitId, UnitId)> {
+    let base = match base {
+        Some((list, materializer)) => {
+            Some(symbols.insert_unit(units, module, None, list, UnitState::Declared(materializer))?)
+        }
+        None => None,
+    };
+    match symbols.insert_unit(units, module, None, stub_symbols, UnitState::Compiled(Box::new(object))) {
+        Ok(stubs) => Ok((base.unwrap_or(stubs), stubs)),
+        Err(failure) => {
+            if let Some(base) = base {
+                symbols.discard_unit(units, base);
+            }
+            Err(failure)
+        }
+    }
+}
+
+fn names_of(units: &Units, unit: UnitId, prefix: &[u8]) -> impl Iterator<Item = (Box<[u8]>, Definition)> {
+    let symbols = units[unit].symbols.iter().zip(0..);
+    symbols.map(move |((name, _), index)| ([prefix, name].concat().into(), Definition { unit, index }))
+}

@@ -1,0 +1,98 @@
+//! Whether what a walk found can be linked, and the message if not.
+
+use super::Query;
+use super::lists::Reached;
+use crate::error::{Error, Quoted, Result, error};
+use crate::link::{Bounds, Object};
+use crate::session::SearchOrder;
+use crate::session::state::State;
+use crate::session::symbols::Definition;
+
+/// Each name that the host asked for must have an address, unless it is weak.
+pub fn check_answers(state: &State, query: &Query, answers: &[Option<Definition>]) -> Result<()> {
+    let mut problems = Problems::default();
+    for (wanted, answer) in query.names.iter().zip(answers) {
+        let name = Quoted(wanted.name.to_bytes());
+        let symbol = answer.map(|definition| definition.symbol(&state.units));
+        if symbol.is_some_and(|it| it.is_thread_local) {
+            problems.add(name.0, &|| error!(Unsupported, "symbol {name} is thread-local, so it has no one address"));
+        } else if !wanted.is_weak && symbol.is_none_or(|it| it.has_no_address) {
+            let place = || describe_order(state, &query.order);
+            problems.add(name.0, &|| error!(SymbolNotFound, "symbol {name} was not found in {}", place()));
+        }
+    }
+    problems.into_result()
+}
+
+/// Each import that a unit uses must have a definition of its own kind, unless it is weak and has none.
+pub fn check_imports(state: &State, reached: &[Reached], bounds: Option<&Bounds>) -> Result<()> {
+    let mut problems = Problems::default();
+    for Reached { unit, imports: definitions } in reached {
+        let Some(object) = state.units[*unit].state().object() else { continue };
+        for (((name, import), &definition), index) in object.imports().iter().zip(definitions).zip(0..) {
+            let is_satisfied = match definition {
+                Some(definition) => definition.symbol(&state.units).is_thread_local == import.is_thread_local,
+                None => import.is_weak,
+            };
+            if import.is_used && !is_satisfied && bounds.is_none_or(|bounds| bounds.find(name).is_none()) {
+                problems.add(name, &|| unsatisfied(state, object, index, definition).within(state.describe(*unit)));
+            }
+        }
+    }
+    problems.into_result()
+}
+
+fn unsatisfied(state: &State, object: &Object, import: u32, definition: Option<Definition>) -> Error {
+    let name = Quoted(object.imports().name(import));
+    let user = object.describe_user_of(import).unwrap_or_default();
+    let Some(definition) = definition else {
+        return error!(UndefinedSymbol, "undefined symbol {name}, needed by {user}");
+    };
+    let definer = state.describe(definition.unit);
+    let is = if definition.symbol(&state.units).is_thread_local { "is" } else { "is not" };
+    error!(UndefinedSymbol, "symbol {name} of {definer} {is} thread-local, unlike its use by {user}")
+}
+
+fn describe_order(state: &State, order: &SearchOrder) -> String {
+    let (kind, name) = match *order {
+        SearchOrder::Libraries(_) => return "the libraries to search".to_owned(),
+        SearchOrder::Module(id) => ("module", state.symbols.modules.get(id).and_then(|it| it.name.as_deref())),
+        SearchOrder::Library(library) | SearchOrder::Reference { library, .. } => {
+            ("library", state.symbols.libraries.get(library).map(|it| &*it.name))
+        }
+    };
+    match name {
+        Some(name) => format!("{kind} {}", Quoted(name)),
+        None => "the module".to_owned(),
+    }
+}
+
+/// Makes one error, with a line for each of the first few problems and with the symbols of all.
+#[derive(Default)]
+struct Problems {
+    failure: Option<Error>,
+    count: usize,
+}
+
+impl Problems {
+    const MOST_LISTED: usize = 10;
+
+    #[cold]
+    fn add(&mut self, symbol: &[u8], describe: &dyn Fn() -> Error) {
+        let failure = match self.failure.take() {
+            None => describe(),
+            Some(earlier) if self.count < Self::MOST_LISTED => earlier.followed_by(describe()),
+            Some(earlier) => earlier,
+        };
+        self.failure = Some(failure.about(symbol));
+        self.count += 1;
+    }
+
+    fn into_result(self) -> Result<()> {
+        let Some(failure) = self.failure else { return Ok(()) };
+        match self.count.saturating_sub(Self::MOST_LISTED) {
+            0 => Err(failure),
+            more => Err(failure.followed_by(format_args!("and {more} more"))),
+        }
+    }
+}

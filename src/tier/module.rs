@@ -1,0 +1,281 @@
+//! A module whose functions are stubs, and which body each has now.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+
+use hashbrown::HashMap;
+
+use super::foreign::Foreign;
+use super::old_code::{CodeId, Codes};
+use super::requests::Requests;
+use super::stubs::StubWriter;
+use super::{Event, STUB_SUFFIX, Tiers};
+use crate::compile::split::{BODY_PREFIX, STUB_PREFIX, Upcall};
+use crate::compile::{CompileOptions, Split};
+use crate::error::{Result, error};
+use crate::link::{Object, Offer, Symbol, SymbolList};
+use crate::os::{ThreadId, lock};
+use crate::session::{
+    BaseId, ExtensibleModule, Extension, LibraryId, Materializer, ModuleId, ModuleOptions, Prefixes, Session,
+};
+
+/// The start of the stubs' records.
+const RECORDS: &[u8] = b"jitney.records";
+
+pub struct StubbedModule {
+    pub tiers: Arc<Tiers>,
+    /// The receiver of its upcalls.
+    pub id: u64,
+    pub options: ModuleOptions,
+    pub origin: Origin,
+    /// By name, also that of an alias.
+    pub functions: HashMap<Box<[u8]>, u32>,
+    /// The bytes from one slot to the next.
+    record_size: u64,
+    /// Known from when the session has it.
+    place: OnceLock<Place>,
+    state: Mutex<State>,
+}
+
+/// Where a module's bodies come from.
+pub enum Origin {
+    Ir(SplitIr),
+    Foreign(Arc<Foreign>),
+    /// It is a redirectable symbol.
+    Host,
+}
+
+pub struct SplitIr {
+    /// What version 1 is made of. Functions and loops have its indices.
+    pub first: Split,
+    /// What later versions are made of, if a profiler hook has changed `first`.
+    pub original: Option<Split>,
+    pub upcall: Upcall,
+}
+
+/// What the session knows a module by.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub library: LibraryId,
+    pub module: ModuleId,
+    base: BaseId,
+}
+
+pub struct State {
+    pub version: u64,
+    pub functions: Vec<Function>,
+    pub codes: Codes,
+    pub requests: Requests,
+    /// Those that came through an unresolved stub of a foreign module.
+    pub counted_calls: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Function {
+    pub body: Body,
+    /// What was last put in its slot, and the extension that this is in.
+    pub target: u64,
+    pub code: Option<CodeId>,
+    /// The optimizer has failed on it or can do nothing for it, and is not to be asked again for its being hot.
+    pub is_left_alone: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Body {
+    Missing,
+    Compiling(ThreadId),
+    First,
+    Optimized,
+    /// The host's, so the IR no longer says what it does.
+    Replaced,
+}
+
+/// A module before it is in the session.
+pub struct NewModule {
+    pub id: u64,
+    pub options: ModuleOptions,
+    pub origin: Origin,
+    /// The variables, and the bodies that are not lazy.
+    pub base: Option<(SymbolList, Box<dyn Materializer>)>,
+    /// Has a record for each of `bodies`.
+    pub writer: StubWriter,
+    /// What each function has at first.
+    pub bodies: Vec<Body>,
+    pub stubs: SymbolList<Stub>,
+}
+
+/// A name that leads to a stub. An alias has its function's.
+pub struct Stub {
+    pub function: u32,
+    pub offset: u64,
+    /// How the session is to define it, or `None` if it is only for the module's own use.
+    pub export: Option<Symbol>,
+}
+
+impl Function {
+    pub fn awaits_optimizer(&self) -> bool {
+        self.body == Body::First && !self.is_left_alone
+    }
+}
+
+impl Body {
+    pub fn is_unmade(self) -> bool {
+        matches!(self, Body::Missing | Body::Compiling(_))
+    }
+}
+
+impl NewModule {
+    pub fn insert(self, tiers: &Arc<Tiers>, session: &Session, library: LibraryId) -> Result<ModuleId> {
+        let NewModule { id, options, origin, base, writer, bodies, stubs } = self;
+        let record_size = writer.record_size();
+        let stub_unit = read_stubs(session, writer, &stubs).map_err(|failure| options.blame(failure))?;
+        let functions = bodies.into_iter().map(|body| Function { body, target: 0, code: None, is_left_alone: false });
+        let state = State {
+            version: 1,
+            functions: functions.collect(),
+            codes: Codes::default(),
+            requests: Requests::default(),
+            counted_calls: 0,
+        };
+        let stubbed = Arc::new(StubbedModule {
+            tiers: tiers.clone(),
+            id,
+            options,
+            origin,
+            functions: stubs.iter().map(|(name, stub)| (name.into(), stub.function)).collect(),
+            record_size,
+            place: OnceLock::new(),
+            state: Mutex::new(state),
+        });
+        lock(&tiers.modules).insert(id, Arc::downgrade(&stubbed));
+        let prefixes = Prefixes { stub: STUB_PREFIX, body: BODY_PREFIX };
+        let extensible = ExtensibleModule { base, stubs: stub_unit, prefixes, user_data: stubbed.clone() };
+        let announce = |module, base| _ = stubbed.place.set(Place { library, module, base });
+        session.add_extensible(library, &stubbed.options, extensible, announce)
+    }
+}
+
+/// In the session a stub has its function's name. Debuggers and profilers see `f.stub`, and the bodies as `f`.
+fn read_stubs(session: &Session, mut writer: StubWriter, stubs: &SymbolList<Stub>) -> Result<(Object, SymbolList)> {
+    let mut exports = HashMap::new();
+    for (name, stub) in stubs.iter() {
+        writer.name_stub(&[name, STUB_SUFFIX].concat(), stub.offset);
+        if let Some(export) = &stub.export {
+            exports.insert(name, export);
+        }
+    }
+    writer.name_records(RECORDS);
+    let (object, placed) = session.read_object(|| Ok(writer.finish().into()))?;
+    let mut symbols = SymbolList::default();
+    for (name, own) in placed.iter() {
+        let name = name.strip_suffix(STUB_SUFFIX).unwrap_or(name);
+        let symbol = match exports.get(name) {
+            Some(&&export) => Symbol { location: own.location, size: own.size, ..export },
+            None => Symbol { offer: Offer::Internal, ..*own },
+        };
+        symbols.push(name, symbol)?;
+    }
+    Ok((object, symbols))
+}
+
+impl StubbedModule {
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub fn version(&self) -> u64 {
+        self.state().version
+    }
+
+    pub fn ir(&self) -> Result<&SplitIr> {
+        match &self.origin {
+            Origin::Ir(ir) => Ok(ir),
+            _ => Err(error!(InvalidArgument, "Jitney has no IR of the module")),
+        }
+    }
+
+    pub fn compile_options(&self) -> &CompileOptions {
+        &self.options.compile
+    }
+
+    pub fn place(&self) -> Option<Place> {
+        self.place.get().copied()
+    }
+
+    /// Whether better code is still of any use to it.
+    pub fn is_live(&self, session: &Session) -> bool {
+        !self.tiers.is_cancelled() && self.place().is_some_and(|place| session.has_module(place.module))
+    }
+
+    pub fn extend<'a>(&self, session: &'a Session) -> Result<Extension<'a>> {
+        let place = self.place().ok_or_else(|| error!(Internal, "a module is not in its session"))?;
+        session.extend(place.base)
+    }
+
+    /// The functions that an extension has bodies for, with their addresses.
+    pub fn bodies_in(&self, extension: &Extension) -> Vec<(u32, u64)> {
+        let mut bodies = Vec::new();
+        extension.for_each_function(|name, address| {
+            if let Some(&function) = self.functions.get(name) {
+                bodies.push((function, address));
+            }
+        });
+        bodies
+    }
+
+    /// Makes an optimized extension the next version. It calls into `callees` directly.
+    pub fn install(&self, extension: &Extension, callees: Vec<CodeId>) -> Result<()> {
+        let mut bodies = self.bodies_in(extension);
+        let state = &mut *self.state();
+        bodies.retain(|&(function, _)| state.functions[function as usize].body != Body::Replaced);
+        if bodies.is_empty() {
+            return Ok(());
+        }
+        state.version += 1;
+        let code = state.codes.add(extension.keep(), state.version, callees);
+        self.switch(state, extension, &bodies, Body::Optimized, Some(code))?;
+        self.tiers.record(Event::Reoptimization);
+        Ok(())
+    }
+
+    /// Puts addresses in slots. They are in `code`, or if that is `None` in no extension of this module's.
+    pub fn switch(
+        &self,
+        state: &mut State,
+        extension: &Extension,
+        targets: &[(u32, u64)],
+        body: Body,
+        code: Option<CodeId>,
+    ) -> Result<()> {
+        self.write_slots(extension, targets)?;
+        self.record(state, targets, body, code);
+        Ok(())
+    }
+
+    /// The first half of [`StubbedModule::switch`].
+    pub fn write_slots(&self, extension: &Extension, targets: &[(u32, u64)]) -> Result<()> {
+        let records = extension.address_in_module(&[STUB_PREFIX, RECORDS].concat())?;
+        let slot = |&(function, target): &(u32, u64)| (records + u64::from(function) * self.record_size, target);
+        // SAFETY: those are slots, and the extension keeps them mapped.
+        unsafe { extension.process().write_pointers(&Vec::from_iter(targets.iter().map(slot))) }
+    }
+
+    /// The second half.
+    pub fn record(&self, state: &mut State, targets: &[(u32, u64)], body: Body, code: Option<CodeId>) {
+        for &(index, target) in targets {
+            if let Some(code) = code {
+                state.codes.hold(code);
+            }
+            let function = Function { body, target, code, is_left_alone: false };
+            if let Some(earlier) = std::mem::replace(&mut state.functions[index as usize], function).code {
+                self.let_go(&mut state.codes, earlier);
+            }
+        }
+    }
+}
+
+impl Drop for StubbedModule {
+    fn drop(&mut self) {
+        lock(&self.tiers.modules).remove(&self.id);
+        self.tiers.callers.forget(self.id);
+    }
+}
