@@ -1,6 +1,7 @@
 """Runs each workload on ORC's three set-ups and on Jitney, and prints the tables of docs/performance.md."""
 
 import argparse
+import os
 import statistics
 import subprocess
 import tempfile
@@ -135,6 +136,27 @@ def check_baseline_scale(build: Path, rounds: int) -> None:
         row(title, *shown, verdict("at most 2×", many[0] <= 2 * few[0] and many[1] <= 2 * few[1]))
 
 
+def compare_start_up(build: Path) -> None:
+    def microseconds(*command: str) -> float:
+        start = time.perf_counter()
+        _, status = os.waitpid(os.posix_spawn(command[0], command, os.environ), 0)
+        elapsed = time.perf_counter() - start
+        assert os.waitstatus_to_exitcode(status) == 42
+        return 1e6 * elapsed
+
+    with tempfile.TemporaryDirectory(dir=build) as folder:
+        program, jitney = f"{folder}/main", str(build / "stage/bin/jitney")
+        Path(f"{program}.c").write_text("int main(void) { return 42; }")
+        subprocess.run(["gcc", "-O2", "-c", f"{program}.c", "-o", f"{program}.o"], check=True)
+        subprocess.run(["gcc", f"{program}.o", "-o", program], check=True)
+        pairs = [(microseconds(program), microseconds(jitney, "run", f"{program}.o")) for _ in range(501)]
+    native, ours = map(statistics.median, zip(*pairs, strict=True))
+    extra = statistics.median(jitted - linked for linked, jitted in pairs)
+    heading("As a whole process", "Native", "`jitney run`", "Longer by", "Target")
+    shown = map(duration, (native, ours, extra))
+    row("An object whose `main` only returns", *shown, verdict("at most 2 ms", extra <= 2000))
+
+
 def compare_cache(build: Path, rounds: int) -> None:
     def seconds(level: str, folder: str) -> float:
         files = [build / "inputs/sql.o", build / "inputs/sqlite-tiered.bc"]
@@ -195,6 +217,7 @@ def main() -> None:
     check_scale(options.build, options.rounds)
     compare_baseline_code(options.build, options.rounds)
     check_baseline_scale(options.build, options.rounds)
+    compare_start_up(options.build)
     compare_cache(options.build, options.rounds)
     compare_thread_locals(options.build, options.rounds)
     compare_executors(options.build, options.rounds)

@@ -92,8 +92,8 @@ if(llvm_major)
   set_tests_properties(ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal
                        tiered_programs orc_conformance baseline_operations baseline_calls baseline_conventions tail_calls
                        ir_meaning ir_constants backends PROPERTIES LABELS every_llvm)
-  # For the majors between the oldest and the newest, these few reach every part of a back end.
-  set_property(TEST ir compilers lazy swap tiering engine controls fatal orc_conformance backends
+  # For the majors between the oldest and the newest, these few reach most of a back end.
+  set_property(TEST ir compilers lazy tiering engine controls fatal orc_conformance backends
                APPEND PROPERTY LABELS short)
 endif()
 

@@ -13,8 +13,8 @@ LLVM = int(os.environ["JITNEY_LLVM"])
 LIBRARY = BUILD / "stage/lib/libjitney-orc.so"
 PRELOAD = {"LD_PRELOAD": str(LIBRARY)}
 SETTINGS = ["JITNEY_STATS", "JITNEY_BASELINE"]
-# LLVM 14 leaks a handle in every call of an IR transform.
-ORACLE = {"LSAN_OPTIONS": "detect_leaks=0"} if LLVM == 14 else {}
+# Before 16, LLVM leaks a handle in every call of an IR transform.
+ORACLE = {"LSAN_OPTIONS": "detect_leaks=0"} if LLVM < 16 else {}
 
 FIXTURES = {
     "one": "int fixture_one(void) { return 1; }",

@@ -15,7 +15,7 @@ namespace {
 enum class Library : uint8_t { none, libmvec, svml };
 
 void add_functions(TargetLibraryInfoImpl &known, Library library, [[maybe_unused]] const Triple &triple) {
-#if LLVM_VERSION_MAJOR < 17
+#if LLVM_VERSION_MAJOR < 16
   known.addVectorizableFunctionsFromVecLib(library == Library::svml ? known.SVML : known.LIBMVEC_X86);
 #elif LLVM_VERSION_MAJOR < 21
   known.addVectorizableFunctionsFromVecLib(library == Library::svml ? known.SVML : known.LIBMVEC_X86, triple);
@@ -52,9 +52,12 @@ extern "C" LLVMErrorRef jitney_llvm_run_passes(Module *module, TargetMachine *ma
   // These make the passes respect `optnone`, and an interruption.
 #if LLVM_VERSION_MAJOR < 16
   StandardInstrumentations instrumentations(/*DebugLogging=*/false);
-  instrumentations.registerCallbacks(callbacks, &functions);
 #else
   StandardInstrumentations instrumentations(module->getContext(), /*DebugLogging=*/false);
+#endif
+#if LLVM_VERSION_MAJOR < 17
+  instrumentations.registerCallbacks(callbacks, &functions);
+#else
   instrumentations.registerCallbacks(callbacks, &modules);
 #endif
   ModulePassManager passes;

@@ -30,11 +30,11 @@ static const char *referring_to(const char *symbol) {
 
 CASE(what_code_links_to_by_default) {
   for (size_t i = 0; i < COUNT(RUNTIME_SYMBOLS); i++) {
-    if (LLVM == 14 && !strcmp(RUNTIME_SYMBOLS[i], "atexit")) continue; /* Only Jitney has it there. */
+    if (LLVM < 17 && !strcmp(RUNTIME_SYMBOLS[i], "atexit")) continue; /* Only Jitney has it there. */
     add(referring_to(RUNTIME_SYMBOLS[i]));
     trace("%s: %s", RUNTIME_SYMBOLS[i], outcome(try_lookup(format("uses_%s", RUNTIME_SYMBOLS[i]))));
   }
-  CHECK(!strcmp(outcome(try_lookup("uses_getpid")), LLVM == 14 ? "error" : "ok"));
+  CHECK(!strcmp(outcome(try_lookup("uses_getpid")), LLVM < 17 ? "error" : "ok"));
 }
 
 CASE(the_host_may_define_what_the_process_has) {

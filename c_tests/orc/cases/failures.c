@@ -62,8 +62,8 @@ CASE(a_report_names_every_undefined_symbol) {
   CHECK(named == MISSING);
 }
 
-/* LLVM 14's linker treats a weak reference as a strong one. */
-CASE_WITH_ORACLE_IF(LLVM > 14, an_undefined_weak_reference_is_null) {
+/* Before 17, LLVM's linker treats a weak reference as a strong one. */
+CASE_WITH_ORACLE_IF(LLVM >= 17, an_undefined_weak_reference_is_null) {
   add("@absent = extern_weak global i8 @pointer = global i8* @absent");
   void **pointer = (void **)lookup("pointer");
   CHECK(pointer && !*pointer);

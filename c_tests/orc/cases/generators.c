@@ -5,8 +5,9 @@
 #include <setjmp.h>
 #include <unistd.h>
 
-/* LLVM 19 declares this function and does not export it. */
-#if LLVM == 19
+/* Some versions declare this function and do not export it. */
+#define EXPORTS_STATIC_GENERATOR (LLVM < 17 || LLVM > 20)
+#if !EXPORTS_STATIC_GENERATOR
 #pragma weak LLVMOrcCreateStaticLibrarySearchGeneratorForPath
 #endif
 
@@ -103,8 +104,8 @@ CASE(a_generator_defines_address_zero) {
   CHECK(lookup("null") == 0);
 }
 
-/* LLVM 14's linker ends the process when a symbol's address is 0. */
-CASE_WITH_ORACLE_IF(LLVM > 14, code_links_to_address_zero) {
+/* Before 17, LLVM's linker ends the process when a symbol's address is 0. */
+CASE_WITH_ORACLE_IF(LLVM >= 17, code_links_to_address_zero) {
   ATTACH(main_dylib, "generator", define_null);
   add("@nothing = external global i8 @pointer = global i8* @nothing");
   void **pointer = (void **)lookup("pointer");
@@ -162,7 +163,8 @@ CASE(generated_symbols_belong_to_the_default_tracker) {
   CHECK(call("seven") == 7 && generator->calls == 2);
 }
 
-CASE(disposing_of_generators) {
+/* LLVM 15 to 17 dispose of dylibs in the other order. */
+CASE_WITH_ORACLE_IF(LLVM == 14 || LLVM >= 18, disposing_of_generators) {
   Generator loose = {.label = "loose"};
   LLVMOrcDisposeDefinitionGenerator(create(&loose));
   Generator *first = ATTACH(main_dylib, "first", NULL), *second = ATTACH(main_dylib, "second", NULL);
@@ -195,7 +197,8 @@ JITNEY_CASE(a_generator_leaves_by_longjmp) {
 }
 
 #if LLVM > 14
-CASE(generators_see_the_arguments_of_the_lookup) {
+/* Before 18, LLVM disposes of dylibs in the other order. */
+CASE_WITH_ORACLE_IF(LLVM >= 18, generators_see_the_arguments_of_the_lookup) {
   Dylib other = LLVMOrcExecutionSessionCreateBareJITDylib(session, "other");
   Generator *first = ATTACH(other, "first", define_sevens);
   ATTACH(main_dylib, "second", NULL);
@@ -245,7 +248,8 @@ CASE(a_suspended_lookup_continues) {
   CHECK(answers.failures == 2);
 }
 
-CASE(a_generator_serves_one_lookup_at_a_time) {
+/* Before 17, LLVM hangs. */
+CASE_WITH_ORACLE_IF(LLVM >= 17, a_generator_serves_one_lookup_at_a_time) {
   Generator *generator = ATTACH(main_dylib, "suspending", suspend);
   start_lookup(main_dylib, "a");
   start_lookup(main_dylib, "b");
@@ -267,7 +271,8 @@ JITNEY_CASE(disposal_answers_the_lookups_that_wait_for_a_generator) {
   CHECK(answers.failures == 2);
 }
 
-CASE(a_link_waits_for_a_suspended_lookup) {
+/* Before 17, LLVM crashes. */
+CASE_WITH_ORACLE_IF(LLVM >= 17, a_link_waits_for_a_suspended_lookup) {
   ATTACH(main_dylib, "suspending", suspend);
   add(calling("f", "late"));
   start_lookup(main_dylib, "f");
@@ -339,14 +344,14 @@ CASE(the_shared_library_generator) {
 
 static LLVMErrorRef open_archive(LLVMOrcDefinitionGeneratorRef *generator, const char *path) {
   LLVMOrcObjectLayerRef layer = LLVMOrcLLJITGetObjLinkingLayer(jit);
-#if LLVM >= 22
+#if LLVM >= 21
   return LLVMOrcCreateStaticLibrarySearchGeneratorForPath(generator, layer, path);
 #else
   return LLVMOrcCreateStaticLibrarySearchGeneratorForPath(generator, layer, path, NULL);
 #endif
 }
 
-CASE_WITH_ORACLE_IF(LLVM != 19, the_static_library_generator) {
+CASE_WITH_ORACLE_IF(EXPORTS_STATIC_GENERATOR, the_static_library_generator) {
   LLVMOrcDefinitionGeneratorRef generator;
   FAILS(open_archive(&generator, "absent.a"), "");
   FAILS(open_archive(&generator, "../libfixture.so"), "");

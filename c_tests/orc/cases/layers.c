@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#if LLVM > 14
+#if LLVM >= 18
 #include <llvm-c/LLJITUtils.h>
 #endif
 
@@ -124,7 +124,7 @@ CASE(the_perf_listener) {
   CHECK(system("grep -rq profiled_function .") == 0);
 }
 
-#if LLVM > 14
+#if LLVM >= 18
 CASE(debug_support) {
   OK(LLVMOrcLLJITEnableDebugSupport(jit));
   add("define i32 @f() !dbg !3 { ret i32 1, !dbg !5 } !llvm.dbg.cu = !{!0} !llvm.module.flags = !{!2}"
@@ -134,7 +134,9 @@ CASE(debug_support) {
       "!4 = !DISubroutineType(types: !{}) !5 = !DILocation(line: 1, scope: !3)");
   CHECK(call("f") == 1 && debugged_objects() == 1);
 }
+#endif
 
+#if LLVM >= 16
 /* One object's memory. It becomes executable only when it is finalized. */
 typedef struct {
   int number;

@@ -7,7 +7,8 @@
 #define ALL LLVMOrcJITDylibLookupFlagsMatchAllSymbols
 #define EXPORTS LLVMOrcJITDylibLookupFlagsMatchExportedSymbolsOnly
 
-CASE(answers_carry_the_flags) {
+/* LLVM 15 loses the flag of a weak symbol. */
+CASE_WITH_ORACLE_IF(LLVM >= 16, answers_carry_the_flags) {
   add("@data = global i32 1 define i32 @plain() { ret i32 1 } define weak i32 @weak() { ret i32 1 }"
       "define hidden i32 @hidden() { ret i32 1 }");
   define(main_dylib, absolute("fixed", 1, EXPORTED | CALLABLE));
@@ -25,7 +26,8 @@ CASE(weak_references_may_be_missing) {
   CHECK(answers.successes == 1 && answers.symbols == 1 && answers.first_address == 0x1000);
 }
 
-CASE(the_search_order) {
+/* LLVM 15 loses the flag of a weak symbol. */
+CASE_WITH_ORACLE_IF(LLVM >= 16, the_search_order) {
   Dylib other = LLVMOrcExecutionSessionCreateBareJITDylib(session, "other");
   define(main_dylib, absolute("both", 1, EXPORTED | WEAK));
   define(other, absolute("both", 2, EXPORTED));

@@ -133,7 +133,7 @@ const char *calling(const char *name, const char *callee) {
 }
 
 LLVMOrcThreadSafeContextRef new_context(LLVMContextRef *inner) {
-#if LLVM >= 22
+#if LLVM >= 21
   *inner = LLVMContextCreate();
   return LLVMOrcCreateNewThreadSafeContextFromLLVMContext(*inner);
 #else
@@ -307,7 +307,7 @@ LLVMErrorRef resolve(Responsibility responsibility) {
 }
 
 LLVMErrorRef emit(Responsibility responsibility) {
-#if LLVM == 14
+#if LLVM < 19
   return LLVMOrcMaterializationResponsibilityNotifyEmitted(responsibility);
 #else
   return LLVMOrcMaterializationResponsibilityNotifyEmitted(responsibility, NULL, 0);

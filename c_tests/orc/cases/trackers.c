@@ -1,8 +1,8 @@
 /* Resource trackers. */
 #include "support.h"
 
-/* LLVM 14 declares this function and does not export it. */
-#if LLVM == 14
+/* Before 17, LLVM declares this function and does not export it. */
+#if LLVM < 17
 #pragma weak LLVMOrcObjectLayerAddObjectFileWithRT
 #endif
 
@@ -27,7 +27,7 @@ CASE(removing_an_object) {
   NOT_FOUND("unlinked");
 }
 
-CASE_WITH_ORACLE_IF(LLVM > 14, removing_an_object_of_the_linking_layer) {
+CASE_WITH_ORACLE_IF(LLVM >= 17, removing_an_object_of_the_linking_layer) {
   Tracker tracker = LLVMOrcJITDylibCreateResourceTracker(main_dylib);
   OK(LLVMOrcObjectLayerAddObjectFileWithRT(LLVMOrcLLJITGetObjLinkingLayer(jit), tracker, object(returning("f", 1))));
   CHECK(call("f") == 1);

@@ -160,8 +160,8 @@ CASE(units_emit_through_the_layers) {
   CHECK(call("from_ir") == 3 && compilations == 2);
 }
 
-/* LLVM 14 does not notice. */
-CASE_WITH_ORACLE_IF(LLVM > 14, an_emitted_object_lacks_a_promised_symbol) {
+/* Before 17, LLVM does not notice. */
+CASE_WITH_ORACLE_IF(LLVM >= 17, an_emitted_object_lacks_a_promised_symbol) {
   add(returning("base", 1));
   define(main_dylib, unit("from_object promised", emit_object));
   FAILS(try_lookup("promised"), "promised");
@@ -215,7 +215,7 @@ CASE(another_thread_completes_a_unit) {
 /* Emits `name`, the responsibility's only symbol, as a user of `needed`. */
 static LLVMErrorRef emit_depending(Responsibility responsibility, const char *name, const char *needed) {
   LLVMOrcCDependenceMapPair dependence = {main_dylib, {&(Name){intern(needed)}, 1}};
-#if LLVM == 14
+#if LLVM < 19
   LLVMOrcMaterializationResponsibilityAddDependencies(responsibility, intern(name), &dependence, 1);
   dependence.Names.Symbols[0] = intern(needed);
   LLVMOrcMaterializationResponsibilityAddDependenciesForAll(responsibility, &dependence, 1);

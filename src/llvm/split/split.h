@@ -132,7 +132,8 @@ struct Predicate {
 };
 
 inline PointerType *pointer_to(Type *type) {
-#if LLVM_VERSION_MAJOR < 15
+#if LLVM_VERSION_MAJOR < 17
+  // A context may still have typed pointers.
   return type->getPointerTo();
 #else
   return PointerType::get(type->getContext(), 0);
