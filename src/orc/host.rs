@@ -3,7 +3,7 @@
 //! Errors, messages and buffers are made with the host's own functions, so that the host can read the error even when
 //! there is no back end for its LLVM.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::OnceLock;
 
 use jitney::compile::llvm::{self, loaded_llvms};
@@ -38,6 +38,8 @@ functions! {
     fn LLVMContextCreate() -> *mut c_void;
     fn LLVMCreateGDBRegistrationListener() -> *mut c_void;
     fn LLVMCreateMessage(text: *const c_char) -> *mut c_char;
+    fn LLVMDisposeMessage(text: *mut c_char) -> ();
+    fn LLVMGetDefaultTargetTriple() -> *mut c_char;
     fn LLVMCreateStringError(text: *const c_char) -> LLVMErrorRef;
     fn LLVMGetErrorMessage(error: LLVMErrorRef) -> *mut c_char;
     fn LLVMDisposeErrorMessage(text: *mut c_char) -> ();
@@ -45,6 +47,22 @@ functions! {
     fn LLVMGetBufferStart(buffer: *mut c_void) -> *const c_char;
     fn LLVMGetBufferSize(buffer: *mut c_void) -> usize;
     fn LLVMDisposeMemoryBuffer(buffer: *mut c_void) -> ();
+}
+
+/// How the host's LLVM spells this machine, such as `x86_64-redhat-linux-gnu`.
+pub fn triple() -> &'static CStr {
+    static TRIPLE: OnceLock<CString> = OnceLock::new();
+    TRIPLE.get_or_init(|| {
+        // SAFETY: it gives a message, which is ours to dispose of.
+        let theirs = unsafe {
+            let text = LLVMGetDefaultTargetTriple();
+            let copy = CString::from(CStr::from_ptr(text));
+            LLVMDisposeMessage(text);
+            copy
+        };
+        // A cross compiler's default is another machine.
+        if os::runs_here(&theirs.to_string_lossy()) { theirs } else { os::TRIPLE.into() }
+    })
 }
 
 /// The major version of the API that the host was compiled for, or zero if nothing tells.

@@ -25,7 +25,7 @@ pub struct Machine {
 
 impl Default for MachineBuilder {
     fn default() -> Self {
-        MachineBuilder { triple: os::TRIPLE.into(), machine: None }
+        MachineBuilder { triple: host::triple().into(), machine: None }
     }
 }
 

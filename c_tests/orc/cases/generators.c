@@ -248,8 +248,8 @@ CASE(a_suspended_lookup_continues) {
   CHECK(answers.failures == 2);
 }
 
-/* Before 17, LLVM hangs. */
-CASE_WITH_ORACLE_IF(LLVM >= 17, a_generator_serves_one_lookup_at_a_time) {
+/* Before 18, LLVM hangs. */
+CASE_WITH_ORACLE_IF(LLVM >= 18, a_generator_serves_one_lookup_at_a_time) {
   Generator *generator = ATTACH(main_dylib, "suspending", suspend);
   start_lookup(main_dylib, "a");
   start_lookup(main_dylib, "b");
