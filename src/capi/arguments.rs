@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
 
-use crate::engine::census;
+use crate::engine::live_objects;
 use crate::error::{Error, Result, error};
 
 #[cold]
@@ -62,13 +62,17 @@ pub unsafe fn array<'a, T>(pointer: *const T, count: usize, name: &str) -> Resul
 
 /// Gives a value to the host.
 pub fn give<T>(value: T) -> *mut T {
-    census::count::<T>(1);
+    live_objects::count::<T>(1);
     Box::into_raw(Box::new(value))
 }
 
 /// # Safety
 /// The pointer is null, or came from [`give`] and is not used again.
 pub unsafe fn take_back<T>(pointer: *mut T) -> Option<Box<T>> {
+    if pointer.is_null() {
+        return None;
+    }
+    live_objects::count::<T>(-1);
     // SAFETY: the caller's promise.
-    (!pointer.is_null()).then(|| unsafe { Box::from_raw(pointer) }).inspect(|_| census::count::<T>(-1))
+    Some(unsafe { Box::from_raw(pointer) })
 }

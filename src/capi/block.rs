@@ -61,7 +61,8 @@ pub unsafe extern "C" fn jitney_heap_allocate(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (heap, out) = (required(heap, "heap")?.0.clone(), output(out, "out")?);
+        let heap = required(heap, "heap")?.0.clone();
+        let out = output(out, "out")?;
         let sizes: &PerSegment<u64> = required(sizes.cast(), "sizes")?;
         let alignments: &PerSegment<u64> = required(alignments.cast(), "alignments")?;
         let shapes = PerSegment::from_fn(|part| Shape { size: sizes[part], filled: 0, align: alignments[part] });

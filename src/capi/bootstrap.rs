@@ -110,7 +110,9 @@ pub unsafe extern "C" fn jitney_bootstrap_lookup_value(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (name, bytes, size) = (string(name, "name")?, output(bytes, "bytes")?, output(size, "size")?);
+        let name = string(name, "name")?;
+        let bytes = output(bytes, "bytes")?;
+        let size = output(size, "size")?;
         let value = table(bootstrap)?.values().get(name);
         let value =
             value.ok_or_else(|| error!(SymbolNotFound, "there is no bootstrap value {}", Quoted(name.to_bytes())))?;

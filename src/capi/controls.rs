@@ -7,7 +7,7 @@ use super::arguments::required_mut;
 use super::error::{guard, jitney_error};
 use super::generator::{UserData, jitney_destructor};
 use super::options::{jitney_module_options, jitney_session_options};
-use super::recipe::{jitney_transform, transform_of};
+use super::preparation::{jitney_transform, transform_of};
 use crate::compile::{CodeModel, CompileOptions, Observer, Relocation, VectorLibrary};
 use crate::error::{Result, error};
 
@@ -67,7 +67,8 @@ fn observer_of(
     user_data: *mut c_void,
     destructor: jitney_destructor,
 ) -> Option<Arc<Observer>> {
-    let (data, observer) = (UserData::owned(user_data, destructor), observer?);
+    let data = UserData::owned(user_data, destructor);
+    let observer = observer?;
     // SAFETY: the API's contract.
     Some(Arc::new(move |bytes| unsafe { observer(data.get(), [bytes, b"\0"].concat().as_ptr().cast(), bytes.len()) }))
 }
@@ -96,7 +97,7 @@ pub unsafe extern "C" fn jitney_module_options_set_codegen_level(
     level: u32,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { change(options, |controls| level.try_into().map(|level| controls.codegen_level = Some(level))) }
+    unsafe { change(options, |options| level.try_into().map(|level| options.codegen_level = Some(level))) }
 }
 
 /// Sets the relocation model. The default is PIC. The baseline compiler's code, and tiered, lazy and swappable code, is
@@ -109,7 +110,7 @@ pub unsafe extern "C" fn jitney_module_options_set_relocation_model(
     let models = [(JITNEY_RELOCATION_PIC, Relocation::Pic), (JITNEY_RELOCATION_STATIC, Relocation::Static)];
     let chosen = choice(model, &models, "JITNEY_RELOCATION_");
     // SAFETY: the API's contract.
-    unsafe { change(options, |controls| chosen.map(|model| controls.relocation = model)) }
+    unsafe { change(options, |options| chosen.map(|model| options.relocation = model)) }
 }
 
 /// Sets the code model. The default is the small one.
@@ -125,7 +126,7 @@ pub unsafe extern "C" fn jitney_module_options_set_code_model(
     ];
     let chosen = choice(model, &models, "JITNEY_CODE_MODEL_");
     // SAFETY: the API's contract.
-    unsafe { change(options, |controls| chosen.map(|model| controls.code_model = model)) }
+    unsafe { change(options, |options| chosen.map(|model| options.code_model = model)) }
 }
 
 /// Sets whether every product may be fused with a sum, if the CPU can, or none may. By default the IR says which.
@@ -136,7 +137,7 @@ pub unsafe extern "C" fn jitney_module_options_set_fused_multiply_add(
     enabled: bool,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { set(options, |controls| controls.fuses = Some(enabled)) }
+    unsafe { set(options, |options| options.fuses = Some(enabled)) }
 }
 
 /// Sets the library that vectorized loops may call for functions such as `sin`. By default there is none.
@@ -149,7 +150,7 @@ pub unsafe extern "C" fn jitney_module_options_set_vector_library(
         [(JITNEY_VECTOR_LIBRARY_LIBMVEC, VectorLibrary::Libmvec), (JITNEY_VECTOR_LIBRARY_SVML, VectorLibrary::Svml)];
     let chosen = choice(library, &libraries, "JITNEY_VECTOR_LIBRARY_");
     // SAFETY: the API's contract.
-    unsafe { change(options, |controls| chosen.map(|library| controls.vector_library = library)) }
+    unsafe { change(options, |options| chosen.map(|library| options.vector_library = library)) }
 }
 
 /// Sets what is called on IR after its passes, just before LLVM generates code from it, or with NULL nothing. It may
@@ -166,7 +167,7 @@ pub unsafe extern "C" fn jitney_module_options_set_optimized_hook(
     destructor: jitney_destructor,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { set(options, |controls| controls.on_optimized = transform_of(hook, user_data, destructor)) }
+    unsafe { set(options, |options| options.on_optimized = transform_of(hook, user_data, destructor)) }
 }
 
 /// Sets what is shown the assembly of the code that LLVM generates, which it then does twice.
@@ -178,7 +179,7 @@ pub unsafe extern "C" fn jitney_module_options_set_assembly_hook(
     destructor: jitney_destructor,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { set(options, |controls| controls.on_assembly = observer_of(hook, user_data, destructor)) }
+    unsafe { set(options, |options| options.on_assembly = observer_of(hook, user_data, destructor)) }
 }
 
 /// Sets what is shown each object that either compiler makes.
@@ -190,7 +191,7 @@ pub unsafe extern "C" fn jitney_module_options_set_object_hook(
     destructor: jitney_destructor,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { set(options, |controls| controls.on_object = observer_of(hook, user_data, destructor)) }
+    unsafe { set(options, |options| options.on_object = observer_of(hook, user_data, destructor)) }
 }
 
 /// Sets what is shown each warning of LLVM's passes and code generator. By default they are dropped.
@@ -202,5 +203,5 @@ pub unsafe extern "C" fn jitney_module_options_set_warning_handler(
     destructor: jitney_destructor,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { set(options, |controls| controls.on_warning = observer_of(handler, user_data, destructor)) }
+    unsafe { set(options, |options| options.on_warning = observer_of(handler, user_data, destructor)) }
 }

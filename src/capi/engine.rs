@@ -96,7 +96,8 @@ pub unsafe extern "C" fn jitney_engine_options_add_bindings(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (options, addresses) = (required_mut(options, "options")?, array(addresses, count, "addresses")?);
+        let options = required_mut(options, "options")?;
+        let addresses = array(addresses, count, "addresses")?;
         let names = array(names, count, "names")?.iter().map(|&name| string(name, "names[i]"));
         for (name, &address) in names.collect::<Result<Vec<_>>>()?.into_iter().zip(addresses) {
             options.own.bindings.entry(name.into()).or_insert(address);
@@ -143,11 +144,13 @@ unsafe fn make(
     options: *const jitney_engine_options,
     out: *mut *mut jitney_engine,
 ) -> Result<()> {
-    let (defaults, mut session) = (jitney_engine_options::default(), std::ptr::null_mut());
+    let defaults = jitney_engine_options::default();
+    let mut session = std::ptr::null_mut();
     // SAFETY: the caller's promise, and the session is new.
     unsafe {
-        let (entry, options, out) =
-            (string(entry, "entry").ok(), options.as_ref().unwrap_or(&defaults), output(out, "out")?);
+        let entry = string(entry, "entry").ok();
+        let options = options.as_ref().unwrap_or(&defaults);
+        let out = output(out, "out")?;
         from_host(jitney_session_new(&options.session, &mut session))?;
         let mut handle = jitney_engine { session, module: ModuleId::default(), entry: None, object: None };
         if let Some((Some(setup), user_data)) = &options.setup {
@@ -232,7 +235,9 @@ pub unsafe extern "C" fn jitney_engine_lookup_entry(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (engine, function, out) = (required(engine, "engine")?, string(function, "function")?, output(out, "out")?);
+        let engine = required(engine, "engine")?;
+        let function = string(function, "function")?;
+        let out = output(out, "out")?;
         out.write(packed(lookup_packed(&(*engine.session).session, engine.module, function)?));
         Ok(())
     })

@@ -44,9 +44,12 @@ pub unsafe extern "C" fn jitney_execution_enqueue(
     // SAFETY: the API's contract.
     guard(|| unsafe {
         let execution = required(execution.cast::<Execution>(), "execution")?;
-        let (task, argument) = (task.ok_or_else(|| null("task"))? as usize as u64, argument as usize);
+        let task = task.ok_or_else(|| null("task"))? as usize as u64;
+        let argument = argument as usize;
         let job = execution.enqueue(move || call_with_pointer(task, argument));
-        output(out, "out").map(|out| out.write(give(jitney_job(job)))).ok();
+        if let Ok(out) = output(out, "out") {
+            out.write(give(jitney_job(job)));
+        }
         Ok(())
     })
 }
@@ -56,7 +59,9 @@ pub unsafe extern "C" fn jitney_execution_enqueue(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_job_await(job: *mut jitney_job) {
     // SAFETY: the API's contract.
-    unsafe { take_back(job) }.into_iter().for_each(|job| job.0.wait());
+    if let Some(job) = unsafe { take_back(job) } {
+        job.0.wait();
+    }
 }
 
 /// Reports an error at a place in the kernel's source, with a code of the kernel's own choosing. The kernel goes on, but
@@ -72,7 +77,8 @@ pub unsafe extern "C" fn jitney_execution_report_error(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (file, message) = (string(file, "file")?, string(message, "message")?);
+        let file = string(file, "file")?;
+        let message = string(message, "message")?;
         required(execution.cast::<Execution>(), "execution")?.report(&Diagnostic { file, line, column, code, message });
         Ok(())
     })

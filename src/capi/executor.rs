@@ -42,7 +42,8 @@ pub unsafe extern "C" fn jitney_session_run_main(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (process, result) = (process(session)?, output(result, "result")?);
+        let process = process(session)?;
+        let result = output(result, "result")?;
         let arguments =
             array(arguments, count, "arguments")?.iter().map(|&it| string(it, "arguments[i]").map(CString::from));
         result.write(process.run_main(nonzero(function, "function")?, &arguments.collect::<Result<Vec<_>>>()?)?);
@@ -61,7 +62,9 @@ pub unsafe extern "C" fn jitney_session_call_function(
     // SAFETY: the API's contract.
     guard(|| unsafe {
         let returned = process(session)?.call_function(nonzero(function, "function")?, argument)?;
-        output(result, "result").map(|result| result.write(returned)).ok();
+        if let Ok(result) = output(result, "result") {
+            result.write(returned);
+        }
         Ok(())
     })
 }
@@ -77,8 +80,9 @@ pub unsafe extern "C" fn jitney_session_call_wrapper(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (process, arguments, out) =
-            (process(session)?, array(arguments.cast(), size, "arguments")?, output(out, "out")?);
+        let process = process(session)?;
+        let arguments = array(arguments.cast(), size, "arguments")?;
+        let out = output(out, "out")?;
         out.write(process.call_wrapper(nonzero(function, "function")?, arguments)?.into());
         Ok(())
     })

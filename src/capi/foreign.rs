@@ -55,7 +55,8 @@ pub unsafe extern "C" fn jitney_library_add_source(
     // SAFETY: the API's contract.
     unsafe {
         add_module(library, options, out, |_, id, options| {
-            let (compile, mut symbols) = (compile.ok_or_else(|| null("compile"))?, SymbolList::default());
+            let compile = compile.ok_or_else(|| null("compile"))?;
+            let mut symbols = SymbolList::default();
             for (index, &name) in array(names, count, "names")?.iter().enumerate() {
                 let flags = if flags.is_null() { JITNEY_SYMBOL_FUNCTION } else { *flags.add(index) };
                 symbols.push(string(name, "names[i]")?.to_bytes(), declared(flags)?)?;
@@ -64,7 +65,8 @@ pub unsafe extern "C" fn jitney_library_add_source(
             let captured = user_data.clone();
             let compiler = move |version| {
                 let mut object = std::ptr::null_mut();
-                let (outcome, object) = (from_host(compile(captured.get(), version, &mut object)), take_back(object));
+                let outcome = from_host(compile(captured.get(), version, &mut object));
+                let object = take_back(object);
                 outcome.and_then(|()| {
                     object.map(|it| it.into_bytes()).ok_or_else(|| error!(Host, "the callback gave no object"))
                 })

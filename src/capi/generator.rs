@@ -56,8 +56,10 @@ unsafe impl Sync for UserData {}
 
 impl Drop for UserData {
     fn drop(&mut self) {
-        // SAFETY: the host gave this function for this pointer.
-        self.destructor.take().flatten().inspect(|destructor| unsafe { destructor(self.pointer) });
+        if let Some(destructor) = self.destructor.take().flatten() {
+            // SAFETY: the host gave this function for this pointer.
+            unsafe { destructor(self.pointer) };
+        }
     }
 }
 

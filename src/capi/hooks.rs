@@ -167,7 +167,9 @@ pub unsafe extern "C" fn jitney_task_run(task: *mut jitney_task) {
     // SAFETY: the API's contract.
     unsafe {
         take_back(guard(|| {
-            take_back(task).into_iter().for_each(|task| task.0());
+            if let Some(task) = take_back(task) {
+                task.0();
+            }
             Ok(())
         }))
     };

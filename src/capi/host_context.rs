@@ -143,7 +143,8 @@ pub unsafe extern "C" fn jitney_host_context_options_set_error_handler(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (options, data) = (required_mut(options, "options")?, UserData::owned(user_data, destructor));
+        let options = required_mut(options, "options")?;
+        let data = UserData::owned(user_data, destructor);
         options.0.error_handler = handler.map(|handler| {
             Arc::new(move |it: &Diagnostic| {
                 handler(data.get(), it.file.as_ptr(), it.line, it.column, it.code, it.message.as_ptr())
@@ -163,10 +164,12 @@ pub unsafe extern "C" fn jitney_host_context_options_set_execution_maker(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (options, user_data) = (required_mut(options, "options")?, UserData::owned(user_data, destructor));
+        let options = required_mut(options, "options")?;
+        let user_data = UserData::owned(user_data, destructor);
         options.0.data_maker = maker.map(|maker| {
             Arc::new(move |name: &CStr| -> Result<(usize, Box<dyn FnOnce()>)> {
-                let (mut data, mut destructor) = (std::ptr::null_mut(), None);
+                let mut data = std::ptr::null_mut();
+                let mut destructor = None;
                 from_host(maker(user_data.get(), name.as_ptr(), &mut data, &mut destructor))?;
                 Ok((data as usize, Box::new(move || drop(UserData::owned(data, destructor)))))
             }) as _
@@ -212,8 +215,9 @@ pub unsafe extern "C" fn jitney_host_context_run(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (host, name, function) =
-            (required(host, "host")?, string(name, "name")?, function.ok_or_else(|| null("function"))?);
+        let host = required(host, "host")?;
+        let name = string(name, "name")?;
+        let function = function.ok_or_else(|| null("function"))?;
         host.0.run(name, || call_with_pointer(function as usize as u64, argument as usize))?.1
     })
 }
@@ -250,7 +254,8 @@ pub unsafe extern "C" fn jitney_host_context_visit_leaks(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (host, visitor) = (required(host, "host")?, visitor.ok_or_else(|| null("visitor"))?);
+        let host = required(host, "host")?;
+        let visitor = visitor.ok_or_else(|| null("visitor"))?;
         for Leak { size, function } in host.0.leaks() {
             let function = function.and_then(|name| CString::new(name).ok());
             visitor(user_data, size, function.as_deref().map_or(std::ptr::null(), CStr::as_ptr));
@@ -264,5 +269,7 @@ pub unsafe extern "C" fn jitney_host_context_visit_leaks(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_host_context_notice_free(host: *mut jitney_host_context, block: *const c_void) {
     // SAFETY: the API's contract.
-    unsafe { host.as_ref() }.inspect(|host| host.0.notice_free(block as u64));
+    if let Some(host) = unsafe { host.as_ref() } {
+        host.0.notice_free(block as u64);
+    }
 }

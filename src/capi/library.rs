@@ -276,7 +276,9 @@ pub unsafe extern "C" fn jitney_library_lookup_many(
         }
         let names = array(names, count, "names")?.iter().map(|&name| string(name, "names[i]").map(CString::from));
         let found = library.session().lookup_many(library.id, names.collect::<Result<_>>()?)?;
-        found.into_iter().enumerate().for_each(|(index, address)| addresses.add(index).write(address));
+        for (index, address) in found.into_iter().enumerate() {
+            addresses.add(index).write(address);
+        }
         Ok(())
     })
 }

@@ -51,8 +51,10 @@ struct HostListener {
 impl HostListener {
     fn tell(&self, id: u64, summary: &Summary, load: Option<(&jitney_session, &Loaded)>) {
         let event = jitney_event { id, summary, load, object: OnceCell::new() };
-        // SAFETY: the API's contract.
-        self.callback.inspect(|callback| unsafe { callback(self.user_data.get(), &event) });
+        if let Some(callback) = self.callback {
+            // SAFETY: the API's contract.
+            unsafe { callback(self.user_data.get(), &event) };
+        }
     }
 }
 
@@ -69,7 +71,9 @@ impl Listener for HostListener {
 
     fn unloaded(&self, block_start: u64) {
         let summary = lock(&self.loaded).remove(&block_start);
-        summary.inspect(|summary| self.tell(block_start, summary, None));
+        if let Some(summary) = summary {
+            self.tell(block_start, &summary, None);
+        }
     }
 }
 

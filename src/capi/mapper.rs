@@ -72,7 +72,8 @@ pub unsafe extern "C" fn jitney_session_options_set_memory_mapper(
     guard(|| {
         // SAFETY: the API's contract.
         let options = unsafe { required_mut(options, "options") }?;
-        let (map, protect) = (map.ok_or_else(|| null("map"))?, protect.ok_or_else(|| null("protect"))?);
+        let map = map.ok_or_else(|| null("map"))?;
+        let protect = protect.ok_or_else(|| null("protect"))?;
         let unmap = unmap.ok_or_else(|| null("unmap"))?;
         options.0.mapper =
             Some(Arc::new(HostMapper { map, protect, unmap, data: UserData::owned(user_data, destructor) }));

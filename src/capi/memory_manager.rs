@@ -125,7 +125,8 @@ pub unsafe extern "C" fn jitney_memory_manager_initialize(
     // SAFETY: the API's contract.
     guard(|| unsafe {
         let actions = array(actions, action_count, "actions")?.iter().map(ActionPair::from).collect();
-        let (manager, key) = (required(manager, "manager")?, output(key, "key")?);
+        let manager = required(manager, "manager")?;
+        let key = output(key, "key")?;
         let request = |&jitney_segment { address, size, content, content_size, protection }: &jitney_segment| {
             let content = Content::Bytes(array(content.cast(), content_size, "segments[i].content")?);
             Ok(SegmentRequest { address, size, content, protection: protection_of(protection)? })

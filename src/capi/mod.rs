@@ -22,7 +22,7 @@ mod limits;
 mod symbol_list;
 mod version;
 
-mod recipe;
+mod preparation;
 
 mod controls;
 mod foreign;

@@ -29,7 +29,8 @@ pub unsafe extern "C" fn jitney_session_set_dispatcher(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (handle, data) = (required(session, "session")?, UserData::owned(user_data, destructor));
+        let handle = required(session, "session")?;
+        let data = UserData::owned(user_data, destructor);
         handle
             .session
             .dispatch_with(dispatcher.map(|it| Arc::new(move |work| it(data.get(), give(jitney_task(work)))) as _));
@@ -51,7 +52,8 @@ pub unsafe extern "C" fn jitney_library_lookup_async(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (library, callback) = (required(library, "library")?, callback.ok_or_else(|| null("callback"))?);
+        let library = required(library, "library")?;
+        let callback = callback.ok_or_else(|| null("callback"))?;
         let names = array(names, count, "names")?.iter().map(|&name| string(name, "names[i]").map(CString::from));
         let data = UserData::new(user_data);
         library.session().lookup_many_then(library.id, names.collect::<Result<_>>()?, move |outcome| match outcome {

@@ -99,7 +99,9 @@ pub unsafe extern "C" fn jitney_registry_name_of(
     guard(|| unsafe {
         let (registry, out) = (table(registry)?, output(name, "name")?);
         let name = registry.name_of(address)?;
-        output(is_local, "is_local").map(|is_local| is_local.write(Registry::is_local(&name))).ok();
+        if let Ok(is_local) = output(is_local, "is_local") {
+            is_local.write(Registry::is_local(&name));
+        }
         out.write(give(jitney_buffer::new(name.into_bytes())));
         Ok(())
     })

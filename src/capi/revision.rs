@@ -57,7 +57,8 @@ pub unsafe extern "C" fn jitney_revision_counts(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (calls, iterations) = (output(calls, "calls")?, output(iterations, "iterations")?);
+        let calls = output(calls, "calls")?;
+        let iterations = output(iterations, "iterations")?;
         let counts = required(revision, "revision")?.revision.counts(string(function, "function")?.to_bytes())?;
         calls.write(counts.0);
         iterations.write(counts.1);

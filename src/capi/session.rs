@@ -76,15 +76,22 @@ impl jitney_session {
 
     pub(super) fn forget_modules(&self, removed: Removed) {
         let libraries = lock(&self.libraries);
-        removed.into_iter().for_each(|(library, id)| _ = libraries.get(&library).map(|it| it.forget_module(id)));
+        for (library, id) in removed {
+            if let Some(library) = libraries.get(&library) {
+                library.forget_module(id);
+            }
+        }
     }
 
     /// # Safety
     /// The API's contract for an array of modules.
     unsafe fn modules<'a>(&self, modules: *const *mut jitney_module, count: usize) -> Result<Vec<&'a jitney_module>> {
-        let ours = |module: &'a jitney_module| match std::ptr::eq(module.library().owner(), self) {
-            true => Ok(module),
-            false => Err(error!(InvalidArgument, "a module belongs to another session")),
+        let ours = |module: &'a jitney_module| {
+            if std::ptr::eq(module.library().owner(), self) {
+                Ok(module)
+            } else {
+                Err(error!(InvalidArgument, "a module belongs to another session"))
+            }
         };
         // SAFETY: the caller's promise.
         unsafe { array(modules, count, "modules")?.iter().map(|&it| ours(required(it, "modules[i]")?)).collect() }
@@ -118,7 +125,9 @@ pub unsafe extern "C" fn jitney_session_free(session: *mut jitney_session) {
     // SAFETY: the API's contract. Destructors may still use the handle, so they run before it is taken back.
     unsafe {
         take_back(guard(|| {
-            session.as_ref().inspect(|handle| handle.session.close());
+            if let Some(handle) = session.as_ref() {
+                handle.session.close();
+            }
             take_back(session);
             Ok(())
         }));
@@ -246,7 +255,9 @@ pub unsafe extern "C" fn jitney_session_fallback_reason(
     else {
         return std::ptr::null();
     };
-    count.map(|count| count.write(modules));
+    if let Some(count) = count {
+        count.write(modules);
+    }
     reason.as_ptr()
 }
 

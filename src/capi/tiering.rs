@@ -78,7 +78,8 @@ pub unsafe extern "C" fn jitney_module_replace_llvm_module(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (module, _) = (required(module, "module")?, required(replacement, "replacement")?);
+        let module = required(module, "module")?;
+        let _ = required(replacement, "replacement")?;
         module.session().replace(module.id, Source::Module(IrModule::borrow(replacement.cast())?))
     })
 }

@@ -37,8 +37,10 @@ impl Registrar for HostRegistrar {
     }
 
     fn deregister(&self, table: u64) {
-        // SAFETY: the API's contract.
-        self.1.inspect(|deregister| unsafe { deregister(self.2.get(), table) });
+        if let Some(deregister) = self.1 {
+            // SAFETY: the API's contract.
+            unsafe { deregister(self.2.get(), table) };
+        }
     }
 }
 

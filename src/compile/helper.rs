@@ -103,7 +103,8 @@ impl Helper {
     pub(super) fn compile(&self, ir: &[u8], options: &CompileOptions, limits: &Limits) -> Result<Vec<u8>> {
         let arguments = Helper::arguments(options, limits)?;
         let arguments = Vec::from_iter(arguments.iter().map(|argument| OsStr::from_bytes(argument)));
-        let (program, most) = (self.program.to_bytes(), limits.get(Limit::ModuleBytes));
+        let program = self.program.to_bytes();
+        let most = limits.get(Limit::ModuleBytes);
         let Filtered { ending, output, complaints } =
             run_filter(OsStr::from_bytes(program), &arguments, ir, self.budget, most)
                 .map_err(|cause| error!(Io, "cannot run the compile helper {}: {cause}", Quoted(program)))?;

@@ -51,13 +51,18 @@ impl Engine {
         module_options.compile.entries.extend(entry.map(CString::from));
         let library = session.main_library();
         let add = |bytes: &[u8]| session.add(library, bytes, &module_options);
-        let add_ir = |ir: Source<'_>, when| match options.keeps_object {
-            true => session.compile(ir, &module_options).and_then(|object| Ok((add(&object)?, Some(object)))),
-            false => session.add_ir(library, ir, when, &module_options).map(|module| (module, None)),
+        let add_ir = |ir: Source<'_>, when| {
+            if !options.keeps_object {
+                return Ok((session.add_ir(library, ir, when, &module_options)?, None));
+            }
+            let object = session.compile(ir, &module_options)?;
+            Ok((add(&object)?, Some(object)))
         };
-        let add_bytes = |bytes: &[u8]| match is_ir(bytes) {
-            true => add_ir(Source::Bytes(bytes), Compilation::OnDemand),
-            false => Ok((add(bytes)?, options.keeps_object.then(|| bytes.to_vec()))),
+        let add_bytes = |bytes: &[u8]| -> Result<_> {
+            if is_ir(bytes) {
+                return add_ir(Source::Bytes(bytes), Compilation::OnDemand);
+            }
+            Ok((add(bytes)?, options.keeps_object.then(|| bytes.to_vec())))
         };
         let (module, object) = match input {
             EngineInput::Module(module) => add_ir(Source::Module(module), Compilation::Now)?,
@@ -70,7 +75,8 @@ impl Engine {
         }
         session.define(library, bindings)?;
         let entry = entry.map(|function| lookup_packed(session, module, function)).transpose()?;
-        session.link_module(module).map(|()| Engine { module, entry, object })
+        session.link_module(module)?;
+        Ok(Engine { module, entry, object })
     }
 }
 

@@ -1,8 +1,8 @@
 //! Conveniences on a session.
 
-pub mod census;
 mod entry;
 mod host;
+pub mod live_objects;
 mod registry;
 mod runner;
 

@@ -98,7 +98,8 @@ impl Registry {
     }
 
     fn search(&self, name: &CStr) -> Result<u64> {
-        let (session, tables) = (self.session()?, lock(&self.tables));
+        let session = self.session()?;
+        let tables = lock(&self.tables);
         if let Some(address) = tables.registered.get(name).or_else(|| tables.by_content.get(name)?.first()) {
             return Ok(*address);
         }
@@ -115,10 +116,12 @@ impl Registry {
             }
         }
         let digest = name.to_bytes().rsplit(|&byte| byte == b'.').next().unwrap_or_default();
-        let why = match digest.len() == 32 && digest.iter().all(u8::is_ascii_hexdigit) {
-            true => ", whose module must be added from the same bytes, and linked",
-            false if Registry::is_local(name) => ", which is another process's or has gone",
-            false => "",
+        let why = if digest.len() == 32 && digest.iter().all(u8::is_ascii_hexdigit) {
+            ", whose module must be added from the same bytes, and linked"
+        } else if Registry::is_local(name) {
+            ", which is another process's or has gone"
+        } else {
+            ""
         };
         Err(error!(SymbolNotFound, "the registry does not know the name {}{why}", Quoted(name.to_bytes())))
     }
@@ -175,12 +178,15 @@ impl Listener for Watcher {
     fn loaded(&self, _: &Session, loaded: &Loaded) -> Result<()> {
         let Some(registry) = self.0.upgrade() else { return Ok(()) };
         let digest = u128::from_be_bytes(loaded.digest.unwrap_or_else(|| digest_of(loaded.object.bytes())));
-        let (definitions, code) = (loaded.object.definitions(loaded.addresses)?, &loaded.segments[Segment::Code]);
-        let (mut tables, mut namesakes) = (lock(&registry.tables), HashMap::new());
+        let definitions = loaded.object.definitions(loaded.addresses)?;
+        let code = &loaded.segments[Segment::Code];
+        let mut tables = lock(&registry.tables);
+        let mut namesakes = HashMap::new();
         tables.blocks.insert(loaded.block_start(), code.clone());
         for function in definitions.iter().filter(|it| it.is_function && code.contains(&it.addresses.start)) {
             let stubbed = function.name.strip_suffix(STUB_SUFFIX).filter(|_| loaded.has_stubs);
-            let (symbol, address) = (stubbed.unwrap_or(function.name), function.addresses.start);
+            let symbol = stubbed.unwrap_or(function.name);
+            let address = function.addresses.start;
             // Objects that were joined by `ld -r` can have several static functions of one name.
             let earlier = *namesakes.entry(symbol).and_modify(|count| *count += 1).or_insert(0);
             let suffix = format!(".{:032x}", digest.wrapping_add(earlier));
@@ -197,7 +203,9 @@ impl Listener for Watcher {
         let Some(registry) = self.0.upgrade() else { return };
         let Tables { by_address, registered, by_content, blocks, .. } = &mut *lock(&registry.tables);
         for (address, names) in by_address.extract_if(blocks.remove(&block_start).unwrap_or_default(), |_, _| true) {
-            names.registered.iter().chain(&names.local).for_each(|name| _ = registered.remove(name));
+            for name in names.registered.iter().chain(&names.local) {
+                registered.remove(name);
+            }
             for (_, name) in names.defined {
                 by_content.entry(name).and_replace_entry_with(|_, mut addresses| {
                     addresses.retain(|&other| other != address);

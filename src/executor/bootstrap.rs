@@ -87,7 +87,8 @@ impl Encode for Bootstrap {
 
 impl Decode<'_> for Bootstrap {
     fn decode(input: &mut &[u8]) -> Option<Self> {
-        let (values, symbols) = (Vec::<(CString, Bytes)>::decode(input)?, Vec::<(CString, u64)>::decode(input)?);
+        let values = Vec::<(CString, Bytes)>::decode(input)?;
+        let symbols = Vec::<(CString, u64)>::decode(input)?;
         let values = values.into_iter().map(|(name, value)| (name, value.0.to_vec())).collect();
         Some(Bootstrap { symbols: symbols.into_iter().collect(), values, services: Vec::new() })
     }

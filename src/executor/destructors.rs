@@ -100,7 +100,9 @@ extern "C" fn run_in_turn(serial: u64) {
         Some(owed.remove(owed.iter().rposition(|destructor| destructor.serial == serial)?))
     };
     let destructor = take(&mut lock(&REGISTRY));
-    destructor.into_iter().for_each(Destructor::run);
+    if let Some(destructor) = destructor {
+        destructor.run();
+    }
 }
 
 pub(super) fn register_finalizer(finalizer: Finalizer) {
@@ -112,7 +114,9 @@ fn register(stage: Stage, function: u64, object: u64, handle: u64) -> u64 {
     extern "C" fn stop_everything() {
         crate::os::background::before_exit();
         // Other threads are still running, so their thread-locals stay.
-        lock(&REGISTRY).by_handle.values_mut().for_each(|owed| owed.retain(|it| it.stage != Stage::ThreadExit));
+        for owed in lock(&REGISTRY).by_handle.values_mut() {
+            owed.retain(|it| it.stage != Stage::ThreadExit);
+        }
         stop_where(|_| true);
     }
     static EXIT_HOOK: Once = Once::new();

@@ -69,7 +69,8 @@ impl Dispatcher {
             // SAFETY: JIT code passes its arguments with their size.
             context.call(tag, if size == 0 { &[] } else { unsafe { std::slice::from_raw_parts(arguments, size) } })
         }
-        let (context, function) = (std::ptr::from_ref(self) as u64, dispatch as *const () as u64);
+        let context = std::ptr::from_ref(self) as u64;
+        let function = dispatch as *const () as u64;
         (bootstrap.add_symbols(&[(names::DISPATCH_CONTEXT, context), (names::DISPATCH_FUNCTION, function)]))
             .map_err(|_| error!(InvalidArgument, "the dispatch symbols are the server's to add"))
     }

@@ -37,7 +37,8 @@ struct Dumps {
 /// # Safety
 /// Their code is readable.
 pub unsafe fn append(folder: &CStr, functions: &[DumpedFunction]) -> Result<()> {
-    let (folder, process) = (Path::new(OsStr::from_bytes(folder.to_bytes())), std::process::id());
+    let folder = Path::new(OsStr::from_bytes(folder.to_bytes()));
+    let process = std::process::id();
     let failed = |cause| error!(Io, "cannot make a jitdump in {}: {cause}", Quoted(folder.as_os_str().as_bytes()));
     let path = folder.canonicalize().map_err(failed)?.join(format!("jit-{process}.dump"));
     let Dumps { files, function_count } = &mut *lock(&DUMPS);
@@ -78,5 +79,7 @@ fn add_record(records: &mut Vec<u8>, kind: u32, parts: &[&[u8]]) {
     const PREFIX_SIZE: usize = 16;
     let size = parts.iter().fold(PREFIX_SIZE, |size, part| size + part.len());
     (kind, size as u32, os::now()).encode(records);
-    parts.iter().for_each(|part| records.extend_from_slice(part));
+    for part in parts.iter() {
+        records.extend_from_slice(part);
+    }
 }

@@ -41,7 +41,8 @@ pub struct LocalExecutor {
 impl LocalExecutor {
     /// An executor with no code. It maps nothing until it is used.
     pub fn new(runs_exit_handlers: bool, registrar: Option<Arc<dyn Registrar>>) -> Result<LocalExecutor> {
-        let (handlers, mut bootstrap) = (Arc::<Handlers>::default(), Bootstrap::default());
+        let handlers = Arc::<Handlers>::default();
+        let mut bootstrap = Bootstrap::default();
         let dispatching = handlers.clone();
         let dispatcher = Dispatcher::new(move |tag, arguments| dispatching.call(tag, arguments));
         dispatcher.announce(&mut bootstrap)?;

@@ -83,7 +83,8 @@ pub unsafe fn write_bytes(address: u64, bytes: &[u8]) {
 /// # Safety
 /// The range is writable, and used by nothing else for the lifetime.
 pub unsafe fn zeroed<'a>(range: std::ops::Range<u64>) -> &'a mut [u8] {
-    let (start, size) = (range.start.max(1) as *mut u8, (range.end - range.start) as usize);
+    let start = range.start.max(1) as *mut u8;
+    let size = (range.end - range.start) as usize;
     // SAFETY: the caller's promise.
     unsafe {
         start.write_bytes(0, size);

@@ -48,7 +48,8 @@ pub fn serve(bootstrap: &Bootstrap, input: OwnedFd, output: OwnedFd, on_hangup: 
     Box::leak(Dispatcher::new(move |tag, arguments| dispatching.dispatch(tag, arguments))).announce(&mut announced)?;
     let setup = encode(&(Bytes(os::TRIPLE.to_bytes()), os::page_size(), announced));
 
-    let (alarm, signal_mask) = (Alarm::new(input.as_fd()).ok(), SignalMask::current());
+    let alarm = Alarm::new(input.as_fd()).ok();
+    let signal_mask = SignalMask::current();
     let program_entries =
         [names::START, names::RUN_AS_MAIN, names::RUN_AS_INT, names::STOP].map(|name| bootstrap.address(name).ok());
     let (shared, handed_over) = Default::default();
@@ -131,7 +132,9 @@ struct Shared {
 
 impl Shared {
     fn take_for_first(&mut self) -> Option<Frame> {
-        self.for_first.pop_front().inspect(|call| self.first_runs = Some(call.tag))
+        let call = self.for_first.pop_front()?;
+        self.first_runs = Some(call.tag);
+        Some(call)
     }
 }
 
@@ -231,7 +234,9 @@ impl<'env> Server<'env> {
             lock(&self.outbox.writer)
         });
         // If it cannot be sent, the controller has gone, which the reader will find.
-        writer.as_mut().map(|writer| writer.send((Opcode::Result, sequence, 0), bytes, lend_again));
+        if let Some(writer) = writer.as_mut() {
+            _ = writer.send((Opcode::Result, sequence, 0), bytes, lend_again);
+        }
         held.or_else(|| self.take_back())
     }
 
@@ -285,7 +290,11 @@ impl<'env> Server<'env> {
     fn take_back(&self) -> Option<FrameReader> {
         let mut shared = lock(&self.shared);
         // If it cannot be disarmed, a thread wakes for nothing.
-        shared.lent.take().inspect(|_| drop(self.alarm.as_ref().map(|alarm| alarm.set(false))))
+        let reader = shared.lent.take()?;
+        if let Some(alarm) = &self.alarm {
+            _ = alarm.set(false);
+        }
+        Some(reader)
     }
 
     /// Whether this helper is wanted for standing by. A few are enough.
@@ -318,13 +327,17 @@ impl<'env> Server<'env> {
         // Running calls may take any time to end, so the controller is told now.
         if let (Err(_), Ok(mut writer)) = (&outcome, self.outbox.writer.try_lock()) {
             let no_patience = || Patience { deadline: Some(Instant::now()), peer_exited: None };
-            writer.take().map(|mut it| it.send((Opcode::Hangup, 0, 0), &encode(&Status(outcome.clone())), no_patience));
+            if let Some(mut writer) = writer.take() {
+                _ = writer.send((Opcode::Hangup, 0, 0), &encode(&Status(outcome.clone())), no_patience);
+            }
         }
         (self.on_hangup)();
         let mut shared = lock(&self.shared);
         shared.outcome.get_or_insert(outcome);
         shared.lent = None;
-        self.alarm.iter().for_each(Alarm::end);
+        if let Some(alarm) = &self.alarm {
+            alarm.end();
+        }
         self.handed_over.notify_one();
         lock(&self.outbox.calls).ending = Some(hung_up());
         self.outbox.answered.notify_all();

@@ -47,7 +47,8 @@ impl Archive {
         let mut headers = Vec::new();
         for member in file.members() {
             let member = member.map_err(damaged)?;
-            let (start, size) = (member.file_range().0 as usize, member.data(&*bytes).map_err(damaged)?.len());
+            let start = member.file_range().0 as usize;
+            let size = member.data(&*bytes).map_err(damaged)?.len();
             let content = if member.is_thin() {
                 Content::Outside(read_file(member.name())?)
             } else {

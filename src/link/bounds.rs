@@ -84,7 +84,9 @@ impl Bounds {
             let contributors = parts.iter().map(|(position, ..)| *position).collect();
             bounds.tables.insert(name.into(), Table { contributors, holder, start, size });
         }
-        bounds.moves.values_mut().for_each(|moves| moves.sort_unstable_by_key(|moved| moved.from));
+        for moves in bounds.moves.values_mut() {
+            moves.sort_unstable_by_key(|moved| moved.from);
+        }
         for &(position, object) in objects {
             bounds.moves.get(&position).map_or(Ok(()), |moves| check_strays(object, moves))?;
         }
@@ -128,6 +130,8 @@ impl Bounds {
     /// Tells an object where its moved sections are, once the common block's segments start at `common`.
     pub fn place(&self, position: usize, addresses: &mut Addresses, common: &PerSegment<u64>) {
         addresses.moves = self.moves.get(&position).cloned().unwrap_or_default();
-        addresses.moves.iter_mut().for_each(|Move { to: (place, address), .. }| *address = place.address(common));
+        for Move { to: (place, address), .. } in &mut addresses.moves {
+            *address = place.address(common);
+        }
     }
 }

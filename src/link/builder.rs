@@ -112,7 +112,9 @@ impl ObjectBuilder {
                 .then_some(SectionId(index as u16));
         }
         self.names.extend_from_slice(RELA);
-        let (name, bytes, relocations) = (self.add_name(name), Vec::new(), Vec::new());
+        let name = self.add_name(name);
+        let bytes = Vec::new();
+        let relocations = Vec::new();
         self.sections.push(OutputSection {
             name,
             kind,
@@ -130,7 +132,9 @@ impl ObjectBuilder {
     /// Adds a symbol.
     pub fn symbol(&mut self, name: &[u8]) -> SymbolId {
         let name = if name.is_empty() { 0 } else { self.add_name(name) };
-        let (kind, binding, visibility) = (elf::STT_NOTYPE, elf::STB_GLOBAL, elf::STV_DEFAULT);
+        let kind = elf::STT_NOTYPE;
+        let binding = elf::STB_GLOBAL;
+        let visibility = elf::STV_DEFAULT;
         self.symbols.push(OutputSymbol { name, place: Place::Undefined, size: 0, kind, binding, visibility });
         SymbolId(self.symbols.len() as u32 - 1)
     }
@@ -175,7 +179,9 @@ impl ObjectBuilder {
         let with_locality =
             |is_local| self.symbols.iter().enumerate().filter(move |it| (it.1.binding == elf::STB_LOCAL) == is_local);
         let (in_order, mut indices) = (with_locality(true).chain(with_locality(false)), vec![0; self.symbols.len()]);
-        in_order.clone().zip(1u32..).for_each(|((id, _), index)| indices[id] = index);
+        for ((id, _), index) in in_order.clone().zip(1u32..) {
+            indices[id] = index;
+        }
         let signatures: IndexSet<SymbolId, FixedState> = self.sections.iter().filter_map(|it| it.group).collect();
         let first_section = signatures.len() as u16 + 1;
         let symbol_table = u32::from(first_section) + self.sections.len() as u32;
@@ -201,7 +207,8 @@ impl ObjectBuilder {
                 Place::In(SectionId(section), offset) => (first_section + section, offset),
                 Place::Common(align) => (elf::SHN_COMMON.0, align),
             };
-            let (info, other) = (u64::from(symbol.binding.0 << 4 | symbol.kind.0), u64::from(symbol.visibility.0));
+            let info = u64::from(symbol.binding.0 << 4 | symbol.kind.0);
+            let other = u64::from(symbol.visibility.0);
             file.words(&[
                 u64::from(symbol.name) | info << 32 | other << 40 | u64::from(section) << 48,
                 value,
@@ -220,11 +227,13 @@ impl ObjectBuilder {
             for &(offset, kind, SymbolId(symbol), addend) in &section.relocations {
                 file.words(&[offset, u64::from(indices[symbol as usize]) << 32 | u64::from(kind.0), addend as u64]);
             }
-            let (name, flags) = (section.name - RELA.len() as u32, elf::SHF_INFO_LINK | section.flags & elf::SHF_GROUP);
+            let name = section.name - RELA.len() as u32;
+            let flags = elf::SHF_INFO_LINK | section.flags & elf::SHF_GROUP;
             headers.section(name, (elf::SHT_RELA, flags), file.since(start), (symbol_table, index), (8, ENTRY_SIZE));
         }
 
-        let (table, count) = (file.append(&headers.0), (headers.0.len() / HEADER_SIZE) as u64);
+        let table = file.append(&headers.0);
+        let count = (headers.0.len() / HEADER_SIZE) as u64;
         let identity = u64::from_le_bytes(*b"\x7fELF\x02\x01\x01\0"); // 64-bit, little-endian, version 1
         let kind = u64::from(elf::ET_REL.0) | u64::from(Host::MACHINE.0) << 16 | 1 << 32;
         let sections = (HEADER_SIZE as u64) << 16 | count << 32 | u64::from(symbol_table + 1) << 48;

@@ -28,7 +28,8 @@ pub fn expand(file: &Elf, limits: &Limits) -> Result<Option<Vec<u8>>> {
                 .within(file.describe_section(index)));
         }
         entries_left = entries_left.checked_sub(entries.len()).ok_or_else(|| damaged("too many relocations"))?;
-        let (start, size) = (copy.len(), entries.len() * size_of::<Rela>());
+        let start = copy.len();
+        let size = entries.len() * size_of::<Rela>();
         limits.check(Limit::ModuleBytes, (start + size) as u64)?;
         copy.try_reserve(size).map_err(|_| error!(OutOfMemory, "no memory for {size} bytes of relocations"))?;
         for entry in entries {

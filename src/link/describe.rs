@@ -72,9 +72,11 @@ impl Object {
         symbol: &RawSymbol,
         addresses: &Addresses,
     ) -> Option<Range<u64>> {
-        let (sections, index) = (&self.layout.sections, file.section_of(index, symbol).ok()??);
+        let sections = &self.layout.sections;
+        let index = file.section_of(index, symbol).ok()??;
         let section = &sections[sections.binary_search_by_key(&index, |section| section.index as usize).ok()?];
-        let (start, offset) = (addresses.of(section.location()), symbol.st_value(LE));
+        let start = addresses.of(section.location());
+        let offset = symbol.st_value(LE);
         (offset <= section.size && !section.is_thread_local).then(|| start + offset..start + section.size)
     }
 }

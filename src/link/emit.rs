@@ -112,7 +112,8 @@ impl Object {
         let (opening, closing) = Host::FRAGMENT_FRAME;
         for section in self.layout.sections.iter().filter(|section| !section.has_lost) {
             let Role::Fragment { is_constructor } = section.role else { continue };
-            let (start, end) = (section.offset as usize - opening.len(), (section.offset + section.size) as usize);
+            let start = section.offset as usize - opening.len();
+            let end = (section.offset + section.size) as usize;
             code[start..][..opening.len()].copy_from_slice(opening);
             code[end..][..closing.len()].copy_from_slice(closing);
             let list = if is_constructor { &mut routines.constructors } else { &mut routines.finalizers };
@@ -152,7 +153,8 @@ impl<'a> Emitter<'a> {
 
     /// Copies and relocates a section. What is left for a detour goes to `far`.
     fn copy(&self, section: &'a Loaded, output: &mut [u8], far: &mut Vec<(&'a Loaded, &'a Rela)>) -> Result<()> {
-        let (output, start) = (&mut output[..section.content.len()], self.placement.addresses.of(section.location()));
+        let output = &mut output[..section.content.len()];
+        let start = self.placement.addresses.of(section.location());
         output.copy_from_slice(&self.object.bytes[section.content.clone()]);
         for rela in section.relocations(&self.object.bytes) {
             if !self.relocate(section, start, output, rela)? {
@@ -193,9 +195,12 @@ impl<'a> Emitter<'a> {
             return Ok(true);
         };
         let starts = &self.placement.addresses.starts;
-        let (symbol, offset) = (referent_index(rela, formula), rela.r_offset(LE));
+        let symbol = referent_index(rela, formula);
+        let offset = rela.r_offset(LE);
         let referent = &self.object.referents[symbol];
-        let (s, a, got) = (self.address_of(referent), rela.r_addend(LE), self.got);
+        let s = self.address_of(referent);
+        let a = rela.r_addend(LE);
+        let got = self.got;
         let p = start + offset;
         let distance = |to: u64, from: u64| (to.wrapping_sub(from) as i64).wrapping_add(a);
         let slot = || self.slot(referent.slot).map_or(0, |slot| slot.address(starts));
@@ -233,7 +238,8 @@ impl<'a> Emitter<'a> {
         if !field.holds(value) {
             return leave_for_detour();
         }
-        let (place, bytes) = (&mut output[offset as usize..], value.to_le_bytes());
+        let place = &mut output[offset as usize..];
+        let bytes = value.to_le_bytes();
         match field.size() {
             // By far the commonest. With its length a constant, the copy is one store.
             4 => place[..4].copy_from_slice(&bytes[..4]),
@@ -245,7 +251,8 @@ impl<'a> Emitter<'a> {
     /// Comes after the other relocations, because a detour copies its instruction, which may have one of those too.
     fn take_detours(&self, mut far: Vec<(&Loaded, &Rela)>, buffers: &mut PerSegment<&mut [u8]>) -> Result<()> {
         let (PerSegment([read_only, code, _]), starts) = (buffers, &self.placement.addresses.starts);
-        let (first, start) = (self.object.tables.detours.offset, starts[Segment::Code]);
+        let first = self.object.tables.detours.offset;
+        let start = starts[Segment::Code];
         let room = &self.object.tables.detour_frames;
         let mut frames = DetourFrames::new(
             &mut read_only[room.start as usize..room.end as usize],
@@ -257,14 +264,17 @@ impl<'a> Emitter<'a> {
         let (mut last, mut used) = ((0, 0..0usize, 0..0usize), 0);
         for (section, rela) in far {
             let Some(relocation) = section.describe(rela) else { continue };
-            let (referent, addend) = (&self.object.referents[rela.r_sym(LE, false) as usize], rela.r_addend(LE));
+            let referent = &self.object.referents[rela.r_sym(LE, false) as usize];
+            let addend = rela.r_addend(LE);
             let wanted = match self.slot(referent.slot).filter(|_| referent.is_thread_local) {
                 Some(pair) => Wanted::ThreadOffset { pair: self.placement.addresses.of(pair), addend },
                 None => Wanted::Address(self.address_of(referent).wrapping_add_signed(addend)),
             };
             let (earlier, room) = detours.split_at_mut(used);
             let code = &mut room[..referent.detour_size(section, relocation) as usize];
-            let (address, size, field) = (start + first + used as u64, code.len(), rela.r_offset(LE) as usize);
+            let address = start + first + used as u64;
+            let size = code.len();
+            let field = rela.r_offset(LE) as usize;
             let decoded = if last.0 == section.index { last.1.end } else { 0 };
             let (output, search_from, section_address, field) = match decoded.checked_sub(field).filter(|&it| it > 0) {
                 // The instruction's second field is far too, so its copy takes a detour in turn.

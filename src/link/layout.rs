@@ -236,7 +236,9 @@ impl Layout {
         for section in file.sections.iter() {
             let group = section.group(LE, file.bytes).map_err(damaged)?;
             let members = group.iter().filter(|(flags, _)| !flags.contains(elf::GRP_COMDAT)).flat_map(|group| group.1);
-            members.filter_map(|it| map.get(it.get(LE) as usize)).for_each(|it| self.sections[it].is_comdat = false);
+            for it in members.filter_map(|it| map.get(it.get(LE) as usize)) {
+                self.sections[it].is_comdat = false;
+            }
         }
         Ok(())
     }
@@ -249,7 +251,8 @@ impl Layout {
             if kind != elf::SHT_RELA {
                 return Err(error!(Unsupported, "relocation sections of type {kind:?} are not supported"));
             }
-            let (target, entries) = (&mut self.sections[position], content_of(file, section)?);
+            let target = &mut self.sections[position];
+            let entries = content_of(file, section)?;
             if entries.len() % size_of::<Rela>() != 0 || !target.relocations.is_empty() {
                 return Err(damaged("malformed relocations").within(file.describe_section(target.index as usize)));
             }

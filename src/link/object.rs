@@ -150,7 +150,8 @@ impl Object {
 
     /// The addresses of its `.eh_frame`, once its segments start at `starts`.
     pub fn unwind_table(&self, starts: &PerSegment<u64>) -> Range<u64> {
-        let (start, offsets) = (starts[Segment::ReadOnly], &self.layout.unwind_table);
+        let start = starts[Segment::ReadOnly];
+        let offsets = &self.layout.unwind_table;
         start + offsets.start..start + offsets.end
     }
 

@@ -153,9 +153,10 @@ impl Reader<'_> {
                 // Every module keeps its copy of a COMDAT group. All of them use the symbols of one.
                 is_interchangeable = section.is_comdat;
                 let strength = if section.is_comdat { Strength::Weak } else { binding };
-                match section.is_thread_local {
-                    true => (self.object.layout.add_thread_local(index, Some((position, value)))?, strength),
-                    false => (location, strength),
+                if section.is_thread_local {
+                    (self.object.layout.add_thread_local(index, Some((position, value)))?, strength)
+                } else {
+                    (location, strength)
                 }
             }
             None if symbol.is_absolute(LE) => (Location { segment: None, offset: value }, binding),
@@ -218,7 +219,9 @@ impl Reader<'_> {
         if !layout.sections.iter().any(|it| it.relocations(file.bytes).iter().any(|rela| may_be_anothers(it, rela))) {
             return;
         }
-        layout.sections.iter_mut().for_each(|section| section.counts_from_thread_pointer = true);
+        for section in &mut layout.sections {
+            section.counts_from_thread_pointer = true;
+        }
         let meaning = Meaning::Own(Location { segment: None, offset: fixed_variable(0) });
         for (index, (symbol, referent)) in file.symbols.iter().zip(referents).enumerate() {
             if index == 0 || file.symbol_name(symbol).is_ok_and(|name| name == b"_TLS_MODULE_BASE_") {
@@ -316,7 +319,8 @@ pub(super) fn import_own_copy(
     imports: &mut SymbolList<Import>,
     reach: Reach,
 ) -> Result<()> {
-    let (name, is_thread_local) = (file.symbol_name(&file.symbols.symbols()[index])?, referent.is_thread_local);
+    let name = file.symbol_name(&file.symbols.symbols()[index])?;
+    let is_thread_local = referent.is_thread_local;
     let import = Import { is_weak: false, is_used: true, has_own_copy: true, is_thread_local, reach };
     referent.meaning = Meaning::Import(imports.push(name, import)?);
     Ok(())

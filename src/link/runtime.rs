@@ -63,7 +63,8 @@ impl Runtime {
 
     /// Makes room for an indirect function, and returns what its symbol stands for.
     pub fn add_indirect_function(&mut self, resolver: Location, layout: &mut Layout) -> Result<Location> {
-        let (stub, constructor) = (append_thunk(layout)?, append_thunk(layout)?);
+        let stub = append_thunk(layout)?;
+        let constructor = append_thunk(layout)?;
         self.indirect_functions.push(IndirectFunction {
             resolver,
             slot: layout.append(Segment::Data, 8, 8)?,
@@ -80,7 +81,8 @@ impl Runtime {
     /// Writes it all, and returns the constructors that it needs.
     pub fn emit(&self, placement: &Placement, buffers: &mut PerSegment<&mut [u8]>) -> Vec<Initializer> {
         let PerSegment([read_only, code, _]) = buffers;
-        let (address, helpers) = (|location| placement.addresses.of(location), &placement.helpers);
+        let address = |location| placement.addresses.of(location);
+        let helpers = &placement.helpers;
         for &handle in &self.dso_handles {
             write_words(read_only, handle, &[address(handle)]);
         }

@@ -111,7 +111,7 @@ pub struct Symbol {
     pub offer: Offer,
 }
 
-/// What has become of a symbol that was promised.
+/// What has become of a symbol that was declared.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Offer {
     /// Nothing.
@@ -166,8 +166,9 @@ impl<T> Default for SymbolList<T> {
 impl<T> SymbolList<T> {
     /// Appends an item and returns its index. The name has no zero byte.
     pub fn push(&mut self, name: &[u8], item: T) -> Result<u32> {
-        let end = (u32::try_from(self.names.len() + name.len()).ok())
-            .ok_or_else(|| error!(Unsupported, "a module's symbol names take more than 4 GiB"))?;
+        let Ok(end) = u32::try_from(self.names.len() + name.len()) else {
+            return Err(error!(Unsupported, "a module's symbol names take more than 4 GiB"));
+        };
         // Many lists stay at one item, and then need not be shrunk.
         if self.items.capacity() == 0 {
             self.items = Vec::with_capacity(1);

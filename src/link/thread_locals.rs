@@ -86,5 +86,7 @@ impl ThreadBlock {
 
 pub fn write_words(segment: &mut [u8], at: Location, words: &[u64]) {
     let (room, _) = segment[at.offset as usize..].as_chunks_mut();
-    room.iter_mut().zip(words).for_each(|(bytes, word)| *bytes = word.to_le_bytes());
+    for (bytes, word) in room.iter_mut().zip(words) {
+        *bytes = word.to_le_bytes();
+    }
 }

@@ -62,13 +62,16 @@ impl<'a> DetourFrames<'a> {
             return Some(());
         }
         if self.used == 0 {
-            let (version, alignment_factors, encoding) = (1, [1, 1], DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0);
+            let version = 1;
+            let alignment_factors = [1, 1];
+            let encoding = DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0;
             self.append(&[&[0; 4], &[version], b"zR\0", &alignment_factors, &[Host::RETURN_COLUMN], &[1, encoding]])?;
         }
         let distance_to_cie = u32::try_from(self.used + 4).ok()?;
         let distance_to_code =
             i32::try_from(code.start.wrapping_sub(self.address + self.used as u64 + 8) as i64).ok()?;
-        let (size, no_augmentation) = ((code.end - code.start) as u32, [0]);
+        let size = (code.end - code.start) as u32;
+        let no_augmentation = [0];
         let words = [distance_to_cie, distance_to_code as u32, size].map(u32::to_le_bytes);
         self.append(&[words.as_flattened(), &no_augmentation, rules])
     }

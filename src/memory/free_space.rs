@@ -104,7 +104,8 @@ mod tests {
         let mut taken = BTreeSet::new();
         let mut live: Vec<Range<u64>> = Vec::new();
         for _ in 0..5000 {
-            let (size, align) = (random.u64(1..900), 1 << random.u32(0..9));
+            let size = random.u64(1..900);
+            let align = 1 << random.u32(0..9);
             if let Some(start) = space.find(size, align).filter(|_| random.u32(0..5) < 3) {
                 assert!(start % align == 0 && SPACE.start <= start && start + size <= SPACE.end);
                 assert!((start..start + size).step_by(16).all(|granule| taken.insert(granule)));
@@ -112,7 +113,9 @@ mod tests {
                 live.push(start..start + size);
             } else if !live.is_empty() {
                 let piece = live.swap_remove(random.usize(..live.len()));
-                piece.clone().step_by(16).for_each(|granule| assert!(taken.remove(&granule)));
+                for granule in piece.clone().step_by(16) {
+                    assert!(taken.remove(&granule));
+                }
                 assert_eq!(taken.range(space.give_back(piece)).count(), 0);
             }
             let free: u64 = space.within(SPACE).map(|free| free.end - free.start).sum();

@@ -10,7 +10,7 @@
 //! A slab's file stays shared across `fork`. The child never allocates from an inherited slab, and the parent never
 //! reuses a block that was live at the fork. Either unmaps the slab when its own last block there goes.
 //!
-//! This file only keeps the books. A [`Backing`] does the mapping, in whichever process runs the code.
+//! This file only tracks which addresses are in use. A [`Backing`] does the mapping, in whichever process runs the code.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -208,7 +208,9 @@ impl<B: Backing> Heap<B> {
         // The slab that was emptied last is kept, so that adding and removing a module in turn maps nothing.
         let kept = slab.start;
         let is_spare = |slab: &mut Slab| slab.live_blocks == 0 && (slab.start != kept || slab.has_lost_space);
-        slabs.extract_if(.., is_spare).for_each(|slab| unmap(slab.start));
+        for slab in slabs.extract_if(.., is_spare) {
+            unmap(slab.start);
+        }
     }
 }
 
@@ -282,7 +284,9 @@ impl Area {
         if !emptied.is_empty() && emptied != self.idle_pages {
             let earlier = std::mem::replace(&mut self.idle_pages, emptied);
             let still_free = self.free.within(earlier).map(whole_pages).filter(|pages| !pages.is_empty());
-            still_free.for_each(|pages| backing.discard(pages));
+            for pages in still_free {
+                backing.discard(pages);
+            }
         }
     }
 }

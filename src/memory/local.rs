@@ -88,7 +88,9 @@ impl LocalBacking {
     /// As there.
     pub unsafe fn copy_in(&self, segments: &PerSegment<Range<u64>>, contents: PerSegment<&[u8]>) -> Result<()> {
         let copy = |mut buffers: PerSegment<&mut [u8]>| {
-            Segment::ALL.into_iter().for_each(|segment| buffers[segment].copy_from_slice(contents[segment]));
+            for segment in Segment::ALL {
+                buffers[segment].copy_from_slice(contents[segment]);
+            }
             Ok(())
         };
         // SAFETY: the caller's promise.

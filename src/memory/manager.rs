@@ -49,11 +49,11 @@ pub struct SegmentRequest<'a> {
 #[derive(Default)]
 pub struct MemoryManager {
     allows_writable_code: bool,
-    books: Mutex<Books>,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct Books {
+struct State {
     reservations: BTreeMap<u64, Arc<Mapping>>,
     /// By key: the lowest address of the region's segments.
     regions: BTreeMap<u64, Region>,
@@ -92,13 +92,13 @@ struct Teardown {
 impl MemoryManager {
     /// A manager with nothing reserved. Unless told otherwise, it refuses segments that are writable and executable.
     pub fn new(allows_writable_code: bool) -> MemoryManager {
-        MemoryManager { allows_writable_code, books: Mutex::default() }
+        MemoryManager { allows_writable_code, state: Mutex::default() }
     }
 
     /// Reserves at least `size` bytes anywhere. An empty reservation, which `lli` makes, has the base zero.
     pub fn reserve(&self, size: u64) -> Result<u64> {
         if size == 0 {
-            lock(&self.books).empty_reservations += 1;
+            lock(&self.state).empty_reservations += 1;
             return Ok(0);
         }
         self.reserve_within(size, os::page_size(), Window::ANYWHERE)
@@ -106,45 +106,46 @@ impl MemoryManager {
 
     /// Reserves at least `size` bytes of zeroed, writable pages inside `window` and returns their base.
     pub fn reserve_within(&self, size: u64, align: u64, window: Window) -> Result<u64> {
-        let size = (size.checked_next_multiple_of(os::page_size()))
-            .ok_or_else(|| error!(OutOfMemory, "cannot reserve {size} bytes"))?;
+        let Some(size) = size.checked_next_multiple_of(os::page_size()) else {
+            return Err(error!(OutOfMemory, "cannot reserve {size} bytes"));
+        };
         window.map(size, align).map(|mapping| self.adopt(mapping))
     }
 
     /// Makes writable pages a reservation, and returns its base.
     pub fn adopt(&self, mapping: Mapping) -> u64 {
         let base = mapping.range().start;
-        lock(&self.books).reservations.insert(base, Arc::new(mapping));
+        lock(&self.state).reservations.insert(base, Arc::new(mapping));
         base
     }
 
     /// Whether an address is reserved.
     pub fn contains(&self, address: u64) -> bool {
-        lock(&self.books).reservation_of(address).is_some()
+        lock(&self.state).reservation_of(address).is_some()
     }
 
     /// Makes a region and returns its key. On failure the pages are writable and free again.
     pub fn initialize(&self, segments: &[SegmentRequest], actions: Vec<ActionPair>) -> Result<u64> {
         let spans = self.spans_of(segments)?;
-        let (key, reservation) = lock(&self.books).claim(segments, &spans)?;
+        let (key, reservation) = lock(&self.state).claim(segments, &spans)?;
         let outcome = write_region(&reservation, segments, &spans).and_then(|()| finalize(actions));
-        let mut books = lock(&self.books);
-        let actions = outcome.inspect_err(|_| books.forget(key, Keep::Content))?;
-        books.initialized_count += 1;
-        let serial = books.initialized_count;
-        books.regions.entry(key).and_modify(|region| region.teardown = Some(Teardown { serial, actions }));
+        let mut state = lock(&self.state);
+        let actions = outcome.inspect_err(|_| state.forget(key, Keep::Content))?;
+        state.initialized_count += 1;
+        let serial = state.initialized_count;
+        state.regions.entry(key).and_modify(|region| region.teardown = Some(Teardown { serial, actions }));
         Ok(key)
     }
 
     /// Runs the dealloc actions of each region, last key first, and makes its pages usable again.
     pub fn deinitialize(&self, keys: &[u64]) -> Result<()> {
         Error::join(keys.iter().rev().map(|&key| {
-            let teardown = match lock(&self.books).regions.get_mut(&key) {
+            let teardown = match lock(&self.state).regions.get_mut(&key) {
                 Some(region) => region.teardown.take().ok_or_else(|| busy(key))?,
                 None => return Err(error!(InvalidArgument, "no region was initialized at {key:#x}")),
             };
             let outcome = undo(teardown.actions);
-            lock(&self.books).forget(key, Keep::Nothing);
+            lock(&self.state).forget(key, Keep::Nothing);
             outcome
         }))
     }
@@ -152,34 +153,34 @@ impl MemoryManager {
     /// Unmaps each reservation, last base first, after running its regions' dealloc actions, newest region first.
     pub fn release(&self, bases: &[u64]) -> Result<()> {
         Error::join(bases.iter().rev().map(|&base| {
-            let mut books = lock(&self.books);
-            if base == 0 && books.empty_reservations > 0 {
-                books.empty_reservations -= 1;
+            let mut state = lock(&self.state);
+            if base == 0 && state.empty_reservations > 0 {
+                state.empty_reservations -= 1;
                 return Ok(());
             }
-            let (_mapped_until_the_end, teardowns) = books.remove_reservation(base)?;
-            drop(books);
+            let (_mapped_until_the_end, teardowns) = state.remove_reservation(base)?;
+            drop(state);
             tear_down(teardowns)
         }))
     }
 
     /// Releases everything. No region's pages go until every dealloc action has run, newest region first.
     pub fn shutdown(&self) -> Result<()> {
-        let mut books = lock(&self.books);
-        books.empty_reservations = 0;
-        let bases: Vec<u64> = books.reservations.keys().copied().collect();
+        let mut state = lock(&self.state);
+        state.empty_reservations = 0;
+        let bases: Vec<u64> = state.reservations.keys().copied().collect();
         let (mut mappings, mut teardowns) = (Vec::new(), Vec::new());
         let removed = Error::join(bases.into_iter().map(|base| {
-            let (mapping, its_teardowns) = books.remove_reservation(base)?;
+            let (mapping, its_teardowns) = state.remove_reservation(base)?;
             mappings.push(mapping);
             teardowns.extend(its_teardowns);
             Ok(())
         }));
-        drop(books);
+        drop(state);
         Error::join([removed, tear_down(teardowns)])
     }
 
-    /// Checks what can be checked without the books, and works out which pages get which protection.
+    /// Checks what can be checked without the lock, and works out which pages get which protection.
     fn spans_of(&self, segments: &[SegmentRequest]) -> Result<Vec<Span>> {
         let page_size = os::page_size();
         let mut sorted = segments.to_vec();
@@ -188,8 +189,10 @@ impl MemoryManager {
         let mut previous_end = 0;
         for SegmentRequest { address, size, protection, content } in sorted {
             let refuse = |why: &str| error!(InvalidArgument, "the segment at {address:#x} {why}");
-            let pages_end = (address.checked_add(size).and_then(|end| end.checked_next_multiple_of(page_size)))
-                .ok_or_else(|| refuse("runs past the end of the address space"))?;
+            let Some(pages_end) = address.checked_add(size).and_then(|end| end.checked_next_multiple_of(page_size))
+            else {
+                return Err(refuse("runs past the end of the address space"));
+            };
             if matches!(content, Content::Bytes(bytes) if bytes.len() as u64 > size) {
                 return Err(refuse("has more content than size"));
             } else if protection.write && protection.execute && !self.allows_writable_code {
@@ -224,7 +227,7 @@ impl Drop for MemoryManager {
     }
 }
 
-impl Books {
+impl State {
     fn reservation_of(&self, address: u64) -> Option<&Arc<Mapping>> {
         let (_, reservation) = self.reservations.range(..=address).next_back()?;
         reservation.range().contains(&address).then_some(reservation)
@@ -232,10 +235,12 @@ impl Books {
 
     /// Records a busy region, if its segments lie in one reservation and its pages are free.
     fn claim(&mut self, segments: &[SegmentRequest], spans: &[Span]) -> Result<(u64, Arc<Mapping>)> {
-        let key = (segments.iter().map(|segment| segment.address).min())
-            .ok_or_else(|| error!(InvalidArgument, "the request has no segments"))?;
-        let reservation = (self.reservation_of(key).cloned())
-            .ok_or_else(|| error!(InvalidArgument, "the segment at {key:#x} is outside every reservation"))?;
+        let Some(key) = segments.iter().map(|segment| segment.address).min() else {
+            return Err(error!(InvalidArgument, "the request has no segments"));
+        };
+        let Some(reservation) = self.reservation_of(key).cloned() else {
+            return Err(error!(InvalidArgument, "the segment at {key:#x} is outside every reservation"));
+        };
         if let Some(long) = segments.iter().find(|segment| segment.address + segment.size > reservation.range().end) {
             return Err(error!(InvalidArgument, "the segment at {:#x} ends outside the reservation", long.address));
         }
@@ -266,8 +271,9 @@ impl Books {
     }
 
     fn remove_reservation(&mut self, base: u64) -> Result<(Arc<Mapping>, Vec<Teardown>)> {
-        let mapping = (self.reservations.get(&base).cloned())
-            .ok_or_else(|| error!(InvalidArgument, "nothing is reserved at {base:#x}"))?;
+        let Some(mapping) = self.reservations.get(&base).cloned() else {
+            return Err(error!(InvalidArgument, "nothing is reserved at {base:#x}"));
+        };
         if let Some((&key, _)) = self.regions.range(mapping.range()).find(|(_, region)| region.teardown.is_none()) {
             return Err(busy(key));
         }

@@ -42,7 +42,8 @@ impl AsRef<[u8]> for MemoryBuffer {
     fn as_ref(&self) -> &[u8] {
         // SAFETY: the buffer holds its bytes.
         unsafe {
-            let (start, size) = (LLVMGetBufferStart(self.0.as_ptr()), LLVMGetBufferSize(self.0.as_ptr()));
+            let start = LLVMGetBufferStart(self.0.as_ptr());
+            let size = LLVMGetBufferSize(self.0.as_ptr());
             if size == 0 { &[] } else { std::slice::from_raw_parts(start.cast(), size) }
         }
     }

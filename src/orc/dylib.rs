@@ -53,7 +53,8 @@ impl Dylib {
 /// ORC leaves it to the host to keep names apart, and some do not.
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcExecutionSessionCreateBareJITDylib(jit: &'static Jit, name: Text) -> Option<&'static Dylib> {
-    let (name, count) = (name.get(), lock(&jit.dylibs).len());
+    let name = name.get();
+    let count = lock(&jit.dylibs).len();
     let numbered = (count..).map(|number| [name.to_bytes(), format!(" #{number}").as_bytes()].concat());
     let id =
         std::iter::once(name.to_bytes().into()).chain(numbered).find_map(|it| jit.session.create_library(&it).ok());

@@ -82,7 +82,8 @@ pub fn check() -> Result<()> {
         HAS_PASSED.get_or_init(|| ());
         return Ok(());
     }
-    let (ours, path) = (backend.llvm_major, hosts.and_then(os::library_at));
+    let ours = backend.llvm_major;
+    let path = hosts.and_then(os::library_at);
     Err(match loaded_llvms().into_iter().find(|(_, its_path)| Some(its_path) == path.as_ref()) {
         Some((theirs, path)) => error!(
             WrongTarget,

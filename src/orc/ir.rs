@@ -50,7 +50,8 @@ extern "C" fn LLVMOrcLLJITAddLLVMIRModuleWithRT(_jit: &Jit, tracker: &Tracker, m
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcIRTransformLayerEmit(jit: &Jit, mut responsibility: Box<Responsibility>, module: Box<IrModule>) {
     // After a failure the module is the transform's to dispose of.
-    let (mut module, transform) = (ManuallyDrop::new(Some(module)), *lock(&jit.ir_transform));
+    let mut module = ManuallyDrop::new(Some(module));
+    let transform = *lock(&jit.ir_transform);
     // SAFETY: the API's contract.
     let outcome =
         transform.map_or(Ok(()), |(it, context)| unsafe { take(it(context, &mut module, &mut responsibility)) });

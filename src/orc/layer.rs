@@ -109,7 +109,8 @@ impl Jit {
 
     pub fn transform_and_deliver(&self, materialization: Materialization, buffer: Option<MemoryBuffer>) {
         // After a failure the buffer is the transform's to dispose of.
-        let (mut buffer, transform) = (ManuallyDrop::new(buffer), *lock(&self.layers.transform));
+        let mut buffer = ManuallyDrop::new(buffer);
+        let transform = *lock(&self.layers.transform);
         // SAFETY: the API's contract.
         let outcome = transform.map_or(Ok(()), |(transform, context)| unsafe { take(transform(context, &mut buffer)) });
         let buffer = outcome.and_then(|()| buffer.take().ok_or_else(|| error!(Host, "the transform left no object")));

@@ -25,9 +25,11 @@ impl Listener for EventListener {
         let is_its_layer =
             |layer: &Arc<ObjectLayer>| layer.jit.layers.of(loaded.module).is_some_and(|it| Arc::ptr_eq(&it, layer));
         if self.layer.upgrade().as_ref().is_some_and(is_its_layer) {
-            let (key, placed) = (loaded.block_start(), loaded.object.with_addresses(loaded.addresses)?);
+            let key = loaded.block_start();
+            let placed = loaded.object.with_addresses(loaded.addresses)?;
             lock(&self.told).insert(key);
-            let (object, placed) = (Bytes::new(loaded.object.bytes()), Bytes::new(&placed));
+            let object = Bytes::new(loaded.object.bytes());
+            let placed = Bytes::new(&placed);
             // SAFETY: the listener outlives its layer.
             unsafe { (backend().notify_loaded)(self.listener.0, key, object, placed) };
         }
@@ -61,6 +63,8 @@ extern "C" fn LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener(layer: &Ob
 extern "C" fn LLVMOrcLLJITEnableDebugSupport(jit: &Jit) -> LLVMErrorRef {
     // SAFETY: it gives a listener that lasts for good.
     let listener = Opaque(unsafe { LLVMCreateGDBRegistrationListener() });
-    jit.layers.main.get().inspect(|layer| LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener(layer, listener));
+    if let Some(layer) = jit.layers.main.get() {
+        LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener(layer, listener);
+    }
     std::ptr::null_mut()
 }

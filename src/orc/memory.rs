@@ -84,7 +84,9 @@ unsafe impl HostMemory for Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        self.layer.memory.as_ref().inspect(|callbacks| (callbacks.destroy)(self.context));
+        if let Some(callbacks) = self.layer.memory.as_ref() {
+            (callbacks.destroy)(self.context);
+        }
     }
 }
 

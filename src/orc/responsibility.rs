@@ -67,7 +67,8 @@ impl Responsibility {
 
     fn complete(&self) -> LLVMErrorRef {
         let needs = std::mem::take(&mut *lock(&self.needs));
-        let (session, needs) = (&self.jit.session, needs.iter().map(|(library, name)| (*library, name.bytes())));
+        let session = &self.jit.session;
+        let needs = needs.iter().map(|(library, name)| (*library, name.bytes()));
         let blame = |failure| wanting(failure, self.materialization.symbols(session).iter().map(|(name, _)| name));
         guard(|| self.materialization.complete(session, needs).map_err(blame))
     }
@@ -156,7 +157,8 @@ unsafe extern "C" fn LLVMOrcMaterializationResponsibilityDefineMaterializing(
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcMaterializationResponsibilityReplace(it: &Responsibility, unit: Box<Unit>) -> LLVMErrorRef {
     guard(|| {
-        let (session, symbols) = (&it.jit.session, unit.symbols.clone()?);
+        let session = &it.jit.session;
+        let symbols = unit.symbols.clone()?;
         let materialization = it.materialization.split(session, symbols.iter().map(|(name, _)| name))?;
         materialization.resolve(session, symbols.iter().map(|(name, symbol)| (name, symbol.location.offset)))?;
         materialization.replace(session, unit.source(it.jit, materialization.library));

@@ -62,7 +62,8 @@ impl Flags {
 
 /// ORC keeps symbols in maps, so a name that is given twice counts once, with its last value.
 pub fn list<'a>(symbols: impl DoubleEndedIterator<Item = (&'a Name, Symbol)>) -> Result<SymbolList> {
-    let (mut list, mut seen) = (SymbolList::default(), hashbrown::HashSet::new());
+    let mut list = SymbolList::default();
+    let mut seen = hashbrown::HashSet::new();
     let unique: Vec<_> = symbols.rev().filter(|(name, _)| seen.insert(name.bytes())).collect();
     unique.into_iter().rev().try_for_each(|(name, symbol)| list.push(name.bytes(), symbol).map(drop))?;
     Ok(list)

@@ -80,8 +80,10 @@ unsafe extern "C" fn LLVMOrcReleaseResourceTracker(handle: *mut Tracker) {
         return;
     };
     let modules = tracker.take();
-    if !modules.is_empty() {
-        tracker.jit.dylib(tracker.library).map(|dylib| dylib.default_tracker.keep(&modules));
+    if !modules.is_empty()
+        && let Some(dylib) = tracker.jit.dylib(tracker.library)
+    {
+        _ = dylib.default_tracker.keep(&modules);
     }
 }
 

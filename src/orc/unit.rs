@@ -53,7 +53,9 @@ impl Materializer for UnitSource {
     }
 
     fn on_discard(&self) -> Option<OnDiscard> {
-        let (jit, library, maker) = (self.jit, self.library, self.maker.clone());
+        let jit = self.jit;
+        let library = self.library;
+        let maker = self.maker.clone();
         Some(Arc::new(move |name| {
             let name = jit.pool.intern(&CString::new(name).unwrap_or_default());
             if let Some(dylib) = jit.dylib(library) {

@@ -155,7 +155,9 @@ impl Compiling {
         };
 
         let mut limits = Limits::default();
-        self.limit.into_iter().for_each(|(limit, most)| limits.set(limit, most));
+        for (limit, most) in self.limit {
+            limits.set(limit, most);
+        }
         Ok((
             SessionOptions { compile: defaults, cache, limits, ..SessionOptions::default() },
             ModuleOptions { compile, ..Default::default() },

@@ -157,7 +157,8 @@ fn parse_threads(text: &str) -> Result<u32, &'static str> {
 
 impl Kernels {
     fn host_options(&self) -> Result<HostOptions> {
-        let (allocator, defaults) = (self.allocator.unwrap_or_default(), HostOptions::default());
+        let allocator = self.allocator.unwrap_or_default();
+        let defaults = HostOptions::default();
         if self.allocator_capacity.is_some() && allocator != AllocatorKind::FixedSize {
             return Err(error!(InvalidArgument, "--allocator-capacity needs --allocator fixed-size"));
         }

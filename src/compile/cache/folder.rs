@@ -90,7 +90,8 @@ impl Folder {
 impl Store for Folder {
     fn get(&self, name: &str) -> Option<Vec<u8>> {
         let mut file = open(File::options().read(true), &self.entry(name)).ok()?;
-        let (mut entry, size) = (Vec::new(), file.metadata().ok()?.len());
+        let mut entry = Vec::new();
+        let size = file.metadata().ok()?.len();
         entry.try_reserve_exact(usize::try_from(size).ok().filter(|_| size <= self.capacity)?).ok()?;
         file.read_to_end(&mut entry).ok()?;
         file.set_modified(SystemTime::now()).ok();

@@ -25,7 +25,9 @@ impl Drop for EarlyEnd {
     fn drop(&mut self) {
         if let (execution, true) = CURRENT.get() {
             // SAFETY: the function has not returned, so its execution is still there.
-            unsafe { execution.as_ref() }.inspect(|execution| execution.queue.drain(execution.group));
+            if let Some(execution) = unsafe { execution.as_ref() } {
+                execution.queue.drain(execution.group);
+            }
         }
     }
 }
@@ -72,7 +74,9 @@ impl HostContext {
         let execution = std::mem::ManuallyDrop::new(execution);
         let result = execution.enter(true, function);
         self.queue.drain(execution.group);
-        dispose.into_iter().for_each(|dispose| dispose());
+        if let Some(dispose) = dispose {
+            dispose();
+        }
         let first_error = lock(&std::mem::ManuallyDrop::into_inner(execution).first_error).take();
         Ok((result, first_error.map_or(Ok(()), |text| Err(error!(CallFailed, "{text}")))))
     }
@@ -104,7 +108,9 @@ impl Execution {
     /// Makes the run fail, though it goes on.
     pub fn report(&self, diagnostic: &Diagnostic) {
         lock(&self.first_error).get_or_insert_with(|| diagnostic.to_string());
-        self.error_handler.iter().for_each(|handler| handler(diagnostic));
+        if let Some(handler) = &self.error_handler {
+            handler(diagnostic);
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a host gives its kernels: an allocator, a work queue, and somewhere to report errors.
 
-mod books;
+mod accounting;
 mod execution;
 mod queue;
 mod served;
@@ -8,8 +8,8 @@ mod served;
 use std::ffi::CStr;
 use std::sync::Arc;
 
-pub use self::books::Figures;
-use self::books::Heap;
+pub use self::accounting::Figures;
+use self::accounting::Heap;
 pub use self::execution::{Diagnostic, Execution, Job};
 use self::queue::Queue;
 use crate::error::Result;
@@ -81,7 +81,9 @@ impl HostContext {
         let heap = (options.allocator != AllocatorKind::Malloc).then(|| Arc::new(Heap::new(capacity)));
         heap.iter().try_for_each(|heap| served::serve(runtime, library, heap))?;
         let index = (options.allocator == AllocatorKind::LeakCheck).then(Arc::<AddressIndex>::default);
-        index.iter().for_each(|index| runtime.add_listener(index.clone()));
+        if let Some(index) = &index {
+            runtime.add_listener(index.clone());
+        }
         let queue = Queue::new(options.threads.unwrap_or(0));
         if let Some(threads) = options.threads {
             let queue = queue.clone();
@@ -114,6 +116,8 @@ impl HostContext {
 
     /// Says that a block is about to be freed or moved by other than JIT code. Any address will do.
     pub fn notice_free(&self, address: u64) {
-        self.heap.as_ref().inspect(|heap| _ = heap.forget(address));
+        if let Some(heap) = self.heap.as_ref() {
+            heap.forget(address);
+        }
     }
 }

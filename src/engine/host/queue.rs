@@ -64,7 +64,8 @@ impl Queue {
         let mut state = lock(&queue.state);
         state.waiting.insert(id, (group, work));
         if state.waiting.len() > state.idle_threads && state.threads < queue.most_threads {
-            let (queue, thread) = (queue.clone(), std::thread::Builder::new().name("jitney-work".to_owned()));
+            let queue = queue.clone();
+            let thread = std::thread::Builder::new().name("jitney-work".to_owned());
             let start = || thread.stack_size(8 << 20).spawn(move || while queue.work() {});
             state.threads += u32::from(as_jitney(start).is_ok());
         }
@@ -118,6 +119,8 @@ impl Queue {
         state.idle_threads -= 1;
         state.threads -= u32::from(next.is_none());
         drop(state);
-        next.inspect(|&id| self.run(id)).is_some() && Arc::ptr_eq(self, self.here())
+        let Some(id) = next else { return false };
+        self.run(id);
+        Arc::ptr_eq(self, self.here())
     }
 }

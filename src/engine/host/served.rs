@@ -1,4 +1,4 @@
-//! The `malloc` family and `new`, as JIT code gets them. Each keeps the books and calls the process's own function.
+//! The `malloc` family and `new`, as JIT code gets them. Each records the block and calls the process's own function.
 //!
 //! A request past the capacity is passed on as one that can never be met. So it fails in that function's own way: with
 //! null and `ENOMEM`, or by the new-handler and `std::bad_alloc`.
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use object::elf;
 
-use super::books::Heap;
+use super::accounting::Heap;
 use crate::error::{Result, error};
 use crate::executor::{ALLOCATION_FUNCTIONS, Form, SymbolSource, WithCaller, pass_caller};
 use crate::link::builder::{ObjectBuilder, Place};
@@ -95,7 +95,8 @@ impl Generator for Thunks {
 
 /// Has a library's modules call these functions.
 pub fn serve(session: &Session, library: LibraryId, heap: &Arc<Heap>) -> Result<()> {
-    let (mut names, mut records) = (SymbolList::<u64>::default(), Vec::new());
+    let mut names = SymbolList::<u64>::default();
+    let mut records = Vec::new();
     for (name, kind) in functions() {
         for (name, symbol) in session.find_symbols(SymbolSource::Process, [name].into_iter())?.iter() {
             // SAFETY: each of them takes at most three words, and gives one or nothing.
@@ -110,8 +111,10 @@ pub fn serve(session: &Session, library: LibraryId, heap: &Arc<Heap>) -> Result<
     let code = object.section(b".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
     let code = code.ok_or_else(|| error!(Internal, "an empty object has no room"))?;
     for ((name, _), record) in names.iter().zip(&records) {
-        let (offset, symbol) = (object[code].reserve(Host::THUNK_SIZE, Host::STUB_SIZE), object.symbol(name));
-        let (record, target) = (std::ptr::from_ref(record) as u64, pass_caller as *const () as u64);
+        let offset = object[code].reserve(Host::THUNK_SIZE, Host::STUB_SIZE);
+        let symbol = object.symbol(name);
+        let record = std::ptr::from_ref(record) as u64;
+        let target = pass_caller as *const () as u64;
         Host::write_owner_thunk(&mut object[code].bytes[offset as usize..], &[3], record, target);
         (object[symbol].place, object[symbol].size) = (Place::In(code, offset), Host::THUNK_SIZE);
         object[symbol].kind = elf::STT_FUNC;

@@ -9,7 +9,7 @@ use std::sync::{Mutex, Weak};
 
 use super::expectations::Expectations;
 use crate::compile::{is_bitcode, is_ir};
-use crate::engine::{AllocatorKind, Diagnostic, Figures, HostContext, Leak, census};
+use crate::engine::{AllocatorKind, Diagnostic, Figures, HostContext, Leak, live_objects};
 use crate::error::{Quoted, Result};
 use crate::memory::Segment;
 use crate::os::{self, lock};
@@ -48,9 +48,10 @@ impl Epilogue {
 
     pub fn expect_from(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let is_text = || is_ir(bytes) && !is_bitcode(bytes);
-        match self.reports.verifies_diagnostics && is_text() {
-            true => lock(&self.expectations).read(path, &String::from_utf8_lossy(bytes)),
-            false => Ok(()),
+        if self.reports.verifies_diagnostics && is_text() {
+            lock(&self.expectations).read(path, &String::from_utf8_lossy(bytes))
+        } else {
+            Ok(())
         }
     }
 
@@ -76,12 +77,16 @@ impl Epilogue {
 
     /// `host` is there if the program ran in this process.
     pub fn finish(&self, status: i32, host: Option<&HostContext>) -> i32 {
-        lock(&self.expectations).unmet().for_each(|message| self.fail(message));
+        for message in lock(&self.expectations).unmet() {
+            self.fail(message);
+        }
         if let Some(host) = host {
             if !self.is_cut_short.load(Ordering::Relaxed) {
                 self.report_memory(host);
             }
-            self.statistics().iter().for_each(|text| say(text.trim_end().to_owned()));
+            if let Some(text) = self.statistics() {
+                say(text.trim_end().to_owned());
+            }
         }
         if status == 0 && self.has_failed.load(Ordering::Relaxed) { 1 } else { status }
     }
@@ -101,7 +106,7 @@ impl Epilogue {
             let maker = function.map_or_else(|| "a library".to_owned(), |name| Quoted(&name).to_string());
             self.fail(format!("jitney: leak of {size} bytes, allocated by {maker}"));
         }
-        census::alive()
+        live_objects::alive()
             .into_iter()
             .for_each(|(name, count)| say(format!("jitney: still alive at exit: {count} {name}")));
     }

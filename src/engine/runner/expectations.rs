@@ -72,7 +72,8 @@ impl Expectations {
     /// A message for each that was not met.
     pub fn unmet(&self) -> impl Iterator<Item = String> {
         self.0.iter().filter(|it| !it.is_met).map(|Expectation { file, own_line, text, .. }| {
-            let (file, text) = (Escaped(file.as_os_str().as_bytes()), Quoted(text.as_bytes()));
+            let file = Escaped(file.as_os_str().as_bytes());
+            let text = Quoted(text.as_bytes());
             format!("{file}:{own_line}: the expected error {text} did not come")
         })
     }

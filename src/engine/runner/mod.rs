@@ -69,18 +69,23 @@ pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOption
             // A program's own allocator comes first.
             runtime.preempt_with(runtime.main_library(), None)?;
         }
-        super::census::begin();
+        super::live_objects::start_counting();
         let (ending, its_host) = (epilogue.clone(), host.clone());
         os::decide_exit_status(move |status| ending.finish(status, Some(&its_host)));
         return epilogue.excuse(link_and_run(runtime, program, Some(&host), &epilogue));
     }
-    let (outcome, process) = (link_and_run(runtime, program, None, &epilogue), runtime.executor().process());
+    let outcome = link_and_run(runtime, program, None, &epilogue);
+    let process = runtime.executor().process();
     let statistics = epilogue.statistics();
     if process.id().is_some() {
-        outcome.iter().for_each(|&status| exit_executor(runtime, status));
+        if let Ok(status) = outcome {
+            exit_executor(runtime, status);
+        }
         runtime.wind_down();
     }
-    statistics.iter().for_each(|text| eprint!("{text}"));
+    if let Some(text) = statistics {
+        eprint!("{text}");
+    }
     // A program that calls `exit`, even from a destructor, takes its executor with it. That is no failure of Jitney's.
     let outcome = match process.exit_status() {
         Some(status) => status.code().ok_or_else(|| error!(Disconnected, "the executor was killed by {status}")),
@@ -103,7 +108,8 @@ fn exit_executor(runtime: &Runtime, status: i32) {
 
 fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>, epilogue: &Epilogue) -> Result<i32> {
     runtime.arguments().first().map(|name| runtime.executor().begin_program(name)).transpose()?;
-    let (options, mut kernels) = (&program.module_options, Kernels::new(runtime, &program)?);
+    let options = &program.module_options;
+    let mut kernels = Kernels::new(runtime, &program)?;
     let (mut files, mut objects) = (program.files.clone(), Vec::new());
     for name in &program.libraries {
         files.push(find_library(name.as_os_str().as_bytes(), &options.library_folders)?);
@@ -118,7 +124,8 @@ fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>,
         };
         inputs.iter().map(add).collect::<Result<Vec<_>>>()
     };
-    let (mut modules, mut archived) = (add_all(&mut kernels, options)?, Vec::new());
+    let mut modules = add_all(&mut kernels, options)?;
+    let mut archived = Vec::new();
     match (runtime.may_replace_allocator(), program.is_lazy) {
         (false, _) => settle_allocator(),
         (true, false) => {}
@@ -178,10 +185,10 @@ pub fn compile_file(
 ) -> Result<()> {
     let ((name, bytes), progress) = (read_input(runtime, input)?, Progress::start(runtime));
     let text = Arc::new(OnceLock::new());
-    let (kept, controls) = (text.clone(), &mut options.compile);
+    let (kept, compile) = (text.clone(), &mut options.compile);
     match emit {
-        Emit::Ir => controls.on_optimized = Some(Arc::new(move |module| kept.set(module.text()).or(Ok(())))),
-        Emit::Asm => controls.on_assembly = Some(Arc::new(move |assembly| _ = kept.set(assembly.to_vec()))),
+        Emit::Ir => compile.on_optimized = Some(Arc::new(move |module| kept.set(module.text()).or(Ok(())))),
+        Emit::Asm => compile.on_assembly = Some(Arc::new(move |assembly| _ = kept.set(assembly.to_vec()))),
         Emit::Object => {}
     }
     options.name = Some(name.as_os_str().as_bytes().into());
@@ -189,17 +196,19 @@ pub fn compile_file(
     let content = text.get().or((emit == Emit::Object).then_some(&object));
     let content = content.ok_or_else(|| error!(InvalidArgument, "the baseline compiler gives only objects"))?;
     drop(progress);
-    let written = match output == "-" {
-        true => std::io::stdout().write_all(content).and_then(|()| std::io::stdout().flush()),
-        false => os::replace_file(output, content),
+    let written = if output == "-" {
+        std::io::stdout().write_all(content).and_then(|()| std::io::stdout().flush())
+    } else {
+        os::replace_file(output, content)
     };
     written.map_err(|cause| error!(Io, "cannot write {}: {cause}", Quoted(output.as_os_str().as_bytes())))
 }
 
 /// The name to call it by, and its content.
 fn read_input<'a>(runtime: &Runtime, path: &'a Path) -> Result<(&'a Path, Vec<u8>)> {
-    match path == "-" {
-        true => Ok((Path::new(STANDARD_INPUT), runtime.read_stream(std::io::stdin(), 0, "standard input")?)),
-        false => Ok((path, runtime.read_file(path)?)),
+    if path == "-" {
+        Ok((Path::new(STANDARD_INPUT), runtime.read_stream(std::io::stdin(), 0, "standard input")?))
+    } else {
+        Ok((path, runtime.read_file(path)?))
     }
 }

@@ -78,7 +78,9 @@ pub(super) fn is_replaced() -> bool {
 
 unsafe extern "C-unwind" fn route(first: usize, second: usize, third: usize, index: usize, caller: u64) -> usize {
     let watcher = WATCHER.get().filter(|_| matches!(index, FREE | REALLOC));
-    watcher.inspect(|watcher| watcher(first as u64));
+    if let Some(watcher) = watcher {
+        watcher(first as u64);
+    }
     let (form, side) = (ALLOCATION_FUNCTIONS[index].1, side::current());
     let has_block = matches!(form, Form::Reallocate(..) | Form::Free | Form::Measure) && first != 0;
     let is_loaders = || LOADER.get().is_some_and(|loader| loader.contains(&caller));
@@ -205,8 +207,12 @@ fn find_c_functions() {
         (REALLOC, __libc_realloc),
         (FREE, __libc_free),
     ];
-    libcs.into_iter().for_each(|(index, function)| NEXT[index].store(function as usize, Release));
-    (0..FIRST_OPERATOR).for_each(|index| NEXT[index].store(next::find(ALLOCATION_FUNCTIONS[index].0), Release));
+    for (index, function) in libcs {
+        NEXT[index].store(function as usize, Release);
+    }
+    for index in 0..FIRST_OPERATOR {
+        NEXT[index].store(next::find(ALLOCATION_FUNCTIONS[index].0), Release);
+    }
 }
 
 /// Without LLVM, a process may have no C++ library in its global scope.
@@ -233,12 +239,15 @@ fn is_plain(size: usize, align: usize) -> bool {
 unsafe impl GlobalAlloc for RustAllocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let (size, align, mut block) = (layout.size(), layout.align(), std::ptr::null_mut());
+        let size = layout.size();
+        let align = layout.align();
+        let mut block = std::ptr::null_mut();
         // SAFETY: these are their arguments. A failure leaves the block null.
         unsafe {
-            match is_plain(size, align) {
-                true => block = next(MALLOC)(size, 0, 0) as *mut u8,
-                false => _ = next(POSIX_MEMALIGN)(&raw mut block as usize, align.max(size_of::<usize>()), size),
+            if is_plain(size, align) {
+                block = next(MALLOC)(size, 0, 0) as *mut u8;
+            } else {
+                _ = next(POSIX_MEMALIGN)(&raw mut block as usize, align.max(size_of::<usize>()), size);
             }
         }
         block

@@ -93,7 +93,8 @@ mod tests {
     #[test]
     fn agrees_with_a_hash_set() {
         static SET: BlockSet = BlockSet::new();
-        let (mut random, mut model) = (fastrand::Rng::with_seed(1), HashSet::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut model = HashSet::new();
         // Neighbours on both sides of the edge of a word, a leaf, a branch and the address space.
         let edges = [1 << 9, 1 << 22, 1 << 35, 3 << 35, (1 << 47) - 256];
         for _ in 0..20_000 {

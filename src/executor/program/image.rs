@@ -147,15 +147,20 @@ impl Image {
     }
 
     pub fn remove_block(&mut self, code: &Range<u64>, data: &Range<u64>) {
-        [code, data].into_iter().filter(|it| !it.is_empty()).for_each(|it| _ = self.segments.remove(&it.start));
+        for it in [code, data].into_iter().filter(|it| !it.is_empty()) {
+            self.segments.remove(&it.start);
+        }
         self.index();
-        [code, data].into_iter().for_each(|it| self.places.extract_if(it.clone(), |_, _| true).for_each(drop));
+        for it in [code, data] {
+            self.places.extract_if(it.clone(), |_, _| true).for_each(drop);
+        }
         (self.headers, self.changes) = (None, self.changes + 1);
     }
 
     /// Returns the GNU hash of each name that may bind a library.
     pub fn add_symbols(&mut self, ProgramSymbols { names, symbols }: ProgramSymbols) -> Vec<u32> {
-        let (names, mut hashes) = (&*names.leak(), Vec::with_capacity(symbols.len()));
+        let names = &*names.leak();
+        let mut hashes = Vec::with_capacity(symbols.len());
         for (name, symbol) in split(names).zip(&symbols).filter(|(_, symbol)| symbol.role != Role::Body) {
             if is_allocation_function(name) {
                 self.exports.insert(name, Export::of(name, symbol));
@@ -213,14 +218,17 @@ impl Image {
     pub fn headers(&mut self) -> (&'static [Elf64_Phdr], u64) {
         let headers = headers_of(&self.segments, os::page_size());
         let make = || {
-            let (heap, count) = (self.heap.get_or_insert_with(Dlmalloc::new), headers.clone().count());
+            let heap = self.heap.get_or_insert_with(Dlmalloc::new);
+            let count = headers.clone().count();
             // SAFETY: the block has room for them all, and is never freed.
             unsafe {
                 let start = heap.malloc(count * size_of::<Elf64_Phdr>(), align_of::<Elf64_Phdr>()).cast::<Elf64_Phdr>();
                 if start.is_null() {
                     handle_alloc_error(Layout::new::<Elf64_Phdr>());
                 }
-                headers.enumerate().for_each(|(index, header)| start.add(index).write(header));
+                for (index, header) in headers.enumerate() {
+                    start.add(index).write(header);
+                }
                 std::slice::from_raw_parts(start, count)
             }
         };

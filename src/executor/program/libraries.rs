@@ -67,7 +67,9 @@ pub fn have_thread_locals() -> bool {
 /// A linked program's threads start with its libraries' thread-locals. Here the loader would allocate them at their
 /// first use, which may be in a signal handler.
 pub fn make_thread_locals() {
-    WITH_THREAD_LOCALS.get().into_iter().flatten().for_each(|&(number, _)| _ = os::library_thread_block(number));
+    for &(number, _) in WITH_THREAD_LOCALS.get().into_iter().flatten() {
+        _ = os::library_thread_block(number);
+    }
 }
 
 /// A library's own definition, and not that of a runtime which it needs.
@@ -122,7 +124,9 @@ pub fn bind(hashes: &[u32]) -> Result<()> {
 pub fn bind_newcomers() {
     let count = forks::held_off(os::load_count);
     if BOUND_AT.load(Ordering::Relaxed) != 0 && BOUND_AT.swap(count, Ordering::Relaxed) != count {
-        programs().for_each(|library| _ = bind_library(&library, is_exported));
+        for library in programs() {
+            _ = bind_library(&library, is_exported);
+        }
     }
 }
 
@@ -166,7 +170,8 @@ fn bind_library(library: &Library, is_exported: impl Fn(&CStr) -> bool) -> Resul
 unsafe fn rebind(library: &Library, reference: &Reference, address: u64) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe { reference.bind(address) }.map_err(|cause| {
-        let (name, path) = (Quoted(reference.name.to_bytes()), Quoted(library.path().to_bytes()));
+        let name = Quoted(reference.name.to_bytes());
+        let path = Quoted(library.path().to_bytes());
         error!(Unsupported, "cannot bind {path} to the program's {name}: {cause}")
     })
 }

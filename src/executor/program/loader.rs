@@ -52,8 +52,8 @@ pub struct Answer {
 /// # Safety
 /// As for the C library's.
 pub unsafe extern "C" fn answer_dlsym(handle: *mut c_void, name: *const c_char, caller: u64) -> Answer {
-    let (pass_on, found) =
-        (Answer { address: 0, loaders: Some(next::dlsym()) }, |address| Answer { address, loaders: None });
+    let pass_on = Answer { address: 0, loaders: Some(next::dlsym()) };
+    let found = |address| Answer { address, loaders: None };
     if !is_programs_call() {
         return pass_on;
     }

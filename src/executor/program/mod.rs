@@ -61,9 +61,10 @@ pub(super) fn has_begun() -> bool {
 
 /// Loads a library. A program's are global, as if it had been linked with them.
 pub(super) fn open_library(path: &CStr) -> Result<Arc<Library>, String> {
-    match has_begun() {
-        true => as_program(|| Library::open_globally(path)).map(Arc::new).inspect(libraries::add),
-        false => Library::open(path).map(Arc::new),
+    if has_begun() {
+        as_program(|| Library::open_globally(path)).map(Arc::new).inspect(libraries::add)
+    } else {
+        Library::open(path).map(Arc::new)
     }
 }
 

@@ -197,7 +197,9 @@ impl Connection {
                 if self.listener.get().is_some() {
                     let caller = lock(&self.inbox).calls.outer_caller(frame.sequence);
                     return self.spawn(move |connection| {
-                        caller.inspect(|caller| caller.stand_in());
+                        if let Some(caller) = caller {
+                            caller.stand_in();
+                        }
                         answer(connection);
                     });
                 }

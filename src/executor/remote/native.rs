@@ -126,7 +126,8 @@ impl Executor for NativeExecutor {
 
     fn upcalls(&self) -> Option<Upcalls> {
         let address = |name| self.process().bootstrap().address(name).ok();
-        let (context, reenter) = (address(names::DISPATCH_CONTEXT)?, address(names::REENTER)?);
+        let context = address(names::DISPATCH_CONTEXT)?;
+        let reenter = address(names::REENTER)?;
         Some(Upcalls { context, reenter, resolve: address(names::RESOLVE_STUB)?, notify: address(names::NOTIFY)? })
     }
 

@@ -25,7 +25,7 @@ pub struct StockExecutor {
     process: u64,
     helpers: Helpers,
     cxa_finalize: u64,
-    books: Mutex<Books>,
+    state: Mutex<State>,
 }
 
 struct Manager {
@@ -36,7 +36,7 @@ struct Manager {
 }
 
 #[derive(Default)]
-struct Books {
+struct State {
     /// By handle.
     modules: BTreeMap<u64, Destructors>,
     /// By the handle of the heir.
@@ -67,7 +67,7 @@ impl StockExecutor {
         let helpers = Helpers { at_exit, at_quick_exit, at_fork, ..Helpers::default() };
         let manager =
             Manager { instance: peer.bootstrap.address(names::MEMORY_MANAGER)?, peer, bases: Mutex::default() };
-        Ok(StockExecutor { heap: Heap::new(manager), process, helpers, cxa_finalize, books: Mutex::default() })
+        Ok(StockExecutor { heap: Heap::new(manager), process, helpers, cxa_finalize, state: Mutex::default() })
     }
 
     fn peer(&self) -> &Peer {
@@ -159,23 +159,23 @@ impl Executor for StockExecutor {
     }
 
     fn free(&self, block: Block) {
-        lock(&self.books).modules.remove(&block.start());
+        lock(&self.state).modules.remove(&block.start());
         self.heap.free(block);
     }
 
     fn helpers(&self, block: &Block) -> Helpers {
-        let mut books = lock(&self.books);
-        books.counter += 1;
+        let mut state = lock(&self.state);
+        state.counter += 1;
         // Never zero, which would mean every owner.
-        let owner = (books.counter % i32::MAX as u64) as i32 + 1;
+        let owner = (state.counter % i32::MAX as u64) as i32 + 1;
         let code = block.segments()[Segment::Code].clone();
-        books.modules.insert(block.start(), Destructors { owner: Some(owner), code, ..Destructors::default() });
+        state.modules.insert(block.start(), Destructors { owner: Some(owner), code, ..Destructors::default() });
         Helpers { owner: owner as u64, ..self.helpers }
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {
         {
-            let Books { modules, counter, .. } = &mut *lock(&self.books);
+            let State { modules, counter, .. } = &mut *lock(&self.state);
             for Finalizer { handle, function } in finalizers {
                 *counter += 1;
                 modules.entry(*handle).or_default().finalizers.push((*counter, *function));
@@ -183,7 +183,9 @@ impl Executor for StockExecutor {
             for function in constructors {
                 *counter += 1;
                 let module = modules.range_mut(..=*function).next_back().filter(|(_, it)| it.code.contains(function));
-                module.into_iter().for_each(|(_, module)| module.constructed = Some(*counter));
+                if let Some((_, module)) = module {
+                    module.constructed = Some(*counter);
+                }
             }
         }
         constructors
@@ -195,8 +197,8 @@ impl Executor for StockExecutor {
     fn stop(&self, request: &Stop) -> Result<Vec<Inheritance>> {
         let (mut due, mut inheritances) = (Vec::new(), Vec::new());
         for &from in &request.modules {
-            let Books { modules, inherited, .. } = &mut *lock(&self.books);
-            // The owner stays on the books, because a lingering module may register more.
+            let State { modules, inherited, .. } = &mut *lock(&self.state);
+            // The owner stays listed, because a lingering module may register more.
             let own = modules.get_mut(&from).map(|it| Destructors {
                 finalizers: std::mem::take(&mut it.finalizers),
                 code: 0..0,

@@ -11,8 +11,10 @@ use crate::os::Forks;
 
 /// One store for each value, so that running code sees a pointer change all at once.
 fn write_values<T>(writes: Vec<(u64, T)>) {
-    // SAFETY: the controller's word.
-    writes.into_iter().for_each(|(address, value)| unsafe { (address as *mut T).write_unaligned(value) });
+    for (address, value) in writes {
+        // SAFETY: the controller's word.
+        unsafe { (address as *mut T).write_unaligned(value) };
+    }
 }
 
 fn read_values<T>(addresses: Vec<u64>) -> Vec<T> {
@@ -21,8 +23,10 @@ fn read_values<T>(addresses: Vec<u64>) -> Vec<T> {
 }
 
 fn write_buffers(writes: Vec<(u64, Bytes)>) {
-    // SAFETY: the controller's word.
-    writes.into_iter().for_each(|(address, bytes)| unsafe { raw::write_bytes(address, bytes.0) });
+    for (address, bytes) in writes {
+        // SAFETY: the controller's word.
+        unsafe { raw::write_bytes(address, bytes.0) };
+    }
 }
 
 /// Ranges whose bytes fit in a frame together.
@@ -59,7 +63,8 @@ impl Drop for ExitAfterOtherThreads {
 }
 
 fn run_as_main((function, arguments): (u64, Vec<CString>)) -> i64 {
-    let (forked, unless_it_returns) = (Forks::current().as_child, ExitAfterOtherThreads);
+    let forked = Forks::current().as_child;
+    let unless_it_returns = ExitAfterOtherThreads;
     // SAFETY: the controller's word.
     let status = unsafe { raw::call_as_main(function, &arguments) };
     std::mem::forget(unless_it_returns);

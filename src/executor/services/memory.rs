@@ -104,7 +104,9 @@ impl SharedMemory {
     }
 
     fn release((Instance(mapper), bases): (Mapper, Vec<u64>)) -> Status {
-        bases.iter().for_each(|base| drop(lock(&mapper.names).remove(base)));
+        for base in bases.iter() {
+            drop(lock(&mapper.names).remove(base));
+        }
         Status(mapper.manager.release(&bases))
     }
 }

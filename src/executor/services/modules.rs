@@ -1,6 +1,6 @@
 //! Jitney's own service, which gives a remote session what a local one has: packed modules, placement, destructors.
 //!
-//! The controller keeps the heap's books, so it knows a module's addresses without asking, and sends it in one call.
+//! The controller runs the heap's allocator, so it knows a module's addresses without asking, and sends it in one call.
 
 use std::ffi::CString;
 use std::ops::Range;

@@ -112,16 +112,18 @@ pub(super) fn describe_foreign(addresses: &mut [Option<u64>]) {
     let blocks = os::library_thread_blocks();
     for address in addresses.iter_mut().flatten() {
         let Some(block) = blocks.iter().find(|block| block.addresses.contains(address)) else { continue };
-        let (library, offset) = (block.library, *address - block.addresses.start);
+        let library = block.library;
+        let offset = *address - block.addresses.start;
         let new = || {
             // The C library's `__tls_get_addr` may allocate, so it is asked only about a block that it made on demand.
-            let template = match cpu::is_in_static_storage(block.addresses.start) {
-                true => Template {
+            let template = if cpu::is_in_static_storage(block.addresses.start) {
+                Template {
                     library: IN_STATIC_STORAGE,
                     image: block.addresses.start.wrapping_sub(cpu::thread_pointer()),
                     ..Template::default()
-                },
-                false => Template { library, ..Template::default() },
+                }
+            } else {
+                Template { library, ..Template::default() }
             };
             &*Box::leak(Box::new(Variable {
                 slot: Box::leak(Box::default()),

@@ -105,7 +105,8 @@ extern "C" fn recover_from_fork() {
         (&raw const REGISTRY).cast_mut().write(Mutex::new(Registry::new()));
         Heap::abandon();
     }
-    let (mut registry, mut thread) = (Registry::lock(), Thread::new());
+    let mut registry = Registry::lock();
+    let mut thread = Thread::new();
     for (slot, offset) in (0..).zip(cpu::entries()) {
         thread.entry(slot).store(offset.load(Relaxed), Relaxed);
     }
@@ -132,7 +133,8 @@ impl Registry {
 
     /// Puts a variable's block in this thread's table, and returns its offset. It is made unless it is `existing`.
     pub fn enter(&mut self, variable: &Variable, existing: Option<u64>) -> u64 {
-        let (slot, pointer) = (self.slot_of(variable), cpu::thread_pointer());
+        let slot = self.slot_of(variable);
+        let pointer = cpu::thread_pointer();
         if cpu::entries().is_empty() {
             // A thread that no longer exists may have had this pointer.
             self.threads.remove(&pointer);
@@ -166,7 +168,9 @@ impl Registry {
     pub fn free_slot(&mut self, slot: u64) {
         for thread in self.threads.values_mut() {
             let entry = thread.tables.last().and_then(|table| table.get(1 + slot as usize));
-            entry.inspect(|entry| entry.store(0, Relaxed));
+            if let Some(entry) = entry {
+                entry.store(0, Relaxed);
+            }
             thread.blocks.remove(&slot);
         }
         self.free_slots.push(slot);
@@ -194,7 +198,8 @@ impl Thread {
 
     /// The calling thread's entry for a slot.
     fn entry(&mut self, slot: u64) -> &AtomicU64 {
-        let (index, old) = (1 + slot as usize, self.tables.last().map_or(&[][..], |table| table));
+        let index = 1 + slot as usize;
+        let old = self.tables.last().map_or(&[][..], |table| table);
         if index >= old.len() {
             let mut table = Vec::new_in(Heap);
             table.extend((0..2 * index).map(|index| AtomicU64::new(old.get(index).map_or(0, |it| it.load(Relaxed)))));
@@ -246,8 +251,10 @@ fn exit_key() -> Option<libc::pthread_key_t> {
 }
 
 fn free_at_thread_exit(round: usize) {
-    // SAFETY: the key is ours, and its value a plain number.
-    exit_key().inspect(|&key| _ = unsafe { libc::pthread_setspecific(key, round as *const c_void) });
+    if let Some(key) = exit_key() {
+        // SAFETY: the key is ours, and its value a plain number.
+        _ = unsafe { libc::pthread_setspecific(key, round as *const c_void) };
+    }
 }
 
 /// The destructors of other keys may still use thread-locals, so ours puts itself off until their last round.

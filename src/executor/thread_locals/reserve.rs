@@ -48,7 +48,8 @@ pub unsafe fn donate_thread_storage(storage: Range<u64>) -> Result<()> {
     let holds_it = |block: &ThreadBlock| block.addresses.start <= storage.start && storage.end <= block.addresses.end;
     let block = os::library_thread_blocks().into_iter().find(holds_it).filter(|block| block.is_static);
     let block = block.ok_or_else(|| error!(InvalidArgument, "the storage is not an initial-exec thread-local"))?;
-    let (thread_pointer, mut reserves) = (cpu::thread_pointer(), lock(&RESERVES));
+    let thread_pointer = cpu::thread_pointer();
+    let mut reserves = lock(&RESERVES);
     let overlaps = |other: &Reserve| {
         let here = |address: u64| address.wrapping_sub(other.thread_pointer).wrapping_add(thread_pointer);
         here(other.start) < storage.end && storage.start < here(other.unused.end)

@@ -41,7 +41,8 @@ fn next() -> &'static Next {
     NEXT.get_or_init(|| unsafe {
         let find = |name: &CStr| libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
         // Those that may be missing go first, so that a later call clears their error.
-        let (get, set) = (find(c"pthread_attr_getsigmask_np"), find(c"pthread_attr_setsigmask_np"));
+        let get = find(c"pthread_attr_getsigmask_np");
+        let set = find(c"pthread_attr_setsigmask_np");
         std::mem::transmute::<[*mut libc::c_void; 4], Next>([
             find(c"pthread_create"),
             find(c"pthread_getattr_np"),
@@ -90,7 +91,9 @@ pub unsafe fn create(thread: *mut Thread, attributes: *const Attributes, functio
 /// # Safety
 /// As for that.
 pub unsafe fn create_for_c11(thread: *mut Thread, function: usize, argument: usize) -> c_int {
-    let (success, failure, no_memory) = (0, 2, 3);
+    let success = 0;
+    let failure = 2;
+    let no_memory = 3;
     // SAFETY: the caller's promise. `thrd_join` reads only the `int` in the function's result.
     match unsafe { create(thread, std::ptr::null(), function, argument) } {
         0 => success,
@@ -127,7 +130,9 @@ unsafe fn create_on(stack: Stack, thread: *mut Thread, given: &Attributes, funct
     unsafe extern "C-unwind" fn begin(start: *mut Start) -> usize {
         // SAFETY: `start` lasts until the semaphore is posted, and the stack is this thread's.
         unsafe {
-            let (stack, function, argument) = ((*start).stack, (*start).function, (*start).argument);
+            let stack = (*start).stack;
+            let function = (*start).function;
+            let argument = (*start).argument;
             SUPPLIED_STACK.set(Some(stack));
             libc::sem_post((&raw mut (*start).is_read).cast());
             cpu::call_on_stack(argument, function, stack.0 + stack.1)

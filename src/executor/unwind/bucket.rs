@@ -76,7 +76,8 @@ fn wait_for_searches() {
 impl Bucket {
     /// An empty bucket, or `None` if the unwinder did not treat its record as libgcc does.
     pub(super) fn register(code: Range<u64>) -> Option<Bucket> {
-        let (start, registered) = (code.start, Box::new((Record::default(), DummyTable::new(code))));
+        let start = code.start;
+        let registered = Box::new((Record::default(), DummyTable::new(code)));
         let mut bucket = Bucket { registered, displaced_array: None, array: Array::default(), starts: Vec::new() };
         let (record, table) = &*bucket.registered;
         // SAFETY: both are boxed, and dropping the bucket deregisters them.
@@ -113,16 +114,24 @@ impl Bucket {
         code_start: u64,
         frames: impl DoubleEndedIterator<Item = &'a Frame> + Clone,
     ) {
-        let (at, count, length) = (self.position(code_start), frames.clone().count(), self.starts.len());
+        let at = self.position(code_start);
+        let count = frames.clone().count();
+        let length = self.starts.len();
         let are_copies = |run: Option<&[u64]>| run.is_some_and(|run| run.first() == run.last());
         if at == length && HEADER + length + count <= self.array.len() {
             self.starts.resize(length + count, 0);
-            frames.zip(at..).for_each(|(frame, slot)| self.set(slot, frame.code.start, frame.entry));
+            for (frame, slot) in frames.zip(at..) {
+                self.set(slot, frame.code.start, frame.entry);
+            }
             self.array[COUNT].store((length + count) as u64, Release);
         } else if at > count && are_copies(self.starts.get(at - count - 1..at)) {
-            frames.rev().zip((0..at).rev()).for_each(|(frame, slot)| self.set(slot, frame.code.start, frame.entry));
+            for (frame, slot) in frames.rev().zip((0..at).rev()) {
+                self.set(slot, frame.code.start, frame.entry);
+            }
         } else if are_copies(self.starts.get(at..=at + count)) {
-            frames.zip(at..).for_each(|(frame, slot)| self.set(slot, frame.code.start, frame.entry));
+            for (frame, slot) in frames.zip(at..) {
+                self.set(slot, frame.code.start, frame.entry);
+            }
         } else {
             self.rebuild(at, frames);
         }
@@ -138,10 +147,14 @@ impl Bucket {
             self.starts.truncate(removed.start);
             self.array[COUNT].store(removed.start as u64, Release);
         } else if let Some((start, entry)) = removed.start.checked_sub(1).map(entry) {
-            removed.for_each(|slot| self.set(slot, start, entry));
+            for slot in removed {
+                self.set(slot, start, entry);
+            }
         } else {
             let (start, entry) = entry(removed.end);
-            removed.rev().for_each(|slot| self.set(slot, start, entry));
+            for slot in removed.rev() {
+                self.set(slot, start, entry);
+            }
         }
         wait_for_searches();
     }

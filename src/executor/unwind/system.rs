@@ -78,7 +78,8 @@ impl DummyTable {
     pub fn new(code: Range<u64>) -> DummyTable {
         // Length, CIE marker, then version 1, no augmentation and alignment factors of 1, then padding.
         let cie = [12, 0, u32::from_ne_bytes([1, 0, 1, 1]), 0];
-        let (code_start, code_size) = (code.start, code.end - code.start);
+        let code_start = code.start;
+        let code_size = code.end - code.start;
         DummyTable {
             records: Records { cie, fde_length: 20, distance_to_cie: 20, code_start, code_size },
             terminator: 0,

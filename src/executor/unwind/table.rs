@@ -56,8 +56,10 @@ impl Table {
     }
 
     unsafe fn of_parts(parts: SmallVec<[u64; 1]>) -> Table {
-        // SAFETY: as for `register`.
-        parts.iter().for_each(|&part| unsafe { __register_frame(part) });
+        for &part in parts.iter() {
+            // SAFETY: as for `register`.
+            unsafe { __register_frame(part) };
+        }
         Table::Own(parts)
     }
 

@@ -58,6 +58,11 @@ impl Calls {
     /// The outcome of a call, once it has one.
     pub fn take(&mut self, sequence: u64) -> Option<Result<Vec<u8>>> {
         let result = self.pending.get_mut(&sequence).and_then(|it| it.result.take());
-        result.map(Ok).or_else(|| self.ending.clone().map(Err)).inspect(|_| self.cancel(sequence))
+        let outcome = match result {
+            Some(result) => Ok(result),
+            None => Err(self.ending.clone()?),
+        };
+        self.cancel(sequence);
+        Some(outcome)
     }
 }

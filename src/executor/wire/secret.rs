@@ -41,7 +41,8 @@ impl Secret {
         const LONGEST: usize = 4096;
         let name = Quoted(path.as_os_str().as_bytes());
         let unreadable = |cause| error!(Io, "cannot read the secret in {name}: {cause}");
-        let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
+        let file = File::open(path).map_err(unreadable)?;
+        let mut bytes = Vec::new();
         if file.metadata().map_err(unreadable)?.mode() & 0o077 != 0 {
             return Err(error!(Io, "other users have access to the secret in {name}; use chmod go-rwx"));
         }

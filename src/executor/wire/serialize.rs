@@ -120,7 +120,9 @@ impl Decode<'_> for CString {
 impl<T: Encode> Encode for [T] {
     fn encode(&self, output: &mut Vec<u8>) {
         (self.len() as u64).encode(output);
-        self.iter().for_each(|element| element.encode(output));
+        for element in self.iter() {
+            element.encode(output);
+        }
     }
 }
 
@@ -153,7 +155,9 @@ impl Decode<'_> for Range<u64> {
 impl<T: Encode> Encode for Option<T> {
     fn encode(&self, output: &mut Vec<u8>) {
         self.is_some().encode(output);
-        self.iter().for_each(|value| value.encode(output));
+        for value in self.iter() {
+            value.encode(output);
+        }
     }
 }
 

@@ -69,8 +69,10 @@ impl WrapperResult {
 
 impl Drop for WrapperResult {
     fn drop(&mut self) {
-        // SAFETY: the convention says that the pointer is from `malloc` and the holder's.
-        self.pointer().inspect(|&pointer| unsafe { libc::free(pointer.cast()) });
+        if let Some(pointer) = self.pointer() {
+            // SAFETY: the convention says that the pointer is from `malloc` and the holder's.
+            unsafe { libc::free(pointer.cast()) };
+        }
     }
 }
 

@@ -91,7 +91,8 @@ fn find(section: &[u8], from: usize, detour: &Detour) -> Option<(Instruction, Ra
         return None;
     }
     let bytes = (instruction.ip() - start) as usize..(instruction.next_ip() - start) as usize;
-    let (offsets, wanted) = (decoder.get_constant_offsets(&instruction), (field.checked_sub(bytes.start)?, 4));
+    let offsets = decoder.get_constant_offsets(&instruction);
+    let wanted = (field.checked_sub(bytes.start)?, 4);
     let is_displacement = (offsets.displacement_offset(), offsets.displacement_size()) == wanted;
     let is_immediate = (offsets.immediate_offset(), offsets.immediate_size()) == wanted;
     (is_displacement || is_immediate).then_some((instruction, bytes, is_displacement))

@@ -180,7 +180,9 @@ impl Cpu for X86_64 {
 }
 
 fn write(code: &mut [u8], parts: &[&[u8]]) {
-    code.iter_mut().zip(parts.iter().copied().flatten()).for_each(|(byte, value)| *byte = *value);
+    for (byte, value) in code.iter_mut().zip(parts.iter().copied().flatten()) {
+        *byte = *value;
+    }
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use crate::os::lock;
 static COUNTS: OnceLock<Mutex<BTreeMap<&str, i64>>> = OnceLock::new();
 
 /// Starts counting, for the whole process.
-pub fn begin() {
+pub fn start_counting() {
     COUNTS.get_or_init(Mutex::default);
 }
 

@@ -19,7 +19,8 @@ pub(super) fn transform_of(
     user_data: *mut c_void,
     destructor: jitney_destructor,
 ) -> Option<Arc<Transform>> {
-    let (data, transform) = (UserData::owned(user_data, destructor), transform?);
+    let data = UserData::owned(user_data, destructor);
+    let transform = transform?;
     // SAFETY: the API's contract.
     Some(Arc::new(move |module: &IrModule| unsafe { from_host(transform(data.get(), module.raw().cast())) }))
 }

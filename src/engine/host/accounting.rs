@@ -28,12 +28,12 @@ pub struct Block {
 
 pub struct Heap {
     capacity: u64,
-    books: Mutex<Books>,
+    state: Mutex<State>,
     forks: u32,
 }
 
 #[derive(Default)]
-struct Books {
+struct State {
     blocks: HashMap<u64, Block>,
     figures: Figures,
     /// For allocations that are under way.
@@ -45,53 +45,55 @@ pub struct Reservation<'a>(&'a Heap, u64);
 
 impl Heap {
     pub fn new(capacity: u64) -> Heap {
-        Heap { capacity, books: Mutex::default(), forks: Forks::current().as_child }
+        Heap { capacity, state: Mutex::default(), forks: Forks::current().as_child }
     }
 
-    /// Does nothing for the books' own calls of `free`, or in a forked child, where the lock may be held for good.
-    fn with<T>(&self, work: impl FnOnce(&mut Books) -> T) -> Option<T> {
+    /// Does nothing for this file's own calls of `free`, or in a forked child, where the lock may be held for good.
+    fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> Option<T> {
         thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
         if Forks::current().as_child != self.forks || IS_INSIDE.replace(true) {
             return None;
         }
         let _errno = SavedErrno::new();
-        let result = work(&mut lock(&self.books));
+        let result = work(&mut lock(&self.state));
         IS_INSIDE.set(false);
         Some(result)
     }
 
     pub fn reserve(&self, size: u64) -> Option<Reservation<'_>> {
-        let fits = |books: &mut Books| {
-            let wanted = books.reserved.checked_add(size)?;
-            (wanted.checked_add(books.figures.live_bytes)? <= self.capacity).then(|| books.reserved = wanted)
+        let fits = |state: &mut State| {
+            let wanted = state.reserved.checked_add(size)?;
+            (wanted.checked_add(state.figures.live_bytes)? <= self.capacity).then(|| state.reserved = wanted)
         };
         self.with(fits).unwrap_or(Some(())).map(|()| Reservation(self, size))
     }
 
     /// Must come before the block is freed, since another thread may then get its address.
     pub fn forget(&self, address: u64) -> Option<Block> {
-        self.with(|books| books.remove(address)).flatten()
+        self.with(|state| state.remove(address)).flatten()
     }
 
     /// Undoes that.
     pub fn restore(&self, address: u64, block: Block) {
-        self.with(|books| books.insert(address, block));
+        self.with(|state| state.insert(address, block));
     }
 
     pub fn figures(&self) -> Figures {
-        self.with(|books| Figures { live_blocks: books.blocks.len() as u64, ..books.figures }).unwrap_or_default()
+        self.with(|state| Figures { live_blocks: state.blocks.len() as u64, ..state.figures }).unwrap_or_default()
     }
 
     pub fn live_blocks(&self) -> Vec<Block> {
-        let mut blocks = self.with(|books| Vec::from_iter(books.blocks.values().copied())).unwrap_or_default();
+        let mut blocks = self.with(|state| Vec::from_iter(state.blocks.values().copied())).unwrap_or_default();
         blocks.sort_unstable_by_key(|block| block.serial);
         blocks
     }
 }
 
-impl Books {
+impl State {
     fn remove(&mut self, address: u64) -> Option<Block> {
-        self.blocks.remove(&address).inspect(|block| self.figures.live_bytes -= block.size)
+        let block = self.blocks.remove(&address)?;
+        self.figures.live_bytes -= block.size;
+        Some(block)
     }
 
     /// A block that is there already was freed unnoticed.
@@ -106,11 +108,11 @@ impl Books {
 impl Reservation<'_> {
     pub fn record(mut self, address: u64, caller: u64) {
         let size = std::mem::take(&mut self.1);
-        self.0.with(|books| {
-            books.reserved -= size;
-            books.figures.allocations += 1;
-            books.figures.allocated_bytes = books.figures.allocated_bytes.saturating_add(size);
-            books.insert(address, Block { size, caller, serial: books.figures.allocations });
+        self.0.with(|state| {
+            state.reserved -= size;
+            state.figures.allocations += 1;
+            state.figures.allocated_bytes = state.figures.allocated_bytes.saturating_add(size);
+            state.insert(address, Block { size, caller, serial: state.figures.allocations });
         });
     }
 }
@@ -118,7 +120,7 @@ impl Reservation<'_> {
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         if self.1 > 0 {
-            self.0.with(|books| books.reserved -= self.1);
+            self.0.with(|state| state.reserved -= self.1);
         }
     }
 }
