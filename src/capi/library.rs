@@ -77,7 +77,11 @@ pub(super) unsafe fn add_module(
     guard(|| {
         // SAFETY: the caller's promise.
         let (library, options) = unsafe { (required(library, "library")?, options.as_ref()) };
-        let id = add(library.session(), library.id, options.map_or(&ModuleOptions::default(), |options| &options.0))?;
+        let options = match options {
+            Some(options) => &options.0,
+            None => &ModuleOptions::default(),
+        };
+        let id = add(library.session(), library.id, options)?;
         if !out.is_null() {
             // SAFETY: the caller's promise.
             unsafe { out.write(library.module_handle(id)) };

@@ -97,7 +97,10 @@ impl Executor for LocalExecutor {
 
     fn allocate(&self, shapes: &PerSegment<Shape>, window: Window, pages: Pages) -> Result<Block> {
         // A slab costs twice as much to make as a few pages, and many sessions never have a second module.
-        let is_first = !self.has_allocated.swap(true, Ordering::Relaxed);
+        let is_first = !self.has_allocated.load(Ordering::Relaxed);
+        if is_first {
+            self.has_allocated.store(true, Ordering::Relaxed);
+        }
         self.heap.allocate(shapes, window, if is_first { Pages::Private } else { pages })
     }
 

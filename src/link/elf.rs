@@ -6,7 +6,7 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTa
 use object::read::{SectionIndex, SymbolIndex};
 
 use super::{Cpu, Host};
-use crate::error::{Error, Quoted, Result, error};
+use crate::error::{Error, Escaped, Quoted, Result, error};
 
 pub type Section = elf::SectionHeader64<LE>;
 pub type RawSymbol = elf::Sym64<LE>;
@@ -27,7 +27,7 @@ pub fn damaged(cause: impl std::fmt::Display) -> Error {
 impl<'a> Elf<'a> {
     /// Opens a relocatable object for this machine.
     pub fn open(bytes: &'a [u8]) -> Result<Elf<'a>> {
-        let host = crate::os::TRIPLE.to_string_lossy();
+        let host = Escaped(crate::os::TRIPLE.to_bytes());
         if let [_, _, _, _, 1, ..] | [_, _, _, _, _, 2, ..] = bytes {
             return Err(error!(WrongTarget, "a 32-bit or big-endian ELF file cannot run on {host}"));
         }

@@ -56,7 +56,9 @@ impl Object {
                 emitter.copy(section, &mut buffers[section.segment][section.offset as usize..], &mut far)?;
             }
         }
-        emitter.take_detours(far, &mut buffers)?;
+        if !far.is_empty() {
+            emitter.take_detours(far, &mut buffers)?;
+        }
         emitter.write_tables(&mut buffers);
         if self.must_be_low {
             self.make_caught_types_indirect(buffers[Segment::ReadOnly]);

@@ -18,7 +18,7 @@ use super::elf::{Elf, Rela, Section, damaged, extent};
 use super::thread_locals::ThreadBlock;
 use super::{AVAILABLE_CODE, AVAILABLE_DATA, Cpu, Host, Location};
 use crate::error::{Result, error};
-use crate::memory::{PerSegment, Segment, Shape};
+use crate::memory::{PerSegment, Segment, Shape, align_up};
 
 /// A section that takes memory.
 pub struct Loaded {
@@ -127,15 +127,18 @@ impl SectionMap {
 }
 
 impl Layout {
-    pub fn of_sections(file: &Elf) -> Result<(Layout, SectionMap)> {
-        let mut layout = Layout { sections: Vec::with_capacity(file.sections.len()), ..Layout::default() };
+    /// Fills an empty self.
+    pub fn add_sections(&mut self, file: &Elf) -> Result<SectionMap> {
+        self.sections = Vec::with_capacity(file.sections.len());
         let mut map = SectionMap(smallvec![None; file.sections.len()]);
         let mut late = SmallVec::<[_; 4]>::new();
         for (index, section) in file.sections.iter().enumerate() {
             if section.sh_flags(LE).contains(elf::SHF_ALLOC) {
-                let position = layout.sections.len();
-                let lateness = layout.add(file, index, section).map_err(|e| e.within(file.describe_section(index)))?;
-                late.extend(lateness.map(|lateness| (lateness, position, extent(section))));
+                let position = self.sections.len();
+                let lateness = self.add(file, index, section).map_err(|e| e.within(file.describe_section(index)))?;
+                if let Some(lateness) = lateness {
+                    late.push((lateness, position, extent(section)));
+                }
                 map.0[index] = Some(position as u32);
             } else if section.sh_type(LE) == elf::SHT_NOTE {
                 super::cpu_note::check(file, section)?;
@@ -148,19 +151,19 @@ impl Layout {
                 ));
             }
         }
-        layout.shapes[Segment::Data].filled = layout.shapes[Segment::Data].size;
+        self.shapes[Segment::Data].filled = self.shapes[Segment::Data].size;
         late.sort_unstable();
         for (lateness, position, (size, align)) in late {
-            layout.sections[position].offset = match lateness {
+            self.sections[position].offset = match lateness {
                 Late::ThreadData | Late::ThreadZeros => {
-                    layout.append_thread_section(size, align, lateness == Late::ThreadData)?
+                    self.append_thread_section(size, align, lateness == Late::ThreadData)?
                 }
-                Late::Zeros | Late::LargeZeros => layout.append(Segment::Data, size, align)?.offset,
+                Late::Zeros | Late::LargeZeros => self.append(Segment::Data, size, align)?.offset,
             };
         }
-        layout.attach_relocations(file, &map)?;
-        layout.find_plain_groups(file, &map)?;
-        Ok((layout, map))
+        self.attach_relocations(file, &map)?;
+        self.find_plain_groups(file, &map)?;
+        Ok(map)
     }
 
     /// Records a section and places it, unless it has to come late.
@@ -213,7 +216,9 @@ impl Layout {
             }
             None => self.append(segment, size, align)?.offset,
         };
-        self.routine_tables.extend(routines.map(|table| RoutineTable { section: self.sections.len(), ..table }));
+        if let Some(table) = routines {
+            self.routine_tables.push(RoutineTable { section: self.sections.len(), ..table });
+        }
         let is_comdat = flags.contains(elf::SHF_GROUP);
         self.sections.push(Loaded {
             index: index as u32,
@@ -233,11 +238,13 @@ impl Layout {
 
     /// A group without the COMDAT flag only keeps its sections together, and no copy of it is dropped.
     fn find_plain_groups(&mut self, file: &Elf, map: &SectionMap) -> Result<()> {
-        for section in file.sections.iter() {
-            let group = section.group(LE, file.bytes).map_err(damaged)?;
-            let members = group.iter().filter(|(flags, _)| !flags.contains(elf::GRP_COMDAT)).flat_map(|group| group.1);
-            for it in members.filter_map(|it| map.get(it.get(LE) as usize)) {
-                self.sections[it].is_comdat = false;
+        for section in file.sections.iter().filter(|section| section.sh_type(LE) == elf::SHT_GROUP) {
+            let Some((flags, members)) = section.group(LE, file.bytes).map_err(damaged)? else { continue };
+            if flags.contains(elf::GRP_COMDAT) {
+                continue;
+            }
+            for position in members.iter().filter_map(|member| map.get(member.get(LE) as usize)) {
+                self.sections[position].is_comdat = false;
             }
         }
         Ok(())
@@ -246,8 +253,10 @@ impl Layout {
     fn attach_relocations(&mut self, file: &Elf, map: &SectionMap) -> Result<()> {
         for section in file.sections.iter() {
             let kind = section.sh_type(LE);
-            let is_relocations = matches!(kind, elf::SHT_RELA | elf::SHT_REL);
-            let Some(position) = map.get(section.sh_info(LE) as usize).filter(|_| is_relocations) else { continue };
+            if !matches!(kind, elf::SHT_RELA | elf::SHT_REL) {
+                continue;
+            }
+            let Some(position) = map.get(section.sh_info(LE) as usize) else { continue };
             if kind != elf::SHT_RELA {
                 return Err(error!(Unsupported, "relocation sections of type {kind:?} are not supported"));
             }
@@ -314,14 +323,17 @@ impl Layout {
 }
 
 /// Makes room at the end of a shape, and returns its offset.
+#[inline]
 pub fn grow(shape: &mut Shape, size: u64, align: u64) -> Result<u64> {
     let align = align.max(1);
     if !align.is_power_of_two() || align > Shape::MAX_SIZE {
         return Err(damaged(format_args!("impossible alignment {align}")));
     }
-    let offset = shape.size.next_multiple_of(align);
-    shape.size = (offset.checked_add(size).filter(|&end| end <= Shape::MAX_SIZE))
-        .ok_or_else(|| damaged(format_args!("impossible size {size}")))?;
+    let offset = align_up(shape.size, align);
+    if offset.saturating_add(size) > Shape::MAX_SIZE {
+        return Err(damaged(format_args!("impossible size {size}")));
+    }
+    shape.size = offset + size;
     shape.align = shape.align.max(align);
     Ok(offset)
 }
@@ -341,15 +353,14 @@ impl RoutineTable {
     /// What a section of this name holds, such as `.init_array` or `.dtors.00101`.
     fn named(name: &[u8]) -> Option<RoutineTable> {
         const HIGHEST: u32 = 65535;
-        let kinds: [(&[u8], bool, bool); 5] = [
-            (b".init_array", true, false),
-            (b".fini_array", false, false),
-            (b".preinit_array", true, false),
-            (b".ctors", true, true),
-            (b".dtors", false, true),
-        ];
-        let (suffix, is_constructors, is_reversed) =
-            kinds.iter().find_map(|&(kind, a, b)| Some((name.strip_prefix(kind)?, a, b)))?;
+        let (suffix, is_constructors, is_reversed) = match name.get(1)? {
+            b'i' => (name.strip_prefix(b".init_array")?, true, false),
+            b'f' => (name.strip_prefix(b".fini_array")?, false, false),
+            b'p' => (name.strip_prefix(b".preinit_array")?, true, false),
+            b'c' => (name.strip_prefix(b".ctors")?, true, true),
+            b'd' => (name.strip_prefix(b".dtors")?, false, true),
+            _ => return None,
+        };
         let priority = match suffix {
             [] if name == b".preinit_array" => 0,
             [] => HIGHEST + 1,

@@ -27,7 +27,7 @@ impl Object {
         bytes: Buffer,
         limits: &Limits,
         fix_thread_block: &dyn Fn(&[u8], Shape) -> Option<i64>,
-    ) -> Result<(Object, SymbolList)> {
+    ) -> Result<(Box<Object>, SymbolList)> {
         let file = Elf::open(&bytes)?;
         limits.check(Limit::ModuleBytes, bytes.len() as u64)?;
         limits.check(Limit::Sections, file.sections.len() as u64)?;
@@ -35,11 +35,10 @@ impl Object {
         if let Some(expanded) = crel::expand(&file, limits)? {
             return Object::read(expanded.into(), limits, fix_thread_block);
         }
-        let (mut layout, sections) = Layout::of_sections(&file)?;
-        layout.try_fixing_thread_block(&bytes, fix_thread_block);
-        let object = Object {
+        // It is large, so it is filled in where it will stay.
+        let mut object = Box::new(Object {
             bytes: Vec::new().into(),
-            layout,
+            layout: Layout::default(),
             referents: Vec::with_capacity(file.symbols.len()),
             tables: Tables::default(),
             runtime: Runtime::default(),
@@ -49,14 +48,16 @@ impl Object {
             must_be_low: false,
             uses_thread_locals: false,
             uses_bounds: false,
-        };
-        let mut reader = Reader { file, sections, object, exports: SymbolList::default() };
+        });
+        let sections = object.layout.add_sections(&file)?;
+        object.layout.try_fixing_thread_block(&bytes, fix_thread_block);
+        let mut reader = Reader { file, sections, object: &mut object, exports: SymbolList::default() };
         reader.read_symbols()?;
         reader.choose_thread_base();
         reader.scan_relocations()?;
         reader.read_groups()?;
-        let Reader { mut object, mut exports, .. } = reader;
-        let Object { layout, tables, .. } = &mut object;
+        let mut exports = reader.exports;
+        let Object { layout, tables, .. } = &mut *object;
         tables.detour_frames = layout.close_unwind_table(unwind::room_for_detours(tables.detour_frames_size))?;
         tables.got = layout.append(Segment::ReadOnly, u64::from(tables.slot_count) * 8, 8)?;
         tables.stubs = layout.append(Segment::Code, u64::from(tables.stub_count) * Host::STUB_SIZE, Host::STUB_SIZE)?;
@@ -64,14 +65,15 @@ impl Object {
         exports.shrink_to_fit();
         let alignments = Segment::ALL.map(|segment| layout.shapes[segment].align);
         limits.check(Limit::Alignment, alignments.into_iter().fold(layout.thread_block.shape.align, u64::max))?;
-        Ok((Object { bytes, ..object }, exports))
+        object.bytes = bytes;
+        Ok((object, exports))
     }
 }
 
 pub(super) struct Reader<'a> {
     pub file: Elf<'a>,
     pub sections: SectionMap,
-    pub object: Object,
+    pub object: &'a mut Object,
     pub exports: SymbolList,
 }
 
@@ -114,7 +116,7 @@ impl Reader<'_> {
     }
 
     fn read_reference(&mut self, index: usize, symbol: &RawSymbol) -> Result<Meaning> {
-        let Object { layout, runtime, imports, uses_bounds, .. } = &mut self.object;
+        let Object { layout, runtime, imports, uses_bounds, .. } = self.object;
         let name = self.file.symbol_name(symbol)?;
         if name == b"_GLOBAL_OFFSET_TABLE_" {
             return Ok(Meaning::Got);

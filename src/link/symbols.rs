@@ -214,7 +214,7 @@ impl<T> SymbolList<T> {
 
     /// Each name with its item.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &T)> {
-        (0..self.len()).map(|index| (self.name(index), &self[index]))
+        self.items.iter().map(|(name, item)| (&self.names[name.start as usize..name.end as usize], item))
     }
 }
 

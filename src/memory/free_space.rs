@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use super::align_up;
+
 /// Every piece starts and ends on a multiple of this.
 const GRANULE: u64 = 16;
 
@@ -23,10 +25,14 @@ impl FreeSpace {
     /// Where `size` bytes could go. Pass the answer to [`FreeSpace::take`] to make it so.
     pub fn find(&self, size: u64, align: u64) -> Option<u64> {
         let size = size.next_multiple_of(GRANULE);
-        let fits = |free: Range<u64>| Some(free.start.next_multiple_of(align)).filter(|at| at + size <= free.end);
+        let fits = |free: Range<u64>| Some(align_up(free.start, align)).filter(|at| at + size <= free.end);
+        if self.by_size.is_empty() {
+            return fits(self.tail.clone());
+        }
         let smallest_hole_of = |size| self.by_size.range((size, 0)..).next().map(|&(size, start)| start..start + size);
         // The best fit may be misaligned; a hole with room for the worst padding cannot be.
-        (smallest_hole_of(size).and_then(fits))
+        smallest_hole_of(size)
+            .and_then(fits)
             .or_else(|| smallest_hole_of(size + align).and_then(fits))
             .or_else(|| fits(self.tail.clone()))
     }
@@ -79,6 +85,7 @@ impl FreeSpace {
         self.holes.range(..=address).next_back().map(|(&start, &end)| start..end)
     }
 
+    #[inline]
     fn add_hole(&mut self, hole: Range<u64>) {
         if !hole.is_empty() {
             self.holes.insert(hole.start, hole.end);

@@ -10,5 +10,5 @@ mod window;
 pub use heap::{Backing, Block, Heap, Pages};
 pub use local::LocalBacking;
 pub use manager::{Action, ActionPair, Content, MemoryManager, SegmentRequest};
-pub use segment::{PerSegment, Segment, Shape};
+pub use segment::{PerSegment, Segment, Shape, align_up};
 pub use window::Window;

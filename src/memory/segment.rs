@@ -75,3 +75,10 @@ impl Default for Shape {
         Shape { size: 0, filled: 0, align: 1 }
     }
 }
+
+/// The next multiple of a power of two, without the division that `next_multiple_of` takes.
+#[inline]
+pub fn align_up(value: u64, align: u64) -> u64 {
+    debug_assert!(align.is_power_of_two());
+    (value + (align - 1)) & !(align - 1)
+}

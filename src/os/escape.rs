@@ -11,6 +11,7 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// glibc's `struct _pthread_cleanup_buffer`.
 type Cleanup = MaybeUninit<[usize; 4]>;
@@ -34,8 +35,13 @@ fn is_on_threads_stack(address: usize) -> bool {
     /// The kernel leaves twice this free for the first thread's stack, whose bounds would take a read of `/proc`.
     const NEAR_FIRST_STACK: usize = 64 << 20;
     thread_local!(static STACK: Cell<Option<(usize, usize)>> = const { Cell::new(None) });
-    // SAFETY: no preconditions. Those bytes are at the top of the first stack.
-    let first_top = unsafe { libc::getauxval(libc::AT_RANDOM) } as usize;
+    static FIRST_TOP: AtomicUsize = AtomicUsize::new(0);
+    let mut first_top = FIRST_TOP.load(Ordering::Relaxed);
+    if first_top == 0 {
+        // SAFETY: no preconditions. Those bytes are at the top of the first stack.
+        first_top = unsafe { libc::getauxval(libc::AT_RANDOM) } as usize;
+        FIRST_TOP.store(first_top, Ordering::Relaxed);
+    }
     first_top.wrapping_sub(address) < NEAR_FIRST_STACK || {
         STACK.set(STACK.get().or_else(threads_stack));
         STACK.get().is_none_or(|(start, size)| address.wrapping_sub(start) < size)

@@ -32,7 +32,7 @@ pub struct ExtensibleModule {
     /// `None` if there are only stubs.
     pub base: Option<(SymbolList, Box<dyn Materializer>)>,
     /// Its imports are the base's bodies.
-    pub stubs: (Object, SymbolList),
+    pub stubs: (Box<Object>, SymbolList),
     /// How the parts refer to each other.
     pub prefixes: Prefixes,
     /// What [`Session::user_data`] gives.
@@ -171,7 +171,7 @@ impl Extension<'_> {
             }
         }
         let unit = &mut state.units[self.unit];
-        unit.enter(UnitState::Compiled(Box::new(object)));
+        unit.enter(UnitState::Compiled(object));
         if let Some(part) = &mut unit.part {
             part.names = names;
         }
@@ -277,7 +277,7 @@ fn insert_parts(
     State { symbols, units, .. }: &mut State,
     module: ModuleId,
     base: Option<(SymbolList, Box<dyn Materializer>)>,
-    (object, stub_symbols): (Object, SymbolList),
+    (object, stub_symbols): (Box<Object>, SymbolList),
 ) -> Result<(UnitId, UnitId)> {
     let base = match base {
         Some((list, materializer)) => {
@@ -285,7 +285,7 @@ fn insert_parts(
         }
         None => None,
     };
-    match symbols.insert_unit(units, module, None, stub_symbols, UnitState::Compiled(Box::new(object))) {
+    match symbols.insert_unit(units, module, None, stub_symbols, UnitState::Compiled(object)) {
         Ok(stubs) => Ok((base.unwrap_or(stubs), stubs)),
         Err(failure) => {
             if let Some(base) = base {

@@ -154,14 +154,14 @@ impl Materialization {
     }
 
     /// Ends it with an object or an error. The object may define more symbols than were declared.
-    pub fn deliver(self, session: &Session, object: Result<(Object, SymbolList)>) {
+    pub fn deliver(self, session: &Session, object: Result<(Box<Object>, SymbolList)>) {
         let Ok(mut state) = self.lock(session) else { return };
         let object = match object {
             Ok((object, symbols)) => reconcile(&mut state, self.unit, &symbols).map(|()| object),
             Err(failure) => Err(failure.within(state.describe(self.unit))),
         };
         let next = match object {
-            Ok(object) => UnitState::Compiled(Box::new(object)),
+            Ok(object) => UnitState::Compiled(object),
             Err(failure) => UnitState::Failed(state.report_cause(self.unit, failure)),
         };
         self.end(session, state, next);

@@ -14,14 +14,14 @@
 //! | `lifetime/` | Removes modules, and frees what nothing can reach | `Dependencies`, `Ownership` |
 //!
 //! What they share is one `State` behind one lock, which is never held for long. A thread marks the units that it will
-//! work on, lets go of the lock to compile, link or run their code, and takes it again to record the outcome. The lock
-//! is sharded, so that threads that only look up ready symbols write to no common cache line.
+//! work on, lets go of the lock to compile, link or run their code, and takes it again to record the outcome.
 
 mod extension;
 mod input;
 mod lifetime;
 mod listeners;
 mod loading;
+mod lock;
 mod lookup;
 mod materialization;
 mod options;
@@ -32,9 +32,7 @@ mod symbols;
 mod unit;
 
 use std::ffi::CString;
-use std::sync::{Arc, PoisonError};
-
-use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
+use std::sync::Arc;
 
 pub use self::extension::{BaseId, ExtensibleModule, Extension, ExtensionId, Prefixes, UserData};
 use self::input::Inputs;
@@ -43,6 +41,7 @@ pub use self::lifetime::Removed;
 pub use self::listeners::{AddressIndex, AddressInfo, Listener, Loaded};
 use self::loading::Loader;
 pub use self::loading::{Allocator, Mapper};
+use self::lock::{ReadGuard, StateLock, WriteGuard};
 use self::lookup::GeneratorCalls;
 pub use self::lookup::{Dispatcher, LookupId, LookupName, MaterializationTask, Query, QueryResult, Sleep, SymbolName};
 pub use self::materialization::{Materialization, Materializer, OnDiscard};
@@ -61,7 +60,7 @@ use crate::timing::Timers;
 pub struct Session {
     /// Dropped first, which waits for the handlers that may still be using the rest.
     executor: Box<dyn Executor>,
-    state: ShardedLock<State>,
+    state: StateLock<State>,
     generator_calls: GeneratorCalls,
     inputs: Inputs,
     loader: Loader,
@@ -73,7 +72,7 @@ pub struct Session {
     is_in_process: bool,
 }
 
-type Locked<'a> = ShardedLockWriteGuard<'a, State>;
+type Locked<'a> = WriteGuard<'a, State>;
 
 /// A map whose keys the session has made itself, so that its hash needs no random seed.
 type IdMap<K, V> = hashbrown::HashMap<K, V, foldhash::fast::FixedState>;
@@ -90,7 +89,7 @@ impl Session {
         let main_library = state.symbols.libraries.create(b"main")?;
         let session = Session {
             executor,
-            state: ShardedLock::new(state),
+            state: StateLock::new(state),
             generator_calls: GeneratorCalls::default(),
             inputs: Inputs::new(options, headroom, timers.clone()),
             loader: Loader::new(options),
@@ -142,13 +141,12 @@ impl Session {
         self.loader.arguments()
     }
 
-    #[inline]
-    fn read(&self) -> ShardedLockReadGuard<'_, State> {
-        self.state.read().unwrap_or_else(PoisonError::into_inner)
+    fn read(&self) -> ReadGuard<'_, State> {
+        self.state.read()
     }
 
     fn write(&self) -> Locked<'_> {
-        self.state.write().unwrap_or_else(PoisonError::into_inner)
+        self.state.write()
     }
 }
 

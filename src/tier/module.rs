@@ -155,7 +155,11 @@ impl NewModule {
 }
 
 /// In the session a stub has its function's name. Debuggers and profilers see `f.stub`, and the bodies as `f`.
-fn read_stubs(session: &Session, mut writer: StubWriter, stubs: &SymbolList<Stub>) -> Result<(Object, SymbolList)> {
+fn read_stubs(
+    session: &Session,
+    mut writer: StubWriter,
+    stubs: &SymbolList<Stub>,
+) -> Result<(Box<Object>, SymbolList)> {
     let mut exports = HashMap::new();
     for (name, stub) in stubs.iter() {
         writer.name_stub(&[name, STUB_SUFFIX].concat(), stub.offset);

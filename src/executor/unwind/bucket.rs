@@ -160,6 +160,10 @@ impl Bucket {
     }
 
     fn position(&self, address: u64) -> usize {
+        // Most modules come after all the others.
+        if self.starts.last().is_none_or(|&last| last < address) {
+            return self.starts.len();
+        }
         self.starts.partition_point(|&start| start < address)
     }
 

@@ -57,7 +57,8 @@ pub fn pull_member(session: &Session, id: ModuleId, index: u32) -> Result<Option
     drop(state);
 
     let (name, bytes) = archive.member(index);
-    let unit = NewUnit::read(session, library, bytes, &options.compile)
+    let unit = InputKind::of(bytes)
+        .and_then(|kind| NewUnit::read(session, library, kind, bytes, &options.compile))
         .map_err(|failure| options.blame(failure.within(format_args!("member {}", Quoted(name)))))?;
 
     let state = &mut *session.write();

@@ -87,7 +87,7 @@ impl Session {
     }
 
     /// Checks an object and lays it out, for this session's executor.
-    pub fn read_object(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<(Object, SymbolList)> {
+    pub fn read_object(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<(Box<Object>, SymbolList)> {
         let fix_thread_block = |content: &[u8], shape| self.executor.fix_thread_block(content, shape);
         self.timers.time(Phase::Read, || Object::read(bytes()?, &self.limits, &fix_thread_block))
     }
@@ -131,8 +131,14 @@ struct NewUnit {
 }
 
 impl NewUnit {
-    fn read(session: &Session, library: LibraryId, bytes: &[u8], options: &CompileOptions) -> Result<NewUnit> {
-        match InputKind::of(bytes)? {
+    fn read(
+        session: &Session,
+        library: LibraryId,
+        kind: InputKind,
+        bytes: &[u8],
+        options: &CompileOptions,
+    ) -> Result<NewUnit> {
+        match kind {
             InputKind::Object => NewUnit::of_object(session, || copy(bytes)),
             InputKind::Ir => {
                 let options = ir::compile_options(session, library, options);
@@ -151,7 +157,7 @@ impl NewUnit {
 
     fn of_object(session: &Session, bytes: impl FnOnce() -> Result<Buffer>) -> Result<NewUnit> {
         let (object, symbols) = session.read_object(bytes)?;
-        Ok(NewUnit { symbols, state: UnitState::Compiled(Box::new(object)) })
+        Ok(NewUnit { symbols, state: UnitState::Compiled(object) })
     }
 
     /// Makes it a module of its own.
@@ -184,7 +190,7 @@ fn add_bytes(
     if kind == InputKind::Archive {
         return archive::add(session, library, archive::read(session, bytes, folder).map_err(blame)?, options);
     }
-    NewUnit::read(session, library, bytes, &options.compile).map_err(blame)?.insert(session, library, options)
+    NewUnit::read(session, library, kind, bytes, &options.compile).map_err(blame)?.insert(session, library, options)
 }
 
 fn check_size(session: &Session, bytes: &[u8]) -> Result<()> {

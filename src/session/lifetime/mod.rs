@@ -141,7 +141,7 @@ fn extent_of(state: &State, removal: Removal) -> Result<(ModuleList, UnitList)> 
             all.with_parts(&remaining)?
         }
         Removal::ModulesOf(library) | Removal::Library(library) => {
-            state.symbols.libraries.require(library)?.modules().collect()
+            state.symbols.libraries.require(library)?.modules().into()
         }
     };
     let mut units = UnitList::new();

@@ -7,10 +7,11 @@
 
 use smallvec::SmallVec;
 
-use super::{Group, Target};
+use super::{Group, Member, Target};
 use crate::link::{Cpu, Host, Reach};
 use crate::memory::{Block, Segment, Window};
 
+/// Empty if every member may go anywhere.
 pub struct Windows(SmallVec<[Cluster; 2]>);
 
 /// A node of a union-find forest, one for each member. Only a root's window counts.
@@ -23,6 +24,12 @@ impl Windows {
     /// The position after the last member's is that of the group's common block.
     pub fn of(Group { members, bounds, .. }: &Group) -> Windows {
         const LOW: Window = Window { start: 0, end: Host::LOW_LIMIT };
+        let is_free = |member: &Member| {
+            !member.object.must_be_low() && member.object.imports().iter().all(|(_, import)| import.reach == Reach::Any)
+        };
+        if bounds.is_none() && members.iter().all(is_free) {
+            return Windows(SmallVec::new());
+        }
         let mut windows =
             Windows((0..=members.len()).map(|parent| Cluster { parent, window: Window::ANYWHERE }).collect());
         for (position, member) in members.iter().enumerate() {
@@ -55,12 +62,18 @@ impl Windows {
     }
 
     pub fn of_member(&mut self, position: usize) -> Window {
+        if self.0.is_empty() {
+            return Window::ANYWHERE;
+        }
         let root = self.root(position);
         self.0[root].window
     }
 
     /// Keeps the rest of a member's cluster within reach of it.
     pub fn record(&mut self, position: usize, block: &Block) {
+        if self.0.is_empty() {
+            return;
+        }
         for address in [block.start(), block.segments()[Segment::Data].end] {
             self.narrow(position, Window::around(address, Host::REACH));
         }

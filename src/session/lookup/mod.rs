@@ -26,13 +26,15 @@ pub use self::query::{Continuation, LookupName, PerName, Query, QueryResult, Sym
 pub use self::run::{abandon_all, run, unlock_and_resume};
 pub use self::waiting::{Sleep, Waiting, check_worker};
 use super::loading::ConstructorOrder;
+use super::state::State;
+use super::symbols::{Found, Probe};
 use super::{LibraryId, ModuleId, SearchOrder, Session};
 use crate::error::{Error, Result};
 use crate::os::ThreadId;
 
 impl Session {
     /// The address of a name in a library or its link order. What it needs is compiled, linked and constructed.
-    #[inline]
+    #[inline(always)]
     pub fn lookup(&self, library: LibraryId, name: &CStr) -> Result<u64> {
         self.lookup_from(&SearchOrder::Library(library), name)
     }
@@ -43,8 +45,17 @@ impl Session {
     }
 
     /// The same in any search order.
-    #[inline]
+    #[inline(always)]
     pub fn lookup_from(&self, order: &SearchOrder, name: &CStr) -> Result<u64> {
+        match self.state.try_read_briefly(|state| state.symbols.probe(order, name.to_bytes())) {
+            Some(Probe::Ready(address)) => Ok(address),
+            Some(Probe::Unready) => run::run_for_name(self, order, name),
+            Some(Probe::Unknown) | None => self.search_or_run(order, name),
+        }
+    }
+
+    #[inline(never)]
+    fn search_or_run(&self, order: &SearchOrder, name: &CStr) -> Result<u64> {
         match self.ready_address(order, name) {
             Some(address) => Ok(address),
             None => run::run_for_name(self, order, name),
@@ -52,10 +63,12 @@ impl Session {
     }
 
     /// What a lookup would give, if it would have nothing to do.
-    #[inline]
     pub fn ready_address(&self, order: &SearchOrder, name: &CStr) -> Option<u64> {
-        let state = self.read();
-        state.symbols.ready_address(&state.units, order, name.to_bytes())
+        let search = |state: &State| match state.symbols.search(&state.units, order, name.to_bytes(), &|_| false)? {
+            Found::Defined(entry) => entry.ready_address(),
+            _ => None,
+        };
+        self.state.try_read_briefly(search).unwrap_or_else(|| search(&self.read()))
     }
 
     /// The address of every name, or an error and nothing linked.

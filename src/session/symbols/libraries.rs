@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 use slotmap::SlotMap;
 
-use super::{Contents, Generator, ModuleId, is_sparse, removed};
+use super::{Contents, Generator, Module, ModuleId, is_sparse, removed};
 use crate::error::{Quoted, Result, error};
 
 slotmap::new_key_type! {
@@ -30,7 +30,8 @@ pub struct Library {
     pub generators: Generators,
     /// A private module whose allocation functions preempt those of its modules.
     pub allocator: Option<ModuleId>,
-    modules: HashSet<ModuleId>,
+    /// In no order.
+    modules: Vec<ModuleId>,
     /// Its public archives, oldest first.
     archives: Vec<ModuleId>,
 }
@@ -95,8 +96,8 @@ impl Libraries {
 }
 
 impl Library {
-    pub fn modules(&self) -> impl Iterator<Item = ModuleId> {
-        self.modules.iter().copied()
+    pub fn modules(&self) -> &[ModuleId] {
+        &self.modules
     }
 
     pub(super) fn archives(&self) -> &[ModuleId] {
@@ -104,21 +105,23 @@ impl Library {
     }
 
     pub(super) fn add_module(&mut self, id: ModuleId, is_public_archive: bool) {
-        self.modules.insert(id);
+        self.modules.push(id);
         if is_public_archive {
             self.archives.push(id);
         }
     }
 
-    pub(super) fn remove_module(&mut self, id: ModuleId, contents: &Contents) {
-        self.modules.remove(&id);
+    /// Returns the module that takes its position, if any.
+    pub(super) fn remove_module(&mut self, module: &Module) -> Option<ModuleId> {
+        let id = self.modules.swap_remove(module.position as usize);
         if is_sparse(self.modules.len(), self.modules.capacity()) {
             self.modules.shrink_to(2 * self.modules.len());
         }
-        match *contents {
+        match module.contents {
             Contents::Archive(_) => self.archives.retain(|&archive| archive != id),
             Contents::SharedLibrary { generator, .. } => self.generators.retain(|(serial, _)| *serial != generator),
             _ => {}
         }
+        self.modules.get(module.position as usize).copied()
     }
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use self::generator::{DispatchGenerator, Generator, GeneratorRequest, SharedLibraryGenerator, SourceGenerator};
 pub use self::libraries::{Libraries, LibraryId};
 pub use self::modules::{Contents, Members, Module, ModuleId, Modules};
-pub use self::search::{Found, SearchOrder};
+pub use self::search::{Found, Probe, SearchOrder};
 pub use self::table::{Definition, Entry, Scope, SymbolTable};
 use super::Session;
 use super::unit::{Unit, UnitId, UnitState, Units};
@@ -60,6 +60,7 @@ impl Symbols {
         module.serial = self.next_serial();
         let is_public_archive = module.members().is_some() && !module.is_private;
         let library = self.libraries.require_mut(module.library)?;
+        module.position = library.modules().len() as u32;
         let id = self.modules.insert(module);
         library.add_module(id, is_public_archive);
         Ok(id)
@@ -86,8 +87,11 @@ impl Symbols {
     /// Forgets a module, but not its units.
     pub fn remove_module(&mut self, id: ModuleId) -> Option<Box<Module>> {
         let module = self.modules.remove(id)?;
-        if let Some(library) = self.libraries.get_mut(module.library) {
-            library.remove_module(id, &module.contents);
+        if let Some(library) = self.libraries.get_mut(module.library)
+            && let Some(moved) = library.remove_module(&module)
+            && let Some(moved) = self.modules.get_mut(moved)
+        {
+            moved.position = module.position;
         }
         Some(module)
     }

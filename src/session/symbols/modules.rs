@@ -28,6 +28,8 @@ pub struct Module {
     pub library: LibraryId,
     pub name: Option<Box<[u8]>>,
     pub serial: u64,
+    /// Among its library's modules.
+    pub(super) position: u32,
     pub is_private: bool,
     pub digest: Option<Digest>,
     pub contents: Contents,
@@ -60,7 +62,16 @@ impl Module {
     /// A public module with no name.
     pub fn new(library: LibraryId, contents: Contents) -> Box<Module> {
         let units = SmallVec::new();
-        Box::new(Module { library, name: None, serial: 0, is_private: false, digest: None, contents, units })
+        Box::new(Module {
+            library,
+            name: None,
+            serial: 0,
+            position: 0,
+            is_private: false,
+            digest: None,
+            contents,
+            units,
+        })
     }
 
     pub fn with_options(library: LibraryId, contents: Contents, options: &ModuleOptions) -> Box<Module> {

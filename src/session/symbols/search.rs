@@ -27,6 +27,15 @@ pub enum Found<'a> {
     Generator { library: LibraryId, serial: u64, generator: &'a Arc<dyn Generator>, sees_hidden: bool },
 }
 
+/// What [`Symbols::probe`] makes of a name.
+pub enum Probe {
+    Ready(u64),
+    /// It is defined, but has no address to hand out.
+    Unready,
+    /// Only a search can tell.
+    Unknown,
+}
+
 impl SearchOrder {
     pub(in crate::session) fn reference(unit: &Unit, is_weak: bool) -> SearchOrder {
         SearchOrder::Reference { scope: unit.scope, library: unit.library, is_weak }
@@ -71,30 +80,20 @@ impl Symbols {
         self.search(units, &SearchOrder::Library(library), name.to_bytes(), &|_| true)
     }
 
-    /// What a lookup would give, if it would have nothing to do.
-    #[inline]
-    pub fn ready_address(&self, units: &Units, order: &SearchOrder, name: &[u8]) -> Option<u64> {
-        // Most names are in the first library, and then one probe of the table settles it.
-        let (first, has_more) = match order {
-            SearchOrder::Library(library) => (*library, !self.libraries.get(*library)?.link_order.is_empty()),
-            SearchOrder::Libraries(libraries) if let [(library, true), rest @ ..] = &libraries[..] => {
-                self.libraries.get(*library)?;
-                (*library, !rest.is_empty())
-            }
-            _ => return self.search_for_address(units, order, name),
+    /// Most names are in the first library of the order, and then one probe of the table settles it.
+    #[inline(always)]
+    pub fn probe(&self, order: &SearchOrder, name: &[u8]) -> Probe {
+        let library = match order {
+            SearchOrder::Library(library) => *library,
+            SearchOrder::Libraries(libraries) if let [(library, true), ..] = libraries[..] => library,
+            _ => return Probe::Unknown,
         };
-        match self.table.find(Scope::Library(first), name) {
-            Some(entry) => entry.ready_address(),
-            None if has_more => self.search_for_address(units, order, name),
-            None => None,
-        }
-    }
-
-    #[inline(never)]
-    fn search_for_address(&self, units: &Units, order: &SearchOrder, name: &[u8]) -> Option<u64> {
-        match self.search(units, order, name, &|_| false)? {
-            Found::Defined(entry) => entry.ready_address(),
-            _ => None,
+        match self.table.find(Scope::Library(library), name) {
+            // A removed library's weak definitions may linger in the table.
+            Some(entry) if self.libraries.get(library).is_some() => {
+                entry.ready_address().map_or(Probe::Unready, Probe::Ready)
+            }
+            _ => Probe::Unknown,
         }
     }
 }

@@ -5,11 +5,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry as Slot;
+use slotmap::Key as _;
 use smallvec::SmallVec;
 
 use super::{LibraryId, ModuleId, is_sparse};
@@ -17,7 +18,7 @@ use crate::link::{Strength, Symbol};
 use crate::session::unit::{UnitId, Units};
 
 /// The namespace that a unit's symbols are defined in.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     Library(LibraryId),
     Private(ModuleId),
@@ -54,6 +55,17 @@ type Key<'a> = (Scope, &'a [u8]);
 
 /// ELF's rules as an order, least first: strong, then the largest common, then weak; among equals, the earliest.
 type Precedence = (Strength, Reverse<u64>, u64, u32);
+
+#[inline(always)]
+fn hash(state: &RandomState, (scope, name): Key) -> u64 {
+    let mut hasher = state.build_hasher();
+    hasher.write(name);
+    hasher.write_u64(match scope {
+        Scope::Library(library) => library.data().as_ffi(),
+        Scope::Private(module) => !module.data().as_ffi(),
+    });
+    hasher.finish()
+}
 
 impl Definition {
     #[inline]
@@ -123,6 +135,19 @@ impl Entry {
         (self.scope, &self.name)
     }
 
+    #[inline(always)]
+    fn has_key(&self, (scope, name): Key) -> bool {
+        if self.scope != scope || self.name.len() != name.len() {
+            return false;
+        }
+        // Two words cover such a name, and take less than a call of `memcmp`.
+        if (8..=16).contains(&name.len()) {
+            return self.name.first_chunk::<8>() == name.first_chunk()
+                && self.name.last_chunk::<8>() == name.last_chunk();
+        }
+        *self.name == *name
+    }
+
     /// Returns the previous winner.
     fn set_winner(&mut self, units: &Units, winner: Definition) -> Definition {
         self.address = winner.address(units);
@@ -137,12 +162,12 @@ impl SymbolTable {
     }
 
     pub(super) fn reserve(&mut self, additional: usize) {
-        self.entries.reserve(additional, |entry| self.hasher.hash_one(entry.key()));
+        self.entries.reserve(additional, |entry| hash(&self.hasher, entry.key()));
     }
 
     #[inline(always)]
     pub fn find(&self, scope: Scope, name: &[u8]) -> Option<&Entry> {
-        self.entries.find(self.hasher.hash_one((scope, name)), |entry| entry.key() == (scope, name))
+        self.entries.find(hash(&self.hasher, (scope, name)), |entry| entry.has_key((scope, name)))
     }
 
     pub fn winner(&self, scope: Scope, name: &[u8]) -> Option<Definition> {
@@ -163,8 +188,8 @@ impl SymbolTable {
         is_bound: impl Fn(UnitId) -> bool,
     ) -> Result<(), Definition> {
         let key @ (scope, name) = new.key(units);
-        let rehash = |entry: &Entry| self.hasher.hash_one(entry.key());
-        let entry = match self.entries.entry(self.hasher.hash_one(key), |entry| entry.key() == key, rehash) {
+        let rehash = |entry: &Entry| hash(&self.hasher, entry.key());
+        let entry = match self.entries.entry(hash(&self.hasher, key), |entry| entry.has_key(key), rehash) {
             Slot::Occupied(slot) => slot.into_mut(),
             Slot::Vacant(slot) => {
                 let (name, address) = (SmallVec::from_slice(name), new.address(units));
@@ -192,7 +217,7 @@ impl SymbolTable {
     /// Makes an interchangeable definition the winner in place of an equal one whose unit is unbound and `is_unneeded`.
     pub fn prefer(&mut self, units: &Units, definition: Definition, is_unneeded: impl Fn(UnitId) -> bool) {
         let key = definition.key(units);
-        let Some(entry) = self.entries.find_mut(self.hasher.hash_one(key), |entry| entry.key() == key) else { return };
+        let Some(entry) = self.entries.find_mut(hash(&self.hasher, key), |entry| entry.has_key(key)) else { return };
         let holder = &units[entry.winner.unit];
         if holder.symbols[entry.winner.index].is_interchangeable
             && !holder.state().is_bound()
@@ -208,8 +233,8 @@ impl SymbolTable {
     /// Records the addresses of a unit that has become usable.
     pub fn publish(&mut self, units: &Units, unit: UnitId) {
         for definition in (0..units[unit].symbols.len()).map(|index| Definition { unit, index }) {
-            let hash = self.hasher.hash_one(definition.key(units));
-            if let Some(entry) = self.entries.find_mut(hash, |entry| entry.winner == definition) {
+            let its_hash = hash(&self.hasher, definition.key(units));
+            if let Some(entry) = self.entries.find_mut(its_hash, |entry| entry.winner == definition) {
                 entry.address = definition.address(units);
             }
         }
@@ -218,7 +243,7 @@ impl SymbolTable {
     /// Takes a definition out, if it is in.
     pub fn withdraw(&mut self, units: &Units, definition: Definition) {
         let key = definition.key(units);
-        let Ok(mut slot) = self.entries.find_entry(self.hasher.hash_one(key), |entry| entry.key() == key) else {
+        let Ok(mut slot) = self.entries.find_entry(hash(&self.hasher, key), |entry| entry.has_key(key)) else {
             return;
         };
         let entry = slot.get_mut();
@@ -236,7 +261,7 @@ impl SymbolTable {
 
     fn shrink_if_sparse(&mut self) {
         if is_sparse(self.len(), self.entries.capacity()) {
-            self.entries.shrink_to(2 * self.len(), |entry| self.hasher.hash_one(entry.key()));
+            self.entries.shrink_to(2 * self.len(), |entry| hash(&self.hasher, entry.key()));
         }
     }
 }

@@ -1,0 +1,191 @@
+//! The session's lock: a reader-writer lock with a faster way in for the lookup of a ready symbol.
+//!
+//! Readers of an ordinary lock all write to its one cache line, so two threads look up no faster than one. A lock for
+//! each thread would cure that, but a writer would have to take them all. Here a brief reader only raises a flag on a
+//! line of its own and then checks for a writer. A writer raises its flag and then waits until the readers' are down.
+//! Each side stores before it loads, so at least one sees the other. A reader that does takes the ordinary lock.
+
+use std::cell::{Cell, UnsafeCell};
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+
+use crate::os::without_cancellation;
+
+/// Threads share a flag from this many on, and the one that finds it raised takes the ordinary lock.
+const READER_FLAGS: usize = 8;
+
+/// A panic was already reported as an error by the call that it ended, so this is never poisoned.
+pub struct StateLock<T> {
+    lock: RwLock<()>,
+    is_writing: CachePadded<AtomicBool>,
+    is_reading: [CachePadded<AtomicBool>; READER_FLAGS],
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: it gives access as `RwLock` does.
+unsafe impl<T: Send + Sync> Sync for StateLock<T> {}
+
+pub struct ReadGuard<'a, T> {
+    owner: &'a StateLock<T>,
+    _lock: RwLockReadGuard<'a, ()>,
+}
+
+pub struct WriteGuard<'a, T> {
+    owner: &'a StateLock<T>,
+    /// Dropped before the lock is.
+    _flag: Raised<'a>,
+    _lock: RwLockWriteGuard<'a, ()>,
+}
+
+struct Raised<'a>(&'a AtomicBool);
+
+impl Drop for Raised<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Release);
+    }
+}
+
+impl<T> StateLock<T> {
+    pub fn new(value: T) -> Self {
+        let (lock, is_writing, is_reading) = Default::default();
+        StateLock { lock, is_writing, is_reading, value: UnsafeCell::new(value) }
+    }
+
+    /// For work that is brief and never blocks, since a writer polls until it ends. Gives `None`, having done nothing,
+    /// if the caller has to use [`StateLock::read`].
+    #[inline(always)]
+    pub fn try_read_briefly<R>(&self, work: impl FnOnce(&T) -> R) -> Option<R> {
+        let flag = &self.is_reading[thread_number() % READER_FLAGS];
+        if flag.swap(true, Ordering::SeqCst) {
+            return None;
+        }
+        let _flag = Raised(flag);
+        if self.is_writing.load(Ordering::SeqCst) {
+            return None;
+        }
+        // SAFETY: there is no writer, and the next will wait for the flag.
+        Some(work(unsafe { &*self.value.get() }))
+    }
+
+    pub fn read(&self) -> ReadGuard<'_, T> {
+        ReadGuard { owner: self, _lock: self.lock.read().unwrap_or_else(PoisonError::into_inner) }
+    }
+
+    pub fn write(&self) -> WriteGuard<'_, T> {
+        let lock = self.lock.write().unwrap_or_else(PoisonError::into_inner);
+        self.is_writing.store(true, Ordering::SeqCst);
+        for flag in &self.is_reading {
+            if flag.load(Ordering::SeqCst) {
+                wait_until_down(flag);
+            }
+        }
+        WriteGuard { owner: self, _flag: Raised(&self.is_writing), _lock: lock }
+    }
+}
+
+/// A reader that stays for long has lost its core, perhaps to this very thread.
+#[cold]
+fn wait_until_down(flag: &AtomicBool) {
+    const SPINS: u32 = 200;
+    let mut polls = 0;
+    while flag.load(Ordering::SeqCst) {
+        if polls < SPINS {
+            polls += 1;
+            std::hint::spin_loop();
+        } else {
+            // Sleeping is a cancellation point, and locking is none.
+            without_cancellation(|| std::thread::sleep(Duration::from_micros(20)));
+        }
+    }
+}
+
+/// Counts from 1, in the order that threads first ask.
+#[inline(always)]
+fn thread_number() -> usize {
+    static LAST: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static OWN: Cell<usize> = const { Cell::new(0) });
+    OWN.with(|own| {
+        if own.get() == 0 {
+            own.set(LAST.fetch_add(1, Ordering::Relaxed) + 1);
+        }
+        own.get()
+    })
+}
+
+impl<T> Deref for ReadGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: every writer takes the lock that this holds.
+        unsafe { &*self.owner.value.get() }
+    }
+}
+
+impl<T> Deref for WriteGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: this keeps out other writers and both kinds of reader.
+        unsafe { &*self.owner.value.get() }
+    }
+}
+
+impl<T> DerefMut for WriteGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as above.
+        unsafe { &mut *self.owner.value.get() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_brief_reader_and_a_writer_keep_each_other_out() {
+        let lock = StateLock::new(0);
+        let writer = lock.write();
+        assert_eq!(lock.try_read_briefly(|value| *value), None);
+        drop(writer);
+        let has_written = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            let was_disturbed = lock.try_read_briefly(|_| {
+                scope.spawn(|| {
+                    *lock.write() += 1;
+                    has_written.store(true, Ordering::SeqCst);
+                });
+                while !lock.is_writing.load(Ordering::SeqCst) && !has_written.load(Ordering::SeqCst) {
+                    std::thread::yield_now();
+                }
+                std::thread::sleep(Duration::from_millis(20));
+                has_written.load(Ordering::SeqCst)
+            });
+            assert_eq!(was_disturbed, Some(false));
+        });
+        assert_eq!(lock.try_read_briefly(|value| *value), Some(1));
+    }
+
+    #[test]
+    fn no_reader_sees_half_a_change() {
+        let lock = StateLock::new([0u64; 32]);
+        let is_whole = |words: &[u64; 32]| words.iter().all(|word| std::hint::black_box(*word) == words[0]);
+        std::thread::scope(|scope| {
+            for _ in 0..READER_FLAGS + 2 {
+                scope.spawn(|| {
+                    for round in 0..20_000 {
+                        if round % 50 == 0 {
+                            lock.write().iter_mut().for_each(|word| *word += 1);
+                        }
+                        assert!(lock.try_read_briefly(is_whole).unwrap_or_else(|| is_whole(&lock.read())));
+                    }
+                });
+            }
+        });
+        assert_eq!(*lock.read(), [400 * (READER_FLAGS as u64 + 2); 32]);
+    }
+}
