@@ -11,11 +11,9 @@ from support.harness import BUILD, CLANG, PYTHON, ROOT, ScratchTest, run
 STAGE = BUILD / "stage"
 LLVM = "/usr/lib/llvm-22"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCKS = [
-    (page.name, language, text)
-    for page in PAGES
-    for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCKS = [(page.name, language, text) for page in PAGES for language, text in BLOCK.findall(page.read_text())]
+TUTORIAL = BLOCK.findall((ROOT / "docs/guide.md").read_text().split("\n## ")[1])
 
 
 class Examples(ScratchTest):
@@ -93,6 +91,17 @@ class Examples(ScratchTest):
                     titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                     self.assertIn(anchor, [re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in titles], page)
 
+    def test_the_tutorial_prints_what_it_shows(self):
+        Path("empty").mkdir()
+        os.chdir("empty")
+        (_, build), *steps = TUTORIAL
+        # The build has brought us here, so only the install is left.
+        Path("build").symlink_to(BUILD)
+        run("bash", "-ec", build.split(" && ")[-1])
+        self.assertEqual([language for language, _ in steps], ["sh", "text"] * 2)
+        for (_, commands), (_, shown) in zip(steps[::2], steps[1::2], strict=True):
+            self.assertEqual(run("bash", "-e", input=commands), shown)
+
     def test_the_commands_in_the_docs(self):
         source = "int main(void) { for (volatile int i = 0; i < 50000000; i++) {} }"
         shutil.copy(self.compile("a.c", source, "-g", "-fPIC"), "program.o")
@@ -100,6 +109,7 @@ class Examples(ScratchTest):
         Path("liborc_rt-x86_64.a").symlink_to(f"{LLVM}/lib/clang/22/lib/linux/liborc_rt-x86_64.a")
         # Those that build and test Jitney have brought us here.
         commands = [text for _, language, text in BLOCKS if language == "sh" and not re.match("cmake|scripts/", text)]
+        commands = [text for text in commands if ("sh", text) not in TUTORIAL]
         self.assertGreater(len(commands), 4)
         for text in commands:
             # By default Debian lets only root use perf.

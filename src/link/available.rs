@@ -3,6 +3,8 @@
 //! ELF has no such binding, so Jitney's compilers write each as a weak definition in a section with one of these names.
 //! To another linker that is what it is. Here it is offered to nobody, and serves its own object only when the search for
 //! its name has found nothing, not even in the process.
+//!
+//! The object has to carry them: only the link shows whether they exist elsewhere, and it must stay fit for the cache.
 
 use super::object::Meaning;
 use super::{Import, Location, Object, Reach};

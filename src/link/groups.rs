@@ -1,8 +1,10 @@
 //! COMDAT groups: sections of which a program is to have one copy, however many objects bring one.
 //!
-//! Every module keeps its copy, and a losing copy of an inline function is harmless. But its constructors and table
-//! entries must not count twice. So a group that has such sections imports a weak symbol of its own, and has lost if
-//! another module's is chosen. That symbol is the group's *signature*, or else one that is made up from its name.
+//! Every module keeps its copy, so that its layout depends on no other and any copy can be the one that is used.
+//!
+//! A losing copy of an inline function is harmless. But its constructors and table entries must not count twice. So a
+//! group that has such sections imports a weak symbol of its own, and has lost if another module's is chosen. That
+//! symbol is the group's *signature*, or else one that is made up from its name.
 
 use object::LittleEndian as LE;
 use object::elf;

@@ -94,7 +94,8 @@ pub(super) enum Meaning {
     Absent,
 }
 
-/// The GOT, the stubs, and room for a detour for each instruction that might need one.
+/// The GOT, the stubs and the detours. Each reference that might need one has room, so that the layout is known before
+/// any address is.
 #[derive(Default)]
 pub(super) struct Tables {
     pub got: Location,

@@ -1,7 +1,8 @@
 // Survives LLVM's fatal errors, such as "Cannot select", and its running out of memory.
 //
 // LLVM reports those to a handler, and ends the process if that returns. Ours does not return: it jumps out of the
-// call. No destructor runs, so the caller must abandon all that the call was working on.
+// call. No destructor runs, so the caller must abandon all that the call was working on. LLVM is built without
+// exceptions, so nothing could clean up, and a signal handler or a `fork` would be the host's business.
 //
 // There is one handler for the whole process, and the host may have its own. So ours is in place only during our calls,
 // and passes on the errors of other threads. LLVM has no way to ask for the present handler, but it exports a function

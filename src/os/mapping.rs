@@ -1,4 +1,6 @@
 //! Address space and page protection.
+//!
+//! This uses `libc` directly. It needs fixed addresses, overlays and partial protection, which `memmap2` does not offer.
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;

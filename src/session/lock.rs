@@ -29,6 +29,11 @@ pub struct StateLock<T> {
 // SAFETY: it gives access as `RwLock` does.
 unsafe impl<T: Send + Sync> Sync for StateLock<T> {}
 
+pub struct BriefGuard<'a, T> {
+    owner: &'a StateLock<T>,
+    _flag: Raised<'a>,
+}
+
 pub struct ReadGuard<'a, T> {
     owner: &'a StateLock<T>,
     _lock: RwLockReadGuard<'a, ()>,
@@ -56,20 +61,19 @@ impl<T> StateLock<T> {
         StateLock { lock, is_writing, is_reading, value: UnsafeCell::new(value) }
     }
 
-    /// For work that is brief and never blocks, since a writer polls until it ends. Gives `None`, having done nothing,
-    /// if the caller has to use [`StateLock::read`].
+    /// For work that is brief and never blocks, since a writer polls until it ends. Gives `None` if the caller has
+    /// to use [`StateLock::read`].
     #[inline(always)]
-    pub fn try_read_briefly<R>(&self, work: impl FnOnce(&T) -> R) -> Option<R> {
+    pub fn read_briefly(&self) -> Option<BriefGuard<'_, T>> {
         let flag = &self.is_reading[thread_number() % READER_FLAGS];
         if flag.swap(true, Ordering::SeqCst) {
             return None;
         }
-        let _flag = Raised(flag);
+        let guard = BriefGuard { owner: self, _flag: Raised(flag) };
         if self.is_writing.load(Ordering::SeqCst) {
             return None;
         }
-        // SAFETY: there is no writer, and the next will wait for the flag.
-        Some(work(unsafe { &*self.value.get() }))
+        Some(guard)
     }
 
     pub fn read(&self) -> ReadGuard<'_, T> {
@@ -117,6 +121,15 @@ fn thread_number() -> usize {
     })
 }
 
+impl<T> Deref for BriefGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: there was no writer when the flag was raised, and the next waits for the flag.
+        unsafe { &*self.owner.value.get() }
+    }
+}
+
 impl<T> Deref for ReadGuard<'_, T> {
     type Target = T;
 
@@ -150,11 +163,11 @@ mod tests {
     fn a_brief_reader_and_a_writer_keep_each_other_out() {
         let lock = StateLock::new(0);
         let writer = lock.write();
-        assert_eq!(lock.try_read_briefly(|value| *value), None);
+        assert_eq!(lock.read_briefly().map(|value| *value), None);
         drop(writer);
         let has_written = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            let was_disturbed = lock.try_read_briefly(|_| {
+            let was_disturbed = lock.read_briefly().map(|_guard| {
                 scope.spawn(|| {
                     *lock.write() += 1;
                     has_written.store(true, Ordering::SeqCst);
@@ -167,7 +180,7 @@ mod tests {
             });
             assert_eq!(was_disturbed, Some(false));
         });
-        assert_eq!(lock.try_read_briefly(|value| *value), Some(1));
+        assert_eq!(lock.read_briefly().map(|value| *value), Some(1));
     }
 
     #[test]
@@ -181,7 +194,7 @@ mod tests {
                         if round % 50 == 0 {
                             lock.write().iter_mut().for_each(|word| *word += 1);
                         }
-                        assert!(lock.try_read_briefly(is_whole).unwrap_or_else(|| is_whole(&lock.read())));
+                        assert!(lock.read_briefly().map_or_else(|| is_whole(&lock.read()), |words| is_whole(&words)));
                     }
                 });
             }

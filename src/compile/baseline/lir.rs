@@ -1,5 +1,7 @@
 //! The low-level IR: a list of instructions on variables of up to 64 bits.
 //!
+//! With it, wide integers, vectors and aggregates are lowered once for every CPU.
+//!
 //! Each variable is defined once, before its uses, except those that [`Inst::Assign`] sets. An integer is always
 //! zero-extended from its width. A `float` has 32 bits that count, and anything above them.
 //!

@@ -1,4 +1,5 @@
-//! Which CPU a module is for. A function's attributes prevail over the target machine, so they say it all.
+//! Which CPU a module is for. A function's attributes prevail over the target machine, so they say it all, and one
+//! machine for each optimization level serves every module.
 
 use std::ffi::{CStr, CString, c_char};
 

@@ -1,4 +1,7 @@
-//! Which blocks JIT code holds. The memory itself is the process's, so any block may be freed by anyone.
+//! Which blocks JIT code holds.
+//!
+//! The memory itself is the process's. Blocks pass between JIT code and shared libraries in both directions, so no other
+//! memory would be safe.
 
 use std::cell::Cell;
 use std::sync::Mutex;

@@ -6,7 +6,8 @@
 //!
 //! A module gets a *slot* number when any thread first touches one of its variables, and each thread has a table from
 //! slots to its own copy of the module's block. The hit is a few instructions, in the CPU's file; this is the miss.
-//! So a module costs nothing on threads that never use it, and threads may be older than the module.
+//! So a module costs nothing on threads that never use it, and threads may be older than the module. The host needs to
+//! spare no static storage.
 //!
 //! The miss may be in a signal handler, so all that it touches is in `registry.rs`, which is made for that.
 //!

@@ -6,6 +6,8 @@
 //
 // A *piece* is a new module with copies of some bodies. It begins as ordinary IR, in which a function is one value
 // again, so that it can be inlined and shown to hosts.
+//
+// This is C++ because LLVM's C API cannot copy a function.
 
 #pragma once
 

@@ -47,10 +47,14 @@ impl Session {
     /// The same in any search order.
     #[inline(always)]
     pub fn lookup_from(&self, order: &SearchOrder, name: &CStr) -> Result<u64> {
-        match self.state.try_read_briefly(|state| state.symbols.probe(order, name.to_bytes())) {
-            Some(Probe::Ready(address)) => Ok(address),
-            Some(Probe::Unready) => run::run_for_name(self, order, name),
-            Some(Probe::Unknown) | None => self.search_or_run(order, name),
+        let probe = match self.state.read_briefly() {
+            Some(state) => state.symbols.probe(order, name.to_bytes()),
+            None => Probe::Unknown,
+        };
+        match probe {
+            Probe::Ready(address) => Ok(address),
+            Probe::Unready => run::run_for_name(self, order, name),
+            Probe::Unknown => self.search_or_run(order, name),
         }
     }
 
@@ -68,7 +72,10 @@ impl Session {
             Found::Defined(entry) => entry.ready_address(),
             _ => None,
         };
-        self.state.try_read_briefly(search).unwrap_or_else(|| search(&self.read()))
+        match self.state.read_briefly() {
+            Some(state) => search(&state),
+            None => search(&self.read()),
+        }
     }
 
     /// The address of every name, or an error and nothing linked.

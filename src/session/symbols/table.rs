@@ -167,7 +167,8 @@ impl SymbolTable {
 
     #[inline(always)]
     pub fn find(&self, scope: Scope, name: &[u8]) -> Option<&Entry> {
-        self.entries.find(hash(&self.hasher, (scope, name)), |entry| entry.has_key((scope, name)))
+        let key = (scope, name);
+        self.entries.iter_hash(hash(&self.hasher, key)).find(|entry| entry.has_key(key))
     }
 
     pub fn winner(&self, scope: Scope, name: &[u8]) -> Option<Definition> {

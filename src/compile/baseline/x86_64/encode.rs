@@ -1,5 +1,8 @@
 //! Encodes x86-64 instructions. It assumes nothing beyond SSE2.
 //!
+//! The compiler needs a few forms at a few nanoseconds each, where a general encoder would build and check a description
+//! of every instruction.
+//!
 //! Nearly all have one form: an optional prefix, a REX byte if a register is high or the operation wide, the opcode,
 //! and a ModRM byte that names one register, or extends the opcode, and one register or place in memory.
 
