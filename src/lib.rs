@@ -13,6 +13,8 @@ pub mod session;
 
 pub mod compile;
 
+pub mod ir;
+
 pub mod link;
 
 pub mod executor;

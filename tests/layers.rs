@@ -9,7 +9,7 @@ const LAYERS: &[&[&str]] = &[
     &["tier"],
     &["session"],
     &["compile"],
-    &["link"],
+    &["ir", "link"],
     &["executor"],
     &["memory"],
     &["os"],

@@ -8,7 +8,7 @@ use super::error::{guard, jitney_error};
 use super::library::jitney_library;
 use super::module::jitney_module;
 use super::options::jitney_session_options;
-use crate::compile::host_target;
+use crate::compile::{data_layout, host_target};
 use crate::error::{Result, error};
 use crate::memory::Segment;
 use crate::os::{self, lock};
@@ -293,7 +293,7 @@ pub unsafe extern "C" fn jitney_session_data_layout(
     out: *mut *const c_char,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { describe_target(session, out, || Ok(&host_target()?.data_layout)) }
+    unsafe { describe_target(session, out, data_layout) }
 }
 
 /// The CPU that IR is compiled for, such as "znver3". The string lasts as long as the session. Needs LLVM.

@@ -1,14 +1,16 @@
 //! Compiles IR in another process, which runs `jitney compile`. Whatever LLVM does there, the host gets an error.
 
 use std::ffi::{CString, OsStr};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::time::Duration;
 
 use clap::ValueEnum;
 
-use super::CompileOptions;
+use super::{CompileOptions, Observer, llvm};
 use crate::error::{Code, Error, Quoted, Result, error};
 use crate::limits::{Limit, Limits};
-use crate::os::{Budget, Ending, Filtered, run_filter};
+use crate::os::{self, Budget, Ending, Filtered, run_filter};
 
 /// The program, and what each run of it may take.
 #[derive(Clone)]
@@ -101,7 +103,13 @@ impl Helper {
 
     /// Gives the object.
     pub(super) fn compile(&self, ir: &[u8], options: &CompileOptions, limits: &Limits) -> Result<Vec<u8>> {
-        let arguments = Helper::arguments(options, limits)?;
+        let object = self.run(&Helper::arguments(options, limits)?, ir, options.on_warning.as_deref(), limits)?;
+        options.on_object.iter().for_each(|hook| hook(&object));
+        Ok(object)
+    }
+
+    /// Gives the program's output.
+    fn run(&self, arguments: &[Vec<u8>], ir: &[u8], on_warning: Option<&Observer>, limits: &Limits) -> Result<Vec<u8>> {
         let arguments = Vec::from_iter(arguments.iter().map(|argument| OsStr::from_bytes(argument)));
         let program = self.program.to_bytes();
         let most = limits.get(Limit::ModuleBytes);
@@ -110,7 +118,7 @@ impl Helper {
                 .map_err(|cause| error!(Io, "cannot run the compile helper {}: {cause}", Quoted(program)))?;
         let complaints = format!("\n{}", String::from_utf8_lossy(&complaints));
         let messages = complaints.trim_end().split("\njitney: ");
-        if let Some(handler) = &options.on_warning {
+        if let Some(handler) = on_warning {
             for warning in messages.clone().filter_map(|message| message.strip_prefix("warning: ")) {
                 handler(warning.as_bytes());
             }
@@ -128,14 +136,25 @@ impl Helper {
                 Err(said.lines().fold(failure, Error::followed_by))
             }
             Ending::Fine if output.is_empty() => Err(error!(CompileFailed, "the compile helper gave nothing: {said}")),
-            Ending::Fine => {
-                if let Some(hook) = &options.on_object {
-                    hook(&output);
-                }
-                Ok(output)
-            }
+            Ending::Fine => Ok(output),
         }
     }
+}
+
+/// Has the `jitney` program of this install read IR with the LLVM that this process uses. Gives verified bitcode.
+pub(super) fn rewrite(ir: &[u8], limits: &Limits) -> Result<Vec<u8>> {
+    let own = os::own_file().unwrap_or_default();
+    let folder = own.path.parent().unwrap_or(Path::new("/"));
+    let program = if own.is_program { folder.join("jitney") } else { folder.with_file_name("bin").join("jitney") };
+    // Valid IR takes a small part of this, and a reader that is lost may never end.
+    let size = ir.len() as u64;
+    let budget = Budget { time: Duration::from_secs(10 + (size >> 18)), bytes: (2 << 30) + 256 * size };
+    let helper = Helper { program: CString::new(program.into_os_string().into_vec()).unwrap_or_default(), budget };
+    let arguments = ["rewrite".into(), llvm::load()?.llvm_major.to_string().into()];
+    helper.run(&arguments, ir, None, limits).map_err(|failure| match failure.code() {
+        Code::CompileFailed | Code::TimedOut => error!(InvalidIr, "LLVM cannot read the IR: {failure}"),
+        _ => failure,
+    })
 }
 
 fn name_of(value: impl ValueEnum) -> String {

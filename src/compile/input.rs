@@ -2,6 +2,7 @@
 
 use super::text::is_source_code;
 use crate::error::{Result, error};
+use crate::ir::is_bitcode;
 use crate::link::{is_program, is_script};
 
 /// What some bytes are.
@@ -57,9 +58,4 @@ impl InputKind {
 /// Whether an input would be taken for text IR or bitcode.
 pub fn is_ir(bytes: &[u8]) -> bool {
     matches!(InputKind::of(bytes), Ok(InputKind::Ir))
-}
-
-/// Whether it begins as bitcode does, bare or in its wrapper.
-pub fn is_bitcode(bytes: &[u8]) -> bool {
-    matches!(bytes, [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..])
 }

@@ -10,6 +10,9 @@ pub const BODY_PREFIX: &[u8] = b"jitney.body.";
 pub const LOOP_SUFFIX: &[u8] = b".loop";
 /// A variable that every split module has.
 pub const ANCHOR: &[u8] = b"jitney.anchor";
+/// A function of a lazy module's base that is never called. A weak variable lives for as long as a module refers to it,
+/// and this refers to each before any body does.
+pub const USES: &[u8] = b"jitney.uses";
 /// A table with [`COUNTER_WORDS`] for each function, and then for each loop.
 pub const COUNTERS: &[u8] = b"jitney.counters";
 /// How often it has run, when it next tells the host, and the address of its continuation. The second must be set

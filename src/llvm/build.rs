@@ -26,7 +26,8 @@ const SOURCES: &[&str] = &[
     "split/prepare.cpp",
     // This one uses what `prepare.cpp` keeps to itself.
     "split/import.cpp",
-    "inspect.cpp",
+    // This one uses `cache_order.cpp`.
+    "sweep.cpp",
 ];
 
 /// The one source that catches exceptions, which LLVM's own classes are built without.

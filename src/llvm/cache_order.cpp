@@ -7,13 +7,21 @@
 
 using namespace llvm;
 
-extern "C" void jitney_llvm_prefetch(Function *function) {
+static void prefetch(const void *object, uintptr_t distance) {
+  __builtin_prefetch(reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(object) + distance));
+}
+
+static void prefetch_after(const BasicBlock &block) { prefetch(&block, 1024); }
+
+static void prefetch_after(const Instruction &instruction) {
   constexpr uintptr_t ahead = 2048, line = 64;
+  for (uintptr_t distance : {ahead, ahead + line, ahead + 2 * line}) prefetch(&instruction, distance);
+}
+
+extern "C" void jitney_llvm_prefetch(Function *function) {
   for (BasicBlock &block : *function) {
-    __builtin_prefetch(reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(&block) + ahead / 2));
-    for (Instruction &instruction : block)
-      for (uintptr_t offset : {ahead, ahead + line, ahead + 2 * line})
-        __builtin_prefetch(reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(&instruction) + offset));
+    prefetch_after(block);
+    for (Instruction &instruction : block) prefetch_after(instruction);
   }
 }
 

@@ -38,7 +38,9 @@ unsafe extern "C" {
     fn jitney_llvm_includes_files(module: ModuleRef) -> bool;
     fn jitney_llvm_may_branch_on_constants(module: ModuleRef) -> bool;
     fn jitney_llvm_lets_labels_out(module: ModuleRef) -> bool;
-    fn jitney_llvm_find_reader_function(name: *const c_char) -> *mut c_void;
+    fn jitney_llvm_begin_sweep(module: ModuleRef) -> SweepRef;
+    fn jitney_llvm_sweep(sweep: SweepRef, function: u32) -> Swept;
+    fn jitney_llvm_end_sweep(sweep: SweepRef);
     fn jitney_llvm_set_fusion(module: ModuleRef, is_allowed: bool);
     fn jitney_llvm_name_definitions(module: ModuleRef);
     fn jitney_llvm_allow_preemption(definition: ValueRef);
@@ -94,7 +96,10 @@ static TABLE: Table = Table {
     includes_files: jitney_llvm_includes_files,
     may_branch_on_constants: jitney_llvm_may_branch_on_constants,
     lets_labels_out: jitney_llvm_lets_labels_out,
-    find_reader_function: jitney_llvm_find_reader_function,
+
+    begin_sweep: jitney_llvm_begin_sweep,
+    sweep: jitney_llvm_sweep,
+    end_sweep: jitney_llvm_end_sweep,
 
     set_target: module::set_target,
     set_cpu: cpu::set_cpu,

@@ -161,13 +161,3 @@ void jitney::copy_returns(Function &function) {
 bool jitney::is_jump(CallInst &call) {
   return call.isTailCall() && !isa<IntrinsicInst>(call) && WayOut(call).allows_jump();
 }
-
-// As `Tail` in `baseline/x86_64/abi.rs`.
-enum class Tail : uint8_t { never, if_possible, always };
-
-// Of a call or an invoke that is reachable.
-extern "C" Tail jitney_llvm_tail(CallBase *site) {
-  auto *call = dyn_cast<CallInst>(site);
-  if (site->isMustTailCall()) return Tail::always;
-  return call && jitney::is_jump(*call) ? Tail::if_possible : Tail::never;
-}

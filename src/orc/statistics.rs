@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Instant;
 
-use jitney::compile::Refusal;
+use jitney::compile::baseline::Refusal;
 use jitney::error::Result;
 use jitney::memory::Segment;
 use jitney::os::lock;

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::Mutex;
 
 use jitney::compile::llvm::TargetMachine;
-use jitney::compile::{BaselineOptions, IrModule, baseline};
+use jitney::compile::{IrModule, baseline, compile_unchecked};
 use jitney::error::{Quoted, Result, error};
 use jitney::os::{self, lock};
 
@@ -56,11 +56,9 @@ impl Machine {
 
     /// Generates an object as ORC would: with no verifying, no IR passes and no `available_externally` code.
     pub fn compile(&self, module: &IrModule, is_debugged: bool) -> Result<Vec<u8>> {
+        let options = baseline::Options { is_debugged, omits_available: true, ..Default::default() };
         if self.uses_baseline
-            && let Some(object) = statistics::count_baseline(baseline::compile(
-                module,
-                BaselineOptions { is_debugged, uses_available: false },
-            ))
+            && let Some(object) = statistics::count_baseline(compile_unchecked(module, options))
         {
             return Ok(object);
         }

@@ -49,7 +49,7 @@ use resources::{is_memory_limited, resource_limit};
 pub use shared_memory::SharedName;
 pub use signal::is_in_signal_handler;
 pub use start::{Signals, errno, set_errno, set_program_name};
-pub use target::{ELF_MACHINE, TRIPLE, library_folders, runs_here};
+pub use target::{DATA_LAYOUT, ELF_MACHINE, TRIPLE, library_folders, runs_here};
 pub use thread_blocks::{ThreadBlock, library_thread_block, library_thread_blocks};
 
 /// Locks a mutex. A panic was already reported as an error by the call it ended, so poison is ignored.

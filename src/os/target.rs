@@ -7,6 +7,10 @@ use std::path::{Path, PathBuf};
 #[cfg(target_arch = "x86_64")]
 pub const TRIPLE: &CStr = c"x86_64-pc-linux-gnu";
 
+/// How LLVM lays out its data, as the newest version spells that.
+#[cfg(target_arch = "x86_64")]
+pub const DATA_LAYOUT: &CStr = c"e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128";
+
 /// What ELF calls it.
 #[cfg(target_arch = "x86_64")]
 pub const ELF_MACHINE: u16 = libc::EM_X86_64;

@@ -8,8 +8,8 @@ use super::module::{Body, NewModule, Origin, SplitIr, Stub};
 use super::stubs::{StubWriter, Target};
 use super::upcalls::first_call_target;
 use super::{Revision, Tiers};
-use crate::compile::split::{ANCHOR, BODY_PREFIX, SplitOptions, Upcall};
-use crate::compile::{CompileOptions, CompilerKind, IrModule, Job, Split};
+use crate::compile::split::{ANCHOR, BODY_PREFIX, Entry, SplitOptions, Upcall};
+use crate::compile::{CompileOptions, CompilerKind, IrModule, Job, Split, Splittable};
 use crate::error::{Result, error};
 use crate::link::{Offer, Strength, Symbol, SymbolList};
 use crate::session::{Compilation, LibraryId, Materializer, ModuleId, ModuleOptions, Session};
@@ -26,15 +26,13 @@ impl Tiers {
         when: Compilation,
         options: &ModuleOptions,
     ) -> Result<Option<ModuleId>> {
-        if !job.options().wants_stubs() {
-            return Ok(None);
-        }
+        let Some(ir) = job.splittable().filter(|_| job.options().wants_stubs()) else { return Ok(None) };
         let session = self.session()?;
         let blame = |failure| options.blame(failure);
         let Some(compile) = feasible_options(&session, job).map_err(blame)? else { return Ok(None) };
         let makes_upcalls = compile.is_lazy() || compile.compiler() == CompilerKind::Tiered;
         let options = ModuleOptions { compile, ..options.clone() };
-        let new = self.prepare(&session, job.module(), when, options).map_err(blame)?;
+        let new = self.prepare(&session, job, ir, when, options).map_err(blame)?;
         if makes_upcalls {
             self.listen(&session)?;
         }
@@ -44,19 +42,27 @@ impl Tiers {
     fn prepare(
         &self,
         session: &Session,
-        module: &IrModule,
+        job: &Job,
+        ir: Splittable,
         when: Compilation,
         options: ModuleOptions,
     ) -> Result<NewModule> {
-        let exports = module.symbols()?;
+        let exports = job.symbols()?;
         let exports: Exports = exports.iter().collect();
         if exports.contains_key(ANCHOR) {
             return Err(error!(InvalidArgument, "an earlier attempt to add this LLVM module has changed it"));
         }
         let id = self.new_module_id();
-        let module = if when == Compilation::Now { module.private_copy()? } else { module.clone() };
-        let ir = self.split(session, module, id, &options.compile)?;
-        let base = base_of(&ir.first, &exports, &options.compile)?;
+        let (base, origin) = match ir {
+            Splittable::Module(module) => {
+                let module = if when == Compilation::Now { module.private_copy()? } else { module.clone() };
+                let ir = self.split(session, module, id, &options.compile)?;
+                (Job::first_version(&ir.first, &options.compile), Origin::Ir(ir))
+            }
+            Splittable::Lazy(lazy) => (lazy.base(&options.compile)?, Origin::Lazy(lazy.clone())),
+        };
+        let entries = origin.entries().ok_or_else(|| error!(Internal, "a split module has no entries"))?;
+        let base = base_of(base, entries, &exports)?;
 
         let is_lazy = options.compile.is_lazy();
         let mut writer = StubWriter::new(session.executor().upcalls().filter(|_| is_lazy))?;
@@ -64,7 +70,7 @@ impl Tiers {
         writer.import(&[BODY_PREFIX, ANCHOR].concat());
         let mut bodies = Vec::new();
         let mut stubs = SymbolList::<Stub>::default();
-        for ((name, entry), index) in ir.first.entries.iter().zip(0..) {
+        for ((name, entry), index) in entries.iter().zip(0..) {
             let offset = if entry.function != index {
                 stubs[entry.function].offset
             } else if is_lazy && entry.is_copyable {
@@ -77,7 +83,7 @@ impl Tiers {
             let export = if entry.is_available { Some(available()) } else { exports.get(name).map(|&&it| it) };
             stubs.push(name, Stub { function: entry.function, offset, export })?;
         }
-        Ok(NewModule { id, options, origin: Origin::Ir(ir), base: Some(base), writer, bodies, stubs })
+        Ok(NewModule { id, options, origin, base: Some(base), writer, bodies, stubs })
     }
 
     fn split(&self, session: &Session, module: IrModule, id: u64, compile: &CompileOptions) -> Result<SplitIr> {
@@ -120,16 +126,17 @@ fn feasible_options(session: &Session, job: &Job) -> Result<Option<CompileOption
     }
     let has_upcalls = session.executor().upcalls().is_some();
     options.is_lazy = Some(options.is_lazy() && has_upcalls);
-    if options.compiler() == CompilerKind::Tiered && (!has_upcalls || job.module().lets_labels_out()) {
+    if options.compiler() == CompilerKind::Tiered
+        && (!has_upcalls || matches!(job.splittable(), Some(Splittable::Module(it)) if it.lets_labels_out()))
+    {
         options.compiler = Some(CompilerKind::Llvm);
     }
     Ok(options.wants_stubs().then_some(options))
 }
 
 /// The variables, and unless the module is lazy the first version of each body.
-fn base_of(split: &Split, exports: &Exports, options: &CompileOptions) -> Result<(SymbolList, Box<dyn Materializer>)> {
-    let job = Job::first_version(split, options);
-    let stubbed: HashSet<&[u8]> = split.entries.iter().map(|(name, _)| name).collect();
+fn base_of(job: Job, entries: &SymbolList<Entry>, exports: &Exports) -> Result<(SymbolList, Box<dyn Materializer>)> {
+    let stubbed: HashSet<&[u8]> = entries.iter().map(|(name, _)| name).collect();
     let mut symbols = SymbolList::default();
     for (name, symbol) in job.symbols()?.iter() {
         let is_offered = exports.contains_key(name) && !stubbed.contains(name);

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::{Arc, MutexGuard};
 
 use super::Event;
-use super::module::{Body, Origin, SplitIr, State, StubbedModule};
+use super::module::{Body, Origin, State, StubbedModule};
 use crate::error::{Error, Quoted, Result, error};
 use crate::os::{ThreadId, finally, holding};
 use crate::session::Session;
@@ -44,7 +44,7 @@ impl StubbedModule {
         drop(state);
         let make = || match &self.origin {
             Origin::Foreign(foreign) => self.link_foreign_bodies(session, foreign),
-            _ => self.link_body(session, self.ir()?, function as u32),
+            _ => self.link_body(session, function as u32),
         };
         finally(make, || self.release(session, batch))?;
         match self.state().functions[function].target {
@@ -77,8 +77,11 @@ impl StubbedModule {
         session.wake_waiters();
     }
 
-    fn link_body(&self, session: &Session, ir: &SplitIr, function: u32) -> Result<()> {
-        let object = session.driver().compile_function(&ir.first, function, self.compile_options())?;
+    fn link_body(&self, session: &Session, function: u32) -> Result<()> {
+        let object = match &self.origin {
+            Origin::Lazy(lazy) => session.driver().compile_lazy_function(lazy, function, self.compile_options())?,
+            _ => session.driver().compile_function(&self.ir()?.first, function, self.compile_options())?,
+        };
         holding(self.extend(session)?, |extension| {
             extension.link(object, &[])?;
             let bodies = self.bodies_in(extension);
@@ -95,10 +98,10 @@ impl StubbedModule {
     /// Where the host wants a call to go that has no body to go to, or zero.
     fn fail_call(&self, function: u32, failure: Error) -> u64 {
         let Some(handler) = self.tiers.hooks().lazy_failure else { return 0 };
-        let name = match &self.origin {
+        let name = match self.origin.entries() {
             // This is its own name, and not an alias's.
-            Origin::Ir(ir) => ir.first.entries.name(function),
-            _ => self.functions.iter().find(|(_, index)| **index == function).map_or(&[][..], |(name, _)| name),
+            Some(entries) => entries.name(function),
+            None => self.functions.iter().find(|(_, index)| **index == function).map_or(&[][..], |(name, _)| name),
         };
         let failure = failure.within(format_args!("the first call of {}", Quoted(name)));
         handler(&CString::new(name).unwrap_or_default(), failure)

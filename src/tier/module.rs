@@ -9,8 +9,8 @@ use super::old_code::{CodeId, Codes};
 use super::requests::Requests;
 use super::stubs::StubWriter;
 use super::{Event, STUB_SUFFIX, Tiers};
-use crate::compile::split::{BODY_PREFIX, STUB_PREFIX, Upcall};
-use crate::compile::{CompileOptions, Split};
+use crate::compile::split::{BODY_PREFIX, Entry, STUB_PREFIX, Upcall};
+use crate::compile::{CompileOptions, LazyModule, Split};
 use crate::error::{Result, error};
 use crate::link::{Object, Offer, Symbol, SymbolList};
 use crate::os::{ThreadId, lock};
@@ -39,9 +39,22 @@ pub struct StubbedModule {
 /// Where a module's bodies come from.
 pub enum Origin {
     Ir(SplitIr),
+    /// IR that LLVM has not seen, and whose functions have only one version.
+    Lazy(Arc<LazyModule>),
     Foreign(Arc<Foreign>),
     /// It is a redirectable symbol.
     Host,
+}
+
+impl Origin {
+    /// The functions of IR, and then their aliases.
+    pub fn entries(&self) -> Option<&SymbolList<Entry>> {
+        match self {
+            Origin::Ir(ir) => Some(&ir.first.entries),
+            Origin::Lazy(lazy) => Some(&lazy.entries),
+            Origin::Foreign(_) | Origin::Host => None,
+        }
+    }
 }
 
 pub struct SplitIr {

@@ -54,7 +54,7 @@ pub struct Compile {
 #[derive(Args)]
 #[command(next_help_heading = "Compiling")]
 pub struct Compiling {
-    /// What compiles IR [default: tiered to run it with no cache, and otherwise llvm]
+    /// What compiles IR [default: tiered to run it with no cache, and otherwise llvm; baseline if there is no LLVM]
     #[arg(long, value_enum)]
     compiler: Option<CompilerKind>,
 
@@ -130,9 +130,9 @@ fn parse_limit(text: &str) -> Result<(Limit, u64), String> {
 
 impl Compiling {
     pub fn into_options(self) -> Result<(SessionOptions, ModuleOptions)> {
-        let default_compiler = if self.cache_dir.is_some() { CompilerKind::Llvm } else { CompilerKind::Tiered };
+        let default_compiler = self.cache_dir.is_none().then_some(CompilerKind::Tiered);
         let defaults = CompileOptions {
-            compiler: Some(self.compiler.unwrap_or(default_compiler)),
+            compiler: self.compiler.or(default_compiler),
             level: Some(OptimizationLevel::try_from(self.optimization_level)?),
             allows_fallback: Some(!self.no_fallback),
             verifies: Some(!self.no_verify),

@@ -4,6 +4,7 @@
 #![no_main]
 
 mod compile;
+mod reading;
 mod run;
 mod stand_ins;
 
@@ -28,6 +29,17 @@ enum Command {
     /// Compile IR to an ELF object that records the CPU features it needs
     #[command(after_help = compile::EXAMPLES)]
     Compile(Box<compile::Compile>),
+
+    /// For the library: turn IR on standard input into verified bitcode, with this major version of LLVM
+    #[command(hide = true)]
+    Rewrite { llvm: u32 },
+
+    /// For tests: print IR on standard input as Jitney has read it
+    #[command(hide = true)]
+    Print {
+        #[arg(long)]
+        through_llvm: bool,
+    },
 }
 
 /// Arguments come from C strings, so none has a zero byte.
@@ -46,6 +58,11 @@ extern "C-unwind" fn main() -> c_int {
             is_helper = compile.as_helper;
             compile.run().map(|()| 0)
         }
+        Ok(Command::Rewrite { llvm }) => {
+            is_helper = true;
+            reading::rewrite(llvm).map(|()| 0)
+        }
+        Ok(Command::Print { through_llvm }) => reading::print(through_llvm).map(|()| 0),
         Err(usage) if usage.print().is_err() || usage.use_stderr() => return FAILURE,
         Err(_help_or_version) => return 0,
     };

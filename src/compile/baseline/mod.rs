@@ -1,59 +1,189 @@
-//! The baseline compiler: LLVM IR to an ELF object in a small part of LLVM's time, with code like that of `-O0`.
+//! The baseline compiler: IR to an ELF object in a small part of LLVM's time, with code like that of `-O0`.
 //!
-//! A function goes through three short passes, in buffers that stay in the cache:
+//! A function is read, checked and taken through three short passes before the next is looked at, in buffers that stay
+//! in the cache:
 //!
-//! 1. `read/` walks LLVM's IR once. With `lower/` it writes a low-level IR (`lir.rs`) whose values all fit a register:
+//! 1. `translate/` walks its IR once. With `lower/` it writes a low-level IR (`lir.rs`) whose values all fit a register:
 //!    wide integers become pairs, and vectors and aggregates their elements. Compares are fused with branches there,
 //!    and address arithmetic with loads and stores.
 //! 2. `liveness.rs` goes backwards over that, drops what is unused, and finds where each value dies.
 //! 3. `x86_64/` selects and encodes instructions, asking `registers.rs` for registers as it goes.
 //!
 //! Nothing is guessed. Whatever is not known here is a [`Refusal`], be it an instruction or something that
-//! `read/treatment.rs` does not list.
+//! `translate/treatment.rs` does not list.
 
 mod catch_tables;
 mod lir;
 mod liveness;
 mod lower;
-mod read;
+mod plan;
 mod registers;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
 mod target;
+mod translate;
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
-use self::read::Reader;
-use self::read::llvm::{Module, kind};
-use super::{BaselineOptions as Options, IrModule, Refusal};
+use hashbrown::HashSet;
 
-type Result<T> = std::result::Result<T, Box<Refusal>>;
+use self::lir::Destination;
+pub use self::plan::Plan;
+use self::translate::{Translation, Translator};
+use crate::error::{Error, Quoted};
+use crate::ir::{Body, GlobalId, GlobalKind, Reader};
+
+/// What the compiler is told beside a module.
+#[derive(Clone, Copy, Default)]
+pub struct Options<'p> {
+    /// It writes no debug information, so it then refuses a module that has some.
+    pub is_debugged: bool,
+    /// Whether to leave out the `available_externally` definitions that the code uses, as LLVM's code generator does.
+    pub omits_available: bool,
+    /// Whether every function gets a symbol, even one that is private or has no name.
+    pub names_functions: bool,
+    /// How much of the module is compiled.
+    pub part: Part<'p>,
+}
+
+/// What one object holds.
+#[derive(Clone, Copy, Default)]
+pub enum Part<'p> {
+    /// All of a module.
+    #[default]
+    Whole,
+    /// All of a lazy module but the functions that are compiled at their first call.
+    Base(&'p Plan),
+    /// One of those.
+    Function(&'p Plan, GlobalId),
+}
+
+impl<'p> Part<'p> {
+    fn plan(self) -> Option<&'p Plan> {
+        match self {
+            Part::Whole => None,
+            Part::Base(plan) | Part::Function(plan, _) => Some(plan),
+        }
+    }
+}
+
+/// Why the compiler does not take a module.
+pub struct Refusal {
+    /// Such as "inline assembly".
+    pub construct: String,
+    /// The function or variable that has it.
+    place: Option<Box<[u8]>>,
+}
+
+impl Refusal {
+    /// One for a construct that is in no particular place.
+    pub fn new(construct: impl Display) -> Box<Refusal> {
+        Box::new(Refusal { construct: construct.to_string(), place: None })
+    }
+}
+
+impl Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "the baseline compiler does not take {}", self.construct)?;
+        self.place.iter().try_for_each(|place| write!(formatter, ", in {}", Quoted(place)))
+    }
+}
+
+/// Why there is no object.
+pub enum Failure {
+    /// The module may well be valid.
+    Refused(Box<Refusal>),
+    /// The reader or the checker has failed on a body.
+    Unread(Error),
+}
+
+type Result<T, E = Box<Refusal>> = std::result::Result<T, E>;
 
 #[cold]
 fn refuse<T>(construct: impl Display) -> Result<T> {
-    Err(Box::new(Refusal { construct: construct.to_string(), place: None }))
+    Err(Refusal::new(construct))
 }
 
-/// Compiles a valid module, which it leaves unchanged.
-pub fn compile(module: &IrModule, options: Options) -> Result<Vec<u8>> {
-    module.with_raw(|module| {
-        // SAFETY: the module is live and locked, and nothing that is read from it outlasts this call.
-        let module = unsafe { Module::new(module.cast()) };
-        let (mut reader, mut generator) = (Reader::new(module, options)?, target::Generator::default());
-        let mut compile = |reader: &mut Reader, function| {
-            let destination = reader.read_function(function)?;
-            liveness::analyse(&mut reader.builder.function);
-            generator.generate(&reader.builder.function, destination, &mut reader.builder.globals.object)
-        };
-        // What must be inlined goes with its calls, so if those are dead it may name what does not exist.
-        for function in module.functions().filter(|function| function.has_body() && !function.must_be_inlined()) {
-            compile(&mut reader, function).map_err(|refusal| refusal.within(function.name()))?;
+/// Gives the object. Of a whole module, every body has then been read, even one that was not needed.
+pub fn compile(reader: &mut Reader, options: Options) -> Result<Vec<u8>, Failure> {
+    let translation = Translation::new(&reader.module, options).map_err(Failure::Refused)?;
+    let mut compiler = Compiler { reader, translation, generator: Default::default(), body: Body::default() };
+    match options.part {
+        Part::Function(_, function) => compiler.definition(function).and_then(|()| compiler.wanted(|_| {}))?,
+        Part::Whole | Part::Base(_) => compiler.module(options.part)?,
+    }
+    let Translation { mut builder, globals, .. } = compiler.translation;
+    let runtime = builder.runtime.keys().map(String::as_str);
+    globals.finish(&mut builder.object, &reader.module, runtime).map_err(Failure::Refused)?;
+    Ok(builder.object.finish())
+}
+
+struct Compiler<'r, 's, 'p> {
+    reader: &'r mut Reader<'s>,
+    translation: Translation<'p>,
+    generator: target::Generator,
+    body: Body,
+}
+
+impl<'p> Compiler<'_, '_, 'p> {
+    fn module(&mut self, part: Part) -> Result<(), Failure> {
+        let (module, globals) = (&self.reader.module, &self.translation.globals);
+        let defined = |kind| module.globals_of(kind).filter(|&id| globals.defines(module, id));
+        let objects = Vec::from_iter(defined(GlobalKind::Function).chain(defined(GlobalKind::Variable)));
+        // An alias may be of an indirect function.
+        let aliases = Vec::from_iter(defined(GlobalKind::IndirectFunction).chain(defined(GlobalKind::Alias)));
+        let is_spare = |&id: &GlobalId| module[id].is_defined && !globals.defines(module, id) && part.plan().is_none();
+        let spare = Vec::from_iter(module.globals_of(GlobalKind::Function).filter(is_spare));
+
+        objects.into_iter().try_for_each(|id| self.definition(id))?;
+        if let Part::Base(_) = part {
+            let destination = self.translator().additions_to_base().map_err(Failure::Refused)?;
+            self.generate(destination).map_err(Failure::Refused)?;
         }
-        reader.read_data()?;
-        while let Some(global) = reader.builder.globals.wanted.pop() {
-            let is_function = global.kind() == kind::FUNCTION;
-            if is_function { compile(&mut reader, global) } else { reader.read_variable(global) }
-                .map_err(|refusal| refusal.within(global.name()))?;
+        let targets = aliases.iter().map(|&id| self.within(id, |this| this.translator().alias_target(id)));
+        let targets = targets.collect::<Result<Vec<_>, _>>()?;
+        let mut compiled = HashSet::new();
+        self.wanted(|id| _ = compiled.insert(id))?;
+        for (id, target) in aliases.into_iter().zip(targets) {
+            self.within(id, |this| this.translator().alias(id, target))?;
         }
-        reader.finish()
-    })
+        let mut unread = spare.into_iter().filter(|id| !compiled.contains(id));
+        unread.try_for_each(|id| self.reader.read_body(id, &mut self.body).map_err(Failure::Unread))
+    }
+
+    /// The definitions that are needed only because others have referred to them.
+    fn wanted(&mut self, mut note: impl FnMut(GlobalId)) -> Result<(), Failure> {
+        while let Some(id) = self.translation.globals.wanted.pop() {
+            self.definition(id)?;
+            note(id);
+        }
+        Ok(())
+    }
+
+    /// Of a variable or a function.
+    fn definition(&mut self, id: GlobalId) -> Result<(), Failure> {
+        if self.reader.module[id].kind == GlobalKind::Variable {
+            return self.within(id, |this| this.translator().variable(id));
+        }
+        self.reader.read_body(id, &mut self.body).map_err(Failure::Unread)?;
+        self.within(id, |this| this.translator().function(id).and_then(|destination| this.generate(destination)))
+    }
+
+    fn translator(&mut self) -> Translator<'_, 'p> {
+        self.translation.translator(&self.reader.module, &self.body)
+    }
+
+    /// Makes code of the function that is in the builder.
+    fn generate(&mut self, destination: Destination) -> Result<()> {
+        let builder = &mut self.translation.builder;
+        liveness::analyse(&mut builder.function);
+        self.generator.generate(&builder.function, destination, &mut builder.object)
+    }
+
+    /// Says where a refusal is.
+    fn within<T>(&mut self, id: GlobalId, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T, Failure> {
+        work(self).map_err(|mut refusal| {
+            refusal.place = Some(self.reader.module[id].name.clone());
+            Failure::Refused(refusal)
+        })
+    }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use self::folder::Folder;
-use super::llvm::llvm_version;
+use super::llvm::{expected_major, llvm_version};
 use super::{CompileOptions, Target, host_target};
 use crate::error::Result;
 
@@ -34,6 +34,21 @@ pub struct Cache {
 /// Stands for one compilation.
 #[derive(Clone, Copy)]
 pub struct Key(blake3::Hash);
+
+/// LLVM's version, and the CPU and the features that it generates code for.
+fn generator() -> Result<[Vec<u8>; 3]> {
+    let Target { cpu, features, .. } = host_target()?;
+    let mut features: Vec<&[u8]> = features.to_bytes().split(|&byte| byte == b',').collect();
+    features.sort_unstable();
+    Ok([llvm_version()?.to_bytes().into(), cpu.to_bytes().into(), features.join(&b',')])
+}
+
+/// What can be told of those without loading LLVM, for a module that it will probably never see.
+fn expected_generator() -> [Vec<u8>; 3] {
+    let features = crate::os::CPU_FEATURES.iter().filter(|feature| (feature.is_present)());
+    let features = features.flat_map(|feature| feature.name.to_bytes_with_nul()).copied().collect();
+    [expected_major().unwrap_or(0).to_le_bytes().into(), Vec::new(), features]
+}
 
 impl Key {
     /// `ir` is past the transform. The bytes that are hashed must not change for the same options, or entries are lost.
@@ -77,18 +92,17 @@ impl Key {
         for library in inline_libraries {
             circumstances.extend(library.digest);
         }
-        let Target { cpu: host_cpu, features: host_features, .. } = host_target()?;
-        let mut host_features: Vec<&[u8]> = host_features.to_bytes().split(|&byte| byte == b',').collect();
-        host_features.sort_unstable();
+        let [llvm, host_cpu, host_features] =
+            if options.needs_only_baseline() { expected_generator() } else { generator()? };
 
         let mut hasher = blake3::Hasher::new();
         let mut add = |field: &[u8]| _ = hasher.update(&(field.len() as u64).to_le_bytes()).update(field);
         add(MAGIC);
         add(env!("CARGO_PKG_VERSION").as_bytes());
-        add(llvm_version()?.to_bytes());
+        add(&llvm);
         add(crate::os::TRIPLE.to_bytes());
-        add(host_cpu.to_bytes());
-        add(&host_features.join(&b','));
+        add(&host_cpu);
+        add(&host_features);
         add(&[options.compiler() as u8, options.level() as u8]);
         add(&[passes.is_none(), options.allows_fallback(), options.verifies(), *packs_all].map(u8::from));
         add(&code_generation.map(|choice| choice.unwrap_or(u8::MAX)));

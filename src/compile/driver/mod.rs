@@ -6,25 +6,29 @@
 //!    IR, changes it as the options say, and gives a [`Job`], which can list the module's symbols.
 //! 2. [`Driver::run`] takes a job to the baseline compiler or to LLVM, and puts the object in the cache.
 //!
+//! `direct.rs` is the short way, for a module that needs nothing of LLVM, and `lazy.rs` the same a function at a time.
 //! `pieces.rs` compiles the parts of a module whose functions change while it runs.
 
+mod direct;
 mod fallbacks;
 mod inlining;
+mod lazy;
 mod pieces;
+mod reading;
 
 use std::borrow::Cow;
-use std::ffi::CString;
 use std::sync::Arc;
 
+pub use self::direct::compile_unchecked;
+use self::direct::{Attempt, refusal_for};
 pub use self::fallbacks::BaselineCounts;
 pub use self::inlining::InlineLibrary;
+pub use self::lazy::LazyModule;
 pub use self::pieces::PieceOptions;
+use super::baseline::Refusal;
 use super::cache::{Cache, Key, Store};
-use super::{
-    BaselineOptions, CompileOptions, Compiler, CompilerKind, Helper, InputKind, IrModule, OptimizationLevel, baseline,
-    is_bitcode, text,
-};
-use crate::error::{Result, error};
+use super::{CompileOptions, Compiler, CompilerKind, Helper, IrModule, OptimizationLevel, llvm};
+use crate::error::{Code, Error, Result, error};
 use crate::limits::{Limit, Limits};
 use crate::link::{SymbolList, with_cpu_note};
 use crate::os::{Headroom, require_cpu_features};
@@ -78,12 +82,32 @@ pub enum Prepared {
 
 /// Checked IR that is yet to be compiled.
 pub struct Job {
-    module: IrModule,
+    work: Work,
     options: CompileOptions,
     /// Where in the cache its object goes.
     key: Option<Key>,
-    /// Others go on using the module, so it must not be changed.
-    is_shared: bool,
+}
+
+enum Work {
+    /// In LLVM's memory.
+    Module {
+        module: IrModule,
+        /// Others go on using it, so it must not be changed.
+        is_shared: bool,
+        /// The baseline compiler has had it already.
+        refusal: Option<Box<Refusal>>,
+    },
+    /// The baseline compiler has had the last word. These are the module's symbols, and what came of it.
+    Attempted(SymbolList, Result<Vec<u8>, Box<Refusal>>),
+    Lazy(Arc<LazyModule>),
+}
+
+/// The IR of a job, for a caller that splits it and so does not run the job.
+pub enum Splittable<'a> {
+    /// For [`super::Split`].
+    Module(&'a IrModule),
+    /// It is split already.
+    Lazy(&'a Arc<LazyModule>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,17 +139,25 @@ impl Source<'_> {
 impl Job {
     /// What the object will define.
     pub fn symbols(&self) -> Result<SymbolList> {
-        self.module.symbols()
+        match &self.work {
+            Work::Module { module, .. } => module.symbols(),
+            Work::Attempted(symbols, _) => Ok(symbols.clone()),
+            Work::Lazy(lazy) => Ok(lazy.exported.clone()),
+        }
     }
 
     /// Whether the module has assembly outside its functions. [`Job::symbols`] misses what that defines.
     pub fn has_assembly(&self) -> bool {
-        self.module.has_assembly()
+        matches!(&self.work, Work::Module { module, .. } if module.has_assembly())
     }
 
-    /// The IR, for a caller that splits it and so does not run the job.
-    pub fn module(&self) -> &IrModule {
-        &self.module
+    /// There is none if it has been compiled whole.
+    pub fn splittable(&self) -> Option<Splittable<'_>> {
+        match &self.work {
+            Work::Module { module, .. } => Some(Splittable::Module(module)),
+            Work::Attempted(..) => None,
+            Work::Lazy(lazy) => Some(Splittable::Lazy(lazy)),
+        }
     }
 
     /// What it will be compiled with.
@@ -165,6 +197,7 @@ impl Driver {
 
     /// Both halves, for an object that can be saved. It lists the CPU features that it needs, and has no stubs.
     pub fn compile(&self, source: Source, mut options: CompileOptions) -> Result<Vec<u8>> {
+        options.settle_compiler();
         options.compiler = Some(options.compiler().without_tiers());
         options.is_lazy = Some(false);
         options.is_swappable = false;
@@ -173,7 +206,9 @@ impl Driver {
             Prepared::Object(object) => object,
             Prepared::Job(job) => {
                 let key = job.key;
-                let features = job.module.needed_features()?;
+                // The baseline compiler's code runs on every CPU of its family.
+                let features =
+                    if let Work::Module { module, .. } = &job.work { module.needed_features()? } else { Vec::new() };
                 let object = with_cpu_note(self.generate(job)?, &features)?;
                 self.store(key, &object);
                 object
@@ -205,21 +240,6 @@ impl Driver {
         check(&object)?;
         self.store(key, &object);
         Ok(object)
-    }
-
-    /// What some IR defines, for the index of an archive. The IR is not verified.
-    pub fn list_symbols(&self, bytes: &[u8]) -> Result<SymbolList> {
-        self.parse(bytes)?.symbols()
-    }
-
-    /// The functions that some IR exports, and whether each has parameters.
-    pub fn list_functions(&self, bytes: &[u8]) -> Result<Vec<(CString, bool)>> {
-        Ok(self.parse(bytes)?.functions())
-    }
-
-    /// Checks IR, if the options say so.
-    pub fn verify(&self, module: &IrModule, options: &CompileOptions) -> Result<()> {
-        if options.verifies() { self.timers.time(Phase::Read, || module.verify()) } else { Ok(()) }
     }
 
     /// Runs LLVM's standard passes.
@@ -255,6 +275,7 @@ impl Driver {
         if let Some(helper) = &self.helper {
             return self.compile_in_helper(helper, &source.bytes(), options).map(Prepared::Object);
         }
+        options.settle_compiler();
         // No key can cover a callback, so the key is of what it makes.
         if let Some(transform) = options.transform.take() {
             let module = self.read(source, &options)?;
@@ -278,6 +299,13 @@ impl Driver {
             options.code_model = None;
         }
 
+        let mut refusal = None;
+        if options.needs_only_baseline() {
+            match self.prepare_directly(&source, &options)? {
+                Ok(work) => return Ok(Prepared::Job(Job { work, options, key })),
+                Err(reason) => refusal = reason,
+            }
+        }
         let module = self.read(source, &options)?;
         let module = self.import_inlinable(module, &options)?;
         options.inline_libraries.clear();
@@ -286,39 +314,47 @@ impl Driver {
             key = None;
         }
         let module = self.apply_options(purpose, module, &options)?;
-        Ok(Prepared::Job(Job { module, options, key, is_shared: false }))
+        Ok(Prepared::Job(Job { work: Work::Module { module, is_shared: false, refusal }, options, key }))
     }
 
-    /// Turns a source into a checked module.
-    fn read(&self, source: Source, options: &CompileOptions) -> Result<IrModule> {
-        let module = match source {
-            Source::Bytes(bytes) => self.parse(bytes)?,
-            Source::Module(module) => module,
-        };
-        self.verify(&module, options)?;
-        Ok(module)
-    }
-
-    fn parse(&self, bytes: &[u8]) -> Result<IrModule> {
-        /// The memory that LLVM may take for each byte of input.
-        const EXPANSION: u64 = 64;
-        if InputKind::of(bytes)? != InputKind::Ir {
-            return Err(error!(InvalidArgument, "the input is not LLVM IR"));
+    /// Without LLVM. If that is needed after all, it gives the baseline compiler's refusal, where there is one by now.
+    fn prepare_directly(
+        &self,
+        source: &Source,
+        options: &CompileOptions,
+    ) -> Result<Result<Work, Option<Box<Refusal>>>> {
+        match source {
+            Source::Bytes(bytes) if options.is_lazy() => match self.read_lazily(bytes, options) {
+                Some(lazy) => return Ok(Ok(Work::Lazy(lazy.into()))),
+                None if llvm::expected_major().is_some() => return Ok(Err(None)),
+                None => {}
+            },
+            // Nothing has to be read before the code is wanted.
+            Source::Module(_) if options.is_lazy() || !options.verifies() => return Ok(Err(None)),
+            _ => {}
         }
-        if self.helper.is_some() {
-            return Err(error!(
-                InvalidArgument,
-                "this needs the IR parsed, which a session with a compile helper never does"
-            ));
-        }
-        self.timers.time(Phase::Read, || {
-            self.limits.check(Limit::ModuleBytes, bytes.len() as u64)?;
-            self.headroom.require(EXPANSION * bytes.len() as u64)?;
-            if !is_bitcode(bytes) {
-                self.limits.check(Limit::Nesting, text::nesting_of(bytes))?;
+        let refusal = match self.attempt(source, options, options.verifies())? {
+            Attempt::Made(_, Err(refusal)) if options.allows_fallback() => refusal,
+            Attempt::Made(symbols, outcome) => return Ok(Ok(Work::Attempted(symbols, outcome))),
+            // Once LLVM has read it, and brought it up to date, the baseline compiler may yet take it.
+            Attempt::Unread(failure) if !options.allows_fallback() || failure.code() != Code::Unsupported => {
+                return if llvm::expected_major().is_some() {
+                    Ok(Err(None))
+                } else {
+                    Err(reading::without_llvm(failure))
+                };
             }
-            IrModule::parse(bytes)
-        })
+            Attempt::Unread(failure) => refusal_for(&failure),
+        };
+        self.require_fallback(&refusal, options).map(|()| Err(Some(refusal)))
+    }
+
+    /// Fails unless LLVM may and can take what the baseline compiler does not.
+    fn require_fallback(&self, refusal: &Refusal, options: &CompileOptions) -> Result<()> {
+        if !options.allows_fallback() {
+            return Err(error!(Unsupported, "{refusal}"));
+        }
+        llvm::load().map(drop).map_err(|cause| Error::new(cause.code(), refusal).followed_by(cause))
     }
 
     /// Makes the changes to the IR that the options ask for, whichever compiler it then goes to.
@@ -351,21 +387,33 @@ impl Driver {
 
     /// Chooses the compiler, and falls back to LLVM if the baseline compiler refuses.
     fn generate(&self, job: Job) -> Result<Vec<u8>> {
-        let Job { module, options, is_shared, .. } = job;
+        let Job { work, options, .. } = job;
+        let (module, is_shared, refusal) = match work {
+            Work::Module { module, is_shared, refusal } => (module, is_shared, refusal),
+            Work::Attempted(_, Ok(object)) => return Ok(self.accept(object, &options)),
+            Work::Attempted(_, Err(refusal)) => return Err(error!(Unsupported, "{refusal}")),
+            // Its functions could not have stubs after all.
+            Work::Lazy(lazy) => {
+                return match self
+                    .prepare(Source::Bytes(&lazy.bytes()), CompileOptions { is_lazy: Some(false), ..options })?
+                {
+                    Prepared::Object(object) => Ok(object),
+                    Prepared::Job(job) => self.run(job),
+                };
+            }
+        };
         let mut level = options.level();
         if options.compiler() == CompilerKind::Baseline {
-            let baseline_options = BaselineOptions { is_debugged: self.keeps_debug_info, uses_available: true };
-            match self.timers.time(Phase::GenerateCode, || baseline::compile(&module, baseline_options)) {
-                Ok(object) => {
-                    self.baseline_counts.add_compiled();
-                    if let Some(hook) = &options.on_object {
-                        hook(&object);
-                    }
-                    return Ok(object);
-                }
-                Err(refusal) if !options.allows_fallback() => return Err(error!(Unsupported, "{refusal}")),
-                Err(refusal) => self.baseline_counts.add_fallback(&refusal.construct),
-            }
+            let refusal = match refusal {
+                Some(refusal) => refusal,
+                None => match self.attempt(&Source::Module(module.clone()), &options, false)? {
+                    Attempt::Made(_, Ok(object)) => return Ok(self.accept(object, &options)),
+                    Attempt::Made(_, Err(refusal)) => refusal,
+                    Attempt::Unread(failure) => refusal_for(&failure),
+                },
+            };
+            self.require_fallback(&refusal, &options)?;
+            self.baseline_counts.add_fallback(&refusal.construct);
             // Whoever chose the baseline compiler wants the code soon.
             level = OptimizationLevel::O0;
         }

@@ -3,7 +3,7 @@
 //! A piece is *sealed* just before its code is generated: its calls are sent through stubs, unless they may go
 //! straight to a body. That comes after the passes, which therefore see ordinary calls and can inline them.
 
-use super::{Driver, Job, Source};
+use super::{Driver, Job, Source, Work};
 use crate::compile::split::Selection;
 use crate::compile::{CompileOptions, CompilerKind, IrModule, Split};
 use crate::error::Result;
@@ -30,7 +30,7 @@ impl Job {
         if options.compiler() == CompilerKind::Tiered {
             options.compiler = Some(CompilerKind::Baseline);
         }
-        Job { module, options, key: None, is_shared: true }
+        Job { work: Work::Module { module, is_shared: true, refusal: None }, options, key: None }
     }
 }
 
@@ -47,7 +47,7 @@ impl Driver {
         let module = split.copy(Selection::FirstVersion(function));
         split.seal(&module, None);
         let options = CompileOptions { compiler: Some(CompilerKind::Baseline), ..options.clone() };
-        self.generate(Job { module, options, key: None, is_shared: false })
+        self.generate(Job { work: Work::Module { module, is_shared: false, refusal: None }, options, key: None })
     }
 
     /// Has LLVM compile a private copy of some functions or of a loop's continuation.
@@ -88,6 +88,10 @@ impl Driver {
         }
         split.adapt(&module)?;
         split.seal(&module, None);
-        self.generate(Job { module, options: options.clone(), key: None, is_shared: false })
+        self.generate(Job {
+            work: Work::Module { module, is_shared: false, refusal: None },
+            options: options.clone(),
+            key: None,
+        })
     }
 }

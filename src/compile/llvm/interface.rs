@@ -42,6 +42,18 @@ pub type MachineRef = *mut c_void;
 /// What the back end knows about a module that it has split; see `src/llvm/split/split.h`.
 pub type SplitRef = *mut c_void;
 
+/// A walk over a module; see `src/llvm/sweep.cpp`.
+pub type SweepRef = *mut c_void;
+
+/// Two runs of words. Neither pointer is null.
+#[repr(C)]
+pub struct Swept {
+    pub definitions: *const u32,
+    pub definition_count: usize,
+    pub code: *const u32,
+    pub code_count: usize,
+}
+
 /// All that a back end offers.
 #[repr(C)]
 pub struct Table {
@@ -100,8 +112,12 @@ pub struct Table {
     pub may_branch_on_constants: unsafe extern "C" fn(ModuleRef) -> bool,
     /// Whether the address of a label may be kept outside its function.
     pub lets_labels_out: unsafe extern "C" fn(ModuleRef) -> bool,
-    /// The address of one of the functions that `baseline/read/llvm.rs` calls.
-    pub find_reader_function: unsafe extern "C" fn(name: *const c_char) -> *mut c_void,
+
+    // Reading a module into Jitney's own IR; see `src/ir/sweep.rs`. It need not be valid, and must not change meanwhile.
+    pub begin_sweep: unsafe extern "C" fn(ModuleRef) -> SweepRef,
+    /// Takes the index of a function that has a body, or first of all `u32::MAX`. The answer lasts until the next call.
+    pub sweep: unsafe extern "C" fn(SweepRef, function: u32) -> Swept,
+    pub end_sweep: unsafe extern "C" fn(SweepRef),
 
     // Changes to a module.
     /// A null triple stays as it is.

@@ -38,6 +38,38 @@ unsafe extern "C" {
 
 /// The back end, which stays for good. A failure is not remembered, since it may be for want of memory or descriptors.
 pub fn load() -> Result<&'static Table> {
+    load_preferring(None)
+}
+
+/// The same in a helper process, which must have its host's LLVM.
+pub fn load_major(major: u32) -> Result<&'static Table> {
+    load_preferring(Some(major))
+}
+
+/// The major of the back end that is loaded or would be tried first, if any is installed. This loads nothing.
+pub fn expected_major() -> Option<u32> {
+    static EXPECTED: OnceLock<Option<u32>> = OnceLock::new();
+    let first_candidate = || match candidates(&backend_folder()) {
+        // One that is named by its path may be any.
+        Ok(candidates) => candidates.first().map(|(_, major)| major.unwrap_or(u32::MAX)),
+        Err(_) => (os::trusted_variable(CHOICE).is_some_and(|choice| !choice.is_empty())).then_some(u32::MAX),
+    };
+    if BACKEND.get().is_some() || jitney_llvm_backend == VERSION {
+        return load().ok().map(|table| table.llvm_major);
+    }
+    match EXPECTED.get() {
+        Some(&expected) => expected,
+        // A failure may be for want of descriptors, and says nothing for later.
+        None => match first_candidate() {
+            None if std::fs::metadata(backend_folder().join("backends")).is_ok_and(|list| list.len() > 1) => {
+                Some(u32::MAX)
+            }
+            expected => *EXPECTED.get_or_init(|| expected),
+        },
+    }
+}
+
+fn load_preferring(major: Option<u32>) -> Result<&'static Table> {
     if let Some(table) = BACKEND.get() {
         return Ok(table);
     }
@@ -46,7 +78,7 @@ pub fn load() -> Result<&'static Table> {
         // SAFETY: a table begins with its version.
         unsafe { &*(&raw const jitney_llvm_backend).cast::<Table>() }
     } else {
-        program::load_for_jitney(load_first)?
+        program::load_for_jitney(|| load_first(major))?
     };
     Ok(BACKEND.get_or_init(|| table))
 }
@@ -78,10 +110,11 @@ fn major_of(path: &CStr) -> Option<u32> {
     version.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
 }
 
-fn load_first() -> Result<&'static Table> {
+fn load_first(preferred: Option<u32>) -> Result<&'static Table> {
     let folder = backend_folder();
-    let candidates = candidates(&folder)?;
-    let mut failure = error!(NoLlvm, "IR needs LLVM, and no back end could be loaded:");
+    let mut candidates = candidates(&folder)?;
+    candidates.sort_by_key(|(_, major)| *major != preferred);
+    let mut failure = error!(NoLlvm, "this needs LLVM, and no back end could be loaded:");
     for (path, major) in candidates {
         let cause = match open(&path) {
             Ok(table) => return Ok(table),
@@ -127,10 +160,7 @@ fn candidates(folder: &Path) -> Result<Vec<(PathBuf, Option<u32>)>> {
     let text = std::fs::read_to_string(&list).map_err(|cause| no_list(&list, &cause))?;
     let mut majors: Vec<u32> = text.split_whitespace().filter_map(|word| word.parse().ok()).collect();
     if majors.is_empty() {
-        return Err(error!(
-            NoLlvm,
-            "this Jitney was built without LLVM (JITNEY_LLVM=OFF), so it takes objects and archives but not IR"
-        ));
+        return Err(error!(NoLlvm, "this needs LLVM, and this Jitney was built without LLVM (JITNEY_LLVM=OFF)"));
     }
     // With the back end for the host's own LLVM, the host's modules work, and no second LLVM is loaded.
     let loaded = loaded_llvms();
@@ -140,7 +170,7 @@ fn candidates(folder: &Path) -> Result<Vec<(PathBuf, Option<u32>)>> {
 
 fn no_list(path: &Path, cause: &std::io::Error) -> Error {
     let path = Quoted(path.as_os_str().as_bytes());
-    error!(NoLlvm, "IR needs LLVM, and the list of back ends, {path}, cannot be read: {cause}").followed_by(format_args!(
+    error!(NoLlvm, "this needs LLVM, and the list of back ends, {path}, cannot be read: {cause}").followed_by(format_args!(
         "  this Jitney was built without LLVM or has been parted from lib/jitney; {CHOICE} can give a back end's path"
     ))
 }

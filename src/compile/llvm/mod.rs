@@ -7,6 +7,7 @@ pub mod interface;
 mod loading;
 mod module;
 mod split;
+mod sweep;
 mod target;
 
 use std::ffi::CString;
@@ -14,11 +15,11 @@ use std::sync::Mutex;
 
 pub use self::inlinable::Inlinable;
 use self::interface::{Bytes, Callback, ModuleRef, Outcome, Output, Passes};
-pub use self::loading::{backend, llvm_version, load, loaded_llvms};
+pub use self::loading::{backend, expected_major, llvm_version, load, load_major, loaded_llvms};
 pub use self::module::{IrContext, IrModule};
 pub use self::split::Split;
 use self::target::MachineKind;
-pub use self::target::{TargetMachine, host_target};
+pub use self::target::{TargetMachine, check_target, data_layout, host_target};
 use super::{CompileOptions, OptimizationLevel, VectorLibrary};
 use crate::error::{Result, error};
 use crate::os::lock;

@@ -25,6 +25,11 @@ pub fn host_target() -> Result<&'static Target> {
     TARGET.get_or_init(describe).as_ref().map_err(Clone::clone)
 }
 
+/// That of the LLVM in use, or the usual one if none is installed.
+pub fn data_layout() -> Result<&'static CStr> {
+    if super::expected_major().is_some() { Ok(&host_target()?.data_layout) } else { Ok(os::DATA_LAYOUT) }
+}
+
 fn c_string(text: &Buffer) -> CString {
     CString::new(text.get()).unwrap_or_default()
 }
@@ -121,7 +126,7 @@ impl IrModule {
     /// Gives it the host's triple and data layout, unless it was made for something else.
     pub(super) fn retargeted(self) -> Result<IrModule> {
         let host_layout = &host_target()?.data_layout;
-        self.with_facts(|facts| check_target(facts.triple.get(), facts.data_layout.get(), host_layout))?;
+        self.with_facts(|facts| check_target(facts.triple.get(), facts.data_layout.get()))?;
         // SAFETY: the module is live and locked.
         self.with_raw(|module| unsafe { (backend().set_target)(module, os::TRIPLE.as_ptr(), host_layout.as_ptr()) });
         Ok(self)
@@ -140,11 +145,12 @@ impl IrModule {
     }
 }
 
-fn check_target(triple: &[u8], layout: &[u8], host_layout: &CStr) -> Result<()> {
+/// Fails if IR with this triple and this data layout was made for another machine.
+pub fn check_target(triple: &[u8], layout: &[u8]) -> Result<()> {
     if !triple.is_empty() && !os::runs_here(&String::from_utf8_lossy(triple)) {
         return Err(error!(WrongTarget, "IR for {} cannot run on {}", Quoted(triple), os::TRIPLE.to_string_lossy()));
     }
-    let (layout, host_layout) = (String::from_utf8_lossy(layout), host_layout.to_string_lossy());
+    let (layout, host_layout) = (String::from_utf8_lossy(layout), os::DATA_LAYOUT.to_string_lossy());
     if !layout.is_empty() && essentials(&layout) != essentials(&host_layout) {
         return Err(error!(WrongTarget, "the IR's data layout '{layout}' is not this machine's, '{host_layout}'"));
     }

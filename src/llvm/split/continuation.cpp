@@ -20,6 +20,16 @@ namespace jitney {
 
 namespace {
 
+// Asking for the size of such a type is a fatal error.
+bool is_scalable(Type *type) {
+#if LLVM_VERSION_MAJOR < 17
+  auto *structure = dyn_cast<StructType>(type);
+  return isa<ScalableVectorType>(type) || (structure && structure->containsScalableVectorType());
+#else
+  return type->isScalableTy();
+#endif
+}
+
 bool is_tied_to_frame(const Instruction &instruction) {
   auto *call = dyn_cast<CallBase>(&instruction);
   if (!call) return false;
@@ -103,7 +113,7 @@ class Planner {
 
   void add(std::vector<Saved> &list, uint64_t &end, Value *value, Saved::Form form) {
     list.push_back({value, end, body.labels.count(value) ? Saved::label : form});
-    if (jitney_llvm_is_scalable(type_in_buffer(list.back()))) return void(budget = -1);
+    if (is_scalable(type_in_buffer(list.back()))) return void(budget = -1);
     end += alignTo(body.function->getParent()->getDataLayout().getTypeAllocSize(type_in_buffer(list.back())), 8);
     size = std::max(size, end);
   }

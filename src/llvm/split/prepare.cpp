@@ -49,12 +49,14 @@ bool is_builtin(const Function &function) {
   return library->getLibFunc(function.getName(), found);
 }
 
+// `baseline/plan.rs` must arrive at the same names.
 void name_definitions(Module &module) {
+  unsigned unnamed = 0;
   for (GlobalValue &global : module.global_values()) {
     StringRef name = GlobalValue::dropLLVMManglingEscape(global.getName());
     if (global.isDeclaration()) continue;
     if (name.empty() || (global.hasLocalLinkage() && (name.substr(0, 2) == ".L" || name.contains('\0'))))
-      global.setName("jitney.unnamed");
+      global.setName("jitney.unnamed." + Twine(unnamed++));
     else if (name.size() != global.getName().size()) global.setName(name.str());
   }
 }

@@ -24,9 +24,6 @@
 
 namespace jitney {
 
-// In `inspect.cpp`.
-extern "C" bool jitney_llvm_is_scalable(llvm::Type *type);
-
 using namespace llvm;
 
 // These names are in `compile/split.rs` too.

@@ -5,13 +5,15 @@ mod floats;
 mod integers;
 mod memory;
 
+use hashbrown::HashMap;
+
 pub use self::bits::{Overflowing, Shift};
 pub use self::floats::Extreme;
 pub use self::memory::{Update, Words};
 use super::lir::{Address, Binary, Domain, Function, Inst, LARGEST_FRAME, Label, Life, Operand, Relation, Unary, Var};
-use super::read::Globals;
 use super::target::Entry;
 use super::{Result, refuse};
+use crate::link::builder::{ObjectBuilder, SymbolId};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scalar {
@@ -75,9 +77,12 @@ fn signed(number: u64, wide: bool) -> i64 {
     if wide { number as i64 } else { (number as i32).into() }
 }
 
+#[derive(Default)]
 pub struct Builder {
     pub function: Function,
-    pub globals: Globals,
+    pub object: ObjectBuilder,
+    /// The functions of the C library and the compiler's that have been called.
+    pub runtime: HashMap<String, SymbolId>,
     pub entry: Entry,
     /// For each variable, the position of its instruction.
     definitions: Vec<u32>,
@@ -90,11 +95,6 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn new(globals: Globals) -> Builder {
-        let (function, entry, definitions, block_start, condition, scratch) = Default::default();
-        Builder { function, globals, entry, definitions, block_start, condition, scratch }
-    }
-
     pub fn begin_function(&mut self) {
         self.function.clear();
         self.definitions.clear();

@@ -69,8 +69,6 @@ impl Convention {
 
 /// Whether a call is to be a jump.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
-#[repr(u8)]
-#[allow(dead_code, reason = "`tail_calls.cpp` makes them")]
 pub enum Tail {
     #[default]
     Never,
@@ -327,7 +325,8 @@ impl Builder {
             passing: Passing::Plain,
             value,
         };
-        let (callee, mut results) = (Operand::Symbol(self.globals.runtime(name), 0), [passed(&(result, Value::ZERO))]);
+        let symbol = *self.runtime.entry_ref(name).or_insert_with(|| self.object.symbol(name.as_bytes()));
+        let (callee, mut results) = (Operand::Symbol(symbol, 0), [passed(&(result, Value::ZERO))]);
         let arguments: SmallVec<[_; 3]> = arguments.iter().map(passed).collect();
         self.call(callee, &arguments, (&mut results, 0), CallStyle::default())
             .unwrap_or_else(|_| unreachable!("a few scalars can always be passed"));

@@ -1,7 +1,8 @@
 //! What the compiler does about each thing that IR can say beside its instructions.
 //!
 //! Most such things promise something to an optimizer, but a few change what a program means, and nothing in their form
-//! tells which. So each is listed here with its reason, and whatever is not listed is left to LLVM.
+//! tells which. So each is listed here with its reason, and whatever is not listed is left to LLVM. The attributes that
+//! `ir/attributes.rs` drops never come here.
 //!
 //! Every global also has a linkage, a visibility, an alignment, an address space and perhaps a thread-local model, which
 //! `globals.rs` and `data.rs` honour or refuse. `dso_local` and `unnamed_addr` only permit what is never done here.
@@ -11,10 +12,8 @@ use crate::compile::baseline::{Result, refuse, target};
 use crate::error::Quoted;
 use crate::link::is_part_of;
 
-/// What a name is the name of. `inspect.cpp` has the first three too.
+/// What a name is the name of.
 #[derive(Clone, Copy)]
-#[repr(u8)]
-#[allow(dead_code, reason = "the C++ makes some")]
 pub enum Subject {
     /// Of a global, by its keyword.
     Property,
@@ -57,22 +56,8 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
         (Attribute, b"returns_twice") => Honoured,
         // All code has unwind tables, and none uses the red zone.
         (Attribute, b"uwtable" | b"noredzone") => Honoured,
-        // It matters only on an `available_externally` function. See `globals.rs`.
+        // It matters only on a local or an `available_externally` function. See `globals.rs`.
         (Attribute, b"alwaysinline") => Honoured,
-        // Promises about what a function does.
-        (Attribute, b"allockind" | b"allocsize" | b"argmemonly" | b"inaccessiblemem_or_argmemonly"
-            | b"inaccessiblememonly" | b"memory" | b"mustprogress" | b"nocallback" | b"nocreateundeforpoison"
-            | b"nodivergencesource" | b"nofree" | b"norecurse" | b"noreturn" | b"nosync" | b"nounwind" | b"readnone"
-            | b"readonly" | b"speculatable" | b"vscale_range" | b"willreturn" | b"writeonly") => Ignored,
-        // Advice and limits for transformations, none of which is made.
-        (Attribute, b"builtin" | b"cold" | b"convergent" | b"hot" | b"inlinehint" | b"minsize"
-            | b"nobuiltin" | b"noduplicate" | b"noinline" | b"nomerge" | b"null_pointer_is_valid" | b"optdebug"
-            | b"optforfuzzing" | b"optnone" | b"optsize") => Ignored,
-        // Exemptions from instrumentation, none of which is added.
-        (Attribute, b"disable_sanitizer_instrumentation" | b"noprofile" | b"nosanitize_bounds"
-            | b"nosanitize_coverage" | b"skipprofile") => Ignored,
-        // No symbol is ever bound lazily.
-        (Attribute, b"nonlazybind") => Ignored,
         // They change a function's frame, its instructions or its shape.
         (Attribute, b"alignstack" | b"coro_elide_safe" | b"coro_only_destroy_when_complete" | b"fn_ret_thunk_extern"
             | b"hybrid_patchable" | b"jumptable" | b"naked" | b"nocf_check" | b"noimplicitfloat"
@@ -82,7 +67,7 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
         // It changes how arguments are passed.
         (Attribute, b"preallocated") => Left,
 
-        // Every function keeps a frame pointer. See `tail_calls.cpp` for the other.
+        // Every function keeps a frame pointer. See `tail_calls.rs` for the other.
         (StringAttribute, b"frame-pointer" | b"disable-tail-calls") => Honoured,
         // Every large frame is probed, inline.
         (StringAttribute, b"probe-stack") if matches!(value, b"inline-asm" | b"__rust_probestack") => Honoured,
@@ -114,11 +99,8 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
 
         // See `abi.rs`. The alignment counts only beside `byval`.
         (ParameterAttribute, b"align" | b"byval" | b"signext" | b"sret" | b"zeroext") => Honoured,
-        // Promises about a value, or about what is done with it.
-        (ParameterAttribute, b"allocalign" | b"allocptr" | b"byref" | b"captures" | b"dead_on_return"
-            | b"dead_on_unwind" | b"dereferenceable" | b"dereferenceable_or_null" | b"elementtype" | b"immarg"
-            | b"initializes" | b"noalias" | b"nocapture" | b"noext" | b"nofpclass" | b"nofree" | b"nonnull"
-            | b"noundef" | b"range" | b"readnone" | b"readonly" | b"returned" | b"writable" | b"writeonly") => Ignored,
+        // The first only describes an operand. For the other, see `tail_calls.rs`.
+        (ParameterAttribute, b"elementtype" | b"returned") => Ignored,
         // They choose another register or place on the stack.
         (ParameterAttribute, b"alignstack" | b"inalloca" | b"inreg" | b"nest" | b"preallocated" | b"swiftasync"
             | b"swifterror" | b"swiftself") => Left,
@@ -146,11 +128,6 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
 
         // ELF has no other kinds.
         (Property, b"comdat") if matches!(value, b"any" | b"nodeduplicate") => Honoured,
-        (Property, b"personality") => Honoured,
-        // As the module flag.
-        (Property, b"code_model") => Honoured,
-        // ELF has no use for the first, and the others are for the optimizer and for instrumentation.
-        (Property, b"dllstorage" | b"externally_initialized" | b"sanitizer") => Ignored,
         // They put bytes around a function, need stack maps, or choose a file.
         (Property, b"comdat" | b"gc" | b"partition" | b"prefix" | b"prologue") => LeftIfDefined,
 

@@ -1,146 +1,143 @@
 //! The instructions that compute or touch memory. Constant expressions come here too.
 
-use super::llvm::{self, kind, opcode, ordering, type_kind};
-use super::types::{Shape, is_packed, sized};
-use super::{Lanes, Reader};
+use super::shapes::{Shape, is_packed, scalar_of};
+use super::{Lanes, Translator};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Inst, Relation};
 use crate::compile::baseline::lower::{Builder, Extreme, Scalar, Update, Value, Words};
 use crate::compile::baseline::{Result, refuse};
+use crate::ir::{Opcode, Operation, Ordering, Type, TypeKind};
 
-impl Reader {
-    pub(super) fn operation(&mut self, it: llvm::Value, code: u32) -> Result<Lanes> {
+impl Translator<'_, '_> {
+    #[inline]
+    pub(super) fn operation(&mut self, it: Operation) -> Result<Lanes> {
         use Binary::*;
-        let integers = |this: &mut Reader, operation| {
-            this.map(it, |b, scalar, [x, y]| b.arithmetic(operation, scalar.bits(), x, y))
-        };
-        let floats = |this: &mut Reader, operation| {
-            this.map(it, |b, scalar, [x, y]| b.float_arithmetic(operation, scalar, x, y))
-        };
-        match code {
-            opcode::LOAD => self.read_load(it),
-            opcode::CALL => self.read_call(it, None),
-            opcode::GEP => self.read_element_address(it),
-            opcode::ADD => integers(self, Add),
-            opcode::SUB => integers(self, Subtract),
-            opcode::MUL => integers(self, Multiply),
-            opcode::UDIV => integers(self, Divide),
-            opcode::SDIV => integers(self, SignedDivide),
-            opcode::UREM => integers(self, Remainder),
-            opcode::SREM => integers(self, SignedRemainder),
-            opcode::SHL => integers(self, ShiftLeft),
-            opcode::LSHR => integers(self, ShiftRight),
-            opcode::ASHR => integers(self, SignedShiftRight),
-            opcode::AND => integers(self, And),
-            opcode::OR => integers(self, Or),
-            opcode::XOR => integers(self, Xor),
-            opcode::FADD => floats(self, FloatAdd),
-            opcode::FSUB => floats(self, FloatSubtract),
-            opcode::FMUL => floats(self, FloatMultiply),
-            opcode::FDIV => floats(self, FloatDivide),
-            opcode::FREM => {
+        let integers =
+            |this: &mut Self, operation| this.map(it, |b, scalar, [x, y]| b.arithmetic(operation, scalar.bits(), x, y));
+        let floats =
+            |this: &mut Self, operation| this.map(it, |b, scalar, [x, y]| b.float_arithmetic(operation, scalar, x, y));
+        match it.opcode {
+            Opcode::Load => self.load(it),
+            Opcode::GetElementPtr => self.get_element_ptr(it),
+            Opcode::Add => integers(self, Add),
+            Opcode::Sub => integers(self, Subtract),
+            Opcode::Mul => integers(self, Multiply),
+            Opcode::UDiv => integers(self, Divide),
+            Opcode::SDiv => integers(self, SignedDivide),
+            Opcode::URem => integers(self, Remainder),
+            Opcode::SRem => integers(self, SignedRemainder),
+            Opcode::Shl => integers(self, ShiftLeft),
+            Opcode::LShr => integers(self, ShiftRight),
+            Opcode::AShr => integers(self, SignedShiftRight),
+            Opcode::And => integers(self, And),
+            Opcode::Or => integers(self, Or),
+            Opcode::Xor => integers(self, Xor),
+            Opcode::FAdd => floats(self, FloatAdd),
+            Opcode::FSub => floats(self, FloatSubtract),
+            Opcode::FMul => floats(self, FloatMultiply),
+            Opcode::FDiv => floats(self, FloatDivide),
+            Opcode::FRem => {
                 self.map(it, |b, scalar, [x, y]| b.call_maths("fmod", scalar, &[(scalar, x), (scalar, y)], scalar))
             }
-            opcode::FNEG => self.map(it, |b, scalar, [x]| b.negate(scalar, x)),
-            opcode::ICMP => {
+            Opcode::FNeg => self.map(it, |b, scalar, [x]| b.negate(scalar, x)),
+            Opcode::ICmp => {
                 const UNSIGNED: [Relation; 4] =
                     [Relation::GREATER, Relation::AT_LEAST, Relation::LESS, Relation::AT_MOST];
-                let (relation, is_signed) = match it.integer_predicate() {
+                let (relation, is_signed) = match it.variant {
                     32 => (Relation::EQUAL, false),
                     33 => (Relation::DIFFERENT, false),
                     predicate => (UNSIGNED[(predicate as usize + 2) % 4], predicate >= 38),
                 };
                 self.map(it, |b, scalar, [x, y]| b.compare_integers(relation, is_signed, scalar.bits(), x, y).into())
             }
-            opcode::FCMP => {
-                let relation = Relation(it.float_predicate() as u8);
+            Opcode::FCmp => {
+                let relation = Relation(it.variant);
                 self.map(it, |b, scalar, [x, y]| b.compare_floats(relation, scalar, x, y).into())
             }
-            opcode::TRUNC
-            | opcode::ZEXT
-            | opcode::SEXT
-            | opcode::PTR_TO_INT
-            | opcode::PTR_TO_ADDR
-            | opcode::INT_TO_PTR => {
-                self.convert(it, |b, x, from, to| b.resize(x, from.bits(), to.bits(), code == opcode::SEXT))
+            Opcode::Trunc | Opcode::ZExt | Opcode::SExt | Opcode::PtrToInt | Opcode::PtrToAddr | Opcode::IntToPtr => {
+                self.convert(it, |b, x, from, to| b.resize(x, from.bits(), to.bits(), it.opcode == Opcode::SExt))
             }
-            opcode::FP_TRUNC | opcode::FP_EXT => self.convert(it, Builder::resize_float),
-            opcode::FP_TO_SI | opcode::FP_TO_UI => {
-                self.convert(it, |b, x, from, to| b.float_to_integer(x, from, to.bits(), code == opcode::FP_TO_SI))
+            Opcode::FpTrunc | Opcode::FpExt => self.convert(it, Builder::resize_float),
+            Opcode::FpToSi | Opcode::FpToUi => {
+                self.convert(it, |b, x, from, to| b.float_to_integer(x, from, to.bits(), it.opcode == Opcode::FpToSi))
             }
-            opcode::SI_TO_FP | opcode::UI_TO_FP => {
-                self.convert(it, |b, x, from, to| b.integer_to_float(x, from.bits(), code == opcode::SI_TO_FP, to))
+            Opcode::SiToFp | Opcode::UiToFp => {
+                self.convert(it, |b, x, from, to| b.integer_to_float(x, from.bits(), it.opcode == Opcode::SiToFp, to))
             }
-            opcode::BITCAST => self.read_bitcast(it),
+            Opcode::BitCast => self.bitcast(it),
             // No value here is ever poison: each has some bits, and keeps them.
-            opcode::FREEZE => self.operand(it, 0),
-            opcode::SELECT => {
-                let (length, step) = (self.shape(it)?.length, u32::from(self.shape(it.operand(0))?.length > 1));
+            Opcode::Freeze => self.value(it.operands[0]),
+            Opcode::Select => {
+                let (length, step) =
+                    (self.shape_of_type(it.ty)?.length, u32::from(self.shape(it.operands[0])?.length > 1));
                 let [condition, x, y] = self.operands(it)?;
                 Ok(self.each_lane(length, |this, lane| {
                     this.builder.select(this.lane(condition, lane * step).low, this.lane(x, lane), this.lane(y, lane))
                 }))
             }
-            opcode::EXTRACT_VALUE => {
-                Ok(self.operand(it, 0)? + self.types.first_lane(it.operand(0).its_type(), it.indices())?)
-            }
-            opcode::INSERT_VALUE => {
-                let ([whole, part], first) = (self.operands(it)?, self.types.first_lane(it.its_type(), it.indices())?);
-                let (length, replaced) = (self.shape(it)?.length, first..first + self.shape(it.operand(1))?.length);
+            Opcode::ExtractValue => Ok(self.value(it.operands[0])?
+                + self.shapes.first_lane(self.module, self.type_of(it.operands[0]), &it.operands[1..])?),
+            Opcode::InsertValue => {
+                let ([whole, part], first) =
+                    (self.operands(it)?, self.shapes.first_lane(self.module, it.ty, &it.operands[2..])?);
+                let (length, replaced) =
+                    (self.shape_of_type(it.ty)?.length, first..first + self.shape(it.operands[1])?.length);
                 Ok(self.each_lane(length, |this, lane| {
                     if replaced.contains(&lane) { this.lane(part, lane - first) } else { this.lane(whole, lane) }
                 }))
             }
-            opcode::EXTRACT_ELEMENT => {
-                let (length, [vector, index]) = (self.shape(it.operand(0))?.length, self.operands(it)?);
+            Opcode::ExtractElement => {
+                let (length, [vector, index]) = (self.shape(it.operands[0])?.length, self.operands(it)?);
                 let element = (0..length)
                     .fold(Value::ZERO, |otherwise, lane| self.if_at(index, lane, self.lane(vector, lane), otherwise));
                 Ok(self.keep(element))
             }
-            opcode::INSERT_ELEMENT => {
-                let (length, [vector, element, index]) = (self.shape(it)?.length, self.operands(it)?);
+            Opcode::InsertElement => {
+                let (length, [vector, element, index]) = (self.shape_of_type(it.ty)?.length, self.operands(it)?);
                 Ok(self.each_lane(length, |this, lane| {
                     this.if_at(index, lane, this.lane(element, 0), this.lane(vector, lane))
                 }))
             }
-            opcode::SHUFFLE if it.kind() == kind::INSTRUCTION => {
+            Opcode::ShuffleVector => {
                 let (length, half, [x, y]) =
-                    (self.shape(it)?.length, self.shape(it.operand(0))?.length, self.operands(it)?);
-                Ok(self.each_lane(length, |this, lane| match u32::try_from(it.mask_element(lane)) {
-                    Ok(source) if source < half => this.lane(x, source),
-                    Ok(source) => this.lane(y, source - half),
-                    Err(_) => Value::ZERO,
+                    (self.shape_of_type(it.ty)?.length, self.shape(it.operands[0])?.length, self.operands(it)?);
+                Ok(self.each_lane(length, |this, lane| {
+                    match this.module.vector_element(it.operands[2], lane).map(|it| it as u32) {
+                        Some(source) if source < half => this.lane(x, source),
+                        Some(source) => this.lane(y, source - half),
+                        None => Value::ZERO,
+                    }
                 }))
             }
-            opcode::VA_ARG => {
-                let (list, scalar) = (self.scalar(it, 0)?.low, super::scalar_of(it.its_type())?);
+            Opcode::VaArg => {
+                let (list, scalar) = (self.scalar(it.operands[0])?.low, scalar_of(self.module, it.ty)?);
                 self.builder.next_variadic(list, scalar).map(|value| self.keep(value))
             }
-            opcode::FENCE => {
+            Opcode::Fence => {
                 self.builder.push(Inst::Fence);
                 Ok(0)
             }
-            opcode::CMPXCHG => {
-                let (bits, lanes) = (self.atomic_scalar(it, it.operand(1))?.bits(), self.operands(it)?);
+            Opcode::CmpXchg => {
+                let (bits, lanes) = (self.atomic_scalar(it, self.type_of(it.operands[1]))?.bits(), self.operands(it)?);
                 let [pointer, expected, new] = lanes.map(|lanes| self.lane(lanes, 0).low);
                 let (old, is_replaced) = self.builder.compare_exchange(bits, pointer, expected, new);
                 Ok(self.each_lane(2, |_, lane| if lane == 0 { old } else { is_replaced }.into()))
             }
-            opcode::ATOMIC_RMW => {
-                let (update, scalar) = (update_of(it.update_kind())?, self.atomic_scalar(it, it)?);
-                let (pointer, operand) = (self.scalar(it, 0)?.low, self.scalar(it, 1)?);
+            Opcode::AtomicRmw => {
+                let (update, scalar) = (update_of(it.variant)?, self.atomic_scalar(it, it.ty)?);
+                let (pointer, operand) = (self.scalar(it.operands[0])?.low, self.scalar(it.operands[1])?);
                 let old = self.builder.update_atomically(update, scalar, pointer, operand);
                 Ok(self.keep(old))
             }
-            _ => refuse(format_args!("the instruction {}", it.describe())),
+            _ => refuse(format_args!("the instruction {}", it.opcode.keyword())),
         }
     }
 
     #[inline]
-    pub(super) fn operands<const N: usize>(&mut self, it: llvm::Value) -> Result<[Lanes; N]> {
+    pub(super) fn operands<const N: usize>(&mut self, it: Operation) -> Result<[Lanes; N]> {
         let mut all = [0; N];
-        for (lanes, index) in all.iter_mut().zip(0..) {
-            *lanes = self.operand(it, index)?;
+        for (lanes, &operand) in all.iter_mut().zip(&it.operands[..N]) {
+            *lanes = self.value(operand)?;
         }
         Ok(all)
     }
@@ -149,10 +146,10 @@ impl Reader {
     #[inline]
     pub(super) fn map<const N: usize>(
         &mut self,
-        it: llvm::Value,
+        it: Operation,
         mut operation: impl FnMut(&mut Builder, Scalar, [Value; N]) -> Value,
     ) -> Result<Lanes> {
-        let (Shape { length, scalar, .. }, operands) = (self.shape(it.operand(0))?, self.operands::<N>(it)?);
+        let (Shape { length, scalar, .. }, operands) = (self.shape(it.operands[0])?, self.operands::<N>(it)?);
         Ok(self.each_lane(length, |this, lane| {
             let operands = operands.map(|lanes| this.lane(lanes, lane));
             operation(&mut this.builder, scalar, operands)
@@ -162,10 +159,10 @@ impl Reader {
     #[inline]
     pub(super) fn convert(
         &mut self,
-        it: llvm::Value,
+        it: Operation,
         convert: impl Fn(&mut Builder, Value, Scalar, Scalar) -> Value,
     ) -> Result<Lanes> {
-        let to = self.shape(it)?.scalar;
+        let to = self.shape_of_type(it.ty)?.scalar;
         self.map(it, |builder, from, [value]| convert(builder, value, from, to))
     }
 
@@ -176,15 +173,15 @@ impl Reader {
         self.builder.select(is_there, value, otherwise)
     }
 
-    fn read_bitcast(&mut self, it: llvm::Value) -> Result<Lanes> {
-        let (from, to) = (self.shape(it.operand(0))?, self.shape(it)?);
+    fn bitcast(&mut self, it: Operation) -> Result<Lanes> {
+        let (from, to) = (self.shape(it.operands[0])?, self.shape_of_type(it.ty)?);
         if from.length == to.length {
             return self.map(
                 it,
                 |builder, from, [value]| if from == to.scalar { value } else { builder.bits_of(from, value) },
             );
         }
-        let words = self.operand(it, 0).map(|lanes| self.pack(from, lanes))?;
+        let words = self.value(it.operands[0]).map(|lanes| self.pack(from, lanes))?;
         Ok(self.unpack(to, &words))
     }
 
@@ -203,30 +200,30 @@ impl Reader {
         })
     }
 
-    /// The type of `value`, if `access` can be atomic with one instruction.
-    fn atomic_scalar(&mut self, access: llvm::Value, value: llvm::Value) -> Result<Scalar> {
-        let scalar = super::scalar_of(value.its_type())?;
-        let is_possible = matches!(scalar.bits(), 8 | 16 | 32 | 64) && access.align() >= u32::from(scalar.bits() / 8);
+    /// A type as a scalar, if an access of it can be atomic with one instruction.
+    fn atomic_scalar(&mut self, access: Operation, ty: Type) -> Result<Scalar> {
+        let scalar = scalar_of(self.module, ty)?;
+        let is_possible = matches!(scalar.bits(), 8 | 16 | 32 | 64) && access.align() >= u64::from(scalar.bits() / 8);
         if is_possible { Ok(scalar) } else { refuse("an atomic access that is unaligned or of over 64 bits") }
     }
 
     #[inline]
-    fn read_load(&mut self, it: llvm::Value) -> Result<Lanes> {
-        let (shape, pointer) = (self.shape(it)?, self.scalar(it, 0)?.low);
-        if it.ordering() != ordering::NOT_ATOMIC {
-            self.atomic_scalar(it, it)?;
+    pub(super) fn load(&mut self, it: Operation) -> Result<Lanes> {
+        let (shape, pointer) = (self.shape_of_type(it.ty)?, self.scalar(it.operands[0])?.low);
+        if it.ordering != Ordering::NotAtomic {
+            self.atomic_scalar(it, it.ty)?;
         }
         let lanes = if shape.is_packed {
             let words = self.builder.load_words(pointer, packed_size(shape));
             self.unpack(shape, &words)
         } else {
             self.each_lane(shape.length, |this, lane| {
-                let lane = this.types.lane(shape, lane);
+                let lane = this.shapes.lane(shape, lane);
                 let pointer = this.builder.offset(pointer, lane.offset.into());
                 this.builder.load(lane.scalar, pointer)
             })
         };
-        if it.is_volatile().holds() {
+        if it.is_volatile {
             for &Value { low, high } in &self.lanes[lanes as usize..] {
                 [low, high].into_iter().for_each(|half| self.builder.push(Inst::Keep(half)));
             }
@@ -235,14 +232,14 @@ impl Reader {
     }
 
     #[inline]
-    pub(super) fn read_store(&mut self, it: llvm::Value) -> Result<()> {
-        let stored = it.operand(0);
+    pub(super) fn store(&mut self, it: Operation) -> Result<()> {
+        let stored = it.operands[0];
         let (shape, lanes, pointer, order) =
-            (self.shape(stored)?, self.value(stored)?, self.scalar(it, 1)?.low, it.ordering());
-        if order != ordering::NOT_ATOMIC {
-            self.atomic_scalar(it, stored)?;
+            (self.shape(stored)?, self.value(stored)?, self.scalar(it.operands[1])?.low, it.ordering);
+        if order != Ordering::NotAtomic {
+            self.atomic_scalar(it, self.type_of(stored))?;
         }
-        if order == ordering::SEQUENTIALLY_CONSISTENT {
+        if order == Ordering::SequentiallyConsistent {
             let value = self.lane(lanes, 0);
             self.builder.update_atomically(Update::Exchange, shape.scalar, pointer, value);
         } else if shape.is_packed {
@@ -250,7 +247,7 @@ impl Reader {
             self.builder.store_words(pointer, packed_size(shape), &words);
         } else {
             for index in 0..shape.length {
-                let (lane, value) = (self.types.lane(shape, index), self.lane(lanes, index));
+                let (lane, value) = (self.shapes.lane(shape, index), self.lane(lanes, index));
                 let pointer = self.builder.offset(pointer, lane.offset.into());
                 self.builder.store(lane.scalar, pointer, value);
             }
@@ -258,11 +255,11 @@ impl Reader {
         Ok(())
     }
 
-    pub(super) fn read_alloca(&mut self, it: llvm::Value, is_in_entry: bool) -> Result<()> {
-        self.shape(it)?;
-        let (size, align) = (self.types.layout.size_of(sized(it.allocated_type())?), u64::from(it.align()));
-        let pointer = match self.scalar(it, 0)?.low {
-            Constant(count) if is_in_entry && it.operand(0).kind() == kind::INTEGER => {
+    pub(super) fn alloca(&mut self, it: Operation, is_in_entry: bool) -> Result<Lanes> {
+        self.shape_of_type(it.ty)?;
+        let (size, align) = (self.module.types.size(it.named_type), it.align());
+        let pointer = match self.scalar(it.operands[0])?.low {
+            Constant(count) if is_in_entry && self.module.number(it.operands[0]).is_some() => {
                 self.builder.allocate(size.saturating_mul(count), align)?
             }
             count => {
@@ -272,53 +269,45 @@ impl Reader {
                 self.builder.align_up(room, align)
             }
         };
-        let lanes = self.keep(pointer);
-        self.values.insert(it, lanes);
-        Ok(())
+        Ok(self.keep(pointer))
     }
 
     #[inline]
-    fn read_element_address(&mut self, it: llvm::Value) -> Result<Lanes> {
-        let (length, base) = (self.shape(it)?.length, self.operand(it, 0)?);
+    fn get_element_ptr(&mut self, it: Operation) -> Result<Lanes> {
+        let (length, base) = (self.shape_of_type(it.ty)?.length, self.value(it.operands[0])?);
         if length == 1 {
             return self.element_address(it, 0, self.lane(base, 0).low).map(|address| self.keep(address));
         }
-        let step = u32::from(self.shape(it.operand(0))?.length > 1);
+        let step = u32::from(self.shape(it.operands[0])?.length > 1);
         let addresses = (0..length).map(|lane| self.element_address(it, lane, self.lane(base, lane * step).low));
         let addresses = addresses.collect::<Result<Vec<_>>>()?;
         Ok(self.each_lane(length, |_, lane| addresses[lane as usize].into()))
     }
 
     /// Applies the indices of one lane of a `getelementptr`.
-    pub(super) fn element_address(&mut self, it: llvm::Value, lane: u32, mut pointer: Operand) -> Result<Operand> {
-        let (layout, mut indexed, mut offset) = (self.types.layout, sized(it.indexed_type())?, 0i64);
-        for position in 1..it.operand_count() {
-            let index = it.operand(position);
+    pub(super) fn element_address(&mut self, it: Operation, lane: u32, mut pointer: Operand) -> Result<Operand> {
+        let (module, mut indexed, mut offset) = (self.module, it.named_type, 0i64);
+        for (position, &index) in it.operands[1..].iter().enumerate() {
             let (shape, lanes) = (self.shape(index)?, self.value(index)?);
             let index =
                 self.builder.resize(self.lane(lanes, lane.min(shape.length - 1)), shape.scalar.bits(), 64, true).low;
-            let bytes = match (index, if position == 1 { type_kind::VOID } else { indexed.kind() }) {
-                (Constant(field), type_kind::STRUCT) => {
-                    let bytes = layout.offset_of(indexed, field as u32);
-                    indexed = indexed.field(field as u32);
-                    bytes
+            match (index, module.types.kind(indexed)) {
+                _ if position == 0 => {}
+                (Constant(field), TypeKind::Struct { fields, .. }) => {
+                    offset = offset.wrapping_add_unsigned(module.types.offsets(indexed)[field as usize]);
+                    indexed = fields[field as usize];
+                    continue;
                 }
-                (_, type_kind::VECTOR) if is_packed(indexed)? => {
-                    return refuse("a pointer into a vector of odd elements");
+                (_, &TypeKind::Array(_, element)) => indexed = element,
+                (_, &TypeKind::Vector(_, element)) if !is_packed(module, indexed)? => indexed = element,
+                _ => return refuse("a pointer into a vector of odd elements"),
+            }
+            match index {
+                Constant(count) => {
+                    offset = offset.wrapping_add_unsigned(count.wrapping_mul(module.types.size(indexed)))
                 }
-                (_, what) => {
-                    indexed = if what == type_kind::VOID { indexed } else { indexed.element() };
-                    match index {
-                        Constant(0) => 0,
-                        Constant(count) => count.wrapping_mul(layout.size_of(indexed)),
-                        _ => {
-                            pointer = self.builder.index(pointer, index, layout.size_of(indexed));
-                            0
-                        }
-                    }
-                }
-            };
-            offset = offset.wrapping_add_unsigned(bytes);
+                _ => pointer = self.builder.index(pointer, index, module.types.size(indexed)),
+            }
         }
         Ok(self.builder.offset(pointer, offset))
     }
@@ -329,7 +318,7 @@ fn packed_size(shape: Shape) -> u64 {
 }
 
 /// By LLVM's number for an `atomicrmw` operation.
-fn update_of(number: u32) -> Result<Update> {
+fn update_of(number: u8) -> Result<Update> {
     let extreme = |relation, propagates_nan| Update::FloatExtreme(Extreme { relation, propagates_nan });
     Ok(match number {
         0 => Update::Exchange,

@@ -1,13 +1,13 @@
 //! LLVM's intrinsic functions.
 
-use super::llvm::{self, kind};
-use super::types::Shape;
-use super::{Lanes, Reader};
+use super::shapes::Shape;
+use super::{Lanes, Translator};
 use crate::compile::baseline::lir::Binary::{self, *};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Inst, Relation};
 use crate::compile::baseline::lower::{Builder, Extreme, Overflowing, POINTER, Scalar, Shift, Value};
 use crate::compile::baseline::{Result, refuse, target};
+use crate::ir::Operation;
 
 /// An operation on two scalars that also has a reduction.
 #[derive(Clone, Copy)]
@@ -56,11 +56,11 @@ fn overflowing(name: &str) -> Option<Overflowing> {
     Some(Overflowing { operation: known.iter().find(|it| it.0 == operation)?.1, is_signed: sign == "s" })
 }
 
-impl Reader {
-    pub(super) fn read_intrinsic(&mut self, it: llvm::Value, name: &[u8]) -> Result<Lanes> {
-        let name = std::str::from_utf8(name).unwrap_or_default();
-        match name {
-            "dbg.declare"
+/// Whether an intrinsic that has no result only tells something to an optimizer or a debugger.
+pub fn is_marker(name: &str) -> bool {
+    matches!(
+        name,
+        "dbg.declare"
             | "dbg.value"
             | "dbg.label"
             | "dbg.assign"
@@ -69,12 +69,18 @@ impl Reader {
             | "assume"
             | "donothing"
             | "sideeffect"
-            | "prefetch"
             | "invariant.end"
             | "experimental.noalias.scope.decl"
             | "var.annotation"
-            | "fake.use"
-            | "va_end" => {}
+    )
+}
+
+impl Translator<'_, '_> {
+    /// The operands of `it` are only the arguments.
+    pub(super) fn intrinsic(&mut self, it: Operation, name: &str) -> Result<Lanes> {
+        match name {
+            _ if is_marker(name) => {}
+            "prefetch" | "fake.use" | "va_end" => {}
             "memcpy" | "memmove" => {
                 let [to, from, size] = self.words(it)?;
                 self.builder.copy_memory(to, from, size, name == "memmove");
@@ -87,18 +93,19 @@ impl Reader {
             "stackrestore" => self.words(it).map(|[saved]| self.builder.push(Inst::RestoreStack(saved)))?,
             "trap" | "ubsantrap" => self.builder.push(Inst::Trap),
             "debugtrap" => self.builder.push(Inst::Breakpoint),
-            _ => return self.read_valued_intrinsic(it, name),
+            _ => return self.valued_intrinsic(it, name),
         }
         Ok(0)
     }
 
     /// Operands of up to 64 bits.
-    fn words<const N: usize>(&mut self, it: llvm::Value) -> Result<[Operand; N]> {
+    fn words<const N: usize>(&mut self, it: Operation) -> Result<[Operand; N]> {
         Ok(self.operands(it)?.map(|lanes| self.lane(lanes, 0).low))
     }
 
-    fn read_valued_intrinsic(&mut self, it: llvm::Value, name: &str) -> Result<Lanes> {
-        let is_set = |index| it.operand(index).bits() != 0;
+    fn valued_intrinsic(&mut self, it: Operation, name: &str) -> Result<Lanes> {
+        let module = self.module;
+        let is_set = |index: usize| !module.is_zero(it.operands[index]);
         let scalar = match name {
             "expect"
             | "expect.with.probability"
@@ -108,30 +115,33 @@ impl Reader {
             | "ssa.copy"
             | "launder.invariant.group"
             | "strip.invariant.group"
-            | "arithmetic.fence" => return self.operand(it, 0),
+            | "arithmetic.fence" => return self.value(it.operands[0]),
             "invariant.start" => Constant(0),
-            "is.constant" => Constant(matches!(it.operand(0).kind(), kind::INTEGER | kind::FLOAT).into()),
+            "is.constant" => Constant(module.number(it.operands[0]).is_some().into()),
             // The size is unknown: the least that it may be, or the most.
-            "objectsize" => Value::constant(if is_set(1) { 0 } else { u128::MAX }, self.shape(it)?.scalar.bits()).low,
-            "eh.typeid.for" => Constant(self.selector_of(it.operand(0))? as u64),
+            "objectsize" => {
+                Value::constant(if is_set(1) { 0 } else { u128::MAX }, self.shape_of_type(it.ty)?.scalar.bits()).low
+            }
+            "eh.typeid.for" => Constant(self.selector_of(it.operands[0])? as u64),
             "stacksave" => self.builder.define(|to| Inst::SaveStack { to }),
             "frameaddress" if !is_set(0) => Operand::Frame(0),
             "addressofreturnaddress" => target::RETURN_ADDRESS,
             "returnaddress" if !is_set(0) => self.builder.load(POINTER, target::RETURN_ADDRESS).low,
             "load.relative" => {
-                let ([table], index_bits) = (self.words(it)?, self.shape(it.operand(1))?.scalar.bits());
-                let offset = self.scalar(it, 1).map(|offset| self.builder.resize(offset, index_bits, 64, true))?;
+                let ([table], index_bits) = (self.words(it)?, self.shape(it.operands[1])?.scalar.bits());
+                let offset =
+                    self.scalar(it.operands[1]).map(|offset| self.builder.resize(offset, index_bits, 64, true))?;
                 let entry = self.builder.index(table, offset.low, 1);
                 let distance = self.builder.load(Scalar::Integer(32), entry);
                 let distance = self.builder.spread_sign(distance.low, 32, true);
                 self.builder.index(table, distance, 1)
             }
-            _ => return self.read_arithmetic_intrinsic(it, name),
+            _ => return self.arithmetic_intrinsic(it, name),
         };
         Ok(self.keep(scalar))
     }
 
-    fn read_arithmetic_intrinsic(&mut self, it: llvm::Value, name: &str) -> Result<Lanes> {
+    fn arithmetic_intrinsic(&mut self, it: Operation, name: &str) -> Result<Lanes> {
         let side = |is_left| if is_left { Shift::Left } else { Shift::Right };
         match name {
             "ptrmask" => self.map(it, |b, _, [x, y]| b.arithmetic(And, 64, x, y)),
@@ -143,7 +153,7 @@ impl Reader {
                 self.map(it, |b, scalar, [x, y, count]| b.funnel(side(name == "fshl"), scalar.bits(), x, y, count))
             }
             "scmp" | "ucmp" => {
-                let bits = self.shape(it)?.scalar.bits();
+                let bits = self.shape_of_type(it.ty)?.scalar.bits();
                 self.map(it, |b, scalar, [x, y]| {
                     let [above, below] = [Relation::GREATER, Relation::LESS]
                         .map(|relation| b.compare_integers(relation, name == "scmp", scalar.bits(), x, y).into());
@@ -158,7 +168,9 @@ impl Reader {
                 let product = b.float_arithmetic(FloatMultiply, scalar, x, y);
                 b.float_arithmetic(FloatAdd, scalar, product, z)
             }),
-            "is.fpclass" => self.map(it, |b, scalar, [x]| b.is_in_class(scalar, x, it.operand(1).bits()).into()),
+            "is.fpclass" if let Some(classes) = self.module.number(it.operands[1]) => {
+                self.map(it, |b, scalar, [x]| b.is_in_class(scalar, x, classes).into())
+            }
             "fptosi.sat" | "fptoui.sat" => {
                 self.convert(it, |b, x, from, to| b.float_to_saturated(x, from, to.bits(), name == "fptosi.sat"))
             }
@@ -167,16 +179,15 @@ impl Reader {
             | "log10" => self.maths::<1>(it, name),
             "pow" | "atan2" => self.maths::<2>(it, name),
             "fma" => self.maths::<3>(it, name),
-            "lround" | "llround" | "lrint" | "llrint" if self.shape(it)?.scalar.bits() <= 64 => {
-                self.convert(it, |b, x, from, to| {
+            "lround" | "llround" | "lrint" | "llrint" if self.shape_of_type(it.ty)?.scalar.bits() <= 64 => self
+                .convert(it, |b, x, from, to| {
                     let long = b.call_maths(name, from, &[(from, x)], Scalar::Integer(64));
                     b.truncate(long, to.bits())
-                })
-            }
-            "powi" | "ldexp" if self.shape(it.operand(1))?.scalar == Scalar::Integer(32) => self.read_scaling(it, name),
-            "modf" | "frexp" if self.shape(it)?.length == 2 => self.read_splitting(it, name),
+                }),
+            "powi" | "ldexp" if self.shape(it.operands[1])?.scalar == Scalar::Integer(32) => self.scaling(it, name),
+            "modf" | "frexp" if self.shape_of_type(it.ty)?.length == 2 => self.splitting(it, name),
             "sincos" => self.maths::<1>(it, "sin").and_then(|sines| {
-                let (length, cosines) = (self.shape(it.operand(0))?.length, self.maths::<1>(it, "cos")?);
+                let (length, cosines) = (self.shape(it.operands[0])?.length, self.maths::<1>(it, "cos")?);
                 Ok(self.each_lane(2 * length, |this, lane| {
                     this.lane([sines, cosines][(lane / length) as usize], lane % length)
                 }))
@@ -186,9 +197,9 @@ impl Reader {
             }
             _ if let Some(combining) = name.strip_prefix("vector.reduce.").and_then(Combining::named) => {
                 // Sums and products of floats go in order from a start value.
-                let (start, vector) = (self.operand(it, 0)?, it.operand(it.argument_count() - 1));
+                let (start, vector) = (self.value(it.operands[0])?, it.operands[it.operands.len() - 1]);
                 let (Shape { length, scalar, .. }, lanes) = (self.shape(vector)?, self.value(vector)?);
-                let rest = 2 - it.argument_count()..length;
+                let rest = 2 - it.operands.len() as u32..length;
                 let total = rest.fold(self.lane(start, 0), |total, lane| {
                     let next = self.lane(lanes, lane);
                     combining.apply(&mut self.builder, scalar, total, next)
@@ -213,16 +224,16 @@ impl Reader {
     }
 
     /// Calls the C library's function of the same name.
-    fn maths<const N: usize>(&mut self, it: llvm::Value, name: &str) -> Result<Lanes> {
+    fn maths<const N: usize>(&mut self, it: Operation, name: &str) -> Result<Lanes> {
         self.map(it, |builder, scalar, operands: [Value; N]| {
             builder.call_maths(name, scalar, &operands.map(|it| (scalar, it)), scalar)
         })
     }
 
     /// The C library returns the second part through a pointer.
-    fn read_splitting(&mut self, it: llvm::Value, name: &str) -> Result<Lanes> {
-        let (shape, number) = (self.shape(it)?, self.scalar(it, 0)?);
-        let (scalar, second) = (shape.scalar, self.types.lane(shape, 1).scalar);
+    fn splitting(&mut self, it: Operation, name: &str) -> Result<Lanes> {
+        let (shape, number) = (self.shape_of_type(it.ty)?, self.scalar(it.operands[0])?);
+        let (scalar, second) = (shape.scalar, self.shapes.lane(shape, 1).scalar);
         if second != scalar && second != Scalar::Integer(32) {
             return refuse("an exponent that is not an int");
         }
@@ -233,9 +244,9 @@ impl Reader {
     }
 
     /// The second operand is an `int`, for all lanes or for each.
-    fn read_scaling(&mut self, it: llvm::Value, name: &str) -> Result<Lanes> {
-        let (Shape { length, scalar, .. }, [bases, exponents]) = (self.shape(it)?, self.operands(it)?);
-        let step = u32::from(self.shape(it.operand(1))?.length > 1);
+    fn scaling(&mut self, it: Operation, name: &str) -> Result<Lanes> {
+        let (Shape { length, scalar, .. }, [bases, exponents]) = (self.shape_of_type(it.ty)?, self.operands(it)?);
+        let step = u32::from(self.shape(it.operands[1])?.length > 1);
         Ok(self.each_lane(length, |this, lane| {
             let arguments =
                 [(scalar, this.lane(bases, lane)), (Scalar::Integer(32), this.lane(exponents, lane * step))];

@@ -1,42 +1,42 @@
 //! Blocks, phis and the instructions that end blocks.
 //!
-//! Blocks are read in reverse post-order, so a value comes before its uses. A phi is a variable that each edge into its
+//! Blocks are translated in reverse post-order, so a value comes before its uses. A phi is a variable that each edge into its
 //! block assigns. Where an edge leaves a block that has others, those assignments get a label of their own.
 //!
 //! A branch on a constant has one edge, and a block that no edge enters is skipped. That is more than a saving: after
 //! `if (__builtin_constant_p(x))` a program may call a function that exists nowhere.
 
-use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::llvm::{self, Block, kind, opcode, type_kind};
-use super::types::Shape;
-use super::{Reader, clear};
+use super::shapes::Shape;
+use super::{NO_LANES, Translator};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Inst, Label, Relation, Unwind, Var};
 use crate::compile::baseline::lower::{POINTER, Value};
 use crate::compile::baseline::{Result, refuse};
+use crate::ir::{self, Body, GlobalId, Opcode, Operation, TypeKind};
 use crate::link::builder::SymbolId;
 
-/// The blocks of a function that can be reached. Each has the label of its index, which is the order of discovery.
+/// The blocks of a function. Each has the label of its position.
 #[derive(Default)]
 pub struct Flow {
-    indices: HashMap<Block, u32>,
     blocks: Vec<BlockInfo>,
+    /// Of those that can be reached.
     post_order: Vec<u32>,
     /// For each edge into a phi, sorted: the blocks it leaves and enters, the phi, and its value.
-    assignments: Vec<(u32, u32, llvm::Value, llvm::Value)>,
+    assignments: Vec<(u32, u32, u32, ir::Value)>,
     /// The labelled edges of the current block that are yet to be written, each with its target.
     edges: Vec<(Label, u32)>,
-    current: u32,
+    pub current: u32,
     next: Option<u32>,
     has_dead_edges: bool,
 }
 
+#[derive(Clone, Default)]
 struct BlockInfo {
-    block: Block,
+    is_reachable: bool,
     /// Its first instruction that is not a phi.
-    body: llvm::Value,
+    start: u32,
     /// The variables of its phis.
     phis: std::ops::Range<Var>,
     /// The label of the edge to it from some block.
@@ -45,13 +45,14 @@ struct BlockInfo {
     action: Option<u32>,
     is_indirect_target: bool,
     entered_from: Sources,
-    /// It has been read, or skipped.
+    /// It has been translated, or skipped.
     is_passed: bool,
 }
 
 /// The blocks whose edges have entered a block so far.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
 enum Sources {
+    #[default]
     None,
     One(u32),
     Several,
@@ -60,14 +61,17 @@ enum Sources {
 /// A value of a switch, and where it leads.
 type Case = (u64, Label);
 
-impl Reader {
-    pub(super) fn read_blocks(&mut self, function: llvm::Value) -> Result<()> {
-        self.flow.discover(function.entry());
-        for _ in 0..self.flow.blocks.len() {
+impl Translator<'_, '_> {
+    pub(super) fn blocks(&mut self, function: GlobalId) -> Result<()> {
+        let body = self.body;
+        self.flow.discover(body);
+        for index in 0..body.block_count() {
             self.builder.label();
+            if self.flow.blocks[index as usize].is_reachable {
+                self.prepare_phis(index)?;
+            }
         }
-        (0..self.flow.blocks.len() as u32).try_for_each(|index| self.prepare_phis(index))?;
-        self.flow.assignments.sort_by_key(|&(from, to, ..)| (from, to));
+        self.flow.assignments.sort_unstable_by_key(|&(from, to, phi, _)| (from, to, phi));
         // A phi lists a block once for each edge from it.
         self.flow.assignments.dedup_by_key(|&mut (from, _, phi, _)| (from, phi));
 
@@ -81,20 +85,19 @@ impl Reader {
                 _ => {}
             }
             self.builder.place(index);
-            let mut instruction = self.flow.blocks[index as usize].body;
-            while let Some(next) = instruction.next() {
-                match instruction.opcode() {
-                    opcode::LANDING_PAD => {}
-                    opcode::ALLOCA => self.read_alloca(instruction, index == 0)?,
-                    opcode::STORE => self.read_store(instruction)?,
-                    code => {
-                        let lanes = self.operation(instruction, code)?;
-                        self.values.insert(instruction, lanes);
-                    }
-                }
-                instruction = next;
+            let last = body.block(index).end - 1;
+            for position in self.flow.blocks[index as usize].start..last {
+                let it = body.operation(position);
+                self.values[position as usize] = match it.opcode {
+                    Opcode::Load => self.load(it)?,
+                    Opcode::Store => self.store(it).map(|()| 0)?,
+                    Opcode::Call => self.call(function, position, None)?,
+                    Opcode::Alloca => self.alloca(it, index == 0)?,
+                    Opcode::LandingPad => continue,
+                    _ => self.operation(it)?,
+                };
             }
-            self.read_terminator(function, instruction)?;
+            self.terminator(function, last)?;
             self.write_edges()?;
         }
         Ok(())
@@ -102,63 +105,67 @@ impl Reader {
 
     /// A landing pad counts as a phi, which the edges from invokes assign.
     fn prepare_phis(&mut self, index: u32) -> Result<()> {
-        let first_var = self.builder.function.lives.len() as Var;
-        let mut instruction = self.flow.blocks[index as usize].body;
-        while let code @ (opcode::PHI | opcode::LANDING_PAD) = instruction.opcode() {
-            let shape = self.shape(instruction)?;
-            let lanes = self.each_lane(shape.length, |this, lane| {
+        let (first_var, mut position) = (self.builder.function.lives.len() as Var, self.body.block(index).start);
+        while let it @ Operation {
+            instruction: ir::Instruction { opcode: Opcode::Phi | Opcode::LandingPad, .. }, ..
+        } = self.body.operation(position)
+        {
+            let shape = self.shape_of_type(it.ty)?;
+            self.values[position as usize] = self.each_lane(shape.length, |this, lane| {
                 let (is_pair, low) =
-                    (this.types.lane(shape, lane).scalar.bits() > 64, Operand::Var(this.builder.phi()));
+                    (this.shapes.lane(shape, lane).scalar.bits() > 64, Operand::Var(this.builder.phi()));
                 if is_pair { Value { low, high: Operand::Var(this.builder.phi()) } } else { low.into() }
             });
-            self.values.insert(instruction, lanes);
-            let (opcode::PHI, Some(next)) = (code, instruction.next()) else { break };
-            for edge in 0..instruction.incoming_count() {
-                let from = self.flow.indices.get(&instruction.incoming_block(edge));
-                self.flow.assignments.extend(from.map(|&from| (from, index, instruction, instruction.operand(edge))));
+            if it.opcode == Opcode::LandingPad {
+                break;
             }
-            instruction = next;
+            let edges = it.blocks().iter().zip(it.values());
+            self.flow.assignments.extend(edges.map(|(from, &value)| (from.index(), index, position, value)));
+            position += 1;
         }
         let block = &mut self.flow.blocks[index as usize];
-        (block.body, block.phis) = (instruction, first_var..self.builder.function.lives.len() as Var);
+        (block.start, block.phis) = (position, first_var..self.builder.function.lives.len() as Var);
         Ok(())
     }
 
     /// The phis of a block with one live edge are constants if that gives them constants, as after `false && x`.
     fn fold_phis(&mut self, source: u32, index: u32) -> Result<()> {
-        let Flow { blocks, indices, .. } = &self.flow;
-        let Some(first) = blocks[index as usize].block.first().filter(|first| first.opcode() == opcode::PHI) else {
-            return Ok(());
+        let first = self.body.operation(self.body.block(index).start);
+        let is_to_come = |from: &ir::Value| {
+            let block = &self.flow.blocks[from.index() as usize];
+            from.index() == index || (block.is_reachable && !block.is_passed)
         };
-        let is_to_come = |from: &u32| *from == index || !blocks[*from as usize].is_passed;
-        if (0..first.incoming_count()).filter_map(|edge| indices.get(&first.incoming_block(edge))).any(is_to_come) {
+        if first.opcode != Opcode::Phi || first.blocks().iter().any(is_to_come) {
             return Ok(());
         }
         for position in self.flow.assignments_of(source, index) {
             let (.., phi, value) = self.flow.assignments[position];
-            if value.kind() == kind::INTEGER || self.is_known_integer(value)? {
-                let lanes = self.value(value)?;
-                self.values.insert(phi, lanes);
+            if self.is_known_integer(value)? {
+                self.values[phi as usize] = self.value(value)?;
             }
         }
         Ok(())
     }
 
-    /// Of an instruction that has been read.
-    fn is_known_integer(&mut self, value: llvm::Value) -> Result<bool> {
-        let Some(&lanes) = self.values.get(&value) else { return Ok(false) };
-        Ok(self.shape(value)?.length == 1 && self.lane(lanes, 0).as_constant().is_some())
+    fn is_known_integer(&mut self, value: ir::Value) -> Result<bool> {
+        if !value.is_local() {
+            return Ok(self.module.number(value).is_some());
+        }
+        let lanes = self.values[value.index() as usize];
+        Ok(lanes != NO_LANES && self.shape(value)?.length == 1 && self.lane(lanes, 0).as_constant().is_some())
     }
 
-    fn read_terminator(&mut self, function: llvm::Value, terminator: llvm::Value) -> Result<()> {
-        let successor = |this: &Reader, index| this.flow.indices[&terminator.successor(index)];
-        match terminator.opcode() {
-            opcode::RET => self.read_return(function, terminator)?,
-            opcode::UNREACHABLE => self.builder.push(Inst::Trap),
-            opcode::BR if terminator.successor_count() == 1 => self.take_edge(successor(self, 0))?,
-            opcode::BR => {
+    fn terminator(&mut self, function: GlobalId, position: u32) -> Result<()> {
+        let terminator = self.body.operation(position);
+        let successors = terminator.blocks();
+        let successor = |index: usize| successors[index].index();
+        match terminator.opcode {
+            Opcode::Ret => self.ret(function, terminator)?,
+            Opcode::Unreachable => self.builder.push(Inst::Trap),
+            Opcode::Br if successors.len() == 1 => self.take_edge(successor(0))?,
+            Opcode::Br => {
                 let (condition, [if_true, if_false]) =
-                    (self.scalar(terminator, 0)?.low, [0, 1].map(|it| successor(self, it)));
+                    (self.scalar(terminator.operands[0])?.low, [0, 1].map(successor));
                 if let Constant(holds) = condition {
                     self.flow.has_dead_edges = true;
                     return self.take_edge(if holds != 0 { if_true } else { if_false });
@@ -174,32 +181,31 @@ impl Reader {
                 self.builder.branch(condition, !falls_if_true, target);
                 self.take_edge(falling)?;
             }
-            opcode::SWITCH => self.read_switch(terminator)?,
-            opcode::INDIRECT_BR => {
-                let address = self.scalar(terminator, 0)?.low;
+            Opcode::Switch => self.switch(terminator)?,
+            Opcode::IndirectBr => {
+                let address = self.scalar(terminator.operands[0])?.low;
                 self.builder.push(Inst::JumpTo(address));
-                (0..terminator.successor_count()).try_for_each(|index| self.expose(successor(self, index)))?;
+                successors.iter().try_for_each(|target| self.expose(function, target.index()))?;
             }
-            opcode::INVOKE => {
-                let pad = successor(self, 1);
+            Opcode::Invoke => {
+                let pad = successor(1);
                 let unwind = Unwind { action: self.action_of(function, pad)?, pad: self.edge(pad)? };
                 self.builder.refer(unwind.pad);
-                let result = self.read_call(terminator, Some(unwind))?;
-                self.values.insert(terminator, result);
-                self.take_edge(successor(self, 0))?;
+                self.values[position as usize] = self.call(function, position, Some(unwind))?;
+                self.take_edge(successor(0))?;
             }
-            // As in `legalize.cpp`.
-            opcode::RESUME
-                if !matches!(self.shape(terminator.operand(0))?, Shape { is_aggregate: true, length: 1.., .. }) =>
+            // As in `src/llvm/legalize.cpp`.
+            Opcode::Resume
+                if !matches!(self.shape(terminator.operands[0])?, Shape { is_aggregate: true, length: 1.., .. }) =>
             {
                 self.builder.push(Inst::Trap);
             }
-            opcode::RESUME => {
-                let exception = self.scalar(terminator, 0)?;
+            Opcode::Resume => {
+                let exception = self.scalar(terminator.operands[0])?;
                 self.builder.call_runtime("_Unwind_Resume", &[(POINTER, exception)], POINTER);
                 self.builder.push(Inst::Trap);
             }
-            _ => return refuse(format_args!("the instruction {}", terminator.describe())),
+            _ => return refuse(format_args!("the instruction {}", terminator.opcode.keyword())),
         }
         Ok(())
     }
@@ -207,7 +213,7 @@ impl Reader {
     /// Where to jump for the edge from this block to another.
     fn edge(&mut self, target: u32) -> Result<Label> {
         self.flow.count_edge(target)?;
-        let Flow { blocks, edges, current, .. } = &mut self.flow;
+        let Flow { blocks, edges, current, .. } = &mut *self.flow;
         let block = &mut blocks[target as usize];
         Ok(match block.edge {
             _ if block.phis.is_empty() => target,
@@ -223,12 +229,12 @@ impl Reader {
     fn write_edges(&mut self) -> Result<()> {
         while let Some((label, target)) = self.flow.edges.pop() {
             self.builder.place(label);
-            let pad = self.flow.blocks[target as usize].body;
-            if pad.opcode() != opcode::LANDING_PAD {
+            let pad = self.flow.blocks[target as usize].start;
+            if self.body.operation(pad).opcode != Opcode::LandingPad {
                 self.take_edge(target)?;
                 continue;
             }
-            let (caught, lanes) = (self.builder.land(), self.value(pad)?);
+            let (caught, lanes) = (self.builder.land(), self.values[pad as usize]);
             self.assign_phis(target)?;
             caught.into_iter().zip(0..).for_each(|(from, lane)| self.assign(self.lane(lanes, lane).low, from));
             self.builder.jump(target);
@@ -252,8 +258,8 @@ impl Reader {
         let mut all = SmallVec::<[(Operand, Operand); 8]>::new();
         for position in self.flow.assignments_of(self.flow.current, target) {
             let (.., phi, value) = self.flow.assignments[position];
-            let (to, from) = (self.value(phi)?, self.value(value)?);
-            for lane in 0..self.shape(phi)?.length {
+            let (to, from) = (self.values[phi as usize], self.value(value)?);
+            for lane in 0..self.shape(value)?.length {
                 let (to, from) = (self.lane(to, lane), self.lane(from, lane));
                 for (to, from) in [(to.low, from.low), (to.high, from.high)].into_iter().filter(|(to, from)| to != from)
                 {
@@ -273,11 +279,14 @@ impl Reader {
     }
 
     /// Makes a block's address lead to the edge from this `indirectbr`.
-    fn expose(&mut self, target: u32) -> Result<()> {
+    fn expose(&mut self, function: GlobalId, target: u32) -> Result<()> {
         let (label_count, label) = (self.builder.function.references.len(), self.edge(target)?);
         let block = &mut self.flow.blocks[target as usize];
         if !std::mem::replace(&mut block.is_indirect_target, true) {
-            let (symbol, label) = (self.builder.globals.block(block.block), self.builder.refer(label));
+            let (symbol, label) = (
+                self.globals.block(&mut self.builder.object, self.module, function, target)?,
+                self.builder.refer(label),
+            );
             self.builder.function.label_symbols.push((symbol, label));
         } else if label as usize == label_count {
             return refuse("a phi after several indirectbr instructions");
@@ -285,18 +294,18 @@ impl Reader {
         Ok(())
     }
 
-    fn read_switch(&mut self, switch: llvm::Value) -> Result<()> {
-        let (value, bits) = (self.scalar(switch, 0)?, self.shape(switch.operand(0))?.scalar.bits());
-        let successor = |this: &Reader, index| this.flow.indices[&switch.successor(index)];
+    fn switch(&mut self, switch: Operation) -> Result<()> {
+        let (module, value, bits) =
+            (self.module, self.scalar(switch.operands[0])?, self.shape(switch.operands[0])?.scalar.bits());
+        let (default, targets) = (switch.blocks()[0].index(), switch.blocks()[1..].iter().map(|target| target.index()));
+        let mut listed = switch.values()[1..].iter().filter_map(|&case| module.number(case)).zip(targets);
         if let Some(number) = value.as_constant() {
-            let chosen = (1..switch.successor_count()).find(|index| switch.case_value(index - 1).bits() == number);
             self.flow.has_dead_edges = true;
-            return self.take_edge(successor(self, chosen.unwrap_or(0)));
+            return self.take_edge(listed.find(|case| case.0 == number).map_or(default, |case| case.1));
         }
-        let edge = |this: &mut Reader, index| this.edge(successor(this, index));
-        let (default, mut cases) = (edge(self, 0)?, Vec::with_capacity(switch.successor_count() as usize));
-        for index in 1..switch.successor_count() {
-            let (number, label) = (switch.case_value(index - 1).bits(), edge(self, index)?);
+        let (default, mut cases) = (self.edge(default)?, Vec::with_capacity(switch.operands.len() / 2));
+        for (number, target) in listed {
+            let label = self.edge(target)?;
             if bits <= 64 {
                 cases.push((number as u64, label));
             } else {
@@ -344,39 +353,63 @@ impl Reader {
         }
     }
 
-    fn action_of(&mut self, function: llvm::Value, index: u32) -> Result<u32> {
-        let BlockInfo { body: pad, action, ref phis, .. } = self.flow.blocks[index as usize];
+    fn action_of(&mut self, function: GlobalId, index: u32) -> Result<u32> {
+        let (module, BlockInfo { start, action, .. }) = (self.module, self.flow.blocks[index as usize].clone());
+        let pad = self.body.operation(start);
         if let Some(action) = action {
             return Ok(action);
-        } else if phis.is_empty() || pad.opcode() != opcode::LANDING_PAD || self.shape(pad)?.length != 2 {
+        } else if pad.opcode != Opcode::LandingPad || self.shape_of_type(pad.ty)?.length != 2 {
             return refuse("exception handling that is not Itanium's");
         }
         self.use_personality(function)?;
         let mut selectors = Vec::new();
-        for clause in (0..pad.operand_count()).map(|index| pad.operand(index)) {
-            selectors.push(if clause.its_type().kind() == type_kind::ARRAY {
-                let allowed = (0..clause.its_type().array_length()).filter_map(|index| clause.constant_element(index));
-                let allowed = allowed.map(|allowed| self.pointer_to(allowed)).collect::<Result<Vec<_>>>()?;
-                self.builder.function.catches.filter(&allowed)
-            } else {
-                self.selector_of(clause)?
+        for &clause in pad.operands {
+            selectors.push(match *module.types.kind(module.constant_type(clause)) {
+                TypeKind::Array(1, _) if module.is_zero(clause) => self.builder.function.catches.filter(&[None]),
+                TypeKind::Array(length, _) if length != module.members(clause).len() as u64 => {
+                    return self.refuse_constant(clause);
+                }
+                TypeKind::Array(..) => {
+                    let allowed = module.members(clause).iter().map(|&allowed| self.pointer_to(allowed));
+                    let allowed = allowed.collect::<Result<Vec<_>>>()?;
+                    self.builder.function.catches.filter(&allowed)
+                }
+                _ => self.selector_of(clause)?,
             });
         }
-        selectors.extend(pad.is_cleanup().holds().then_some(0));
+        selectors.extend((pad.variant != 0).then_some(0));
         Ok(*self.flow.blocks[index as usize].action.insert(self.builder.function.catches.action(&selectors)))
     }
 
-    pub(super) fn use_personality(&mut self, function: llvm::Value) -> Result<()> {
-        self.builder.function.catches.personality = self.pointer_to(function.personality())?;
+    /// Whether its frames are shown to its personality even if it has no landing pad. The usual ones do nothing then.
+    pub(super) fn always_needs_personality(&self, function: GlobalId) -> bool {
+        let Some(personality) = self.module[function].personality else { return false };
+        let name = self.module.global_at(personality).map_or(&[][..], |id| &self.module[id].name);
+        !matches!(
+            name,
+            b"__gxx_personality_v0"
+                | b"__gcc_personality_v0"
+                | b"__gnat_eh_personality"
+                | b"__objc_personality_v0"
+                | b"rust_eh_personality"
+        )
+    }
+
+    pub(super) fn use_personality(&mut self, function: GlobalId) -> Result<()> {
+        if let Some(personality) = self.module[function].personality {
+            self.builder.function.catches.personality = self.pointer_to(personality)?;
+        }
         Ok(())
     }
 
-    pub(super) fn selector_of(&mut self, caught: llvm::Value) -> Result<i64> {
+    pub(super) fn selector_of(&mut self, caught: ir::Value) -> Result<i64> {
         self.pointer_to(caught).map(|pointer| self.builder.function.catches.selector(pointer))
     }
 
-    fn pointer_to(&mut self, constant: llvm::Value) -> Result<Option<SymbolId>> {
-        self.addressed_symbol(constant)?.map(|symbol| self.builder.globals.pointer_to(symbol)).transpose()
+    fn pointer_to(&mut self, constant: ir::Value) -> Result<Option<SymbolId>> {
+        self.addressed_symbol(constant)?
+            .map(|symbol| self.globals.pointer_to(&mut self.builder.object, symbol))
+            .transpose()
     }
 }
 
@@ -406,41 +439,29 @@ impl Flow {
         Ok(())
     }
 
+    /// What a phi gets along an edge, if the value is a phi of the block that the edge enters.
+    pub fn incoming(&self, from: u32, to: u32, value: ir::Value) -> Option<ir::Value> {
+        let position = self.assignments.binary_search_by_key(&(from, to, value.index()), |it| (it.0, it.1, it.2));
+        position.ok().filter(|_| value.is_local()).map(|position| self.assignments[position].3)
+    }
+
     /// Depth first, with a stack of its own. The last successor is entered first, so that the first one follows its block.
-    fn discover(&mut self, entry: Block) {
-        clear(&mut self.indices);
+    fn discover(&mut self, body: &Body) {
         self.blocks.clear();
+        self.blocks.resize(body.block_count() as usize, BlockInfo::default());
         self.assignments.clear();
         self.has_dead_edges = false;
-        let mut stack = SmallVec::<[_; 32]>::from_iter(self.enter(entry));
-        while let Some((index, terminator, remaining)) = stack.last_mut() {
-            match remaining.checked_sub(1) {
-                Some(last) => {
-                    *remaining = last;
-                    let entered = self.enter(terminator.successor(last));
-                    stack.extend(entered);
-                }
+        self.blocks[0].is_reachable = true;
+        let mut stack = SmallVec::<[_; 32]>::from_iter([(0, body.terminator(0).blocks())]);
+        while let Some((index, remaining)) = stack.last_mut() {
+            match remaining.split_off_last().map(|last| last.index()) {
+                Some(next) if std::mem::replace(&mut self.blocks[next as usize].is_reachable, true) => {}
+                Some(next) => stack.push((next, body.terminator(next).blocks())),
                 None => {
                     self.post_order.push(*index);
                     stack.pop();
                 }
             }
         }
-    }
-
-    fn enter(&mut self, block: Block) -> Option<(u32, llvm::Value, u32)> {
-        let (index, body) = (*self.indices.try_insert(block, self.blocks.len() as u32).ok()?, block.first()?);
-        self.blocks.push(BlockInfo {
-            block,
-            body,
-            phis: 0..0,
-            edge: None,
-            action: None,
-            is_indirect_target: false,
-            entered_from: Sources::None,
-            is_passed: false,
-        });
-        let terminator = block.terminator();
-        Some((index, terminator, terminator.successor_count()))
     }
 }

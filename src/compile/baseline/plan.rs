@@ -1,0 +1,152 @@
+//! How a lazy module is divided into objects, decided without reading any function's body.
+//!
+//! The *base* has the variables, and those functions that cannot be compiled apart. Every other function is reached
+//! through a stub, and is compiled into an object of its own at its first call. These objects refer to each other by name,
+//! so what was local to the module gets a global name, which the session keeps from other modules.
+//!
+//! A function that the baseline compiler refuses is cut out of the same module by LLVM, in `src/llvm/split/`. So the two
+//! must agree on every name, and whatever has a stub there must have one here.
+
+use std::borrow::Cow;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::target::Convention;
+use super::translate::{is_available, is_optional};
+use crate::executor::is_allocation_function;
+use crate::ir::{Constant, GlobalId, GlobalKind, Module, Slot};
+use crate::link::is_part_of;
+
+/// Where a global's code is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// It has no stub.
+    Plain,
+    /// Its stub asks for it. An alias of a function that has a stub counts as such too.
+    Lazy,
+    /// It has a stub, and is in the base, with the variables that hold the addresses of its blocks.
+    Labelled,
+}
+
+/// See the top of this file.
+pub struct Plan {
+    /// By global.
+    roles: Vec<Role>,
+    /// The names that are not the globals' own.
+    names: HashMap<GlobalId, Box<[u8]>>,
+    /// The functions that have stubs.
+    pub functions: Vec<GlobalId>,
+    /// Other names for those, each with its function's position among them.
+    pub aliases: Vec<(GlobalId, u32)>,
+}
+
+impl Plan {
+    /// There is none if only the bodies could tell what must stay together.
+    pub fn new(module: &Module) -> Option<Plan> {
+        let pinned = pinned_functions(module)?;
+        let mut roles = vec![Role::Plain; module.globals().len()];
+        let has_stub = |id: &GlobalId| can_have_stub(module, *id) && !pinned.contains(id);
+        let functions = Vec::from_iter(module.globals_of(GlobalKind::Function).filter(has_stub));
+        functions.iter().for_each(|function| roles[function.index()] = Role::Lazy);
+        for constant in module.constants() {
+            if let Constant::BlockAddress(function, _) = constant
+                && roles[function.index()] == Role::Lazy
+            {
+                roles[function.index()] = Role::Labelled;
+            }
+        }
+        let (mut aliases, mut positions) = (Vec::new(), HashMap::new());
+        for alias in module.globals_of(GlobalKind::Alias) {
+            if positions.is_empty() {
+                positions.extend(functions.iter().copied().zip(0..));
+            }
+            match (module.global_at(module.aliased(alias)), module[alias].is_own()) {
+                (Some(function), true) if let Some(&position) = positions.get(&function) => {
+                    aliases.push((alias, position));
+                    roles[alias.index()] = Role::Lazy;
+                }
+                (Some(_), true) => {}
+                (None, true) if module.types.signature(module[alias].value_type).is_none() => {}
+                _ => return None,
+            }
+        }
+        Some(Plan { roles, names: new_names(module), functions, aliases })
+    }
+
+    /// Whether all code reaches a global through a stub.
+    pub fn has_stub(&self, id: GlobalId) -> bool {
+        self.role(id) != Role::Plain
+    }
+
+    /// Whether the base defines a global.
+    pub fn is_in_base(&self, module: &Module, id: GlobalId) -> bool {
+        match self.role(id) {
+            Role::Plain => module[id].is_own(),
+            Role::Lazy => false,
+            Role::Labelled => true,
+        }
+    }
+
+    /// What the objects call a definition.
+    pub fn name<'a>(&'a self, module: &'a Module, id: GlobalId) -> Cow<'a, [u8]> {
+        self.names.get(&id).map_or(module[id].symbol_name(), |name| name).into()
+    }
+
+    /// Reading a body may have declared an intrinsic since.
+    fn role(&self, id: GlobalId) -> Role {
+        self.roles.get(id.index()).copied().unwrap_or(Role::Plain)
+    }
+}
+
+/// A stub overwrites a scratch register, lies in a section of its own and has nothing in front of it.
+fn can_have_stub(module: &Module, id: GlobalId) -> bool {
+    let function = &module[id];
+    let has = |keyword| module.attributes.has(function.attributes, Slot::Whole, keyword);
+    (function.is_own() || (is_available(module, id) && !is_optional(module, id)))
+        && Convention::numbered(function.convention.into()).is_some()
+        && function.section.as_ref().is_none_or(|section| is_part_of(section, b".text"))
+        && !function.properties.contains(&"prefix")
+        && !has("naked")
+        && !has("presplitcoroutine")
+        && module.attributes.text(function.attributes, "implicit-section-name").is_none()
+}
+
+/// An `ifunc`'s resolver must be defined beside it, and a constructor's key beside the constructor. Assembly may call a
+/// local function that is marked as used by its plain name, which no stub has.
+fn pinned_functions(module: &Module) -> Option<HashSet<GlobalId>> {
+    let list = |name: &str| {
+        module.find(name.as_bytes()).and_then(|it| module[it].initializer).map_or(&[][..], |it| module.members(it))
+    };
+    let entries = list("llvm.global_ctors").iter().chain(list("llvm.global_dtors"));
+    let mut pinned = HashSet::from_iter(entries.filter_map(|&entry| module.global_at(*module.members(entry).get(2)?)));
+
+    // Only what is linked along with a section finds its bounds, and only its own object a local key.
+    let is_bound = |id: GlobalId| {
+        !module[id].is_defined && [&b"__start_"[..], b"__stop_"].iter().any(|it| module[id].name.starts_with(it))
+    };
+    let is_odd_key = |&key: &GlobalId| module[key].linkage.is_local() || module[key].kind == GlobalKind::Alias;
+    if module.globals_of(GlobalKind::Variable).any(is_bound) || pinned.iter().any(is_odd_key) {
+        return None;
+    }
+    let used = list("llvm.used").iter().chain(list("llvm.compiler.used")).filter_map(|&it| module.global_at(it));
+    pinned.extend(used.filter(|&id| module[id].linkage.is_local()));
+    pinned
+        .extend(module.globals_of(GlobalKind::IndirectFunction).filter_map(|id| module.global_at(module.aliased(id))));
+    Some(pinned)
+}
+
+fn new_names(module: &Module) -> HashMap<GlobalId, Box<[u8]>> {
+    const KINDS: [GlobalKind; 4] =
+        [GlobalKind::Function, GlobalKind::Variable, GlobalKind::Alias, GlobalKind::IndirectFunction];
+    let (mut names, mut numbers) = (HashMap::new(), 0u32..);
+    for id in KINDS.into_iter().flat_map(|kind| module.globals_of(kind)).filter(|&id| module[id].is_defined) {
+        let (name, is_local) = (module[id].symbol_name(), module[id].linkage.is_local());
+        if name.is_empty() || (is_local && (name.starts_with(b".L") || name.contains(&0))) {
+            names.insert(id, format!("jitney.unnamed.{}", numbers.next().unwrap_or(0)).into_bytes().into());
+        } else if is_local && module.types.signature(module[id].value_type).is_some() && is_allocation_function(name) {
+            // Under its own name, it would be taken for the C library's.
+            names.insert(id, [name, b".local"].concat().into());
+        }
+    }
+    names
+}

@@ -1,0 +1,319 @@
+//! The object's symbols and sections, made as they are first needed.
+//!
+//! An `available_externally` definition is a copy of one that is said to be elsewhere, and often is nowhere. So an object
+//! that refers to one *carries it along*, for the linker to use if it finds no other; see `link/available.rs`.
+
+use hashbrown::HashMap;
+use object::elf::{self, SectionFlags, SectionType};
+
+use super::treatment::{self, Subject};
+use crate::compile::baseline::{Options, Part, Result, refuse, target};
+use crate::compile::split::STUB_PREFIX;
+use crate::error::Quoted;
+use crate::executor::is_allocation_function;
+use crate::ir::{Constant, GlobalId, GlobalKind, Linkage, Module, Slot, Value, Visibility};
+use crate::link::builder::{ObjectBuilder, Place, SectionId, SymbolId};
+
+/// How code gets a global's address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// This object's definition is the one that counts.
+    Near,
+    Far,
+    ThreadLocal,
+}
+
+/// What a global is named for. A function that has a stub, or that may be preempted, has two symbols.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Purpose {
+    Definition,
+    Address,
+    Call,
+}
+
+pub struct Globals<'p> {
+    options: Options<'p>,
+    symbols: HashMap<(GlobalId, Purpose), (SymbolId, Access)>,
+    /// By what each points to.
+    pointers: HashMap<SymbolId, SymbolId>,
+    /// The blocks whose addresses are taken.
+    blocks: HashMap<(GlobalId, u32), SymbolId>,
+    /// The definitions that are written only because something has referred to them, and that are yet to be.
+    pub wanted: Vec<GlobalId>,
+}
+
+impl<'p> Globals<'p> {
+    pub fn new(options: Options<'p>) -> Globals<'p> {
+        let (symbols, pointers, blocks, wanted) = Default::default();
+        Globals { options, symbols, pointers, blocks, wanted }
+    }
+
+    #[inline]
+    pub fn address(&mut self, object: &mut ObjectBuilder, module: &Module, id: GlobalId) -> Result<(SymbolId, Access)> {
+        self.symbol(object, module, id, Purpose::Address)
+    }
+
+    #[inline]
+    pub fn callee(&mut self, object: &mut ObjectBuilder, module: &Module, id: GlobalId) -> Result<SymbolId> {
+        Ok(self.symbol(object, module, id, Purpose::Call)?.0)
+    }
+
+    /// The symbol of the global itself, and not of what stands in for it.
+    pub fn definition(
+        &mut self,
+        object: &mut ObjectBuilder,
+        module: &Module,
+        id: GlobalId,
+    ) -> Result<(SymbolId, Access)> {
+        self.symbol(object, module, id, Purpose::Definition)
+    }
+
+    /// Bitcode tells a function's metadata only with its body, so that is looked at again.
+    pub fn begin_function(&mut self, object: &mut ObjectBuilder, module: &Module, id: GlobalId) -> Result<SymbolId> {
+        module[id].attachments.iter().try_for_each(|kind| treatment::check(Subject::Attachment, kind, b"", true))?;
+        Ok(self.definition(object, module, id)?.0)
+    }
+
+    /// Whether the object defines a global even if nothing refers to it.
+    pub fn defines(&self, module: &Module, id: GlobalId) -> bool {
+        match self.options.part {
+            Part::Whole => module[id].is_own() && !is_optional(module, id),
+            Part::Base(plan) => plan.is_in_base(module, id),
+            Part::Function(_, function) => id == function,
+        }
+    }
+
+    pub fn is_carried_along(&self, module: &Module, id: GlobalId) -> bool {
+        !module[id].is_own() && !self.defines(module, id)
+    }
+
+    #[inline]
+    fn symbol(
+        &mut self,
+        object: &mut ObjectBuilder,
+        module: &Module,
+        id: GlobalId,
+        purpose: Purpose,
+    ) -> Result<(SymbolId, Access)> {
+        self.symbols.get(&(id, purpose)).copied().map_or_else(|| self.make_symbol(object, module, id, purpose), Ok)
+    }
+
+    #[inline(never)]
+    fn make_symbol(
+        &mut self,
+        object: &mut ObjectBuilder,
+        module: &Module,
+        id: GlobalId,
+        purpose: Purpose,
+    ) -> Result<(SymbolId, Access)> {
+        let stubbed = self.options.part.plan().filter(|plan| plan.has_stub(id));
+        let made = match purpose {
+            Purpose::Definition => self.declare(object, module, id)?,
+            _ if can_be_preempted(module, id) => (object.symbol(&module[id].name), Access::Far),
+            Purpose::Call if is_optional(module, id) && stubbed.is_none_or(|plan| !plan.is_in_base(module, id)) => {
+                self.definition(object, module, id)?
+            }
+            _ if let Some(plan) = stubbed => {
+                (object.symbol(&[STUB_PREFIX, &plan.name(module, id)].concat()), Access::Far)
+            }
+            // Its calls mean this body, but its address is that of the definition elsewhere.
+            Purpose::Address if !module[id].is_own() && is_optional(module, id) && self.may_copy(module, id) => {
+                return refuse("the address of an `available_externally` function that is always inlined");
+            }
+            _ => self.definition(object, module, id)?,
+        };
+        self.symbols.insert((id, purpose), made);
+        Ok(made)
+    }
+
+    /// Whether the object gets a definition of its own if it refers to the global.
+    fn may_copy(&self, module: &Module, id: GlobalId) -> bool {
+        if module[id].is_own() {
+            is_optional(module, id)
+        } else {
+            !self.options.omits_available && is_available(module, id)
+        }
+    }
+
+    fn declare(&mut self, object: &mut ObjectBuilder, module: &Module, id: GlobalId) -> Result<(SymbolId, Access)> {
+        let (global, plan, is_planned) = (&module[id], self.options.part.plan(), self.defines(module, id));
+        let is_in_base = plan.is_some_and(|plan| plan.is_in_base(module, id));
+        let is_copy = !is_planned && !is_in_base && self.may_copy(module, id);
+        let is_defined = is_planned || is_copy;
+        check_properties(module, id, is_defined)?;
+        // The objects of a split module reach each other's definitions by name.
+        let shared_name = plan.filter(|_| global.is_defined && !is_copy).map(|plan| plan.name(module, id));
+        let is_exposed = plan.is_some_and(|plan| global.linkage.is_local() || plan.has_stub(id) || !is_defined);
+        let binding = match global.linkage {
+            _ if shared_name.is_some() && is_exposed => elf::STB_GLOBAL,
+            Linkage::Internal | Linkage::Private => elf::STB_LOCAL,
+            _ if global.name.is_empty() || global.name.contains(&0) || global.has_reserved_name() => {
+                return refuse(format_args!("a global named {}", Quoted(&global.name)));
+            }
+            _ if is_copy && is_optional(module, id) => elf::STB_LOCAL,
+            _ if is_copy => elf::STB_WEAK,
+            Linkage::External if module.is_deduplicated(id) => elf::STB_WEAK,
+            Linkage::External | Linkage::AvailableExternally | Linkage::Common => elf::STB_GLOBAL,
+            Linkage::LinkOnce | Linkage::LinkOnceOdr | Linkage::Weak | Linkage::WeakOdr | Linkage::ExternalWeak => {
+                elf::STB_WEAK
+            }
+            Linkage::Appending => return refuse("the linkage appending"),
+        };
+        let is_final = is_defined && binding != elf::STB_WEAK && global.linkage != Linkage::Common;
+        let (access, kind) = match global.kind {
+            _ if global.is_thread_local => (Access::ThreadLocal, elf::STT_TLS),
+            _ if !is_defined => (Access::Far, elf::STT_NOTYPE),
+            GlobalKind::IndirectFunction => (Access::Far, elf::STT_GNU_IFUNC),
+            kind => (
+                if is_final { Access::Near } else { Access::Far },
+                if kind == GlobalKind::Variable { elf::STT_OBJECT } else { elf::STT_FUNC },
+            ),
+        };
+        let is_named = self.options.names_functions && global.kind == GlobalKind::Function;
+        let symbol = match shared_name {
+            Some(name) => object.symbol(&name),
+            None if is_named && global.name.is_empty() => object.symbol(format!("anonymous.{}", id.index()).as_bytes()),
+            None if global.name.contains(&0) || (global.linkage == Linkage::Private && !is_named) => object.symbol(b""),
+            None => object.symbol(global.symbol_name()),
+        };
+        (object[symbol].binding, object[symbol].kind) = (binding, kind);
+        object[symbol].visibility = match global.visibility {
+            _ if global.is_defined && is_exposed => elf::STV_DEFAULT,
+            Visibility::Default => elf::STV_DEFAULT,
+            Visibility::Hidden => elf::STV_HIDDEN,
+            Visibility::Protected => elf::STV_PROTECTED,
+        };
+        self.wanted.extend(is_copy.then_some(id));
+        Ok((symbol, access))
+    }
+
+    /// The symbol of a block whose address is taken.
+    pub fn block(
+        &mut self,
+        object: &mut ObjectBuilder,
+        module: &Module,
+        function: GlobalId,
+        block: u32,
+    ) -> Result<SymbolId> {
+        self.definition(object, module, function)?;
+        if self.options.part.plan().is_some() && !self.defines(module, function) {
+            return refuse("the address of a block in a function that is compiled apart");
+        }
+        Ok(*self.blocks.entry((function, block)).or_insert_with(|| local_symbol(object)))
+    }
+
+    /// A constant that points to a symbol, for tables that have room only for a short distance.
+    pub fn pointer_to(&mut self, object: &mut ObjectBuilder, symbol: SymbolId) -> Result<SymbolId> {
+        if let Some(&pointer) = self.pointers.get(&symbol) {
+            return Ok(pointer);
+        }
+        let section = section(object, b".data.rel.ro", elf::SHT_PROGBITS, elf::SHF_WRITE)?;
+        let (pointer, offset) = (local_symbol(object), object[section].reserve(8, 8));
+        object[section].relocate(offset, target::ABSOLUTE, symbol, 0);
+        object[pointer].place = Place::In(section, offset);
+        self.pointers.insert(symbol, pointer);
+        Ok(pointer)
+    }
+
+    /// `runtime` is the functions of the C library and the compiler's that the code calls of its own accord.
+    pub fn finish<'n>(
+        &self,
+        object: &mut ObjectBuilder,
+        module: &Module,
+        runtime: impl Iterator<Item = &'n str>,
+    ) -> Result<()> {
+        // It may be defined by the very operation that is done by calling it.
+        let is_replaced = |&id: &GlobalId| {
+            self.defines(module, id) && (self.options.part.plan().is_some() || !module[id].linkage.is_local())
+        };
+        if let Some(id) = runtime.filter_map(|name| module.find(name.as_bytes())).filter(is_replaced).min() {
+            return refuse(format_args!("a definition of {}, which its own code calls", Quoted(&module[id].name)));
+        }
+        // Nothing can jump to a block that no `indirectbr` lists, so any address will do for it.
+        let text = object.section(b".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
+        for (&symbol, text) in self.blocks.values().zip(text.into_iter().cycle()) {
+            if let Place::Undefined = object[symbol].place {
+                object[symbol].place = Place::In(text, 0);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a copy is carried along. One of a table of addresses, such as a vtable, would need what the code does not.
+pub fn is_available(module: &Module, id: GlobalId) -> bool {
+    let global = &module[id];
+    match (global.linkage, global.kind, global.initializer) {
+        // The library that it was imported from does define it.
+        (Linkage::AvailableExternally, GlobalKind::Function, _) => {
+            module.attributes.text(global.attributes, "jitney-imported").is_none()
+        }
+        (Linkage::AvailableExternally, GlobalKind::Variable, Some(initializer)) => {
+            let is_small = module.types.size(global.value_type) <= super::data::MOST_DATA;
+            global.is_constant && !global.is_thread_local && is_small && !has_address(module, initializer)
+        }
+        _ => false,
+    }
+}
+
+/// Whether a function is one that LLVM would inline everywhere and then drop. It is compiled only where it is referred to:
+/// if its calls are dead, it may name what does not exist.
+pub fn is_optional(module: &Module, id: GlobalId) -> bool {
+    let global = &module[id];
+    (global.linkage.is_local() || global.linkage == Linkage::AvailableExternally)
+        && global.kind == GlobalKind::Function
+        && module.attributes.has(global.attributes, Slot::Whole, "alwaysinline")
+        && (global.is_own() || is_available(module, id))
+}
+
+fn has_address(module: &Module, constant: Value) -> bool {
+    match module.constant(constant) {
+        _ if module.types.size(module.constant_type(constant)) == 0 => false,
+        Some(Constant::Aggregate(members)) => members.iter().any(|&member| has_address(module, member)),
+        Some(&Constant::Splat(element)) => has_address(module, element),
+        Some(Constant::Expression(expression)) => {
+            expression.operation().operands.iter().any(|&it| has_address(module, it))
+        }
+        Some(Constant::BlockAddress(..) | Constant::Equivalent(..)) | None => true,
+        Some(_) => false,
+    }
+}
+
+/// The process's allocation functions prevail over a module's own, so the module calls those by name.
+fn can_be_preempted(module: &Module, id: GlobalId) -> bool {
+    let global = &module[id];
+    let is_private =
+        global.linkage.is_local() || (global.visibility == Visibility::Hidden && global.linkage == Linkage::External);
+    global.is_own()
+        && !is_private
+        && module.types.signature(global.value_type).is_some()
+        && is_allocation_function(&global.name)
+}
+
+fn check_properties(module: &Module, id: GlobalId, is_defined: bool) -> Result<()> {
+    let (global, check) =
+        (&module[id], |subject, name: &[u8], value: &[u8]| treatment::check(subject, name, value, is_defined));
+    global.properties.iter().try_for_each(|name| check(Subject::Property, name.as_bytes(), b""))?;
+    global.attachments.iter().try_for_each(|kind| check(Subject::Attachment, kind, b""))?;
+    if let Some(comdat) = global.comdat {
+        check(Subject::Property, b"comdat", module.comdats[comdat as usize].selection.as_bytes())?;
+    }
+    let mut attributes =
+        module.attributes.of(global.attributes, Slot::Whole).iter().filter(|_| global.kind == GlobalKind::Variable);
+    attributes.try_for_each(|attribute| check(Subject::VariableAttribute, attribute.name(), b""))
+}
+
+pub fn section(object: &mut ObjectBuilder, name: &[u8], kind: SectionType, flags: SectionFlags) -> Result<SectionId> {
+    let section = if name.contains(&0) { None } else { object.section(name, kind, flags | elf::SHF_ALLOC) };
+    section.map_or_else(|| refuse_section(name), Ok)
+}
+
+pub fn refuse_section<T>(name: &[u8]) -> Result<T> {
+    refuse(format_args!("the section {}, with two uses or among too many", Quoted(name)))
+}
+
+fn local_symbol(object: &mut ObjectBuilder) -> SymbolId {
+    let symbol = object.symbol(b"");
+    object[symbol].binding = elf::STB_LOCAL;
+    symbol
+}

@@ -1,0 +1,133 @@
+//! Types as lists of scalars, the *lanes* of a value.
+
+use crate::compile::baseline::lower::{POINTER, Scalar};
+use crate::compile::baseline::{Result, refuse};
+use crate::ir::{Float, Module, Type, TypeKind, Value};
+
+/// Each lane costs instructions of its own, so larger values are left to LLVM.
+const MOST_LANES: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub struct Lane {
+    pub scalar: Scalar,
+    /// If it begins a vector, the elements of that; else zero.
+    pub vector_length: u16,
+    /// In memory.
+    pub offset: u32,
+}
+
+/// The lanes of a type.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    first: u32,
+    pub length: u32,
+    /// The first lane's, which for a scalar or a vector is that of all.
+    pub scalar: Scalar,
+    /// A vector whose elements lie bit against bit in memory, so that they have no offsets.
+    pub is_packed: bool,
+    pub is_aggregate: bool,
+}
+
+/// Those that have been asked for.
+#[derive(Default)]
+pub struct Shapes {
+    /// By type.
+    known: Vec<Option<Shape>>,
+    lanes: Vec<Lane>,
+}
+
+impl Shapes {
+    #[inline]
+    pub fn of(&mut self, module: &Module, ty: Type) -> Result<Shape> {
+        if let Some(&Some(shape)) = self.known.get(ty.index()) { Ok(shape) } else { self.learn(module, ty) }
+    }
+
+    #[inline]
+    pub fn lane(&self, shape: Shape, index: u32) -> Lane {
+        self.lanes[(shape.first + index) as usize]
+    }
+
+    /// The first lane of a part of an aggregate.
+    pub fn first_lane(&mut self, module: &Module, mut ty: Type, indices: &[Value]) -> Result<u32> {
+        let mut first = 0;
+        for index in indices.iter().filter_map(|&index| module.number(index)) {
+            let member = module.types.member(ty, index as u64).unwrap_or(Type::VOID);
+            if let TypeKind::Struct { fields, .. } = module.types.kind(ty) {
+                for &earlier in &fields[..index as usize] {
+                    first += self.of(module, earlier)?.length;
+                }
+            } else {
+                first += index as u32 * self.of(module, member)?.length;
+            }
+            ty = member;
+        }
+        Ok(first)
+    }
+
+    #[inline(never)]
+    fn learn(&mut self, module: &Module, ty: Type) -> Result<Shape> {
+        let first = self.lanes.len();
+        let is_packed = module.types.lanes(ty).is_some() && is_packed(module, ty)?;
+        // An offset has 32 bits.
+        if module.types.size(ty) > u32::MAX.into() {
+            return refuse_size();
+        } else if ty != Type::VOID {
+            self.flatten(module, ty, 0, first, is_packed)?;
+        }
+        let (scalar, length) = (self.lanes.get(first).map_or(POINTER, |lane| lane.scalar), self.lanes.len() - first);
+        let is_aggregate = module.types.is_aggregate(ty);
+        let shape = Shape { first: first as u32, length: length as u32, scalar, is_packed, is_aggregate };
+        self.known.resize(self.known.len().max(ty.index() + 16), None);
+        Ok(*self.known[ty.index()].insert(shape))
+    }
+
+    fn flatten(&mut self, module: &Module, ty: Type, offset: u64, first: usize, may_be_packed: bool) -> Result<()> {
+        let (types, start) = (&module.types, self.lanes.len());
+        let mut repeat = |count: u64, element| {
+            (0..count)
+                .try_for_each(|index| self.flatten(module, element, offset + index * types.size(element), first, false))
+        };
+        match *types.kind(ty) {
+            _ if !types.is_sized(ty) => return refuse_type(module, ty),
+            _ if types.size(ty) == 0 => {}
+            TypeKind::Array(length, element) => repeat(length, element)?,
+            TypeKind::Vector(..) if !may_be_packed && is_packed(module, ty)? => return refuse_type(module, ty),
+            TypeKind::Vector(length, element) => {
+                repeat(length.into(), element)?;
+                self.lanes[start].vector_length = length as u16;
+            }
+            TypeKind::Struct { ref fields, .. } => {
+                for (&field, inner) in fields.iter().zip(types.offsets(ty)) {
+                    self.flatten(module, field, offset + inner, first, false)?;
+                }
+            }
+            _ if start - first == MOST_LANES => return refuse_size(),
+            _ => self.lanes.push(Lane { scalar: scalar_of(module, ty)?, vector_length: 0, offset: offset as u32 }),
+        }
+        Ok(())
+    }
+}
+
+/// Of a vector.
+pub fn is_packed(module: &Module, vector: Type) -> Result<bool> {
+    Ok(!matches!(scalar_of(module, module.types.scalar(vector))?.bits(), 8 | 16 | 32 | 64))
+}
+
+pub fn scalar_of(module: &Module, ty: Type) -> Result<Scalar> {
+    match *module.types.kind(ty) {
+        TypeKind::Integer(bits @ ..=128) => Ok(Scalar::Integer(bits as u8)),
+        TypeKind::Pointer(0) => Ok(POINTER),
+        TypeKind::Float(Float::Single) => Ok(Scalar::Float),
+        TypeKind::Float(Float::Double) => Ok(Scalar::Double),
+        TypeKind::Float(Float::Extended) => Ok(Scalar::Extended),
+        _ => refuse_type(module, ty),
+    }
+}
+
+fn refuse_type<T>(module: &Module, ty: Type) -> Result<T> {
+    refuse(format_args!("the type {}", module.show_type(ty)))
+}
+
+fn refuse_size<T>() -> Result<T> {
+    refuse(format_args!("a value of over {MOST_LANES} scalars"))
+}

@@ -1,0 +1,99 @@
+//! The short way: from a source to the baseline compiler, with no LLVM.
+//!
+//! Checking a module means reading every function, and compiling each while it is at hand costs less than keeping it or
+//! reading it again. So a module is compiled when it is added, and its job only holds the object.
+
+use super::reading::read_options;
+use super::{Driver, Source};
+use crate::compile::baseline::{self, Failure, Part, Refusal};
+use crate::compile::{CompileOptions, CompilerKind, IrModule, llvm, symbols};
+use crate::error::{Code, Error, Result};
+use crate::ir::Reader;
+use crate::limits::Limits;
+use crate::link::SymbolList;
+use crate::timing::Phase;
+
+/// What has come of giving the baseline compiler a whole module.
+pub(super) enum Attempt {
+    /// The module's symbols, and its object or why there is none.
+    Made(SymbolList, Result<Vec<u8>, Box<Refusal>>),
+    /// The reader has met something that only LLVM may know.
+    Unread(Error),
+}
+
+impl CompileOptions {
+    /// Where no LLVM is installed, the baseline compiler takes all that has not asked for LLVM by name.
+    pub(super) fn settle_compiler(&mut self) {
+        if matches!(self.compiler, None | Some(CompilerKind::Tiered)) && llvm::expected_major().is_none() {
+            self.compiler = Some(CompilerKind::Baseline);
+        }
+    }
+
+    /// Whether nothing asks for LLVM, unless the module itself does.
+    pub(in crate::compile) fn needs_only_baseline(&self) -> bool {
+        let changes_ir =
+            self.transform.is_some() || self.passes.is_some() || self.packs_all || !self.entries.is_empty();
+        self.compiler() == CompilerKind::Baseline && !changes_ir && !self.chooses_cpu() && !self.is_swappable
+    }
+}
+
+impl Driver {
+    /// Fails if the module is certainly wrong.
+    pub(super) fn attempt(&self, source: &Source, options: &CompileOptions, is_checked: bool) -> Result<Attempt> {
+        let compile = |reader: Result<&mut Reader>| {
+            let reader = reader?;
+            let symbols = symbols::exported(&reader.module)?;
+            Ok(Attempt::Made(symbols, self.compile_part(reader, Part::Whole, options)?))
+        };
+        let attempt = match source {
+            Source::Bytes(bytes) => {
+                self.open((*bytes).into(), is_checked).and_then(|mut reader| compile(Ok(&mut reader)))
+            }
+            Source::Module(module) => module.read(read_options(self.limits, is_checked), compile),
+        };
+        attempt.or_else(|failure| match (failure.code(), source) {
+            (Code::Unsupported, _) => Ok(Attempt::Unread(failure)),
+            // Whatever the checker says is final.
+            (Code::InvalidIr, Source::Bytes(bytes)) if self.vet(bytes).is_err() => Ok(Attempt::Unread(failure)),
+            _ => Err(failure),
+        })
+    }
+
+    /// Runs the baseline compiler. An error is the reader's or the checker's.
+    pub(super) fn compile_part(
+        &self,
+        reader: &mut Reader,
+        part: Part,
+        options: &CompileOptions,
+    ) -> Result<Result<Vec<u8>, Box<Refusal>>> {
+        let (is_debugged, names_functions) = (self.keeps_debug_info, options.names_functions);
+        let options = baseline::Options { is_debugged, omits_available: false, names_functions, part };
+        match self.timers.time(Phase::GenerateCode, || baseline::compile(reader, options)) {
+            Ok(object) => Ok(Ok(object)),
+            Err(Failure::Refused(refusal)) => Ok(Err(refusal)),
+            Err(Failure::Unread(failure)) => Err(failure),
+        }
+    }
+
+    /// Counts an object of the baseline compiler's, and shows it to the host.
+    pub(super) fn accept(&self, object: Vec<u8>, options: &CompileOptions) -> Vec<u8> {
+        self.baseline_counts.add_compiled();
+        options.on_object.iter().for_each(|hook| hook(&object));
+        object
+    }
+}
+
+/// What the reader could not read, as a reason to fall back.
+pub(super) fn refusal_for(failure: &Error) -> Box<Refusal> {
+    Refusal::new(failure.to_string().split(", in ").next().unwrap_or_default())
+}
+
+/// The baseline compiler by itself, for an API whose modules are taken on trust and have no session.
+pub fn compile_unchecked(module: &IrModule, options: baseline::Options) -> Result<Vec<u8>, Box<Refusal>> {
+    let read_options = read_options(Limits::default(), false);
+    let compiled = module.read(read_options, |reader| baseline::compile(reader.map_err(Failure::Unread)?, options));
+    compiled.map_err(|failure| match failure {
+        Failure::Refused(refusal) => refusal,
+        Failure::Unread(failure) => refusal_for(&failure),
+    })
+}

@@ -1,0 +1,68 @@
+//! The checker, which stands in for LLVM's verifier.
+//!
+//! It holds IR to every rule that code depends on, so that the compiler can take those for granted. It says nothing
+//! about what the readers drop, such as metadata.
+//!
+//! `globals.rs` has the rules for declarations, `operands.rs` those for one instruction by itself, and `flow.rs` those
+//! that need the control flow graph.
+
+mod dominators;
+mod flow;
+mod globals;
+mod operands;
+
+use self::flow::Flow;
+use super::print::Printer;
+use super::{Body, Constant, GlobalId, Module, Value, invalid, unknown};
+use crate::error::{Quoted, Result};
+
+/// The rule that is broken.
+type Verdict = Result<(), &'static str>;
+
+/// In place of a rule: LLVM may be able to bring the call up to date.
+const OLD_INTRINSIC: &str = "an intrinsic with parameters that it no longer has";
+
+#[inline]
+fn require(holds: bool, rule: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(rule) }
+}
+
+/// Checks one module.
+#[derive(Default)]
+pub(super) struct Checker {
+    /// How many have been checked. Reading a body adds more.
+    globals: usize,
+    constants: usize,
+    flow: Flow,
+}
+
+impl Checker {
+    /// Checks whatever the module has gained since the last time.
+    pub fn check_module(&mut self, module: &Module) -> Result<()> {
+        let no_body = Body::default();
+        while let Some((_, constant)) = module.constants.get_index(self.constants) {
+            if let Constant::Expression(expression) = constant
+                && let Err(rule) = operands::check(module, &no_body, expression.operation())
+            {
+                let value = Value::constant(self.constants as u32);
+                return invalid!("invalid IR: {rule}:\n  {}", Printer::new(module, &no_body).excerpt_of_value(value));
+            }
+            self.constants += 1;
+        }
+        while let Some(&global) = module.globals().get(self.globals) {
+            globals::check(module, global)?;
+            self.globals += 1;
+        }
+        Ok(())
+    }
+
+    pub fn check_function(&mut self, module: &Module, function: GlobalId, body: &Body) -> Result<()> {
+        self.check_module(module)?;
+        let Err((instruction, rule)) = self.flow.check(module, function, body) else { return Ok(()) };
+        let (name, text) = (Quoted(&module[function].name), Printer::new(module, body).excerpt_of(instruction));
+        if rule == OLD_INTRINSIC {
+            return unknown!("{rule}, in the function {name}:\n  {text}");
+        }
+        invalid!("invalid IR: {rule}, in the function {name}:\n  {text}")
+    }
+}

@@ -1,0 +1,161 @@
+//! Jitney's own form of LLVM IR, which needs no LLVM.
+//!
+//! It is made to be read once and compiled at once. Everything is in dense arrays and named by `u32` indices, so a table
+//! of facts about values is an array too. Types, constants and attributes are stored once for each [`Module`], and
+//! compare by index. Only one function's [`Body`] exists at a time, in buffers that stay in the cache.
+//!
+//! ```text
+//! bitcode/ ─┐
+//! text/ ────┼─▶ Module, and a Body on demand ─▶ check/ ─▶ the baseline compiler
+//! sweep.rs ─┘                                └─▶ print.rs
+//! ```
+//!
+//! Only what bears on unoptimized code is kept. A module that goes to LLVM goes there as it came, not from this form.
+//!
+//! The code of an error says what can be done about it. `InvalidIr` means that the input is wrong. `Unsupported` means
+//! that it may be right, but has something that is not known here, which LLVM may know.
+
+mod attributes;
+mod bitcode;
+mod check;
+mod constants;
+mod instructions;
+mod intrinsics;
+mod module;
+mod print;
+mod sweep;
+mod text;
+mod types;
+
+use std::borrow::Cow;
+
+pub use self::attributes::{Attribute, Attributes, Slot};
+pub use self::bitcode::is_bitcode;
+use self::check::Checker;
+pub use self::constants::{Assembly, Constant, little_endian};
+pub use self::instructions::{Body, Instruction, Opcode, Operation, Ordering, Value, ValueKind, tail};
+pub use self::intrinsics::without_types;
+pub use self::module::{Global, GlobalId, GlobalKind, Linkage, Module, Visibility};
+pub use self::sweep::Sweeper;
+pub use self::types::{Float, Signature, Type, TypeKind, Types};
+use crate::error::Result;
+use crate::limits::Limits;
+
+/// Fails because the input is wrong.
+macro_rules! invalid {
+    ($($message:tt)+) => { Err($crate::error::error!(InvalidIr, $($message)+)) };
+}
+
+/// Fails because of a construct that is not known here. The message is only its name.
+macro_rules! unknown {
+    ($($construct:tt)+) => { Err($crate::error::error!(Unsupported, $($construct)+)) };
+}
+
+use {invalid, unknown};
+
+/// How a module is read.
+#[derive(Clone, Copy)]
+pub struct ReadOptions {
+    /// The one on nesting counts.
+    pub limits: Limits,
+    /// Whether the checker sees everything that is read.
+    pub is_checked: bool,
+    /// That of `i128`, unless the module's data layout says 16. LLVM made it 8 before version 18.
+    pub wide_integer_align: u64,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        ReadOptions { limits: Limits::default(), is_checked: true, wide_integer_align: 16 }
+    }
+}
+
+/// A module, and the source that its functions' bodies are read from.
+pub struct Reader<'a> {
+    /// Reading a body may add types, constants, attributes and intrinsics to it.
+    pub module: Module,
+    source: Source<'a>,
+    checker: Option<Checker>,
+}
+
+enum Source<'a> {
+    Bitcode(Cow<'a, [u8]>, bitcode::Bodies),
+    Text(Cow<'a, [u8]>, text::Bodies),
+    Sweep(Box<dyn Sweeper + 'a>, sweep::Bodies),
+}
+
+impl<'a> Reader<'a> {
+    /// Reads all of bitcode or text but the bodies.
+    pub fn from_bytes(bytes: Cow<'a, [u8]>, options: ReadOptions) -> Result<Reader<'a>> {
+        let mut module = Module::new(options);
+        let source = if is_bitcode(&bytes) {
+            let bodies = bitcode::read_module(&bytes, &mut module)?;
+            Source::Bitcode(bytes, bodies)
+        } else {
+            let bodies = text::read_module(&bytes, &mut module)?;
+            Source::Text(bytes, bodies)
+        };
+        Reader::new(module, source, options)
+    }
+
+    /// The same for a module in LLVM's memory.
+    pub fn from_sweeper(mut sweeper: Box<dyn Sweeper + 'a>, options: ReadOptions) -> Result<Reader<'a>> {
+        let mut module = Module::new(options);
+        let bodies = sweep::read_module(&mut *sweeper, &mut module)?;
+        Reader::new(module, Source::Sweep(sweeper, bodies), options)
+    }
+
+    fn new(module: Module, source: Source<'a>, options: ReadOptions) -> Result<Reader<'a>> {
+        let mut checker = options.is_checked.then(Checker::default);
+        if let Some(checker) = &mut checker {
+            checker.check_module(&module)?;
+        }
+        Ok(Reader { module, source, checker })
+    }
+
+    /// One that has a copy of its bitcode or text, if that is the source.
+    pub fn into_owned(self) -> Option<Reader<'static>> {
+        let source = match self.source {
+            Source::Bitcode(bytes, bodies) => Source::Bitcode(bytes.into_owned().into(), bodies),
+            Source::Text(text, bodies) => Source::Text(text.into_owned().into(), bodies),
+            Source::Sweep(..) => return None,
+        };
+        Some(Reader { module: self.module, source, checker: self.checker })
+    }
+
+    /// The bitcode or text, if that is the source.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match &self.source {
+            Source::Bitcode(bytes, _) | Source::Text(bytes, _) => Some(bytes),
+            Source::Sweep(..) => None,
+        }
+    }
+
+    /// Reads the body of a function that the module defines. They can come in any order, and any number of times.
+    pub fn read_body(&mut self, function: GlobalId, body: &mut Body) -> Result<()> {
+        let module = &mut self.module;
+        body.begin(&module.signature(function).parameters);
+        match &mut self.source {
+            Source::Bitcode(bytes, bodies) => bodies.read(bytes, module, function, body)?,
+            Source::Text(text, bodies) => bodies.read(text, module, function, body)?,
+            Source::Sweep(sweeper, bodies) => bodies.read(&mut **sweeper, module, function, body)?,
+        }
+        self.checker.as_mut().map_or(Ok(()), |checker| checker.check_function(module, function, body))
+    }
+
+    /// The functions that have bodies.
+    pub fn defined_functions(&self) -> Vec<GlobalId> {
+        self.module.globals_of(GlobalKind::Function).filter(|&function| self.module[function].is_defined).collect()
+    }
+
+    /// Reads every body, only to see that it can be read.
+    pub fn read_everything(&mut self) -> Result<()> {
+        let mut body = Body::default();
+        self.defined_functions().into_iter().try_for_each(|function| self.read_body(function, &mut body))
+    }
+
+    /// The whole module as LLVM's text.
+    pub fn print(&mut self) -> Result<String> {
+        print::module(self)
+    }
+}

@@ -1,0 +1,573 @@
+//! A function's body.
+
+use smallvec::SmallVec;
+
+use super::Parser;
+use super::lexer::{Lexer, Name, Token};
+use super::locals::Locals;
+use crate::error::Result;
+use crate::ir::instructions::{UPDATES, align_bits};
+use crate::ir::{
+    Body, Constant, Global, GlobalId, GlobalKind, Instruction, Opcode, Ordering, Slot, Type, Value, invalid, tail,
+    unknown,
+};
+
+/// A use of a local that is not yet defined.
+struct Forward<'a> {
+    name: Name<'a>,
+    ty: Type,
+    /// Among the body's operands, and in the text.
+    position: usize,
+    start: usize,
+}
+
+/// An operand that has been read and not yet pushed.
+enum Operand<'a> {
+    Known(Value),
+    Later(Name<'a>, Type, usize),
+}
+
+struct Reader<'a, 'm, 'r> {
+    parser: &'r mut Parser<'a, 'm>,
+    body: &'r mut Body,
+    locals: Locals<'a>,
+    forward: Vec<Forward<'a>>,
+    /// A comma has been passed over, and what follows it is metadata.
+    has_attachment: bool,
+}
+
+/// The parser is at the function's parameters, and its body begins at `start`.
+pub fn read(parser: &mut Parser, function: GlobalId, start: usize, body: &mut Body) -> Result<()> {
+    let (mut locals, mut arguments) = (Locals::default(), (0..).map(Value::local));
+    parser.known.members.clear();
+    parser.parameters(|_, name| locals.define(name, arguments.next().unwrap_or(Value::local(0))))?;
+    parser.known.slots.clear();
+    parser.lexer = parser.lexer.moved_to(start);
+    parser.lexer.expect(b'{')?;
+    let mut reader = Reader { parser, body, locals, forward: Vec::new(), has_attachment: false };
+    let has_only_labelled_blocks = reader.read_blocks()?;
+    // `position_of_block` counts labels, and some other function may yet ask it to.
+    if !has_only_labelled_blocks && reader.parser.known.labels.contains_key(&function) {
+        return unknown!("a block's address in a function whose blocks do not all have labels");
+    }
+    reader.finish()
+}
+
+impl<'a> Reader<'a, '_, '_> {
+    /// Says whether each block but the first had a label.
+    fn read_blocks(&mut self) -> Result<bool> {
+        let mut are_labelled = true;
+        while !self.lexer().is(b'}') {
+            if self.parser.skip_use_list_order()? {
+                continue;
+            }
+            let (block, lexer) = (self.body.block_count(), &mut self.parser.lexer);
+            let has_label = lexer.token == Token::Label;
+            are_labelled &= has_label || block == 0;
+            self.locals.define(has_label.then(|| lexer.as_name()), Value::block(block))?;
+            if has_label {
+                lexer.advance();
+            }
+            while self.body.block_count() == block {
+                self.read_statement()?;
+            }
+        }
+        Ok(are_labelled)
+    }
+
+    fn finish(self) -> Result<()> {
+        self.body.finish()?;
+        for Forward { name, ty, position, start } in self.forward {
+            let Some(value) = self.locals.find(&name) else {
+                let name = self.parser.lexer.moved_to(start).text.escape_ascii();
+                return self.parser.blame(start, invalid!("use of undefined value '%{name}'"));
+            };
+            let fits = self.parser.require_type(self.parser.module.type_of(self.body, value), ty);
+            self.parser.blame(start, fits)?;
+            self.body.operands[position] = value;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn read_statement(&mut self) -> Result<()> {
+        let lexer = &mut self.parser.lexer;
+        let (start, name) = (lexer.start, (lexer.token == Token::Local).then(|| lexer.as_name()));
+        if name.is_some() {
+            lexer.advance();
+            lexer.expect(b'=')?;
+        } else if lexer.token == Token::Hash && lexer.text.starts_with(b"dbg_") {
+            lexer.advance();
+            return lexer.skip_brackets(b'(', b')');
+        }
+        let instruction = self.read_instruction()?;
+        let result = self.body.push(instruction);
+        let named = match (instruction.ty, name) {
+            (Type::VOID, None) => Ok(()),
+            (Type::VOID, Some(_)) => invalid!("an instruction that has no result cannot have a name"),
+            (_, name) => self.locals.define(name, result),
+        };
+        self.parser.blame(start, named)?;
+        while std::mem::take(&mut self.has_attachment) || self.lexer().eat(b',') {
+            let lexer = self.lexer();
+            let (is_location, is_metadata) = (lexer.text == b"dbg", lexer.token == Token::Metadata);
+            if !is_metadata {
+                return lexer.expected("metadata");
+            }
+            lexer.advance();
+            if is_location && let Some((line, column)) = self.parser.location() {
+                self.body.locate(line, column);
+            }
+            self.parser.skip_metadata()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn read_instruction(&mut self) -> Result<Instruction> {
+        let lexer = self.lexer();
+        let Some(opcode) = Opcode::named(lexer.keyword()) else { return self.read_marked_call() };
+        lexer.advance();
+        let mut it = Instruction::new(opcode, Type::VOID);
+        match opcode {
+            Opcode::Load | Opcode::Store => return self.read_access(it),
+            Opcode::Call | Opcode::Invoke | Opcode::CallBr => return self.read_call(it),
+            Opcode::Br => {
+                if self.lexer().keyword() == b"label" {
+                    self.block()?;
+                } else {
+                    self.typed()?;
+                    self.comma().and_then(|()| self.block())?;
+                    self.comma().and_then(|()| self.block())?;
+                }
+            }
+            Opcode::GetElementPtr => {
+                self.parser.skip_flags()?;
+                let stepped_over = self.parser.ty()?;
+                let (base, mut lanes) = (self.next_typed()?, None);
+                while self.has_more() {
+                    let index = self.typed()?;
+                    lanes = lanes.or(self.parser.module.types.lanes(index));
+                }
+                return self.parser.module.element_pointer(stepped_over, base, lanes);
+            }
+            _ if opcode.is_cast() => {
+                self.parser.skip_flags()?;
+                self.typed()?;
+                self.lexer().expect_word("to")?;
+                it.ty = self.parser.ty()?;
+            }
+            _ if opcode.is_integer_arithmetic() || opcode.is_float_arithmetic() => {
+                self.parser.skip_flags()?;
+                it.ty = self.pair()?;
+            }
+            Opcode::ICmp | Opcode::FCmp => {
+                self.parser.skip_flags()?;
+                it.variant = self.parser.predicate(opcode)?;
+                let operands = self.pair()?;
+                it.ty = self.parser.module.comparison_type(operands)?;
+            }
+            Opcode::Alloca => return self.read_alloca(it),
+            Opcode::Fence | Opcode::CmpXchg | Opcode::AtomicRmw => return self.read_atomic(it),
+            _ => return self.read_rare(it),
+        }
+        Ok(it)
+    }
+
+    #[inline(never)]
+    fn read_rare(&mut self, mut it: Instruction) -> Result<Instruction> {
+        self.parser.skip_flags()?;
+        match it.opcode {
+            Opcode::Ret => match self.parser.ty()? {
+                Type::VOID => {}
+                ty => self.operand(ty)?,
+            },
+            Opcode::Resume => drop(self.typed()?),
+            Opcode::Switch => self.read_switch()?,
+            Opcode::IndirectBr => {
+                self.typed()?;
+                self.comma().and_then(|()| self.block_list())?;
+            }
+            Opcode::Phi => it.ty = self.read_phi()?,
+            Opcode::FNeg | Opcode::Freeze => it.ty = self.typed()?,
+            Opcode::Select => it.ty = [self.typed()?, self.next_typed()?, self.next_typed()?][1],
+            Opcode::InsertElement => it.ty = [self.typed()?, self.next_typed()?, self.next_typed()?][0],
+            Opcode::ExtractElement => {
+                let [vector, _index] = [self.typed()?, self.next_typed()?];
+                it.ty = self.parser.module.types.scalar(vector);
+            }
+            Opcode::ShuffleVector => {
+                let [vector, _, mask] = [self.typed()?, self.next_typed()?, self.next_typed()?];
+                it.ty = self.parser.module.shuffled_type(vector, mask)?;
+            }
+            Opcode::ExtractValue => {
+                let whole = self.typed()?;
+                self.member_indices()?;
+                it.ty = self.parser.module.indexed_type(whole, &self.body.pending_operands()[1..])?;
+            }
+            Opcode::InsertValue => {
+                it.ty = [self.typed()?, self.next_typed()?][0];
+                self.member_indices()?;
+            }
+            Opcode::VaArg => {
+                self.typed().and_then(|_| self.comma())?;
+                it.ty = self.parser.ty()?;
+            }
+            Opcode::LandingPad => {
+                it.ty = self.parser.ty()?;
+                it.variant = self.lexer().eat_word("cleanup").into();
+                while let Some(kind) = self.lexer().eat_one_of(["catch", "filter"]) {
+                    let clause = self.typed()?;
+                    if (kind == 1) != self.parser.module.types.is_aggregate(clause) {
+                        return invalid!("a filter is an array, and what is caught is not");
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(it)
+    }
+
+    fn read_switch(&mut self) -> Result<()> {
+        self.typed().and_then(|_| self.comma())?;
+        let mut targets = vec![self.label()?];
+        self.lexer().expect(b'[')?;
+        while !self.lexer().eat(b']') {
+            self.typed().and_then(|_| self.comma())?;
+            targets.push(self.label()?);
+        }
+        targets.into_iter().for_each(|target| self.push(target));
+        Ok(())
+    }
+
+    fn read_phi(&mut self) -> Result<Type> {
+        let (ty, mut sources) = (self.parser.ty()?, SmallVec::<[Operand; 4]>::new());
+        let mut has_entry = self.lexer().is(b'[');
+        while has_entry {
+            self.lexer().expect(b'[')?;
+            self.operand(ty).and_then(|()| self.comma())?;
+            sources.push(self.local(Type::LABEL)?);
+            self.lexer().expect(b']')?;
+            has_entry = self.has_more();
+        }
+        sources.into_iter().for_each(|source| self.push(source));
+        Ok(ty)
+    }
+
+    #[inline]
+    fn read_access(&mut self, mut it: Instruction) -> Result<Instruction> {
+        let is_atomic = self.lexer().eat_word("atomic");
+        it.is_volatile = self.lexer().eat_word("volatile");
+        let accessed = if it.opcode == Opcode::Load { self.parser.ty()? } else { self.typed()? };
+        self.next_typed()?;
+        if is_atomic {
+            it.ordering = self.ordering()?;
+        }
+        it.ty = if it.opcode == Opcode::Load { accessed } else { Type::VOID };
+        it.align_bits = match self.alignment()? {
+            Some(bits) => bits,
+            None if is_atomic => return invalid!("an atomic access must have an alignment"),
+            None => natural(self.parser.module.types.align(accessed)),
+        };
+        Ok(it)
+    }
+
+    fn read_atomic(&mut self, mut it: Instruction) -> Result<Instruction> {
+        if it.opcode == Opcode::Fence {
+            return Ok(Instruction { ordering: self.ordering()?, ..it });
+        }
+        self.lexer().eat_word("weak");
+        it.is_volatile = self.lexer().eat_word("volatile");
+        if it.opcode == Opcode::AtomicRmw {
+            let Some(update) = self.lexer().eat_one_of(UPDATES) else { return self.lexer().expected("an operation") };
+            it.variant = update as u8;
+        }
+        let [_pointer, accessed] = [self.typed()?, self.next_typed()?];
+        if it.opcode == Opcode::CmpXchg {
+            self.next_typed()?;
+            it.ty = self.parser.module.types.structure(&[accessed, Type::I1], false)?;
+            (it.ordering, it.variant) = (self.ordering()?, self.ordering()? as u8);
+        } else {
+            (it.ty, it.ordering) = (accessed, self.ordering()?);
+        }
+        it.align_bits = self.alignment()?.unwrap_or(natural(self.parser.module.types.size(accessed)));
+        Ok(it)
+    }
+
+    fn ordering(&mut self) -> Result<Ordering> {
+        let lexer = self.lexer();
+        if lexer.eat_word("syncscope") {
+            lexer.skip_arguments()?;
+        }
+        let position = lexer.eat_one_of(Ordering::ALL.map(|it| it.1));
+        position.map_or_else(|| lexer.expected("an atomic ordering"), |position| Ok(Ordering::ALL[position].0))
+    }
+
+    #[inline]
+    fn alignment(&mut self) -> Result<Option<u8>> {
+        if !self.has_more() {
+            return Ok(None);
+        }
+        self.lexer().expect_word("align")?;
+        let start = self.lexer().start;
+        let bits = align_bits(self.lexer().count()?);
+        self.parser.blame(start, bits).map(Some)
+    }
+
+    fn read_alloca(&mut self, mut it: Instruction) -> Result<Instruction> {
+        if let b"inalloca" | b"swifterror" = self.lexer().keyword() {
+            return unknown!("an alloca that is inalloca or swifterror");
+        }
+        (it.named_type, it.ty) = (self.parser.ty()?, Type::POINTER);
+        it.align_bits = natural(self.parser.module.types.preferred_align(it.named_type));
+        while self.has_more() {
+            if self.lexer().eat_word("align") {
+                it.align_bits = align_bits(self.lexer().count()?)?;
+            } else if self.lexer().keyword() == b"addrspace" {
+                it.ty = self.parser.address_space()?;
+            } else {
+                self.typed()?;
+            }
+        }
+        if self.body.pending_operands().is_empty() {
+            self.body.operands.push(self.parser.module.bits(Type::I32, 1)?);
+        }
+        Ok(it)
+    }
+
+    fn read_marked_call(&mut self) -> Result<Instruction> {
+        let lexer = self.lexer();
+        let variant = match lexer.keyword() {
+            b"tail" => tail::TAIL,
+            b"musttail" => tail::MUST_TAIL,
+            b"notail" => tail::NO_TAIL,
+            b"catchswitch" | b"catchpad" | b"catchret" | b"cleanuppad" | b"cleanupret" => {
+                return unknown!("Windows' exception handling");
+            }
+            _ => return lexer.expected("an instruction"),
+        };
+        lexer.advance();
+        lexer.expect_word("call")?;
+        self.read_call(Instruction { variant, ..Instruction::new(Opcode::Call, Type::VOID) })
+    }
+
+    /// The type before the callee is its signature, or only its result if the arguments tell the rest.
+    fn read_call(&mut self, mut it: Instruction) -> Result<Instruction> {
+        self.parser.skip_flags()?;
+        it.convention = self.parser.convention()?;
+        self.parser.slot_attributes(Slot::Result)?;
+        let (pointer, written) = (self.parser.address_space()?, self.parser.ty()?);
+        // From LLVM 21 on, an intrinsic need not be declared.
+        let lexer = &self.parser.lexer;
+        let is_intrinsic = lexer.token == Token::Global && lexer.text.starts_with(b"llvm.");
+        let undeclared = is_intrinsic.then(|| lexer.unescaped()).filter(|name| self.parser.module.find(name).is_none());
+        let callee = match undeclared {
+            Some(_) => self.parser.name(Token::Global, "a callee").map(|_| None)?,
+            None => Some(self.value(pointer)?),
+        };
+        let (arguments, types) = self.arguments(|this, index| this.parser.slot_attributes(Slot::Parameter(index)))?;
+        let groups = self.parser.whole_attributes()?;
+        let whole = self.parser.with_groups(&groups);
+        self.parser.known.slots.extend(whole.map(|set| (Slot::Whole, set)));
+        it.attributes = self.parser.module.attributes.intern_list(&mut self.parser.known.slots);
+
+        let module = &mut *self.parser.module;
+        let declared = if let Some(Operand::Known(callee)) = callee { callee.as_global() } else { None };
+        (it.named_type, it.ty) = match (module.types.signature(written), declared.map(|id| (id, module.signature(id))))
+        {
+            (Some(signature), _) => (written, signature.result),
+            (None, Some((id, own)))
+                if module[id].kind == GlobalKind::Function
+                    && own.result == written
+                    && *own.parameters == *types
+                    && !own.is_variadic =>
+            {
+                (module[id].value_type, written)
+            }
+            _ => (module.types.function(written, &types, false)?, written),
+        };
+        let callee = match (callee, undeclared) {
+            (Some(callee), _) => callee,
+            (None, name) => {
+                let intrinsic = Global::new(&name.unwrap_or_default(), GlobalKind::Function, pointer, it.named_type);
+                Operand::Known(Value::global(module.add(intrinsic)?))
+            }
+        };
+        self.read_bundles()?;
+        self.push(callee);
+        arguments.into_iter().for_each(|argument| self.push(argument));
+        if it.opcode != Opcode::Call {
+            self.lexer().expect_word("to").and_then(|()| self.block())?;
+        }
+        match it.opcode {
+            Opcode::Invoke => self.lexer().expect_word("unwind").and_then(|()| self.block())?,
+            Opcode::CallBr => self.block_list()?,
+            _ => {}
+        }
+        Ok(it)
+    }
+
+    /// In parentheses. `between` reads what comes between an argument's type and its value.
+    #[inline]
+    fn arguments(&mut self, mut between: impl FnMut(&mut Self, u32) -> Result<()>) -> Result<Arguments<'a>> {
+        let (mut arguments, mut types) = Arguments::default();
+        self.lexer().expect(b'(')?;
+        while !self.lexer().eat(b')') {
+            if !types.is_empty() {
+                self.comma()?;
+            }
+            // A `musttail` call passes on its caller's variable arguments.
+            if self.lexer().eat_word("...") {
+                self.lexer().expect(b')')?;
+                break;
+            }
+            let ty = self.parser.ty()?;
+            between(self, types.len() as u32)?;
+            arguments.push(if ty == Type::METADATA { self.metadata_argument()? } else { self.value(ty)? });
+            types.push(ty);
+        }
+        Ok((arguments, types))
+    }
+
+    fn metadata_argument(&mut self) -> Result<Operand<'a>> {
+        if self.lexer().token == Token::Metadata {
+            self.parser.skip_metadata()?;
+        } else {
+            self.parser.ty().and_then(|ty| self.value(ty))?;
+        }
+        Ok(Operand::Known(self.parser.module.intern(Type::METADATA, Constant::Metadata)))
+    }
+
+    fn read_bundles(&mut self) -> Result<()> {
+        let mut has_bundle = self.lexer().eat(b'[');
+        while has_bundle {
+            let tag = self.lexer().string()?;
+            self.arguments(|_, _| Ok(()))?.0.into_iter().for_each(|operand| self.push(operand));
+            self.body.push_bundle(self.body.instructions.len() as u32, &tag);
+            has_bundle = self.lexer().eat(b',');
+            if !has_bundle {
+                self.lexer().expect(b']')?;
+            }
+        }
+        Ok(())
+    }
+}
+
+type Arguments<'a> = (SmallVec<[Operand<'a>; 8]>, SmallVec<[Type; 8]>);
+
+/// Operands.
+impl<'a> Reader<'a, '_, '_> {
+    #[inline(always)]
+    fn lexer(&mut self) -> &mut Lexer<'a> {
+        &mut self.parser.lexer
+    }
+
+    #[inline]
+    fn comma(&mut self) -> Result<()> {
+        self.lexer().expect(b',')
+    }
+
+    /// Passes over a comma, and says whether more of the instruction follows it, and not metadata.
+    #[inline]
+    fn has_more(&mut self) -> bool {
+        let has_comma = self.lexer().eat(b',');
+        self.has_attachment = has_comma && self.lexer().token == Token::Metadata;
+        has_comma && !self.has_attachment
+    }
+
+    /// Pushes a value that has its type before it, and gives that.
+    #[inline]
+    fn typed(&mut self) -> Result<Type> {
+        let ty = self.parser.ty()?;
+        self.operand(ty).map(|()| ty)
+    }
+
+    #[inline]
+    fn next_typed(&mut self) -> Result<Type> {
+        self.comma().and_then(|()| self.typed())
+    }
+
+    /// Two values after one type.
+    #[inline]
+    fn pair(&mut self) -> Result<Type> {
+        let ty = self.typed()?;
+        self.comma().and_then(|()| self.operand(ty)).map(|()| ty)
+    }
+
+    fn member_indices(&mut self) -> Result<()> {
+        while self.has_more() {
+            let index = self.lexer().count()?;
+            self.body.operands.push(self.parser.module.member_index(index)?);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn block(&mut self) -> Result<()> {
+        self.label().map(|target| self.push(target))
+    }
+
+    fn block_list(&mut self) -> Result<()> {
+        self.lexer().expect(b'[')?;
+        let mut has_block = !self.lexer().is(b']');
+        while has_block {
+            self.block()?;
+            has_block = self.lexer().eat(b',');
+        }
+        self.lexer().expect(b']')
+    }
+
+    #[inline]
+    fn label(&mut self) -> Result<Operand<'a>> {
+        self.lexer().expect_word("label").and_then(|()| self.local(Type::LABEL))
+    }
+
+    #[inline]
+    fn operand(&mut self, ty: Type) -> Result<()> {
+        self.value(ty).map(|operand| self.push(operand))
+    }
+
+    #[inline(always)]
+    fn value(&mut self, ty: Type) -> Result<Operand<'a>> {
+        match self.lexer().token {
+            _ if ty == Type::LABEL => invalid!("a label is not a value"),
+            Token::Local => self.local(ty),
+            _ => self.parser.constant(ty).map(Operand::Known),
+        }
+    }
+
+    #[inline(always)]
+    fn local(&mut self, ty: Type) -> Result<Operand<'a>> {
+        let lexer = &self.parser.lexer;
+        if lexer.token != Token::Local {
+            return lexer.expected("a label");
+        }
+        let name = lexer.as_name();
+        let operand = match self.locals.find(&name) {
+            Some(value) => {
+                self.parser.require_type(self.parser.module.type_of(self.body, value), ty)?;
+                Operand::Known(value)
+            }
+            None => Operand::Later(name, ty, lexer.start),
+        };
+        self.lexer().advance();
+        Ok(operand)
+    }
+
+    #[inline(always)]
+    fn push(&mut self, operand: Operand<'a>) {
+        let position = self.body.operands.len();
+        self.body.operands.push(match operand {
+            Operand::Known(value) => value,
+            Operand::Later(name, ty, start) => {
+                self.forward.push(Forward { name, ty, position, start });
+                Value::local(0)
+            }
+        });
+    }
+}
+
+/// The logarithm of the alignment that an access gets which names none.
+fn natural(align: u64) -> u8 {
+    align.max(1).ilog2().min(32) as u8
+}

@@ -1,0 +1,45 @@
+//! The names of one function's arguments, blocks and results.
+
+use hashbrown::HashMap;
+
+use super::lexer::Name;
+use crate::error::Result;
+use crate::ir::{Value, invalid};
+
+#[derive(Default)]
+pub struct Locals<'a> {
+    /// Those that are numbered in sequence from 0, as compilers do it.
+    sequence: Vec<Value>,
+    /// The others. Numbers may skip.
+    others: HashMap<Name<'a>, Value>,
+    next_number: u32,
+}
+
+impl<'a> Locals<'a> {
+    #[inline]
+    pub fn find(&self, name: &Name<'a>) -> Option<Value> {
+        match *name {
+            Name::Numbered(number) if let Some(&value) = self.sequence.get(number as usize) => Some(value),
+            Name::Numbered(number) if number >= self.next_number => None,
+            _ => self.others.get(name).copied(),
+        }
+    }
+
+    /// What has no name gets the next number.
+    #[inline]
+    pub fn define(&mut self, name: Option<Name<'a>>, value: Value) -> Result<()> {
+        let name = name.filter(|name| !matches!(name, Name::Named(text) if text.is_empty()));
+        let name = name.unwrap_or(Name::Numbered(self.next_number));
+        if let Name::Numbered(number) = name {
+            if number < self.next_number {
+                return invalid!("this must be numbered %{} or higher", self.next_number);
+            }
+            self.next_number = number.saturating_add(1);
+            if number as usize == self.sequence.len() {
+                self.sequence.push(value);
+                return Ok(());
+            }
+        }
+        if self.others.insert(name, value).is_none() { Ok(()) } else { invalid!("this name is defined twice") }
+    }
+}
