@@ -31,7 +31,16 @@ pub enum Code {
 
 /// A failure. One pointer wide, so that success stays cheap.
 #[derive(Clone, Debug)]
-pub struct Error(Box<(Code, String, Vec<Vec<u8>>)>);
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    code: Code,
+    message: String,
+    symbols: Vec<Vec<u8>>,
+    /// Lines of the input, which come after the whole message.
+    excerpt: String,
+}
 
 /// The result of anything that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,46 +49,61 @@ impl Error {
     /// An error whose message is its root cause.
     #[cold]
     pub fn new(code: Code, cause: impl Display) -> Error {
-        Error(Box::new((code, cause.to_string(), Vec::new())))
+        Error(Box::new(Details { code, message: cause.to_string(), symbols: Vec::new(), excerpt: String::new() }))
     }
 
     /// The kind of failure.
     pub fn code(&self) -> Code {
-        self.0.0
+        self.0.code
     }
 
     /// Records a symbol that is missing or defined twice.
     #[cold]
     pub fn about(mut self, symbol: &[u8]) -> Error {
-        self.0.2.push(symbol.into());
+        self.0.symbols.push(symbol.into());
         self
     }
 
     /// The symbols that it is about.
     pub fn symbols(&self) -> &[Vec<u8>] {
-        &self.0.2
+        &self.0.symbols
     }
 
     /// Says where it happened, after the root cause.
     #[cold]
     pub fn within(mut self, place: impl Display) -> Error {
-        self.0.1 = format!("{}, in {place}", self.0.1);
+        self.0.message = format!("{}, in {place}", self.0.message);
+        self
+    }
+
+    /// Says first what kind of thing is wrong.
+    #[cold]
+    pub fn headed(mut self, heading: &str) -> Error {
+        self.0.message = format!("{heading}: {}", self.0.message);
+        self
+    }
+
+    /// Shows a line of the input under the message.
+    #[cold]
+    pub fn showing(mut self, line: impl Display) -> Error {
+        self.0.excerpt += &format!("\n  {line}");
         self
     }
 
     /// Adds a line to the message.
     #[cold]
     pub fn followed_by(mut self, line: impl Display) -> Error {
-        self.0.1 = format!("{}\n{line}", self.0.1);
+        self.0.message = format!("{self}\n{line}");
+        self.0.excerpt.clear();
         self
     }
 
     /// Runs every result to its end. The first failure gives the code, and each gives a line of the message.
     pub fn join(results: impl IntoIterator<Item = Result<()>>) -> Result<()> {
         let joined = results.into_iter().filter_map(Result::err).reduce(|mut first, next| {
-            first.0.1.push('\n');
-            first.0.1.push_str(&next.0.1);
-            first.0.2.extend(next.0.2);
+            first.0.message = format!("{first}\n{}", next.0.message);
+            first.0.excerpt = next.0.excerpt;
+            first.0.symbols.extend(next.0.symbols);
             first
         });
         joined.map_or(Ok(()), Err)
@@ -88,7 +112,7 @@ impl Error {
 
 impl Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0.1)
+        write!(formatter, "{}{}", self.0.message, self.0.excerpt)
     }
 }
 

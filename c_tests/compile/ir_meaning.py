@@ -169,7 +169,8 @@ class Annotations(ProgramTest):
         def code(place):
             source = target_lines() + template.format(*place)
             taken = attempt(JITNEY, "compile", "--compiler=baseline", "--no-fallback", "-", "-o/dev/null", input=source)
-            return taken.returncode == 0 and run(f"llc-{LLVM}", "-O0", input=source)
+            # A promise that is out of place is nothing to the baseline compiler, and an error to LLVM.
+            return taken.returncode == 0 and attempt(f"llc-{LLVM}", "-O0", input=source).stdout
 
         plain = code(("", "", PTR))
         with ThreadPoolExecutor(2) as pool:

@@ -38,7 +38,7 @@ pub use self::intrinsics::without_types;
 pub use self::module::{Global, GlobalId, GlobalKind, Linkage, Module, Visibility};
 pub use self::sweep::Sweeper;
 pub use self::types::{Float, Signature, Type, TypeKind, Types};
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::limits::Limits;
 
 /// Fails because the input is wrong.
@@ -89,10 +89,10 @@ impl<'a> Reader<'a> {
     pub fn from_bytes(bytes: Cow<'a, [u8]>, options: ReadOptions) -> Result<Reader<'a>> {
         let mut module = Module::new(options);
         let source = if is_bitcode(&bytes) {
-            let bodies = bitcode::read_module(&bytes, &mut module)?;
+            let bodies = bitcode::read_module(&bytes, &mut module).map_err(headed)?;
             Source::Bitcode(bytes, bodies)
         } else {
-            let bodies = text::read_module(&bytes, &mut module)?;
+            let bodies = text::read_module(&bytes, &mut module).map_err(headed)?;
             Source::Text(bytes, bodies)
         };
         Reader::new(module, source, options)
@@ -101,14 +101,14 @@ impl<'a> Reader<'a> {
     /// The same for a module in LLVM's memory.
     pub fn from_sweeper(mut sweeper: Box<dyn Sweeper + 'a>, options: ReadOptions) -> Result<Reader<'a>> {
         let mut module = Module::new(options);
-        let bodies = sweep::read_module(&mut *sweeper, &mut module)?;
+        let bodies = sweep::read_module(&mut *sweeper, &mut module).map_err(headed)?;
         Reader::new(module, Source::Sweep(sweeper, bodies), options)
     }
 
     fn new(module: Module, source: Source<'a>, options: ReadOptions) -> Result<Reader<'a>> {
         let mut checker = options.is_checked.then(Checker::default);
         if let Some(checker) = &mut checker {
-            checker.check_module(&module)?;
+            checker.check_module(&module).map_err(headed)?;
         }
         Ok(Reader { module, source, checker })
     }
@@ -135,12 +135,13 @@ impl<'a> Reader<'a> {
     pub fn read_body(&mut self, function: GlobalId, body: &mut Body) -> Result<()> {
         let module = &mut self.module;
         body.begin(&module.signature(function).parameters);
-        match &mut self.source {
-            Source::Bitcode(bytes, bodies) => bodies.read(bytes, module, function, body)?,
-            Source::Text(text, bodies) => bodies.read(text, module, function, body)?,
-            Source::Sweep(sweeper, bodies) => bodies.read(&mut **sweeper, module, function, body)?,
-        }
-        self.checker.as_mut().map_or(Ok(()), |checker| checker.check_function(module, function, body))
+        let read = match &mut self.source {
+            Source::Bitcode(bytes, bodies) => bodies.read(bytes, module, function, body),
+            Source::Text(text, bodies) => bodies.read(text, module, function, body),
+            Source::Sweep(sweeper, bodies) => bodies.read(&mut **sweeper, module, function, body),
+        };
+        let check = |()| self.checker.as_mut().map_or(Ok(()), |checker| checker.check_function(module, function, body));
+        read.and_then(check).map_err(headed)
     }
 
     /// The functions that have bodies.
@@ -158,4 +159,8 @@ impl<'a> Reader<'a> {
     pub fn print(&mut self) -> Result<String> {
         print::module(self)
     }
+}
+
+fn headed(error: Error) -> Error {
+    if error.code() == Code::InvalidIr { error.headed("invalid IR") } else { error }
 }

@@ -317,7 +317,8 @@ impl Module {
     pub(super) fn declare(&mut self, id: GlobalId) {
         self.order.push(id);
         if self[id].kind == GlobalKind::Function {
-            self[id].intrinsic = intrinsics::named(&self[id].name).filter(|it| it.accepts(&self.types, self.signature(id)));
+            self[id].intrinsic =
+                intrinsics::named(&self[id].name).filter(|it| it.accepts(&self.types, self.signature(id)));
         }
     }
 

@@ -187,7 +187,7 @@ impl Bodies {
     fn define_all(&mut self, mut words: Words, module: &mut Module) -> Result<()> {
         while !words.0.is_empty() {
             match words.next() {
-                tag::INVALID => return invalid!("invalid IR: {}", Escaped(&words.text())),
+                tag::INVALID => return invalid!("{}", Escaped(&words.text())),
                 tag::UNKNOWN => return unknown!("{}", Escaped(&words.text())),
                 tag::OPCODE => {
                     let name = words.text();

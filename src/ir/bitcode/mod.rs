@@ -118,11 +118,9 @@ pub(super) fn read_module(file: &[u8], module: &mut Module) -> Result<Bodies> {
             Entry::Record(_) => return Err(damaged("there is a record outside all blocks")),
         }
     }
-    match (waiting.is_empty(), bodies.modules.is_empty()) {
-        (false, _) => unknown!("bitcode with no table of names, which is cut short or from before LLVM 5"),
-        (_, true) => Err(damaged("it has no module")),
-        _ => Ok(bodies),
-    }
+    // Only bitcode from before LLVM 5 has no such table, and its module says so.
+    waiting.into_iter().try_for_each(|place| read_part(bytes, place, &[], module, &mut bodies))?;
+    if bodies.modules.is_empty() { Err(damaged("it has no module")) } else { Ok(bodies) }
 }
 
 /// A wrapper has five words: its magic number, a version, the bitcode's offset and size, and a CPU.

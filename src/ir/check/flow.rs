@@ -111,7 +111,7 @@ impl Flow {
 
     fn check_phi(&mut self, body: &Body, block: u32, index: u32) -> Verdict {
         let phi = body.operation(index);
-        require(follows_only_phis(body, block, index), "phis must come first in their block")?;
+        require(follows_only_phis(body, block, index), "PHI nodes must come first in their block")?;
         self.need_graph(body);
         self.entries.clear();
         self.entries.extend(phi.blocks().iter().map(|source| source.index()).zip(phi.values().iter().copied()));

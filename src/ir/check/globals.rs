@@ -2,7 +2,7 @@
 
 use super::operands::check_attributes;
 use super::{Verdict, require};
-use crate::error::{Quoted, Result};
+use crate::error::{Code, Error, Quoted, Result};
 use crate::ir::constants::LONGEST_ALIAS_CHAIN;
 use crate::ir::print::Printer;
 use crate::ir::{
@@ -19,9 +19,9 @@ pub fn check(module: &Module, id: GlobalId) -> Result<()> {
         GlobalKind::Function => check_function(module, id),
         GlobalKind::Alias | GlobalKind::IndirectFunction => check_target(module, global),
     });
-    verdict.or_else(|rule| {
+    verdict.map_err(|rule| {
         let text = Printer::new(module, &Body::default()).excerpt_of_global(id);
-        invalid!("invalid IR: {rule}, in {}:\n  {text}", Quoted(&global.name))
+        Error::new(Code::InvalidIr, rule).within(Quoted(&global.name)).showing(text)
     })
 }
 

@@ -13,8 +13,8 @@ mod operands;
 
 use self::flow::Flow;
 use super::print::Printer;
-use super::{Body, Constant, GlobalId, Module, Value, invalid, unknown};
-use crate::error::{Quoted, Result};
+use super::{Body, Constant, GlobalId, Module, Value};
+use crate::error::{Code, Error, Quoted, Result};
 
 /// The rule that is broken.
 type Verdict = Result<(), &'static str>;
@@ -45,7 +45,8 @@ impl Checker {
                 && let Err(rule) = operands::check(module, &no_body, expression.operation())
             {
                 let value = Value::constant(self.constants as u32);
-                return invalid!("invalid IR: {rule}:\n  {}", Printer::new(module, &no_body).excerpt_of_value(value));
+                let text = Printer::new(module, &no_body).excerpt_of_value(value);
+                return Err(Error::new(Code::InvalidIr, rule).showing(text));
             }
             self.constants += 1;
         }
@@ -59,10 +60,8 @@ impl Checker {
     pub fn check_function(&mut self, module: &Module, function: GlobalId, body: &Body) -> Result<()> {
         self.check_module(module)?;
         let Err((instruction, rule)) = self.flow.check(module, function, body) else { return Ok(()) };
-        let (name, text) = (Quoted(&module[function].name), Printer::new(module, body).excerpt_of(instruction));
-        if rule == OLD_INTRINSIC {
-            return unknown!("{rule}, in the function {name}:\n  {text}");
-        }
-        invalid!("invalid IR: {rule}, in the function {name}:\n  {text}")
+        let code = if rule == OLD_INTRINSIC { Code::Unsupported } else { Code::InvalidIr };
+        let error = Error::new(code, rule).within(format_args!("the function {}", Quoted(&module[function].name)));
+        Err(error.showing(Printer::new(module, body).excerpt_of(instruction)))
     }
 }

@@ -2,8 +2,9 @@
 
 use super::{OLD_INTRINSIC, Verdict, require};
 use crate::ir::instructions::{FIRST_INTEGER_PREDICATE, FLOAT_PREDICATES, INTEGER_PREDICATES, UPDATES};
-use crate::ir::{intrinsics,
+use crate::ir::{
     Attribute, Attributes, Body, Constant, Module, Opcode, Operation, Ordering, Slot, Type, TypeKind, Types, Value,
+    intrinsics,
 };
 
 /// Only a host that changes an instruction in LLVM's memory can bring this about.
@@ -264,8 +265,14 @@ fn check_call(module: &Module, body: &Body, it: Operation) -> Verdict {
     match callee.as_global().map(|id| &module[id]).filter(|callee| callee.has_reserved_name()) {
         Some(function) => {
             require(function.value_type == it.named_type, "an intrinsic must be called with its own signature")?;
-            if function.intrinsic.is_none() && let Some(known) = intrinsics::named(&function.name) {
-                return Err(if known.had_other_parameters() { OLD_INTRINSIC } else { "this intrinsic has another signature" });
+            if function.intrinsic.is_none()
+                && let Some(known) = intrinsics::named(&function.name)
+            {
+                return Err(if known.had_other_parameters() {
+                    OLD_INTRINSIC
+                } else {
+                    "this intrinsic has another signature"
+                });
             }
             let immediates = function.intrinsic.and_then(|it| arguments.get(it.immediates(arguments.len())));
             let are_numbers = immediates.unwrap_or_default().iter().all(|&it| module.number(it).is_some());

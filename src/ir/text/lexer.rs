@@ -321,8 +321,8 @@ impl<'a> Lexer<'a> {
         };
         let (head, tail) =
             (shown(&head[head.len().saturating_sub(MOST_SHOWN)..]), shown(&tail[..tail.len().min(MOST_SHOWN)]));
-        let indent = head.chars().count();
-        Error::new(error.code(), format_args!("{line}:{column}: error: {error}\n{head}{tail}\n{:indent$}^", ""))
+        let placed = Error::new(error.code(), format_args!("{error} at line {line}, column {column}"));
+        placed.showing(format_args!("{head}{tail}")).showing(format_args!("{:1$}^", "", head.chars().count()))
     }
 }
 

@@ -354,6 +354,7 @@ impl Translator<'_, '_> {
     }
 
     fn action_of(&mut self, function: GlobalId, index: u32) -> Result<u32> {
+        const MOST_NULLS: u64 = 64;
         let (module, BlockInfo { start, action, .. }) = (self.module, self.flow.blocks[index as usize].clone());
         let pad = self.body.operation(start);
         if let Some(action) = action {
@@ -365,7 +366,9 @@ impl Translator<'_, '_> {
         let mut selectors = Vec::new();
         for &clause in pad.operands {
             selectors.push(match *module.types.kind(module.constant_type(clause)) {
-                TypeKind::Array(1, _) if module.is_zero(clause) => self.builder.function.catches.filter(&[None]),
+                TypeKind::Array(length @ ..=MOST_NULLS, _) if module.is_zero(clause) => {
+                    self.builder.function.catches.filter(&vec![None; length as usize])
+                }
                 TypeKind::Array(length, _) if length != module.members(clause).len() as u64 => {
                     return self.refuse_constant(clause);
                 }
