@@ -310,3 +310,6 @@ impl<M: Moves> Allocator<M> {
         place.slot
     }
 }
+
+#[cfg(test)]
+mod tests;
