@@ -4,10 +4,13 @@
 //! each thread would cure that, but a writer would have to take them all. Here a brief reader only raises a flag on a
 //! line of its own and then checks for a writer. A writer raises its flag and then waits until the readers' are down.
 //! Each side stores before it loads, so at least one sees the other. A reader that does takes the ordinary lock.
+//!
+//! No thread owns a flag. One that finds its flag raised by another uses the next from then on, so busy threads spread
+//! out, and a thread that ends has nothing to give back.
 
 use std::cell::{Cell, UnsafeCell};
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
@@ -15,10 +18,13 @@ use crossbeam_utils::CachePadded;
 
 use crate::os::without_cancellation;
 
-/// Threads share a flag from this many on, and the one that finds it raised takes the ordinary lock.
+/// How many brief readers there can be at once. A writer has to look at every flag.
 const READER_FLAGS: usize = 8;
 
-/// A panic was already reported as an error by the call that it ended, so this is never poisoned.
+thread_local!(static CHOSEN_FLAG: Cell<usize> = const { Cell::new(0) });
+
+/// Like `RwLock`, it is not reentrant, and stays held in a forked child if another thread held it. It is never poisoned,
+/// since a panic was already reported as an error by the call that it ended.
 pub struct StateLock<T> {
     lock: RwLock<()>,
     is_writing: CachePadded<AtomicBool>,
@@ -65,8 +71,10 @@ impl<T> StateLock<T> {
     /// to use [`StateLock::read`].
     #[inline(always)]
     pub fn read_briefly(&self) -> Option<BriefGuard<'_, T>> {
-        let flag = &self.is_reading[thread_number() % READER_FLAGS];
+        let chosen = CHOSEN_FLAG.get() % READER_FLAGS;
+        let flag = &self.is_reading[chosen];
         if flag.swap(true, Ordering::SeqCst) {
+            CHOSEN_FLAG.set(chosen + 1);
             return None;
         }
         let guard = BriefGuard { owner: self, _flag: Raised(flag) };
@@ -106,19 +114,6 @@ fn wait_until_down(flag: &AtomicBool) {
             without_cancellation(|| std::thread::sleep(Duration::from_micros(20)));
         }
     }
-}
-
-/// Counts from 1, in the order that threads first ask.
-#[inline(always)]
-fn thread_number() -> usize {
-    static LAST: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static OWN: Cell<usize> = const { Cell::new(0) });
-    OWN.with(|own| {
-        if own.get() == 0 {
-            own.set(LAST.fetch_add(1, Ordering::Relaxed) + 1);
-        }
-        own.get()
-    })
 }
 
 impl<T> Deref for BriefGuard<'_, T> {
@@ -184,6 +179,17 @@ mod tests {
     }
 
     #[test]
+    fn readers_that_meet_move_apart_until_every_flag_is_raised() {
+        let lock = StateLock::new(0);
+        let enter = || (0..READER_FLAGS).find_map(|_| lock.read_briefly());
+        let mut readers: Vec<_> = (0..READER_FLAGS).map_while(|_| enter()).collect();
+        assert_eq!(readers.len(), READER_FLAGS);
+        assert!(enter().is_none());
+        readers.remove(3);
+        assert!(enter().is_some());
+    }
+
+    #[test]
     fn no_reader_sees_half_a_change() {
         let lock = StateLock::new([0u64; 32]);
         let is_whole = |words: &[u64; 32]| words.iter().all(|word| std::hint::black_box(*word) == words[0]);
@@ -192,7 +198,9 @@ mod tests {
                 scope.spawn(|| {
                     for round in 0..20_000 {
                         if round % 50 == 0 {
-                            lock.write().iter_mut().for_each(|word| *word += 1);
+                            for word in lock.write().iter_mut() {
+                                *word += 1;
+                            }
                         }
                         assert!(lock.read_briefly().map_or_else(|| is_whole(&lock.read()), |words| is_whole(&words)));
                     }
