@@ -49,7 +49,7 @@ struct HostListener {
 }
 
 impl HostListener {
-    fn tell(&self, id: u64, summary: &Summary, load: Option<(&jitney_session, &Loaded)>) {
+    fn notify(&self, id: u64, summary: &Summary, load: Option<(&jitney_session, &Loaded)>) {
         let event = jitney_event { id, summary, load, object: OnceCell::new() };
         if let Some(callback) = self.callback {
             // SAFETY: the API's contract.
@@ -64,7 +64,7 @@ impl Listener for HostListener {
         let summary = Summary { name, code: loaded.segments[Segment::Code].clone() };
         // SAFETY: a session drops its listeners before its handle goes.
         let owner = unsafe { &*(self.owner as *const jitney_session) };
-        self.tell(loaded.block_start(), &summary, Some((owner, loaded)));
+        self.notify(loaded.block_start(), &summary, Some((owner, loaded)));
         lock(&self.loaded).insert(loaded.block_start(), summary);
         Ok(())
     }
@@ -72,7 +72,7 @@ impl Listener for HostListener {
     fn unloaded(&self, block_start: u64) {
         let summary = lock(&self.loaded).remove(&block_start);
         if let Some(summary) = summary {
-            self.tell(block_start, &summary, None);
+            self.notify(block_start, &summary, None);
         }
     }
 }

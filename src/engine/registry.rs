@@ -181,14 +181,14 @@ impl Listener for Watcher {
         let definitions = loaded.object.definitions(loaded.addresses)?;
         let code = &loaded.segments[Segment::Code];
         let mut tables = lock(&registry.tables);
-        let mut namesakes = HashMap::new();
+        let mut counts_by_name = HashMap::new();
         tables.blocks.insert(loaded.block_start(), code.clone());
         for function in definitions.iter().filter(|it| it.is_function && code.contains(&it.addresses.start)) {
             let stubbed = function.name.strip_suffix(STUB_SUFFIX).filter(|_| loaded.has_stubs);
             let symbol = stubbed.unwrap_or(function.name);
             let address = function.addresses.start;
             // Objects that were joined by `ld -r` can have several static functions of one name.
-            let earlier = *namesakes.entry(symbol).and_modify(|count| *count += 1).or_insert(0);
+            let earlier = *counts_by_name.entry(symbol).and_modify(|count| *count += 1).or_insert(0);
             let suffix = format!(".{:032x}", digest.wrapping_add(earlier));
             let [symbol, by_content] =
                 [b"", suffix.as_bytes()].map(|suffix| CString::new([symbol, suffix].concat()).unwrap_or_default());

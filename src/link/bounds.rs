@@ -41,10 +41,10 @@ pub(super) fn bounded_section(symbol: &[u8]) -> Option<(&[u8], bool)> {
 }
 
 /// A symbol follows a section that moves if it lies in it. That must not part it from its own section.
-fn check_strays(object: &Object, moves: &[Move]) -> Result<()> {
+fn check_outside_symbols(object: &Object, moves: &[Move]) -> Result<()> {
     let addresses = Addresses { moves: moves.to_vec(), ..Addresses::default() };
     let is_moved = |location| addresses.move_of(location).is_some();
-    if object.layout.strays.iter().any(|&(section, symbol)| is_moved(section) || is_moved(symbol)) {
+    if object.layout.outside_symbols.iter().any(|&(section, symbol)| is_moved(section) || is_moved(symbol)) {
         return Err(error!(
             Unsupported,
             "a symbol lies outside its section, and sections there must be joined for their bounds; join them with `ld -r`"
@@ -88,7 +88,7 @@ impl Bounds {
             moves.sort_unstable_by_key(|moved| moved.from);
         }
         for &(position, object) in objects {
-            bounds.moves.get(&position).map_or(Ok(()), |moves| check_strays(object, moves))?;
+            bounds.moves.get(&position).map_or(Ok(()), |moves| check_outside_symbols(object, moves))?;
         }
         Ok(bounds)
     }

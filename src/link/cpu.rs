@@ -48,7 +48,7 @@ pub trait Cpu {
 
     /// Tries to rewrite an instruction whose short reference is out of range. `search_from` is the start of an
     /// instruction at or before it.
-    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Taken>;
+    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<WrittenDetour>;
 
     /// Writes code that jumps to any address.
     fn write_stub(stub: &mut [u8], target: u64);
@@ -79,7 +79,7 @@ pub struct Detour<'a> {
 }
 
 /// A detour that was written.
-pub struct Taken {
+pub struct WrittenDetour {
     /// Where the instruction is in its section.
     pub instruction: Range<usize>,
     /// Where its copy is in the detour.

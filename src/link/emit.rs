@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use object::LittleEndian as LE;
 use object::read::elf::{Rela as _, Sym};
 
-use super::cpu::{Detour, Formula, Relocation, Taken, Wanted};
+use super::cpu::{Detour, Formula, Relocation, Wanted, WrittenDetour};
 use super::elf::{Elf, Rela};
 use super::layout::{Loaded, Role};
 use super::object::{Meaning, Referent, describe_relocation, referent_index};
@@ -289,7 +289,7 @@ impl<'a> Emitter<'a> {
                 ),
             };
             let is_second = section_address == start + first;
-            let Taken { instruction, copy, rules } =
+            let WrittenDetour { instruction, copy, rules } =
                 Host::take_detour(output, search_from, Detour { code, address, section_address, field, wanted })
                     .ok_or_else(|| self.out_of_range(section, rela))?;
             frames.add(address..address + size as u64, &rules).ok_or_else(|| self.out_of_range(section, rela))?;

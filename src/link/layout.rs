@@ -105,7 +105,7 @@ pub struct Layout {
     pub unwind_table: Range<u64>,
     pub thread_block: ThreadBlock,
     /// The symbols that lie outside their sections: the place of each one's section, and its own.
-    pub strays: Vec<(Location, Location)>,
+    pub outside_symbols: Vec<(Location, Location)>,
 }
 
 /// Sections that go after the others of their segment, in this order.

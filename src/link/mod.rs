@@ -40,7 +40,7 @@ pub use self::layout::is_part_of;
 pub use self::lines::Line;
 pub use self::object::{Import, Object, Reach};
 pub use self::script::{ScriptInput, is_script, read_script};
-pub use self::symbols::{Addresses, Location, Offer, Strength, Symbol, SymbolList};
+pub use self::symbols::{Addresses, Location, Strength, Symbol, SymbolList, SymbolState};
 
 /// The CPU that Jitney was built for, which is also the one it links for.
 #[cfg(target_arch = "x86_64")]

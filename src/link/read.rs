@@ -147,7 +147,7 @@ impl Reader<'_> {
                 let location = Location::new(section.segment, section.offset.wrapping_add(value));
                 // An alias may be any distance from what it is an alias of.
                 if value > section.size && !section.is_thread_local {
-                    self.object.layout.strays.push((section.location(), location));
+                    self.object.layout.outside_symbols.push((section.location(), location));
                 }
                 if section.role == Role::Available && symbol.is_weak() {
                     return self.object.import_available(self.file.symbol_name(symbol)?, location);

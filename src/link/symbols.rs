@@ -108,14 +108,14 @@ pub struct Symbol {
     /// Looking it up has an effect, but gives nothing.
     pub has_no_address: bool,
     /// What has become of it while it was yet to be made.
-    pub offer: Offer,
+    pub state: SymbolState,
 }
 
 /// What has become of a symbol that was declared.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Offer {
-    /// Nothing.
-    Open,
+pub enum SymbolState {
+    /// Nothing yet.
+    Declared,
     /// A lookup needs it.
     Requested,
     /// Its unit no longer offers it.
@@ -138,7 +138,7 @@ impl Symbol {
             is_thread_local: false,
             is_function: false,
             has_no_address: false,
-            offer: Offer::Open,
+            state: SymbolState::Declared,
         }
     }
 

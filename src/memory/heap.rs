@@ -61,11 +61,11 @@ pub enum Pages {
 #[derive(Debug)]
 pub struct Block {
     segments: PerSegment<Range<u64>>,
-    home: Home,
+    kind: BlockKind,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Home {
+enum BlockKind {
     /// With the count of forks when it was allocated.
     Slab(u32),
     OwnPages,
@@ -75,12 +75,12 @@ enum Home {
 impl Block {
     /// A block that no heap knows.
     pub fn of_host(segments: PerSegment<Range<u64>>) -> Block {
-        Block { segments, home: Home::Host }
+        Block { segments, kind: BlockKind::Host }
     }
 
     /// Whether it came from [`Block::of_host`].
     pub fn is_hosts(&self) -> bool {
-        matches!(self.home, Home::Host)
+        matches!(self.kind, BlockKind::Host)
     }
 
     /// The addresses of each segment.
@@ -105,7 +105,7 @@ impl Block {
 
     /// Whether it shares its pages with other blocks.
     pub fn is_packed(&self) -> bool {
-        matches!(self.home, Home::Slab(_))
+        matches!(self.kind, BlockKind::Slab(_))
     }
 }
 
@@ -169,7 +169,7 @@ impl<B: Backing> Heap<B> {
                 let start = start + offsets[segment];
                 start..start + shapes[segment].size
             });
-            Ok(Block { segments, home: Home::OwnPages })
+            Ok(Block { segments, kind: BlockKind::OwnPages })
         };
         let block = map()?;
         if blind_spot(&block.segments[Segment::Code]).is_none() {
@@ -188,7 +188,7 @@ impl<B: Backing> Heap<B> {
 
     /// The same, calling `unmap` in place of [`Backing::unmap`].
     pub fn free_with(&self, block: Block, unmap: impl Fn(u64)) {
-        let Home::Slab(packed_at) = block.home else {
+        let BlockKind::Slab(packed_at) = block.kind else {
             return unmap(block.start());
         };
         let forks = self.backing.forks();
@@ -260,7 +260,7 @@ impl Slab {
             self.areas[segment].free.take(segments[segment].clone());
         }
         self.live_blocks += 1;
-        Some(Block { segments, home: Home::Slab(forks.all) })
+        Some(Block { segments, kind: BlockKind::Slab(forks.all) })
     }
 }
 

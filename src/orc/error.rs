@@ -25,7 +25,7 @@ fn message_of(failure: &Error) -> CString {
 
 /// Names the symbols that were wanted, if the failure is that they could not be made.
 #[cold]
-pub fn wanting<'a>(failure: Error, names: impl IntoIterator<Item = &'a [u8]>) -> Error {
+pub fn with_failed_symbols<'a>(failure: Error, names: impl IntoIterator<Item = &'a [u8]>) -> Error {
     if failure.code() == Code::CompileFailed { names.into_iter().fold(failure, Error::about) } else { failure }
 }
 

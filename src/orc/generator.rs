@@ -17,11 +17,19 @@ use crate::error::{guard, take};
 use crate::host::{self, LLVMErrorRef};
 use crate::layer::ObjectLayer;
 use crate::pool::Entry;
-use crate::symbols::Sought;
+use crate::symbols::LookupSetElement;
 use crate::{Opaque, Out, Text};
 
-type Generate =
-    extern "C" fn(&Generator, Opaque, &mut *const LookupState, u32, &Dylib, u32, *const Sought, usize) -> LLVMErrorRef;
+type Generate = extern "C" fn(
+    &Generator,
+    Opaque,
+    &mut *const LookupState,
+    u32,
+    &Dylib,
+    u32,
+    *const LookupSetElement,
+    usize,
+) -> LLVMErrorRef;
 type Predicate = Option<extern "C" fn(Opaque, &Entry) -> c_int>;
 
 enum Generator {
@@ -47,7 +55,7 @@ enum Generator {
 struct LookupState {
     dylib: &'static Dylib,
     lookup: LookupId,
-    symbols: Vec<Sought>,
+    symbols: Vec<LookupSetElement>,
 }
 
 struct Attached {
@@ -110,11 +118,14 @@ impl Attached {
     fn ask_host(&self, generate: Generate, context: Opaque, request: &GeneratorRequest) -> Result<()> {
         let dylib = self.dylib;
         let shown = request.scratch.get_or_init(|| {
-            let sought = |it: &LookupName| Sought { name: dylib.jit.pool.intern(&it.name), is_weak: it.is_weak.into() };
+            let element = |it: &LookupName| LookupSetElement {
+                name: dylib.jit.pool.intern(&it.name),
+                is_weak: it.is_weak.into(),
+            };
             Box::new(LookupState {
                 dylib,
                 lookup: request.lookup,
-                symbols: request.wanted.iter().map(sought).collect(),
+                symbols: request.wanted.iter().map(element).collect(),
             })
         });
         let Some(shown @ LookupState { symbols, .. }) = shown.downcast_ref() else { return Ok(()) };

@@ -14,7 +14,7 @@ use crate::jit::Jit;
 use crate::pool::Name;
 use crate::symbols::{self, Flags};
 use crate::target::check_triple;
-use crate::unit::{Maker, Unit};
+use crate::unit::{Unit, UnitMaterializer};
 use crate::{Out, Text, take_all};
 
 /// Stubs are modules of the session, so this has nothing to hold but an address of its own.
@@ -38,7 +38,7 @@ struct Aliases {
     targets: HashMap<Vec<u8>, CString>,
 }
 
-impl Maker for Aliases {
+impl UnitMaterializer for Aliases {
     fn materialize(&self, jit: &'static Jit, materialization: Materialization) {
         let resolver_for = |name: &[u8]| -> Arc<Resolver> {
             let target = self.targets.get(name).cloned().unwrap_or_default();

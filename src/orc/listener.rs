@@ -17,7 +17,7 @@ use crate::layer::ObjectLayer;
 struct EventListener {
     listener: Opaque,
     layer: Weak<ObjectLayer>,
-    told: Mutex<HashSet<u64>>,
+    notified: Mutex<HashSet<u64>>,
 }
 
 impl Listener for EventListener {
@@ -27,7 +27,7 @@ impl Listener for EventListener {
         if self.layer.upgrade().as_ref().is_some_and(is_its_layer) {
             let key = loaded.block_start();
             let placed = loaded.object.with_addresses(loaded.addresses)?;
-            lock(&self.told).insert(key);
+            lock(&self.notified).insert(key);
             let object = Bytes::new(loaded.object.bytes());
             let placed = Bytes::new(&placed);
             // SAFETY: the listener outlives its layer.
@@ -37,7 +37,7 @@ impl Listener for EventListener {
     }
 
     fn unloaded(&self, key: u64) {
-        if lock(&self.told).remove(&key) {
+        if lock(&self.notified).remove(&key) {
             // SAFETY: the listener outlives its layer.
             unsafe { (backend().notify_freeing)(self.listener.0, key) };
         }
@@ -54,7 +54,7 @@ impl Listener for EventListener {
 extern "C" fn LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener(layer: &ObjectLayer, listener: Opaque) {
     // LLVM's listeners refuse to hear of an object twice.
     if !listener.0.is_null() && lock(&layer.listeners).insert(listener.0 as usize) {
-        let listener = EventListener { listener, layer: Arc::downgrade(&layer.share()), told: Mutex::default() };
+        let listener = EventListener { listener, layer: Arc::downgrade(&layer.share()), notified: Mutex::default() };
         layer.jit.session.add_listener(Arc::new(listener));
     }
 }

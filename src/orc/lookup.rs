@@ -6,15 +6,15 @@ use jitney::error::Result;
 use jitney::session::{LookupName, Query, QueryResult, SearchOrder};
 
 use crate::dylib::Dylib;
-use crate::error::{give, guard, wanting};
+use crate::error::{give, guard, with_failed_symbols};
 use crate::host::LLVMErrorRef;
 use crate::jit::Jit;
 use crate::pool::mangled;
-use crate::symbols::{Flags, Located, Sought};
+use crate::symbols::{Flags, LookupSetElement, SymbolMapPair};
 use crate::{Opaque, Out, Text, take_all};
 
 #[repr(C)]
-struct Searched {
+struct SearchOrderElement {
     dylib: &'static Dylib,
     sees_hidden: u32,
 }
@@ -24,7 +24,7 @@ impl Jit {
     pub fn lookup(&self, order: &SearchOrder, name: &CStr) -> Result<u64> {
         self.session.lookup_from(order, name).map_err(|failure| {
             self.report_failures();
-            wanting(failure, [name.to_bytes()])
+            with_failed_symbols(failure, [name.to_bytes()])
         })
     }
 }
@@ -42,11 +42,11 @@ extern "C" fn LLVMOrcLLJITLookup(jit: &Jit, address: Out<u64>, name: Text) -> LL
 unsafe extern "C" fn LLVMOrcExecutionSessionLookup(
     jit: &'static Jit,
     is_like_dlsym: u32,
-    order: *const Searched,
+    order: *const SearchOrderElement,
     order_count: usize,
-    symbols: *const Sought,
+    symbols: *const LookupSetElement,
     count: usize,
-    handle: extern "C" fn(LLVMErrorRef, *const Located, usize, Opaque),
+    handle: extern "C" fn(LLVMErrorRef, *const SymbolMapPair, usize, Opaque),
     context: Opaque,
 ) {
     // SAFETY: the API's contract.
@@ -57,16 +57,21 @@ unsafe extern "C" fn LLVMOrcExecutionSessionLookup(
     query.is_like_dlsym = is_like_dlsym != 0;
     let continuation = move |outcome: Result<QueryResult>| match outcome {
         Ok(answers) => {
-            let found = symbols.into_iter().zip(answers).filter_map(|(Sought { name, .. }, answer)| {
+            let found = symbols.into_iter().zip(answers).filter_map(|(LookupSetElement { name, .. }, answer)| {
                 let symbol = answer.filter(|symbol| !symbol.has_no_address)?;
-                Some(Located { name, address: symbol.location.offset, flags: Flags::of(&symbol) })
+                Some(SymbolMapPair { name, address: symbol.location.offset, flags: Flags::of(&symbol) })
             });
             let found: Vec<_> = found.collect();
             handle(std::ptr::null_mut(), found.as_ptr(), found.len(), context);
         }
         Err(failure) => {
             jit.report_failures();
-            handle(give(&wanting(failure, symbols.iter().map(|it| it.name.bytes()))), std::ptr::null(), 0, context);
+            handle(
+                give(&with_failed_symbols(failure, symbols.iter().map(|it| it.name.bytes()))),
+                std::ptr::null(),
+                0,
+                context,
+            );
         }
     };
     jit.session.lookup_then(query, Box::new(continuation));

@@ -2,16 +2,16 @@
 
 use std::sync::Mutex;
 
-use jitney::link::{Offer, Symbol};
+use jitney::link::{Symbol, SymbolState};
 use jitney::os::lock;
 use jitney::session::{LibraryId, Materialization};
 
 use crate::dylib::Dylib;
-use crate::error::{guard, wanting};
+use crate::error::{guard, with_failed_symbols};
 use crate::host::{self, LLVMErrorRef};
 use crate::jit::Jit;
 use crate::pool::{Entry, Name};
-use crate::symbols::{self, Flagged, Flags, Located};
+use crate::symbols::{self, Flagged, Flags, SymbolMapPair};
 use crate::unit::Unit;
 use crate::{Out, take_all};
 
@@ -69,7 +69,8 @@ impl Responsibility {
         let needs = std::mem::take(&mut *lock(&self.needs));
         let session = &self.jit.session;
         let needs = needs.iter().map(|(library, name)| (*library, name.bytes()));
-        let blame = |failure| wanting(failure, self.materialization.symbols(session).iter().map(|(name, _)| name));
+        let blame =
+            |failure| with_failed_symbols(failure, self.materialization.symbols(session).iter().map(|(name, _)| name));
         guard(|| self.materialization.complete(session, needs).map_err(blame))
     }
 }
@@ -115,7 +116,7 @@ extern "C" fn LLVMOrcMaterializationResponsibilityGetRequestedSymbols(
     it: &Responsibility,
     count: Out<usize>,
 ) -> *mut *const Entry {
-    it.show(count, |name, symbol| (symbol.offer == Offer::Requested).then_some(name))
+    it.show(count, |name, symbol| (symbol.state == SymbolState::Requested).then_some(name))
 }
 
 #[unsafe(no_mangle)]
@@ -133,7 +134,7 @@ unsafe extern "C" fn LLVMOrcDisposeSymbols(array: *mut *const Entry) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn LLVMOrcMaterializationResponsibilityNotifyResolved(
     it: &Responsibility,
-    symbols: *const Located,
+    symbols: *const SymbolMapPair,
     count: usize,
 ) -> LLVMErrorRef {
     // SAFETY: the API's contract.

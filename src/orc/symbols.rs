@@ -26,14 +26,14 @@ pub struct Flagged<N = Name> {
 }
 
 #[repr(C)]
-pub struct Located {
+pub struct SymbolMapPair {
     pub name: Name,
     pub address: u64,
     pub flags: Flags,
 }
 
 #[repr(C)]
-pub struct Sought {
+pub struct LookupSetElement {
     pub name: Name,
     pub is_weak: u32,
 }

@@ -14,52 +14,52 @@ use crate::host::LLVMErrorRef;
 use crate::jit::Jit;
 use crate::pool::{Entry, Name};
 use crate::responsibility::Responsibility;
-use crate::symbols::{self, Flagged, Located};
+use crate::symbols::{self, Flagged, SymbolMapPair};
 use crate::{Opaque, Text, take_all};
 
 pub struct Unit {
     name: Vec<u8>,
     pub symbols: Result<SymbolList>,
     /// It has no JIT yet.
-    maker: Arc<dyn Maker>,
+    materializer: Arc<dyn UnitMaterializer>,
 }
 
 /// What a unit does when it is needed.
-pub trait Maker: Send + Sync {
+pub trait UnitMaterializer: Send + Sync {
     fn materialize(&self, jit: &'static Jit, materialization: Materialization);
 
     fn discard(&self, _dylib: &Dylib, _name: &Name) {}
 }
 
 impl Unit {
-    pub fn new(name: &[u8], symbols: Result<SymbolList>, maker: impl Maker + 'static) -> Box<Unit> {
-        Box::new(Unit { name: name.into(), symbols, maker: Arc::new(maker) })
+    pub fn new(name: &[u8], symbols: Result<SymbolList>, materializer: impl UnitMaterializer + 'static) -> Box<Unit> {
+        Box::new(Unit { name: name.into(), symbols, materializer: Arc::new(materializer) })
     }
 
     pub fn source(&self, jit: &'static Jit, library: LibraryId) -> Box<dyn Materializer> {
-        Box::new(UnitSource { jit, library, maker: self.maker.clone() })
+        Box::new(UnitSource { jit, library, materializer: self.materializer.clone() })
     }
 }
 
 struct UnitSource {
     jit: &'static Jit,
     library: LibraryId,
-    maker: Arc<dyn Maker>,
+    materializer: Arc<dyn UnitMaterializer>,
 }
 
 impl Materializer for UnitSource {
     fn materialize(self: Box<Self>, _: &Session, materialization: Materialization) {
-        self.maker.materialize(self.jit, materialization);
+        self.materializer.materialize(self.jit, materialization);
     }
 
     fn on_discard(&self) -> Option<OnDiscard> {
         let jit = self.jit;
         let library = self.library;
-        let maker = self.maker.clone();
+        let materializer = self.materializer.clone();
         Some(Arc::new(move |name| {
             let name = jit.pool.intern(&CString::new(name).unwrap_or_default());
             if let Some(dylib) = jit.dylib(library) {
-                maker.discard(dylib, &name);
+                materializer.discard(dylib, &name);
             }
         }))
     }
@@ -68,7 +68,7 @@ impl Materializer for UnitSource {
 /// The symbols have their addresses from the start.
 struct Absolute;
 
-impl Maker for Absolute {
+impl UnitMaterializer for Absolute {
     fn materialize(&self, jit: &'static Jit, materialization: Materialization) {
         // It fails only if they were removed meanwhile.
         _ = materialization.complete(&jit.session, std::iter::empty());
@@ -85,7 +85,7 @@ struct Custom {
     is_spent: Mutex<bool>,
 }
 
-impl Maker for Custom {
+impl UnitMaterializer for Custom {
     fn materialize(&self, jit: &'static Jit, materialization: Materialization) {
         *lock(&self.is_spent) = true;
         let initializer = self.initializer.as_ref().map(|name| jit.pool.intern(name));
@@ -129,7 +129,7 @@ unsafe extern "C" fn LLVMOrcCreateCustomMaterializationUnit(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn LLVMOrcAbsoluteSymbols(symbols: *const Located, count: usize) -> Box<Unit> {
+unsafe extern "C" fn LLVMOrcAbsoluteSymbols(symbols: *const SymbolMapPair, count: usize) -> Box<Unit> {
     // SAFETY: the API's contract.
     let symbols = unsafe { take_all(symbols, count) };
     let symbols = symbols::list(symbols.iter().map(|it| (&it.name, it.flags.symbol_at(it.address))));

@@ -22,12 +22,12 @@ use super::unit::{Unit, UnitId, UnitList, UnitState, Units};
 use super::{LibraryId, Materializer, ModuleId, ModuleOptions, Query, SearchOrder, Session, lookup};
 use crate::error::{Quoted, Result, error};
 use crate::executor::Process;
-use crate::link::{Object, Offer, Strength, SymbolList};
+use crate::link::{Object, Strength, SymbolList, SymbolState};
 
 /// The caller's own, kept for as long as the module's code may run.
 pub type UserData = Arc<dyn Any + Send + Sync>;
 
-/// Such a module before it is in the session. The symbols that no other module may see are [`Offer::Internal`].
+/// Such a module before it is in the session. The symbols that no other module may see are [`SymbolState::Internal`].
 pub struct ExtensibleModule {
     /// `None` if there are only stubs.
     pub base: Option<(SymbolList, Box<dyn Materializer>)>,
@@ -158,7 +158,7 @@ impl Extension<'_> {
     pub fn link(&self, bytes: Vec<u8>, callees: &[(&[u8], ExtensionId)]) -> Result<()> {
         let (object, mut symbols) = self.session.read_object(|| Ok(bytes.into()))?;
         for index in 0..symbols.len() {
-            symbols[index].offer = Offer::Internal;
+            symbols[index].state = SymbolState::Internal;
         }
         let mut state = self.session.write();
         state.units[self.unit].symbols = symbols;
@@ -255,7 +255,7 @@ impl Part {
         let symbol = &symbols[definition.index];
         Some(if symbol.strength == Strength::Strong {
             Route::To(definition)
-        } else if own.is_some() || symbol.offer != Offer::Internal {
+        } else if own.is_some() || symbol.state != SymbolState::Internal {
             Route::Contested(symbols.c_name(definition.index), definition)
         } else if is_stub {
             Route::Available(symbols.c_name(definition.index), definition)

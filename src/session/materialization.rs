@@ -16,7 +16,7 @@ use super::symbols::{Contents, Definition, Module};
 use super::unit::{UnitId, UnitState, cut_short};
 use super::{LibraryId, Locked, ModuleId, Session};
 use crate::error::{Quoted, Result, error};
-use crate::link::{Location, Object, Offer, Strength, SymbolList};
+use crate::link::{Location, Object, Strength, SymbolList, SymbolState};
 use crate::os::on_escape;
 
 /// Is told the name of a weak symbol that has lost to another definition, and so is no longer to be made.
@@ -83,7 +83,7 @@ impl Materialization {
         let Some(unit) = state.units.get(self.unit).filter(|unit| unit.state().awaits_delivery()) else {
             return symbols;
         };
-        for (name, symbol) in unit.symbols.iter().filter(|(_, symbol)| symbol.offer != Offer::Withdrawn) {
+        for (name, symbol) in unit.symbols.iter().filter(|(_, symbol)| symbol.state != SymbolState::Withdrawn) {
             // Fewer names than a list already holds always fit.
             _ = symbols.push(name, *symbol);
         }
@@ -116,7 +116,7 @@ impl Materialization {
         let mut symbols = SymbolList::default();
         for definition in moved {
             let symbol = *definition.symbol(&state.units);
-            if symbol.offer != Offer::Withdrawn {
+            if symbol.state != SymbolState::Withdrawn {
                 symbols.push(definition.name(&state.units), symbol)?;
                 withdraw(state, definition);
             }
@@ -177,7 +177,7 @@ impl Materialization {
     /// Ends it with another materializer, which is called when a lookup needs the unit: at once if one already does.
     pub fn replace(self, session: &Session, materializer: Box<dyn Materializer>) {
         let Ok(state) = self.lock(session) else { return };
-        if state.units[self.unit].symbols.iter().any(|(_, symbol)| symbol.offer == Offer::Requested) {
+        if state.units[self.unit].symbols.iter().any(|(_, symbol)| symbol.state == SymbolState::Requested) {
             drop(state);
             self.run(session, materializer);
         } else {
@@ -216,7 +216,7 @@ impl Materialization {
 
 fn withdraw(state: &mut State, definition: Definition) {
     state.symbols.table.withdraw(&state.units, definition);
-    state.units[definition.unit].symbols[definition.index].offer = Offer::Withdrawn;
+    state.units[definition.unit].symbols[definition.index].state = SymbolState::Withdrawn;
 }
 
 /// Settles the competitions of a unit's symbols from `first` on, and tells the losers once the lock is released.
@@ -243,7 +243,7 @@ fn discard_losers(mut state: Locked, unit: UnitId, first: u32) {
     // Dropping one runs the host's code, so that waits too.
     let mut materializers = Vec::new();
     for unit in losing_units {
-        if state.units[unit].symbols.iter().all(|(_, symbol)| symbol.offer == Offer::Withdrawn) {
+        if state.units[unit].symbols.iter().all(|(_, symbol)| symbol.state == SymbolState::Withdrawn) {
             materializers.push(state.units[unit].enter(UnitState::Ready));
         }
     }
@@ -268,7 +268,8 @@ fn reconcile(state: &mut State, unit: UnitId, compiled: &SymbolList) -> Result<(
                 symbol.size = actual.size;
             }
         } else if !symbols[index].has_no_address {
-            let is_required = symbols[index].strength == Strength::Strong && symbols[index].offer != Offer::Withdrawn;
+            let is_required =
+                symbols[index].strength == Strength::Strong && symbols[index].state != SymbolState::Withdrawn;
             if is_required && state.policies.requires_declared_symbols {
                 let name = Quoted(symbols.name(index));
                 return Err(error!(InvalidObject, "the object lacks the declared symbol {name}"));

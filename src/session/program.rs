@@ -11,7 +11,7 @@ use super::{Listener, Loaded, Session};
 use crate::error::Result;
 use crate::executor::program::{ProgramSymbol, ProgramSymbols, Role};
 use crate::executor::{ALLOCATION_FUNCTIONS, SymbolSource};
-use crate::link::{Offer, Strength};
+use crate::link::{Strength, SymbolState};
 use crate::memory::{Block, Segment};
 
 impl Session {
@@ -124,9 +124,11 @@ impl Exporter {
         let has_lost = |name| state.symbols.table.winner(unit.scope, name).is_none_or(|winner| winner.unit != id);
         for (name, symbol) in unit.symbols.iter() {
             let is_function = symbol.is_function || symbol.location.segment == Some(Segment::Code);
-            let (name, role) = match symbol.offer {
-                Offer::Internal if is_function => (name.strip_suffix(self.part_suffix).unwrap_or(name), Role::Body),
-                Offer::Internal | Offer::Withdrawn => continue,
+            let (name, role) = match symbol.state {
+                SymbolState::Internal if is_function => {
+                    (name.strip_suffix(self.part_suffix).unwrap_or(name), Role::Body)
+                }
+                SymbolState::Internal | SymbolState::Withdrawn => continue,
                 _ if symbol.is_hidden && !symbol.is_preemptible(name) => continue,
                 _ if symbol.strength != Strength::Strong && has_lost(name) => continue,
                 _ if symbol.is_thread_local => (name, Role::ThreadLocal),

@@ -11,7 +11,7 @@ use super::{Revision, Tiers};
 use crate::compile::split::{ANCHOR, BODY_PREFIX, Entry, SplitOptions, Upcall};
 use crate::compile::{CompileOptions, CompilerKind, IrModule, Job, Split, Splittable};
 use crate::error::{Result, error};
-use crate::link::{Offer, Strength, Symbol, SymbolList};
+use crate::link::{Strength, Symbol, SymbolList, SymbolState};
 use crate::session::{Compilation, LibraryId, Materializer, ModuleId, ModuleOptions, Session};
 
 /// What a module offered to others before it was split.
@@ -140,12 +140,15 @@ fn base_of(job: Job, entries: &SymbolList<Entry>, exports: &Exports) -> Result<(
     let mut symbols = SymbolList::default();
     for (name, symbol) in job.symbols()?.iter() {
         let is_offered = exports.contains_key(name) && !stubbed.contains(name);
-        symbols.push(name, Symbol { offer: if is_offered { Offer::Open } else { Offer::Internal }, ..*symbol })?;
+        symbols.push(
+            name,
+            Symbol { state: if is_offered { SymbolState::Declared } else { SymbolState::Internal }, ..*symbol },
+        )?;
     }
     Ok((symbols, Box::new(job)))
 }
 
 /// The stub of an `available_externally` function, which is used only if nothing else defines the name.
 fn available() -> Symbol {
-    Symbol { strength: Strength::Weak, offer: Offer::Internal, is_function: true, ..Symbol::absolute(0) }
+    Symbol { strength: Strength::Weak, state: SymbolState::Internal, is_function: true, ..Symbol::absolute(0) }
 }

@@ -14,7 +14,7 @@ use super::{Event, Runtime};
 use crate::compile::CompilerKind;
 use crate::compile::split::BODY_PREFIX;
 use crate::error::{Quoted, Result, error};
-use crate::link::{Offer, Symbol, SymbolList};
+use crate::link::{Symbol, SymbolList, SymbolState};
 use crate::os::background::run_between_forks;
 use crate::os::holding;
 use crate::session::{Extension, LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Session};
@@ -87,10 +87,10 @@ impl Runtime {
                 return Err(options.blame(failure));
             }
             if !symbol.is_function || !options.compile.wants_stubs() {
-                base_symbols.push(name, Symbol { offer: Offer::Open, ..*symbol })?;
+                base_symbols.push(name, Symbol { state: SymbolState::Declared, ..*symbol })?;
                 continue;
             }
-            base_symbols.push(name, Symbol { offer: Offer::Internal, ..*symbol })?;
+            base_symbols.push(name, Symbol { state: SymbolState::Internal, ..*symbol })?;
             let body = [BODY_PREFIX, name].concat();
             if !is_lazy {
                 // No stub may be called before the base is constructed.

@@ -137,13 +137,13 @@ impl Runtime {
     /// Ends the work in the background, runs every destructor, and drops the host's callbacks.
     pub fn close(&self) {
         self.tiers.is_closing.store(true, Ordering::SeqCst);
-        background::wait_until(self.patience(), || self.tiers.session.strong_count() <= 1);
+        background::wait_until(self.timeout(), || self.tiers.session.strong_count() <= 1);
         self.wind_down();
         self.change_hooks(std::mem::take);
     }
 
     /// In a forked child, a thread that was using the session is gone for good.
-    fn patience(&self) -> Duration {
+    fn timeout(&self) -> Duration {
         if Forks::current().as_child == self.forks { Duration::MAX } else { Duration::from_secs(2) }
     }
 
@@ -165,7 +165,7 @@ impl Drop for Runtime {
     /// A session waits for its handlers' threads when it is dropped, so none of those may be the last to hold it.
     fn drop(&mut self) {
         self.close();
-        background::wait_until(self.patience(), || {
+        background::wait_until(self.timeout(), || {
             self.session = self.session.take().and_then(|session| Arc::try_unwrap(session).err());
             self.session.is_none()
         });

@@ -12,7 +12,7 @@ use super::{Event, STUB_SUFFIX, Tiers};
 use crate::compile::split::{BODY_PREFIX, Entry, STUB_PREFIX, Upcall};
 use crate::compile::{CompileOptions, LazyModule, Split};
 use crate::error::{Result, error};
-use crate::link::{Object, Offer, Symbol, SymbolList};
+use crate::link::{Object, Symbol, SymbolList, SymbolState};
 use crate::os::{ThreadId, lock};
 use crate::session::{
     BaseId, ExtensibleModule, Extension, LibraryId, Materializer, ModuleId, ModuleOptions, Prefixes, Session,
@@ -187,7 +187,7 @@ fn read_stubs(
         let name = name.strip_suffix(STUB_SUFFIX).unwrap_or(name);
         let symbol = match exports.get(name) {
             Some(&&export) => Symbol { location: own.location, size: own.size, ..export },
-            None => Symbol { offer: Offer::Internal, ..*own },
+            None => Symbol { state: SymbolState::Internal, ..*own },
         };
         symbols.push(name, symbol)?;
     }

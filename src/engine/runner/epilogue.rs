@@ -65,7 +65,7 @@ impl Epilogue {
     }
 
     /// Turns a failure that was expected into success.
-    pub fn excuse(&self, outcome: Result<i32>) -> Result<i32> {
+    pub fn accept_expected_failure(&self, outcome: Result<i32>) -> Result<i32> {
         self.is_cut_short.store(outcome.is_err(), Ordering::Relaxed);
         outcome.or_else(|failure| lock(&self.expectations).meet_failure(&failure).then_some(0).ok_or(failure))
     }

@@ -72,7 +72,7 @@ pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOption
         super::live_objects::start_counting();
         let (ending, its_host) = (epilogue.clone(), host.clone());
         os::decide_exit_status(move |status| ending.finish(status, Some(&its_host)));
-        return epilogue.excuse(link_and_run(runtime, program, Some(&host), &epilogue));
+        return epilogue.accept_expected_failure(link_and_run(runtime, program, Some(&host), &epilogue));
     }
     let outcome = link_and_run(runtime, program, None, &epilogue);
     let process = runtime.executor().process();
@@ -91,7 +91,7 @@ pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOption
         Some(status) => status.code().ok_or_else(|| error!(Disconnected, "the executor was killed by {status}")),
         None => outcome,
     };
-    epilogue.excuse(outcome).map(|status| epilogue.finish(status, None))
+    epilogue.accept_expected_failure(outcome).map(|status| epilogue.finish(status, None))
 }
 
 /// Returning from `main` is a call of `exit`, where the program's destructors take turns with its libraries'.

@@ -121,7 +121,7 @@ pub fn bind(hashes: &[u32]) -> Result<()> {
 }
 
 /// Binds those that the program has opened since. There is nobody to tell of a failure.
-pub fn bind_newcomers() {
+pub fn bind_new_libraries() {
     let count = forks::held_off(os::load_count);
     if BOUND_AT.load(Ordering::Relaxed) != 0 && BOUND_AT.swap(count, Ordering::Relaxed) != count {
         for library in programs() {

@@ -67,7 +67,7 @@ pub unsafe extern "C" fn answer_dlsym(handle: *mut c_void, name: *const c_char, 
         let _errno = SavedErrno::new();
         side::on(Side::Jitney, || {
             // This is how a program gets into a library that it has opened.
-            libraries::bind_newcomers();
+            libraries::bind_new_libraries();
             let export = image().export(name.to_bytes()).filter(|_| is_global);
             match export {
                 // The program too knows these by their stand-ins.

@@ -48,7 +48,7 @@ pub(super) fn current() -> Side {
 /// In a host it touches no thread-local, since the first touch in a shared library may allocate.
 #[inline]
 pub(super) fn on<T>(side: Side, work: impl FnOnce() -> T) -> T {
-    let _back = has_stand_ins().then(|| Back(SIDE.replace(side)));
+    let _restore = has_stand_ins().then(|| RestoreSide(SIDE.replace(side)));
     work()
 }
 
@@ -57,9 +57,9 @@ pub fn without_programs_allocator<T>(call: impl FnOnce() -> T) -> T {
     on(Side::Jitney, call)
 }
 
-struct Back(Side);
+struct RestoreSide(Side);
 
-impl Drop for Back {
+impl Drop for RestoreSide {
     #[inline]
     fn drop(&mut self) {
         SIDE.set(self.0);

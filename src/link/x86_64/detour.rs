@@ -13,10 +13,10 @@ use std::ops::Range;
 use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
 
 use super::detour_frame;
-use crate::link::cpu::{Detour, Taken, Wanted};
+use crate::link::cpu::{Detour, Wanted, WrittenDetour};
 
 /// Returns `None` if the instruction is not understood, in which case it is not changed.
-pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Taken> {
+pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<WrittenDetour> {
     let (instruction, bytes, is_displacement) = find(section, search_from, &detour)?;
     let mnemonic = instruction.mnemonic();
     let is_relative = is_displacement && instruction.memory_base() == Register::RIP;
@@ -71,7 +71,7 @@ pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Ta
     site.copy_from_slice(&jump);
     let (depth, saved) = if is_call { (8, None) } else { (0, Some((register, code.stack_depth))) };
     let rules = detour_frame::rules(&code.bytes, address(bytes.end), depth, saved);
-    Some(Taken { instruction: bytes, copy, rules })
+    Some(WrittenDetour { instruction: bytes, copy, rules })
 }
 
 fn distance(from: u64, to: u64) -> Option<i32> {

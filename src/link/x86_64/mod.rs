@@ -12,7 +12,7 @@ mod detour_frame;
 use object::elf::{self, Machine, RelocationType, SectionFlags};
 
 use super::builder::{OutputSection, SymbolId};
-use super::cpu::{Cpu, Detour, Field, Formula, Relocation, Taken};
+use super::cpu::{Cpu, Detour, Field, Formula, Relocation, WrittenDetour};
 
 /// See the module's documentation.
 pub struct X86_64;
@@ -114,7 +114,7 @@ impl Cpu for X86_64 {
         if detour_size > 64 { 61 } else { 45 }
     }
 
-    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<Taken> {
+    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<WrittenDetour> {
         detour::take(section, search_from, detour)
     }
 

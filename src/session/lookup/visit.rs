@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::walk::{Backlog, Node, Pass, Task};
 use super::{LookupName, PerName, Query, check_worker, checks};
 use crate::error::{Result, error};
-use crate::link::{Object, Offer};
+use crate::link::{Object, SymbolState};
 use crate::session::extension::Route;
 use crate::session::loading::PerImport;
 use crate::session::state::State;
@@ -242,7 +242,7 @@ impl Visit<'_> {
     fn request(&mut self, definition: Definition) {
         let unit = &self.state.units[definition.unit];
         let is_unmade = unit.state().is_declared() || unit.state().awaits_delivery();
-        if is_unmade && unit.symbols[definition.index].offer != Offer::Internal {
+        if is_unmade && unit.symbols[definition.index].state != SymbolState::Internal {
             self.outcome.requested.push(definition);
         }
         self.reach(definition.unit);

@@ -21,7 +21,7 @@ use super::visit::Visit;
 use super::waiting::{InboxId, Sleep};
 use super::{Continuation, MaterializationTask, PerName, Query, claim};
 use crate::error::Result;
-use crate::link::Offer;
+use crate::link::SymbolState;
 use crate::os::ThreadId;
 use crate::session::loading::Group;
 use crate::session::state::State;
@@ -207,7 +207,7 @@ impl Walk {
             self.pass.stalled.push(node);
         }
         for &Definition { unit, index } in &outcome.requested {
-            state.units[unit].symbols[index].offer = Offer::Requested;
+            state.units[unit].symbols[index].state = SymbolState::Requested;
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ use super::Session;
 use super::unit::{Unit, UnitId, UnitState, Units};
 use crate::error::{Error, Quoted, Result, error};
 use crate::executor::SymbolSource;
-use crate::link::{Offer, Strength, Symbol, SymbolList};
+use crate::link::{Strength, Symbol, SymbolList, SymbolState};
 
 /// A module is in a library, and a unit in a module and in the table. These methods keep that consistent.
 pub struct Symbols {
@@ -141,7 +141,7 @@ impl Symbols {
         };
         for index in first..symbols.len() {
             let new = Definition { unit, index };
-            if symbols[index].offer != Offer::Internal
+            if symbols[index].state != SymbolState::Internal
                 && let Err(earlier) = self.table.define(units, new, is_bound)
             {
                 return Err(self.duplicate(units, new, earlier));
@@ -262,7 +262,7 @@ impl Session {
             Contents::SharedLibrary { .. } => {}
             _ => {
                 for (name, symbol) in module.units.iter().flat_map(|&unit| state.units[unit].symbols.iter()) {
-                    if symbol.offer != Offer::Internal {
+                    if symbol.state != SymbolState::Internal {
                         symbols.push(name, *symbol)?;
                     }
                 }

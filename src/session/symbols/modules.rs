@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{LibraryId, Scope, removed};
 use crate::compile::{CompileOptions, Digest};
 use crate::error::{Quoted, Result};
-use crate::link::{Archive, Offer};
+use crate::link::{Archive, SymbolState};
 use crate::session::ModuleOptions;
 use crate::session::unit::{Unit, UnitId};
 
@@ -174,7 +174,7 @@ impl Modules {
         let Some(module) = self.get(unit.module) else {
             return "a removed module that is still in use".to_owned();
         };
-        let first_export = unit.symbols.iter().find(|(_, symbol)| symbol.offer != Offer::Internal);
+        let first_export = unit.symbols.iter().find(|(_, symbol)| symbol.state != SymbolState::Internal);
         let described = match (&module.name, &module.contents, first_export) {
             (_, Contents::AbsoluteSymbols, _) => "the host or a generator".to_owned(),
             (Some(name), ..) => format!("module {}", Quoted(name)),
