@@ -43,7 +43,8 @@ impl Limits {
     /// Fails if an amount is more.
     #[inline]
     pub fn check(&self, limit: Limit, amount: u64) -> Result<()> {
-        let (what, most) = (Self::DESCRIPTIONS[limit as usize], self.get(limit));
+        let what = Self::DESCRIPTIONS[limit as usize];
+        let most = self.get(limit);
         if amount > most {
             Err(error!(OverLimit, "{what} is {amount}, which is over the limit of {most}"))
         } else {

@@ -35,7 +35,8 @@ fn inherit(input: &[u8], output: &[u8]) -> Result<(OwnedFd, OwnedFd)> {
     let take = |number| {
         stream::duplicate(number).map_err(|cause| Error::new(Code::Io, format_args!("descriptor {number}: {cause}")))
     };
-    let (input, output) = (parse(input)?, parse(output)?);
+    let input = parse(input)?;
+    let output = parse(output)?;
     let taken = (stream::set_aside(take(input)?), stream::set_aside(take(output)?));
     for number in BTreeSet::from([input, output]).into_iter().filter(|&number| number > libc::STDERR_FILENO) {
         // SAFETY: it was inherited, so nothing else in this process owns it.

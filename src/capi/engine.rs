@@ -160,7 +160,9 @@ unsafe fn make(
         let module_options = ModuleOptions { name, ..options.module.0.clone() };
         let Engine { module, entry, object } =
             Engine::new(&(*session).session, input, entry, &options.own, module_options)?;
-        (handle.module, handle.entry, handle.object) = (module, entry.and_then(packed), object.map(jitney_buffer::new));
+        handle.module = module;
+        handle.entry = entry.and_then(packed);
+        handle.object = object.map(jitney_buffer::new);
         out.write(give(handle));
     }
     Ok(())

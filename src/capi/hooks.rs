@@ -51,7 +51,8 @@ fn revision_hook(
     hook: jitney_revision_hook,
     data: UserData,
 ) -> Option<Arc<RevisionHook>> {
-    let (hook, session) = (hook?, session as usize);
+    let hook = hook?;
+    let session = session as usize;
     // SAFETY: the API's contract, and a session drops its hooks before its handle goes.
     Some(Arc::new(move |revision: &Revision| unsafe {
         from_host(hook(data.get(), &mut jitney_revision { revision, owner: &*(session as *const jitney_session) }))

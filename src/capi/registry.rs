@@ -97,7 +97,8 @@ pub unsafe extern "C" fn jitney_registry_name_of(
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
     guard(|| unsafe {
-        let (registry, out) = (table(registry)?, output(name, "name")?);
+        let registry = table(registry)?;
+        let out = output(name, "name")?;
         let name = registry.name_of(address)?;
         if let Ok(is_local) = output(is_local, "is_local") {
             is_local.write(Registry::is_local(&name));

@@ -46,7 +46,8 @@ pub unsafe extern "C" fn jitney_symbol_list_flags(
 ) -> jitney_symbol_flags {
     // SAFETY: the API's contract.
     unsafe { entry(list, index) }.map_or(0, |(symbols, index)| {
-        let (symbol, flag) = (symbols[index], |is_set: bool, flag: u32| if is_set { flag } else { 0 });
+        let symbol = symbols[index];
+        let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
         flag(symbol.is_function, JITNEY_SYMBOL_FUNCTION)
             | flag(symbol.strength != Strength::Strong, JITNEY_SYMBOL_WEAK)
             | flag(symbol.is_hidden, JITNEY_SYMBOL_HIDDEN)

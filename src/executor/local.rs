@@ -84,9 +84,9 @@ impl LocalExecutor {
 impl Drop for LocalExecutor {
     fn drop(&mut self) {
         thread_locals::release(0..u64::MAX, |address| self.backing().contains(address));
-        lock(&self.host_memory)
-            .values()
-            .for_each(|it| thread_locals::release(it.segments()[Segment::Data].clone(), |_| true));
+        for memory in lock(&self.host_memory).values() {
+            thread_locals::release(memory.segments()[Segment::Data].clone(), |_| true);
+        }
     }
 }
 
@@ -170,7 +170,9 @@ impl Executor for LocalExecutor {
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {
-        finalizers.iter().copied().for_each(destructors::register_finalizer);
+        for &finalizer in finalizers {
+            destructors::register_finalizer(finalizer);
+        }
         for &constructor in constructors {
             // SAFETY: the host asked for the module to run, and its `.init_array` names this function.
             unsafe { raw::call_as_constructor(constructor, arguments) };

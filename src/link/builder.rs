@@ -178,7 +178,8 @@ impl ObjectBuilder {
         // ELF wants the local symbols first, and the groups before their sections.
         let with_locality =
             |is_local| self.symbols.iter().enumerate().filter(move |it| (it.1.binding == elf::STB_LOCAL) == is_local);
-        let (in_order, mut indices) = (with_locality(true).chain(with_locality(false)), vec![0; self.symbols.len()]);
+        let in_order = with_locality(true).chain(with_locality(false));
+        let mut indices = vec![0; self.symbols.len()];
         for ((id, _), index) in in_order.clone().zip(1u32..) {
             indices[id] = index;
         }

@@ -1,5 +1,7 @@
 //! Copies each section to its place and relocates it there, while it is still in the cache.
 
+use std::ops::Range;
+
 use std::num::NonZeroU32;
 
 use object::LittleEndian as LE;
@@ -148,6 +150,16 @@ struct Emitter<'a> {
     got: u64,
 }
 
+/// The instruction that was last given a detour.
+#[derive(Default)]
+struct LastDetour {
+    section: u32,
+    /// Where it is in its section.
+    instruction: Range<usize>,
+    /// Where its copy is among the detours.
+    copy: Range<usize>,
+}
+
 impl<'a> Emitter<'a> {
     fn new(object: &'a Object, placement: &'a Placement) -> Self {
         Emitter { object, placement, got: placement.addresses.of(object.tables.got) }
@@ -262,8 +274,8 @@ impl<'a> Emitter<'a> {
         );
         let (sections, detours) = code.split_at_mut(first as usize);
         far.sort_unstable_by_key(|(section, rela)| (section.index, rela.r_offset(LE)));
-        // The last detour: its section, its instruction there, and the copy of that among the detours.
-        let (mut last, mut used) = ((0, 0..0usize, 0..0usize), 0);
+        let mut last = LastDetour::default();
+        let mut used = 0;
         for (section, rela) in far {
             let Some(relocation) = section.describe(rela) else { continue };
             let referent = &self.object.referents[rela.r_sym(LE, false) as usize];
@@ -277,10 +289,10 @@ impl<'a> Emitter<'a> {
             let address = start + first + used as u64;
             let size = code.len();
             let field = rela.r_offset(LE) as usize;
-            let decoded = if last.0 == section.index { last.1.end } else { 0 };
+            let decoded = if last.section == section.index { last.instruction.end } else { 0 };
             let (output, search_from, section_address, field) = match decoded.checked_sub(field).filter(|&it| it > 0) {
                 // The instruction's second field is far too, so its copy takes a detour in turn.
-                Some(from_end) => (earlier, last.2.start, start + first, last.2.end.saturating_sub(from_end)),
+                Some(from_end) => (earlier, last.copy.start, start + first, last.copy.end.saturating_sub(from_end)),
                 None => (
                     &mut sections[section.offset as usize..][..section.content.len()],
                     decoded,
@@ -294,7 +306,7 @@ impl<'a> Emitter<'a> {
                     .ok_or_else(|| self.out_of_range(section, rela))?;
             frames.add(address..address + size as u64, &rules).ok_or_else(|| self.out_of_range(section, rela))?;
             if !is_second {
-                last = (section.index, instruction, used + copy.start..used + copy.end);
+                last = LastDetour { section: section.index, instruction, copy: used + copy.start..used + copy.end };
             }
             used += size;
         }

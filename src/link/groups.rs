@@ -41,7 +41,8 @@ impl Reader<'_> {
 
     /// The import that a group competes by. `location` is in the group.
     fn import_signature(&mut self, index: usize, location: Location) -> Result<u32> {
-        let (file, imports) = (&self.file, &mut self.object.imports);
+        let file = &self.file;
+        let imports = &mut self.object.imports;
         let referent =
             self.object.referents.get_mut(index).ok_or_else(|| damaged("a group's symbol does not exist"))?;
         if let Meaning::Replaceable = referent.meaning {

@@ -137,7 +137,8 @@ impl Reader<'_> {
     }
 
     fn read_definition(&mut self, index: usize, symbol: &RawSymbol) -> Result<Meaning> {
-        let (value, size) = (symbol.st_value(LE), symbol.st_size(LE));
+        let value = symbol.st_value(LE);
+        let size = symbol.st_size(LE);
         let binding = if symbol.st_bind() == elf::STB_GLOBAL { Strength::Strong } else { Strength::Weak };
         let mut is_interchangeable = false;
         let (mut location, strength) = match self.file.section_of(index, symbol)? {
@@ -287,7 +288,8 @@ impl Reader<'_> {
             (_, Meaning::Replaceable) => import_own_copy(file, index, referent, imports, reach)?,
             (_, Meaning::Import(import)) => {
                 let import = &mut imports[import];
-                (import.is_used, import.reach) = (true, import.reach.max(reach));
+                import.is_used = true;
+                import.reach = import.reach.max(reach);
             }
             (_, Meaning::Own(Location { segment: None, .. })) => {}
             (_, Meaning::Own(_) | Meaning::Got) => *must_be_low |= reach == Reach::Low,

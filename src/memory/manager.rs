@@ -169,7 +169,8 @@ impl MemoryManager {
         let mut state = lock(&self.state);
         state.empty_reservations = 0;
         let bases: Vec<u64> = state.reservations.keys().copied().collect();
-        let (mut mappings, mut teardowns) = (Vec::new(), Vec::new());
+        let mut mappings = Vec::new();
+        let mut teardowns = Vec::new();
         let removed = Error::join(bases.into_iter().map(|base| {
             let (mapping, its_teardowns) = state.remove_reservation(base)?;
             mappings.push(mapping);

@@ -130,7 +130,8 @@ impl Attached {
         });
         let Some(shown @ LookupState { symbols, .. }) = shown.downcast_ref() else { return Ok(()) };
         let mut state = std::ptr::from_ref(shown);
-        let (kind, flags) = (request.is_like_dlsym.into(), request.sees_hidden.into());
+        let kind = request.is_like_dlsym.into();
+        let flags = request.sees_hidden.into();
         let failure =
             generate(&self.generator, context, &mut state, kind, dylib, flags, symbols.as_ptr(), symbols.len());
         if state.is_null() && failure.is_null() {
@@ -205,7 +206,8 @@ extern "C" fn LLVMOrcCreateStaticLibrarySearchGeneratorForPath(
 ) -> LLVMErrorRef {
     let out = out.write(None);
     guard(|| {
-        let (name, layer) = (path.get().to_bytes(), layer.share());
+        let name = path.get().to_bytes();
+        let layer = layer.share();
         let archive = layer.jit.session.open_archive(Path::new(OsStr::from_bytes(name)));
         let archive = archive.map_err(|failure| failure.within(format_args!("archive {}", Quoted(name))))?;
         *out = Some(Box::new(Generator::Static { archive, layer }));

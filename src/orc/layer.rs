@@ -79,7 +79,8 @@ struct ObjectSource {
 }
 
 fn add_object(tracker: &Tracker, layer: Option<Arc<ObjectLayer>>, buffer: MemoryBuffer) -> Result<()> {
-    let (jit, name) = (tracker.jit, buffer.name().to_vec());
+    let jit = tracker.jit;
+    let name = buffer.name().to_vec();
     let (object, symbols) = jit.session.read_object(|| Ok(buffer.into()))?;
     tracker.add(&name, symbols, &mut Some(Box::new(ObjectSource { jit, layer, object: Some(object) })))
 }

@@ -42,7 +42,8 @@ impl UnitMaterializer for Aliases {
     fn materialize(&self, jit: &'static Jit, materialization: Materialization) {
         let resolver_for = |name: &[u8]| -> Arc<Resolver> {
             let target = self.targets.get(name).cloned().unwrap_or_default();
-            let (source, error_handler) = (self.source.clone(), self.error_handler);
+            let source = self.source.clone();
+            let error_handler = self.error_handler;
             Arc::new(move || {
                 jit.lookup(&source, &target).map_err(|failure| {
                     jit.report(&failure);

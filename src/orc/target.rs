@@ -42,11 +42,11 @@ impl MachineBuilder {
 }
 
 pub fn check_triple(triple: &CStr) -> Result<()> {
-    let is_ours = os::runs_here(&triple.to_string_lossy());
+    if os::runs_here(&triple.to_string_lossy()) {
+        return Ok(());
+    }
     let host = os::TRIPLE.to_string_lossy();
-    is_ours
-        .then_some(())
-        .ok_or_else(|| error!(WrongTarget, "code for {} cannot run on {host}", Quoted(triple.to_bytes())))
+    Err(error!(WrongTarget, "code for {} cannot run on {host}", Quoted(triple.to_bytes())))
 }
 
 impl Machine {

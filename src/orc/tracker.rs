@@ -28,7 +28,9 @@ impl Tracker {
 
     /// Adds symbols that a materializer will make. That is taken only on success.
     pub fn add(&self, name: &[u8], symbols: SymbolList, source: &mut Option<Box<dyn Materializer>>) -> Result<()> {
-        lock(&self.modules).as_ref().ok_or_else(defunct)?;
+        if lock(&self.modules).is_none() {
+            return Err(defunct());
+        }
         let name = (!name.is_empty()).then(|| name.into());
         self.keep(&[self.jit.session.add_discardable(self.library, name, symbols, source)?])
     }
@@ -39,8 +41,12 @@ impl Tracker {
     }
 
     fn keep(&self, modules: &[ModuleId]) -> Result<()> {
-        let is_kept = lock(&self.modules).as_mut().map(|kept| kept.extend_from_slice(modules)).is_some();
-        if is_kept { Ok(()) } else { self.remove_modules(modules.to_vec()).and(Err(defunct())) }
+        if let Some(kept) = &mut *lock(&self.modules) {
+            kept.extend_from_slice(modules);
+            return Ok(());
+        }
+        self.remove_modules(modules.to_vec())?;
+        Err(defunct())
     }
 
     fn take(&self) -> Vec<ModuleId> {
@@ -75,10 +81,12 @@ extern "C" fn LLVMOrcJITDylibGetDefaultResourceTracker(dylib: &Dylib) -> &Tracke
 /// The header asks hosts to release a default tracker, but ORC does not count that reference. So both ways work here.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn LLVMOrcReleaseResourceTracker(handle: *mut Tracker) {
-    // SAFETY: the API's contract. A tracker that is not a default one has this one reference.
-    let Some(tracker) = (unsafe { handle.as_ref().filter(|it| !it.is_default).map(|_| Box::from_raw(handle)) }) else {
+    // SAFETY: the API's contract.
+    if unsafe { handle.as_ref() }.is_none_or(|tracker| tracker.is_default) {
         return;
-    };
+    }
+    // SAFETY: a tracker that is not a default one has this one reference.
+    let tracker = unsafe { Box::from_raw(handle) };
     let modules = tracker.take();
     if !modules.is_empty()
         && let Some(dylib) = tracker.jit.dylib(tracker.library)

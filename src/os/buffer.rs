@@ -26,7 +26,8 @@ impl Buffer {
     pub unsafe fn holding(holder: impl AsRef<[u8]> + Any + Send + Sync) -> Buffer {
         let holder = Box::new(holder);
         let bytes = (*holder).as_ref();
-        let (address, size) = (bytes.as_ptr() as usize, bytes.len());
+        let address = bytes.as_ptr() as usize;
+        let size = bytes.len();
         Buffer(Storage::Foreign(holder, address, size))
     }
 

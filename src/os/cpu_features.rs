@@ -57,10 +57,8 @@ fn has_leaf_7(subleaf: u32, bit: u32) -> bool {
 pub fn require_cpu_features<'a>(names: impl Iterator<Item = &'a [u8]>) -> Result<()> {
     let is_present = |name| CPU_FEATURES.iter().any(|it| it.name.to_bytes() == name && (it.is_present)());
     let missing: Vec<String> = names.filter(|&name| !is_present(name)).map(|name| Escaped(name).to_string()).collect();
-    match missing.is_empty() {
-        true => Ok(()),
-        false => {
-            Err(error!(WrongTarget, "the code needs CPU features that this machine lacks: {}", missing.join(", ")))
-        }
+    if missing.is_empty() {
+        return Ok(());
     }
+    Err(error!(WrongTarget, "the code needs CPU features that this machine lacks: {}", missing.join(", ")))
 }

@@ -51,7 +51,9 @@ fn is_on_threads_stack(address: usize) -> bool {
 /// Its lowest address and its size.
 #[cold]
 fn threads_stack() -> Option<(usize, usize)> {
-    let (mut attributes, mut start, mut size) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+    let mut attributes = MaybeUninit::uninit();
+    let mut start = std::ptr::null_mut();
+    let mut size = 0;
     // SAFETY: the attributes are used only once they are made.
     unsafe {
         (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then(|| {
@@ -69,7 +71,8 @@ pub fn holding<G, T>(guard: G, work: impl FnOnce(&mut G) -> T) -> T {
         // SAFETY: the slot's frame is still there, and those that borrowed it will never go on.
         drop(unsafe { (*slot.cast::<Option<G>>()).take() });
     }
-    let (mut held, mut cleanup) = (None, Cleanup::uninit());
+    let mut held = None;
+    let mut cleanup = Cleanup::uninit();
     let (slot, cleanup): (*mut Option<G>, _) = (&raw mut held, &raw mut cleanup);
     // SAFETY: both stay where they are until the cleanup is off the list again.
     unsafe {

@@ -59,7 +59,8 @@ pub fn run_filter(
     // It does no work before it has its input, so the limits are in time.
     let exchanged =
         restrict(child.id(), budget).and_then(|()| exchange(near, &mut child, input, (&mut output, most), time_left));
-    let (is_wanted, is_late) = (exchanged.is_ok() && output.len() as u64 <= most, time_left().is_zero());
+    let is_wanted = exchanged.is_ok() && output.len() as u64 <= most;
+    let is_late = time_left().is_zero();
     let has_exited =
         super::background::wait_until(if is_wanted { time_left() } else { Duration::ZERO }, || has_exited(&mut child));
     if !has_exited {
@@ -95,7 +96,8 @@ fn exchange(
         if time_left().is_zero() {
             return Ok(None);
         }
-        let (had_exited, outcome) = (has_exited(child), transfer());
+        let had_exited = has_exited(child);
+        let outcome = transfer();
         match outcome.as_ref().map_err(io::Error::kind) {
             Ok(0) | Err(ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(None),
             Err(ErrorKind::WouldBlock) if had_exited => Ok(None),

@@ -69,7 +69,8 @@ impl Library {
 
     /// Its program headers.
     pub(super) fn headers(&self) -> &[libc::Elf64_Phdr] {
-        let (path, mut headers) = (self.link_map().path, &[][..]);
+        let path = self.link_map().path;
+        let mut headers = &[][..];
         visit_loaded(|library| {
             if library.dlpi_name == path {
                 // SAFETY: they stay for as long as the library is loaded.
@@ -190,7 +191,8 @@ pub fn own_file() -> Option<OwnFile> {
     }
     let mut path = PathBuf::from(OsStr::from_bytes(name.to_bytes()));
     if path.is_relative() {
-        let (library, mut origin) = (Library::loaded(&name)?, vec![0u8; 2 * libc::PATH_MAX as usize]);
+        let library = Library::loaded(&name)?;
+        let mut origin = vec![0u8; 2 * libc::PATH_MAX as usize];
         // SAFETY: the handle is open, and there is room for the working folder and a path within it.
         unsafe { libc::dlinfo(library.0.as_ptr(), libc::RTLD_DI_ORIGIN, origin.as_mut_ptr().cast()) };
         let origin = CStr::from_bytes_until_nul(&origin).ok()?;

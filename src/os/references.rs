@@ -106,7 +106,8 @@ impl Library {
 
     /// Its references, as far as they are in its data. Relocations of code, which few libraries have, are left out.
     pub fn references(&self) -> impl Iterator<Item = Reference<'_>> {
-        let (base, headers) = (self.base(), self.headers());
+        let base = self.base();
+        let headers = self.headers();
         let range_of = move |it: &Elf64_Phdr| base + it.p_vaddr..base + it.p_vaddr + it.p_memsz;
         let relro = headers.iter().find(|it| it.p_type == libc::PT_GNU_RELRO).map_or(0..0, range_of);
         let protected = page_of(relro.start)..page_of(relro.end);
@@ -121,8 +122,10 @@ impl Library {
 
         let symbolic = table(RELOCATIONS, RELOCATIONS_SIZE).iter().skip(dynamic.value(RELATIVE_COUNT) as usize);
         symbolic.chain(table(PLT_RELOCATIONS, PLT_RELOCATIONS_SIZE)).filter_map(move |relocation| {
-            let (slot, index) = (base + relocation.r_offset, (relocation.r_info >> 32) as usize);
-            let is_slot = ADDRESS_RELOCATIONS.contains(&(relocation.r_info as u32)) && slot % 8 == 0 && is_data(slot);
+            let slot = base + relocation.r_offset;
+            let index = (relocation.r_info >> 32) as usize;
+            let is_slot =
+                ADDRESS_RELOCATIONS.contains(&(relocation.r_info as u32)) && slot.is_multiple_of(8) && is_data(slot);
             // SAFETY: the loader has read the same symbol.
             let (symbol, name) = is_slot.then(|| unsafe { dynamic.symbol(index) })?;
             let is_function = match object::elf::SymbolType(symbol.st_info & 0xf) {
@@ -131,7 +134,8 @@ impl Library {
             };
             // A symbol of any other visibility is the library's own for good.
             let has_default_visibility = symbol.st_other & 3 == 0;
-            let (addend, is_protected) = (relocation.r_addend, protected.contains(&slot));
+            let addend = relocation.r_addend;
+            let is_protected = protected.contains(&slot);
             has_default_visibility.then_some(Reference { name, is_function, slot, addend, is_protected })
         })
     }

@@ -24,7 +24,8 @@ impl SharedName {
             }) {
                 Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
                 opened => {
-                    let (file, name) = (File::from(opened?), SharedName(name));
+                    let file = File::from(opened?);
+                    let name = SharedName(name);
                     file.set_len(size)?;
                     return Ok((name, Mapping::of_file(&file, size)?));
                 }

@@ -38,7 +38,8 @@ impl Signals {
     pub fn current() -> Signals {
         // SAFETY: any bytes are a set or an action, and these calls only read the state.
         unsafe {
-            let (mut mask, mut action) = (std::mem::zeroed(), std::mem::zeroed::<libc::sigaction>());
+            let mut mask = std::mem::zeroed();
+            let mut action = std::mem::zeroed::<libc::sigaction>();
             libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut mask);
             Signals {
                 ignored: bits(|signal| {
@@ -54,8 +55,12 @@ impl Signals {
         // SAFETY: no handler is installed, and a signal that cannot be ignored or blocked is passed over.
         unsafe {
             let mut mask = std::mem::zeroed();
-            members(self.ignored).for_each(|signal| _ = libc::signal(signal, libc::SIG_IGN));
-            members(self.blocked).for_each(|signal| _ = libc::sigaddset(&mut mask, signal));
+            for signal in members(self.ignored) {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+            for signal in members(self.blocked) {
+                libc::sigaddset(&mut mask, signal);
+            }
             libc::pthread_sigmask(libc::SIG_BLOCK, &mask, std::ptr::null_mut());
         }
     }

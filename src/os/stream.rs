@@ -137,7 +137,8 @@ fn write_masked(stream: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
     ready_now(stream, Direction::Write)?;
     // SAFETY: the sets are initialized before use, the bytes are readable, and the mask is put back.
     unsafe {
-        let (mut pipe, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut pipe = std::mem::zeroed();
+        let mut previous = std::mem::zeroed();
         libc::sigemptyset(&mut pipe);
         libc::sigaddset(&mut pipe, libc::SIGPIPE);
         libc::pthread_sigmask(libc::SIG_BLOCK, &pipe, &mut previous);

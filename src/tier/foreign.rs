@@ -38,7 +38,8 @@ impl Foreign {
     fn check(&self, defined: &SymbolList, version: u64) -> Result<()> {
         let defined: HashSet<&[u8]> = defined.iter().map(|(name, _)| name).collect();
         for (name, symbol) in self.symbols.iter() {
-            let (is_defined, name) = (defined.contains(name), Quoted(name));
+            let is_defined = defined.contains(name);
+            let name = Quoted(name);
             if version == 1 && !is_defined {
                 return Err(error!(InvalidObject, "the object lacks the declared symbol {name}"));
             }

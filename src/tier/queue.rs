@@ -40,7 +40,8 @@ struct State {
 impl Queue {
     /// A forked child starts afresh, since it has neither our thread nor the host's.
     fn state(&self) -> MutexGuard<'_, State> {
-        let (mut state, forks) = (lock(&self.state), Forks::current().as_child);
+        let mut state = lock(&self.state);
+        let forks = Forks::current().as_child;
         if state.forks != forks {
             *state = State { forks, ..State::default() };
         }

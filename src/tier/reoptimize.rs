@@ -118,7 +118,8 @@ impl Round<'_> {
         let ir = copy(split, Selection::Functions(&wanted, &|_| false))?;
         let mut piece = Piece::Whole;
         if let Some(hook) = hook {
-            let (upcall, version) = (self.ir.upcall, self.batch.version);
+            let upcall = self.ir.upcall;
+            let version = self.batch.version;
             let running = Some((self.module, &self.counts));
             hook(&Revision { session: self.session, ir: &ir, upcall, version, running })?;
             self.session.driver().verify(&ir, self.module.compile_options())?;

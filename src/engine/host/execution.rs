@@ -101,7 +101,11 @@ impl Execution {
         as_jitney(|| EARLY_END.try_with(|_| ()).ok());
         let work = || as_program(work);
         let this = self.this.upgrade();
-        let work = move || this.into_iter().zip([work]).for_each(|(execution, work)| execution.enter(false, work));
+        let work = move || {
+            if let Some(execution) = this {
+                execution.enter(false, work);
+            }
+        };
         Job(self.queue.clone(), self.queue.submit(self.group, Box::new(work)))
     }
 

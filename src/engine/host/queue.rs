@@ -60,7 +60,8 @@ impl Queue {
     }
 
     pub fn submit(self: &Arc<Self>, group: u64, work: Work) -> u64 {
-        let (queue, id) = (self.here(), new_id());
+        let queue = self.here();
+        let id = new_id();
         let mut state = lock(&queue.state);
         state.waiting.insert(id, (group, work));
         if state.waiting.len() > state.idle_threads && state.threads < queue.most_threads {

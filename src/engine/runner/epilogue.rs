@@ -67,7 +67,10 @@ impl Epilogue {
     /// Turns a failure that was expected into success.
     pub fn accept_expected_failure(&self, outcome: Result<i32>) -> Result<i32> {
         self.is_cut_short.store(outcome.is_err(), Ordering::Relaxed);
-        outcome.or_else(|failure| lock(&self.expectations).meet_failure(&failure).then_some(0).ok_or(failure))
+        match outcome {
+            Err(failure) if lock(&self.expectations).meet_failure(&failure) => Ok(0),
+            outcome => outcome,
+        }
     }
 
     fn fail(&self, message: String) {
@@ -106,9 +109,9 @@ impl Epilogue {
             let maker = function.map_or_else(|| "a library".to_owned(), |name| Quoted(&name).to_string());
             self.fail(format!("jitney: leak of {size} bytes, allocated by {maker}"));
         }
-        live_objects::alive()
-            .into_iter()
-            .for_each(|(name, count)| say(format!("jitney: still alive at exit: {count} {name}")));
+        for (name, count) in live_objects::alive() {
+            say(format!("jitney: still alive at exit: {count} {name}"));
+        }
     }
 
     /// The table of time and memory, if it is wanted.

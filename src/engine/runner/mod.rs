@@ -70,7 +70,8 @@ pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOption
             runtime.preempt_with(runtime.main_library(), None)?;
         }
         super::live_objects::start_counting();
-        let (ending, its_host) = (epilogue.clone(), host.clone());
+        let ending = epilogue.clone();
+        let its_host = host.clone();
         os::decide_exit_status(move |status| ending.finish(status, Some(&its_host)));
         return epilogue.accept_expected_failure(link_and_run(runtime, program, Some(&host), &epilogue));
     }
@@ -110,7 +111,8 @@ fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>,
     runtime.arguments().first().map(|name| runtime.executor().begin_program(name)).transpose()?;
     let options = &program.module_options;
     let mut kernels = Kernels::new(runtime, &program)?;
-    let (mut files, mut objects) = (program.files.clone(), Vec::new());
+    let mut files = program.files.clone();
+    let mut objects = Vec::new();
     for name in &program.libraries {
         files.push(find_library(name.as_os_str().as_bytes(), &options.library_folders)?);
     }
@@ -185,7 +187,8 @@ pub fn compile_file(
 ) -> Result<()> {
     let ((name, bytes), progress) = (read_input(runtime, input)?, Progress::start(runtime));
     let text = Arc::new(OnceLock::new());
-    let (kept, compile) = (text.clone(), &mut options.compile);
+    let kept = text.clone();
+    let compile = &mut options.compile;
     match emit {
         Emit::Ir => compile.on_optimized = Some(Arc::new(move |module| kept.set(module.text()).or(Ok(())))),
         Emit::Asm => compile.on_assembly = Some(Arc::new(move |assembly| _ = kept.set(assembly.to_vec()))),

@@ -34,7 +34,8 @@ impl Progress {
 }
 
 fn paint(session: &Weak<Session>, goes_on: impl Fn() -> bool) {
-    let (start, mut has_painted) = (Instant::now(), false);
+    let start = Instant::now();
+    let mut has_painted = false;
     while let Some(session) = goes_on().then(|| session.upgrade()).flatten() {
         let line =
             format!("{CLEAR_LINE}jitney: {}, {} s", session.latest_phase().activity(), start.elapsed().as_secs());

@@ -81,7 +81,8 @@ unsafe extern "C-unwind" fn route(first: usize, second: usize, third: usize, ind
     if let Some(watcher) = watcher {
         watcher(first as u64);
     }
-    let (form, side) = (ALLOCATION_FUNCTIONS[index].1, side::current());
+    let form = ALLOCATION_FUNCTIONS[index].1;
+    let side = side::current();
     let has_block = matches!(form, Form::Reallocate(..) | Form::Free | Form::Measure) && first != 0;
     let is_loaders = || LOADER.get().is_some_and(|loader| loader.contains(&caller));
     // SAFETY: each function that is called has the name that the caller asked for, and gets the caller's arguments.

@@ -23,7 +23,8 @@ pub struct BlockSet([AtomicPtr<Branch>; FAN_OUT]);
 /// The index at each level, and the bit.
 #[inline]
 fn path(block: usize) -> ([usize; 3], u64) {
-    let (word, bit) = (block / GRANULE / 64, block / GRANULE % 64);
+    let word = block / GRANULE / 64;
+    let bit = block / GRANULE % 64;
     ([word / FAN_OUT / FAN_OUT, word / FAN_OUT, word].map(|index| index % FAN_OUT), 1 << bit)
 }
 

@@ -143,7 +143,8 @@ impl Image {
         for kind in Segment::ALL.into_iter().filter(|&kind| !segments[kind].is_empty()) {
             self.segments.insert(segments[kind].start, (segments[kind].end, kind));
         }
-        (self.headers, self.changes) = (None, self.changes + 1);
+        self.headers = None;
+        self.changes += 1;
     }
 
     pub fn remove_block(&mut self, code: &Range<u64>, data: &Range<u64>) {
@@ -154,7 +155,8 @@ impl Image {
         for it in [code, data] {
             self.places.extract_if(it.clone(), |_, _| true).for_each(drop);
         }
-        (self.headers, self.changes) = (None, self.changes + 1);
+        self.headers = None;
+        self.changes += 1;
     }
 
     /// Returns the GNU hash of each name that may bind a library.

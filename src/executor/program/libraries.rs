@@ -140,7 +140,8 @@ fn bind_library(library: &Library, is_exported: impl Fn(&CStr) -> bool) -> Resul
     // LLVM uses the runtimes, and may yet be loaded.
     let is_jitneys = is_jitneys(library.path()) || is_runtime(library.path());
     let mut found: Vec<(Reference, Export)> = Vec::new();
-    let (references, mut image) = (library.references(), image());
+    let references = library.references();
+    let mut image = image();
     for reference in references {
         let export = match reference.name.to_bytes() {
             b"malloc" if is_unwinder => Some(Export {

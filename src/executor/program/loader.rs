@@ -186,10 +186,14 @@ fn with_errors<T>(work: impl FnOnce(&mut Errors) -> T) -> Option<T> {
 
 fn take_loaders_error() -> Option<CString> {
     let text = DLERROR.get()();
+    if text.is_null() {
+        return None;
+    }
     // SAFETY: it is a C string until the next call.
-    let copy = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.into());
+    let copy = unsafe { CStr::from_ptr(text) }.to_owned();
     // The second call frees the text, on the side that allocated it.
-    copy.inspect(|_| _ = DLERROR.get()())
+    DLERROR.get()();
+    Some(copy)
 }
 
 impl Errors {
@@ -197,7 +201,8 @@ impl Errors {
     const PLACEHOLDER: &CStr = c"an error that Jitney has set aside";
 
     fn take(&mut self) -> Option<CString> {
-        let (text, unseen) = (take_loaders_error()?, self.unseen.take());
+        let text = take_loaders_error()?;
+        let unseen = self.unseen.take();
         if text.to_bytes().ends_with(Errors::PLACEHOLDER.to_bytes()) { unseen } else { Some(text) }
     }
 }

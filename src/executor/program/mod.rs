@@ -51,7 +51,9 @@ pub(super) fn begin(name: &CStr, signals: Option<Signals>) {
     if side::has_stand_ins() && NAME.get().is_none() {
         libraries::begin();
         os::set_program_name(NAME.get_or_init(|| name.into()));
-        signals.inspect(Signals::install);
+        if let Some(signals) = signals {
+            signals.install();
+        }
     }
 }
 

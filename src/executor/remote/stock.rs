@@ -195,7 +195,8 @@ impl Executor for StockExecutor {
 
     /// Single destructors cannot be spared here, so the heir of a module inherits all of them.
     fn stop(&self, request: &Stop) -> Result<Vec<Inheritance>> {
-        let (mut due, mut inheritances) = (Vec::new(), Vec::new());
+        let mut due = Vec::new();
+        let mut inheritances = Vec::new();
         for &from in &request.modules {
             let State { modules, inherited, .. } = &mut *lock(&self.state);
             // The owner stays listed, because a lingering module may register more.

@@ -95,7 +95,8 @@ fn begin_program((_, name, ignored, blocked): (Local, CString, u64, u64)) {
 }
 
 pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
-    let (helpers, upcalls) = (destructors::helpers(0), Upcalls::new(0));
+    let helpers = destructors::helpers(0);
+    let upcalls = Upcalls::new(0);
     let functions = [
         (names::AT_EXIT, helpers.at_exit),
         (names::AT_QUICK_EXIT, helpers.at_quick_exit),

@@ -86,7 +86,8 @@ impl DerefMut for Locked {
 pub fn prepare() {
     static PREPARED: Once = Once::new();
     PREPARED.call_once(|| {
-        (_, _) = (exit_key(), this_process());
+        exit_key();
+        this_process();
         // The heap keeps the pages that this takes, so the first small blocks need no system call, which could fail.
         let _ = Registry::lock().new_slots.try_reserve(1);
         // SAFETY: the handler is a plain function, and the library stays loaded.

@@ -74,7 +74,8 @@ pub unsafe fn create(thread: *mut Thread, attributes: *const Attributes, functio
                 create(thread, defaults, function, argument)
             });
         };
-        let (mut start, mut size) = (std::ptr::null_mut(), 0);
+        let mut start = std::ptr::null_mut();
+        let mut size = 0;
         libc::pthread_attr_getstack(&copy, &mut start, &mut size);
         // glibc keeps the top of the stack, which is null unless one is supplied.
         if (start as usize).wrapping_add(size) != 0 {

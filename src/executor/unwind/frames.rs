@@ -45,7 +45,8 @@ pub(super) fn read(bytes: &[u8], address: u64, code: &Range<u64>) -> Result<Smal
                 "an unwind entry has an unknown version or encoding, in section '.eh_frame'"
             ));
         }
-        let (start, size) = (entry.initial_address(), entry.len());
+        let start = entry.initial_address();
+        let size = entry.len();
         if start < code.start || start.saturating_add(size) > code.end {
             return Err(error!(
                 InvalidObject,

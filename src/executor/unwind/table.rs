@@ -84,7 +84,8 @@ impl Table {
 /// How far one registration of `code` would be found: up to its end, or to a separator. Its first byte always is.
 fn first_lost_address(code: &Range<u64>) -> u64 {
     DummyTable::while_registered(code.clone(), |table| {
-        let (mut found, mut lost) = (code.start, code.end);
+        let mut found = code.start;
+        let mut lost = code.end;
         while lost - found > 1 {
             let middle = found.midpoint(lost);
             *if find_fde(middle) == table.fde() { &mut found } else { &mut lost } = middle;
@@ -96,8 +97,12 @@ fn first_lost_address(code: &Range<u64>) -> u64 {
 impl Drop for Table {
     fn drop(&mut self) {
         match self {
-            // SAFETY: each was registered, once.
-            Table::Own(parts) => parts.iter().for_each(|&part| unsafe { __deregister_frame(part) }),
+            Table::Own(parts) => {
+                for &part in parts.iter() {
+                    // SAFETY: each was registered, once.
+                    unsafe { __deregister_frame(part) };
+                }
+            }
             Table::Buckets(buckets) => drop(std::mem::take(buckets)),
             Table::Hosts(registrar, table) => registrar.deregister(*table),
         }

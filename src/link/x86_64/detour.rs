@@ -80,9 +80,11 @@ fn distance(from: u64, to: u64) -> Option<i32> {
 
 /// Decodes from a known boundary up to the instruction with a 32-bit field there, and says if that is its displacement.
 fn find(section: &[u8], from: usize, detour: &Detour) -> Option<(Instruction, Range<usize>, bool)> {
-    let (start, field) = (detour.section_address, detour.field);
+    let start = detour.section_address;
+    let field = detour.field;
     let mut decoder = Decoder::with_ip(64, section.get(from..)?, start + from as u64, DecoderOptions::NONE);
-    let (mut previous, mut instruction) = (None, decoder.decode());
+    let mut previous = None;
+    let mut instruction = decoder.decode();
     while instruction.next_ip() <= start + field as u64 && decoder.can_decode() {
         previous = Some(std::mem::replace(&mut instruction, decoder.decode()));
     }

@@ -23,7 +23,8 @@ pub fn rules(code: &[u8], resume: u64, mut depth: i32, saved: Option<(Register, 
             }
             _ => continue,
         };
-        let (before, end) = (depth, instruction.next_ip());
+        let before = depth;
+        let end = instruction.next_ip();
         depth += descent;
         rules.extend([DW_CFA_advance_loc.0 | (end - described) as u8, DW_CFA_def_cfa_offset.0]);
         rules.extend(leb128(depth));

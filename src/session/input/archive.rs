@@ -52,7 +52,8 @@ pub fn add(session: &Session, library: LibraryId, archive: Archive, options: &Mo
 pub fn pull_member(session: &Session, id: ModuleId, index: u32) -> Result<Option<UnitId>> {
     let state = session.read();
     let Some((module, members)) = unpulled(&state, id, index) else { return Ok(None) };
-    let (archive, library) = (members.archive.clone(), module.library);
+    let archive = members.archive.clone();
+    let library = module.library;
     let options = ModuleOptions { name: module.name.clone(), compile: members.options.clone(), ..Default::default() };
     drop(state);
 

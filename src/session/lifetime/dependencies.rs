@@ -88,7 +88,8 @@ pub fn bind(units: &mut Units, dependant: UnitId, needed: UnitId, dependency: De
 
 /// Records that a unit's code refers to a definition.
 pub fn bind_to_symbol(state: &mut State, dependant: UnitId, definition: Definition, has_own_copy: bool) {
-    let (units, needed) = (&mut state.units, definition.unit);
+    let units = &mut state.units;
+    let needed = definition.unit;
     if dependant == needed || units[needed].library == state.symbols.libraries.process() {
         return;
     }
@@ -155,7 +156,8 @@ pub fn check_unneeded(state: &State, leaving: &[UnitId]) -> Result<()> {
                 }
                 let is_live = !state.units[user].state().is_removed() && state.units[user].extended_base().is_none();
                 if is_live && leaving.binary_search(&user).is_err() {
-                    let (user, unit) = (state.describe(user), state.describe(unit));
+                    let user = state.describe(user);
+                    let unit = state.describe(unit);
                     return Err(error!(InUse, "{user} is still bound to {unit}, which therefore cannot be removed"));
                 }
                 if seen.insert(user) {

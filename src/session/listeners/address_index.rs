@@ -44,7 +44,8 @@ impl Listener for AddressIndex {
         // Of aliases the last is found, and global symbols come after local ones.
         definitions.sort_by_key(|definition| definition.addresses.start);
         let segments = &loaded.segments.0;
-        let (mut symbols, mut ranges) = (SymbolList::default(), segments.to_vec());
+        let mut symbols = SymbolList::default();
+        let mut ranges = segments.to_vec();
         for definition in definitions {
             let is_moved = !segments.iter().any(|segment| segment.contains(&definition.addresses.start));
             if is_moved {

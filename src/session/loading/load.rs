@@ -126,7 +126,8 @@ impl Load<'_> {
     fn emit(&self, position: usize) -> Result<Routines> {
         let executor = &self.session.executor;
         let member @ Member { object, .. } = &self.group.members[position];
-        let (block, addresses) = (&self.blocks[position], &self.addresses[position]);
+        let block = &self.blocks[position];
+        let addresses = &self.addresses[position];
         let mut helpers = if object.needs_helpers() { executor.helpers(block) } else { Helpers::default() };
         helpers.owner = member.owner.unwrap_or(helpers.owner);
         let placement = Placement { addresses, imports: &self.import_addresses(member), helpers };

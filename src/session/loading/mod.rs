@@ -89,7 +89,8 @@ impl Session {
     /// The bytes of code and data that a module has in the executor; zero until it is linked.
     pub fn module_size(&self, module: ModuleId) -> Result<u64> {
         let state = self.read();
-        let (modules, units) = (&state.symbols.modules, &state.units);
+        let modules = &state.symbols.modules;
+        let units = &state.units;
         let size_of = |block: &Block| Segment::ALL.map(|segment| block.size(segment)).iter().sum();
         let mut size = 0;
         for part in modules.with_parts(&[module])? {

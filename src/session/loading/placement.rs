@@ -86,7 +86,8 @@ impl Windows {
     }
 
     fn merge(&mut self, position: usize, other: usize) {
-        let (root, other) = (self.root(position), self.root(other));
+        let root = self.root(position);
+        let other = self.root(other);
         self.0[other].parent = root;
         self.narrow(root, self.0[other].window);
     }

@@ -204,7 +204,8 @@ mod tests {
 
     #[test]
     fn a_circle_is_seen_through_units_and_threads() {
-        let (mut waiting, mut units) = (Waiting::default(), Units::default());
+        let mut waiting = Waiting::default();
+        let mut units = Units::default();
         let [first, second, third] = [new_thread(), new_thread(), new_thread()];
         let [firsts, thirds] = [unit_of(&mut units, first), unit_of(&mut units, third)];
         first.stand_in();
@@ -221,7 +222,8 @@ mod tests {
 
     #[test]
     fn only_a_lookup_is_woken_to_break_a_circle() {
-        let (mut waiting, mut units) = (Waiting::default(), Units::default());
+        let mut waiting = Waiting::default();
+        let mut units = Units::default();
         let [first, second] = [new_thread(), new_thread()];
         let seconds = unit_of(&mut units, second);
         first.stand_in();
@@ -238,7 +240,8 @@ mod tests {
 
     #[test]
     fn any_watched_unit_wakes_a_lookup() {
-        let (mut waiting, mut units) = (Waiting::default(), Units::default());
+        let mut waiting = Waiting::default();
+        let mut units = Units::default();
         let [watched, awaited, other] = [(); 3].map(|()| unit_of(&mut units, new_thread()));
         let inbox = waiting.open_inbox();
         waiting.watch(watched, inbox);

@@ -193,7 +193,8 @@ impl SymbolTable {
         let entry = match self.entries.entry(hash(&self.hasher, key), |entry| entry.has_key(key), rehash) {
             Slot::Occupied(slot) => slot.into_mut(),
             Slot::Vacant(slot) => {
-                let (name, address) = (SmallVec::from_slice(name), new.address(units));
+                let name = SmallVec::from_slice(name);
+                let address = new.address(units);
                 slot.insert(Entry { scope, name, winner: new, address, rivals: None });
                 return Ok(());
             }
