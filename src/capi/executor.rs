@@ -13,7 +13,7 @@ use super::wrapper::jitney_wrapper_result;
 use crate::error::{Result, error};
 use crate::executor::{Handler, Process};
 
-/// QueryResult a call that JIT code made through `__orc_rt_jit_dispatch`. Jitney frees the result.
+/// Answers a call that JIT code made through `__orc_rt_jit_dispatch`. Jitney frees the result.
 pub type jitney_wrapper_handler = Option<
     unsafe extern "C" fn(user_data: *mut c_void, arguments: *const c_void, size: usize) -> jitney_wrapper_result,
 >;
