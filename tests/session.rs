@@ -150,6 +150,30 @@ fn a_removal_ends_a_materialization_and_its_lookups() {
 }
 
 #[test]
+fn a_library_knows_its_modules_after_removals_in_any_order() {
+    let session = session_with(Policies::default());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut live = Vec::new();
+    for number in 1..300 {
+        let name = CString::new(format!("name_{number}")).expect("no zero byte");
+        let module = session.define(session.main_library(), symbols(&[&name], Symbol::absolute(number)));
+        live.push((module.expect("a new name"), name, number));
+        while !live.is_empty() && random.u32(0..3) == 0 {
+            let (module, ..) = live.swap_remove(random.usize(..live.len()));
+            session.remove_modules(&[module]).expect("nothing holds it");
+        }
+    }
+    assert!(live.len() > 50);
+    for (_, name, address) in &live {
+        assert_eq!(look_up(&session, name), Ok(*address));
+    }
+    session.clear_library(session.main_library()).expect("nothing holds them");
+    for (_, name, _) in &live {
+        assert_eq!(look_up(&session, name), Err(Code::SymbolNotFound));
+    }
+}
+
+#[test]
 fn retrying_and_reporting_are_separate_policies() {
     for (retries_failed_links, reports_causes_separately) in
         [(true, false), (true, true), (false, false), (false, true)]

@@ -317,6 +317,24 @@ mod tests {
     }
 
     #[test]
+    fn an_entry_has_only_its_own_name_at_any_length() {
+        let scope = Contest::scope();
+        let winner = Definition { unit: UnitId::default(), index: 0 };
+        for length in 1..40 {
+            let name = vec![b'a'; length];
+            let entry = Entry { scope, name: name[..].into(), winner, address: NOT_READY, rivals: None };
+            assert!(entry.has_key((scope, &name)));
+            assert!(!entry.has_key((scope, &name[1..])));
+            assert!(!entry.has_key((Scope::Private(ModuleId::default()), &name)));
+            for position in 0..length {
+                let mut other = name.clone();
+                other[position] = b'b';
+                assert!(!entry.has_key((scope, &other)), "byte {position} of {length}");
+            }
+        }
+    }
+
+    #[test]
     fn a_bound_definition_is_never_overridden() {
         let mut contest = Contest::default();
         contest.enter(Strength::Weak, 4, false).unwrap();
