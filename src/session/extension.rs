@@ -27,7 +27,8 @@ use crate::link::{Object, Strength, SymbolList, SymbolState};
 /// The caller's own, kept for as long as the module's code may run.
 pub type UserData = Arc<dyn Any + Send + Sync>;
 
-/// Such a module before it is in the session. The symbols that no other module may see are [`SymbolState::Internal`].
+/// Such a module before it is in the session. The symbols that no other module may see are
+/// [`SymbolState::Internal`].
 pub struct ExtensibleModule {
     /// `None` if there are only stubs.
     pub base: Option<(SymbolList, Box<dyn Materializer>)>,

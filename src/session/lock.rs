@@ -23,8 +23,8 @@ const READER_FLAGS: usize = 8;
 
 thread_local!(static CHOSEN_FLAG: Cell<usize> = const { Cell::new(0) });
 
-/// Like `RwLock`, it is not reentrant, and stays held in a forked child if another thread held it. It is never poisoned,
-/// since a panic was already reported as an error by the call that it ended.
+/// Like `RwLock`, it is not reentrant, and stays held in a forked child if another thread held it. It is never
+/// poisoned, since a panic was already reported as an error by the call that it ended.
 pub struct StateLock<T> {
     lock: RwLock<()>,
     is_writing: CachePadded<AtomicBool>,

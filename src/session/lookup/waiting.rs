@@ -95,7 +95,7 @@ impl Waiting {
     #[inline]
     pub fn wake(&mut self, unit: UnitId) {
         if !self.watchers.is_empty() {
-            self.tell_watchers(unit);
+            self.notify_watchers(unit);
         }
         self.wake_sleepers(unit);
     }
@@ -161,7 +161,7 @@ impl Waiting {
         std::mem::take(&mut self.runnable)
     }
 
-    fn tell_watchers(&mut self, unit: UnitId) {
+    fn notify_watchers(&mut self, unit: UnitId) {
         for id in self.watchers.remove(&unit).into_iter().flatten() {
             let Some(inbox) = self.inboxes.get_mut(id) else { continue };
             inbox.moved.push(unit);
