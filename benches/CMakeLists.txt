@@ -9,8 +9,8 @@ add_executable(wirebench wirebench.c)
 include_directories(SYSTEM ${llvm_${llvm_major}_include_dir})
 link_libraries(${llvm_${llvm_major}_libraries} -lpthread)
 
-add_executable(orcbench orcbench.c slab.cpp)
-target_compile_definitions(orcbench PRIVATE WITH_SLAB)
+add_executable(orcbench orcbench.c slab.cpp lazy.cpp)
+target_compile_definitions(orcbench PRIVATE WITH_CPP_API)
 
 # The same source, with Jitney ahead of LLVM.
 add_executable(orcbench_swapped orcbench.c)
@@ -21,5 +21,8 @@ foreach(source jitneybench.c tierbench.c hostbench.c ../examples/expressions/exp
   add_executable(${name} ${source})
   target_link_libraries(${name} Jitney::jitney)
 endforeach()
+
+# It times two of LLVM's functions by defining them.
+set_target_properties(jitneybench PROPERTIES ENABLE_EXPORTS ON)
 
 add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench tierbench hostbench expressions wirebench)

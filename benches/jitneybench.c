@@ -3,6 +3,7 @@
  *   jitneybench WORKLOAD ARG...      prints "name value" pairs on one line
  */
 #include "workload.h"
+#include <dlfcn.h>
 #include <jitney.h>
 #include <malloc.h>
 
@@ -10,18 +11,23 @@ static void check(jitney_error *error) {
   if (error) die(jitney_error_message(error));
 }
 
-/* As with ORC at -O0, IR is not verified. */
-static jitney_session *new_session(void) {
+enum { CHECKED = 1, LAZY = 2 };
+
+static jitney_session *new_session_with(int choices) {
   jitney_session_options *options;
   jitney_session *session;
   check(jitney_session_options_new(&options));
   check(jitney_session_options_set_compiler(options, JITNEY_COMPILER_BASELINE));
   check(jitney_session_options_set_fallback(options, false));
-  check(jitney_session_options_set_verification(options, false));
+  check(jitney_session_options_set_verification(options, choices & CHECKED));
+  check(jitney_session_options_set_lazy(options, choices & LAZY));
   check(jitney_session_new(options, &session));
   jitney_session_options_free(options);
   return session;
 }
+
+/* As with ORC at -O0, IR is not checked. */
+static jitney_session *new_session(void) { return new_session_with(0); }
 
 static jitney_library *new_library(void) { return jitney_session_main_library(new_session()); }
 
@@ -224,6 +230,63 @@ static void bench_small_ir(int count) {
   printf("us %.2f\n", elapsed / count);
 }
 
+static void bench_small_text(int count) {
+  jitney_library *library = jitney_session_main_library(new_session_with(CHECKED));
+  double elapsed = 0;
+  for (int i = 0; i < count; i++) {
+    char name[16], text[1024];
+    name_of(name, i);
+    small_text(text, name);
+    double start = now_us();
+    check(jitney_library_add(library, text, strlen(text), NULL, NULL));
+    check_first_call(find(library, name));
+    elapsed += now_us() - start;
+  }
+  printf("us %.2f\n", elapsed / count);
+}
+
+static void bench_bytes(const char *path) {
+  jitney_library *library = jitney_session_main_library(new_session_with(CHECKED));
+  LLVMMemoryBufferRef buffer = load_file(path);
+  double start = now_us();
+  add(library, buffer, NULL, NULL);
+  finish_selftest(start, find(library, "selftest"));
+}
+
+static void bench_lazy(const char *path) {
+  jitney_library *library = jitney_session_main_library(new_session_with(CHECKED | LAZY));
+  LLVMMemoryBufferRef buffer = load_file(path);
+  double start = now_us();
+  add(library, buffer, NULL, NULL);
+  check_one_function(find(library, ONE_FUNCTION));
+  printf("us %.0f\n", now_us() - start);
+}
+
+/* The time that LLVM has taken to free modules and contexts, which is found by standing in for its functions. */
+static double freeing_us;
+
+#define TIMED(name, Argument) \
+  void name(Argument argument) { \
+    static void (*original)(Argument); \
+    if (!original) original = (void (*)(Argument))dlsym(RTLD_NEXT, #name); \
+    double start = now_us(); \
+    original(argument); \
+    freeing_us += now_us() - start; \
+  }
+
+TIMED(LLVMDisposeModule, LLVMModuleRef)
+TIMED(LLVMContextDispose, LLVMContextRef)
+
+static void bench_module(const char *path, int is_checked) {
+  jitney_library *library = jitney_session_main_library(new_session_with(is_checked ? CHECKED : 0));
+  LLVMModuleRef module = parse_buffer(LLVMContextCreate(), read_file(path));
+  double start = now_us();
+  add_ir(library, module);
+  void *selftest = find(library, "selftest");
+  if (freeing_us == 0) die("the module was not freed");
+  finish_selftest(start + freeing_us, selftest);
+}
+
 static long status_kib(const char *format) {
   char line[256];
   long kib = 0;
@@ -244,9 +307,7 @@ static long reset_peak(void) {
 static void bench_file(const char *path, int is_ir, int with_peak) {
   jitney_library *library = new_library();
   LLVMMemoryBufferRef buffer = read_file(path);
-  LLVMModuleRef module = NULL;
-  char *message;
-  if (is_ir && LLVMParseIRInContext(LLVMContextCreate(), buffer, &module, &message)) die(message);
+  LLVMModuleRef module = is_ir ? parse_buffer(LLVMContextCreate(), buffer) : NULL;
   long resident = with_peak ? reset_peak() : 0;
   double start = now_us();
   if (is_ir) add_ir(library, module);
@@ -262,7 +323,7 @@ int main(int argc, char **argv) {
   if (argc < 3)
     die("usage: jitneybench (session N | small N | private N | churn N | chain N | unwind N USED | lookup THREADS | "
         "thread-local FILE [RESERVE] | "
-        "small-ir N | object FILE | ir FILE [WITH_PEAK])");
+        "small-ir N | small-text N | object FILE | ir FILE [WITH_PEAK] | bytes FILE | lazy FILE | module FILE CHECKED)");
   initialize_llvm();
   const char *workload = argv[1];
   int count = atoi(argv[2]), second = argc > 3 ? atoi(argv[3]) : 0;
@@ -277,6 +338,10 @@ int main(int argc, char **argv) {
   else if (!strcmp(workload, "small-ir")) bench_small_ir(count);
   else if (!strcmp(workload, "object")) bench_file(argv[2], 0, second);
   else if (!strcmp(workload, "ir")) bench_file(argv[2], 1, second);
+  else if (!strcmp(workload, "small-text")) bench_small_text(count);
+  else if (!strcmp(workload, "bytes")) bench_bytes(argv[2]);
+  else if (!strcmp(workload, "lazy")) bench_lazy(argv[2]);
+  else if (!strcmp(workload, "module")) bench_module(argv[2], second);
   else die("unknown workload");
   return 0;
 }

@@ -2,7 +2,8 @@
  * both LLVM ORC and anything that replaces it. Every workload checks its result.
  *
  *   orcbench LINKER WORKLOAD [ARG...]      prints "name value" pairs on one line
- *   LINKER: default | rtdyld | slab (slab needs slab.cpp and -DWITH_SLAB)
+ *   LINKER: default | rtdyld | slab
+ *   The slab and the workload "lazy" need slab.cpp, lazy.cpp and -DWITH_CPP_API.
  */
 #include "workload.h"
 #include <llvm-c/LLJIT.h>
@@ -28,7 +29,7 @@ static Jit new_jit(LLVMCodeGenOptLevel level) {
   LLVMOrcLLJITBuilderSetJITTargetMachineBuilder(
       builder, LLVMOrcJITTargetMachineBuilderCreateFromTargetMachine(host_machine(level)));
   if (!strcmp(linker, "rtdyld")) LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, rtdyld_layer, NULL);
-#ifdef WITH_SLAB
+#ifdef WITH_CPP_API
   else if (!strcmp(linker, "slab")) LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, slab_layer, NULL);
 #endif
   else if (strcmp(linker, "default")) die("unknown linker");
@@ -139,27 +140,64 @@ static void bench_small_ir(int count, LLVMCodeGenOptLevel level) {
   printf("us %.2f\n", elapsed / count);
 }
 
-/* Times one object or IR file up to the address of `int selftest(void)`, which must return 0. */
+/* Here parsing counts. All the modules share a context, which is LLVM's fastest way. */
+static void bench_small_text(int count) {
+  Jit jit = new_jit(LLVMCodeGenLevelNone);
+  LLVMContextRef context = LLVMContextCreate();
+  LLVMOrcThreadSafeContextRef shared = LLVMOrcCreateNewThreadSafeContextFromLLVMContext(context);
+  double elapsed = 0;
+  for (int i = 0; i < count; i++) {
+    char name[16], text[1024];
+    name_of(name, i);
+    small_text(text, name);
+    double start = now_us();
+    LLVMOrcThreadSafeModuleRef module = LLVMOrcCreateNewThreadSafeModule(parse(context, text), shared);
+    check(LLVMOrcLLJITAddLLVMIRModule(jit, LLVMOrcLLJITGetMainJITDylib(jit), module));
+    check_first_call(find(jit, name));
+    elapsed += now_us() - start;
+  }
+  printf("us %.2f\n", elapsed / count);
+}
+
+static void bench_bytes(const char *path) {
+  Jit jit = new_jit(LLVMCodeGenLevelNone);
+  LLVMMemoryBufferRef buffer = load_file(path);
+  double start = now_us();
+  LLVMContextRef context = LLVMContextCreate();
+  add_ir(jit, context, parse_buffer(context, buffer));
+  finish_selftest(start, find(jit, "selftest"));
+}
+
+#ifdef WITH_CPP_API
+void *new_lazy_jit(void);
+void *add_lazily_and_find(void *jit, LLVMContextRef context, LLVMModuleRef module, const char *name);
+
+static void bench_lazy(const char *path) {
+  void *jit = new_lazy_jit();
+  LLVMMemoryBufferRef buffer = load_file(path);
+  double start = now_us();
+  LLVMContextRef context = LLVMContextCreate();
+  check_one_function(add_lazily_and_find(jit, context, parse_buffer(context, buffer), ONE_FUNCTION));
+  printf("us %.0f\n", now_us() - start);
+}
+#endif
+
+/* Times one object or parsed IR file. */
 static void bench_file(const char *path, int is_ir, LLVMCodeGenOptLevel level) {
   Jit jit = new_jit(level);
   LLVMMemoryBufferRef buffer = read_file(path);
   LLVMContextRef context = LLVMContextCreate();
-  LLVMModuleRef module = NULL;
-  char *message;
-  if (is_ir && LLVMParseIRInContext(context, buffer, &module, &message)) die(message);
+  LLVMModuleRef module = is_ir ? parse_buffer(context, buffer) : NULL;
   double start = now_us();
   if (is_ir) add_ir(jit, context, module);
   else check(LLVMOrcLLJITAddObjectFile(jit, LLVMOrcLLJITGetMainJITDylib(jit), buffer));
-  int (*selftest)(void) = (int (*)(void))find(jit, "selftest");
-  double linked = now_us();
-  if (selftest() != 0) die("selftest failed");
-  printf("us %.0f run_us %.0f\n", linked - start, now_us() - linked);
+  finish_selftest(start, find(jit, "selftest"));
 }
 
 int main(int argc, char **argv) {
   if (argc < 4)
     die("usage: orcbench LINKER (session N | small N | churn N | lookup THREADS | "
-        "small-ir N [LEVEL] | object FILE | ir FILE [LEVEL])");
+        "small-ir N [LEVEL] | small-text N | object FILE | ir FILE [LEVEL] | bytes FILE | lazy FILE)");
   initialize_llvm();
   linker = argv[1];
   const char *workload = argv[2];
@@ -172,6 +210,11 @@ int main(int argc, char **argv) {
   else if (!strcmp(workload, "small-ir")) bench_small_ir(count, level);
   else if (!strcmp(workload, "object")) bench_file(argv[3], 0, level);
   else if (!strcmp(workload, "ir")) bench_file(argv[3], 1, level);
+  else if (!strcmp(workload, "small-text")) bench_small_text(count);
+  else if (!strcmp(workload, "bytes")) bench_bytes(argv[3]);
+#ifdef WITH_CPP_API
+  else if (!strcmp(workload, "lazy")) bench_lazy(argv[3]);
+#endif
   else die("unknown workload");
   return 0;
 }

@@ -64,17 +64,36 @@ static inline LLVMMemoryBufferRef read_file(const char *path) {
   return buffer;
 }
 
-static inline LLVMModuleRef parse(LLVMContextRef context, char *text) {
+/* Consumes the buffer. */
+static inline LLVMModuleRef parse_buffer(LLVMContextRef context, LLVMMemoryBufferRef buffer) {
   LLVMModuleRef module;
   char *message;
-  if (LLVMParseIRInContext(context, buffer_of((Blob){text, strlen(text)}), &module, &message)) die(message);
+  if (LLVMParseIRInContext(context, buffer, &module, &message)) die(message);
   return module;
 }
 
+static inline LLVMModuleRef parse(LLVMContextRef context, char *text) {
+  return parse_buffer(context, buffer_of((Blob){text, strlen(text)}));
+}
+
+/* A file's bytes in memory, rather than mapped. */
+static inline LLVMMemoryBufferRef load_file(const char *path) {
+  LLVMMemoryBufferRef file = read_file(path);
+  LLVMMemoryBufferRef copy = buffer_of((Blob){(char *)LLVMGetBufferStart(file), LLVMGetBufferSize(file)});
+  LLVMDisposeMemoryBuffer(file);
+  return copy;
+}
+
+/* Prints the time up to now, and then runs and times `int selftest(void)`, which must return 0. */
+static inline void finish_selftest(double start, void *selftest) {
+  double linked = now_us();
+  if (((int (*)(void))selftest)() != 0) die("selftest failed");
+  printf("us %.0f run_us %.0f\n", linked - start, now_us() - linked);
+}
+
 /* The small module: code, a constant, a variable, unwind info and one libc call. */
-static inline LLVMModuleRef small_module(LLVMContextRef context, const char *name) {
-  char text[1024];
-  snprintf(text, sizeof text,
+static inline void small_text(char text[static 1024], const char *name) {
+  snprintf(text, 1024,
       "@text = private constant [6 x i8] c\"hello\\00\"\n@calls = internal global i64 0\n"
       "declare i64 @strlen(ptr)\n"
       "define i64 @%s(i64 %%x) uwtable {\n"
@@ -82,11 +101,23 @@ static inline LLVMModuleRef small_module(LLVMContextRef context, const char *nam
       "  %%p = getelementptr i8, ptr @text, i64 %%x\n"
       "  %%n = call i64 @strlen(ptr %%p)\n"
       "  %%r = add i64 %%n, %%old\n  ret i64 %%r\n}\n", name);
+}
+
+static inline LLVMModuleRef small_module(LLVMContextRef context, const char *name) {
+  char text[1024];
+  small_text(text, name);
   return parse(context, text);
 }
 
 static inline void check_first_call(void *function) {
   if (((long (*)(long))function)(1) != 4) die("wrong result from the small module");
+}
+
+/* The function of SQLite that is called when only one is. */
+#define ONE_FUNCTION "sqlite3_stricmp"
+
+static inline void check_one_function(void *function) {
+  if (((int (*)(const char *, const char *))function)(NULL, "a") != -1) die("wrong result from " ONE_FUNCTION);
 }
 
 static inline Blob object_of(LLVMModuleRef module) {

@@ -49,6 +49,7 @@ foreach(source
     tier/redirect.c tier/sources.c
     session/faults.c session/files.c session/lifetime.c session/limits.c session/listeners.c session/parallel.c
     session/preemption.c session/stress.c session/symbols.c session/threads.c
+    ir/damage.c ir/own_ir.c
     link/reach.c
     executor/exceptions.cpp executor/remote.c executor/thread_locals.c
     memory/memory.c memory/memory_manager.c)
@@ -72,6 +73,7 @@ foreach(script
     bin/command_line.py bin/own_process.py bin/runner.py
     session/tools.py
     compile/saved_code.py
+    ir/checker.py ir/torture.py
     link/differential.py link/generated_programs.py link/objects.py link/real_programs.py
     executor/admission.py executor/llvm_clients.py executor/wire.py)
   add_script_test(${script})
@@ -79,21 +81,22 @@ endforeach()
 
 # These are worth repeating with each LLVM, and with none.
 set_tests_properties(errors threads registry parallel limits command_line installed own_process saved_code hosts
-                     PROPERTIES LABELS every_llvm)
+                     own_ir damage PROPERTIES LABELS every_llvm)
 if(llvm_major)
   foreach(script
       install/backends.py
       orc/orc_conformance.py
       tier/tiered_programs.py
       compile/baseline_calls.py compile/baseline_control.py compile/baseline_conventions.py compile/baseline_coverage.py
-      compile/baseline_operations.py compile/ir_constants.py compile/ir_meaning.py compile/tail_calls.py)
+      compile/baseline_operations.py compile/ir_constants.py compile/ir_meaning.py compile/tail_calls.py
+      ir/readers.py)
     add_script_test(${script})
   endforeach()
   set_tests_properties(ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal
                        tiered_programs orc_conformance baseline_operations baseline_calls baseline_conventions tail_calls
                        ir_meaning ir_constants backends PROPERTIES LABELS every_llvm)
   # For the majors between the oldest and the newest, these few reach most of a back end.
-  set_property(TEST ir compilers lazy tiering engine controls fatal orc_conformance backends
+  set_property(TEST ir compilers lazy tiering engine controls fatal orc_conformance backends own_ir readers
                APPEND PROPERTY LABELS short)
 endif()
 

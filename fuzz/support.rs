@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use jitney::error::{Code, Result};
+use jitney::ir::{ReadOptions, Reader};
 use jitney::limits::Limit;
 use jitney::memory::Segment;
 use jitney::session::{ModuleOptions, Session, SessionOptions, Statistic};
@@ -19,6 +20,14 @@ thread_local! {
 /// Any error will do, unless it is a bug's.
 pub fn tolerate<T>(outcome: Result<T>) -> Option<T> {
     outcome.inspect_err(|failure| assert_ne!(failure.code(), Code::Internal, "{failure}")).ok()
+}
+
+/// Takes some IR through a reader, the checker and the printer, and then through the baseline compiler and the linker.
+pub fn read_and_compile(ir: &[u8]) {
+    let Some(mut reader) = tolerate(Reader::from_bytes(ir.into(), ReadOptions::default())) else { return };
+    if tolerate(reader.print()).is_some() {
+        link(ir, c"main", drop);
+    }
 }
 
 /// Adds and links a module, shows the address of `name` if it has one, and checks that removing it leaves nothing.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds the benchmarks for ORC and for Jitney, runs both and prints the tables. Run nothing else meanwhile.
 source "$(dirname "$0")/common.sh"
-need_packages clang-22 llvm-22 postgresql-15 postgresql-client-15 python3
+need_packages clang-22 llvm-22 postgresql-15 postgresql-client-15 python3 time
 need_python_packages
 configure build 22 14
 build build jitney_build benches
@@ -10,11 +10,14 @@ scripts/fetch-inputs.sh build/inputs
 selftest() {
   local output=build/inputs/$1
   [[ $output -nt benches/sqlite_selftest.c ]] ||
-    clang-22 -O0 -fPIC -I build/inputs/sqlite -c benches/sqlite_selftest.c -o "$output" "${@:2}"
+    clang-22 -O0 -fPIC -I build/inputs/sqlite -Qunused-arguments -c benches/sqlite_selftest.c -o "$output" "${@:2}"
 }
 selftest selftest.o
 selftest selftest-sections.o -ffunction-sections -fdata-sections
 selftest selftest.bc -Xclang -disable-O0-optnone -emit-llvm
+selftest selftest.ll -Xclang -disable-O0-optnone -emit-llvm -S
+clang-22 -O0 -fPIC -I build/inputs/sqlite -c -emit-llvm examples/sql.c -o - |
+  llvm-link-22 - build/inputs/selftest.bc -o build/inputs/sql.bc
 
 lua_selftest() {
   local output=$PWD/build/inputs/$1 sources=("$PWD"/benches/lua_selftest.c "$PWD"/build/inputs/lua/*.c)
@@ -42,6 +45,7 @@ counter counter-pic.o -fPIC -c
 counter counter.o -c
 
 python3 -B benches/compare.py build "$@"
+python3 -B benches/compare_ir.py build "$@"
 python3 -B benches/compare_tiers.py build --plot docs/tiering.svg
 build/venv/bin/python -B benches/compare_hosts.py build
 python3 -B benches/compare_postgresql.py build/stage/lib/libjitney-orc.so

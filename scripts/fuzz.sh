@@ -2,18 +2,26 @@
 # scripts/fuzz.sh [SECONDS [TARGET...]]: runs each fuzz target under AddressSanitizer, for ten minutes by default.
 # The corpora, and any input that fails, are kept in build/fuzz.
 source "$(dirname "$0")/common.sh"
-need_packages g++ binutils python3
+need_packages binutils clang-14 clang-22 g++ llvm-22 python3
 command -v cargo-fuzz >/dev/null || cargo install --locked cargo-fuzz
 seconds=${1:-600} targets=("${@:2}") work=$PWD/build/fuzz
-((${#targets[@]})) || targets=(object archive unwind_table wire_frames cache_entry api_calls)
+((${#targets[@]})) || targets=(object archive unwind_table wire_frames cache_entry api_calls bitcode text_ir)
 
 seed() {
-  mkdir -p "$work"/{object,archive,unwind_table,wire_frames,cache_entry,api_calls}
+  mkdir -p "$work"/{object,archive,unwind_table,wire_frames,cache_entry,api_calls,bitcode,text_ir}
   for source in c_tests/link/programs/*.c*; do
     for flags in -fPIC -fno-pic -ffunction-sections; do
       gcc -c -O2 "$flags" "$source" -o "$work/object/${source##*/}$flags.o"
     done
   done
+  for source in c_tests/link/programs/*.c; do
+    for compiler in clang-14 clang-22; do
+      "$compiler" -w -O1 -c -emit-llvm "$source" -o "$work/bitcode/${source##*/}-$compiler"
+      "$compiler" -w -O1 -S -emit-llvm "$source" -o "$work/text_ir/${source##*/}-$compiler"
+    done
+  done
+  cp c_tests/ir/samples/everything.ll "$work/text_ir"
+  llvm-as-22 c_tests/ir/samples/everything.ll -o "$work/bitcode/everything"
   cd "$work"
   for flags in rcs rcS; do ar "$flags" "archive/$flags.a" object/references*-fPIC.o; done
   echo 'OUTPUT_FORMAT(elf64) GROUP ( "a b.so", AS_NEEDED ( -lm ) ) /* c */' >archive/script
@@ -27,7 +35,7 @@ setup = pack("<Q6sQQQ1sQQQ1sQ", 6, b"x86_64", 4096, 1, 1, b"v", 0, 1, 1, b"s", 4
 open("wire_frames/all", "wb").write(b"".join(pack("<4Q", 32 + len(setup), kind, 0, 0) + setup for kind in range(4)))
 END
 }
-[[ -e $work/wire_frames/all ]] || (seed)
+[[ -e $work/bitcode/everything && -e $work/wire_frames/all ]] || (seed)
 
 # The sanitizer's flags are not stable yet.
 export RUSTC_BOOTSTRAP=1

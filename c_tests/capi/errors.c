@@ -226,11 +226,9 @@ TEST(handles_of_another_session_are_refused) {
 }
 
 #if !JITNEY_LLVM
-TEST(ir_needs_llvm) {
-  const char *layout;
+TEST(some_ir_needs_llvm) {
   CHECK(!jitney_llvm_version());
-  FAILS(try_blob(text("define i32 @f() { ret i32 1 }")), NO_LLVM, "built without LLVM");
-  FAILS(jitney_session_data_layout(session(), &layout), NO_LLVM, "built without LLVM");
+  FAILS(try_blob(text("module asm \"nop\"")), NO_LLVM, "assembly", "built without LLVM");
   check_session_is_untouched();
 }
 #endif

@@ -28,7 +28,7 @@ TEST(threads_that_enter_one_cycle_all_see_it_constructed_once) {
     char *source = format("int usleep(unsigned), ring%d(int); static volatile int starts;"
                           "__attribute__((constructor)) static void start(void) { usleep(2000); starts++; }"
                           "int ring%d(int n) { return n ? starts + ring%d(n - 1) : 0; }", (i + 1) % THREADS, i, (i + 1) % THREADS);
-    add("ring", compile(JITNEY_LLVM && i % 2 ? CLANG " -c -emit-llvm -x c" : "gcc -c -x c", source));
+    add("ring", compile(i % 2 ? CLANG " -c -emit-llvm -x c" : "gcc -c -x c", source));
   }
   on_threads(THREADS, enter_ring);
 }

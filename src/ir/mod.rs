@@ -21,6 +21,7 @@ mod check;
 mod constants;
 mod instructions;
 mod intrinsics;
+mod metadata;
 mod module;
 mod print;
 mod sweep;
@@ -60,13 +61,15 @@ pub struct ReadOptions {
     pub limits: Limits,
     /// Whether the checker sees everything that is read.
     pub is_checked: bool,
+    /// Whether the bytes are to go to LLVM, so that what is otherwise skipped has to be looked over too.
+    pub is_vetted: bool,
     /// That of `i128`, unless the module's data layout says 16. LLVM made it 8 before version 18.
     pub wide_integer_align: u64,
 }
 
 impl Default for ReadOptions {
     fn default() -> Self {
-        ReadOptions { limits: Limits::default(), is_checked: true, wide_integer_align: 16 }
+        ReadOptions { limits: Limits::default(), is_checked: true, is_vetted: false, wide_integer_align: 16 }
     }
 }
 
@@ -89,7 +92,7 @@ impl<'a> Reader<'a> {
     pub fn from_bytes(bytes: Cow<'a, [u8]>, options: ReadOptions) -> Result<Reader<'a>> {
         let mut module = Module::new(options);
         let source = if is_bitcode(&bytes) {
-            let bodies = bitcode::read_module(&bytes, &mut module).map_err(headed)?;
+            let bodies = bitcode::read_module(&bytes, &mut module, options.is_vetted).map_err(headed)?;
             Source::Bitcode(bytes, bodies)
         } else {
             let bodies = text::read_module(&bytes, &mut module).map_err(headed)?;

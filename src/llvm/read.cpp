@@ -22,10 +22,12 @@ namespace {
 // Debug info that is outdated or damaged is dropped, as LLVM would; any other damage is an error.
 Error check_debug_info(Module &module) {
   bool is_unusable = getDebugMetadataVersionFromModule(module) != DEBUG_METADATA_VERSION;
+  // Printing damaged debug info can crash, so there is no message until that is gone.
+  bool is_broken = !is_unusable && verifyModule(module, nullptr, &is_unusable);
+  if (is_unusable) StripDebugInfo(module);
   std::string message;
   raw_string_ostream stream(message);
-  if (!is_unusable && verifyModule(module, &stream, &is_unusable)) return failure(stream.str());
-  if (is_unusable) StripDebugInfo(module);
+  if (is_broken && verifyModule(module, &stream)) return failure(stream.str());
   return Error::success();
 }
 

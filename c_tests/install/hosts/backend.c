@@ -1,5 +1,5 @@
-/* Runs some IR, and prints the major of the back end or the error. Given a shared LLVM, it first loads that, and hands
- * Jitney a module of it in place of text. */
+/* Has LLVM compile some IR, and prints the major of the back end or the error. Given a shared LLVM, it first loads that,
+ * and hands Jitney a module of it in place of text. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <jitney.h>
@@ -30,8 +30,12 @@ int main(int argc, char **argv) {
   void *llvm = argc > 1 ? dlopen(argv[1], RTLD_NOW | RTLD_LOCAL) : NULL;
   /* Jitney may have been loaded by a relative path. */
   if ((argc > 1 && !llvm) || chdir("/")) return 2;
+  jitney_session_options *options;
   jitney_session *session;
-  check(jitney_session_new(NULL, &session));
+  check(jitney_session_options_new(&options));
+  check(jitney_session_options_set_compiler(options, JITNEY_COMPILER_LLVM));
+  check(jitney_session_new(options, &session));
+  jitney_session_options_free(options);
   jitney_library *library = jitney_session_main_library(session);
   check(llvm ? jitney_library_add_llvm_module(library, parse(llvm), JITNEY_CONTEXT_HANDED_OVER, NULL, NULL)
              : jitney_library_add(library, IR, strlen(IR), NULL, NULL));

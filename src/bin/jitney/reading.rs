@@ -16,7 +16,7 @@ pub fn rewrite(llvm_major: u32) -> Result<()> {
 
 /// Shows what Jitney's reader and checker make of some IR, or of the module that LLVM makes of it.
 pub fn print(through_llvm: bool) -> Result<()> {
-    let (ir, options) = (standard_input()?, ReadOptions::default());
+    let (ir, options) = (standard_input()?, ReadOptions { is_vetted: true, ..ReadOptions::default() });
     let text = if through_llvm {
         IrModule::parse(&ir)?.read(options, |reader| reader?.print())
     } else {

@@ -54,7 +54,7 @@ impl Driver {
         attempt.or_else(|failure| match (failure.code(), source) {
             (Code::Unsupported, _) => Ok(Attempt::Unread(failure)),
             // Whatever the checker says is final.
-            (Code::InvalidIr, Source::Bytes(bytes)) if self.vet(bytes).is_err() => Ok(Attempt::Unread(failure)),
+            (Code::InvalidIr, Source::Bytes(bytes)) if !self.can_read(bytes) => Ok(Attempt::Unread(failure)),
             _ => Err(failure),
         })
     }

@@ -21,7 +21,7 @@ impl Driver {
     pub fn list_symbols(&self, bytes: &[u8]) -> Result<SymbolList> {
         match self.open(bytes.into(), false) {
             Ok(reader) => symbols::exported(&reader.module),
-            Err(_) => self.parse(bytes)?.symbols(),
+            Err(_) => self.parse(bytes, true)?.symbols(),
         }
     }
 
@@ -29,7 +29,7 @@ impl Driver {
     pub fn list_functions(&self, bytes: &[u8]) -> Result<Vec<(CString, bool)>> {
         match self.open(bytes.into(), false) {
             Ok(reader) => Ok(symbols::functions(&reader.module)),
-            Err(_) => Ok(self.parse(bytes)?.functions()),
+            Err(_) => Ok(self.parse(bytes, true)?.functions()),
         }
     }
 
@@ -40,6 +40,10 @@ impl Driver {
 
     /// Reads all but the functions' bodies, with Jitney's own reader.
     pub(super) fn open<'a>(&self, bytes: Cow<'a, [u8]>, is_checked: bool) -> Result<Reader<'a>> {
+        self.open_with(bytes, read_options(self.limits, is_checked))
+    }
+
+    fn open_with<'a>(&self, bytes: Cow<'a, [u8]>, options: ReadOptions) -> Result<Reader<'a>> {
         /// The memory that reading and compiling may take for each byte of input.
         const EXPANSION: u64 = 64;
         if InputKind::of(&bytes)? != InputKind::Ir {
@@ -54,7 +58,7 @@ impl Driver {
         self.timers.time(Phase::Read, || {
             self.limits.check(Limit::ModuleBytes, bytes.len() as u64)?;
             self.headroom.require(EXPANSION * bytes.len() as u64)?;
-            let reader = Reader::from_bytes(bytes, read_options(self.limits, is_checked))?;
+            let reader = Reader::from_bytes(bytes, options)?;
             check_target(reader.module.triple.as_bytes(), reader.module.data_layout.as_bytes()).map(|()| reader)
         })
     }
@@ -62,7 +66,7 @@ impl Driver {
     /// Turns a source into a checked module of LLVM's.
     pub(super) fn read(&self, source: Source, options: &CompileOptions) -> Result<IrModule> {
         let module = match source {
-            Source::Bytes(bytes) => self.parse(bytes)?,
+            Source::Bytes(bytes) => self.parse(bytes, options.verifies())?,
             Source::Module(module) => module,
         };
         self.verify(&module, options)?;
@@ -70,8 +74,8 @@ impl Driver {
     }
 
     /// Has LLVM read some bytes, without danger to this process.
-    pub(super) fn parse(&self, bytes: &[u8]) -> Result<IrModule> {
-        match self.vet(bytes) {
+    pub(super) fn parse(&self, bytes: &[u8], is_checked: bool) -> Result<IrModule> {
+        match self.vet(bytes, is_checked) {
             Ok(()) => self.timers.time(Phase::Read, || {
                 // Jitney's reader passes over metadata without recursion.
                 if !is_bitcode(bytes) {
@@ -84,9 +88,15 @@ impl Driver {
         }
     }
 
+    /// Whether Jitney's reader gets through some bytes when nothing is checked.
+    pub(super) fn can_read(&self, bytes: &[u8]) -> bool {
+        self.open(bytes.into(), false).and_then(|mut reader| reader.read_everything()).is_ok()
+    }
+
     /// Whether Jitney's reader gets through all of some bytes, even what it has no use for.
-    pub(super) fn vet(&self, bytes: &[u8]) -> Result<()> {
-        let mut reader = self.open(bytes.into(), false)?;
+    fn vet(&self, bytes: &[u8], is_checked: bool) -> Result<()> {
+        let options = ReadOptions { is_vetted: true, ..read_options(self.limits, is_checked) };
+        let mut reader = self.open_with(bytes.into(), options)?;
         self.timers.time(Phase::Read, || reader.read_everything())
     }
 
@@ -98,8 +108,8 @@ impl Driver {
                 let bitcode = self.timers.time(Phase::Read, || helper::rewrite(bytes, &self.limits)).map_err(unread)?;
                 IrModule::parse(&bitcode)
             }
-            // There is no telling a mistake in text from syntax that only LLVM knows.
-            Code::InvalidIr if !is_bitcode(bytes) => {
+            // There is no telling a mistake from a form that only LLVM knows.
+            Code::InvalidIr => {
                 let bitcode =
                     self.timers.time(Phase::Read, || helper::rewrite(bytes, &self.limits)).map_err(|_| failure)?;
                 IrModule::parse(&bitcode)
@@ -120,5 +130,5 @@ pub(super) fn without_llvm(failure: Error) -> Error {
 pub(super) fn read_options(limits: Limits, is_checked: bool) -> ReadOptions {
     // Code from the two compilers must lay data out alike.
     let is_old = llvm::expected_major().is_some_and(|major| major < 18);
-    ReadOptions { limits, is_checked, wide_integer_align: if is_old { 8 } else { 16 } }
+    ReadOptions { limits, is_checked, is_vetted: false, wide_integer_align: if is_old { 8 } else { 16 } }
 }

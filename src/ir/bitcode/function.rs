@@ -5,6 +5,7 @@
 
 use super::globals::alignment;
 use super::stream::{Block, Entry, Fields, Place, damaged, entry, signed};
+use super::vetting::Vetter;
 use super::{Numbering, block, constants, metadata};
 use crate::error::Result;
 use crate::ir::instructions::FIRST_INTEGER_PREDICATE;
@@ -59,44 +60,56 @@ pub struct Scratch {
     forward: Vec<(usize, u32, Type)>,
 }
 
-struct Reader<'a> {
+pub struct Reader<'a> {
     numbering: &'a mut Numbering,
+    vetter: Option<&'a mut Vetter>,
     forward: &'a mut Vec<(usize, u32, Type)>,
     module: &'a mut Module,
     body: &'a mut Body,
     block_count: u64,
 }
 
-pub fn read(
-    bytes: &[u8],
-    place: Place,
-    numbering: &mut Numbering,
-    scratch: &mut Scratch,
-    module: &mut Module,
-    function: GlobalId,
-    body: &mut Body,
-) -> Result<()> {
-    let mut records = Block::enter(bytes, place, &numbering.info);
-    numbering.values.extend((0..body.instructions.len() as u32).map(Value::local));
-    scratch.forward.clear();
-    let mut reader = Reader { numbering, forward: &mut scratch.forward, module, body, block_count: 0 };
-    loop {
-        match records.next()? {
-            Entry::Record(code) => reader.read_record(code, Fields(&records.fields))?,
-            Entry::Block(place) if place.kind == block::CONSTANTS => {
-                constants::read(Block::enter(bytes, place, &reader.numbering.info), reader.numbering, reader.module)?;
+impl<'a> Reader<'a> {
+    pub fn new(
+        numbering: &'a mut Numbering,
+        mut vetter: Option<&'a mut Vetter>,
+        scratch: &'a mut Scratch,
+        module: &'a mut Module,
+        body: &'a mut Body,
+    ) -> Reader<'a> {
+        numbering.values.extend((0..body.instructions.len() as u32).map(Value::local));
+        vetter.iter_mut().for_each(|vetter| vetter.begin_body());
+        scratch.forward.clear();
+        Reader { numbering, vetter, forward: &mut scratch.forward, module, body, block_count: 0 }
+    }
+
+    pub fn read(mut self, bytes: &[u8], place: Place, function: GlobalId) -> Result<()> {
+        let mut records = Block::enter(bytes, place, &self.numbering.info);
+        loop {
+            match records.next()? {
+                Entry::Record(code) => self.read_record(code, Fields(&records.fields))?,
+                Entry::Block(place) => self.read_block(bytes, place, function)?,
+                Entry::End => return self.finish(),
             }
-            Entry::Block(place) if place.kind == block::ATTACHMENTS => {
-                let attachments = Block::enter(bytes, place, &reader.numbering.info);
-                metadata::read_attachments(attachments, reader.numbering, reader.module, function)?;
-            }
-            Entry::Block(_) => {}
-            Entry::End => return reader.finish(),
         }
     }
-}
 
-impl Reader<'_> {
+    fn read_block(&mut self, bytes: &[u8], place: Place, function: GlobalId) -> Result<()> {
+        let enter = |numbering: &Numbering| Block::enter(bytes, place, &numbering.info);
+        match (place.kind, &mut self.vetter) {
+            (block::CONSTANTS, _) => constants::read(enter(self.numbering), self.numbering, self.module),
+            (block::METADATA, Some(vetter)) => vetter.read_block(enter(self.numbering), self.numbering),
+            (block::ATTACHMENTS, vetter) => {
+                if let Some(vetter) = vetter {
+                    let count = self.body.instructions.len() - self.module.signature(function).parameters.len();
+                    vetter.read_attachments(enter(self.numbering), self.numbering, count)?;
+                }
+                metadata::read_attachments(enter(self.numbering), self.numbering, self.module, function)
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn finish(self) -> Result<()> {
         self.body.finish()?;
         let is_call = |index: u32| {
@@ -117,7 +130,7 @@ impl Reader<'_> {
             }
             self.body.operands[position] = value;
         }
-        Ok(())
+        self.vetter.map_or(Ok(()), |vetter| vetter.finish(self.numbering, self.module, self.body))
     }
 
     #[inline(always)]
@@ -172,6 +185,9 @@ impl Reader<'_> {
             }
             code::ALLOCA => self.read_alloca(fields)?,
             code::LOCATION | code::LOCATION_AGAIN => {
+                if let (code::LOCATION, Some(vetter)) = (code, &mut self.vetter) {
+                    vetter.location(fields.0)?;
+                }
                 let (line, column) = match (code, self.body.locations.last()) {
                     (code::LOCATION_AGAIN, Some(last)) => (last.line, last.column),
                     _ => (fields.next()? as u32, fields.next()? as u32),
@@ -184,7 +200,11 @@ impl Reader<'_> {
                 return Ok(());
             }
             code::BUNDLE => return self.read_bundle(fields),
-            code::BLOCK_ADDRESS_USERS | code::FIRST_DEBUG_RECORD..=code::LAST_DEBUG_RECORD => return Ok(()),
+            code::BLOCK_ADDRESS_USERS => return Ok(()),
+            code::FIRST_DEBUG_RECORD..=code::LAST_DEBUG_RECORD => {
+                let values = self.numbering.values.len();
+                return self.vetter.as_mut().map_or(Ok(()), |vetter| vetter.debug_record(code, fields.0, values));
+            }
             _ => self.read_rare(code, fields)?,
         };
         let result = self.body.push(instruction);
@@ -361,7 +381,10 @@ impl Reader<'_> {
         for index in 0.. {
             match self.module.types.signature(named_type).and_then(|it| it.parameters.get(index).copied()) {
                 Some(Type::METADATA) => {
-                    fields.next()?;
+                    let (number, callee) = (self.number_at(fields.next()?), self.body.pending_operands()[0].as_global());
+                    if let Some(vetter) = &mut self.vetter {
+                        vetter.argument(number, callee.map_or(&[], |it| &self.module[it].name), index);
+                    }
                     self.body.operands.push(self.module.intern(Type::METADATA, Constant::Metadata));
                 }
                 Some(ty) => self.operand_of(ty, fields)?,

@@ -4,20 +4,30 @@
 //! With debug information, metadata is most of a file. A block of it has its strings first, then its nodes, and last what
 //! is wanted here. A large one has an index of the nodes, so that they need not be read.
 
+use self::code::*;
 use super::Numbering;
 use super::stream::{Block, Cursor, Fields, damaged, entry, text_of};
 use crate::error::Result;
 use crate::ir::{GlobalId, Module};
 
-const NODE: u64 = 3;
-const NAME: u64 = 4;
-const DISTINCT_NODE: u64 = 5;
-const KIND: u64 = 6;
-const NAMED_NODE: u64 = 10;
-const STRINGS: u64 = 35;
-const GLOBAL_ATTACHMENT: u64 = 36;
-const INDEX_OFFSET: u64 = 38;
-const INDEX: u64 = 39;
+/// The kinds of record.
+pub mod code {
+    pub const VALUE: u64 = 2;
+    pub const NODE: u64 = 3;
+    pub const NAME: u64 = 4;
+    pub const DISTINCT_NODE: u64 = 5;
+    pub const KIND: u64 = 6;
+    pub const LOCATION: u64 = 7;
+    pub const NAMED_NODE: u64 = 10;
+    pub const ENUMERATOR: u64 = 14;
+    pub const COMPOSITE_TYPE: u64 = 18;
+    pub const EXPRESSION: u64 = 29;
+    pub const STRINGS: u64 = 35;
+    pub const GLOBAL_ATTACHMENT: u64 = 36;
+    pub const INDEX_OFFSET: u64 = 38;
+    pub const INDEX: u64 = 39;
+    pub const ARGUMENT_LIST: u64 = 46;
+}
 
 pub fn read_kinds(mut block: Block, numbering: &mut Numbering) -> Result<()> {
     while block.next_record()?.is_some() {
@@ -81,7 +91,7 @@ pub fn read_module_level(mut block: Block, numbering: &Numbering, module: &mut M
 }
 
 /// The blob has their lengths as a bitstream, and from `offset` on their bytes.
-fn split_strings(count: u64, offset: u64, blob: &[u8]) -> Result<Vec<&[u8]>> {
+pub fn split_strings(count: u64, offset: u64, blob: &[u8]) -> Result<Vec<&[u8]>> {
     let malformed = || damaged("the metadata's strings are malformed");
     let (lengths, mut rest) =
         blob.split_at_checked(offset as usize).filter(|_| count <= 2 * offset).ok_or_else(malformed)?;

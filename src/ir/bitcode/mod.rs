@@ -13,12 +13,14 @@ mod globals;
 mod metadata;
 mod stream;
 mod tables;
+mod vetting;
 
 use hashbrown::HashMap;
 
 use self::function::Scratch;
 use self::globals::Declarations;
 use self::stream::{Block, BlockInfo, Entry, Place, damaged, entry, text_of};
+use self::vetting::Vetter;
 use super::{Attributes, Body, GlobalId, Module, Type, Value, unknown};
 use crate::error::{Quoted, Result};
 
@@ -33,6 +35,7 @@ mod block {
     pub const ATTRIBUTE_GROUPS: u64 = 10;
     pub const CONSTANTS: u64 = 11;
     pub const FUNCTION: u64 = 12;
+    pub const SYMBOLS: u64 = 14;
     pub const METADATA: u64 = 15;
     pub const ATTACHMENTS: u64 = 16;
     pub const TYPES: u64 = 17;
@@ -79,7 +82,7 @@ impl Numbering {
 /// Where a file's bodies are, and what it takes to read them.
 #[derive(Default)]
 pub(super) struct Bodies {
-    modules: Vec<Numbering>,
+    modules: Vec<(Numbering, Option<Vetter>)>,
     /// By global: which of those has its body, and where.
     places: Vec<Option<(usize, Place)>>,
     scratch: Scratch,
@@ -90,19 +93,21 @@ impl Bodies {
         let Some(&Some((part, place))) = self.places.get(function.index()) else {
             return Err(damaged(format_args!("the function {} has no body", Quoted(&module[function].name))));
         };
-        let numbering = &mut self.modules[part];
+        let (numbering, vetter) = &mut self.modules[part];
         let module_values = numbering.values.len();
-        let result = function::read(unwrap(file)?, place, numbering, &mut self.scratch, module, function, body);
+        let reader = function::Reader::new(numbering, vetter.as_mut(), &mut self.scratch, module, body);
+        let result = reader.read(unwrap(file)?, place, function);
         numbering.values.truncate(module_values);
         result.map_err(|error| error.within(format_args!("the function {}", Quoted(&module[function].name))))
     }
 }
 
 /// Several modules are joined into one.
-pub(super) fn read_module(file: &[u8], module: &mut Module) -> Result<Bodies> {
+pub(super) fn read_module(file: &[u8], module: &mut Module, is_vetted: bool) -> Result<Bodies> {
     const SMALLEST_BLOCK: u64 = 96;
     let bytes = unwrap(file)?;
     let (mut top, mut bodies, mut waiting) = (Block::top(bytes), Bodies::default(), Vec::new());
+    let mut read = |place, names| read_part(bytes, place, names, is_vetted, module, &mut bodies);
     while top.bits_left() >= SMALLEST_BLOCK {
         match top.next()? {
             Entry::Block(place) if place.kind == block::MODULE => waiting.push(place),
@@ -110,7 +115,7 @@ pub(super) fn read_module(file: &[u8], module: &mut Module) -> Result<Bodies> {
             Entry::Block(place) if place.kind == block::STRINGS => {
                 let mut strings = Block::enter(bytes, place, &BlockInfo::default());
                 strings.next_record()?;
-                waiting.drain(..).try_for_each(|place| read_part(bytes, place, strings.blob, module, &mut bodies))?;
+                waiting.drain(..).try_for_each(|place| read(place, strings.blob))?;
             }
             Entry::Block(_) => {}
             // Wrappers and archives pad with zeros.
@@ -119,7 +124,7 @@ pub(super) fn read_module(file: &[u8], module: &mut Module) -> Result<Bodies> {
         }
     }
     // Only bitcode from before LLVM 5 has no such table, and its module says so.
-    waiting.into_iter().try_for_each(|place| read_part(bytes, place, &[], module, &mut bodies))?;
+    waiting.into_iter().try_for_each(|place| read(place, &[]))?;
     if bodies.modules.is_empty() { Err(damaged("it has no module")) } else { Ok(bodies) }
 }
 
@@ -133,12 +138,12 @@ fn unwrap(file: &[u8]) -> Result<&[u8]> {
     inner.filter(|inner| inner.starts_with(MAGIC)).ok_or_else(|| damaged("its wrapper holds no bitcode"))
 }
 
-fn read_part(bytes: &[u8], place: Place, names: &[u8], module: &mut Module, bodies: &mut Bodies) -> Result<()> {
+fn read_part(bytes: &[u8], place: Place, names: &[u8], is_vetted: bool, module: &mut Module, bodies: &mut Bodies) -> Result<()> {
     const VERSION: u64 = 1;
     const TRIPLE: u64 = 2;
     const DATA_LAYOUT: u64 = 3;
     const ASSEMBLY: u64 = 4;
-    let mut numbering = Numbering::default();
+    let (mut numbering, mut vetter) = (Numbering::default(), is_vetted.then(Vetter::default));
     let mut declarations = Declarations::new(names, !bodies.modules.is_empty());
     let (mut groups, mut places) = (HashMap::new(), Vec::new());
     let mut outer = Block::enter(bytes, place, &numbering.info);
@@ -161,7 +166,13 @@ fn read_part(bytes: &[u8], place: Place, names: &[u8], module: &mut Module, bodi
                     block::ATTRIBUTE_LISTS => tables::read_lists(inner, &mut numbering, module, &groups)?,
                     block::CONSTANTS => constants::read(inner, &mut numbering, module)?,
                     block::METADATA_KINDS => metadata::read_kinds(inner, &mut numbering)?,
-                    block::METADATA => metadata::read_module_level(inner, &numbering, module)?,
+                    block::METADATA => {
+                        metadata::read_module_level(inner, &numbering, module)?;
+                        if let Some(vetter) = &mut vetter {
+                            vetter.read_block(Block::enter(bytes, place, &numbering.info), &numbering)?;
+                        }
+                    }
+                    block::SYMBOLS if is_vetted => vetting::read_body_offsets(inner, &numbering, module, &places)?,
                     block::BUNDLE_TAGS => {
                         while inner.next_record()?.is_some() {
                             numbering.bundle_tags.push(text_of(&inner.fields));
@@ -178,12 +189,15 @@ fn read_part(bytes: &[u8], place: Place, names: &[u8], module: &mut Module, bodi
     if defined.len() != places.len() {
         return Err(damaged(format_args!("{} functions are defined, and {} have bodies", defined.len(), places.len())));
     }
+    if let Some(vetter) = &mut vetter {
+        vetter.finish_module(&numbering, module)?;
+    }
     bodies.places.resize(module.globals().len(), None);
     for (function, place) in defined.into_iter().zip(places) {
         if let Some(function) = function {
             bodies.places[function.index()] = Some((bodies.modules.len(), place));
         }
     }
-    bodies.modules.push(numbering);
+    bodies.modules.push((numbering, vetter));
     Ok(())
 }

@@ -134,6 +134,13 @@ pub struct Place {
     end: u64,
 }
 
+impl Place {
+    /// Counted from the start of the file.
+    pub fn first_word(&self) -> u64 {
+        self.start / 32
+    }
+}
+
 /// A block that is being read.
 pub struct Block<'a> {
     pub cursor: Cursor<'a>,

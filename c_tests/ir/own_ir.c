@@ -1,0 +1,154 @@
+/* IR that gets to running code without LLVM, and what happens when it cannot. */
+#include "tier/tiering.h"
+
+#include <setjmp.h>
+#include <unistd.h>
+
+#define BASELINE JITNEY_COMPILER_BASELINE
+
+static jitney_error *try_ir(const char *source) { return try_add(main_library(), "m.ll", text(source), NULL); }
+
+static bool has_loaded_llvm(void) { return !system(format("grep -q libLLVM /proc/%d/maps", getpid())); }
+
+static const char PROGRAM[] = SOURCE(
+  static int calls; int rare(int);
+  __attribute__((noinline)) static int twice(int x) { return calls++, 2 * x; }
+  int never(int x) { return twice(-x); }
+  int f(int x) { return x < 0 ? never(x) : twice(x) + calls; });
+
+TEST(text_bitcode_and_archives_need_no_llvm) {
+  Blob forms[] = {compile(CLANG " -c -emit-llvm -x c", PROGRAM), compile(CLANG " -g -O1 -S -emit-llvm -x c", PROGRAM), {0}};
+  forms[2] = archive("rcS", forms, 1);
+  for (size_t i = 0; i < COUNT(forms); i++) EITHER(lazy) {
+    START(BASELINE, .lazy = lazy);
+    jitney_module *module = add("m", forms[i]);
+    EQUAL(call_with("f", 20), 41);
+    EQUAL(call_with("f", 20), 42);
+    if (i < 2) EQUAL(STATISTIC(LAZY_FUNCTIONS), 2 * lazy);
+    REMOVE_ALL(module);
+  }
+  CHECK(!has_loaded_llvm());
+}
+
+TEST(the_cache_needs_no_llvm) {
+  Blob ir = compile(CLANG " -c -emit-llvm -x c", PROGRAM);
+  EITHER(is_warm) {
+    jitney_session_options *options;
+    jitney_session *made;
+    OK(jitney_session_options_new(&options));
+    OK(jitney_session_options_set_compiler(options, BASELINE));
+    OK(jitney_session_options_set_cache_folder(options, "cache", 0));
+    OK(jitney_session_new(options, &made));
+    jitney_session_options_free(options);
+    use_session(made);
+    add("m", ir);
+    EQUAL(call_with("f", 20), 41);
+    EQUAL(STATISTIC(CACHE_HITS), is_warm);
+  }
+  CHECK(!has_loaded_llvm());
+}
+
+TEST(a_mistake_in_text_is_shown_in_its_line) {
+  START(.compiler = BASELINE);
+  FAILS(try_ir("define i32 @f() {\r\n  ret i32 %missing\r\n}"), INVALID_IR, "line 2, column 11", "  ret i32 %missing\n", "^");
+  FAILS(try_ir("\n\n@x = global i8 [1]"), INVALID_IR, "line 3, column 16", "@x = global i8 [1]");
+}
+
+TEST(the_checker_names_the_function_and_prints_the_instruction) {
+  START(.compiler = BASELINE);
+  FAILS(try_ir("define i32 @early() {\n %a = mul i32 %b, 7\n %b = add i32 1, 1\n ret i32 %a\n}"), INVALID_IR,
+        "does not dominate", "'early'", "mul i32 %");
+  FAILS(try_ir("define i32 @joins() {\n br label %next\nnext:\n %a = phi i32 [1, %next]\n ret i32 %a\n}"), INVALID_IR,
+        "'joins'", "phi i32");
+  FAILS(try_ir("declare i32 @llvm.ctpop.i32(i64)\ndefine i32 @counts() {\n %a = call i32 @llvm.ctpop.i32(i64 1)\n ret i32 %a\n}"),
+        INVALID_IR, "'counts'", "call i32 @llvm.ctpop.i32(i64 1)");
+  CHECK(!has_loaded_llvm());
+}
+
+static jmp_buf after_failure;
+static const char *failure;
+
+static uint64_t note_failure(void *unused, const char *function, const jitney_error *error) {
+  (void)unused, (void)function;
+  failure = strdup(jitney_error_message(error));
+  longjmp(after_failure, 1);
+}
+
+TEST(a_lazy_function_is_checked_at_its_first_call) {
+  START(BASELINE, .lazy = true);
+  OK(jitney_session_set_lazy_failure_handler(session(), note_failure, NULL, NULL));
+  add("m", text("define i32 @good() { ret i32 7 }\ndefine i32 @bad() {\n %a = add i32 %a, 1\n ret i32 %a\n}"));
+  if (!setjmp(after_failure)) call("bad");
+  CHECK(failure && strstr(failure, "'bad'") && strstr(failure, "add i32"));
+  EQUAL(call("good"), 7);
+}
+
+TEST(deep_nesting_meets_the_limit) {
+  enum { DEPTH = 200000 };
+  const char *shapes[][3] = {{"@x = external global ", "[1 x ", ""}, {"@x = global i64 ", "add (i64 1, i64 ", ""},
+                             {"define void @f() { %x = alloca ", "{", " }"}, {"declare void @f(", "void (", ""}};
+  START(.compiler = BASELINE);
+  for (size_t i = 0; i < COUNT(shapes); i++) {
+    char *source = calloc(DEPTH + 9, 20), *end = stpcpy(source, shapes[i][0]);
+    for (int depth = 0; depth < DEPTH; depth++) end = stpcpy(end, shapes[i][1]);
+    for (int depth = 0; *shapes[i][2] && depth <= DEPTH; depth++) end = stpcpy(end, shapes[i][2]);
+    FAILS(try_ir(source), OVER_LIMIT, "nesting");
+  }
+  /* Named types nest with no brackets to count, in bitcode too. */
+  char *chain = calloc(1000, 40), *end = stpcpy(chain, "%t0 = type { i8 }\n");
+  for (int depth = 1; depth < 900; depth++) end += sprintf(end, "%%t%d = type { %%t%d }\n", depth, depth - 1);
+  strcpy(end, "@x = global %t899 zeroinitializer");
+  FAILS(try_ir(chain), OVER_LIMIT, "nesting");
+  FAILS(try_add(main_library(), "m", compile("llvm-as-14", chain), NULL), OVER_LIMIT, "nesting");
+}
+
+/* The first is valid but unknown to the readers, and the second is an intrinsic that LLVM has to bring up to date. */
+static const char *const FOR_LLVM[][2] = {
+  {"declare void @g(<vscale x 4 x i32>)\ndefine i32 @f() { ret i32 7 }", "scalable"},
+  {"declare i32 @llvm.ctlz.i32(i32)\ndefine i32 @f() { %n = call i32 @llvm.ctlz.i32(i32 16777216)\n ret i32 %n }", "llvm.ctlz"},
+};
+
+#if JITNEY_LLVM
+TEST(what_the_readers_do_not_know_goes_to_llvm) {
+  for (size_t i = 0; i < COUNT(FOR_LLVM); i++) {
+    uint64_t count;
+    START(.compiler = BASELINE);
+    add("m", text(FOR_LLVM[i][0]));
+    EQUAL(call("f"), 7);
+    CHECK(strstr(jitney_session_fallback_reason(session(), 0, &count), FOR_LLVM[i][1]));
+    START(.compiler = JITNEY_COMPILER_LLVM);
+    add("m", text(FOR_LLVM[i][0]));
+    EQUAL(call("f"), 7);
+  }
+}
+
+TEST(one_lazy_function_can_go_to_llvm) {
+  START(BASELINE, .lazy = true);
+  add("m", C_IR(static int count = 1; __attribute__((noinline)) static int bump(void) { return count++; }
+                int plain(int x) { return x + bump(); }
+                int odd(int x) { __asm__("incl %0" : "+r"(x)); return x + bump() + count; }));
+  EQUAL(call_with("plain", 1), 2);
+  CHECK(!has_loaded_llvm());
+  EQUAL(call_with("odd", 1), 7);
+  EQUAL(call_with("plain", 1), 4);
+  EQUAL(STATISTIC(FALLBACKS), 1);
+}
+#else
+TEST(what_only_llvm_knows_is_an_error_that_names_it) {
+  for (size_t i = 0; i < COUNT(FOR_LLVM); i++) FAILS(try_ir(FOR_LLVM[i][0]), NO_LLVM, FOR_LLVM[i][1], "without LLVM");
+  FAILS(try_ir("define void @f() { call void asm \"nop\", \"\"()\n ret void }"), NO_LLVM, "inline assembly", "'f'");
+}
+
+TEST(default_options_run_ir) {
+  const char *layout;
+  OK(jitney_session_data_layout(session(), &layout));
+  add("m", text(format("target datalayout = \"%s\"\ndefine i32 @f() { ret i32 7 }", layout)));
+  EQUAL(call("f"), 7);
+}
+
+TEST(the_program_runs_and_compiles_ir) {
+  Blob ir = compile(CLANG " -O2 -c -emit-llvm -x c", "int main(int argc, char **argv) { return argc != 2 || *argv[1] != 'x'; }");
+  shell(format(STAGE "/bin/jitney run %s -- x", ir.path));
+  shell(format(STAGE "/bin/jitney compile %s -o saved.o && gcc saved.o -o program && ./program x", ir.path));
+}
+#endif

@@ -1,0 +1,173 @@
+//! Looks over what the reader otherwise skips, for bitcode that is to go to LLVM's reader in this process.
+//!
+//! LLVM takes a reference to metadata on trust: it casts whatever has that number to the class that it expects, and
+//! follows chains of scopes to their ends. So each reference is held to its class here, by the table in `ir/metadata.rs`.
+//! Whatever is not as a compiler would write it is *unknown* rather than invalid, and costs only a helper process.
+
+use super::Numbering;
+use super::metadata::{code, split_strings};
+use super::stream::{Block, Fields, Place};
+use crate::error::Result;
+use crate::ir::metadata::{self, Class, Graph, class};
+use crate::ir::{Body, GlobalKind, Module, Type, unknown};
+
+/// The metadata of one module of a file, and of the body that is being read.
+#[derive(Default)]
+pub struct Vetter {
+    graph: Graph,
+    module_nodes: usize,
+    /// The numbers of values that are used as metadata, with the types that they are said to have.
+    values: Vec<(u64, Type)>,
+}
+
+impl Vetter {
+    /// A block of metadata, of the module or of a body.
+    pub fn read_block(&mut self, mut block: Block, numbering: &Numbering) -> Result<()> {
+        while let Some(code) = block.next_record()? {
+            let mut fields = Fields(&block.fields);
+            match code {
+                code::STRINGS => {
+                    let strings = split_strings(fields.next()?, fields.next()?, block.blob)?;
+                    strings.iter().for_each(|_| self.graph.push(class::STRING, None));
+                }
+                code::VALUE => {
+                    let (ty, number) = (numbering.ty(fields.next()?)?, fields.next()?);
+                    self.values.push((number, ty));
+                    let is_constant = numbering.value(number).is_ok_and(|value| !value.is_local());
+                    self.graph.push(if is_constant { class::CONSTANT } else { class::LOCAL }, None);
+                }
+                code::NODE | code::DISTINCT_NODE => self.graph.push_tuple(fields.0.iter().map(|it| it.checked_sub(1))),
+                code::ARGUMENT_LIST => {
+                    fields.0.iter().for_each(|&it| self.graph.expect(it, class::CONSTANT | class::LOCAL));
+                    self.graph.push(class::ARGUMENT_LIST, None);
+                }
+                code::NAMED_NODE => fields.0.iter().for_each(|&it| self.graph.expect(it, class::TUPLE | class::UNIT)),
+                code::GLOBAL_ATTACHMENT => self.attachments(fields.0.get(1..).unwrap_or_default(), numbering)?,
+                code::NAME | code::KIND | code::INDEX_OFFSET | code::INDEX => {}
+                _ => self.debug_node(code, fields.0)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn debug_node(&mut self, code: u64, fields: &[u64]) -> Result<()> {
+        // The first field has a bit for `distinct`, and above that a version.
+        let version = fields.first().map_or(u64::MAX, |flags| flags >> 1);
+        let has_room = |it: &&metadata::Shape| {
+            fields.len() <= it.fields.len() + 1 || matches!(code, code::ENUMERATOR | code::EXPRESSION)
+        };
+        let shape = metadata::SHAPES.iter().find(|it| it.code == code && it.versions.contains(&version));
+        let Some(shape) = shape.filter(has_room) else { return unknown!("the metadata record {code}") };
+        if code == code::ENUMERATOR && !matches!(fields, [_, 1..=128, _, _, ..]) {
+            return unknown!("an enumerator of over 128 bits");
+        }
+        let sizes_are_nodes = version & if code == code::COMPOSITE_TYPE { 2 } else { 1 } != 0;
+        let references = shape.fields.iter().zip(&fields[1..]).map(|(field, &number)| match field.classes {
+            class::SIZE if !sizes_are_nodes => None,
+            // Only this reference is not a number plus one.
+            class::LOCAL_SCOPE if code == code::LOCATION => Some(number),
+            _ => number.checked_sub(1),
+        });
+        self.graph.push_debug_node(shape, references)
+    }
+
+    /// After the module's own blocks, and before any body.
+    pub fn finish_module(&mut self, numbering: &Numbering, module: &Module) -> Result<()> {
+        self.finish(numbering, module, &Body::default())?;
+        self.module_nodes = self.graph.len();
+        Ok(())
+    }
+
+    pub fn begin_body(&mut self) {
+        self.graph.truncate(self.module_nodes);
+        self.values.clear();
+    }
+
+    /// After a body.
+    pub fn finish(&mut self, numbering: &Numbering, module: &Module, body: &Body) -> Result<()> {
+        for (number, ty) in self.values.drain(..) {
+            if module.type_of(body, numbering.value(number)?) != ty {
+                return unknown!("a value in metadata that has another type than it says");
+            }
+        }
+        self.graph.check(self.module_nodes)
+    }
+
+    /// The record of an instruction's line.
+    pub fn location(&mut self, fields: &[u64]) -> Result<()> {
+        let &[_line, _column, scope @ (1..), inlined_at, ..] = fields else { return unknown!("a line with no scope") };
+        self.graph.expect(scope - 1, class::LOCAL_SCOPE);
+        inlined_at.checked_sub(1).into_iter().for_each(|it| self.graph.expect(it, class::LOCATION));
+        Ok(())
+    }
+
+    /// What tells a debugger where a variable or a label is.
+    pub fn debug_record(&mut self, code: u64, fields: &[u64], value_count: usize) -> Result<()> {
+        use class::{ASSIGNMENT, EXPRESSION, LABEL, LOCAL_VARIABLE, LOCATION};
+        const PLACE: Class = class::CONSTANT | class::LOCAL | class::ARGUMENT_LIST | class::TUPLE;
+        let (classes, fields): (&[Class], _) = match (code, fields) {
+            (63, _) => (&[LOCATION, LOCAL_VARIABLE, EXPRESSION, PLACE, ASSIGNMENT, EXPRESSION, PLACE], fields),
+            // The last field is how far back a value is.
+            (64, [rest @ .., distance]) if (1..=value_count as u64).contains(distance) => {
+                (&[LOCATION, LOCAL_VARIABLE, EXPRESSION], rest)
+            }
+            (65, _) => (&[LOCATION, LABEL], fields),
+            (61 | 62 | 66, _) => (&[LOCATION, LOCAL_VARIABLE, EXPRESSION, PLACE], fields),
+            _ => (&[], fields),
+        };
+        if classes.is_empty() || classes.len() != fields.len() {
+            return unknown!("this form of the debug record {code}");
+        }
+        fields.iter().zip(classes).for_each(|(&number, &classes)| self.graph.expect(number, classes));
+        Ok(())
+    }
+
+    /// An argument of an intrinsic.
+    pub fn argument(&mut self, number: u32, callee: &[u8], position: usize) {
+        self.graph.expect(number.into(), metadata::argument_classes(callee, position));
+    }
+
+    /// The block at the end of a body. A record with an odd number of fields begins with an instruction's position.
+    pub fn read_attachments(&mut self, mut block: Block, numbering: &Numbering, instructions: usize) -> Result<()> {
+        while block.next_record()?.is_some() {
+            let (position, pairs) = block.fields.split_at(block.fields.len() % 2);
+            if position.iter().any(|&it| it >= instructions as u64) {
+                return unknown!("metadata that is attached to no instruction");
+            }
+            self.attachments(pairs, numbering)?;
+        }
+        Ok(())
+    }
+
+    fn attachments(&mut self, pairs: &[u64], numbering: &Numbering) -> Result<()> {
+        for pair in pairs.chunks_exact(2) {
+            let Some(kind) = numbering.metadata_kinds.get(&pair[0]) else { return unknown!("a kind of metadata") };
+            self.graph.expect(pair[1], metadata::attachment_classes(kind));
+        }
+        Ok(())
+    }
+}
+
+/// The module's symbol table, through which LLVM finds the bodies. They are in the order of their functions.
+pub fn read_body_offsets(mut block: Block, numbering: &Numbering, module: &Module, bodies: &[Place]) -> Result<()> {
+    const FUNCTION_ENTRY: u64 = 3;
+    let mut entries = Vec::new();
+    while let Some(code) = block.next_record()? {
+        let (FUNCTION_ENTRY, &[number, word]) = (code, block.fields.as_slice()) else {
+            return unknown!("the symbol record {code}");
+        };
+        entries.push((number, word));
+    }
+    entries.sort_unstable();
+    let is_function = |number| {
+        let global = numbering.value(number).ok().and_then(|value| value.as_global());
+        global.is_some_and(|id| module[id].kind == GlobalKind::Function && module[id].is_defined)
+    };
+    // Offsets count from the start of the module, which in a file of several is not that of the file.
+    let distance = |(entry, place): (&(u64, u64), &Place)| place.first_word().wrapping_sub(entry.1);
+    let mut distances = entries.iter().zip(bodies).map(distance);
+    let are_right = entries.len() == bodies.len()
+        && entries.iter().all(|entry| is_function(entry.0))
+        && distances.next().is_none_or(|first| distances.all(|it| it == first));
+    if are_right { Ok(()) } else { unknown!("a symbol table that does not lead to the bodies") }
+}
