@@ -105,7 +105,7 @@ TEST(deep_nesting_meets_the_limit) {
 /* The first is valid but unknown to the readers, and the second is an intrinsic that LLVM has to bring up to date. */
 static const char *const FOR_LLVM[][2] = {
   {"declare void @g(<vscale x 4 x i32>)\ndefine i32 @f() { ret i32 7 }", "scalable"},
-  {"declare i32 @llvm.ctlz.i32(i32)\ndefine i32 @f() { %n = call i32 @llvm.ctlz.i32(i32 16777216)\n ret i32 %n }", "llvm.ctlz"},
+  {"declare i32 @llvm.ctlz.i32(i32)\ndefine i32 @f() { %n = call i32 @llvm.ctlz.i32(i32 16777216)\n ret i32 %n }", "intrinsic"},
 };
 
 #if JITNEY_LLVM

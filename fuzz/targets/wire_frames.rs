@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::unix::net::UnixStream;
 
 use jitney::executor::Bootstrap;
-use jitney::executor::wire::{Bytes, Calls, FrameReader, Patience, Status, decode};
+use jitney::executor::wire::{Bytes, Calls, FrameReader, Deadline, Status, decode};
 
 fn decode_as_everything(payload: &[u8]) {
     decode::<(Bytes, u64, Bootstrap)>(payload);
@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     drop(peer);
     let (mut reader, mut calls) = (FrameReader::new(ours.into()), Calls::default());
     let sequence = calls.begin(None).expect("a first call");
-    while let Some(frame) = jitney_fuzz::tolerate(reader.next_frame(Patience::default())).flatten() {
+    while let Some(frame) = jitney_fuzz::tolerate(reader.next_frame(Deadline::default())).flatten() {
         decode_as_everything(&frame.payload);
         jitney_fuzz::tolerate(calls.deliver(frame));
     }

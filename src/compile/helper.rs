@@ -148,7 +148,7 @@ pub(super) fn rewrite(ir: &[u8], limits: &Limits) -> Result<Vec<u8>> {
     let program = if own.is_program { folder.join("jitney") } else { folder.with_file_name("bin").join("jitney") };
     // Valid IR takes a small part of this, and a reader that is lost may never end.
     let size = ir.len() as u64;
-    let budget = Budget { time: Duration::from_secs(10 + (size >> 18)), bytes: (2 << 30) + 256 * size };
+    let budget = Budget { time: Duration::from_secs(10 + (size >> 18)), bytes: (768 << 20) + 256 * size };
     let helper = Helper { program: CString::new(program.into_os_string().into_vec()).unwrap_or_default(), budget };
     let arguments = ["rewrite".into(), llvm::load()?.llvm_major.to_string().into()];
     helper.run(&arguments, ir, None, limits).map_err(|failure| match failure.code() {

@@ -1,6 +1,6 @@
 //! IR to ELF bytes. Start with `driver/`, which is all that the layers above call.
 
-pub mod baseline;
+mod baseline;
 pub mod cache;
 mod driver;
 mod helper;
@@ -14,8 +14,8 @@ pub mod text;
 use std::ffi::CString;
 
 pub use self::driver::{
-    BaselineCounts, Digest, Driver, DriverOptions, InlineLibrary, Job, LazyModule, PieceOptions, Prepared, Source,
-    Splittable, compile_unchecked, digest_of,
+    BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, PieceOptions, Prepared,
+    Source, Splittable, digest_of,
 };
 pub use self::helper::Helper;
 pub use self::input::{InputKind, is_ir};

@@ -19,7 +19,7 @@ use std::time::Instant;
 
 use super::dispatch::Dispatcher;
 use super::wire::{
-    Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, Status, WrapperResult, call_wrapper, encode, names,
+    Bytes, Calls, Deadline, Frame, FrameReader, FrameWriter, Opcode, Status, WrapperResult, call_wrapper, encode, names,
 };
 use super::{Bootstrap, program, threads};
 use crate::error::{Error, Result, error};
@@ -75,7 +75,7 @@ struct Outbox {
 
 impl Outbox {
     fn send(&self, opcode: Opcode, sequence: u64, tag: u64, payload: &[u8]) -> Result<()> {
-        lock(&self.writer).as_mut().ok_or_else(hung_up)?.send((opcode, sequence, tag), payload, Patience::default)
+        lock(&self.writer).as_mut().ok_or_else(hung_up)?.send((opcode, sequence, tag), payload, Deadline::default)
     }
 
     fn dispatch(&self, tag: u64, arguments: &[u8]) -> WrapperResult {
@@ -227,7 +227,7 @@ impl<'env> Server<'env> {
         let mut held = self.take_back();
         let mut lend_again = || {
             self.lend_or_end(scope, held.take());
-            Patience::default()
+            Deadline::default()
         };
         let mut writer = self.outbox.writer.try_lock().unwrap_or_else(|_| {
             lend_again();
@@ -249,7 +249,7 @@ impl<'env> Server<'env> {
     }
 
     fn next_call(&self, reader: &mut FrameReader) -> Result<Option<Frame>> {
-        while let Some(frame) = reader.next_frame(Patience::default())? {
+        while let Some(frame) = reader.next_frame(Deadline::default())? {
             match frame.opcode {
                 Opcode::Call => return Ok(Some(frame)),
                 Opcode::Hangup => break,
@@ -326,9 +326,9 @@ impl<'env> Server<'env> {
     fn end(&self, outcome: Result<()>) {
         // Running calls may take any time to end, so the controller is told now.
         if let (Err(_), Ok(mut writer)) = (&outcome, self.outbox.writer.try_lock()) {
-            let no_patience = || Patience { deadline: Some(Instant::now()), peer_exited: None };
+            let at_once = || Deadline { time: Some(Instant::now()), peer_exited: None };
             if let Some(mut writer) = writer.take() {
-                _ = writer.send((Opcode::Hangup, 0, 0), &encode(&Status(outcome.clone())), no_patience);
+                _ = writer.send((Opcode::Hangup, 0, 0), &encode(&Status(outcome.clone())), at_once);
             }
         }
         (self.on_hangup)();

@@ -3,8 +3,10 @@
 //! No code depends on any of this. It is checked only in IR that is on its way to LLVM, whose reader and verifier crash
 //! where it does not hold. A reader puts nodes and references into a [`Graph`], by the table of [`SHAPES`].
 
+use std::ops::Range;
+
 use self::class::*;
-use super::unknown;
+use super::{invalid, unknown};
 use crate::error::Result;
 
 /// A set of classes of node.
@@ -25,7 +27,8 @@ pub mod class {
     pub const FILE: Class = 1 << 7;
     pub const UNIT: Class = 1 << 8;
     pub const NAMESPACE: Class = 1 << 9;
-    pub const SUBPROGRAM: Class = 1 << 10;
+    /// Of a function that has no code here.
+    pub const DECLARATION: Class = 1 << 10;
     pub const BLOCK: Class = 1 << 11;
     pub const DATA_TYPE: Class = 1 << 12;
     pub const SIGNATURE: Class = 1 << 13;
@@ -35,9 +38,17 @@ pub mod class {
     pub const EXPRESSION: Class = 1 << 17;
     pub const LABEL: Class = 1 << 18;
     pub const ASSIGNMENT: Class = 1 << 19;
-    /// Debug information that only tuples hold.
-    pub const MEMBER: Class = 1 << 20;
+    /// Of a function.
+    pub const DEFINITION: Class = 1 << 20;
+    pub const TEMPLATE_PARAMETER: Class = 1 << 21;
+    /// Other debug information that only tuples hold.
+    pub const MEMBER: Class = 1 << 22;
+    /// A tuple also has those of these classes that fit its members. LLVM's verifier does not look into such lists.
+    pub const TEMPLATE_PARAMETERS: Class = 1 << 23;
+    pub const ANNOTATION: Class = 1 << 24;
+    pub const ANNOTATION_LIST: Class = 1 << 25;
 
+    pub const SUBPROGRAM: Class = DECLARATION | DEFINITION;
     pub const LIST: Class = TUPLE | TUPLE_WITH_NULL;
     pub const TYPE: Class = DATA_TYPE | SIGNATURE;
     pub const LOCAL_SCOPE: Class = SUBPROGRAM | BLOCK;
@@ -59,6 +70,8 @@ pub struct Field {
 
 const NUMBER: Field = optional(0);
 const TEXT: Field = optional(STRING);
+const TEMPLATE: Field = optional(TEMPLATE_PARAMETERS);
+const ANNOTATIONS: Field = optional(ANNOTATION_LIST);
 
 const fn optional(classes: Class) -> Field {
     Field { classes, is_required: false, is_chain: false }
@@ -98,27 +111,27 @@ pub const SHAPES: &[Shape] = shapes! {
     15 DIBasicType [0, 1] DATA_TYPE: NUMBER, TEXT, optional(SIZE), NUMBER, NUMBER, NUMBER, NUMBER, NUMBER;
     16 DIFile [0] FILE: TEXT, TEXT, NUMBER, TEXT, TEXT;
     17 DIDerivedType [0, 1] DATA_TYPE: NUMBER, TEXT, optional(FILE), NUMBER, optional(SCOPE), chain(optional(TYPE)),
-        optional(SIZE), NUMBER, optional(SIZE), NUMBER, optional(ANY), NUMBER, optional(LIST), NUMBER;
+        optional(SIZE), NUMBER, optional(SIZE), NUMBER, optional(ANY), NUMBER, ANNOTATIONS, NUMBER;
     18 DICompositeType [1, 3] DATA_TYPE: NUMBER, TEXT, optional(FILE), NUMBER, optional(SCOPE), chain(optional(TYPE)),
-        optional(SIZE), NUMBER, optional(SIZE), NUMBER, optional(LIST), NUMBER, optional(TYPE), optional(LIST), TEXT,
-        optional(TYPE), optional(BOUND), optional(BOUND), optional(BOUND), optional(BOUND), optional(LIST), NUMBER,
+        optional(SIZE), NUMBER, optional(SIZE), NUMBER, optional(LIST), NUMBER, optional(TYPE), TEMPLATE, TEXT,
+        optional(TYPE), optional(BOUND), optional(BOUND), optional(BOUND), optional(BOUND), ANNOTATIONS, NUMBER,
         optional(TYPE), NUMBER, optional(BOUND);
     19 DISubroutineType [1] SIGNATURE: NUMBER, optional(LIST), NUMBER;
     20 DICompileUnit [0] UNIT: NUMBER, required(FILE), TEXT, NUMBER, TEXT, NUMBER, TEXT, NUMBER, optional(TUPLE),
         optional(TUPLE), optional(TUPLE), optional(TUPLE), optional(TUPLE), NUMBER, optional(TUPLE), NUMBER, NUMBER,
         NUMBER, NUMBER, TEXT, TEXT, NUMBER;
     21 DISubprogram [3] SUBPROGRAM: chain(optional(SCOPE)), TEXT, TEXT, optional(FILE), NUMBER, optional(SIGNATURE),
-        NUMBER, optional(TYPE), NUMBER, NUMBER, NUMBER, optional(UNIT), optional(TUPLE), optional(SUBPROGRAM),
-        optional(TUPLE), NUMBER, optional(TUPLE), optional(TUPLE), TEXT, NUMBER;
+        NUMBER, optional(TYPE), NUMBER, NUMBER, NUMBER, optional(UNIT), TEMPLATE, optional(DECLARATION),
+        optional(TUPLE), NUMBER, optional(TUPLE), ANNOTATIONS, TEXT, NUMBER;
     22 DILexicalBlock [0] BLOCK: chain(required(LOCAL_SCOPE)), optional(FILE), NUMBER, NUMBER;
     23 DILexicalBlockFile [0] BLOCK: chain(required(LOCAL_SCOPE)), optional(FILE), NUMBER;
     24 DINamespace [0, 1] NAMESPACE: chain(optional(SCOPE)), TEXT;
-    25 DITemplateTypeParameter [0] MEMBER: TEXT, optional(TYPE), NUMBER;
-    26 DITemplateValueParameter [0] MEMBER: NUMBER, TEXT, optional(TYPE), NUMBER, optional(ANY);
+    25 DITemplateTypeParameter [0] TEMPLATE_PARAMETER: TEXT, optional(TYPE), NUMBER;
+    26 DITemplateValueParameter [0] TEMPLATE_PARAMETER: NUMBER, TEXT, optional(TYPE), NUMBER, optional(ANY);
     27 DIGlobalVariable [2] GLOBAL_VARIABLE: optional(SCOPE), TEXT, TEXT, optional(FILE), NUMBER, optional(TYPE), NUMBER,
-        NUMBER, optional(TYPE), optional(TUPLE), NUMBER, optional(TUPLE);
+        NUMBER, optional(TYPE), TEMPLATE, NUMBER, ANNOTATIONS;
     28 DILocalVariable [1] LOCAL_VARIABLE: required(LOCAL_SCOPE), TEXT, optional(FILE), NUMBER, optional(TYPE), NUMBER,
-        NUMBER, NUMBER, optional(TUPLE);
+        NUMBER, NUMBER, ANNOTATIONS;
     29 DIExpression [3] EXPRESSION: ;
     31 DIImportedEntity [0] MEMBER: NUMBER, optional(SCOPE), optional(ANY), NUMBER, TEXT, optional(FILE), optional(TUPLE);
     33 DIMacro [0] MEMBER: NUMBER, NUMBER, TEXT, TEXT;
@@ -129,10 +142,12 @@ pub const SHAPES: &[Shape] = shapes! {
 };
 
 /// What can be attached under some kind.
-pub fn attachment_classes(kind: &[u8]) -> Class {
+pub fn attachment_classes(kind: &[u8], described: Class) -> Class {
     match kind {
-        b"dbg" => SUBPROGRAM | GLOBAL_EXPRESSION,
+        b"dbg" => described,
         b"DIAssignID" => ASSIGNMENT,
+        // A function that was deleted leaves a null.
+        b"callees" => LIST,
         b"heapallocsite" => TYPE | TUPLE,
         _ => TUPLE,
     }
@@ -156,6 +171,8 @@ pub struct Graph {
     /// Each has its class, and the next in its chain.
     nodes: Vec<(Class, Option<u64>)>,
     references: Vec<(u64, Class)>,
+    /// Each with which of those references are its members.
+    tuples: Vec<(usize, Range<usize>)>,
 }
 
 impl Graph {
@@ -166,6 +183,7 @@ impl Graph {
     pub fn truncate(&mut self, count: usize) {
         self.nodes.truncate(count);
         self.references.clear();
+        self.tuples.clear();
     }
 
     pub fn push(&mut self, class: Class, next: Option<u64>) {
@@ -178,18 +196,26 @@ impl Graph {
     }
 
     pub fn push_tuple(&mut self, members: impl Iterator<Item = Option<u64>>) {
-        let mut class = TUPLE;
+        let (start, mut class) = (self.references.len(), TUPLE);
         for member in members {
             match member {
                 Some(number) => self.expect(number, ANY & !TUPLE_WITH_NULL),
                 None => class = TUPLE_WITH_NULL,
             }
         }
+        if class == TUPLE {
+            self.tuples.push((self.nodes.len(), start..self.references.len()));
+        }
         self.push(class, None);
     }
 
     /// `references` has an item for each field, which is ignored for a number.
-    pub fn push_debug_node(&mut self, shape: &Shape, mut references: impl Iterator<Item = Option<u64>>) -> Result<()> {
+    pub fn push_debug_node(
+        &mut self,
+        shape: &Shape,
+        is_distinct: bool,
+        mut references: impl Iterator<Item = Option<u64>>,
+    ) -> Result<()> {
         let mut next = None;
         for field in shape.fields {
             match references.next().flatten().filter(|_| field.classes != 0) {
@@ -197,19 +223,34 @@ impl Graph {
                     self.expect(number, field.classes);
                     next = next.or(field.is_chain.then_some(number));
                 }
-                None if field.is_required => return unknown!("debug information that lacks a part"),
+                None if field.is_required => return invalid!("a node of debug information lacks a part"),
                 None => {}
             }
         }
-        self.push(shape.class, next);
+        let other_form = if is_distinct { DECLARATION } else { DEFINITION };
+        self.push(shape.class & !other_form, next);
         Ok(())
     }
 
     /// Checks the references so far, and the chains of the nodes from some number on.
     pub fn check(&mut self, first: usize) -> Result<()> {
-        let class_of = |number: u64| self.nodes.get(number as usize).map_or(0, |node| node.0);
-        if !self.references.drain(..).all(|(number, classes)| class_of(number) & classes != 0) {
-            return unknown!("metadata that refers to a node of another class than is usual");
+        for (tuple, members) in self.tuples.drain(..) {
+            let members = &self.references[members];
+            let are_all = |classes| members.iter().all(|member| is_of(&self.nodes, member.0, classes));
+            let is_annotation =
+                members.len() == 2 && is_of(&self.nodes, members[0].0, STRING) && are_all(STRING | CONSTANT);
+            let fitting = [
+                (are_all(TEMPLATE_PARAMETER), TEMPLATE_PARAMETERS),
+                (are_all(ANNOTATION), ANNOTATION_LIST),
+                (is_annotation, ANNOTATION),
+            ];
+            self.nodes[tuple].0 |= fitting.iter().filter(|it| it.0).map(|it| it.1).sum::<Class>();
+        }
+        if let Some((number, _)) = self.references.drain(..).find(|it| !is_of(&self.nodes, it.0, it.1)) {
+            if is_of(&self.nodes, number, TUPLE_WITH_NULL) {
+                return unknown!("metadata that has a null where that is unusual");
+            }
+            return invalid!("the metadata node {number} is missing, or is not of the class that its user needs");
         }
         // A walk marks nodes with where it began. To meet its own mark is a cycle, and an earlier walk has ended well.
         let mut marks = vec![usize::MAX; self.nodes.len() - first];
@@ -217,13 +258,17 @@ impl Graph {
             let mut at = Some(start);
             while let Some(node) = at.filter(|&node| node >= first && marks[node - first] >= start) {
                 if std::mem::replace(&mut marks[node - first], start) == start {
-                    return unknown!("debug information whose scopes or types form a cycle");
+                    return invalid!("scopes or types in debug information form a cycle");
                 }
                 at = self.nodes[node].1.map(|next| next as usize);
             }
         }
         Ok(())
     }
+}
+
+fn is_of(nodes: &[(Class, Option<u64>)], number: u64, classes: Class) -> bool {
+    nodes.get(number as usize).is_some_and(|node| node.0 & classes != 0)
 }
 
 #[cfg(test)]

@@ -43,6 +43,7 @@ unsafe extern "C" {
     fn jitney_llvm_end_sweep(sweep: SweepRef);
     fn jitney_llvm_set_fusion(module: ModuleRef, is_allowed: bool);
     fn jitney_llvm_name_definitions(module: ModuleRef);
+    fn LLVMStripModuleDebugInfo(module: ModuleRef) -> i32;
     fn jitney_llvm_allow_preemption(definition: ValueRef);
     fn jitney_llvm_insert_upcall(module: ModuleRef, before: ValueRef, upcall: &Upcall, message: u64) -> bool;
     fn jitney_llvm_export_locals(module: ModuleRef, suffix: *const c_char) -> bool;
@@ -107,6 +108,7 @@ static TABLE: Table = Table {
     keep_debug_info: module::keep_debug_info,
     name_functions: globals::name_functions,
     name_definitions: jitney_llvm_name_definitions,
+    strip_debug_info: LLVMStripModuleDebugInfo,
     allow_preemption: jitney_llvm_allow_preemption,
     check_packing: packed::check_packing,
     add_packed_entry: packed::add_packed_entry,

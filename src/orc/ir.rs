@@ -33,7 +33,7 @@ impl Materializer for IrSource {
 }
 
 fn add_module(tracker: &Tracker, module: Box<IrModule>) -> Result<()> {
-    module.require_data_layout(tracker.jit.machine.data_layout())?;
+    module.require_data_layout(&tracker.jit.machine.data_layout)?;
     tracker.add(&module.name(), module.symbols()?, &mut Some(Box::new(IrSource(tracker.jit, module))))
 }
 
@@ -59,7 +59,7 @@ extern "C" fn LLVMOrcIRTransformLayerEmit(jit: &Jit, mut responsibility: Box<Res
     let compiled = outcome.and_then(|()| {
         let module = module.take().ok_or_else(|| error!(Host, "the transform left no module"))?;
         Ok((
-            statistics::compiling(|| jit.machine.compile(&module, is_debugged))?,
+            statistics::compiling(|| jit.machine.compiler.compile(&module, is_debugged, &statistics::BASELINE))?,
             jit.transforms_objects().then(|| module.name()),
         ))
     });

@@ -171,7 +171,7 @@ extern "C" fn LLVMOrcLLJITGetTripleString(jit: &Jit) -> *const c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcLLJITGetDataLayoutStr(jit: &Jit) -> *const c_char {
-    jit.machine.data_layout().as_ptr()
+    jit.machine.data_layout.as_ptr()
 }
 
 /// ELF has none.

@@ -1,15 +1,14 @@
 //! What a JIT compiles with: the host's own target machine, or one for this CPU.
 
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::sync::Mutex;
 
+use jitney::compile::HostMachine;
 use jitney::compile::llvm::TargetMachine;
-use jitney::compile::{IrModule, baseline, compile_unchecked};
 use jitney::error::{Quoted, Result, error};
-use jitney::os::{self, lock};
+use jitney::os;
 
 use crate::host::{self, LLVMCreateMessage, LLVMErrorRef};
-use crate::{Out, Text, statistics};
+use crate::{Out, Text};
 
 pub struct MachineBuilder {
     triple: CString,
@@ -17,10 +16,8 @@ pub struct MachineBuilder {
 }
 
 pub struct Machine {
-    /// It serves one thread at a time.
-    machine: Mutex<TargetMachine>,
-    data_layout: CString,
-    uses_baseline: bool,
+    pub compiler: HostMachine,
+    pub data_layout: CString,
 }
 
 impl Default for MachineBuilder {
@@ -35,9 +32,9 @@ impl MachineBuilder {
         let machine = self.machine.map_or_else(|| TargetMachine::new(Default::default()), Ok)?;
         let description = machine.describe();
         check_triple(&description.triple)?;
-        let uses_baseline =
-            description.is_unoptimized && std::env::var_os("JITNEY_BASELINE").is_none_or(|value| value != "0");
-        Ok((self.triple, Machine { machine: machine.into(), data_layout: description.data_layout, uses_baseline }))
+        let allows_baseline = std::env::var_os("JITNEY_BASELINE").is_none_or(|value| value != "0");
+        let compiler = HostMachine::new(machine, allows_baseline);
+        Ok((self.triple, Machine { compiler, data_layout: description.data_layout }))
     }
 }
 
@@ -47,23 +44,6 @@ pub fn check_triple(triple: &CStr) -> Result<()> {
     }
     let host = os::TRIPLE.to_string_lossy();
     Err(error!(WrongTarget, "code for {} cannot run on {host}", Quoted(triple.to_bytes())))
-}
-
-impl Machine {
-    pub fn data_layout(&self) -> &CStr {
-        &self.data_layout
-    }
-
-    /// Generates an object as ORC would: with no verifying, no IR passes and no `available_externally` code.
-    pub fn compile(&self, module: &IrModule, is_debugged: bool) -> Result<Vec<u8>> {
-        let options = baseline::Options { is_debugged, omits_available: true, ..Default::default() };
-        if self.uses_baseline
-            && let Some(object) = statistics::count_baseline(compile_unchecked(module, options))
-        {
-            return Ok(object);
-        }
-        lock(&self.machine).emit_unchanged(module)
-    }
 }
 
 #[unsafe(no_mangle)]

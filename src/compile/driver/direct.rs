@@ -6,10 +6,9 @@
 use super::reading::read_options;
 use super::{Driver, Source};
 use crate::compile::baseline::{self, Failure, Part, Refusal};
-use crate::compile::{CompileOptions, CompilerKind, IrModule, llvm, symbols};
+use crate::compile::{CompileOptions, CompilerKind, llvm, symbols};
 use crate::error::{Code, Error, Result};
 use crate::ir::Reader;
-use crate::limits::Limits;
 use crate::link::SymbolList;
 use crate::timing::Phase;
 
@@ -86,14 +85,4 @@ impl Driver {
 /// What the reader could not read, as a reason to fall back.
 pub(super) fn refusal_for(failure: &Error) -> Box<Refusal> {
     Refusal::new(failure.to_string().split(", in ").next().unwrap_or_default())
-}
-
-/// The baseline compiler by itself, for an API whose modules are taken on trust and have no session.
-pub fn compile_unchecked(module: &IrModule, options: baseline::Options) -> Result<Vec<u8>, Box<Refusal>> {
-    let read_options = read_options(Limits::default(), false);
-    let compiled = module.read(read_options, |reader| baseline::compile(reader.map_err(Failure::Unread)?, options));
-    compiled.map_err(|failure| match failure {
-        Failure::Refused(refusal) => refusal,
-        Failure::Unread(failure) => refusal_for(&failure),
-    })
 }

@@ -7,7 +7,8 @@
 //! 2. [`Driver::run`] takes a job to the baseline compiler or to LLVM, and puts the object in the cache.
 //!
 //! `direct.rs` is the short way, for a module that needs nothing of LLVM, and `lazy.rs` the same a function at a time.
-//! `pieces.rs` compiles the parts of a module whose functions change while it runs.
+//! `pieces.rs` compiles the parts of a module whose functions change while it runs, and `unchanged.rs` serves LLVM's own
+//! APIs.
 
 mod direct;
 mod fallbacks;
@@ -15,16 +16,17 @@ mod inlining;
 mod lazy;
 mod pieces;
 mod reading;
+mod unchanged;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-pub use self::direct::compile_unchecked;
 use self::direct::{Attempt, refusal_for};
 pub use self::fallbacks::BaselineCounts;
 pub use self::inlining::InlineLibrary;
 pub use self::lazy::LazyModule;
 pub use self::pieces::PieceOptions;
+pub use self::unchanged::HostMachine;
 use super::baseline::Refusal;
 use super::cache::{Cache, Key, Store};
 use super::{CompileOptions, Compiler, CompilerKind, Helper, IrModule, OptimizationLevel, llvm};

@@ -84,6 +84,12 @@ impl IrModule {
         self.with_raw(|module| unsafe { (backend().name_functions)(module) });
     }
 
+    /// Drops its debug information.
+    pub fn strip_debug_info(&self) {
+        // SAFETY: the module is locked.
+        self.with_raw(|module| unsafe { (backend().strip_debug_info)(module) });
+    }
+
     /// Has the module call the allocation functions that it defines by name, and assume nothing of their bodies, so that
     /// the process's can preempt them.
     pub fn allow_preemption(&self) {

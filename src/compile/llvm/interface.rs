@@ -132,6 +132,7 @@ pub struct Table {
     pub name_functions: unsafe extern "C" fn(ModuleRef),
     /// Names every definition, so that copies which are split later agree.
     pub name_definitions: unsafe extern "C" fn(ModuleRef),
+    pub strip_debug_info: unsafe extern "C" fn(ModuleRef) -> i32,
     /// Has the module call one of its definitions by name, and assume nothing of the body.
     pub allow_preemption: unsafe extern "C" fn(definition: ValueRef),
     /// Takes a function or an alias of one.

@@ -19,7 +19,7 @@ use crate::error::{Code, Error, Quoted, Result, catch, error};
 use crate::executor::Bootstrap;
 use crate::executor::dispatch::{Handler, Handlers};
 use crate::executor::wire::{
-    Bytes, Calls, Frame, FrameReader, FrameWriter, Opcode, Patience, Secret, Status, WrapperResult, decode, enter,
+    Bytes, Calls, Deadline, Frame, FrameReader, FrameWriter, Opcode, Secret, Status, WrapperResult, decode, enter,
 };
 use crate::os::{self, Child, lock, stream};
 
@@ -85,10 +85,10 @@ impl Connection {
             listener: OnceLock::new(),
             owner: std::process::id(),
         };
-        let patience = connection.patience(Some(STARTUP_AND_EXIT));
+        let deadline = connection.deadline(Some(STARTUP_AND_EXIT));
         let first = match launch {
-            Launch::Connect(_) => enter(&connection.socket, &mut reader, secret, patience),
-            Launch::Spawn(_) => reader.next_frame(patience),
+            Launch::Connect(_) => enter(&connection.socket, &mut reader, secret, deadline),
+            Launch::Spawn(_) => reader.next_frame(deadline),
         };
         let setup = first.and_then(Setup::read).map_err(|failure| connection.fail(failure))?;
         lock(&connection.inbox).reader = Some(reader);
@@ -110,7 +110,7 @@ impl Connection {
 
     pub fn set_handler(self: &Arc<Self>, tag: u64, handler: Option<Handler>) -> Result<()> {
         // The listener is a caller whose call was never sent.
-        let listen = |connection: &Arc<Self>| drop(connection.await_result(u64::MAX, connection.patience(None)));
+        let listen = |connection: &Arc<Self>| drop(connection.await_result(u64::MAX, connection.deadline(None)));
         self.listener.get_or_init(|| self.spawn(listen)).clone()?;
         self.handlers.set(tag, handler);
         Ok(())
@@ -121,11 +121,11 @@ impl Connection {
         if self.owner != std::process::id() {
             return Err(error!(Disconnected, "the executor belongs to the process that this one was forked from"));
         }
-        let patience = self.patience(*lock(&self.timeout));
+        let deadline = self.deadline(*lock(&self.timeout));
         let sequence = lock(&self.inbox).calls.begin(None)?;
-        let sent = self.send(Opcode::Call, sequence, function, arguments, patience);
+        let sent = self.send(Opcode::Call, sequence, function, arguments, deadline);
         sent.inspect_err(|_| lock(&self.inbox).calls.cancel(sequence))?;
-        self.await_result(sequence, patience)
+        self.await_result(sequence, deadline)
     }
 
     /// Hangs up, and waits for a spawned executor to exit and for running handlers to return.
@@ -138,23 +138,23 @@ impl Connection {
         }
     }
 
-    fn patience(&self, timeout: Option<Duration>) -> Patience<'_> {
-        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        Patience { deadline, peer_exited: self.child.as_ref().and_then(Child::exited) }
+    fn deadline(&self, timeout: Option<Duration>) -> Deadline<'_> {
+        let time = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        Deadline { time, peer_exited: self.child.as_ref().and_then(Child::exited) }
     }
 
-    fn send(&self, opcode: Opcode, sequence: u64, tag: u64, payload: &[u8], patience: Patience) -> Result<()> {
-        let sent = lock(&self.writer).send((opcode, sequence, tag), payload, || patience);
+    fn send(&self, opcode: Opcode, sequence: u64, tag: u64, payload: &[u8], deadline: Deadline) -> Result<()> {
+        let sent = lock(&self.writer).send((opcode, sequence, tag), payload, || deadline);
         sent.map_err(|failure| if failure.code() == Code::InvalidArgument { failure } else { self.fail(failure) })
     }
 
-    fn await_result(self: &Arc<Self>, sequence: u64, patience: Patience) -> Result<Vec<u8>> {
+    fn await_result(self: &Arc<Self>, sequence: u64, deadline: Deadline) -> Result<Vec<u8>> {
         let mut inbox = lock(&self.inbox);
         loop {
             if let Some(outcome) = inbox.calls.take(sequence) {
                 return outcome;
             }
-            let time_left = patience.time_left();
+            let time_left = deadline.time_left();
             if let (None, Ok(time_left)) = (&inbox.reader, &time_left) {
                 inbox.sleepers += 1;
                 let woken = self.changed.wait_timeout(inbox, time_left.unwrap_or(Duration::MAX));
@@ -164,7 +164,7 @@ impl Connection {
             }
             let mut reader = inbox.reader.take();
             drop(inbox);
-            let receive = |reader: &mut FrameReader| self.receive(reader.next_frame(patience)?);
+            let receive = |reader: &mut FrameReader| self.receive(reader.next_frame(deadline)?);
             if let Err(failure) = time_left.and_then(|_| reader.as_mut().map_or(Ok(()), receive)) {
                 self.fail(failure);
             }
@@ -189,8 +189,8 @@ impl Connection {
                 let answer = move |connection: &Arc<Self>| {
                     let result = catch(|| Ok(connection.handlers.call(frame.tag, &frame.payload)));
                     let result = result.unwrap_or_else(WrapperResult::failure);
-                    let patience = connection.patience(*lock(&connection.timeout));
-                    let reply = |bytes| connection.send(Opcode::Result, frame.sequence, 0, bytes, patience);
+                    let deadline = connection.deadline(*lock(&connection.timeout));
+                    let reply = |bytes| connection.send(Opcode::Result, frame.sequence, 0, bytes, deadline);
                     // A failure, or a result that is too large, crosses the wire as an empty result.
                     reply(result.get().unwrap_or_default()).or_else(|_| reply(&[])).ok();
                 };

@@ -19,7 +19,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
 use super::secret::{Nonce, Role, Secret};
-use super::{Frame, FrameReader, FrameWriter, Opcode, Patience, Status, decode, encode};
+use super::{Deadline, Frame, FrameReader, FrameWriter, Opcode, Status, decode, encode};
 use crate::error::{Error, Result, error};
 use crate::os::stream::{self, Writing};
 use crate::os::{self, random_bytes};
@@ -72,9 +72,9 @@ pub fn enter(
     socket: &OwnedFd,
     reader: &mut FrameReader,
     secret: Option<&Secret>,
-    patience: Patience,
+    deadline: Deadline,
 ) -> Result<Option<Frame>> {
-    let Some(first) = reader.next_frame(patience)? else { return Ok(None) };
+    let Some(first) = reader.next_frame(deadline)? else { return Ok(None) };
     let Some(secret) = secret else {
         // Only now is it certain that the executor has accepted the connection, which gives its end an owner.
         return refusal_in(&first).and_then(|()| check_user(socket.as_fd(), "executor")).map(|()| Some(first));
@@ -87,12 +87,12 @@ pub fn enter(
     let answer = [ours, secret.proof(Role::Controller, &theirs, &ours).into()];
     // A new socket has room for this. If it fails, the reader finds out why.
     Writing::default().write_now(socket.as_fd(), answer.as_flattened()).ok();
-    let Some(verdict) = reader.next_frame(patience)? else { return Ok(None) };
+    let Some(verdict) = reader.next_frame(deadline)? else { return Ok(None) };
     refusal_in(&verdict)?;
     if secret.proof(Role::Executor, &theirs, &ours) != *verdict.payload {
         return Err(error!(Io, "the executor does not have the secret"));
     }
-    reader.next_frame(patience)
+    reader.next_frame(deadline)
 }
 
 impl Challenged {
@@ -141,7 +141,7 @@ fn is_about_one_connection(cause: &io::Error) -> bool {
 fn send(socket: &OwnedFd, opcode: Opcode, payload: &[u8]) -> Result<()> {
     let socket = socket.try_clone().map_err(|cause| error!(Io, "cannot copy the socket: {cause}"))?;
     FrameWriter::new(socket)
-        .send((opcode, 0, 0), payload, || Patience { deadline: Some(Instant::now()), peer_exited: None })
+        .send((opcode, 0, 0), payload, || Deadline { time: Some(Instant::now()), peer_exited: None })
 }
 
 /// Tells the peer, if that is still there.

@@ -43,17 +43,17 @@ pub struct Frame {
 
 /// When to give up on a stream.
 #[derive(Clone, Copy, Default)]
-pub struct Patience<'a> {
+pub struct Deadline<'a> {
     /// After this, the error is [`crate::error::Code::TimedOut`].
-    pub deadline: Option<Instant>,
+    pub time: Option<Instant>,
     /// Becomes readable when the peer is dead, even if its children keep the stream open.
     pub peer_exited: Option<BorrowedFd<'a>>,
 }
 
-impl Patience<'_> {
+impl Deadline<'_> {
     /// The time until the deadline, or an error if it has passed.
     pub fn time_left(&self) -> Result<Option<Duration>> {
-        let left = self.deadline.map(|deadline| deadline.checked_duration_since(Instant::now()));
+        let left = self.time.map(|time| time.checked_duration_since(Instant::now()));
         left.map(|left| left.ok_or_else(|| error!(TimedOut, "the executor did not answer before the deadline")))
             .transpose()
     }
@@ -96,9 +96,9 @@ impl FrameReader {
     }
 
     /// The next frame, or `None` if the stream ends between frames.
-    pub fn next_frame(&mut self, patience: Patience) -> Result<Option<Frame>> {
+    pub fn next_frame(&mut self, deadline: Deadline) -> Result<Option<Frame>> {
         let malformed = |what: std::fmt::Arguments| error!(Disconnected, "the peer sent {what}");
-        let header = self.fill(HEADER_SIZE, patience)?.then(|| decode::<(u64, u64, u64, u64)>(&self.buffer));
+        let header = self.fill(HEADER_SIZE, deadline)?.then(|| decode::<(u64, u64, u64, u64)>(&self.buffer));
         let Some((size, opcode, sequence, tag)) = header.flatten() else {
             return if self.buffer.is_empty() { Ok(None) } else { Err(malformed(format_args!("a truncated frame"))) };
         };
@@ -110,7 +110,7 @@ impl FrameReader {
         let opcode = *[Opcode::Setup, Opcode::Hangup, Opcode::Result, Opcode::Call]
             .get(opcode as usize)
             .ok_or_else(|| malformed(format_args!("the unknown opcode {opcode}")))?;
-        if !self.fill(size as usize, patience)? {
+        if !self.fill(size as usize, deadline)? {
             return Err(malformed(format_args!("a truncated frame")));
         }
         let payload = self.buffer.drain(..size as usize).as_slice()[HEADER_SIZE..].to_vec();
@@ -119,19 +119,19 @@ impl FrameReader {
     }
 
     /// Reads until there are `size` bytes, unless the stream ends. The buffer grows only as bytes arrive.
-    fn fill(&mut self, size: usize, patience: Patience) -> Result<bool> {
+    fn fill(&mut self, size: usize, deadline: Deadline) -> Result<bool> {
         while self.buffer.len() < size {
             if self.buffer.len() == self.buffer.capacity() {
                 self.buffer.try_reserve(BUFFER_SIZE).map_err(|cause| broken(cause.into()))?;
             }
-            if self.read(patience)? == 0 {
+            if self.read(deadline)? == 0 {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn read(&mut self, patience: Patience) -> Result<usize> {
+    fn read(&mut self, deadline: Deadline) -> Result<usize> {
         let start = Instant::now();
         loop {
             match stream::read_now(self.stream.as_fd(), &mut self.buffer) {
@@ -141,7 +141,7 @@ impl FrameReader {
                 // The peer may need this very CPU.
                 Err(_) if self.spins && start.elapsed() < SPIN => std::thread::yield_now(),
                 Err(_) => {
-                    patience.wait(self.stream.as_fd(), Direction::Read)?;
+                    deadline.wait(self.stream.as_fd(), Direction::Read)?;
                     self.spins = start.elapsed() < SPIN;
                 }
             }
@@ -172,7 +172,7 @@ impl FrameWriter {
         &mut self,
         (opcode, sequence, tag): Header,
         payload: &[u8],
-        mut when_full: impl FnMut() -> Patience<'a>,
+        mut when_full: impl FnMut() -> Deadline<'a>,
     ) -> Result<()> {
         let size = (HEADER_SIZE + payload.len()) as u64;
         if !FrameWriter::fits(payload) {

@@ -15,7 +15,7 @@ mod wrapper;
 pub use address::Address;
 pub use admission::enter;
 pub use calls::Calls;
-pub use frame::{Frame, FrameReader, FrameWriter, LARGEST_FRAME, Opcode, Patience};
+pub use frame::{Deadline, Frame, FrameReader, FrameWriter, LARGEST_FRAME, Opcode};
 pub use secret::Secret;
 pub use serialize::{Bytes, Decode, Encode, Status, decode, encode};
 pub use wrapper::{WrapperResult, answer, call_wrapper};

@@ -5,7 +5,7 @@
 
 use super::globals::alignment;
 use super::stream::{Block, Entry, Fields, Place, damaged, entry, signed};
-use super::vetting::Vetter;
+use super::vetting::{self, Vetter};
 use super::{Numbering, block, constants, metadata};
 use crate::error::Result;
 use crate::ir::instructions::FIRST_INTEGER_PREDICATE;
@@ -98,13 +98,16 @@ impl<'a> Reader<'a> {
         let enter = |numbering: &Numbering| Block::enter(bytes, place, &numbering.info);
         match (place.kind, &mut self.vetter) {
             (block::CONSTANTS, _) => constants::read(enter(self.numbering), self.numbering, self.module),
-            (block::METADATA, Some(vetter)) => vetter.read_block(enter(self.numbering), self.numbering),
+            (block::METADATA, Some(vetter)) => vetter.read_block(enter(self.numbering), self.numbering, self.module),
             (block::ATTACHMENTS, vetter) => {
                 if let Some(vetter) = vetter {
                     let count = self.body.instructions.len() - self.module.signature(function).parameters.len();
                     vetter.read_attachments(enter(self.numbering), self.numbering, count)?;
                 }
                 metadata::read_attachments(enter(self.numbering), self.numbering, self.module, function)
+            }
+            (kind, Some(_)) => {
+                vetting::read_other(enter(self.numbering), kind, self.numbering.values.len(), self.block_count)
             }
             _ => Ok(()),
         }
@@ -381,7 +384,8 @@ impl<'a> Reader<'a> {
         for index in 0.. {
             match self.module.types.signature(named_type).and_then(|it| it.parameters.get(index).copied()) {
                 Some(Type::METADATA) => {
-                    let (number, callee) = (self.number_at(fields.next()?), self.body.pending_operands()[0].as_global());
+                    let (number, callee) =
+                        (self.number_at(fields.next()?), self.body.pending_operands()[0].as_global());
                     if let Some(vetter) = &mut self.vetter {
                         vetter.argument(number, callee.map_or(&[], |it| &self.module[it].name), index);
                     }

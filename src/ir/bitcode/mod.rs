@@ -138,7 +138,14 @@ fn unwrap(file: &[u8]) -> Result<&[u8]> {
     inner.filter(|inner| inner.starts_with(MAGIC)).ok_or_else(|| damaged("its wrapper holds no bitcode"))
 }
 
-fn read_part(bytes: &[u8], place: Place, names: &[u8], is_vetted: bool, module: &mut Module, bodies: &mut Bodies) -> Result<()> {
+fn read_part(
+    bytes: &[u8],
+    place: Place,
+    names: &[u8],
+    is_vetted: bool,
+    module: &mut Module,
+    bodies: &mut Bodies,
+) -> Result<()> {
     const VERSION: u64 = 1;
     const TRIPLE: u64 = 2;
     const DATA_LAYOUT: u64 = 3;
@@ -169,7 +176,7 @@ fn read_part(bytes: &[u8], place: Place, names: &[u8], is_vetted: bool, module: 
                     block::METADATA => {
                         metadata::read_module_level(inner, &numbering, module)?;
                         if let Some(vetter) = &mut vetter {
-                            vetter.read_block(Block::enter(bytes, place, &numbering.info), &numbering)?;
+                            vetter.read_block(Block::enter(bytes, place, &numbering.info), &numbering, module)?;
                         }
                     }
                     block::SYMBOLS if is_vetted => vetting::read_body_offsets(inner, &numbering, module, &places)?,
@@ -178,6 +185,7 @@ fn read_part(bytes: &[u8], place: Place, names: &[u8], is_vetted: bool, module: 
                             numbering.bundle_tags.push(text_of(&inner.fields));
                         }
                     }
+                    kind if is_vetted => vetting::read_other(inner, kind, numbering.values.len(), 0)?,
                     _ => {}
                 }
             }

@@ -14,6 +14,9 @@ const ENTER_BLOCK: u64 = 1;
 const DEFINE_ABBREVIATION: u64 = 2;
 const PLAIN_RECORD: u64 = 3;
 
+/// In place of a block's kind.
+const FILE: u64 = u64::MAX;
+
 /// The widest field.
 const WIDEST: u64 = 32;
 
@@ -145,6 +148,7 @@ impl Place {
 pub struct Block<'a> {
     pub cursor: Cursor<'a>,
     end: u64,
+    is_file: bool,
     /// Of the number that each entry begins with.
     width: u8,
     abbreviations: Vec<Arc<Abbreviation>>,
@@ -156,7 +160,7 @@ pub struct Block<'a> {
 impl<'a> Block<'a> {
     /// The file itself, after its magic number.
     pub fn top(bytes: &'a [u8]) -> Block<'a> {
-        let place = Place { kind: u64::MAX, width: 2, start: 32, end: 8 * bytes.len() as u64 };
+        let place = Place { kind: FILE, width: 2, start: 32, end: 8 * bytes.len() as u64 };
         Block::enter(bytes, place, &BlockInfo::default())
     }
 
@@ -165,6 +169,7 @@ impl<'a> Block<'a> {
         Block {
             cursor: Cursor::new(bytes, start),
             end,
+            is_file: kind == FILE,
             width,
             abbreviations,
             fields: Vec::with_capacity(32),
@@ -182,7 +187,7 @@ impl<'a> Block<'a> {
             // A copy stays in registers while the fields are stored.
             let mut cursor = self.cursor;
             let entry = match cursor.fixed(self.width) {
-                END_BLOCK => Entry::End,
+                END_BLOCK => self.end_at(cursor)?,
                 ENTER_BLOCK => Entry::Block(skip_block(&mut cursor)?),
                 DEFINE_ABBREVIATION => {
                     self.cursor = cursor;
@@ -230,6 +235,12 @@ impl<'a> Block<'a> {
                 (None, _) => return Ok(info),
             }
         }
+    }
+
+    /// Only the file itself can have padding after its end.
+    fn end_at(&self, cursor: Cursor) -> Result<Entry> {
+        let is_whole = self.is_file || cursor.position.next_multiple_of(32) == self.end;
+        if is_whole { Ok(Entry::End) } else { Err(damaged("a block is not as long as it says")) }
     }
 
     /// A count of things that take at least a bit each.
@@ -373,7 +384,7 @@ mod tests {
     #[test]
     fn numbers_are_read_across_bytes_and_past_the_end() {
         // 5 in three bits, and then 100 in chunks of four: 0b1100, 0b1100, 0b0001.
-        let bytes = 0b0001_1100_1100_101u16.to_le_bytes();
+        let bytes = (0b0001_1100_1100u16 << 3 | 0b101).to_le_bytes();
         let mut cursor = Cursor::new(&bytes, 0);
         assert_eq!((cursor.fixed(3), cursor.variable(4), cursor.position), (5, 100, 15));
         assert_eq!((cursor.fixed(32), cursor.variable(6)), (0, 0));

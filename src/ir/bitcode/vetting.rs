@@ -2,11 +2,11 @@
 //!
 //! LLVM takes a reference to metadata on trust: it casts whatever has that number to the class that it expects, and
 //! follows chains of scopes to their ends. So each reference is held to its class here, by the table in `ir/metadata.rs`.
-//! Whatever is not as a compiler would write it is *unknown* rather than invalid, and costs only a helper process.
+//! Whatever is not as a compiler would write it fails, which for valid bitcode costs only a helper process.
 
 use super::Numbering;
 use super::metadata::{code, split_strings};
-use super::stream::{Block, Fields, Place};
+use super::stream::{Block, Fields, Place, damaged};
 use crate::error::Result;
 use crate::ir::metadata::{self, Class, Graph, class};
 use crate::ir::{Body, GlobalKind, Module, Type, unknown};
@@ -22,7 +22,7 @@ pub struct Vetter {
 
 impl Vetter {
     /// A block of metadata, of the module or of a body.
-    pub fn read_block(&mut self, mut block: Block, numbering: &Numbering) -> Result<()> {
+    pub fn read_block(&mut self, mut block: Block, numbering: &Numbering, module: &Module) -> Result<()> {
         while let Some(code) = block.next_record()? {
             let mut fields = Fields(&block.fields);
             match code {
@@ -42,7 +42,12 @@ impl Vetter {
                     self.graph.push(class::ARGUMENT_LIST, None);
                 }
                 code::NAMED_NODE => fields.0.iter().for_each(|&it| self.graph.expect(it, class::TUPLE | class::UNIT)),
-                code::GLOBAL_ATTACHMENT => self.attachments(fields.0.get(1..).unwrap_or_default(), numbering)?,
+                code::GLOBAL_ATTACHMENT => {
+                    let global = numbering.value(fields.next()?)?.as_global();
+                    let is_variable = global.is_some_and(|id| module[id].kind == GlobalKind::Variable);
+                    let described = if is_variable { class::GLOBAL_EXPRESSION } else { class::DECLARATION };
+                    self.attachments(fields.0, described, numbering)?;
+                }
                 code::NAME | code::KIND | code::INDEX_OFFSET | code::INDEX => {}
                 _ => self.debug_node(code, fields.0)?,
             }
@@ -68,7 +73,7 @@ impl Vetter {
             class::LOCAL_SCOPE if code == code::LOCATION => Some(number),
             _ => number.checked_sub(1),
         });
-        self.graph.push_debug_node(shape, references)
+        self.graph.push_debug_node(shape, fields[0] & 1 != 0, references)
     }
 
     /// After the module's own blocks, and before any body.
@@ -87,7 +92,7 @@ impl Vetter {
     pub fn finish(&mut self, numbering: &Numbering, module: &Module, body: &Body) -> Result<()> {
         for (number, ty) in self.values.drain(..) {
             if module.type_of(body, numbering.value(number)?) != ty {
-                return unknown!("a value in metadata that has another type than it says");
+                return Err(damaged("a value in metadata has another type than it says"));
             }
         }
         self.graph.check(self.module_nodes)
@@ -95,7 +100,9 @@ impl Vetter {
 
     /// The record of an instruction's line.
     pub fn location(&mut self, fields: &[u64]) -> Result<()> {
-        let &[_line, _column, scope @ (1..), inlined_at, ..] = fields else { return unknown!("a line with no scope") };
+        let &[_line, _column, scope @ (1..), inlined_at, ..] = fields else {
+            return Err(damaged("a line has no scope"));
+        };
         self.graph.expect(scope - 1, class::LOCAL_SCOPE);
         inlined_at.checked_sub(1).into_iter().for_each(|it| self.graph.expect(it, class::LOCATION));
         Ok(())
@@ -132,17 +139,20 @@ impl Vetter {
         while block.next_record()?.is_some() {
             let (position, pairs) = block.fields.split_at(block.fields.len() % 2);
             if position.iter().any(|&it| it >= instructions as u64) {
-                return unknown!("metadata that is attached to no instruction");
+                return Err(damaged("metadata is attached to no instruction"));
             }
-            self.attachments(pairs, numbering)?;
+            self.attachments(pairs, if position.is_empty() { class::DEFINITION } else { 0 }, numbering)?;
         }
         Ok(())
     }
 
-    fn attachments(&mut self, pairs: &[u64], numbering: &Numbering) -> Result<()> {
+    /// `described` is the class of the debug information that their owner can have.
+    fn attachments(&mut self, pairs: &[u64], described: Class, numbering: &Numbering) -> Result<()> {
         for pair in pairs.chunks_exact(2) {
-            let Some(kind) = numbering.metadata_kinds.get(&pair[0]) else { return unknown!("a kind of metadata") };
-            self.graph.expect(pair[1], metadata::attachment_classes(kind));
+            let Some(kind) = numbering.metadata_kinds.get(&pair[0]) else {
+                return Err(damaged("metadata is of no kind"));
+            };
+            self.graph.expect(pair[1], metadata::attachment_classes(kind, described));
         }
         Ok(())
     }
@@ -170,4 +180,18 @@ pub fn read_body_offsets(mut block: Block, numbering: &Numbering, module: &Modul
         && entries.iter().all(|entry| is_function(entry.0))
         && distances.next().is_none_or(|first| distances.all(|it| it == first));
     if are_right { Ok(()) } else { unknown!("a symbol table that does not lead to the bodies") }
+}
+
+/// Any other block. LLVM reads it to its end, rather than go by its length.
+pub fn read_other(mut block: Block, kind: u64, value_count: usize, block_count: u64) -> Result<()> {
+    const USE_LISTS: u64 = 18;
+    const OF_BLOCK: u64 = 2;
+    while let Some(code) = block.next_record()? {
+        // The order of a value's uses ends with the value's number.
+        let count = if code == OF_BLOCK { block_count } else { value_count as u64 };
+        if kind == USE_LISTS && block.fields.last().is_none_or(|&number| number >= count) {
+            return Err(damaged("an order of uses is for no value"));
+        }
+    }
+    Ok(())
 }
