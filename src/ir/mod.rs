@@ -81,6 +81,7 @@ pub struct Reader<'a> {
     checker: Option<Checker>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a module has only one")]
 enum Source<'a> {
     Bitcode(Cow<'a, [u8]>, bitcode::Bodies),
     Text(Cow<'a, [u8]>, text::Bodies),

@@ -297,7 +297,7 @@ impl Translator<'_, '_> {
         let (symbol, section) =
             (object.symbol(USES), section(object, b".text", elf::SHT_PROGBITS, elf::SHF_EXECINSTR)?);
         object[symbol].kind = elf::STT_FUNC;
-        self.builder.enter(&mut [], &mut [], Default::default(), false)?;
+        self.builder.enter(&mut [], &[], Default::default(), false)?;
         let entry = self.builder.label();
         self.builder.place(entry);
         for id in module.globals_of(GlobalKind::Variable).filter(|&id| module[id].is_own()) {

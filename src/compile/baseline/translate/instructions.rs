@@ -152,7 +152,7 @@ impl Translator<'_, '_> {
         let (Shape { length, scalar, .. }, operands) = (self.shape(it.operands[0])?, self.operands::<N>(it)?);
         Ok(self.each_lane(length, |this, lane| {
             let operands = operands.map(|lanes| this.lane(lanes, lane));
-            operation(&mut this.builder, scalar, operands)
+            operation(this.builder, scalar, operands)
         }))
     }
 

@@ -202,7 +202,7 @@ impl Translator<'_, '_> {
                 let rest = 2 - it.operands.len() as u32..length;
                 let total = rest.fold(self.lane(start, 0), |total, lane| {
                     let next = self.lane(lanes, lane);
-                    combining.apply(&mut self.builder, scalar, total, next)
+                    combining.apply(self.builder, scalar, total, next)
                 });
                 Ok(self.keep(total))
             }
