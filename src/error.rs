@@ -37,6 +37,8 @@ pub struct Error(Box<Details>);
 struct Details {
     code: Code,
     message: String,
+    /// How much of that comes before the places.
+    cause_length: usize,
     symbols: Vec<Vec<u8>>,
     /// Lines of the input, which come after the whole message.
     excerpt: String,
@@ -49,12 +51,24 @@ impl Error {
     /// An error whose message is its root cause.
     #[cold]
     pub fn new(code: Code, cause: impl Display) -> Error {
-        Error(Box::new(Details { code, message: cause.to_string(), symbols: Vec::new(), excerpt: String::new() }))
+        let message = cause.to_string();
+        Error(Box::new(Details {
+            code,
+            cause_length: message.len(),
+            message,
+            symbols: Vec::new(),
+            excerpt: String::new(),
+        }))
     }
 
     /// The kind of failure.
     pub fn code(&self) -> Code {
         self.0.code
+    }
+
+    /// What is wrong, without where.
+    pub fn cause(&self) -> &str {
+        &self.0.message[..self.0.cause_length]
     }
 
     /// Records a symbol that is missing or defined twice.
@@ -79,7 +93,9 @@ impl Error {
     /// Says first what kind of thing is wrong.
     #[cold]
     pub fn headed(mut self, heading: &str) -> Error {
-        self.0.message = format!("{heading}: {}", self.0.message);
+        let heading = format!("{heading}: ");
+        self.0.message.insert_str(0, &heading);
+        self.0.cause_length += heading.len();
         self
     }
 

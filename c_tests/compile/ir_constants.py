@@ -54,7 +54,7 @@ class Constants(ProgramTest):
             self.check(self.ir("resume.ll", source), oracle=["-O2", *LLD])
         for type_ in ["{}", "i8*", "{ i8*, i32, i32 }"]:
             source = head + function.format(personality, type_, "cleanup  call i32 @sched_yield()", type_, "%caught")
-            self.check_refused(self.ir("odd.ll", source), "landingpad in 'main'")
+            self.check_refused(self.ir("odd.ll", source), "landingpad")
 
     def test_each_operand_as_each_kind_of_constant(self):
         """Most of these would be wrong to run, so they only have to compile and link."""

@@ -51,6 +51,16 @@ class Choice(ScratchTest):
         Path("main.ll").write_text("define i32 @main() { ret i32 42 }")
         self.assertEqual(attempt("links/jitney", "run", "main.ll").returncode, 42)
 
+    def test_ir_that_only_llvm_reads_needs_no_program_beside_the_library(self):
+        Path("bin").mkdir()
+        shutil.copy(JITNEY, "bin/renamed")
+        Path("old.ll").write_text(
+            "declare i32 @llvm.ctlz.i32(i32)\ndefine i32 @main() { %n = call i32 @llvm.ctlz.i32(i32 1)\n ret i32 %n }"
+        )
+        self.assertEqual(attempt("bin/renamed", "run", "old.ll").returncode, 31)
+        Path("wrong.ll").write_text("declare void @f(<vscale x 1 x i8>)\nnonsense")
+        self.assertIn("line 2", attempt("bin/renamed", "run", "wrong.ll").stderr)
+
     def test_a_host_gets_the_one_for_its_own_llvm(self):
         for major in BACKENDS:
             self.assertEqual(run_host(shared_llvm(major)), major)

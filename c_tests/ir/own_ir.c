@@ -102,6 +102,30 @@ TEST(deep_nesting_meets_the_limit) {
   FAILS(try_add(main_library(), "m", compile("llvm-as-14", chain), NULL), OVER_LIMIT, "nesting");
 }
 
+TEST(unusual_text_means_what_it_does_to_llvm) {
+  const char *sources[] = {
+    /* Labels: after a word that looks like one, after a block that has none, and one that is only implied. */
+    "define void @g() { ret void }\ndefine i32 @f() { call void @g() memory(argmem: read)\n"
+    " indirectbr ptr blockaddress(@f, %a), [label %a, label %b]\na: ret i32 7\nb: ret i32 2 }",
+    "define i32 @f() { %r = call i32 @g(ptr blockaddress(@g, %b))\n ret i32 %r }\n@kept = global ptr blockaddress(@g, %a)\n"
+    "define i32 @g(ptr %t) { indirectbr ptr %t, [label %a, label %b]\n unreachable\na: ret i32 1\nb: ret i32 7 }",
+    "define i32 @f() { indirectbr ptr blockaddress(@f, %1), [label %1]\n ret i32 7 }",
+    "define i32 @f() { %a = call i64 @llvm.umax(i64 1, i64 7)\n %b = trunc i64 %a to i32\n"
+    " %c = call i32 @llvm.umax(i32 %b, i32 2)\n ret i32 %c }",
+    "define i32 @f() { %p = alloca i32\n store i32 0, ptr %p\n"
+    " call void @llvm.memset.inline.p0.i64(ptr %p, i8 7, i64 1, i1 0)\n %r = load i32, ptr %p\n ret i32 %r }",
+    "@zeros = constant [200000000 x i32] zeroinitializer\n"
+    "define i32 @f() { %z = load i32, ptr getelementptr (i32, ptr @zeros, i64 199999999)\n %r = add i32 %z, 7\n ret i32 %r }",
+    "define i32 @f() { %r = extractvalue {{}, i8, {}, [2 x i32]} {{} {}, i8 1, {} {}, [2 x i32] [i32 2, i32 7]}, 3, 1\n ret i32 %r }",
+  };
+  for (size_t i = 0; i < COUNT(sources); i++) {
+    START(.compiler = BASELINE);
+    add("m", text(sources[i]));
+    EQUAL(call("f"), 7);
+  }
+  CHECK(!has_loaded_llvm() && memory_kib("Rss") < 100000);
+}
+
 /* The first is valid but unknown to the readers, and the second is an intrinsic that LLVM has to bring up to date. */
 static const char *const FOR_LLVM[][2] = {
   {"declare void @g(<vscale x 4 x i32>)\ndefine i32 @f() { ret i32 7 }", "scalable"},
@@ -122,11 +146,38 @@ TEST(what_the_readers_do_not_know_goes_to_llvm) {
   }
 }
 
+TEST(metadata_that_would_crash_llvm_does_not_reach_it) {
+  enum { LENGTH = 100000 };
+  char *chain = calloc(LENGTH, 32), *end = stpcpy(chain, "!named = !{!0}\n");
+  for (int i = 0; i < LENGTH; i++) end += sprintf(end, "!%d = distinct !{!%d}\n", i, i + (i + 1 < LENGTH));
+  FAILS(try_ir(chain), OVER_LIMIT, "nesting of metadata");
+  FAILS(try_add(main_library(), "m", compile("llvm-as-14 --disable-verify", chain), NULL), OVER_LIMIT, "nesting of metadata");
+
+  /* Each reference in turn goes to each of some other nodes. Debug information that is wrong may be dropped. */
+  Blob ir = compile(CLANG " -g -O1 -S -emit-llvm -x c", "struct s { int n; } x = {3}; int f(void) { { int y = x.n; return y + 4; } }");
+  int count = 0;
+  for (char *at = ir.bytes; (at = strstr(at + 1, ": !")); count++) {
+    char *rest;
+    long number = strtol(at + 3, &rest, 10);
+    if (rest == at + 3) continue;
+    jitney_module *module;
+    char *changed = format("%.*s: !%ld%s", (int)(at - ir.bytes), ir.bytes, (number + 1 + count % 7) % 20, rest);
+    jitney_error *error = try_add(main_library(), "m", text(changed), &module);
+    if (error) {
+      FAILS(error, INVALID_IR, "invalid IR");
+    } else {
+      EQUAL(call("f"), 7);
+      OK(jitney_module_remove(module));
+    }
+  }
+  CHECK(count > 20);
+}
+
 TEST(one_lazy_function_can_go_to_llvm) {
   START(BASELINE, .lazy = true);
   add("m", C_IR(static int count = 1; __attribute__((noinline)) static int bump(void) { return count++; }
                 int plain(int x) { return x + bump(); }
-                int odd(int x) { __asm__("incl %0" : "+r"(x)); return x + bump() + count; }));
+                int odd(int x) { void *volatile to = &&end; __asm__("incl %0" : "+r"(x)); goto *to; end: return x + bump() + count; }));
   EQUAL(call_with("plain", 1), 2);
   CHECK(!has_loaded_llvm());
   EQUAL(call_with("odd", 1), 7);

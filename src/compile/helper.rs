@@ -1,16 +1,15 @@
 //! Compiles IR in another process, which runs `jitney compile`. Whatever LLVM does there, the host gets an error.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
-use std::time::Duration;
+use std::process::Command;
 
 use clap::ValueEnum;
 
-use super::{CompileOptions, Observer, llvm};
+use super::{CompileOptions, Observer};
 use crate::error::{Code, Error, Quoted, Result, error};
 use crate::limits::{Limit, Limits};
-use crate::os::{self, Budget, Ending, Filtered, run_filter};
+use crate::os::{Budget, Ending, Filtered, run_filter};
 
 /// The program, and what each run of it may take.
 #[derive(Clone)]
@@ -103,58 +102,48 @@ impl Helper {
 
     /// Gives the object.
     pub(super) fn compile(&self, ir: &[u8], options: &CompileOptions, limits: &Limits) -> Result<Vec<u8>> {
-        let object = self.run(&Helper::arguments(options, limits)?, ir, options.on_warning.as_deref(), limits)?;
+        let mut command = Command::new(OsStr::from_bytes(self.program.to_bytes()));
+        command.args(Helper::arguments(options, limits)?.into_iter().map(OsString::from_vec));
+        let object = run(command, ir, self.budget, options.on_warning.as_deref(), limits)?;
         options.on_object.iter().for_each(|hook| hook(&object));
         Ok(object)
     }
-
-    /// Gives the program's output.
-    fn run(&self, arguments: &[Vec<u8>], ir: &[u8], on_warning: Option<&Observer>, limits: &Limits) -> Result<Vec<u8>> {
-        let arguments = Vec::from_iter(arguments.iter().map(|argument| OsStr::from_bytes(argument)));
-        let program = self.program.to_bytes();
-        let most = limits.get(Limit::ModuleBytes);
-        let Filtered { ending, output, complaints } =
-            run_filter(OsStr::from_bytes(program), &arguments, ir, self.budget, most)
-                .map_err(|cause| error!(Io, "cannot run the compile helper {}: {cause}", Quoted(program)))?;
-        let complaints = format!("\n{}", String::from_utf8_lossy(&complaints));
-        let messages = complaints.trim_end().split("\njitney: ");
-        if let Some(handler) = on_warning {
-            for warning in messages.clone().filter_map(|message| message.strip_prefix("warning: ")) {
-                handler(warning.as_bytes());
-            }
-        }
-        let said = messages.last().unwrap_or_default().trim().trim_end_matches(", in module '<stdin>'");
-        match ending {
-            _ if output.len() as u64 > most => Err(error!(OverLimit, "the object's size is over the limit of {most}")),
-            Ending::Late => Err(error!(TimedOut, "the compile helper took longer than {:?}", self.budget.time)),
-            Ending::Failed(status) if status.code().is_some() => {
-                let code = RELAYED.into_iter().find(|&code| Helper::status_for(code) == status.code());
-                Err(Error::new(code.unwrap_or(Code::CompileFailed), said).within("the compile helper"))
-            }
-            Ending::Failed(status) => {
-                let failure = error!(CompileFailed, "the compile helper was killed by {status}");
-                Err(said.lines().fold(failure, Error::followed_by))
-            }
-            Ending::Fine if output.is_empty() => Err(error!(CompileFailed, "the compile helper gave nothing: {said}")),
-            Ending::Fine => Ok(output),
-        }
-    }
 }
 
-/// Has the `jitney` program of this install read IR with the LLVM that this process uses. Gives verified bitcode.
-pub(super) fn rewrite(ir: &[u8], limits: &Limits) -> Result<Vec<u8>> {
-    let own = os::own_file().unwrap_or_default();
-    let folder = own.path.parent().unwrap_or(Path::new("/"));
-    let program = if own.is_program { folder.join("jitney") } else { folder.with_file_name("bin").join("jitney") };
-    // Valid IR takes a small part of this, and a reader that is lost may never end.
-    let size = ir.len() as u64;
-    let budget = Budget { time: Duration::from_secs(10 + (size >> 18)), bytes: (768 << 20) + 256 * size };
-    let helper = Helper { program: CString::new(program.into_os_string().into_vec()).unwrap_or_default(), budget };
-    let arguments = ["rewrite".into(), llvm::load()?.llvm_major.to_string().into()];
-    helper.run(&arguments, ir, None, limits).map_err(|failure| match failure.code() {
-        Code::CompileFailed | Code::TimedOut => error!(InvalidIr, "LLVM cannot read the IR: {failure}"),
-        _ => failure,
-    })
+/// Gives the program's output.
+pub(super) fn run(
+    command: Command,
+    ir: &[u8],
+    budget: Budget,
+    on_warning: Option<&Observer>,
+    limits: &Limits,
+) -> Result<Vec<u8>> {
+    let program = command.get_program().as_bytes().to_vec();
+    let most = limits.get(Limit::ModuleBytes);
+    let Filtered { ending, output, complaints } = run_filter(command, ir, budget, most)
+        .map_err(|cause| error!(Io, "cannot run the compile helper {}: {cause}", Quoted(&program)))?;
+    let complaints = format!("\n{}", String::from_utf8_lossy(&complaints));
+    let messages = complaints.trim_end().split("\njitney: ");
+    if let Some(handler) = on_warning {
+        for warning in messages.clone().filter_map(|message| message.strip_prefix("warning: ")) {
+            handler(warning.as_bytes());
+        }
+    }
+    let said = messages.last().unwrap_or_default().trim().trim_end_matches(", in module '<stdin>'");
+    match ending {
+        _ if output.len() as u64 > most => Err(error!(OverLimit, "the object's size is over the limit of {most}")),
+        Ending::Late => Err(error!(TimedOut, "the compile helper took longer than {:?}", budget.time)),
+        Ending::Failed(status) if status.code().is_some() => {
+            let code = RELAYED.into_iter().find(|&code| Helper::status_for(code) == status.code());
+            Err(Error::new(code.unwrap_or(Code::CompileFailed), said).within("the compile helper"))
+        }
+        Ending::Failed(status) => {
+            let failure = error!(CompileFailed, "the compile helper was killed by {status}");
+            Err(said.lines().fold(failure, Error::followed_by))
+        }
+        Ending::Fine if output.is_empty() => Err(error!(CompileFailed, "the compile helper gave nothing: {said}")),
+        Ending::Fine => Ok(output),
+    }
 }
 
 fn name_of(value: impl ValueEnum) -> String {

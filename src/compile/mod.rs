@@ -7,6 +7,7 @@ mod helper;
 mod input;
 pub mod llvm;
 mod options;
+pub mod rewrite;
 pub mod split;
 mod symbols;
 pub mod text;

@@ -27,6 +27,11 @@ impl Attribute {
             Attribute::Text(key, _) => key,
         }
     }
+
+    /// About what a copy takes.
+    pub(super) fn size(&self) -> usize {
+        size_of::<Attribute>() + if let Attribute::Text(key, value) = self { key.len() + value.len() } else { 0 }
+    }
 }
 
 /// What an attribute is of.

@@ -79,7 +79,7 @@ table! {
         "invariant.end" "var.annotation" "ptr.annotation" "annotation" "fake.use" "ubsantrap" "expect.with.probability"
         "threadlocal.address" "launder.invariant.group" "strip.invariant.group" "ssa.copy" "is.constant" "objectsize"
         "eh.typeid.for" "stacksave" "addressofreturnaddress" "load.relative" "ptrmask" "scmp" "ucmp" "is.fpclass" "powi"
-        "ldexp" "modf" "frexp" "sincos",
+        "ldexp" "modf" "frexp" "sincos" "memcpy.inline" "memset.inline",
 }
 
 /// The intrinsic that a function of this name is.
@@ -106,16 +106,16 @@ impl Intrinsic {
             (Family::IntegersWithFlag, _) | (_, "is.fpclass" | "invariant.end") => 1..2,
             (Family::Frame, _) | (_, "ubsantrap" | "invariant.start") => 0..1,
             (_, "lifetime.start" | "lifetime.end") => 0..parameter_count.saturating_sub(1),
-            (_, "memcpy" | "memmove" | "memset") => 3..4,
+            (_, "memcpy" | "memmove" | "memset" | "memcpy.inline" | "memset.inline") => 3..4,
             (_, "objectsize" | "prefetch") => 1..4,
             (_, "expect.with.probability") => 2..3,
             _ => 0..0,
         }
     }
 
-    /// Whether versions of LLVM before 14 gave it other parameters, which LLVM can upgrade.
+    /// Whether older versions of LLVM gave it other parameters.
     pub(super) fn had_other_parameters(&self) -> bool {
-        let changed = ["ctlz", "cttz", "dbg.value", "memcpy", "memmove", "memset", "objectsize", "prefetch"];
+        let changed = ["ctlz", "cttz", "dbg.value", "memcpy", "memmove", "memset", "objectsize", "prefetch", "ptrmask"];
         changed.contains(&self.name) || self.name.ends_with("annotation")
     }
 
@@ -160,10 +160,12 @@ impl Intrinsic {
             (_, "lifetime.start" | "lifetime.end", &[x] | &[I64, x]) | (_, "prefetch", &[x, I32, I32, I32]) => {
                 result == VOID && pointer(x)
             }
-            (_, "memcpy" | "memmove", &[to, from, size, I1]) => {
+            (_, "memcpy" | "memmove" | "memcpy.inline", &[to, from, size, I1]) => {
                 result == VOID && pointer(to) && pointer(from) && integer(size)
             }
-            (_, "memset", &[to, Type::I8, size, I1]) => result == VOID && pointer(to) && integer(size),
+            (_, "memset" | "memset.inline", &[to, Type::I8, size, I1]) => {
+                result == VOID && pointer(to) && integer(size)
+            }
             (_, "assume", [I1]) | (_, "ubsantrap", [Type::I8]) => result == VOID,
             (_, "invariant.start", &[I64, x]) => pointer(result) && pointer(x),
             (_, "invariant.end", &[start, I64, x]) => result == VOID && pointer(start) && pointer(x),

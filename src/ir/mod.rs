@@ -63,13 +63,14 @@ pub struct ReadOptions {
     pub is_checked: bool,
     /// Whether the bytes are to go to LLVM, so that what is otherwise skipped has to be looked over too.
     pub is_vetted: bool,
-    /// That of `i128`, unless the module's data layout says 16. LLVM made it 8 before version 18.
-    pub wide_integer_align: u64,
+    /// That of `i128`, unless the module's data layout says 16. LLVM made it 8 before version 18, and since then
+    /// changes a layout that says so. With none given, the layout is followed.
+    pub wide_integer_align: Option<u64>,
 }
 
 impl Default for ReadOptions {
     fn default() -> Self {
-        ReadOptions { limits: Limits::default(), is_checked: true, is_vetted: false, wide_integer_align: 16 }
+        ReadOptions { limits: Limits::default(), is_checked: true, is_vetted: false, wide_integer_align: Some(16) }
     }
 }
 
@@ -96,7 +97,7 @@ impl<'a> Reader<'a> {
             let bodies = bitcode::read_module(&bytes, &mut module, options.is_vetted).map_err(headed)?;
             Source::Bitcode(bytes, bodies)
         } else {
-            let bodies = text::read_module(&bytes, &mut module).map_err(headed)?;
+            let bodies = text::read_module(&bytes, &mut module, options.is_vetted).map_err(headed)?;
             Source::Text(bytes, bodies)
         };
         Reader::new(module, source, options)

@@ -341,7 +341,8 @@ impl Module {
     /// Comes when all named structs have their bodies, and the data layout has been read.
     pub(super) fn lay_out(&mut self) -> Result<()> {
         let declares_it = self.data_layout.split('-').any(|part| part.starts_with("i128:128"));
-        self.types.lay_out(if declares_it { 16 } else { self.options.wide_integer_align })
+        let its_own = if self.data_layout.is_empty() { 16 } else { 8 };
+        self.types.lay_out(if declares_it { 16 } else { self.options.wide_integer_align.unwrap_or(its_own) })
     }
 
     /// The type of a comparison of two such values.

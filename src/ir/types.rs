@@ -268,10 +268,14 @@ impl Types {
         Ok(new)
     }
 
-    /// Gives the size, the alignment and the depth. A struct that holds itself ends at the limit on nesting.
+    /// Gives the size, the alignment and the depth.
     fn compute(&mut self, ty: Type, outer_depth: u64) -> Result<(u64, u64, u32)> {
         if let Some(Layout { size, align, depth, .. }) = self.entries[ty.index()].layout {
             return Ok((size, align, depth));
+        }
+        // Only a cycle makes a path longer than there are types.
+        if outer_depth > self.entries.len() as u64 {
+            return invalid!("a struct cannot hold itself");
         }
         self.limits.check(Limit::Nesting, outer_depth)?;
         let padded = |size: u64, align: u64| size.checked_next_multiple_of(align.max(1)).unwrap_or(u64::MAX);

@@ -1,10 +1,11 @@
 //! Runs a program that reads all its input and then writes its output, within a budget.
 
-use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::net::Shutdown;
-use std::os::fd::OwnedFd;
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
@@ -37,20 +38,13 @@ pub struct Filtered {
     pub complaints: Vec<u8>,
 }
 
-/// The program is found as a shell would, and is always reaped.
-pub fn run_filter(
-    program: &OsStr,
-    arguments: &[&OsStr],
-    input: &[u8],
-    budget: Budget,
-    most: u64,
-) -> io::Result<Filtered> {
+/// The program is always reaped.
+pub fn run_filter(mut command: Command, input: &[u8], budget: Budget, most: u64) -> io::Result<Filtered> {
     // Unlike a pipe, a socket has timeouts and need not raise SIGPIPE.
     let ((near, far), start) = (UnixStream::pair()?, Instant::now());
     let mut log =
         super::file::temporary_files().flatten().next().ok_or_else(|| io::Error::other("no temporary file"))?;
-    let mut command = Command::new(program);
-    command.args(arguments).stdin(OwnedFd::from(far.try_clone()?)).stdout(OwnedFd::from(far)).stderr(log.try_clone()?);
+    command.stdin(OwnedFd::from(far.try_clone()?)).stdout(OwnedFd::from(far)).stderr(log.try_clone()?);
     let mut child = command.spawn()?;
     drop(command);
 
@@ -76,6 +70,43 @@ pub fn run_filter(
     Ok(Filtered { ending, output, complaints })
 }
 
+/// An exit status, and a message for standard error.
+type Complaint = (i32, String);
+
+/// A filter that is a copy of this process. `work` gives its output.
+///
+/// It may wait for ever for a lock that another thread held, which the deadline then ends.
+pub fn forked_filter(work: fn(&[u8]) -> Result<Vec<u8>, Complaint>) -> Command {
+    let serve = move || {
+        // SAFETY: the child never returns to the host's code, so it has no use for the host's handlers and descriptors.
+        // One of those tells the parent, by closing, that the child has started.
+        unsafe {
+            (1..libc::SIGRTMAX()).for_each(|signal| _ = libc::signal(signal, libc::SIG_DFL));
+            if libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0 {
+                (3..super::resource_limit(libc::RLIMIT_NOFILE).min(1 << 20) as i32).for_each(|it| _ = libc::close(it));
+            }
+            let ([mut stdin, mut stdout, mut stderr], mut input) =
+                ([0, 1, 2].map(|it| File::from_raw_fd(it)), Vec::new());
+            let status = stdin.read_to_end(&mut input).and_then(|_| match work(&input) {
+                Ok(output) => stdout.write_all(&output).map(|()| 0),
+                Err((status, complaint)) => stderr.write_all(complaint.as_bytes()).map(|()| status),
+            });
+            libc::_exit(status.unwrap_or(1))
+        }
+    };
+    let mut command = Command::new("fork");
+    // SAFETY: the C library makes its allocator usable after a `fork`, and the parent does not depend on the rest.
+    unsafe { command.pre_exec(serve) };
+    command
+}
+
+/// What this process has of the memory that a [`Budget`] counts.
+pub fn private_bytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmData:")?.split_whitespace().next()?.parse().ok());
+    kib.map_or(u64::MAX, |kib: u64| kib << 10)
+}
+
 fn has_exited(child: &mut Child) -> bool {
     !matches!(child.try_wait(), Ok(None))
 }
@@ -89,8 +120,8 @@ fn exchange(
     time_left: impl Fn() -> Duration,
 ) -> io::Result<()> {
     // A process that the host forked may hold the child's end open, so its exit has to be looked for.
-    const PATIENCE: Option<Duration> = Some(Duration::from_millis(20));
-    socket.set_write_timeout(PATIENCE).and_then(|()| socket.set_read_timeout(PATIENCE))?;
+    const POLL_INTERVAL: Option<Duration> = Some(Duration::from_millis(20));
+    socket.set_write_timeout(POLL_INTERVAL).and_then(|()| socket.set_read_timeout(POLL_INTERVAL))?;
     // `None` if there is no more to transfer.
     let mut attempt = |transfer: &mut dyn FnMut() -> io::Result<usize>| {
         if time_left().is_zero() {

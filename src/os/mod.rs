@@ -30,7 +30,7 @@ pub use child::Child;
 pub use cpu_features::{CPU_FEATURES, CpuFeature, require_cpu_features};
 pub use escape::{finally, holding, on_escape, without_cancellation};
 pub use file::{append, open_own_file, replace_file};
-pub use filter::{Budget, Ending, Filtered, run_filter};
+pub use filter::{Budget, Ending, Filtered, forked_filter, private_bytes, run_filter};
 pub use floats::clear_float_flags;
 pub use headroom::Headroom;
 pub use library::{

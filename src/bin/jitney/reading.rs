@@ -2,25 +2,14 @@
 
 use std::io::{Read, Write};
 
-use jitney::compile::{IrModule, llvm};
-use jitney::error::{Code, Result, error};
+use jitney::compile::{IrModule, llvm, rewrite};
+use jitney::error::{Result, error};
 use jitney::ir::{ReadOptions, Reader};
 
-/// Here, and only here, LLVM reads bytes that Jitney's own reader could not.
+/// Has LLVM read what the library's own reader could not.
 pub fn rewrite(llvm_major: u32) -> Result<()> {
     llvm::load_major(llvm_major)?;
-    let module = IrModule::parse(&standard_input()?)?;
-    module.verify()?;
-    let bitcode = module.bitcode();
-    let options = ReadOptions { is_checked: false, is_vetted: true, ..ReadOptions::default() };
-    match Reader::from_bytes(bitcode.as_slice().into(), options).and_then(|mut reader| reader.read_everything()) {
-        // LLVM drops debug information that it finds damaged, but its verifier misses some, which would crash the host.
-        Err(failure) if failure.code() == Code::InvalidIr => {
-            module.strip_debug_info();
-            write_output(&module.bitcode())
-        }
-        _ => write_output(&bitcode),
-    }
+    write_output(&rewrite::answer(&standard_input()?)?)
 }
 
 /// Shows what Jitney's reader and checker make of some IR, or of the module that LLVM makes of it.

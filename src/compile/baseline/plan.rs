@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use hashbrown::{HashMap, HashSet};
 
 use super::target::Convention;
-use super::translate::{is_available, is_optional};
+use super::translate::{anonymous_names, is_available, is_optional};
 use crate::executor::is_allocation_function;
 use crate::ir::{Constant, GlobalId, GlobalKind, Module, Slot};
 use crate::link::is_part_of;
@@ -42,7 +42,7 @@ pub struct Plan {
 
 impl Plan {
     /// There is none if only the bodies could tell what must stay together.
-    pub fn new(module: &Module) -> Option<Plan> {
+    pub fn new(module: &Module, names_functions: bool) -> Option<Plan> {
         let pinned = pinned_functions(module)?;
         let mut roles = vec![Role::Plain; module.globals().len()];
         let has_stub = |id: &GlobalId| can_have_stub(module, *id) && !pinned.contains(id);
@@ -70,7 +70,7 @@ impl Plan {
                 _ => return None,
             }
         }
-        Some(Plan { roles, names: new_names(module), functions, aliases })
+        Some(Plan { roles, names: new_names(module, names_functions), functions, aliases })
     }
 
     /// Whether all code reaches a global through a stub.
@@ -135,13 +135,15 @@ fn pinned_functions(module: &Module) -> Option<HashSet<GlobalId>> {
     Some(pinned)
 }
 
-fn new_names(module: &Module) -> HashMap<GlobalId, Box<[u8]>> {
+fn new_names(module: &Module, names_functions: bool) -> HashMap<GlobalId, Box<[u8]>> {
     const KINDS: [GlobalKind; 4] =
         [GlobalKind::Function, GlobalKind::Variable, GlobalKind::Alias, GlobalKind::IndirectFunction];
-    let (mut names, mut numbers) = (HashMap::new(), 0u32..);
+    let (mut names, mut numbers) = (if names_functions { anonymous_names(module) } else { HashMap::new() }, 0u32..);
     for id in KINDS.into_iter().flat_map(|kind| module.globals_of(kind)).filter(|&id| module[id].is_defined) {
         let (name, is_local) = (module[id].symbol_name(), module[id].linkage.is_local());
-        if name.is_empty() || (is_local && (name.starts_with(b".L") || name.contains(&0))) {
+        if names.contains_key(&id) {
+            continue;
+        } else if name.is_empty() || (is_local && (name.starts_with(b".L") || name.contains(&0))) {
             names.insert(id, format!("jitney.unnamed.{}", numbers.next().unwrap_or(0)).into_bytes().into());
         } else if is_local && module.types.signature(module[id].value_type).is_some() && is_allocation_function(name) {
             // Under its own name, it would be taken for the C library's.

@@ -3,11 +3,11 @@
 //! Checking a module means reading every function, and compiling each while it is at hand costs less than keeping it or
 //! reading it again. So a module is compiled when it is added, and its job only holds the object.
 
-use super::reading::read_options;
-use super::{Driver, Source};
+use super::reading::{may_be_overruled, read_options};
+use super::{Driver, Source, Work};
 use crate::compile::baseline::{self, Failure, Part, Refusal};
 use crate::compile::{CompileOptions, CompilerKind, llvm, symbols};
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result, error};
 use crate::ir::Reader;
 use crate::link::SymbolList;
 use crate::timing::Phase;
@@ -16,7 +16,7 @@ use crate::timing::Phase;
 pub(super) enum Attempt {
     /// The module's symbols, and its object or why there is none.
     Made(SymbolList, Result<Vec<u8>, Box<Refusal>>),
-    /// The reader has met something that only LLVM may know.
+    /// The reader or the checker has failed, where LLVM may not.
     Unread(Error),
 }
 
@@ -36,8 +36,55 @@ impl CompileOptions {
     }
 }
 
+/// How far a module has got without LLVM.
+pub(super) enum Direct {
+    Done(Work),
+    /// LLVM is to compile it.
+    Refused(Box<Refusal>),
+    /// LLVM is to hold it, and the baseline compiler gets it later.
+    Deferred,
+}
+
 impl Driver {
-    /// Fails if the module is certainly wrong.
+    /// If LLVM has had to read the source, that becomes LLVM's module.
+    pub(super) fn prepare_directly(&self, source: &mut Source, options: &CompileOptions) -> Result<Direct> {
+        match source {
+            Source::Bytes(bytes) if options.is_lazy() => match self.read_lazily(bytes, options) {
+                Some(lazy) => return Ok(Direct::Done(Work::Lazy(lazy.into()))),
+                None if llvm::expected_major().is_some() => return Ok(Direct::Deferred),
+                None => {}
+            },
+            // Nothing has to be read before the code is wanted.
+            Source::Module(_) if options.is_lazy() || !options.verifies() => return Ok(Direct::Deferred),
+            _ => {}
+        }
+        let mut attempt = self.attempt(source, options, options.verifies())?;
+        if let Attempt::Unread(failure) = attempt {
+            let refusal = refusal_for(&failure);
+            *source = Source::Module(self.ask_llvm(source, failure)?);
+            if options.allows_fallback() {
+                return Ok(Direct::Refused(refusal));
+            }
+            // Now that LLVM has brought it up to date, the baseline compiler may yet take it.
+            attempt = self.attempt(source, options, true)?;
+        }
+        let refusal = match attempt {
+            Attempt::Made(_, Err(refusal)) if options.allows_fallback() => refusal,
+            Attempt::Made(symbols, outcome) => return Ok(Direct::Done(Work::Attempted(symbols, outcome))),
+            Attempt::Unread(failure) => refusal_for(&failure),
+        };
+        self.require_fallback(&refusal, options).map(|()| Direct::Refused(refusal))
+    }
+
+    /// Fails unless LLVM may and can take what the baseline compiler does not.
+    pub(super) fn require_fallback(&self, refusal: &Refusal, options: &CompileOptions) -> Result<()> {
+        if !options.allows_fallback() {
+            return Err(error!(Unsupported, "{refusal}"));
+        }
+        llvm::load().map(drop).map_err(|cause| Error::new(cause.code(), refusal).followed_by(cause))
+    }
+
+    /// Gives the baseline compiler a whole module.
     pub(super) fn attempt(&self, source: &Source, options: &CompileOptions, is_checked: bool) -> Result<Attempt> {
         let compile = |reader: Result<&mut Reader>| {
             let reader = reader?;
@@ -50,12 +97,7 @@ impl Driver {
             }
             Source::Module(module) => module.read(read_options(self.limits, is_checked), compile),
         };
-        attempt.or_else(|failure| match (failure.code(), source) {
-            (Code::Unsupported, _) => Ok(Attempt::Unread(failure)),
-            // Whatever the checker says is final.
-            (Code::InvalidIr, Source::Bytes(bytes)) if !self.can_read(bytes) => Ok(Attempt::Unread(failure)),
-            _ => Err(failure),
-        })
+        attempt.or_else(|failure| if may_be_overruled(&failure) { Ok(Attempt::Unread(failure)) } else { Err(failure) })
     }
 
     /// Runs the baseline compiler. An error is the reader's or the checker's.
@@ -84,5 +126,5 @@ impl Driver {
 
 /// What the reader could not read, as a reason to fall back.
 pub(super) fn refusal_for(failure: &Error) -> Box<Refusal> {
-    Refusal::new(failure.to_string().split(", in ").next().unwrap_or_default())
+    Refusal::new(failure.cause())
 }

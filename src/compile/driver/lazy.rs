@@ -3,6 +3,7 @@
 use std::sync::{Mutex, OnceLock};
 
 use super::direct::refusal_for;
+use super::reading::may_be_overruled;
 use super::{Driver, Job, Source, Work};
 use crate::compile::baseline::{Part, Plan, Refusal};
 use crate::compile::split::{Entry, Selection, SplitOptions, Upcall};
@@ -43,7 +44,7 @@ impl Driver {
     /// Gives nothing for a module that LLVM has to divide, or whose errors are better told on the usual way.
     pub(super) fn read_lazily(&self, bytes: &[u8], options: &CompileOptions) -> Option<LazyModule> {
         let mut reader = self.open(bytes.into(), options.verifies()).ok()?.into_owned()?;
-        let plan = Plan::new(&reader.module)?;
+        let plan = Plan::new(&reader.module, options.names_functions)?;
         let object = self.compile_part(&mut reader, Part::Base(&plan), options).ok()?.ok()?;
         let module = &reader.module;
         let entry = |id: GlobalId, function: u32| Entry {
@@ -69,6 +70,10 @@ impl Driver {
             Ok(Ok(object)) => return Ok(self.accept(object, options)),
             Ok(Err(refusal)) => refusal,
             Err(failure) if failure.code() == Code::Unsupported => refusal_for(&failure),
+            // LLVM has the last word, but is not to blame.
+            Err(failure) if may_be_overruled(&failure) => {
+                return self.leave_to_llvm(lazy, function, refusal_for(&failure), options).or(Err(failure));
+            }
             Err(failure) => return Err(failure),
         };
         self.leave_to_llvm(lazy, function, refusal, options)
@@ -87,7 +92,7 @@ impl Driver {
             None => self.split_in_llvm(lazy, options).map(|split| lazy.in_llvm.get_or_init(|| split))?,
         };
         let name = lazy.entries.name(function);
-        let found = split.entries.iter().find(|(its_name, entry)| *its_name == name && entry.is_copyable);
+        let found = split.entries.iter().find(|(its_name, _)| *its_name == name);
         let (_, entry) =
             found.ok_or_else(|| error!(Unsupported, "{refusal}, and LLVM cannot compile that function by itself"))?;
         let module = split.copy(Selection::FirstVersion(entry.function));
@@ -102,6 +107,9 @@ impl Driver {
     fn split_in_llvm(&self, lazy: &LazyModule, options: &CompileOptions) -> Result<Split> {
         let module = self.read(Source::Bytes(&lazy.bytes()), options)?;
         module.allow_preemption();
+        if options.names_functions {
+            module.name_functions();
+        }
         let options = SplitOptions {
             is_compiled_whole: false,
             is_swappable: false,

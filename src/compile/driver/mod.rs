@@ -21,7 +21,7 @@ mod unchanged;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use self::direct::{Attempt, refusal_for};
+use self::direct::{Attempt, Direct, refusal_for};
 pub use self::fallbacks::BaselineCounts;
 pub use self::inlining::InlineLibrary;
 pub use self::lazy::LazyModule;
@@ -29,8 +29,8 @@ pub use self::pieces::PieceOptions;
 pub use self::unchanged::HostMachine;
 use super::baseline::Refusal;
 use super::cache::{Cache, Key, Store};
-use super::{CompileOptions, Compiler, CompilerKind, Helper, IrModule, OptimizationLevel, llvm};
-use crate::error::{Code, Error, Result, error};
+use super::{CompileOptions, Compiler, CompilerKind, Helper, IrModule, OptimizationLevel};
+use crate::error::{Result, error};
 use crate::limits::{Limit, Limits};
 use crate::link::{SymbolList, with_cpu_note};
 use crate::os::{Headroom, require_cpu_features};
@@ -303,9 +303,10 @@ impl Driver {
 
         let mut refusal = None;
         if options.needs_only_baseline() {
-            match self.prepare_directly(&source, &options)? {
-                Ok(work) => return Ok(Prepared::Job(Job { work, options, key })),
-                Err(reason) => refusal = reason,
+            match self.prepare_directly(&mut source, &options)? {
+                Direct::Done(work) => return Ok(Prepared::Job(Job { work, options, key })),
+                Direct::Refused(reason) => refusal = Some(reason),
+                Direct::Deferred => {}
             }
         }
         let module = self.read(source, &options)?;
@@ -317,46 +318,6 @@ impl Driver {
         }
         let module = self.apply_options(purpose, module, &options)?;
         Ok(Prepared::Job(Job { work: Work::Module { module, is_shared: false, refusal }, options, key }))
-    }
-
-    /// Without LLVM. If that is needed after all, it gives the baseline compiler's refusal, where there is one by now.
-    fn prepare_directly(
-        &self,
-        source: &Source,
-        options: &CompileOptions,
-    ) -> Result<Result<Work, Option<Box<Refusal>>>> {
-        match source {
-            Source::Bytes(bytes) if options.is_lazy() => match self.read_lazily(bytes, options) {
-                Some(lazy) => return Ok(Ok(Work::Lazy(lazy.into()))),
-                None if llvm::expected_major().is_some() => return Ok(Err(None)),
-                None => {}
-            },
-            // Nothing has to be read before the code is wanted.
-            Source::Module(_) if options.is_lazy() || !options.verifies() => return Ok(Err(None)),
-            _ => {}
-        }
-        let refusal = match self.attempt(source, options, options.verifies())? {
-            Attempt::Made(_, Err(refusal)) if options.allows_fallback() => refusal,
-            Attempt::Made(symbols, outcome) => return Ok(Ok(Work::Attempted(symbols, outcome))),
-            // Once LLVM has read it, and brought it up to date, the baseline compiler may yet take it.
-            Attempt::Unread(failure) if !options.allows_fallback() || failure.code() != Code::Unsupported => {
-                return if llvm::expected_major().is_some() {
-                    Ok(Err(None))
-                } else {
-                    Err(reading::without_llvm(failure))
-                };
-            }
-            Attempt::Unread(failure) => refusal_for(&failure),
-        };
-        self.require_fallback(&refusal, options).map(|()| Err(Some(refusal)))
-    }
-
-    /// Fails unless LLVM may and can take what the baseline compiler does not.
-    fn require_fallback(&self, refusal: &Refusal, options: &CompileOptions) -> Result<()> {
-        if !options.allows_fallback() {
-            return Err(error!(Unsupported, "{refusal}"));
-        }
-        llvm::load().map(drop).map_err(|cause| Error::new(cause.code(), refusal).followed_by(cause))
     }
 
     /// Makes the changes to the IR that the options ask for, whichever compiler it then goes to.

@@ -9,12 +9,15 @@ use std::ffi::CString;
 
 use super::{Driver, Source};
 use crate::compile::llvm::{self, check_target};
-use crate::compile::{CompileOptions, InputKind, IrModule, helper, symbols, text};
+use crate::compile::{CompileOptions, InputKind, IrModule, rewrite, symbols, text};
 use crate::error::{Code, Error, Result, error};
 use crate::ir::{ReadOptions, Reader, is_bitcode};
 use crate::limits::{Limit, Limits};
 use crate::link::SymbolList;
 use crate::timing::Phase;
+
+/// The memory that reading and compiling may take for each byte of input.
+const EXPANSION: u64 = 64;
 
 impl Driver {
     /// What some IR defines, for the index of an archive. The IR is not checked, and its functions are not read.
@@ -44,8 +47,6 @@ impl Driver {
     }
 
     fn open_with<'a>(&self, bytes: Cow<'a, [u8]>, options: ReadOptions) -> Result<Reader<'a>> {
-        /// The memory that reading and compiling may take for each byte of input.
-        const EXPANSION: u64 = 64;
         if InputKind::of(&bytes)? != InputKind::Ir {
             return Err(error!(InvalidArgument, "the input is not LLVM IR"));
         }
@@ -74,61 +75,57 @@ impl Driver {
     }
 
     /// Has LLVM read some bytes, without danger to this process.
-    pub(super) fn parse(&self, bytes: &[u8], is_checked: bool) -> Result<IrModule> {
-        match self.vet(bytes, is_checked) {
-            Ok(()) => self.timers.time(Phase::Read, || {
-                // Jitney's reader passes over metadata without recursion.
-                if !is_bitcode(bytes) {
-                    self.limits.check(Limit::Nesting, text::nesting_of(bytes))?;
-                }
-                IrModule::parse(bytes)
-            }),
-            Err(failure) if llvm::expected_major().is_none() => Err(without_llvm(failure)),
-            Err(failure) => self.parse_in_helper(bytes, failure),
-        }
-    }
-
-    /// Whether Jitney's reader gets through some bytes when nothing is checked.
-    pub(super) fn can_read(&self, bytes: &[u8]) -> bool {
-        self.open(bytes.into(), false).and_then(|mut reader| reader.read_everything()).is_ok()
-    }
-
-    /// Whether Jitney's reader gets through all of some bytes, even what it has no use for.
-    fn vet(&self, bytes: &[u8], is_checked: bool) -> Result<()> {
+    fn parse(&self, bytes: &[u8], is_checked: bool) -> Result<IrModule> {
         let options = ReadOptions { is_vetted: true, ..read_options(self.limits, is_checked) };
-        let mut reader = self.open_with(bytes.into(), options)?;
-        self.timers.time(Phase::Read, || reader.read_everything())
+        let vetted = self.open_with(bytes.into(), options);
+        match vetted.and_then(|mut reader| self.timers.time(Phase::Read, || reader.read_everything())) {
+            Ok(()) => self.parse_in_process(bytes),
+            Err(failure) if may_be_overruled(&failure) => self.ask_llvm(&Source::Bytes(bytes), failure),
+            Err(failure) => Err(failure),
+        }
     }
 
-    /// `failure` is what Jitney's reader has said.
-    fn parse_in_helper(&self, bytes: &[u8], failure: Error) -> Result<IrModule> {
-        match failure.code() {
-            Code::Unsupported => {
-                let unread = |cause: Error| cause.followed_by(format_args!("only LLVM can read {failure}"));
-                let bitcode = self.timers.time(Phase::Read, || helper::rewrite(bytes, &self.limits)).map_err(unread)?;
-                IrModule::parse(&bitcode)
+    /// Gives LLVM the last word on a source that Jitney's reader or checker has failed on.
+    pub(super) fn ask_llvm(&self, source: &Source, failure: Error) -> Result<IrModule> {
+        let verdict = match (source, llvm::expected_major()) {
+            (Source::Module(module), _) => module.verify().map(|()| module.clone()),
+            (Source::Bytes(bytes), Some(major)) => {
+                let bitcode = self.timers.time(Phase::Read, || rewrite::ask(bytes, major, &self.limits));
+                bitcode.and_then(|bitcode| self.parse_in_process(&bitcode))
             }
-            // There is no telling a mistake from a form that only LLVM knows.
-            Code::InvalidIr => {
-                let bitcode =
-                    self.timers.time(Phase::Read, || helper::rewrite(bytes, &self.limits)).map_err(|_| failure)?;
-                IrModule::parse(&bitcode)
+            (Source::Bytes(_), None) => llvm::load().and(Err(failure.clone())),
+        };
+        verdict.map_err(|cause| match failure.code() {
+            Code::InvalidIr if cause.code() == Code::InvalidIr => {
+                failure.showing(format_args!("LLVM says: {}", cause.cause().trim_start_matches("invalid IR: ")))
             }
-            _ => Err(failure),
-        }
+            Code::InvalidIr => failure,
+            _ => cause.followed_by(format_args!("only LLVM can read {failure}")),
+        })
+    }
+
+    fn parse_in_process(&self, bytes: &[u8]) -> Result<IrModule> {
+        // Loading LLVM may use up the room that there was.
+        llvm::load()?;
+        self.headroom.require(EXPANSION * bytes.len() as u64)?;
+        self.timers.time(Phase::Read, || {
+            // Jitney's reader passes over some brackets without recursion.
+            if !is_bitcode(bytes) {
+                self.limits.check(Limit::Nesting, text::nesting_of(bytes))?;
+            }
+            IrModule::parse(bytes)
+        })
     }
 }
 
-/// What to say of a failure of Jitney's reader when there is no LLVM to ask.
-pub(super) fn without_llvm(failure: Error) -> Error {
-    match failure.code() {
-        Code::Unsupported => error!(NoLlvm, "this Jitney has no LLVM, and only LLVM can read {failure}"),
-        _ => failure,
-    }
+/// Whether a failure of Jitney's reader or checker is one that LLVM may not share. There is no telling a mistake from a
+/// form that only some version of LLVM knows.
+pub(super) fn may_be_overruled(failure: &Error) -> bool {
+    matches!(failure.code(), Code::InvalidIr | Code::Unsupported)
 }
 
 pub(super) fn read_options(limits: Limits, is_checked: bool) -> ReadOptions {
     // Code from the two compilers must lay data out alike.
-    let is_old = llvm::expected_major().is_some_and(|major| major < 18);
-    ReadOptions { limits, is_checked, is_vetted: false, wide_integer_align: if is_old { 8 } else { 16 } }
+    let wide_integer_align = llvm::expected_major().map(|major| if major < 18 { 8 } else { 16 });
+    ReadOptions { limits, is_checked, is_vetted: false, wide_integer_align }
 }

@@ -136,6 +136,13 @@ fn advice(major: u32, is_installed: bool) -> String {
     }
 }
 
+/// The `jitney` program of the install that the back ends come from, if it is there.
+pub fn installed_program() -> Option<PathBuf> {
+    let program = backend_folder().parent()?.with_file_name("bin").join("jitney");
+    let is_installed = jitney_llvm_backend != VERSION && backend_folder().is_dir() && program.is_file();
+    is_installed.then_some(program)
+}
+
 fn backend_folder() -> PathBuf {
     let own = os::own_file().unwrap_or_default();
     let folder = own.path.parent().unwrap_or(Path::new("/"));

@@ -62,7 +62,9 @@ impl Split {
             Selection::Functions(functions, may_inline) => (functions, NONE, may_inline),
             Selection::Continuation(index, may_inline) => (&[], *index, may_inline),
         };
-        let is_function = |&index: &u32| self.entries[index].function == index && self.entries[index].is_copyable;
+        let is_first_version = matches!(selection, Selection::FirstVersion(_));
+        let may_copy = |entry: &Entry| entry.is_copyable || is_first_version;
+        let is_function = |&index: &u32| self.entries[index].function == index && may_copy(&self.entries[index]);
         assert!(functions.iter().all(is_function));
         assert!(continued_loop == NONE || self.loops[continued_loop as usize].can_be_continued);
         let mut may_inline = may_inline;
@@ -70,7 +72,7 @@ impl Split {
             functions: functions.as_ptr(),
             function_count: functions.len(),
             continued_loop,
-            is_first_version: matches!(selection, Selection::FirstVersion(_)),
+            is_first_version,
             may_inline: Callback::new(&mut may_inline),
         };
         // SAFETY: the indices were checked, the module is locked, and the copy is new.

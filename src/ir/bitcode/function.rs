@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
             }
             self.body.operands[position] = value;
         }
-        self.vetter.map_or(Ok(()), |vetter| vetter.finish(self.numbering, self.module, self.body))
+        self.vetter.map_or(Ok(()), |vetter| vetter.finish_body(self.numbering, self.module, self.body))
     }
 
     #[inline(always)]

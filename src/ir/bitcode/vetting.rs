@@ -1,21 +1,20 @@
 //! Looks over what the reader otherwise skips, for bitcode that is to go to LLVM's reader in this process.
 //!
 //! LLVM takes a reference to metadata on trust: it casts whatever has that number to the class that it expects, and
-//! follows chains of scopes to their ends. So each reference is held to its class here, by the table in `ir/metadata.rs`.
+//! follows chains of scopes to their ends. So each reference is held to its class here, by the table in `ir/metadata/`.
 //! Whatever is not as a compiler would write it fails, which for valid bitcode costs only a helper process.
 
 use super::Numbering;
 use super::metadata::{code, split_strings};
 use super::stream::{Block, Fields, Place, damaged};
 use crate::error::Result;
-use crate::ir::metadata::{self, Class, Graph, class};
+use crate::ir::metadata::{self, Class, Graph, Node, class};
 use crate::ir::{Body, GlobalKind, Module, Type, unknown};
 
 /// The metadata of one module of a file, and of the body that is being read.
 #[derive(Default)]
 pub struct Vetter {
     graph: Graph,
-    module_nodes: usize,
     /// The numbers of values that are used as metadata, with the types that they are said to have.
     values: Vec<(u64, Type)>,
 }
@@ -28,18 +27,21 @@ impl Vetter {
             match code {
                 code::STRINGS => {
                     let strings = split_strings(fields.next()?, fields.next()?, block.blob)?;
-                    strings.iter().for_each(|_| self.graph.push(class::STRING, None));
+                    strings.iter().for_each(|_| _ = self.graph.push(Node::leaf(class::STRING)));
                 }
                 code::VALUE => {
                     let (ty, number) = (numbering.ty(fields.next()?)?, fields.next()?);
                     self.values.push((number, ty));
                     let is_constant = numbering.value(number).is_ok_and(|value| !value.is_local());
-                    self.graph.push(if is_constant { class::CONSTANT } else { class::LOCAL }, None);
+                    self.graph.push(Node::leaf(if is_constant { class::CONSTANT } else { class::LOCAL }));
                 }
-                code::NODE | code::DISTINCT_NODE => self.graph.push_tuple(fields.0.iter().map(|it| it.checked_sub(1))),
+                code::NODE | code::DISTINCT_NODE => {
+                    let tuple = self.graph.tuple(fields.0.iter().map(|it| it.checked_sub(1)));
+                    self.graph.push(tuple);
+                }
                 code::ARGUMENT_LIST => {
                     fields.0.iter().for_each(|&it| self.graph.expect(it, class::CONSTANT | class::LOCAL));
-                    self.graph.push(class::ARGUMENT_LIST, None);
+                    self.graph.push(Node::leaf(class::ARGUMENT_LIST));
                 }
                 code::NAMED_NODE => fields.0.iter().for_each(|&it| self.graph.expect(it, class::TUPLE | class::UNIT)),
                 code::GLOBAL_ATTACHMENT => {
@@ -67,35 +69,40 @@ impl Vetter {
             return unknown!("an enumerator of over 128 bits");
         }
         let sizes_are_nodes = version & if code == code::COMPOSITE_TYPE { 2 } else { 1 } != 0;
-        let references = shape.fields.iter().zip(&fields[1..]).map(|(field, &number)| match field.classes {
+        let references = shape.fields.iter().zip(&fields[1..]).map(|((_, field), &number)| match field.classes {
             class::SIZE if !sizes_are_nodes => None,
             // Only this reference is not a number plus one.
             class::LOCAL_SCOPE if code == code::LOCATION => Some(number),
             _ => number.checked_sub(1),
         });
-        self.graph.push_debug_node(shape, fields[0] & 1 != 0, references)
+        let node = self.graph.debug_node(shape, fields[0] & 1 != 0, references)?;
+        self.graph.push(node);
+        Ok(())
     }
 
     /// After the module's own blocks, and before any body.
     pub fn finish_module(&mut self, numbering: &Numbering, module: &Module) -> Result<()> {
-        self.finish(numbering, module, &Body::default())?;
-        self.module_nodes = self.graph.len();
-        Ok(())
+        self.check_values(numbering, module, &Body::default())?;
+        self.graph.finish_module()
     }
 
     pub fn begin_body(&mut self) {
-        self.graph.truncate(self.module_nodes);
+        self.graph.begin_body();
         self.values.clear();
     }
 
-    /// After a body.
-    pub fn finish(&mut self, numbering: &Numbering, module: &Module, body: &Body) -> Result<()> {
+    pub fn finish_body(&mut self, numbering: &Numbering, module: &Module, body: &Body) -> Result<()> {
+        self.check_values(numbering, module, body)?;
+        self.graph.check()
+    }
+
+    fn check_values(&mut self, numbering: &Numbering, module: &Module, body: &Body) -> Result<()> {
         for (number, ty) in self.values.drain(..) {
             if module.type_of(body, numbering.value(number)?) != ty {
                 return Err(damaged("a value in metadata has another type than it says"));
             }
         }
-        self.graph.check(self.module_nodes)
+        Ok(())
     }
 
     /// The record of an instruction's line.
@@ -111,16 +118,19 @@ impl Vetter {
     /// What tells a debugger where a variable or a label is.
     pub fn debug_record(&mut self, code: u64, fields: &[u64], value_count: usize) -> Result<()> {
         use class::{ASSIGNMENT, EXPRESSION, LABEL, LOCAL_VARIABLE, LOCATION};
+        const ASSIGN: u64 = 63;
+        const SIMPLE_VALUE: u64 = 64;
+        const OF_LABEL: u64 = 65;
         const PLACE: Class = class::CONSTANT | class::LOCAL | class::ARGUMENT_LIST | class::TUPLE;
         let (classes, fields): (&[Class], _) = match (code, fields) {
-            (63, _) => (&[LOCATION, LOCAL_VARIABLE, EXPRESSION, PLACE, ASSIGNMENT, EXPRESSION, PLACE], fields),
+            (ASSIGN, _) => (&[LOCATION, LOCAL_VARIABLE, EXPRESSION, PLACE, ASSIGNMENT, EXPRESSION, PLACE], fields),
             // The last field is how far back a value is.
-            (64, [rest @ .., distance]) if (1..=value_count as u64).contains(distance) => {
+            (SIMPLE_VALUE, [rest @ .., distance]) if (1..=value_count as u64).contains(distance) => {
                 (&[LOCATION, LOCAL_VARIABLE, EXPRESSION], rest)
             }
-            (65, _) => (&[LOCATION, LABEL], fields),
-            (61 | 62 | 66, _) => (&[LOCATION, LOCAL_VARIABLE, EXPRESSION, PLACE], fields),
-            _ => (&[], fields),
+            (OF_LABEL, _) => (&[LOCATION, LABEL], fields),
+            (SIMPLE_VALUE, _) => (&[], fields),
+            _ => (&[LOCATION, LOCAL_VARIABLE, EXPRESSION, PLACE], fields),
         };
         if classes.is_empty() || classes.len() != fields.len() {
             return unknown!("this form of the debug record {code}");

@@ -3,6 +3,8 @@
 //! Unoptimized code has few phis, and nearly all its values are used in their own block or come from the entry. So the
 //! graph and its dominators are worked out only when an instruction needs them.
 
+use hashbrown::HashMap;
+
 use super::dominators::{Dominators, Edges};
 use super::{Verdict, operands, require};
 use crate::ir::{Body, Constant, GlobalId, Module, Opcode, Operation, Slot, Type, Value, ValueKind, tail};
@@ -16,6 +18,8 @@ pub struct Flow {
     dominators: Dominators,
     has_graph: bool,
     has_dominators: bool,
+    /// By an invoke's block: whether its normal edge is the only way into its target, apart from loops.
+    only_ways_in: HashMap<u32, bool>,
     /// The entries of one phi.
     entries: Vec<(u32, Value)>,
     /// That of the landing pads and resumes so far.
@@ -104,9 +108,10 @@ impl Flow {
     }
 
     /// An invoke has a result only along its normal edge.
-    fn edge_dominates(&self, from: u32, to: u32, block: u32) -> bool {
-        let others = self.predecessors.of(to).iter().filter(|&&source| source != from);
-        self.dominators.dominates(to, block) && others.into_iter().all(|&source| self.dominators.dominates(to, source))
+    fn edge_dominates(&mut self, from: u32, to: u32, block: u32) -> bool {
+        let Flow { dominators, predecessors, only_ways_in, .. } = self;
+        let is_only_way_in = || predecessors.of(to).iter().all(|&it| it == from || dominators.dominates(to, it));
+        dominators.dominates(to, block) && *only_ways_in.entry(from).or_insert_with(is_only_way_in)
     }
 
     fn check_phi(&mut self, body: &Body, block: u32, index: u32) -> Verdict {
@@ -181,6 +186,7 @@ impl Flow {
     fn need_dominators(&mut self, body: &Body) {
         if !std::mem::replace(&mut self.has_dominators, true) {
             self.need_graph(body);
+            self.only_ways_in = HashMap::new();
             self.successors.fill(body.block_count(), self.edges.iter().copied());
             self.dominators.compute(&self.successors, &self.predecessors);
         }

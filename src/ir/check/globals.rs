@@ -6,7 +6,8 @@ use crate::error::{Code, Error, Quoted, Result};
 use crate::ir::constants::LONGEST_ALIAS_CHAIN;
 use crate::ir::print::Printer;
 use crate::ir::{
-    Body, Constant, Global, GlobalId, GlobalKind, Linkage, Module, Opcode, Type, TypeKind, Value, Visibility, invalid,
+    Body, Constant, Global, GlobalId, GlobalKind, Linkage, Module, Opcode, Slot, Type, TypeKind, Value, Visibility,
+    invalid,
 };
 
 pub fn check(module: &Module, id: GlobalId) -> Result<()> {
@@ -87,6 +88,12 @@ fn check_function(module: &Module, id: GlobalId) -> Verdict {
         "this calling convention does not allow variable arguments",
     )?;
     require(function.is_defined || function.personality.is_none(), "a declaration cannot have a personality")?;
+    let has_result_pointer =
+        (0..2).any(|index| module.attributes.has(function.attributes, Slot::Parameter(index), "sret"));
+    require(
+        !has_result_pointer || signature.result == Type::VOID,
+        "a function with an sret parameter must return void",
+    )?;
     check_attributes(module, function.attributes, signature.result, |index| signature.parameters.get(index).copied())
 }
 
@@ -121,7 +128,7 @@ fn check_target(module: &Module, alias: &Global) -> Verdict {
             }
         }
     }
-    Err("aliases cannot form a cycle")
+    Err("aliases form a cycle, or too long a chain")
 }
 
 fn base_of(module: &Module, pointer: Value) -> Option<Value> {

@@ -335,7 +335,6 @@ pub fn check_attributes(
                             is_first && slot <= Slot::Parameter(1),
                             "only the first or second parameter can be sret",
                         )?;
-                        require(result == Type::VOID, "a function with an sret parameter must return void")?;
                     }
                 }
                 _ => {}

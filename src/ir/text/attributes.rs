@@ -83,13 +83,21 @@ impl Parser<'_, '_> {
 
     /// Ends the set that is being made. As in LLVM, a group that is never defined is empty.
     #[inline]
-    pub fn with_groups(&mut self, groups: &[GroupUse]) -> Option<AttributeSet> {
+    pub fn with_groups(&mut self, groups: &[GroupUse]) -> Result<Option<AttributeSet>> {
         let mut sets = groups.iter().filter_map(|(number, _)| self.known.groups.get(number).copied().flatten());
         if self.known.members.is_empty() && groups.len() <= 1 {
-            return sets.next();
+            return Ok(sets.next());
         }
-        sets.for_each(|set| self.known.members.extend_from_slice(self.module.attributes.members(set)));
-        self.module.attributes.intern_set(&mut self.known.members)
+        // A few bytes of text can stand for a long group, again and again.
+        let most = (1 << 20) + 16 * self.lexer.source_size();
+        for members in sets.map(|set| self.module.attributes.members(set)) {
+            self.known.merged_bytes += members.iter().map(Attribute::size).sum::<usize>();
+            if self.known.merged_bytes > most {
+                return unknown!("attribute groups that are merged into far more than the text");
+            }
+            self.known.members.extend_from_slice(members);
+        }
+        Ok(self.module.attributes.intern_set(&mut self.known.members))
     }
 
     /// `attributes #0 = { ... }`, after its keyword.
@@ -106,7 +114,7 @@ impl Parser<'_, '_> {
             }
         }
         // A second definition adds to the first.
-        let set = self.with_groups(&[(number, 0)]);
+        let set = self.with_groups(&[(number, 0)])?;
         self.known.groups.insert(number, set);
         Ok(())
     }

@@ -1,6 +1,9 @@
 //! Constants, and what constant expressions share with instructions.
 
-use super::lexer::{Name, Token};
+use std::mem::take;
+
+use super::function::{self, Labels};
+use super::lexer::Token;
 use super::{Parser, numbers};
 use crate::error::Result;
 use crate::ir::instructions::{FIRST_INTEGER_PREDICATE, FLOAT_PREDICATES, INTEGER_PREDICATES};
@@ -182,33 +185,29 @@ impl Parser<'_, '_> {
             pending.has_block_address = true;
             return self.module.uniform(ty, Constant::Poison);
         }
-        match function.and_then(|function| Some((function, self.position_of_block(function, &label)?))) {
-            Some((function, block)) => Ok(self.module.intern(ty, Constant::BlockAddress(function, block))),
+        if self.is_finding_labels {
+            return self.module.uniform(ty, Constant::Poison);
+        }
+        let Some(function) = function.filter(|function| self.known.places.contains_key(function)) else {
+            return invalid!("a block's address must name a function that is defined");
+        };
+        if !self.known.labels.contains_key(&function) {
+            let labels = self.find_labels(function)?;
+            self.known.labels.insert(function, labels);
+        }
+        match self.known.labels[&function].get(&label.into_owned()) {
+            Some(&block) => Ok(self.module.intern(ty, Constant::BlockAddress(function, block))),
             None => invalid!("there is no such block"),
         }
     }
 
-    /// Counts the labels of a body that may not have been read yet. `function.rs` sees to it that the count was right.
-    fn position_of_block(&mut self, function: GlobalId, label: &Name) -> Option<u32> {
-        let (_, start) = *self.known.places.get(&function)?;
-        let labels = self.known.labels.entry(function).or_insert_with(|| {
-            let (mut lexer, mut labels) = (self.lexer.moved_to(start), hashbrown::HashMap::new());
-            lexer.advance();
-            let (mut depth, mut position) = (1usize, u32::from(lexer.token != Token::Label));
-            while depth > 0 && lexer.token != Token::End {
-                if lexer.token == Token::Label {
-                    labels.insert(lexer.as_name().into_owned(), position);
-                    position += 1;
-                }
-                depth = depth + usize::from(lexer.is(b'{')) - usize::from(lexer.is(b'}'));
-                let has_fields = matches!(lexer.token, Token::Metadata | Token::Hash);
-                lexer.advance();
-                if has_fields && lexer.skip_arguments().is_err() {
-                    break;
-                }
-            }
-            labels
-        });
-        labels.get(&label.clone().into_owned()).copied()
+    /// Reads a body out of turn, perhaps in the middle of another or of itself.
+    fn find_labels(&mut self, function: GlobalId) -> Result<Labels> {
+        let unfinished = (take(&mut self.known.members), take(&mut self.known.slots), self.known.vetter.take());
+        let mut parser = Parser::new(self.lexer.clone(), self.module, self.known);
+        (parser.is_finding_labels, parser.depth) = (true, self.depth);
+        let labels = function::find_labels(&mut parser, function);
+        (self.known.members, self.known.slots, self.known.vetter) = unfinished;
+        labels
     }
 }

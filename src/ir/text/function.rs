@@ -1,5 +1,6 @@
 //! A function's body.
 
+use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::Parser;
@@ -7,9 +8,10 @@ use super::lexer::{Lexer, Name, Token};
 use super::locals::Locals;
 use crate::error::Result;
 use crate::ir::instructions::{UPDATES, align_bits};
+use crate::ir::metadata::{Class, argument_classes, attachment_classes, class};
 use crate::ir::{
-    Body, Constant, Global, GlobalId, GlobalKind, Instruction, Opcode, Ordering, Slot, Type, Value, invalid, tail,
-    unknown,
+    Body, Constant, Global, GlobalId, GlobalKind, Instruction, Opcode, Ordering, Slot, Type, Value, ValueKind, invalid,
+    tail, unknown, without_types,
 };
 
 /// A use of a local that is not yet defined.
@@ -36,34 +38,45 @@ struct Reader<'a, 'm, 'r> {
     has_attachment: bool,
 }
 
-/// The parser is at the function's parameters, and its body begins at `start`.
-pub fn read(parser: &mut Parser, function: GlobalId, start: usize, body: &mut Body) -> Result<()> {
-    let (mut locals, mut arguments) = (Locals::default(), (0..).map(Value::local));
-    parser.known.members.clear();
-    parser.parameters(|_, name| locals.define(name, arguments.next().unwrap_or(Value::local(0))))?;
-    parser.known.slots.clear();
-    parser.lexer = parser.lexer.moved_to(start);
-    parser.lexer.expect(b'{')?;
-    let mut reader = Reader { parser, body, locals, forward: Vec::new(), has_attachment: false };
-    let has_only_labelled_blocks = reader.read_blocks()?;
-    // `position_of_block` counts labels, and some other function may yet ask it to.
-    if !has_only_labelled_blocks && reader.parser.known.labels.contains_key(&function) {
-        return unknown!("a block's address in a function whose blocks do not all have labels");
-    }
-    reader.finish()
+/// The position of each block of a function.
+pub type Labels = HashMap<Name<'static>, u32>;
+
+pub fn read(parser: &mut Parser, function: GlobalId, body: &mut Body) -> Result<()> {
+    parser.known.vetter.iter_mut().for_each(|vetter| vetter.graph.begin_body());
+    Reader::read(parser, function, body)?.finish()?;
+    parser.known.vetter.iter_mut().try_for_each(|vetter| vetter.graph.check())
 }
 
-impl<'a> Reader<'a, '_, '_> {
-    /// Says whether each block but the first had a label.
-    fn read_blocks(&mut self) -> Result<bool> {
-        let mut are_labelled = true;
+pub fn find_labels(parser: &mut Parser, function: GlobalId) -> Result<Labels> {
+    let mut body = Body::default();
+    body.begin(&parser.module.signature(function).parameters);
+    let locals = Reader::read(parser, function, &mut body)?.locals.into_named();
+    let blocks = locals.filter(|(_, value)| matches!(value.kind(), ValueKind::Block(_)));
+    Ok(blocks.map(|(name, block)| (name.into_owned(), block.index())).collect())
+}
+
+impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
+    /// Leaves the uses of later values to [`Reader::finish`].
+    fn read(parser: &'r mut Parser<'a, 'm>, function: GlobalId, body: &'r mut Body) -> Result<Self> {
+        let (parameters, start) = parser.known.places.get(&function).copied().unwrap_or_default();
+        let (mut locals, mut arguments) = (Locals::default(), (0..).map(Value::local));
+        parser.known.members.clear();
+        parser.lexer = parser.lexer.moved_to(parameters);
+        parser.parameters(|_, name| locals.define(name, arguments.next().unwrap_or(Value::local(0))))?;
+        parser.known.slots.clear();
+        parser.lexer = parser.lexer.moved_to(start);
+        parser.lexer.expect(b'{')?;
+        let mut reader = Reader { parser, body, locals, forward: Vec::new(), has_attachment: false };
+        reader.read_blocks().map(|()| reader)
+    }
+
+    fn read_blocks(&mut self) -> Result<()> {
         while !self.lexer().is(b'}') {
             if self.parser.skip_use_list_order()? {
                 continue;
             }
             let (block, lexer) = (self.body.block_count(), &mut self.parser.lexer);
             let has_label = lexer.token == Token::Label;
-            are_labelled &= has_label || block == 0;
             self.locals.define(has_label.then(|| lexer.as_name()), Value::block(block))?;
             if has_label {
                 lexer.advance();
@@ -72,7 +85,7 @@ impl<'a> Reader<'a, '_, '_> {
                 self.read_statement()?;
             }
         }
-        Ok(are_labelled)
+        Ok(())
     }
 
     fn finish(self) -> Result<()> {
@@ -97,8 +110,7 @@ impl<'a> Reader<'a, '_, '_> {
             lexer.advance();
             lexer.expect(b'=')?;
         } else if lexer.token == Token::Hash && lexer.text.starts_with(b"dbg_") {
-            lexer.advance();
-            return lexer.skip_brackets(b'(', b')');
+            return self.parser.debug_record();
         }
         let instruction = self.read_instruction()?;
         let result = self.body.push(instruction);
@@ -110,15 +122,17 @@ impl<'a> Reader<'a, '_, '_> {
         self.parser.blame(start, named)?;
         while std::mem::take(&mut self.has_attachment) || self.lexer().eat(b',') {
             let lexer = self.lexer();
-            let (is_location, is_metadata) = (lexer.text == b"dbg", lexer.token == Token::Metadata);
-            if !is_metadata {
+            let kind = lexer.text;
+            if lexer.token != Token::Metadata {
                 return lexer.expected("metadata");
             }
             lexer.advance();
-            if is_location && let Some((line, column)) = self.parser.location() {
+            if kind == b"dbg"
+                && let Some((line, column)) = self.parser.location()
+            {
                 self.body.locate(line, column);
             }
-            self.parser.skip_metadata()?;
+            self.parser.metadata(attachment_classes(kind, class::LOCATION))?;
         }
         Ok(())
     }
@@ -190,8 +204,8 @@ impl<'a> Reader<'a, '_, '_> {
             }
             Opcode::Phi => it.ty = self.read_phi()?,
             Opcode::FNeg | Opcode::Freeze => it.ty = self.typed()?,
-            Opcode::Select => it.ty = [self.typed()?, self.next_typed()?, self.next_typed()?][1],
-            Opcode::InsertElement => it.ty = [self.typed()?, self.next_typed()?, self.next_typed()?][0],
+            Opcode::Select => [_, it.ty, _] = [self.typed()?, self.next_typed()?, self.next_typed()?],
+            Opcode::InsertElement => [it.ty, _, _] = [self.typed()?, self.next_typed()?, self.next_typed()?],
             Opcode::ExtractElement => {
                 let [vector, _index] = [self.typed()?, self.next_typed()?];
                 it.ty = self.parser.module.types.scalar(vector);
@@ -206,7 +220,7 @@ impl<'a> Reader<'a, '_, '_> {
                 it.ty = self.parser.module.indexed_type(whole, &self.body.pending_operands()[1..])?;
             }
             Opcode::InsertValue => {
-                it.ty = [self.typed()?, self.next_typed()?][0];
+                [it.ty, _] = [self.typed()?, self.next_typed()?];
                 self.member_indices()?;
             }
             Opcode::VaArg => {
@@ -344,14 +358,16 @@ impl<'a> Reader<'a, '_, '_> {
             b"catchswitch" | b"catchpad" | b"catchret" | b"cleanuppad" | b"cleanupret" => {
                 return unknown!("Windows' exception handling");
             }
-            _ => return lexer.expected("an instruction"),
+            _ if lexer.is(b'}') || lexer.token == Token::Label => {
+                return lexer.expected("instruction opcode, since the block before has no terminator,");
+            }
+            _ => return lexer.expected("instruction opcode"),
         };
         lexer.advance();
         lexer.expect_word("call")?;
         self.read_call(Instruction { variant, ..Instruction::new(Opcode::Call, Type::VOID) })
     }
 
-    /// The type before the callee is its signature, or only its result if the arguments tell the rest.
     fn read_call(&mut self, mut it: Instruction) -> Result<Instruction> {
         self.parser.skip_flags()?;
         it.convention = self.parser.convention()?;
@@ -359,40 +375,19 @@ impl<'a> Reader<'a, '_, '_> {
         let (pointer, written) = (self.parser.address_space()?, self.parser.ty()?);
         // From LLVM 21 on, an intrinsic need not be declared.
         let lexer = &self.parser.lexer;
-        let is_intrinsic = lexer.token == Token::Global && lexer.text.starts_with(b"llvm.");
-        let undeclared = is_intrinsic.then(|| lexer.unescaped()).filter(|name| self.parser.module.find(name).is_none());
-        let callee = match undeclared {
-            Some(_) => self.parser.name(Token::Global, "a callee").map(|_| None)?,
-            None => Some(self.value(pointer)?),
+        let intrinsic = if lexer.token == Token::Global && lexer.text.starts_with(b"llvm.") { lexer.text } else { b"" };
+        let callee = if !intrinsic.is_empty() && self.parser.module.find(&lexer.unescaped()).is_none() {
+            self.parser.name(Token::Global, "a callee").map(|_| None)?
+        } else {
+            Some(self.value(pointer)?)
         };
-        let (arguments, types) = self.arguments(|this, index| this.parser.slot_attributes(Slot::Parameter(index)))?;
+        let (arguments, types) = self.arguments(Some(intrinsic))?;
         let groups = self.parser.whole_attributes()?;
-        let whole = self.parser.with_groups(&groups);
+        let whole = self.parser.with_groups(&groups)?;
         self.parser.known.slots.extend(whole.map(|set| (Slot::Whole, set)));
         it.attributes = self.parser.module.attributes.intern_list(&mut self.parser.known.slots);
-
-        let module = &mut *self.parser.module;
-        let declared = if let Some(Operand::Known(callee)) = callee { callee.as_global() } else { None };
-        (it.named_type, it.ty) = match (module.types.signature(written), declared.map(|id| (id, module.signature(id))))
-        {
-            (Some(signature), _) => (written, signature.result),
-            (None, Some((id, own)))
-                if module[id].kind == GlobalKind::Function
-                    && own.result == written
-                    && *own.parameters == *types
-                    && !own.is_variadic =>
-            {
-                (module[id].value_type, written)
-            }
-            _ => (module.types.function(written, &types, false)?, written),
-        };
-        let callee = match (callee, undeclared) {
-            (Some(callee), _) => callee,
-            (None, name) => {
-                let intrinsic = Global::new(&name.unwrap_or_default(), GlobalKind::Function, pointer, it.named_type);
-                Operand::Known(Value::global(module.add(intrinsic)?))
-            }
-        };
+        (it.named_type, it.ty) = self.signature_and_result(written, callee.as_ref(), &types)?;
+        let callee = callee.map_or_else(|| self.undeclared_intrinsic(intrinsic, it.named_type), Ok)?;
         self.read_bundles()?;
         self.push(callee);
         arguments.into_iter().for_each(|argument| self.push(argument));
@@ -407,9 +402,47 @@ impl<'a> Reader<'a, '_, '_> {
         Ok(it)
     }
 
-    /// In parentheses. `between` reads what comes between an argument's type and its value.
+    /// The type that is written before a callee is its signature, or only its result if the arguments tell the rest.
     #[inline]
-    fn arguments(&mut self, mut between: impl FnMut(&mut Self, u32) -> Result<()>) -> Result<Arguments<'a>> {
+    fn signature_and_result(
+        &mut self,
+        written: Type,
+        callee: Option<&Operand>,
+        types: &[Type],
+    ) -> Result<(Type, Type)> {
+        let module = &mut *self.parser.module;
+        if let Some(signature) = module.types.signature(written) {
+            return Ok((written, signature.result));
+        }
+        // That is nearly always the callee's own, which need not be looked for.
+        if let Some(Operand::Known(callee)) = callee
+            && let Some(own) = callee.as_global().map(|id| module[id].value_type)
+            && module
+                .types
+                .signature(own)
+                .is_some_and(|it| it.result == written && *it.parameters == *types && !it.is_variadic)
+        {
+            return Ok((own, written));
+        }
+        Ok((module.types.function(written, types, false)?, written))
+    }
+
+    /// Its name may lack its types, and so stand for several functions. Each gets a name with a suffix of its own.
+    fn undeclared_intrinsic(&mut self, name: &[u8], signature: Type) -> Result<Operand<'a>> {
+        let has_types = without_types(name).len() < name.len();
+        let own_name =
+            if has_types { name.into() } else { [name, format!(".i{}", signature.index()).as_bytes()].concat() };
+        let module = &mut *self.parser.module;
+        let id = match module.find(&own_name) {
+            Some(id) => id,
+            None => module.add(Global::new(&own_name, GlobalKind::Function, Type::POINTER, signature))?,
+        };
+        Ok(Operand::Known(Value::global(id)))
+    }
+
+    /// In parentheses. Those of a call have attributes, and `intrinsic` is then its callee's name if that is one.
+    #[inline]
+    fn arguments(&mut self, intrinsic: Option<&[u8]>) -> Result<Arguments<'a>> {
         let (mut arguments, mut types) = Arguments::default();
         self.lexer().expect(b'(')?;
         while !self.lexer().eat(b')') {
@@ -422,16 +455,23 @@ impl<'a> Reader<'a, '_, '_> {
                 break;
             }
             let ty = self.parser.ty()?;
-            between(self, types.len() as u32)?;
-            arguments.push(if ty == Type::METADATA { self.metadata_argument()? } else { self.value(ty)? });
+            if intrinsic.is_some() {
+                self.parser.slot_attributes(Slot::Parameter(types.len() as u32))?;
+            }
+            arguments.push(match ty {
+                Type::METADATA => {
+                    self.metadata_argument(argument_classes(intrinsic.unwrap_or_default(), types.len()))?
+                }
+                _ => self.value(ty)?,
+            });
             types.push(ty);
         }
         Ok((arguments, types))
     }
 
-    fn metadata_argument(&mut self) -> Result<Operand<'a>> {
+    fn metadata_argument(&mut self, classes: Class) -> Result<Operand<'a>> {
         if self.lexer().token == Token::Metadata {
-            self.parser.skip_metadata()?;
+            self.parser.metadata(classes)?;
         } else {
             self.parser.ty().and_then(|ty| self.value(ty))?;
         }
@@ -442,7 +482,7 @@ impl<'a> Reader<'a, '_, '_> {
         let mut has_bundle = self.lexer().eat(b'[');
         while has_bundle {
             let tag = self.lexer().string()?;
-            self.arguments(|_, _| Ok(()))?.0.into_iter().for_each(|operand| self.push(operand));
+            self.arguments(None)?.0.into_iter().for_each(|operand| self.push(operand));
             self.body.push_bundle(self.body.instructions.len() as u32, &tag);
             has_bundle = self.lexer().eat(b',');
             if !has_bundle {

@@ -11,8 +11,9 @@ use super::lexer::{Name, Token};
 use crate::error::Result;
 use crate::ir::attributes::AttributeSet;
 use crate::ir::instructions::align_bits;
+use crate::ir::metadata::class;
 use crate::ir::module::Comdat;
-use crate::ir::{Attribute, Global, GlobalId, GlobalKind, Linkage, Slot, Type, Visibility, invalid};
+use crate::ir::{Attribute, Global, GlobalId, GlobalKind, Linkage, Slot, Type, Visibility, invalid, unknown};
 
 /// What cannot be settled before the end of the text. Offsets say where to read again, or where an error is.
 #[derive(Default)]
@@ -121,9 +122,10 @@ impl<'a> Parser<'a, '_> {
             return self.blame(start, invalid!("this {noun} is not defined"));
         }
         self.module.lay_out()?;
+        self.known.vetter.iter_mut().try_for_each(|vetter| vetter.graph.finish_module())?;
         for GlobalAttributes { global, mut slots, whole, groups } in pending.attributes {
             self.known.members = whole;
-            slots.extend(self.with_groups(&groups).map(|set| (Slot::Whole, set)));
+            slots.extend(self.with_groups(&groups)?.map(|set| (Slot::Whole, set)));
             self.module[global].attributes = self.module.attributes.intern_list(&mut slots);
         }
         for (variable, start) in pending.initializers {
@@ -151,12 +153,12 @@ impl<'a> Parser<'a, '_> {
         if let Some(known) = self.find_global(&name) {
             return Ok(known);
         }
-        let Some(pending) = self.pending.as_mut().filter(|_| self.module.types.is_pointer(pointer_type)) else {
-            return invalid!(
-                "the global @{} is not defined, or is not used as a pointer",
-                self.lexer.text.escape_ascii()
-            );
+        let Some(pending) = &mut self.pending else {
+            return invalid!("the global @{} is not defined", self.lexer.text.escape_ascii());
         };
+        if !self.module.types.is_pointer(pointer_type) {
+            return invalid!("a global must be used as a pointer");
+        }
         let id = self.module.mention(Global::new(text_of(&name), GlobalKind::Variable, pointer_type, Type::VOID));
         pending.globals.insert(id, self.lexer.start);
         if let Name::Numbered(number) = name {
@@ -254,7 +256,7 @@ impl<'a> Parser<'a, '_> {
         self.lexer.advance();
         let mut attachments = Vec::new();
         while self.lexer.token == Token::Metadata {
-            attachments.push(self.attachment()?);
+            attachments.push(self.attachment(class::DECLARATION)?);
         }
         let (prefix, convention) = (self.prefix(), self.convention()?);
         self.slot_attributes(Slot::Result)?;
@@ -279,7 +281,9 @@ impl<'a> Parser<'a, '_> {
         while (is_defined || self.lexer.token != Token::Metadata) && self.property(&mut global)? {}
         let id = self.declare(&name, start, prefix, global)?;
         self.defer_attributes(id, groups);
-        if is_defined {
+        if is_defined && self.lexer.token == Token::Word {
+            return unknown!("the attribute {}", self.lexer.text.escape_ascii());
+        } else if is_defined {
             self.known.places.insert(id, (parameters_start, self.lexer.start));
             self.lexer.skip_brackets(b'{', b'}')?;
         }
@@ -334,7 +338,9 @@ impl<'a> Parser<'a, '_> {
             "sanitize_address_dyninit",
         ];
         if self.lexer.token == Token::Metadata {
-            return self.attachment().map(|kind| global.attach(&kind)).map(|()| true);
+            let is_function = global.kind == GlobalKind::Function;
+            let described = if is_function { class::DEFINITION } else { class::GLOBAL_EXPRESSION };
+            return self.attachment(described).map(|kind| global.attach(&kind)).map(|()| true);
         }
         let Some(word) = self.lexer.eat_one_of(WORDS).map(|position| WORDS[position]) else { return Ok(false) };
         match word {

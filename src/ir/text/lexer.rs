@@ -74,6 +74,10 @@ impl<'a> Lexer<'a> {
         Lexer::at(self.source, offset)
     }
 
+    pub fn source_size(&self) -> usize {
+        self.source.len()
+    }
+
     pub fn advance(&mut self) {
         let (source, mut at) = (self.source, self.end);
         let first = loop {

@@ -25,6 +25,11 @@ impl<'a> Locals<'a> {
         }
     }
 
+    /// All of them.
+    pub fn into_named(self) -> impl Iterator<Item = (Name<'a>, Value)> {
+        (0..).map(Name::Numbered).zip(self.sequence).chain(self.others)
+    }
+
     /// What has no name gets the next number.
     #[inline]
     pub fn define(&mut self, name: Option<Name<'a>>, value: Value) -> Result<()> {

@@ -5,26 +5,27 @@ use std::borrow::Cow;
 use super::Parser;
 use super::lexer::{Lexer, Name, Token};
 use crate::error::Result;
+use crate::ir::metadata::{Class, attachment_classes};
 
 impl<'a> Parser<'a, '_> {
     /// `!0 = ...` or `!name = !{...}`
     pub fn read_metadata_definition(&mut self) -> Result<()> {
         let name = self.name(Token::Metadata, "metadata")?;
         self.lexer.expect(b'=')?;
-        self.lexer.eat_word("distinct");
-        match name {
-            Name::Numbered(number) => drop(self.known.nodes.insert(number, self.lexer.start)),
-            Name::Named(name) if *name == *b"llvm.module.flags" => {
+        let is_distinct = self.lexer.eat_word("distinct");
+        match &name {
+            &Name::Numbered(number) => drop(self.known.nodes.insert(number, self.lexer.start)),
+            Name::Named(name) if **name == *b"llvm.module.flags" => {
                 self.pending.iter_mut().for_each(|pending| pending.flags.push(self.lexer.start));
             }
-            Name::Named(name) if *name == *b"llvm.dbg.cu" => {
+            Name::Named(name) if **name == *b"llvm.dbg.cu" => {
                 let mut inside = self.lexer.clone();
                 inside.advance();
                 self.module.has_debug_info |= inside.eat(b'{') && !inside.is(b'}');
             }
             Name::Named(_) => {}
         }
-        self.skip_metadata()
+        self.defined_metadata(&name, is_distinct)
     }
 
     /// `!0`, `!"text"`, `!{...}` or `!Name(...)`
@@ -44,10 +45,10 @@ impl<'a> Parser<'a, '_> {
     }
 
     /// `!kind !node`. Gives the kind.
-    pub fn attachment(&mut self) -> Result<Cow<'a, [u8]>> {
+    pub fn attachment(&mut self, described: Class) -> Result<Cow<'a, [u8]>> {
         let kind = self.lexer.unescaped();
         self.lexer.advance();
-        self.skip_metadata().map(|()| kind)
+        self.metadata(attachment_classes(&kind, described)).map(|()| kind)
     }
 
     /// A lexer at the node that is next, or that the number which is next stands for.

@@ -16,6 +16,7 @@ mod locals;
 mod metadata;
 mod numbers;
 mod types;
+mod vetting;
 
 use hashbrown::HashMap;
 
@@ -38,8 +39,11 @@ pub(super) struct Bodies {
     nodes: HashMap<u32, usize>,
     /// Where a function's parameters are, and where its body is.
     places: HashMap<GlobalId, (usize, usize)>,
-    /// The positions of the labels of those functions whose blocks have their addresses taken.
-    labels: HashMap<GlobalId, HashMap<Name<'static>, u32>>,
+    /// The blocks of those functions whose blocks have their addresses taken.
+    labels: HashMap<GlobalId, function::Labels>,
+    /// Of the attributes that have been copied out of groups.
+    merged_bytes: usize,
+    vetter: Option<Box<vetting::Vetter>>,
     /// Kept for their allocations.
     members: Vec<Attribute>,
     slots: Vec<(Slot, AttributeSet)>,
@@ -51,27 +55,32 @@ struct Parser<'a, 'm> {
     known: &'m mut Bodies,
     /// Only while the top level is being read.
     pending: Option<globals::Pending>,
+    /// A body is being read only to find its labels.
+    is_finding_labels: bool,
     depth: u64,
 }
 
-pub(super) fn read_module(text: &[u8], module: &mut Module) -> Result<Bodies> {
+pub(super) fn read_module(text: &[u8], module: &mut Module, is_vetted: bool) -> Result<Bodies> {
     let start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
-    let mut known = Bodies::default();
-    let pending = Some(globals::Pending::default());
-    let mut parser = Parser { lexer: Lexer::at(text, start), module, known: &mut known, pending, depth: 0 };
+    let mut known = Bodies { vetter: is_vetted.then(Box::default), ..Bodies::default() };
+    let mut parser = Parser::new(Lexer::at(text, start), module, &mut known);
+    parser.pending = Some(globals::Pending::default());
     parser.read_top_level().map_err(|error| parser.lexer.locate(error))?;
     Ok(known)
 }
 
 impl Bodies {
     pub fn read(&mut self, text: &[u8], module: &mut Module, function: GlobalId, body: &mut Body) -> Result<()> {
-        let (parameters, start) = self.places.get(&function).copied().unwrap_or_default();
-        let mut parser = Parser { lexer: Lexer::at(text, parameters), module, known: self, pending: None, depth: 0 };
-        function::read(&mut parser, function, start, body).map_err(|error| parser.lexer.locate(error))
+        let mut parser = Parser::new(Lexer::at(text, text.len()), module, self);
+        function::read(&mut parser, function, body).map_err(|error| parser.lexer.locate(error))
     }
 }
 
-impl<'a> Parser<'a, '_> {
+impl<'a, 'm> Parser<'a, 'm> {
+    fn new(lexer: Lexer<'a>, module: &'m mut Module, known: &'m mut Bodies) -> Self {
+        Parser { lexer, module, known, pending: None, is_finding_labels: false, depth: 0 }
+    }
+
     /// For whatever can hold its own kind.
     #[inline]
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

@@ -16,6 +16,9 @@ pub fn read(text: &[u8], ty: Type, module: &mut Module) -> Result<Value> {
         }
         TypeKind::Float(format) => match float(text, format) {
             Some(bits) => module.bits(ty, bits),
+            None if text.iter().all(|it| it.is_ascii_digit() || *it == b'-') => {
+                invalid!("a float needs a decimal point, as in 1.0")
+            }
             None => invalid!("this is not exactly a value of the type {}", module.show_type(ty)),
         },
         _ => invalid!("a number cannot have the type {}", module.show_type(ty)),

@@ -17,6 +17,9 @@ use crate::link::{AVAILABLE_DATA, is_part_of};
 /// Code reaches its module's data with 32 bits.
 pub const MOST_DATA: u64 = 1 << 30;
 
+/// Even a constant of this many zeros is not written out.
+const LARGE: u64 = 1 << 16;
+
 /// One variable's content.
 #[derive(Default)]
 pub struct Content {
@@ -71,8 +74,8 @@ impl Translator<'_, '_> {
             return Ok(());
         }
         let is_constant = variable.is_constant && access != Access::ThreadLocal;
-        let is_zeros =
-            !is_constant && variable.section.is_none() && (module.is_zero(initial) || module.is_undefined(initial));
+        let may_be_implied = variable.section.is_none() && (!is_constant || (variable.is_own() && size > LARGE));
+        let is_zeros = may_be_implied && (module.is_zero(initial) || module.is_undefined(initial));
         self.content.bytes.clear();
         self.content.relocations.clear();
         if !is_zeros {
@@ -96,6 +99,7 @@ impl Translator<'_, '_> {
             None if !variable.is_own() => (AVAILABLE_DATA, data, SectionFlags(0)),
             None if access == Access::ThreadLocal && is_zeros => (b".tbss", zeros, writable | elf::SHF_TLS),
             None if access == Access::ThreadLocal => (b".tdata", data, writable | elf::SHF_TLS),
+            None if is_zeros && is_constant => (b".rodata.zeros", zeros, SectionFlags(0)),
             None if is_zeros => (b".bss", zeros, writable),
             None if !is_constant => (b".data", data, writable),
             None if content.relocations.is_empty() => (b".rodata", data, SectionFlags(0)),

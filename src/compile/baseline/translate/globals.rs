@@ -38,6 +38,7 @@ pub struct Globals<'p> {
     pointers: HashMap<SymbolId, SymbolId>,
     /// The blocks whose addresses are taken.
     blocks: HashMap<(GlobalId, u32), SymbolId>,
+    anonymous: Option<HashMap<GlobalId, Box<[u8]>>>,
     /// The definitions that are written only because something has referred to them, and that are yet to be.
     pub wanted: Vec<GlobalId>,
 }
@@ -45,7 +46,7 @@ pub struct Globals<'p> {
 impl<'p> Globals<'p> {
     pub fn new(options: Options<'p>) -> Globals<'p> {
         let (symbols, pointers, blocks, wanted) = Default::default();
-        Globals { options, symbols, pointers, blocks, wanted }
+        Globals { options, symbols, pointers, blocks, anonymous: None, wanted }
     }
 
     #[inline]
@@ -172,7 +173,8 @@ impl<'p> Globals<'p> {
         let is_named = self.options.names_functions && global.kind == GlobalKind::Function;
         let symbol = match shared_name {
             Some(name) => object.symbol(&name),
-            None if is_named && global.name.is_empty() => object.symbol(format!("anonymous.{}", id.index()).as_bytes()),
+            None if is_named && global.name.is_empty() => object
+                .symbol(self.anonymous.get_or_insert_with(|| anonymous_names(module)).get(&id).map_or(&[], |it| it)),
             None if global.name.contains(&0) || (global.linkage == Linkage::Private && !is_named) => object.symbol(b""),
             None => object.symbol(global.symbol_name()),
         };
@@ -238,6 +240,13 @@ impl<'p> Globals<'p> {
         }
         Ok(())
     }
+}
+
+/// The names that functions which have none are given on request, as under LLVM.
+pub fn anonymous_names(module: &Module) -> HashMap<GlobalId, Box<[u8]>> {
+    let functions = module.globals_of(GlobalKind::Function).filter(|&id| module[id].is_defined).zip(0..);
+    let unnamed = functions.filter(|&(id, _)| module[id].name.is_empty() && module[id].linkage.is_local());
+    unnamed.map(|(id, index): (_, u32)| (id, format!("anonymous.{index}").into_bytes().into())).collect()
 }
 
 /// Whether a copy is carried along. One of a table of addresses, such as a vtable, would need what the code does not.

@@ -81,11 +81,13 @@ impl Translator<'_, '_> {
         match name {
             _ if is_marker(name) => {}
             "prefetch" | "fake.use" | "va_end" => {}
-            "memcpy" | "memmove" => {
+            "memcpy" | "memmove" | "memcpy.inline" => {
                 let [to, from, size] = self.words(it)?;
                 self.builder.copy_memory(to, from, size, name == "memmove");
             }
-            "memset" => self.words(it).map(|[to, byte, size]| self.builder.fill_memory(to, byte, size))?,
+            "memset" | "memset.inline" => {
+                self.words(it).map(|[to, byte, size]| self.builder.fill_memory(to, byte, size))?
+            }
             "va_start" => self.words(it).and_then(|[list]| self.builder.start_variadic(list))?,
             "va_copy" => self
                 .words(it)

@@ -19,7 +19,7 @@ use self::attributes::AttributeCache;
 use self::control::Flow;
 use self::data::Content;
 use self::globals::Access;
-pub use self::globals::{Globals, is_available, is_optional};
+pub use self::globals::{Globals, anonymous_names, is_available, is_optional};
 use self::shapes::{Shape, Shapes};
 use self::treatment::Subject;
 use super::lir::{Destination, Inst, Operand};

@@ -49,19 +49,15 @@ impl Shapes {
 
     /// The first lane of a part of an aggregate.
     pub fn first_lane(&mut self, module: &Module, mut ty: Type, indices: &[Value]) -> Result<u32> {
-        let mut first = 0;
+        let (whole, mut offset) = (self.of(module, ty)?, 0);
         for index in indices.iter().filter_map(|&index| module.number(index)) {
             let member = module.types.member(ty, index as u64).unwrap_or(Type::VOID);
-            if let TypeKind::Struct { fields, .. } = module.types.kind(ty) {
-                for &earlier in &fields[..index as usize] {
-                    first += self.of(module, earlier)?.length;
-                }
-            } else {
-                first += index as u32 * self.of(module, member)?.length;
-            }
+            let of_field = module.types.offsets(ty).get(index as usize).copied();
+            offset += of_field.unwrap_or_else(|| index as u64 * module.types.size(member));
             ty = member;
         }
-        Ok(first)
+        let lanes = &self.lanes[whole.first as usize..][..whole.length as usize];
+        Ok(lanes.partition_point(|lane| u64::from(lane.offset) < offset) as u32)
     }
 
     #[inline(never)]

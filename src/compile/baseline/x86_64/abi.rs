@@ -10,6 +10,7 @@ use crate::compile::baseline::lir::Operand::{self, Constant, Frame};
 use crate::compile::baseline::lir::{Argument, Binary, Domain, Inst, LARGEST_FRAME, Register, Relation, Unwind};
 use crate::compile::baseline::lower::{Builder, POINTER, Scalar, Value, Words};
 use crate::compile::baseline::{Result, refuse};
+use crate::compile::llvm::expected_major;
 
 const INTEGER_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
 const INTEGER_RESULTS: [Register; 3] = [RAX, RDX, RCX];
@@ -175,7 +176,7 @@ fn place_arguments(arguments: &[Passed], cursor: &mut Cursor) -> Result<Placed> 
             (_, Scalar::Integer(bits)) => match cursor.integer_registers(&INTEGER_ARGUMENTS, bits) {
                 // LLVM follows the ABI here only for a plain `i128`, and older ones not even for that.
                 None if bits > 64
-                    && (bits < 128 || first.is_member || crate::compile::llvm::backend().llvm_major < 22) =>
+                    && (bits < 128 || first.is_member || expected_major().is_some_and(|major| major < 22)) =>
                 {
                     return refuse("an argument of over 64 bits on the stack");
                 }
