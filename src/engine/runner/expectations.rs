@@ -49,7 +49,11 @@ impl Expectations {
 
     /// Whether each of the errors in a failure to compile or link was expected.
     pub fn meet_failure(&mut self, failure: &Error) -> bool {
-        let message = failure.to_string();
+        let mut message = failure.to_string();
+        // Jitney's error and LLVM's first are the same one, and a comment may quote either.
+        if let Some((ours, llvms)) = message.split_once("LLVM says: ") {
+            message = format!("{} {llvms}", ours.lines().next().unwrap_or_default());
+        }
         // The lines between are what the verifier quotes, and suggestions.
         let begins_error = |line: &&str| match failure.code() {
             Code::InvalidIr => line.starts_with(char::is_uppercase),

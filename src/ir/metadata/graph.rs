@@ -150,7 +150,7 @@ impl Graph {
             let mut at = Some(start);
             while let Some(node) = at.filter(|&node| node >= first && marks[node - first] >= start) {
                 if std::mem::replace(&mut marks[node - first], start) == start {
-                    return invalid!("scopes or types in debug information form a cycle");
+                    return Err(error!(OverLimit, "the nesting of scopes or types in debug information has no end"));
                 }
                 at = self.nodes[node].next.map(|next| next as usize);
             }
