@@ -198,7 +198,14 @@ impl Module {
             _ => return invalid!("a number cannot have the type {}", self.show_type(ty)),
         };
         let bits = bits & u128::MAX >> (128 - width);
-        Ok(self.intern(ty, Constant::Number([bits as u64, (bits >> 64) as u64])))
+        let number = [bits as u64, (bits >> 64) as u64];
+        let slot = (ty.index() << 5).wrapping_add(number[0] as usize) % self.recent_numbers.len();
+        let recent = self.recent_numbers[slot];
+        if !matches!(self.constants.get_index(recent as usize), Some(&(its, Constant::Number(it))) if (its, it) == (ty, number))
+        {
+            self.recent_numbers[slot] = self.intern(ty, Constant::Number(number)).index();
+        }
+        Ok(Value::constant(self.recent_numbers[slot]))
     }
 
     /// An integer, or a vector of equal ones, from its low words. All bits above those are set if it is negative.

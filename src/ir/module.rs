@@ -200,6 +200,8 @@ pub struct Module {
     #[allow(missing_docs)]
     pub types: Types,
     pub(super) constants: Constants,
+    /// The indices of some of those, which spares most numbers the hash table.
+    pub(super) recent_numbers: [u32; 128],
     #[allow(missing_docs)]
     pub attributes: AttributeTable,
     globals: Vec<Global>,
@@ -243,6 +245,7 @@ impl Module {
         Module {
             types: Types::new(options.limits),
             constants: Constants::default(),
+            recent_numbers: [0; 128],
             attributes: AttributeTable::default(),
             globals: Vec::new(),
             names: HashTable::new(),

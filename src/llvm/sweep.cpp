@@ -80,7 +80,7 @@ class Sweep {
   std::vector<std::pair<size_t, const Value *>> forward;
 
   // Nothing after this definition is read, so any number will do for the caller.
-  uint32_t fail(Tag tag, const Twine &message) {
+  LLVM_ATTRIBUTE_NOINLINE uint32_t fail(Tag tag, const Twine &message) {
     definitions.put(tag, StringRef(message.str()));
     return 0;
   }
@@ -156,7 +156,10 @@ class Sweep {
 
   uint32_t constant(const Value *wanted) {
     auto known = constants.find(wanted);
-    if (known != constants.end()) return known->second;
+    return known != constants.end() ? known->second : new_constant(wanted);
+  }
+
+  LLVM_ATTRIBUTE_NOINLINE uint32_t new_constant(const Value *wanted) {
     if (!wanted) return fail(Tag::invalid, "an operand is null");
     if (++depth > deepest) fail(Tag::unknown, "a constant that is nested very deeply");
     else define_constant(wanted, type(wanted->getType()));
@@ -252,7 +255,7 @@ class Sweep {
     }
   }
 
-  LLVM_ATTRIBUTE_ALWAYS_INLINE void put_operand(const Value *it) {
+  void put_operand(const Value *it) {
     if (it && it == previous) return code.put((next_index - 1) << 2 | Kind::local);
     if (isa_and_nonnull<Instruction, BasicBlock>(it)) {
       auto known = locals.find(it);
@@ -323,7 +326,7 @@ class Sweep {
         code.put(Tag::bundle, bundle.getTagName(), uint32_t(bundle.Inputs.size()));
         for (const Value *input : bundle.Inputs) put_operand(input);
       }
-      begin(isa<CallInst>(call) ? cast<CallInst>(call).getTailCallKind() : 0);
+      begin(isa<CallInst>(call) ? cast<CallInst>(call).getTailCallKind() : CallInst::TCK_None);
       code.put(type(call.getFunctionType()), attributes(call.getAttributes()), call.getCallingConv());
       break;
     }
@@ -345,7 +348,7 @@ class Sweep {
     return find(names, AtomicRMWInst::getOperationName(operation)) - names;
   }
 
-  LLVM_ATTRIBUTE_ALWAYS_INLINE void put_operands(const Instruction &it) {
+  void put_operands(const Instruction &it) {
     auto put_indices = [&](ArrayRef<unsigned> indices) {
       for (unsigned index : indices) put_operand(ConstantInt::get(Type::getInt32Ty(it.getContext()), index));
     };
@@ -402,7 +405,8 @@ public:
     }
   }
 
-  void sweep_function(uint32_t index) {
+  // The glue is one large unit, in which the compiler gives up on inlining even LLVM's accessors.
+  __attribute__((flatten)) void sweep_function(uint32_t index) {
     function = cast<Function>(globals[index]);
     locals.clear();
     forward.clear();

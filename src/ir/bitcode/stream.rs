@@ -8,6 +8,7 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result, error};
+use crate::ir::unknown;
 
 const END_BLOCK: u64 = 0;
 const ENTER_BLOCK: u64 = 1;
@@ -25,14 +26,25 @@ pub fn damaged(what: impl std::fmt::Display) -> Error {
     error!(InvalidIr, "the bitcode is damaged: {what}")
 }
 
-/// How one field is written.
-#[derive(Clone, Copy)]
-enum Encoding {
-    Literal(u64),
-    Fixed(u8),
-    Variable(u8),
-    /// A letter, a digit, a dot or an underscore, in six bits.
-    Character,
+/// How one field is written: as a literal, which takes no bits, or in one chunk or more. One form serves for all, so that
+/// reading a field need not ask which it is.
+#[derive(Clone, Copy, Default)]
+struct Encoding {
+    literal: u64,
+    /// Of a chunk: the bits that are its value, and the one, if any, which says that another follows.
+    mask: u32,
+    more: u32,
+    width: u8,
+}
+
+impl Encoding {
+    const fn fixed(width: u8) -> Encoding {
+        Encoding { literal: 0, mask: ((1u64 << width) - 1) as u32, more: 0, width }
+    }
+
+    const fn variable(width: u8) -> Encoding {
+        Encoding { more: 1 << (width - 1), width, ..Encoding::fixed(width - 1) }
+    }
 }
 
 /// What follows an abbreviation's single fields.
@@ -40,6 +52,8 @@ enum Encoding {
 enum Rest {
     Nothing,
     Array(Encoding),
+    /// An array of letters, digits, dots and underscores, in six bits each.
+    Characters,
     Blob,
 }
 
@@ -89,29 +103,24 @@ impl<'a> Cursor<'a> {
         number
     }
 
-    /// Bits past the 64th are dropped.
     #[inline(always)]
     pub fn variable(&mut self, width: u8) -> u64 {
-        let more = 1 << (width - 1);
-        let mut chunk = self.fixed(width);
-        let (mut number, mut shift) = (chunk & (more - 1), 0u32);
-        while chunk & more != 0 {
-            chunk = self.fixed(width);
-            shift = shift.saturating_add(u32::from(width) - 1);
-            number |= (chunk & (more - 1)).unbounded_shl(shift);
-        }
-        number
+        self.field(&Encoding::variable(width))
     }
 
+    /// Bits past the 64th are dropped.
     #[inline(always)]
-    fn field(&mut self, encoding: Encoding) -> u64 {
-        const CHARACTERS: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
-        match encoding {
-            Encoding::Literal(number) => number,
-            Encoding::Fixed(width) => self.fixed(width),
-            Encoding::Variable(width) => self.variable(width),
-            Encoding::Character => CHARACTERS[self.fixed(6) as usize % 64].into(),
+    fn field(&mut self, encoding: &Encoding) -> u64 {
+        let mut chunk = self.peek() as u32;
+        let (mut number, mut shift) = (encoding.literal | u64::from(chunk & encoding.mask), 0u32);
+        self.position += u64::from(encoding.width);
+        while chunk & encoding.more != 0 {
+            chunk = self.peek() as u32;
+            self.position += u64::from(encoding.width);
+            shift = shift.saturating_add(u32::from(encoding.width) - 1);
+            number |= u64::from(chunk & encoding.mask).unbounded_shl(shift);
         }
+        number
     }
 
     fn align(&mut self) {
@@ -181,7 +190,7 @@ impl<'a> Block<'a> {
         self.end.saturating_sub(self.cursor.position)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Entry> {
         loop {
             // A copy stays in registers while the fields are stored.
@@ -198,7 +207,9 @@ impl<'a> Block<'a> {
                     let code = cursor.variable(6);
                     self.fields.clear();
                     let count = self.length(&mut cursor)?;
-                    self.fields.extend((0..count).map(|_| cursor.variable(6)));
+                    for _ in 0..count {
+                        self.fields.push(cursor.variable(6));
+                    }
                     Entry::Record(code)
                 }
                 number => Entry::Record(self.abbreviated_record(&mut cursor, number)?),
@@ -209,7 +220,6 @@ impl<'a> Block<'a> {
     }
 
     /// The code of the next record. Blocks are passed over.
-    #[inline]
     pub fn next_record(&mut self) -> Result<Option<u64>> {
         loop {
             match self.next()? {
@@ -255,14 +265,23 @@ impl<'a> Block<'a> {
     fn abbreviated_record(&mut self, cursor: &mut Cursor<'a>, number: u64) -> Result<u64> {
         let abbreviation = self.abbreviations.get(number as usize - 4);
         let abbreviation = abbreviation.ok_or_else(|| damaged("an abbreviation is not defined"))?;
-        let code = cursor.field(abbreviation.code);
+        let code = cursor.field(&abbreviation.code);
         self.fields.clear();
-        self.fields.extend(abbreviation.fields.iter().map(|&encoding| cursor.field(encoding)));
+        for encoding in &abbreviation.fields {
+            self.fields.push(cursor.field(encoding));
+        }
         match abbreviation.rest {
             Rest::Nothing => {}
             Rest::Array(encoding) => {
-                let count = self.length(cursor)?;
-                self.fields.extend((0..count).map(|_| cursor.field(encoding)));
+                for _ in 0..self.length(cursor)? {
+                    self.fields.push(cursor.field(&encoding));
+                }
+            }
+            Rest::Characters => {
+                const CHARACTERS: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+                for _ in 0..self.length(cursor)? {
+                    self.fields.push(CHARACTERS[cursor.fixed(6) as usize % 64].into());
+                }
             }
             Rest::Blob => {
                 let size = self.length(cursor)?;
@@ -281,30 +300,30 @@ impl<'a> Block<'a> {
         const MOST_FIELDS: u64 = 64;
         let (cursor, malformed) = (&mut self.cursor, || damaged("an abbreviation is malformed"));
         let count = cursor.variable(5);
-        let (mut fields, mut is_array, mut is_blob) = (Vec::new(), false, false);
+        let (mut fields, mut is_array, mut rest) = (Vec::new(), false, Rest::Nothing);
         for remaining in (0..count.min(MOST_FIELDS + 1)).rev() {
             if cursor.fixed(1) == 1 {
-                fields.push(Encoding::Literal(cursor.variable(8)));
+                fields.push(Encoding { literal: cursor.variable(8), ..Encoding::default() });
                 continue;
             }
             match cursor.fixed(3) {
                 kind @ (1 | 2) => fields.push(match (kind, cursor.variable(5)) {
-                    (_, 0) => Encoding::Literal(0),
-                    (1, width @ 1..=WIDEST) => Encoding::Fixed(width as u8),
-                    (2, width @ 2..=WIDEST) => Encoding::Variable(width as u8),
+                    (_, 0) => Encoding::default(),
+                    (1, width @ 1..=WIDEST) => Encoding::fixed(width as u8),
+                    (2, width @ 2..=WIDEST) => Encoding::variable(width as u8),
                     _ => return Err(malformed()),
                 }),
                 3 if remaining == 1 => is_array = true,
-                4 => fields.push(Encoding::Character),
-                5 if remaining == 0 && !is_array => is_blob = true,
+                4 if is_array => (is_array, rest) = (false, Rest::Characters),
+                4 => return unknown!("a record with a single character"),
+                5 if remaining == 0 && !is_array => rest = Rest::Blob,
                 _ => return Err(malformed()),
             }
         }
         let rest = match fields.pop_if(|_| is_array) {
-            Some(Encoding::Literal(_)) => return Err(malformed()),
+            Some(Encoding { width: 0, .. }) => return Err(malformed()),
             Some(element) => Rest::Array(element),
-            None if is_blob => Rest::Blob,
-            None => Rest::Nothing,
+            None => rest,
         };
         let (&code, fields) = fields.split_first().filter(|_| count <= MOST_FIELDS).ok_or_else(malformed)?;
         self.abbreviations.push(Arc::new(Abbreviation { code, fields: fields.into(), rest }));

@@ -31,8 +31,20 @@ impl Flow {
     pub fn check(&mut self, module: &Module, function: GlobalId, body: &Body) -> Result<(), (u32, &'static str)> {
         (self.has_graph, self.has_dominators, self.exception_type) = (false, false, None);
         for block in 0..body.block_count() {
-            for index in body.block(block) {
-                self.check_instruction(module, function, body, block, index).map_err(|rule| (index, rule))?;
+            let instructions = body.block(block);
+            // The entry's terminator may be an invoke.
+            let entry_end = body.block(0).end - 1;
+            for index in instructions.clone() {
+                let it = body.operation(index);
+                self.check_instruction(module, function, body, block, index, it).map_err(|rule| (index, rule))?;
+                for (position, &operand) in it.operands.iter().enumerate() {
+                    let source = operand.index();
+                    let is_at_hand =
+                        operand.is_local() && source < index && (source >= instructions.start || source < entry_end);
+                    if !is_at_hand && it.opcode != Opcode::Phi {
+                        self.check_operand(module, body, block, index, position).map_err(|rule| (index, rule))?;
+                    }
+                }
             }
         }
         for bundle in &body.bundles {
@@ -44,7 +56,7 @@ impl Flow {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_instruction(
         &mut self,
         module: &Module,
@@ -52,8 +64,8 @@ impl Flow {
         body: &Body,
         block: u32,
         index: u32,
+        it: Operation,
     ) -> Verdict {
-        let it = body.operation(index);
         operands::check(module, body, it)?;
         match it.opcode {
             Opcode::Phi => return self.check_phi(body, block, index),
@@ -67,22 +79,25 @@ impl Flow {
             Opcode::Call if it.variant == tail::MUST_TAIL => check_must_tail(module, function, body, index)?,
             _ => {}
         }
-        let is_call = matches!(it.opcode, Opcode::Call | Opcode::Invoke | Opcode::CallBr);
-        for (position, &operand) in it.operands.iter().enumerate() {
-            match operand.kind() {
-                ValueKind::Local(definition) => require(self.dominates(body, definition, block, index), NOT_DOMINATED)?,
-                ValueKind::Block(target) => require(target != 0, "nothing can branch to the entry block")?,
-                _ if is_call && position == 0 => {}
-                ValueKind::Global(global) => {
-                    require(module[global].intrinsic.is_none(), "an intrinsic has no address")?;
-                }
-                ValueKind::Constant(_) => {
-                    let is_assembly = matches!(module.constant(operand), Some(Constant::Assembly(_)));
-                    require(!is_assembly, "inline assembly has no address")?;
-                }
-            }
-        }
         Ok(())
+    }
+
+    /// That it is something which can be used here.
+    #[inline(always)]
+    fn check_operand(&mut self, module: &Module, body: &Body, block: u32, index: u32, position: usize) -> Verdict {
+        let it = body.operation(index);
+        let (operand, is_call) =
+            (it.operands[position], matches!(it.opcode, Opcode::Call | Opcode::Invoke | Opcode::CallBr));
+        match operand.kind() {
+            ValueKind::Local(definition) => require(self.dominates(body, definition, block, index), NOT_DOMINATED),
+            ValueKind::Block(target) => require(target != 0, "nothing can branch to the entry block"),
+            _ if is_call && position == 0 => Ok(()),
+            ValueKind::Global(global) => require(module[global].intrinsic.is_none(), "an intrinsic has no address"),
+            ValueKind::Constant(_) => require(
+                !matches!(module.constant(operand), Some(Constant::Assembly(_))),
+                "inline assembly has no address",
+            ),
+        }
     }
 
     /// Whether a local value has been computed whenever an instruction in some block is reached.

@@ -10,7 +10,7 @@ use crate::ir::{
 /// Only a host that changes an instruction in LLVM's memory can bring this about.
 const WRONG_RESULT: &str = "the result's type does not follow from the operands";
 
-#[inline]
+#[inline(always)]
 pub fn check(module: &Module, body: &Body, it: Operation) -> Verdict {
     let (types, type_of) = (&module.types, |value| module.type_of(body, value));
     match (it.opcode, it.operands) {
@@ -177,7 +177,7 @@ fn is_value_type(types: &Types, ty: Type) -> bool {
     types.is_sized(ty) || types.is_aggregate(ty) || *types.kind(ty) == TypeKind::Opaque
 }
 
-#[inline]
+#[inline(always)]
 fn check_access(types: &Types, it: Operation, pointer: Type, accessed: Type) -> Verdict {
     require(types.is_pointer(pointer), "an address must be a pointer")?;
     require(types.is_sized(accessed), "only a type that has a size can be in memory")?;
@@ -218,7 +218,7 @@ fn is_valid_cast(types: &Types, opcode: Opcode, from: Type, to: Type) -> bool {
     }
 }
 
-#[inline]
+#[inline(never)]
 fn check_element_pointer(module: &Module, body: &Body, it: Operation, base: Value, indices: &[Value]) -> Verdict {
     let (types, mut indexed) = (&module.types, it.named_type);
     require(types.is_pointer(types.scalar(module.type_of(body, base))), "the base must be a pointer")?;
@@ -251,6 +251,7 @@ fn check_element_pointer(module: &Module, body: &Body, it: Operation, base: Valu
     Ok(())
 }
 
+#[inline(never)]
 fn check_call(module: &Module, body: &Body, it: Operation) -> Verdict {
     let (types, type_of) = (&module.types, |value| module.type_of(body, value));
     let signature = types.signature(it.named_type).ok_or("a call needs the type of a function")?;

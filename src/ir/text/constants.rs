@@ -36,11 +36,13 @@ impl Parser<'_, '_> {
         Ok(value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn require_type(&self, actual: Type, expected: Type) -> Result<()> {
-        if actual == expected {
-            return Ok(());
-        }
+        if actual == expected { Ok(()) } else { self.wrong_type(actual, expected) }
+    }
+
+    #[cold]
+    fn wrong_type(&self, actual: Type, expected: Type) -> Result<()> {
         invalid!(
             "this value has the type {}, and {} is expected",
             self.module.show_type(actual),

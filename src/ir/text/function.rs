@@ -1,4 +1,6 @@
 //! A function's body.
+//!
+//! A few phrases, as LLVM spells them, are a third of all tokens. Each is also recognized whole.
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -105,8 +107,11 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
     #[inline]
     fn read_statement(&mut self) -> Result<()> {
         let lexer = &mut self.parser.lexer;
-        let (start, name) = (lexer.start, (lexer.token == Token::Local).then(|| lexer.as_name()));
-        if name.is_some() {
+        let (start, has_name) = (lexer.start, lexer.token == Token::Local);
+        let number = if has_name { lexer.short_number() } else { None };
+        if has_name && lexer.rest().starts_with(b" = ") {
+            lexer.advance_past(3);
+        } else if has_name {
             lexer.advance();
             lexer.expect(b'=')?;
         } else if lexer.token == Token::Hash && lexer.text.starts_with(b"dbg_") {
@@ -114,12 +119,14 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
         }
         let instruction = self.read_instruction()?;
         let result = self.body.push(instruction);
-        let named = match (instruction.ty, name) {
-            (Type::VOID, None) => Ok(()),
-            (Type::VOID, Some(_)) => invalid!("an instruction that has no result cannot have a name"),
-            (_, name) => self.locals.define(name, result),
+        let is_named = match number {
+            _ if instruction.ty == Type::VOID => !has_name,
+            Some(number) => self.locals.continue_sequence(number, result),
+            None => false,
         };
-        self.parser.blame(start, named)?;
+        if !is_named {
+            self.name_result(instruction.ty, result, has_name, start)?;
+        }
         while std::mem::take(&mut self.has_attachment) || self.lexer().eat(b',') {
             let lexer = self.lexer();
             let kind = lexer.text;
@@ -135,6 +142,16 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
             self.parser.metadata(attachment_classes(kind, class::LOCATION))?;
         }
         Ok(())
+    }
+
+    /// Its statement begins at `start`.
+    #[inline(never)]
+    fn name_result(&mut self, ty: Type, result: Value, has_name: bool, start: usize) -> Result<()> {
+        let named = match ty {
+            Type::VOID => invalid!("an instruction that has no result cannot have a name"),
+            _ => self.locals.define(has_name.then(|| self.parser.lexer.moved_to(start).as_name()), result),
+        };
+        self.parser.blame(start, named)
     }
 
     #[inline]
@@ -319,6 +336,13 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
 
     #[inline]
     fn alignment(&mut self) -> Result<Option<u8>> {
+        let lexer = self.lexer();
+        if lexer.is(b',')
+            && let Some([digit @ (b'1' | b'2' | b'4' | b'8'), b'\n' | b',', ..]) = lexer.rest().strip_prefix(b" align ")
+        {
+            lexer.advance_past(8);
+            return Ok(Some((digit - b'0').ilog2() as u8));
+        }
         if !self.has_more() {
             return Ok(None);
         }
@@ -516,14 +540,19 @@ impl<'a> Reader<'a, '_, '_> {
     }
 
     /// Pushes a value that has its type before it, and gives that.
-    #[inline]
+    #[inline(never)]
     fn typed(&mut self) -> Result<Type> {
         let ty = self.parser.ty()?;
         self.operand(ty).map(|()| ty)
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_typed(&mut self) -> Result<Type> {
+        let lexer = self.lexer();
+        if lexer.is(b',') && lexer.rest().starts_with(b" ptr %") {
+            lexer.advance_past(5);
+            return self.operand(Type::POINTER).map(|()| Type::POINTER);
+        }
         self.comma().and_then(|()| self.typed())
     }
 
@@ -559,11 +588,27 @@ impl<'a> Reader<'a, '_, '_> {
 
     #[inline]
     fn label(&mut self) -> Result<Operand<'a>> {
-        self.lexer().expect_word("label").and_then(|()| self.local(Type::LABEL))
+        self.lexer().expect_word("label")?;
+        self.local(Type::LABEL)
     }
 
-    #[inline]
+    #[inline(always)]
     fn operand(&mut self, ty: Type) -> Result<()> {
+        let lexer = &mut self.parser.lexer;
+        if lexer.token == Token::Local
+            && let Some(value) = lexer.short_number().and_then(|number| self.locals.in_sequence(number))
+            && value.is_local()
+            && self.body.instructions[value.index() as usize].ty == ty
+        {
+            self.body.operands.push(value);
+            lexer.advance();
+            return Ok(());
+        }
+        self.any_operand(ty)
+    }
+
+    #[inline(never)]
+    fn any_operand(&mut self, ty: Type) -> Result<()> {
         self.value(ty).map(|operand| self.push(operand))
     }
 

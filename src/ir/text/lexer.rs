@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use memchr::{memchr, memchr2, memmem, memrchr};
+use memchr::{memchr, memchr2, memchr3, memmem, memrchr, memrchr3};
 
 use crate::error::{Code, Error, Escaped, Result};
 
@@ -52,6 +52,9 @@ pub struct Lexer<'a> {
     end: usize,
 }
 
+/// So many bytes are checked for at once.
+const WINDOW: usize = 48;
+
 const IN_NAME: [bool; 256] = {
     let (mut table, mut byte) = ([false; 256], 0u8);
     while byte < 128 {
@@ -78,7 +81,39 @@ impl<'a> Lexer<'a> {
         self.source.len()
     }
 
+    /// Takes the common tokens itself: a comma, and a short word, number or name after at most a space.
     pub fn advance(&mut self) {
+        let Some(window) = self.rest().first_chunk::<WINDOW>() else { return self.advance_slowly() };
+        let skipped = match window {
+            [b' ', ..] => 1,
+            [b'\n', b' ', b' ', ..] => 3,
+            _ => 0,
+        };
+        let (token, first) = match window[skipped] {
+            b'a'..=b'z' => (Token::Word, skipped),
+            b'%' => (Token::Local, skipped + 1),
+            b'@' => (Token::Global, skipped + 1),
+            b'0'..=b'9' => (Token::Number, skipped),
+            mark @ (b',' | b'(' | b')') => {
+                (self.token, self.start) = (Token::Mark(mark), self.end + skipped);
+                self.end = self.start + 1;
+                return;
+            }
+            _ => return self.advance_slowly(),
+        };
+        let mut end = first;
+        while end < WINDOW - 1 && IN_NAME[usize::from(window[end])] {
+            end += 1;
+        }
+        if !matches!(window[end], b' ' | b',' | b'\n' | b'(' | b')') {
+            return self.advance_slowly();
+        }
+        (self.token, self.text, self.is_quoted) = (token, &window[first..end], false);
+        (self.start, self.end) = (self.end + skipped, self.end + end);
+    }
+
+    #[inline(never)]
+    fn advance_slowly(&mut self) {
         let (source, mut at) = (self.source, self.end);
         let first = loop {
             match source.get(at) {
@@ -185,6 +220,16 @@ impl<'a> Lexer<'a> {
         bytes.into()
     }
 
+    /// The number of a local or a label, if it is of few digits.
+    #[inline(always)]
+    pub fn short_number(&self) -> Option<u32> {
+        if self.is_quoted || !(1..=9).contains(&self.text.len()) {
+            return None;
+        }
+        let add = |number: u32, digit: &u8| digit.is_ascii_digit().then(|| 10 * number + u32::from(digit - b'0'));
+        self.text.iter().try_fold(0, add)
+    }
+
     /// The token as a name.
     #[inline]
     pub fn as_name(&self) -> Name<'a> {
@@ -214,6 +259,19 @@ impl<'a> Lexer<'a> {
             self.advance();
         }
         is_there
+    }
+
+    /// What follows the token.
+    #[inline(always)]
+    pub fn rest(&self) -> &'a [u8] {
+        self.source.get(self.end..).unwrap_or_default()
+    }
+
+    /// Passes over the token and so many bytes after it.
+    #[inline(always)]
+    pub fn advance_past(&mut self, count: usize) {
+        self.end += count;
+        self.advance();
     }
 
     #[inline]
@@ -269,21 +327,25 @@ impl<'a> Lexer<'a> {
         if !self.is(open) {
             return self.expected(format_args!("'{}'", char::from(open)));
         }
-        let (source, mut at, mut depth) = (self.source, self.end, 1usize);
-        let matters = |byte: u8| (byte == open) | (byte == close) | (byte == b'"') | (byte == b';') | (byte == b'/');
+        let (source, mut at, mut depth, mut next_mark) = (self.source, self.end, 1usize, 0);
         while depth > 0 {
-            // With no early exit, this becomes a few vector instructions.
-            while source.get(at..at + 16).is_some_and(|chunk| !chunk.iter().fold(false, |any, &it| any | matters(it))) {
-                at += 16;
+            if next_mark < at {
+                let Some(distance) = source.get(at..).and_then(|rest| memchr3(open, close, b'"', rest)) else {
+                    return self.fail(format_args!("this '{}' is never closed", char::from(open)));
+                };
+                next_mark = at + distance;
             }
-            let Some(distance) = source.get(at..).and_then(|rest| rest.iter().position(|&it| matters(it))) else {
-                return self.fail(format_args!("this '{}' is never closed", char::from(open)));
-            };
-            at += distance;
-            depth = depth + usize::from(source[at] == open) - usize::from(source[at] == close);
-            at = match source[at] {
-                b'"' => memchr(b'"', &source[at + 1..]).map_or(source.len(), |length| at + length + 2),
-                _ => end_of_comment(source, at).unwrap_or(at + 1),
+            // That or a slash may be in a comment. Most comments hold neither, and so need not be looked for.
+            let found = memchr(b'/', &source[at..next_mark]).map_or(next_mark, |distance| at + distance);
+            let last = memrchr3(b';', b'\n', b'\r', &source[at..found]).map(|distance| at + distance);
+            at = match (last.filter(|&last| source[last] == b';'), source[found]) {
+                (Some(comment), _) => end_of_comment(source, comment).unwrap_or(found + 1),
+                (_, b'/') => end_of_comment(source, found).unwrap_or(found + 1),
+                (_, b'"') => memchr(b'"', &source[found + 1..]).map_or(source.len(), |length| found + length + 2),
+                (_, bracket) => {
+                    depth = if bracket == open { depth + 1 } else { depth - 1 };
+                    found + 1
+                }
             };
         }
         self.end = at;
@@ -354,6 +416,36 @@ impl Name<'_> {
         match self {
             Name::Numbered(number) => Name::Numbered(number),
             Name::Named(name) => Name::Named(name.into_owned().into()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_way_to_a_token_agrees_with_the_slow_one() {
+        let pieces =
+            [" ", "\n  ", "%", "a", "7", ",", "(", ")", ":", "+", "\"", "x.y", "@", ";", "Z", &"w".repeat(WINDOW - 4)];
+        let mut random = fastrand::Rng::with_seed(1);
+        let source: String = (0..20_000).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        for offset in 0..source.len() {
+            let mut quick = Lexer { end: offset, ..Lexer::at(source.as_bytes(), 0) };
+            let mut slow = quick.clone();
+            quick.advance();
+            slow.advance_slowly();
+            assert!((quick.token, quick.start, quick.end, quick.text) == (slow.token, slow.start, slow.end, slow.text));
+        }
+    }
+
+    #[test]
+    fn brackets_in_strings_and_comments_do_not_count() {
+        for inside in ["{}", "\"}\"", "; }\n", "; \" /* \r", "/* \n } ; */", "a / b", "\";\" {}", "; a\n{ ; b } \n}"] {
+            let source = format!("{{ {inside} }} next }}");
+            let mut lexer = Lexer::at(source.as_bytes(), 0);
+            lexer.skip_brackets(b'{', b'}').unwrap();
+            assert_eq!(lexer.text, b"next", "{inside}");
         }
     }
 }

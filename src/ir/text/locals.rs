@@ -25,6 +25,23 @@ impl<'a> Locals<'a> {
         }
     }
 
+    /// One of those that compilers number. It is what nearly every operand is.
+    #[inline(always)]
+    pub fn in_sequence(&self, number: u32) -> Option<Value> {
+        self.sequence.get(number as usize).copied()
+    }
+
+    /// Defines the next of those, if this is its number.
+    #[inline(always)]
+    pub fn continue_sequence(&mut self, number: u32, value: Value) -> bool {
+        let is_next = number == self.next_number && number as usize == self.sequence.len();
+        if is_next {
+            self.sequence.push(value);
+            self.next_number += 1;
+        }
+        is_next
+    }
+
     /// All of them.
     pub fn into_named(self) -> impl Iterator<Item = (Name<'a>, Value)> {
         (0..).map(Name::Numbered).zip(self.sequence).chain(self.others)

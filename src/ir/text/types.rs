@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::ir::{Float, Type, TypeKind, unknown};
 
 impl Parser<'_, '_> {
-    #[inline]
+    #[inline(always)]
     pub fn ty(&mut self) -> Result<Type> {
         let ty = match self.lexer.keyword() {
             b"ptr" => Type::POINTER,
@@ -26,6 +26,7 @@ impl Parser<'_, '_> {
         }
     }
 
+    #[inline(never)]
     fn rare_type(&mut self) -> Result<Type> {
         let ty = match (self.lexer.token, self.lexer.text) {
             (Token::Local, _) => self.named_type()?,
@@ -48,6 +49,7 @@ impl Parser<'_, '_> {
     }
 
     /// What makes a typed pointer or a function's type of the type before it.
+    #[inline(never)]
     fn suffixes(&mut self, mut ty: Type) -> Result<Type> {
         loop {
             if self.lexer.eat(b'*') {

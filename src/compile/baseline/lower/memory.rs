@@ -36,20 +36,20 @@ fn pieces(size: u64) -> impl Iterator<Item = (u64, u8)> {
 }
 
 impl Builder {
-    #[inline]
+    #[inline(always)]
     fn load_piece(&mut self, pointer: Operand, offset: u64, size: u8, class: Class) -> Operand {
-        let pointer = self.offset(pointer, offset as i64);
+        let pointer = if offset == 0 { pointer } else { self.offset(pointer, offset as i64) };
         let address = self.address(pointer);
         self.define(|to| Inst::Load { to, size, class, address })
     }
 
-    #[inline]
+    #[inline(always)]
     fn store_piece(&mut self, pointer: Operand, offset: u64, size: u8, from: Operand) {
-        let pointer = self.offset(pointer, offset as i64);
+        let pointer = if offset == 0 { pointer } else { self.offset(pointer, offset as i64) };
         self.push(Inst::Store { from, size, address: self.address(pointer) });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn load(&mut self, scalar: Scalar, pointer: Operand) -> Value {
         match scalar {
             Scalar::Integer(bits @ (8 | 16 | 32 | 64)) => self.load_piece(pointer, 0, bits / 8, Class::Integer).into(),
@@ -61,7 +61,7 @@ impl Builder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn store(&mut self, scalar: Scalar, pointer: Operand, value: Value) {
         match scalar.bits() {
             bits @ (1 | 8 | 16 | 32 | 64) => self.store_piece(pointer, 0, bits.div_ceil(8), value.low),

@@ -207,13 +207,16 @@ impl Translator<'_, '_> {
         if is_possible { Ok(scalar) } else { refuse("an atomic access that is unaligned or of over 64 bits") }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn load(&mut self, it: Operation) -> Result<Lanes> {
         let (shape, pointer) = (self.shape_of_type(it.ty)?, self.scalar(it.operands[0])?.low);
         if it.ordering != Ordering::NotAtomic {
             self.atomic_scalar(it, it.ty)?;
         }
-        let lanes = if shape.is_packed {
+        let lanes = if shape.is_scalar() {
+            let value = self.builder.load(shape.scalar, pointer);
+            self.keep(value)
+        } else if shape.is_packed {
             let words = self.builder.load_words(pointer, packed_size(shape));
             self.unpack(shape, &words)
         } else {
@@ -242,6 +245,8 @@ impl Translator<'_, '_> {
         if order == Ordering::SequentiallyConsistent {
             let value = self.lane(lanes, 0);
             self.builder.update_atomically(Update::Exchange, shape.scalar, pointer, value);
+        } else if shape.is_scalar() {
+            self.builder.store(shape.scalar, pointer, self.lane(lanes, 0));
         } else if shape.is_packed {
             let words = self.pack(shape, lanes);
             self.builder.store_words(pointer, packed_size(shape), &words);
@@ -288,9 +293,15 @@ impl Translator<'_, '_> {
     pub(super) fn element_address(&mut self, it: Operation, lane: u32, mut pointer: Operand) -> Result<Operand> {
         let (module, mut indexed, mut offset) = (self.module, it.named_type, 0i64);
         for (position, &index) in it.operands[1..].iter().enumerate() {
-            let (shape, lanes) = (self.shape(index)?, self.value(index)?);
-            let index =
-                self.builder.resize(self.lane(lanes, lane.min(shape.length - 1)), shape.scalar.bits(), 64, true).low;
+            let index = match module.number(index) {
+                // Every field is named so.
+                Some(number @ ..0x8000_0000) if self.type_of(index) == Type::I32 => Constant(number as u64),
+                _ => {
+                    let (shape, lanes) = (self.shape(index)?, self.value(index)?);
+                    let index = self.lane(lanes, lane.min(shape.length - 1));
+                    self.builder.resize(index, shape.scalar.bits(), 64, true).low
+                }
+            };
             match (index, module.types.kind(indexed)) {
                 _ if position == 0 => {}
                 (Constant(field), TypeKind::Struct { fields, .. }) => {

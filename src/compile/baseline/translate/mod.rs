@@ -114,29 +114,29 @@ impl Translator<'_, '_> {
         Ok(Destination { symbol, section, align: function.align_bits.map_or(0, |bits| 1 << bits) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn type_of(&self, value: ir::Value) -> ir::Type {
         self.module.type_of(self.body, value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn shape_of_type(&mut self, ty: ir::Type) -> Result<Shape> {
         self.shapes.of(self.module, ty)
     }
 
-    #[inline]
+    #[inline(always)]
     fn shape(&mut self, value: ir::Value) -> Result<Shape> {
         self.shape_of_type(self.type_of(value))
     }
 
     /// A constant is worked out anew at each use, so that it takes no register in between.
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, value: ir::Value) -> Result<Lanes> {
         if value.is_local() { Ok(self.values[value.index() as usize]) } else { self.constant(value) }
     }
 
     /// Of a value that is one scalar.
-    #[inline]
+    #[inline(always)]
     fn scalar(&mut self, value: ir::Value) -> Result<Value> {
         self.value(value).map(|lanes| self.lane(lanes, 0))
     }
@@ -146,7 +146,7 @@ impl Translator<'_, '_> {
         self.lanes[(lanes + index) as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep(&mut self, value: impl Into<Value>) -> Lanes {
         self.lanes.push(value.into());
         self.lanes.len() as Lanes - 1

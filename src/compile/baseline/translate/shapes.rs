@@ -28,6 +28,13 @@ pub struct Shape {
     pub is_aggregate: bool,
 }
 
+impl Shape {
+    #[inline]
+    pub fn is_scalar(self) -> bool {
+        self.length == 1 && !self.is_packed && !self.is_aggregate
+    }
+}
+
 /// Those that have been asked for.
 #[derive(Default)]
 pub struct Shapes {
@@ -37,7 +44,7 @@ pub struct Shapes {
 }
 
 impl Shapes {
-    #[inline]
+    #[inline(always)]
     pub fn of(&mut self, module: &Module, ty: Type) -> Result<Shape> {
         if let Some(&Some(shape)) = self.known.get(ty.index()) { Ok(shape) } else { self.learn(module, ty) }
     }
