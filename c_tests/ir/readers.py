@@ -62,6 +62,11 @@ class Readers(ScratchTest):
         for variant in (b"\xef\xbb\xbf" + sample, sample.replace(b"\n", b"\r\n"), sample.rstrip(), sample + b"\0"):
             assert_same("the sample and a variant", printed(sample), printed(variant))
 
+    def test_llvms_own_spacing_and_any_other(self):
+        """The first has a quick way through the reader."""
+        text = output(tool("llvm-dis", BACKENDS[0]), data=clang(CLANG, PROGRAMS / "arithmetic.c", "-g"))
+        assert_same("LLVM's text and a variant", printed(text), printed(text.replace(b"\n", b" \n")))
+
     def test_what_is_printed_is_llvms_text(self):
         once = printed(clang("clang-22", PROGRAMS / "exceptions.cpp", "-std=c++20", "-O2"))
         output("llvm-as-22", data=once)

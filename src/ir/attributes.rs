@@ -57,7 +57,7 @@ impl Slot {
 }
 
 /// The attributes of one slot, by an index into [`AttributeTable`].
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub(super) struct AttributeSet(u32);
 
 /// Those of all slots of a function or a call. Equal lists have equal indices.
@@ -128,13 +128,13 @@ impl AttributeTable {
         Some(AttributeSet(index as u32))
     }
 
-    /// A slot that comes twice keeps its first set.
+    /// A slot that comes twice keeps one of its sets.
     #[inline]
     pub(super) fn intern_list(&mut self, slots: &mut Vec<(Slot, AttributeSet)>) -> Attributes {
         if slots.is_empty() {
             return Attributes::NONE;
         }
-        slots.sort_by_key(|it| it.0);
+        slots.sort_unstable();
         slots.dedup_by_key(|it| it.0);
         let known = self.lists.get_index_of(slots.as_slice());
         let index = known.unwrap_or_else(|| self.lists.insert_full(slots.as_slice().into()).0);

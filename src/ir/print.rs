@@ -299,7 +299,7 @@ impl<'a> Printer<'a> {
             write!(out, "{}", when(global.kind == GlobalKind::Function && global.is_defined, " {"))?;
             let mut others = Vec::from_iter(global.attachments.iter().map(|kind| format!("!{}", name(kind))));
             others.extend(global.properties.iter().map(|&property| property.into()));
-            others.sort();
+            others.sort_unstable();
             write!(out, "{}", when(!others.is_empty(), format_args!(" ; {}", list(others.iter()))))
         })
     }

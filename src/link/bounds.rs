@@ -85,7 +85,7 @@ impl Bounds {
             bounds.tables.insert(name.into(), Table { contributors, holder, start, size });
         }
         for moves in bounds.moves.values_mut() {
-            moves.sort_unstable_by_key(|moved| moved.from);
+            moves.sort_by_cached_key(|moved| moved.from);
         }
         for &(position, object) in objects {
             bounds.moves.get(&position).map_or(Ok(()), |moves| check_outside_symbols(object, moves))?;

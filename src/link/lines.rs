@@ -32,7 +32,7 @@ impl Object {
         while let Ok(Some(header)) = headers.next() {
             dwarf.unit(header).ok().and_then(|unit| read_unit(&dwarf, &unit, &mut lines));
         }
-        lines.sort_by_key(|line| line.address);
+        lines.sort_by_cached_key(|line| line.address);
         lines
     }
 

@@ -185,7 +185,7 @@ impl MemoryManager {
     fn spans_of(&self, segments: &[SegmentRequest]) -> Result<Vec<Span>> {
         let page_size = os::page_size();
         let mut sorted = segments.to_vec();
-        sorted.sort_by_key(|segment| segment.address);
+        sorted.sort_by_cached_key(|segment| segment.address);
         let mut spans: Vec<Span> = Vec::new();
         let mut previous_end = 0;
         for SegmentRequest { address, size, protection, content } in sorted {
@@ -345,6 +345,6 @@ fn undo(deallocs: Vec<Action>) -> Result<()> {
 }
 
 fn tear_down(mut teardowns: Vec<Teardown>) -> Result<()> {
-    teardowns.sort_by_key(|teardown| std::cmp::Reverse(teardown.serial));
+    teardowns.sort_by_cached_key(|teardown| u64::MAX - teardown.serial);
     Error::join(teardowns.into_iter().map(|teardown| undo(teardown.actions)))
 }

@@ -85,6 +85,7 @@ impl Driver {
     }
 
     /// Gives the baseline compiler a whole module.
+    #[inline(never)]
     pub(super) fn attempt(&self, source: &Source, options: &CompileOptions, is_checked: bool) -> Result<Attempt> {
         let compile = |reader: Result<&mut Reader>| {
             let reader = reader?;

@@ -99,7 +99,7 @@ pub fn llvm_version() -> Result<&'static CStr> {
 pub fn loaded_llvms() -> Vec<(u32, CString)> {
     let global = os::find_global_symbol(LLVM_SYMBOLS[0]).and_then(os::library_at);
     let mut found: Vec<_> = os::loaded_libraries().into_iter().filter_map(|it| Some((major_of(&it)?, it))).collect();
-    found.sort_by_key(|(_, path)| Some(path) != global.as_ref());
+    found.sort_by_cached_key(|(_, path)| Some(path) != global.as_ref());
     found
 }
 
@@ -113,7 +113,7 @@ fn major_of(path: &CStr) -> Option<u32> {
 fn load_first(preferred: Option<u32>) -> Result<&'static Table> {
     let folder = backend_folder();
     let mut candidates = candidates(&folder)?;
-    candidates.sort_by_key(|(_, major)| *major != preferred);
+    candidates.sort_by_cached_key(|(_, major)| *major != preferred);
     let mut failure = error!(NoLlvm, "this needs LLVM, and no back end could be loaded:");
     for (path, major) in candidates {
         let cause = match open(&path) {
@@ -171,7 +171,7 @@ fn candidates(folder: &Path) -> Result<Vec<(PathBuf, Option<u32>)>> {
     }
     // With the back end for the host's own LLVM, the host's modules work, and no second LLVM is loaded.
     let loaded = loaded_llvms();
-    majors.sort_by_key(|major| loaded.iter().position(|(its, _)| its == major).unwrap_or(usize::MAX));
+    majors.sort_by_cached_key(|major| loaded.iter().position(|(its, _)| its == major).map_or(u64::MAX, |it| it as u64));
     Ok(majors.into_iter().map(numbered).collect())
 }
 

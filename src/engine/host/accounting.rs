@@ -87,7 +87,7 @@ impl Heap {
 
     pub fn live_blocks(&self) -> Vec<Block> {
         let mut blocks = self.with(|state| Vec::from_iter(state.blocks.values().copied())).unwrap_or_default();
-        blocks.sort_unstable_by_key(|block| block.serial);
+        blocks.sort_by_cached_key(|block| block.serial);
         blocks
     }
 }

@@ -86,7 +86,7 @@ impl<'a> Reader<'a> {
     pub fn read(mut self, bytes: &[u8], place: Place, function: GlobalId) -> Result<()> {
         let mut records = Block::enter(bytes, place, &self.numbering.info);
         loop {
-            match records.next()? {
+            match records.next_inline()? {
                 Entry::Record(code) => self.read_record(code, Fields(&records.fields))?,
                 Entry::Block(place) => self.read_block(bytes, place, function)?,
                 Entry::End => return self.finish(),

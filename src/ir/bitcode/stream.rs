@@ -190,8 +190,14 @@ impl<'a> Block<'a> {
         self.end.saturating_sub(self.cursor.position)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn next(&mut self) -> Result<Entry> {
+        self.next_inline()
+    }
+
+    /// For the one loop that reads nearly all records.
+    #[inline(always)]
+    pub fn next_inline(&mut self) -> Result<Entry> {
         loop {
             // A copy stays in registers while the fields are stored.
             let mut cursor = self.cursor;

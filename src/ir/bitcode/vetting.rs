@@ -178,7 +178,7 @@ pub fn read_body_offsets(mut block: Block, numbering: &Numbering, module: &Modul
         };
         entries.push((number, word));
     }
-    entries.sort_unstable();
+    entries.sort_by_cached_key(|entry| entry.0);
     let is_function = |number| {
         let global = numbering.value(number).ok().and_then(|value| value.as_global());
         global.is_some_and(|id| module[id].kind == GlobalKind::Function && module[id].is_defined)

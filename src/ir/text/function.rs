@@ -1,6 +1,4 @@
 //! A function's body.
-//!
-//! A few phrases, as LLVM spells them, are a third of all tokens. Each is also recognized whole.
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -8,6 +6,7 @@ use smallvec::SmallVec;
 use super::Parser;
 use super::lexer::{Lexer, Name, Token};
 use super::locals::Locals;
+use super::usual::{Matcher, Usual};
 use crate::error::Result;
 use crate::ir::instructions::{UPDATES, align_bits};
 use crate::ir::metadata::{Class, argument_classes, attachment_classes, class};
@@ -84,7 +83,10 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
                 lexer.advance();
             }
             while self.body.block_count() == block {
-                self.read_statement()?;
+                if !self.read_usual_statement()? {
+                    self.read_statement()?;
+                }
+                self.read_attachments()?;
             }
         }
         Ok(())
@@ -104,14 +106,38 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
         Ok(())
     }
 
-    #[inline]
+    /// Says whether the statement was one that `usual.rs` knows.
+    #[inline(always)]
+    fn read_usual_statement(&mut self) -> Result<bool> {
+        let (Parser { lexer, module, known, .. }, operand_count) = (&mut *self.parser, self.body.operands.len());
+        let mut matcher =
+            Matcher { rest: lexer.rest(), locals: &self.locals, named_types: &known.types, module, body: self.body };
+        let (usual, rest, size) = (matcher.statement(), matcher.rest, lexer.source_size());
+        match usual {
+            Some(Usual::Instruction(number, instruction)) => {
+                let result = self.body.push(instruction);
+                number.map_or(Ok(()), |number| self.locals.define_numbered(number, result))?;
+            }
+            Some(Usual::Branch(targets)) => {
+                for (number, length) in targets.into_iter().flatten() {
+                    self.push(Operand::Later(Name::Numbered(number), Type::LABEL, size - length));
+                }
+                self.body.push(Instruction::new(Opcode::Br, Type::VOID));
+            }
+            None => {
+                self.body.operands.truncate(operand_count);
+                return Ok(false);
+            }
+        }
+        self.lexer().resume(rest);
+        Ok(true)
+    }
+
+    #[inline(never)]
     fn read_statement(&mut self) -> Result<()> {
         let lexer = &mut self.parser.lexer;
-        let (start, has_name) = (lexer.start, lexer.token == Token::Local);
-        let number = if has_name { lexer.short_number() } else { None };
-        if has_name && lexer.rest().starts_with(b" = ") {
-            lexer.advance_past(3);
-        } else if has_name {
+        let (start, name) = (lexer.start, (lexer.token == Token::Local).then(|| lexer.as_name()));
+        if name.is_some() {
             lexer.advance();
             lexer.expect(b'=')?;
         } else if lexer.token == Token::Hash && lexer.text.starts_with(b"dbg_") {
@@ -119,14 +145,17 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
         }
         let instruction = self.read_instruction()?;
         let result = self.body.push(instruction);
-        let is_named = match number {
-            _ if instruction.ty == Type::VOID => !has_name,
-            Some(number) => self.locals.continue_sequence(number, result),
-            None => false,
+        let named = match (instruction.ty, name) {
+            (Type::VOID, None) => Ok(()),
+            (Type::VOID, Some(_)) => invalid!("an instruction that has no result cannot have a name"),
+            (_, Some(Name::Numbered(number))) => self.locals.define_numbered(number, result),
+            (_, name) => self.locals.define(name, result),
         };
-        if !is_named {
-            self.name_result(instruction.ty, result, has_name, start)?;
-        }
+        self.parser.blame(start, named)
+    }
+
+    #[inline]
+    fn read_attachments(&mut self) -> Result<()> {
         while std::mem::take(&mut self.has_attachment) || self.lexer().eat(b',') {
             let lexer = self.lexer();
             let kind = lexer.text;
@@ -142,16 +171,6 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
             self.parser.metadata(attachment_classes(kind, class::LOCATION))?;
         }
         Ok(())
-    }
-
-    /// Its statement begins at `start`.
-    #[inline(never)]
-    fn name_result(&mut self, ty: Type, result: Value, has_name: bool, start: usize) -> Result<()> {
-        let named = match ty {
-            Type::VOID => invalid!("an instruction that has no result cannot have a name"),
-            _ => self.locals.define(has_name.then(|| self.parser.lexer.moved_to(start).as_name()), result),
-        };
-        self.parser.blame(start, named)
     }
 
     #[inline]
@@ -336,13 +355,6 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
 
     #[inline]
     fn alignment(&mut self) -> Result<Option<u8>> {
-        let lexer = self.lexer();
-        if lexer.is(b',')
-            && let Some([digit @ (b'1' | b'2' | b'4' | b'8'), b'\n' | b',', ..]) = lexer.rest().strip_prefix(b" align ")
-        {
-            lexer.advance_past(8);
-            return Ok(Some((digit - b'0').ilog2() as u8));
-        }
         if !self.has_more() {
             return Ok(None);
         }
@@ -540,19 +552,12 @@ impl<'a> Reader<'a, '_, '_> {
     }
 
     /// Pushes a value that has its type before it, and gives that.
-    #[inline(never)]
     fn typed(&mut self) -> Result<Type> {
         let ty = self.parser.ty()?;
         self.operand(ty).map(|()| ty)
     }
 
-    #[inline(always)]
     fn next_typed(&mut self) -> Result<Type> {
-        let lexer = self.lexer();
-        if lexer.is(b',') && lexer.rest().starts_with(b" ptr %") {
-            lexer.advance_past(5);
-            return self.operand(Type::POINTER).map(|()| Type::POINTER);
-        }
         self.comma().and_then(|()| self.typed())
     }
 
@@ -592,23 +597,7 @@ impl<'a> Reader<'a, '_, '_> {
         self.local(Type::LABEL)
     }
 
-    #[inline(always)]
     fn operand(&mut self, ty: Type) -> Result<()> {
-        let lexer = &mut self.parser.lexer;
-        if lexer.token == Token::Local
-            && let Some(value) = lexer.short_number().and_then(|number| self.locals.in_sequence(number))
-            && value.is_local()
-            && self.body.instructions[value.index() as usize].ty == ty
-        {
-            self.body.operands.push(value);
-            lexer.advance();
-            return Ok(());
-        }
-        self.any_operand(ty)
-    }
-
-    #[inline(never)]
-    fn any_operand(&mut self, ty: Type) -> Result<()> {
         self.value(ty).map(|operand| self.push(operand))
     }
 

@@ -64,6 +64,11 @@ const IN_NAME: [bool; 256] = {
     table
 };
 
+#[inline(always)]
+pub fn is_in_name(byte: u8) -> bool {
+    IN_NAME[usize::from(byte)]
+}
+
 impl<'a> Lexer<'a> {
     /// At the first token from some offset on.
     pub fn at(source: &'a [u8], offset: usize) -> Lexer<'a> {
@@ -83,7 +88,9 @@ impl<'a> Lexer<'a> {
 
     /// Takes the common tokens itself: a comma, and a short word, number or name after at most a space.
     pub fn advance(&mut self) {
-        let Some(window) = self.rest().first_chunk::<WINDOW>() else { return self.advance_slowly() };
+        let Some(window) = self.source.get(self.end..).and_then(<[u8]>::first_chunk::<WINDOW>) else {
+            return self.advance_slowly();
+        };
         let skipped = match window {
             [b' ', ..] => 1,
             [b'\n', b' ', b' ', ..] => 3,
@@ -94,7 +101,7 @@ impl<'a> Lexer<'a> {
             b'%' => (Token::Local, skipped + 1),
             b'@' => (Token::Global, skipped + 1),
             b'0'..=b'9' => (Token::Number, skipped),
-            mark @ (b',' | b'(' | b')') => {
+            mark @ (b',' | b'=' | b'(' | b')') => {
                 (self.token, self.start) = (Token::Mark(mark), self.end + skipped);
                 self.end = self.start + 1;
                 return;
@@ -102,7 +109,7 @@ impl<'a> Lexer<'a> {
             _ => return self.advance_slowly(),
         };
         let mut end = first;
-        while end < WINDOW - 1 && IN_NAME[usize::from(window[end])] {
+        while end < WINDOW - 1 && is_in_name(window[end]) {
             end += 1;
         }
         if !matches!(window[end], b' ' | b',' | b'\n' | b'(' | b')') {
@@ -133,7 +140,7 @@ impl<'a> Lexer<'a> {
             b'!' => self.run(at + 1, Token::Metadata),
             b'#' => self.run(at + 1, Token::Hash),
             b'$' if source.get(at + 1) == Some(&b'"') => self.name(at + 1, Token::Comdat),
-            _ if IN_NAME[usize::from(first)] || first == b'"' || first == b'+' => self.word(at, first),
+            _ if is_in_name(first) || first == b'"' || first == b'+' => self.word(at, first),
             _ => {
                 self.end = at + 1;
                 Token::Mark(first)
@@ -143,7 +150,7 @@ impl<'a> Lexer<'a> {
 
     #[inline(always)]
     fn end_of_run(&self, mut at: usize) -> usize {
-        while self.source.get(at).is_some_and(|&byte| IN_NAME[usize::from(byte)]) {
+        while self.source.get(at).is_some_and(|&byte| is_in_name(byte)) {
             at += 1;
         }
         at
@@ -220,16 +227,6 @@ impl<'a> Lexer<'a> {
         bytes.into()
     }
 
-    /// The number of a local or a label, if it is of few digits.
-    #[inline(always)]
-    pub fn short_number(&self) -> Option<u32> {
-        if self.is_quoted || !(1..=9).contains(&self.text.len()) {
-            return None;
-        }
-        let add = |number: u32, digit: &u8| digit.is_ascii_digit().then(|| 10 * number + u32::from(digit - b'0'));
-        self.text.iter().try_fold(0, add)
-    }
-
     /// The token as a name.
     #[inline]
     pub fn as_name(&self) -> Name<'a> {
@@ -261,16 +258,16 @@ impl<'a> Lexer<'a> {
         is_there
     }
 
-    /// What follows the token.
+    /// The source from the token on.
     #[inline(always)]
     pub fn rest(&self) -> &'a [u8] {
-        self.source.get(self.end..).unwrap_or_default()
+        &self.source[self.start..]
     }
 
-    /// Passes over the token and so many bytes after it.
+    /// Goes to the first token of what is left of that.
     #[inline(always)]
-    pub fn advance_past(&mut self, count: usize) {
-        self.end += count;
+    pub fn resume(&mut self, rest: &[u8]) {
+        self.end = self.source.len() - rest.len();
         self.advance();
     }
 

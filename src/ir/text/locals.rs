@@ -31,24 +31,23 @@ impl<'a> Locals<'a> {
         self.sequence.get(number as usize).copied()
     }
 
-    /// Defines the next of those, if this is its number.
-    #[inline(always)]
-    pub fn continue_sequence(&mut self, number: u32, value: Value) -> bool {
-        let is_next = number == self.next_number && number as usize == self.sequence.len();
-        if is_next {
-            self.sequence.push(value);
-            self.next_number += 1;
-        }
-        is_next
-    }
-
     /// All of them.
     pub fn into_named(self) -> impl Iterator<Item = (Name<'a>, Value)> {
         (0..).map(Name::Numbered).zip(self.sequence).chain(self.others)
     }
 
+    /// Like [`Locals::define`], and quicker for the next in sequence.
+    #[inline(always)]
+    pub fn define_numbered(&mut self, number: u32, value: Value) -> Result<()> {
+        if number != self.next_number || number as usize != self.sequence.len() {
+            return self.define(Some(Name::Numbered(number)), value);
+        }
+        self.sequence.push(value);
+        self.next_number += 1;
+        Ok(())
+    }
+
     /// What has no name gets the next number.
-    #[inline]
     pub fn define(&mut self, name: Option<Name<'a>>, value: Value) -> Result<()> {
         let name = name.filter(|name| !matches!(name, Name::Named(text) if text.is_empty()));
         let name = name.unwrap_or(Name::Numbered(self.next_number));

@@ -16,6 +16,7 @@ mod locals;
 mod metadata;
 mod numbers;
 mod types;
+mod usual;
 mod vetting;
 
 use hashbrown::HashMap;

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::ir::{Float, Type, TypeKind, unknown};
 
 impl Parser<'_, '_> {
-    #[inline(always)]
+    #[inline]
     pub fn ty(&mut self) -> Result<Type> {
         let ty = match self.lexer.keyword() {
             b"ptr" => Type::POINTER,

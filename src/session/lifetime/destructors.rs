@@ -71,7 +71,7 @@ fn begin(state: &mut State, units: &[UnitId], garbage: &HashSet<UnitId>) -> (Sto
         request.shared.extend(variables.into_iter().map(|variable| (variable, handle)));
     }
     request.heirs.sort_unstable();
-    request.shared.sort_unstable_by_key(|(variable, _)| variable.start);
+    request.shared.sort_by_cached_key(|(variable, _)| variable.start);
     (request, by_handle)
 }
 

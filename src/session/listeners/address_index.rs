@@ -42,7 +42,7 @@ impl Listener for AddressIndex {
         let mut definitions = loaded.object.definitions(loaded.addresses)?;
         definitions.retain(|definition| !definition.addresses.is_empty());
         // Of aliases the last is found, and global symbols come after local ones.
-        definitions.sort_by_key(|definition| definition.addresses.start);
+        definitions.sort_by_cached_key(|definition| definition.addresses.start);
         let segments = &loaded.segments.0;
         let mut symbols = SymbolList::default();
         let mut ranges = segments.to_vec();

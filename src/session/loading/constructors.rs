@@ -36,8 +36,8 @@ impl Schedule {
             constructors.extend(&routines[position].constructors);
             finalizers.extend(routines[position].finalizers.iter().map(|it| (blocks[position].start(), *it)));
         }
-        constructors.sort_by_key(|constructor| constructor.priority);
-        finalizers.sort_by_key(|(_, finalizer)| finalizer.priority);
+        constructors.sort_by_cached_key(|constructor| constructor.priority);
+        finalizers.sort_by_cached_key(|(_, finalizer)| finalizer.priority);
         Some(Schedule {
             constructors: constructors.iter().map(|it| it.function).collect(),
             finalizers: finalizers.iter().map(|&(handle, it)| Finalizer { handle, function: it.function }).collect(),
