@@ -244,7 +244,7 @@ impl Module {
     pub(super) fn new(options: ReadOptions) -> Module {
         Module {
             types: Types::new(options.limits),
-            constants: Constants::default(),
+            constants: Constants::with_capacity_and_hasher(12, RandomState::default()),
             recent_numbers: [0; 128],
             attributes: AttributeTable::default(),
             globals: Vec::new(),

@@ -8,6 +8,8 @@
 //! when that is first met. *Code* is one function's instructions. Text is a length and then bytes, four to a word. The
 //! two sides are built together, so only what a host can get wrong is checked here.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::attributes::{self, Form};
 use super::instructions::align_bits;
 use super::module::Comdat;
@@ -88,14 +90,11 @@ impl<'a> Words<'a> {
         self.0.split_off(..length).unwrap_or_default()
     }
 
-    fn text(&mut self) -> Vec<u8> {
+    fn text(&mut self) -> SmallVec<[u8; 96]> {
         let length = self.wide() as usize;
-        let mut text = Vec::with_capacity(length + 3);
-        self.0
-            .split_off(..length.div_ceil(4))
-            .unwrap_or_default()
-            .iter()
-            .for_each(|word| text.extend(word.to_ne_bytes()));
+        let words = self.0.split_off(..length.div_ceil(4)).unwrap_or_default();
+        let mut text = smallvec![0; 4 * words.len()];
+        text.chunks_exact_mut(4).zip(words).for_each(|(bytes, word)| bytes.copy_from_slice(&word.to_ne_bytes()));
         text.truncate(length);
         text
     }
@@ -106,12 +105,13 @@ impl<'a> Words<'a> {
 pub(super) struct Bodies {
     types: Vec<Type>,
     constants: Vec<Value>,
-    attributes: Vec<Attributes>,
-    opcodes: Vec<Opcode>,
+    attributes: SmallVec<[Attributes; 8]>,
+    opcodes: SmallVec<[Opcode; 64]>,
 }
 
 pub(super) fn read_module(sweeper: &mut dyn Sweeper, module: &mut Module) -> Result<Bodies> {
-    let mut known = Bodies { attributes: vec![Attributes::NONE], ..Bodies::default() };
+    let mut known = Bodies { types: Vec::with_capacity(32), constants: Vec::with_capacity(32), ..Bodies::default() };
+    known.attributes.push(Attributes::NONE);
     known.define_all(Words(sweeper.sweep(None).0), module).map(|()| known)
 }
 
@@ -216,9 +216,10 @@ impl Bodies {
             }
             tag::FLAG => module.add_flag(&words.text()),
             tag::COMDAT => {
-                module
-                    .comdats
-                    .push(Comdat { name: words.text().into(), selection: Comdat::SELECTIONS[words.next() as usize] });
+                module.comdats.push(Comdat {
+                    name: words.text()[..].into(),
+                    selection: Comdat::SELECTIONS[words.next() as usize],
+                });
             }
             tag::GLOBAL => module.add(self.global(words)?).map(drop)?,
             tag::INITIALIZER => {
@@ -251,7 +252,7 @@ impl Bodies {
         global.align_bits = (align != 0).then(|| align_bits(align)).transpose()?;
         global.convention = convention as u16;
         global.attributes = self.attributes[attributes as usize];
-        global.section = (!section.is_empty()).then(|| section.into());
+        global.section = (!section.is_empty()).then(|| section[..].into());
         global.comdat = comdat.checked_sub(1);
         Ok(global)
     }
@@ -263,7 +264,7 @@ impl Bodies {
             for _ in 0..count {
                 let (name, is_text) = (words.text(), words.next() != 0);
                 if is_text {
-                    members.push(Attribute::Text(name.into(), words.text().into()));
+                    members.push(Attribute::Text(name[..].into(), words.text()[..].into()));
                     continue;
                 }
                 members.push(match (attributes::named(&name), words.wide()) {
@@ -282,7 +283,7 @@ impl Bodies {
 
     fn define_type(&mut self, tag: u32, words: &mut Words, module: &mut Module) -> Result<()> {
         let (types, number) = (&mut module.types, words.wide());
-        let parts = Vec::from_iter(words.list().iter().map(|&word| self.ty(word)));
+        let parts = SmallVec::<[Type; 16]>::from_iter(words.list().iter().map(|&word| self.ty(word)));
         self.types.push(match tag {
             tag::PLAIN_TYPE => [Type::VOID, Type::LABEL, Type::METADATA, Type::TOKEN][number as usize],
             tag::FLOAT_TYPE => types.float(Float::ALL[number as usize].0)?,
@@ -314,7 +315,7 @@ impl Bodies {
                 2 => module.bits(ty, u128::from(words.wide()) | u128::from(words.wide()) << 64)?,
                 count => module.wide_integer(ty, &Vec::from_iter((0..count).map(|_| words.wide())), false)?,
             },
-            tag::DATA => module.data(ty, words.text())?,
+            tag::DATA => module.data(ty, words.text().into_vec())?,
             tag::AGGREGATE => module.aggregate(ty, &self.values(words))?,
             tag::EXPRESSION => module.expression(self.instruction(words)?, &self.values(words))?,
             tag::BLOCK_ADDRESS => {
@@ -328,8 +329,11 @@ impl Bodies {
                 )
             }
             tag::ASSEMBLY => {
-                let assembly =
-                    Assembly { text: words.text().into(), constraints: words.text().into(), flags: words.next() as u8 };
+                let assembly = Assembly {
+                    text: words.text()[..].into(),
+                    constraints: words.text()[..].into(),
+                    flags: words.next() as u8,
+                };
                 module.intern(ty, Constant::Assembly(assembly.into()))
             }
             _ => module.intern(ty, Constant::Metadata),

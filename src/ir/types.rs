@@ -137,7 +137,7 @@ impl Types {
         let common = [Void, Label, Metadata, Token, Pointer(0)].into_iter().chain([1, 8, 16, 32, 64].map(Integer));
         let mut entries = Vec::with_capacity(16);
         entries.extend(common.map(|kind| Entry { kind, name: None, layout: None }));
-        let (table, hasher) = Default::default();
+        let (table, hasher) = (HashTable::with_capacity(8), RandomState::default());
         Types { entries, table, hasher, is_laid_out: false, wide_align: 16, limits }
     }
 

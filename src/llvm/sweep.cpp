@@ -32,7 +32,7 @@ struct Wide {
 };
 
 class Words {
-  void put_one(uint32_t word) { all.push_back(word); }
+  LLVM_ATTRIBUTE_ALWAYS_INLINE void put_one(uint32_t word) { all.push_back(word); }
   void put_one(Tag tag) { put_one(uint32_t(tag)); }
   void put_one(Wide wide) { put(uint32_t(wide.number), uint32_t(wide.number >> 32)); }
   void put_one(ArrayRef<uint32_t> list) {
@@ -47,9 +47,9 @@ class Words {
   }
 
 public:
-  SmallVector<uint32_t, 1024> all;
+  SmallVector<uint32_t, 256> all;
 
-  template <class... Parts> void put(const Parts &...parts) { (put_one(parts), ...); }
+  template <class... Parts> __attribute__((flatten)) void put(const Parts &...parts) { (put_one(parts), ...); }
 };
 
 using List = SmallVector<uint32_t, 8>;
@@ -59,12 +59,12 @@ class Sweep {
   static constexpr unsigned deepest = 256;
 
   Module &module;
-  std::vector<GlobalValue *> globals;
-  DenseMap<Type *, uint32_t> types;
+  SmallVector<GlobalValue *, 16> globals;
+  SmallDenseMap<Type *, uint32_t, 32> types;
   // Constants and globals, by their words.
-  DenseMap<const Value *, uint32_t> constants;
+  SmallDenseMap<const Value *, uint32_t, 32> constants;
   uint32_t constant_count = 0;
-  DenseMap<void *, uint32_t> attribute_lists;
+  SmallDenseMap<void *, uint32_t, 8> attribute_lists;
   DenseMap<const Comdat *, uint32_t> comdats;
   DenseMap<const BasicBlock *, uint32_t> addressed_blocks;
   // By LLVM's number, plus one.
@@ -74,7 +74,7 @@ class Sweep {
 
   // Of the current function. A result that only the next instruction uses is never entered.
   const Function *function = nullptr;
-  DenseMap<const Value *, uint32_t> locals;
+  SmallDenseMap<const Value *, uint32_t, 32> locals;
   const Value *previous = nullptr;
   uint32_t next_index = 0;
   std::vector<std::pair<size_t, const Value *>> forward;
@@ -383,7 +383,12 @@ public:
     for (GlobalValue &it : module.aliases()) globals.push_back(&it);
     for (GlobalValue &it : module.ifuncs()) globals.push_back(&it);
     NamedMDNode *units = module.getNamedMetadata("llvm.dbg.cu");
-    definitions.put(Tag::module, StringRef(Triple(module.getTargetTriple()).str()), StringRef(module.getDataLayoutStr()),
+#if LLVM_VERSION_MAJOR < 21
+    StringRef triple = module.getTargetTriple();
+#else
+    StringRef triple = module.getTargetTriple().str();
+#endif
+    definitions.put(Tag::module, triple, StringRef(module.getDataLayoutStr()),
                     uint32_t(!module.getModuleInlineAsm().empty()), uint32_t(units && units->getNumOperands() > 0),
                     uint32_t(globals.size()));
     if (NamedMDNode *flags = module.getModuleFlagsMetadata())

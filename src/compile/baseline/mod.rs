@@ -23,12 +23,14 @@ mod target;
 mod translate;
 
 use std::fmt::{self, Display};
+use std::mem::take;
+use std::sync::Mutex;
 
 use hashbrown::HashSet;
 
 use self::lir::Destination;
 pub use self::plan::Plan;
-use self::translate::{Translation, Translator};
+use self::translate::{Buffers, Translation, Translator};
 use crate::error::{Error, Quoted};
 use crate::ir::{Body, GlobalId, GlobalKind, Reader};
 
@@ -106,25 +108,51 @@ fn refuse<T>(construct: impl Display) -> Result<T> {
 /// Gives the object. Of a whole module, every body has then been read, even one that was not needed.
 pub fn compile(reader: &mut Reader, options: Options) -> Result<Vec<u8>, Failure> {
     let translation = Translation::new(&reader.module, options).map_err(Failure::Refused)?;
-    let mut compiler = Compiler { reader, translation, generator: Default::default(), body: Body::default() };
+    let workspace = SPARE.try_lock().ok().and_then(|mut spare| spare.take()).unwrap_or_default();
+    let mut compiler = Compiler { reader, translation, workspace };
     match options.part {
         Part::Function(_, function) => compiler.definition(function).and_then(|()| compiler.wanted(|_| {}))?,
         Part::Whole | Part::Base(_) => compiler.module(options.part)?,
     }
-    let Translation { mut builder, globals, .. } = compiler.translation;
-    let runtime = builder.runtime.keys().map(String::as_str);
-    globals.finish(&mut builder.object, &reader.module, runtime).map_err(Failure::Refused)?;
-    Ok(builder.object.finish())
+    compiler.finish()
 }
+
+/// All that is used anew for each function.
+#[derive(Default)]
+struct Workspace {
+    body: Body,
+    buffers: Buffers,
+    generator: target::Generator,
+}
+
+/// Allocating one is a tenth of the time for a small module, so a small one is kept for the next. Nobody waits for it.
+static SPARE: Mutex<Option<Box<Workspace>>> = Mutex::new(None);
 
 struct Compiler<'r, 's, 'p> {
     reader: &'r mut Reader<'s>,
     translation: Translation<'p>,
-    generator: target::Generator,
-    body: Body,
+    workspace: Box<Workspace>,
 }
 
 impl<'p> Compiler<'_, '_, 'p> {
+    fn finish(self) -> Result<Vec<u8>, Failure> {
+        const SMALL: usize = 1024;
+        let Compiler { reader, translation, mut workspace } = self;
+        let builder = &mut workspace.buffers.builder;
+        let (mut object, runtime) = (take(&mut builder.object), take(&mut builder.runtime));
+        let finished = translation.globals.finish(&mut object, &reader.module, runtime.keys().map(String::as_str));
+        let object = finished.map(|()| object.finish()).map_err(Failure::Refused)?;
+        let longest = builder.function.insts.capacity().max(workspace.body.instructions.capacity());
+        if longest <= SMALL
+            && object.len() <= 16 * SMALL
+            && let Ok(mut spare) = SPARE.try_lock()
+        {
+            workspace.generator.end_object();
+            *spare = Some(workspace);
+        }
+        Ok(object)
+    }
+
     fn module(&mut self, part: Part) -> Result<(), Failure> {
         let (module, globals) = (&self.reader.module, &self.translation.globals);
         let defined = |kind| module.globals_of(kind).filter(|&id| globals.defines(module, id));
@@ -147,7 +175,7 @@ impl<'p> Compiler<'_, '_, 'p> {
             self.within(id, |this| this.translator().alias(id, target))?;
         }
         let mut unread = spare.into_iter().filter(|id| !compiled.contains(id));
-        unread.try_for_each(|id| self.reader.read_body(id, &mut self.body).map_err(Failure::Unread))
+        unread.try_for_each(|id| self.reader.read_body(id, &mut self.workspace.body).map_err(Failure::Unread))
     }
 
     /// The definitions that are needed only because others have referred to them.
@@ -164,19 +192,19 @@ impl<'p> Compiler<'_, '_, 'p> {
         if self.reader.module[id].kind == GlobalKind::Variable {
             return self.within(id, |this| this.translator().variable(id));
         }
-        self.reader.read_body(id, &mut self.body).map_err(Failure::Unread)?;
+        self.reader.read_body(id, &mut self.workspace.body).map_err(Failure::Unread)?;
         self.within(id, |this| this.translator().function(id).and_then(|destination| this.generate(destination)))
     }
 
     fn translator(&mut self) -> Translator<'_, 'p> {
-        self.translation.translator(&self.reader.module, &self.body)
+        self.translation.translator(&self.reader.module, &self.workspace.body, &mut self.workspace.buffers)
     }
 
     /// Makes code of the function that is in the builder.
     fn generate(&mut self, destination: Destination) -> Result<()> {
-        let builder = &mut self.translation.builder;
+        let Workspace { buffers: Buffers { builder, .. }, generator, .. } = &mut *self.workspace;
         liveness::analyse(&mut builder.function);
-        self.generator.generate(&builder.function, destination, &mut builder.object)
+        generator.generate(&builder.function, destination, &mut builder.object)
     }
 
     /// Says where a refusal is.

@@ -25,8 +25,6 @@ const LARGE: u64 = 1 << 16;
 pub struct Content {
     bytes: Vec<u8>,
     relocations: Vec<(u64, RelocationType, SymbolId, i64)>,
-    /// Of all variables so far.
-    total_size: u64,
 }
 
 /// A constant that the linker can work out: `plus - minus + number`.
@@ -62,8 +60,8 @@ impl Translator<'_, '_> {
         let size = module.types.size(variable.value_type);
         let preferred = module.types.preferred_align(variable.value_type).max(if size > 16 { 16 } else { 1 });
         let align = variable.align_bits.map_or(preferred, |bits| 1 << bits);
-        self.content.total_size = self.content.total_size.saturating_add(size).saturating_add(align);
-        if self.content.total_size > MOST_DATA {
+        self.globals.data_size = self.globals.data_size.saturating_add(size).saturating_add(align);
+        if self.globals.data_size > MOST_DATA {
             return refuse("over 1 GiB of data");
         }
         scalar_of(module, variable.pointer_type)?;

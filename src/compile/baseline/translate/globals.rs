@@ -41,12 +41,14 @@ pub struct Globals<'p> {
     anonymous: Option<HashMap<GlobalId, Box<[u8]>>>,
     /// The definitions that are written only because something has referred to them, and that are yet to be.
     pub wanted: Vec<GlobalId>,
+    /// Of all variables so far.
+    pub data_size: u64,
 }
 
 impl<'p> Globals<'p> {
     pub fn new(options: Options<'p>) -> Globals<'p> {
         let (symbols, pointers, blocks, wanted) = Default::default();
-        Globals { options, symbols, pointers, blocks, anonymous: None, wanted }
+        Globals { options, symbols, pointers, blocks, anonymous: None, wanted, data_size: 0 }
     }
 
     #[inline]

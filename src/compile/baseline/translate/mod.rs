@@ -35,12 +35,18 @@ type Lanes = u32;
 /// For a local value that has not been reached.
 const NO_LANES: Lanes = Lanes::MAX;
 
-/// What lasts from one function to the next: the object so far, what has been learned of the module, and buffers.
+/// What lasts from one function to the next: what has been learned of the module.
 pub struct Translation<'p> {
-    pub builder: Builder,
     pub globals: Globals<'p>,
     shapes: Shapes,
     attributes: AttributeCache,
+}
+
+/// What can last from one module to the next. See [`Translator`].
+#[derive(Default)]
+pub struct Buffers {
+    /// It has the object so far.
+    pub builder: Builder,
     content: Content,
     values: Vec<Lanes>,
     lanes: Vec<Value>,
@@ -73,14 +79,22 @@ impl<'p> Translation<'p> {
         } else if options.is_debugged && module.has_debug_info {
             return refuse("debug information for a debugger or profiler");
         }
-        let (builder, shapes, attributes, content, values, flow, passed) = Default::default();
-        let (globals, lanes) = (Globals::new(options), Vec::with_capacity(64));
-        Ok(Translation { builder, globals, shapes, attributes, content, values, lanes, flow, passed })
+        Ok(Translation {
+            globals: Globals::new(options),
+            shapes: Shapes::default(),
+            attributes: AttributeCache::default(),
+        })
     }
 
     /// Begins a function. For data, any body will do.
-    pub fn translator<'a>(&'a mut self, module: &'a Module, body: &'a Body) -> Translator<'a, 'p> {
-        let Translation { builder, globals, shapes, attributes, content, values, lanes, flow, passed } = self;
+    pub fn translator<'a>(
+        &'a mut self,
+        module: &'a Module,
+        body: &'a Body,
+        buffers: &'a mut Buffers,
+    ) -> Translator<'a, 'p> {
+        let (Translation { globals, shapes, attributes }, Buffers { builder, content, values, lanes, flow, passed }) =
+            (self, buffers);
         builder.begin_function();
         values.clear();
         lanes.clear();

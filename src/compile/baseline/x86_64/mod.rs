@@ -50,6 +50,11 @@ pub struct Generator {
 }
 
 impl Generator {
+    /// Forgets the object that it has been adding to.
+    pub fn end_object(&mut self) {
+        self.unwind_table = UnwindTable::default();
+    }
+
     pub fn generate(
         &mut self,
         function: &Function,
