@@ -19,6 +19,7 @@ const SOURCES: &[&str] = &[
     "includes.cpp",
     "interrupt.cpp",
     "orc.cpp",
+    "target.cpp",
     "split/continuation.cpp",
     "split/counters.cpp",
     "split/labels.cpp",

@@ -44,6 +44,7 @@ unsafe extern "C" {
     fn jitney_llvm_set_fusion(module: ModuleRef, is_allowed: bool);
     fn jitney_llvm_name_definitions(module: ModuleRef);
     fn LLVMStripModuleDebugInfo(module: ModuleRef) -> i32;
+    fn jitney_llvm_set_target(module: ModuleRef, triple: *const c_char, data_layout: *const c_char);
     fn jitney_llvm_allow_preemption(definition: ValueRef);
     fn jitney_llvm_insert_upcall(module: ModuleRef, before: ValueRef, upcall: &Upcall, message: u64) -> bool;
     fn jitney_llvm_export_locals(module: ModuleRef, suffix: *const c_char) -> bool;
@@ -102,7 +103,7 @@ static TABLE: Table = Table {
     sweep: jitney_llvm_sweep,
     end_sweep: jitney_llvm_end_sweep,
 
-    set_target: module::set_target,
+    set_target: jitney_llvm_set_target,
     set_cpu: cpu::set_cpu,
     set_fusion: jitney_llvm_set_fusion,
     keep_debug_info: module::keep_debug_info,

@@ -10,7 +10,6 @@ use inkwell::llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer;
 use inkwell::llvm_sys::core::{
     LLVMContextDispose, LLVMDisposeMemoryBuffer, LLVMGetBufferSize, LLVMGetBufferStart, LLVMGetDataLayoutStr,
     LLVMGetModuleContext, LLVMGetModuleIdentifier, LLVMGetModuleInlineAsm, LLVMGetNamedGlobal, LLVMGetTarget,
-    LLVMSetDataLayout, LLVMSetTarget,
 };
 use inkwell::llvm_sys::prelude::{LLVMContextRef, LLVMMemoryBufferRef, LLVMValueRef};
 use inkwell::module::{FlagBehavior, Module};
@@ -170,16 +169,6 @@ pub unsafe extern "C" fn find_odd_landing_pad(module: ModuleRef, mut show: Callb
         if !function.is_null() {
             show.call(name_of(function));
         }
-    }
-}
-
-pub unsafe extern "C" fn set_target(module: ModuleRef, triple: *const c_char, data_layout: *const c_char) {
-    // SAFETY: the interface's contract.
-    unsafe {
-        if !triple.is_null() {
-            LLVMSetTarget(module.cast(), triple);
-        }
-        LLVMSetDataLayout(module.cast(), data_layout);
     }
 }
 
