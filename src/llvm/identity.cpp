@@ -58,6 +58,7 @@ bool is_built_on(Word table, Word our_table) {
 
 extern "C" bool jitney_llvm_is_ours(Word module) {
   static const Ours ours;
-  Word table = read_word(read_word(read_word(read_word(module, 0), 0), ours.handler_index), 0);
+  Word state = **static_cast<Word **>(module);
+  Word table = read_word(read_word(state, ours.handler_index), 0);
   return table == ours.table || (table && is_built_on(table, ours.table));
 }

@@ -153,9 +153,27 @@ impl Assembler {
     }
 
     /// `register` may instead be the opcode's extension.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, opcode: Opcode, register: Register, place: Place) {
-        self.emit_with(opcode, register, place, 0, 0);
+        match (opcode, place) {
+            (Opcode { prefix: 0, code: ..=0xff, wide, on_bytes: false }, Place::Memory(RBP, None, offset)) => {
+                self.emit_in_frame(opcode.code as u8, wide, register, offset);
+            }
+            _ => self.emit_with(opcode, register, place, 0, 0),
+        }
+    }
+
+    /// The form of every other instruction in unoptimized code.
+    fn emit_in_frame(&mut self, code: u8, wide: bool, register: Register, offset: i32) {
+        let (rex, is_near) = (u8::from(wide) << 3 | (register & 8) >> 1, i8::try_from(offset).is_ok());
+        let mode = if is_near { 0x40 } else { 0x80 } | (register & 7) << 3 | RBP;
+        let mut word = u64::from(code) | u64::from(mode) << 8 | u64::from(offset as u32) << 16;
+        let mut end = self.bytes.len() + if is_near { 3 } else { 6 };
+        if rex != 0 {
+            (word, end) = (word << 8 | u64::from(0x40 | rex), end + 1);
+        }
+        self.bytes.extend_from_slice(&word.to_le_bytes());
+        self.bytes.truncate(end);
     }
 
     /// The same with an immediate of `size` bytes.
