@@ -21,7 +21,8 @@ def compare_first_calls(build: Path, rounds: int) -> None:
     for title, arguments, setups, target in workloads:
         programs = [["jitneybench"], *(["orcbench", setup] for setup in setups)]
         commands: list[list[str | Path]] = [[build / "benches" / name, *rest, *arguments] for name, *rest in programs]
-        ours, *theirs = (figures["us"] for figures in medians(commands, rounds))
+        # Jitney's runs are short, so one slow spell of the machine can cover most of a few.
+        ours, *theirs = (figures["us"] for figures in medians(commands, 3 * rounds))
         ratio = min(theirs) / ours
         row(title, duration(min(theirs)), duration(ours), f"{ratio:.1f}×", verdict(f"{target}×", ratio >= target))
 

@@ -26,8 +26,10 @@ extern "C" void jitney_llvm_prefetch(Function *function) {
 }
 
 extern "C" void jitney_llvm_dispose(Module *module) {
+  // A few functions are in the cache anyway.
+  bool is_large = module->size() > 8;
   for (Function &function : *module) {
-    if (function.empty()) continue;
+    if (!is_large || function.empty()) continue;
     jitney_llvm_prefetch(&function);
     function.dropAllReferences();
     // glibc merges small free chunks only when a large one is asked for. Now they are still in the cache.
