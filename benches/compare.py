@@ -54,9 +54,9 @@ def verdict(target: str, is_met: bool) -> str:
 def compare_with_orc(build: Path, rounds: int) -> None:
     inputs = build / "inputs"
     workloads: list[tuple[str, list[str | Path], int]] = [
-        ("Add, link and call a small object", ["small", "10000"], 10),
+        ("Add, link and call a small object", ["small", "10000"], 12),
         ("The same, and remove it", ["churn", "10000"], 10),
-        ("Look up a linked symbol", ["lookup", "1"], 20),
+        ("Look up a linked symbol", ["lookup", "1"], 25),
         ("Link SQLite", ["object", inputs / "selftest.o"], 5),
         ("Link SQLite with a section per function", ["object", inputs / "selftest-sections.o"], 25),
         ("Create a session, link one object, destroy it", ["session", "200"], 2),

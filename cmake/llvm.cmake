@@ -93,7 +93,7 @@ if(NOT llvm_majors)
   endforeach()
 endif()
 string(CONCAT other_ways "name its llvm-config with -DJITNEY_LLVM_CONFIG=PATH, "
-                         "or pass -DJITNEY_LLVM=OFF for a build that takes only objects")
+                         "or pass -DJITNEY_LLVM=OFF for a build that has only the baseline compiler")
 if(NOT llvm_majors)
   message(FATAL_ERROR "No LLVM from 14 to 22 was found: install one, such as llvm-22-dev, ${other_ways}")
 endif()

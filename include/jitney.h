@@ -878,7 +878,7 @@ const char *jitney_session_fallback_reason(jitney_session *session, size_t index
 jitney_error *jitney_session_triple(jitney_session *session, const char **out);
 
 /**
- * The data layout that IR is compiled with. The string lasts as long as the session. Needs LLVM.
+ * The data layout that IR is compiled with. The string lasts as long as the session.
  */
 jitney_error *jitney_session_data_layout(jitney_session *session, const char **out);
 
@@ -1039,7 +1039,7 @@ void jitney_session_options_free(jitney_session_options *options);
 jitney_error *jitney_session_options_set_optimization_level(jitney_session_options *options, uint32_t level);
 
 /**
- * Sets what compiles IR. The default is LLVM.
+ * Sets what compiles IR. The default is LLVM. A Jitney that has none uses the baseline compiler unless LLVM is set.
  */
 jitney_error *jitney_session_options_set_compiler(jitney_session_options *options, jitney_compiler compiler);
 
@@ -1050,8 +1050,8 @@ jitney_error *jitney_session_options_set_compiler(jitney_session_options *option
 jitney_error *jitney_session_options_set_fallback(jitney_session_options *options, bool enabled);
 
 /**
- * Sets whether IR is verified when it is added, as it is by default. That takes longer than the baseline compiler
- * does, but invalid IR that is not verified may crash the process.
+ * Sets whether IR is checked when it is added, as it is by default. Invalid IR that is not checked may crash the
+ * process. Under the baseline compiler, a lazy function of text or bitcode is read and checked at its first call.
  */
 jitney_error *jitney_session_options_set_verification(jitney_session_options *options, bool enabled);
 

@@ -25,7 +25,7 @@ GROUPS = [
     "signext zeroext returned",
     "tail musttail",
 ]
-TOKEN = re.compile(r'[%@]?[\w.]+')
+TOKEN = re.compile(r"[%@]?[\w.]+")
 
 # Jitney is stricter where LLVM's code generator would crash, or its object would be wrong.
 STRICTER = ["a landingpad does not have two integers", "a variable that is defined must have a size"]
@@ -42,7 +42,9 @@ LAXER = [
 
 def mutate(lines, chance):
     lines = list(lines)
-    at = chance.choice([index for index, line in enumerate(lines) if re.match(r"  +[^]]|@|de", line) and "]" != line.strip()])
+    at = chance.choice(
+        [index for index, line in enumerate(lines) if re.match(r"  +[^]]|@|de", line) and "]" != line.strip()]
+    )
     near = min(max(at + chance.choice([-9, -3, -2, -1, 1, 2, 3, 9]), 0), len(lines) - 1)
     kind = chance.random()
     if kind < 0.25 and lines[at].startswith("  ") and lines[near].startswith("  "):
@@ -52,7 +54,9 @@ def mutate(lines, chance):
     else:
         token = chance.choice(list(TOKEN.finditer(lines[at])))
         if token[0][0] in "%@":
-            choices = [it for line in lines[max(at - 15, 0) : at + 15] for it in TOKEN.findall(line) if it[0] == token[0][0]]
+            choices = [
+                it for line in lines[max(at - 15, 0) : at + 15] for it in TOKEN.findall(line) if it[0] == token[0][0]
+            ]
         elif token[0].isdigit():
             choices = ["0", "1", "2", "3", "64"]
         else:
@@ -98,7 +102,9 @@ def main():
     modules = [with_names(module) for module in modules]
     verdicts = in_parallel(judge, [(seed, modules[seed % len(modules)]) for seed in range(COUNT)])
     faults = [verdict for verdict in verdicts if isinstance(verdict, str)]
-    print(f"{verdicts.count(True)} mutants are valid, {verdicts.count(False)} are not, and on {len(faults)} they disagree")
+    print(
+        f"{verdicts.count(True)} mutants are valid, {verdicts.count(False)} are not, and on {len(faults)} they disagree"
+    )
     assert not faults, "\n\n".join(faults[:40])
     assert min(verdicts.count(True), verdicts.count(False)) > COUNT / 10
 

@@ -55,7 +55,9 @@ class Readers(ScratchTest):
         for major in BACKENDS:
             check("everything.ll", sample, major)
         # LLVM 14 keeps the types of pointers, and so changes nothing when it reads this.
-        assert_same("the sample and LLVM 14's bitcode of it", printed(sample), printed(output("llvm-as-14", data=sample)))
+        assert_same(
+            "the sample and LLVM 14's bitcode of it", printed(sample), printed(output("llvm-as-14", data=sample))
+        )
 
     def test_text_as_people_save_it(self):
         sample = (SAMPLES / "everything.ll").read_bytes()
@@ -145,7 +147,9 @@ open("bitcode.bc", "wb").write(binding.parse_assembly(str(module)).as_bitcode())
         header = b"".join(word.to_bytes(4, "little") for word in (0x0B17C0DE, 0, 20, len(both), 7))
         for ir in (both, header + both + bytes(12)):
             Path("file").write_bytes(ir)
-            result = pipe(JITNEY, "run", "--compiler=baseline", "--no-fallback", "file", data=b"", major=str(BUILD / "none"))
+            result = pipe(
+                JITNEY, "run", "--compiler=baseline", "--no-fallback", "file", data=b"", major=str(BUILD / "none")
+            )
             self.assertEqual(result.returncode, 42, result.stderr)
 
 

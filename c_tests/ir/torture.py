@@ -63,7 +63,10 @@ def main():
             faults[variant].append(fault)
     for variant, all_of_them in faults.items():
         print(f"{variant}: {all_of_them.count(None)} of {len(all_of_them)} run")
-        print(*(f"  {count}: {fault}" for fault, count in collections.Counter(filter(None, all_of_them)).items()), sep="\n")
+        print(
+            *(f"  {count}: {fault}" for fault, count in collections.Counter(filter(None, all_of_them)).items()),
+            sep="\n",
+        )
     assert len(faults) == 4
     for all_of_them in faults.values():
         assert not any(fault and fault.startswith("WRONG") for fault in all_of_them)

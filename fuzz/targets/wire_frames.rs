@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::unix::net::UnixStream;
 
 use jitney::executor::Bootstrap;
-use jitney::executor::wire::{Bytes, Calls, FrameReader, Deadline, Status, decode};
+use jitney::executor::wire::{Bytes, Calls, Deadline, FrameReader, Status, decode};
 
 fn decode_as_everything(payload: &[u8]) {
     decode::<(Bytes, u64, Bootstrap)>(payload);

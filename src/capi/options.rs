@@ -66,7 +66,7 @@ pub unsafe extern "C" fn jitney_session_options_set_optimization_level(
     })
 }
 
-/// Sets what compiles IR. The default is LLVM.
+/// Sets what compiles IR. The default is LLVM. A Jitney that has none uses the baseline compiler unless LLVM is set.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_compiler(
     options: *mut jitney_session_options,
@@ -93,8 +93,8 @@ pub unsafe extern "C" fn jitney_session_options_set_fallback(
     })
 }
 
-/// Sets whether IR is verified when it is added, as it is by default. That takes longer than the baseline compiler
-/// does, but invalid IR that is not verified may crash the process.
+/// Sets whether IR is checked when it is added, as it is by default. Invalid IR that is not checked may crash the
+/// process. Under the baseline compiler, a lazy function of text or bitcode is read and checked at its first call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_verification(
     options: *mut jitney_session_options,

@@ -286,7 +286,7 @@ pub unsafe extern "C" fn jitney_session_triple(
     unsafe { describe_target(session, out, || Ok(os::TRIPLE)) }
 }
 
-/// The data layout that IR is compiled with. The string lasts as long as the session. Needs LLVM.
+/// The data layout that IR is compiled with. The string lasts as long as the session.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_data_layout(
     session: *mut jitney_session,

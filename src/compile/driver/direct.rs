@@ -108,7 +108,9 @@ impl Driver {
         part: Part,
         options: &CompileOptions,
     ) -> Result<Result<Vec<u8>, Box<Refusal>>> {
-        let (is_debugged, names_functions) = (self.keeps_debug_info, options.names_functions);
+        // Code without debug information is better than none.
+        let is_debugged = self.keeps_debug_info && llvm::expected_major().is_some();
+        let names_functions = options.names_functions;
         let options = baseline::Options { is_debugged, omits_available: false, names_functions, part };
         match self.timers.time(Phase::GenerateCode, || baseline::compile(reader, options)) {
             Ok(object) => Ok(Ok(object)),
