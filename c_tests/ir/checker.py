@@ -43,7 +43,7 @@ LAXER = [
 def mutate(lines, chance):
     lines = list(lines)
     at = chance.choice(
-        [index for index, line in enumerate(lines) if re.match(r"  +[^]]|@|de", line) and "]" != line.strip()]
+        [index for index, line in enumerate(lines) if re.match(r"  +[^]]|@|de", line) and line.strip() != "]"]
     )
     near = min(max(at + chance.choice([-9, -3, -2, -1, 1, 2, 3, 9]), 0), len(lines) - 1)
     kind = chance.random()
