@@ -22,12 +22,11 @@ pub fn tolerate<T>(outcome: Result<T>) -> Option<T> {
     outcome.inspect_err(|failure| assert_ne!(failure.code(), Code::Internal, "{failure}")).ok()
 }
 
-/// Takes some IR through a reader, the checker and the printer, and then through the baseline compiler and the linker.
+/// Takes some IR through a reader, its vetting, the checker and the printer, and then through the compiler and the linker.
 pub fn read_and_compile(ir: &[u8]) {
-    let Some(mut reader) = tolerate(Reader::from_bytes(ir.into(), ReadOptions::default())) else { return };
-    if tolerate(reader.print()).is_some() {
-        link(ir, c"main", drop);
-    }
+    let options = ReadOptions { is_vetted: true, ..ReadOptions::default() };
+    tolerate(Reader::from_bytes(ir.into(), options).and_then(|mut reader| reader.print()));
+    link(ir, c"main", drop);
 }
 
 /// Adds and links a module, shows the address of `name` if it has one, and checks that removing it leaves nothing.

@@ -15,11 +15,11 @@ seed() {
     done
   done
   for source in c_tests/link/programs/*.c; do
-    for compiler in clang-14 clang-22; do
-      "$compiler" -w -O1 -c -emit-llvm "$source" -o "$work/bitcode/${source##*/}-$compiler"
-      "$compiler" -w -O1 -S -emit-llvm "$source" -o "$work/text_ir/${source##*/}-$compiler"
-    done
+    clang-22 -w -O1 -c -emit-llvm "$source" -o "$work/bitcode/${source##*/}"
+    clang-22 -w -O0 -S -emit-llvm "$source" -o "$work/text_ir/${source##*/}"
   done
+  clang-14 -O1 -g -c -emit-llvm examples/expressions/runtime.c -o "$work/bitcode/debugged"
+  clang-22 -O1 -g -S -emit-llvm examples/expressions/runtime.c -o "$work/text_ir/debugged"
   cp c_tests/ir/samples/everything.ll "$work/text_ir"
   llvm-as-22 c_tests/ir/samples/everything.ll -o "$work/bitcode/everything"
   cd "$work"

@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 use super::interface::{TABLE_SYMBOL, Table, VERSION};
 use crate::error::{Error, Quoted, Result, error};
 use crate::executor::program;
-use crate::os::{self, Library};
+use crate::os::{self, Headroom, Library};
 
 /// The variable in which a user names the back end, by its major or its path.
 const CHOICE: &str = "JITNEY_LLVM_BACKEND";
@@ -116,8 +116,10 @@ fn load_first(preferred: Option<u32>) -> Result<&'static Table> {
     candidates.sort_by_cached_key(|(_, major)| *major != preferred);
     let mut failure = error!(NoLlvm, "this needs LLVM, and no back end could be loaded:");
     for (path, major) in candidates {
-        let cause = match open(&path) {
+        // The choice is for good, so a passing shortage must not make it.
+        let cause = match open(&path).or_else(|_| open(&path)) {
             Ok(table) => return Ok(table),
+            Err(cause) if is_short_of_resources() => return Err(error!(OutOfMemory, "LLVM cannot be loaded: {cause}")),
             Err(cause) => cause,
         };
         failure = failure.followed_by(format_args!("  {}: {cause}", Quoted(path.as_os_str().as_bytes())));
@@ -126,6 +128,13 @@ fn load_first(preferred: Option<u32>) -> Result<&'static Table> {
         }
     }
     Err(failure)
+}
+
+/// Of the descriptor and the address space that loading an LLVM takes.
+fn is_short_of_resources() -> bool {
+    const ROOM: u64 = 384 << 20;
+    std::fs::File::open("/").is_err_and(|cause| matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
+        || Headroom::of_process().require(ROOM).is_err()
 }
 
 fn advice(major: u32, is_installed: bool) -> String {
