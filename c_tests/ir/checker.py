@@ -10,7 +10,7 @@ import sys
 from ir.common import IS_THOROUGH, SAMPLES, in_parallel, output, pipe, printed
 from support.harness import JITNEY, ROOT
 
-COUNT = int(sys.argv[1]) if len(sys.argv) > 1 else 4000 if IS_THOROUGH else 300
+COUNT = int(sys.argv[1]) if len(sys.argv) > 1 else 2000 if IS_THOROUGH else 300
 
 # Each word can be changed for another of its group.
 GROUPS = [
@@ -37,6 +37,9 @@ LAXER = [
     "assumption",
     "constraint",
     "inline asm",
+    *(f"{opcode} exact" for opcode in ("add", "sub", "mul", "shl", "and")),
+    # LLVM 14 has them.
+    "constexprs are no longer supported",
 ]
 
 

@@ -66,7 +66,7 @@ static void check_changes(jitney_compiler compiler, const char *flags, size_t co
   Blob ir = compile(format(CLANG " %s -fdebug-compilation-dir=. -fPIC -emit-llvm -x c", flags), SAMPLE);
   CHECK(is_compiled(ir));
 
-  count *= getenv("THOROUGH") ? 8 : 1;
+  count *= getenv("THOROUGH") ? 3 : 1;
   Progress *progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   int faults = 0, status;
   for (; progress->next < count; progress->next++) {

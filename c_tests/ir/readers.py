@@ -30,6 +30,8 @@ def check(name, ir, major):
 
 
 def clang(compiler, source, *flags):
+    # The older one has no such type on x86-64.
+    flags += ("-D_Float16=float",) if compiler == "clang-14" else ()
     return output(compiler, "-w", "-emit-llvm", "-c", *flags, source, "-o", "-", data=b"")
 
 

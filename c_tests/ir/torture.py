@@ -38,6 +38,9 @@ def try_program(case):
         ]
         if any(attempt(*step, cwd=folder).returncode for step in steps):
             return []
+        # Its behaviour is undefined, and natively it only happens to fall into code that returns.
+        if re.search(rb"@main\(.*\n  unreachable\n", Path(folder, "ir.ll").read_bytes()):
+            return []
         outcomes = []
         for form in ("bc", "ll"):
             result = attempt(JITNEY, "run", "--compiler=baseline", f"ir.{form}", cwd=folder, env=NO_LLVM)

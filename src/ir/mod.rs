@@ -31,7 +31,7 @@ mod types;
 use std::borrow::Cow;
 
 pub use self::attributes::{Attribute, Attributes, Slot};
-pub use self::bitcode::is_bitcode;
+pub use self::bitcode::{is_bitcode, is_cut_short};
 use self::check::Checker;
 pub use self::constants::{Assembly, Constant, little_endian};
 pub use self::instructions::{Body, Instruction, Opcode, Operation, Ordering, Value, ValueKind, tail};

@@ -11,7 +11,7 @@ use super::{Driver, Source};
 use crate::compile::llvm::{self, check_target};
 use crate::compile::{CompileOptions, InputKind, IrModule, rewrite, symbols, text};
 use crate::error::{Code, Error, Result, error};
-use crate::ir::{ReadOptions, Reader, is_bitcode};
+use crate::ir::{ReadOptions, Reader, is_bitcode, is_cut_short};
 use crate::limits::{Limit, Limits};
 use crate::link::SymbolList;
 use crate::timing::Phase;
@@ -89,6 +89,7 @@ impl Driver {
     pub(super) fn ask_llvm(&self, source: &Source, failure: Error) -> Result<IrModule> {
         let verdict = match (source, llvm::expected_major()) {
             (Source::Module(module), _) => module.verify().map(|()| module.clone()),
+            (Source::Bytes(bytes), _) if is_bitcode(bytes) && is_cut_short(bytes) => return Err(failure),
             (Source::Bytes(bytes), Some(major)) => {
                 let bitcode = self.timers.time(Phase::Read, || rewrite::ask(bytes, major, &self.limits));
                 bitcode.and_then(|bitcode| self.parse_in_process(&bitcode))

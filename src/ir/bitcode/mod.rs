@@ -24,6 +24,8 @@ use self::vetting::Vetter;
 use super::{Attributes, Body, GlobalId, Module, Type, Value, unknown};
 use crate::error::{Quoted, Result};
 
+/// In bits.
+const SMALLEST_BLOCK: u64 = 96;
 const MAGIC: &[u8] = b"BC\xc0\xde";
 const WRAPPER_MAGIC: &[u8] = b"\xde\xc0\x17\x0b";
 
@@ -47,6 +49,20 @@ mod block {
 /// Whether some input is bitcode, bare or in a wrapper.
 pub fn is_bitcode(bytes: &[u8]) -> bool {
     bytes.starts_with(MAGIC) || bytes.starts_with(WRAPPER_MAGIC)
+}
+
+/// Whether some input is bitcode that ends inside a block, which no reader can make anything of.
+pub fn is_cut_short(bytes: &[u8]) -> bool {
+    let Ok(bitcode) = unwrap(bytes) else { return false };
+    let mut top = Block::top(bitcode);
+    while top.bits_left() >= SMALLEST_BLOCK {
+        match top.next() {
+            Ok(Entry::Block(_)) => {}
+            Ok(_) => return false,
+            Err(_) => return true,
+        }
+    }
+    false
 }
 
 /// What the numbers in one module of a file stand for.
@@ -104,7 +120,6 @@ impl Bodies {
 
 /// Several modules are joined into one.
 pub(super) fn read_module(file: &[u8], module: &mut Module, is_vetted: bool) -> Result<Bodies> {
-    const SMALLEST_BLOCK: u64 = 96;
     let bytes = unwrap(file)?;
     let (mut top, mut bodies, mut waiting) = (Block::top(bytes), Bodies::default(), Vec::new());
     let mut read = |place, names| read_part(bytes, place, names, is_vetted, module, &mut bodies);

@@ -88,6 +88,8 @@ fn check_function(module: &Module, id: GlobalId) -> Verdict {
         "this calling convention does not allow variable arguments",
     )?;
     require(function.is_defined || function.personality.is_none(), "a declaration cannot have a personality")?;
+    let personality = function.personality.and_then(Value::as_global);
+    require(personality.is_none_or(|id| !module[id].has_reserved_name()), "an intrinsic has no address")?;
     let has_result_pointer =
         (0..2).any(|index| module.attributes.has(function.attributes, Slot::Parameter(index), "sret"));
     require(

@@ -275,6 +275,10 @@ fn check_call(module: &Module, body: &Body, it: Operation) -> Verdict {
                     "this intrinsic has another signature"
                 });
             }
+            if let (Some("threadlocal.address"), [variable]) = (function.intrinsic.map(|it| it.name), arguments) {
+                let is_ordinary = variable.as_global().is_some_and(|id| !module[id].is_thread_local);
+                require(!is_ordinary, "this intrinsic takes a thread-local")?;
+            }
             let immediates = function.intrinsic.and_then(|it| arguments.get(it.immediates(arguments.len())));
             let are_numbers = immediates.unwrap_or_default().iter().all(|&it| module.number(it).is_some());
             require(are_numbers, "this intrinsic needs a constant number where it is given something else")?;
