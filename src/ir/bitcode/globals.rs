@@ -7,6 +7,20 @@ use crate::ir::instructions::align_bits;
 use crate::ir::module::Comdat;
 use crate::ir::{Global, GlobalId, GlobalKind, Linkage, Module, Value, Visibility, unknown};
 
+mod code {
+    pub const SECTION_NAME: u64 = 5;
+    pub const LIBRARY_NAME: u64 = 6;
+    pub const VARIABLE: u64 = 7;
+    pub const FUNCTION: u64 = 8;
+    pub const COLLECTOR_NAME: u64 = 11;
+    pub const COMDAT: u64 = 12;
+    pub const SYMBOLS_OFFSET: u64 = 13;
+    pub const ALIAS: u64 = 14;
+    pub const SOURCE_NAME: u64 = 16;
+    pub const HASH: u64 = 17;
+    pub const INDIRECT_FUNCTION: u64 = 18;
+}
+
 pub struct Declarations<'a> {
     names: &'a [u8],
     /// What their names and sections may yet add up to. Each is a few bits that can stand for a very long text.
@@ -41,23 +55,24 @@ impl<'a> Declarations<'a> {
     ) -> Result<()> {
         let mut fields = Fields(fields);
         let declared = match code {
-            5 => {
+            code::SECTION_NAME => {
                 self.sections.push(text_of(fields.0));
                 return Ok(());
             }
-            7 => self.read_variable(fields, numbering, module)?,
-            8 => self.read_function(fields, numbering, module)?,
-            12 => {
+            code::VARIABLE => self.read_variable(fields, numbering, module)?,
+            code::FUNCTION => self.read_function(fields, numbering, module)?,
+            code::COMDAT => {
                 let name = self.name(&mut fields)?.into();
                 let selection = entry(&Comdat::SELECTIONS, fields.next()?.wrapping_sub(1), "kind of COMDAT")?;
                 self.comdats.push(module.comdats.len() as u32);
                 module.comdats.push(Comdat { name, selection });
                 return Ok(());
             }
-            14 => self.read_alias(GlobalKind::Alias, fields, numbering, module)?,
-            18 => self.read_alias(GlobalKind::IndirectFunction, fields, numbering, module)?,
-            // A library's name, a collector's name, the offset of an index, the source's name, and a hash.
-            6 | 11 | 13 | 16 | 17 => return Ok(()),
+            code::ALIAS => self.read_alias(GlobalKind::Alias, fields, numbering, module)?,
+            code::INDIRECT_FUNCTION => self.read_alias(GlobalKind::IndirectFunction, fields, numbering, module)?,
+            code::LIBRARY_NAME | code::COLLECTOR_NAME | code::SYMBOLS_OFFSET | code::SOURCE_NAME | code::HASH => {
+                return Ok(());
+            }
             _ => return unknown!("the module record {code}"),
         };
         self.add(declared, module).map(|id| numbering.values.push(Value::global(id)))

@@ -8,6 +8,35 @@ use crate::error::Result;
 use crate::ir::attributes::{self, AttributeSet, Form};
 use crate::ir::{Attribute, Float, Module, Slot, Type, Types, unknown};
 
+/// The records of types.
+mod code {
+    pub const COUNT: u64 = 1;
+    pub const VOID: u64 = 2;
+    pub const FLOAT: u64 = 3;
+    pub const DOUBLE: u64 = 4;
+    pub const LABEL: u64 = 5;
+    pub const OPAQUE: u64 = 6;
+    pub const INTEGER: u64 = 7;
+    pub const TYPED_POINTER: u64 = 8;
+    pub const HALF: u64 = 10;
+    pub const ARRAY: u64 = 11;
+    pub const VECTOR: u64 = 12;
+    pub const X86_FP80: u64 = 13;
+    pub const FP128: u64 = 14;
+    pub const PPC_FP128: u64 = 15;
+    pub const METADATA: u64 = 16;
+    pub const X86_MMX: u64 = 17;
+    pub const LITERAL_STRUCT: u64 = 18;
+    pub const STRUCT_NAME: u64 = 19;
+    pub const NAMED_STRUCT: u64 = 20;
+    pub const FUNCTION: u64 = 21;
+    pub const TOKEN: u64 = 22;
+    pub const BFLOAT: u64 = 23;
+    pub const X86_AMX: u64 = 24;
+    pub const POINTER: u64 = 25;
+    pub const TARGET: u64 = 26;
+}
+
 pub fn read_types(mut block: Block, numbering: &mut Numbering, types: &mut Types) -> Result<()> {
     // Only a named struct can be mentioned before its record.
     let mut mentioned = HashMap::<u64, Type>::new();
@@ -19,57 +48,54 @@ pub fn read_types(mut block: Block, numbering: &mut Numbering, types: &mut Types
             fields.iter().map(|&field| known.get(field as usize).copied().unwrap_or_else(|| mention(field))).collect()
         };
         let ty = match code {
-            // How many there are.
-            1 => continue,
-            2 => Type::VOID,
-            3 => types.float(Float::Single)?,
-            4 => types.float(Float::Double)?,
-            5 => Type::LABEL,
-            7 => types.integer(fields.next()?)?,
-            // A typed pointer.
-            8 => fields.next().and_then(|_pointee| types.pointer(fields.next_or_zero()))?,
-            10 => types.float(Float::Half)?,
-            11 | 12 => {
+            code::COUNT => continue,
+            code::VOID => Type::VOID,
+            code::FLOAT => types.float(Float::Single)?,
+            code::DOUBLE => types.float(Float::Double)?,
+            code::LABEL => Type::LABEL,
+            code::INTEGER => types.integer(fields.next()?)?,
+            code::TYPED_POINTER => fields.next().and_then(|_pointee| types.pointer(fields.next_or_zero()))?,
+            code::HALF => types.float(Float::Half)?,
+            code::ARRAY | code::VECTOR => {
                 let (length, element) = (fields.next()?, named_by(fields.take(1)?, types)[0]);
                 match (code, fields.next_or_zero()) {
-                    (11, _) => types.array(length, element)?,
+                    (code::ARRAY, _) => types.array(length, element)?,
                     (_, 0) => types.vector(length, element)?,
                     _ => return unknown!("a scalable vector"),
                 }
             }
-            13 => types.float(Float::Extended)?,
-            14 => types.float(Float::Quadruple)?,
-            15 => types.float(Float::DoubleDouble)?,
-            16 => Type::METADATA,
-            17 => return unknown!("the type x86_mmx"),
-            18 => {
+            code::X86_FP80 => types.float(Float::Extended)?,
+            code::FP128 => types.float(Float::Quadruple)?,
+            code::PPC_FP128 => types.float(Float::DoubleDouble)?,
+            code::METADATA => Type::METADATA,
+            code::X86_MMX => return unknown!("the type x86_mmx"),
+            code::LITERAL_STRUCT => {
                 let (is_packed, members) = (fields.next()? != 0, named_by(fields.0, types));
                 types.structure(&members, is_packed)?
             }
-            19 => {
+            code::STRUCT_NAME => {
                 name = text_of(fields.0);
                 continue;
             }
-            // A named struct, which is opaque or has a body.
-            6 | 20 => {
+            code::OPAQUE | code::NAMED_STRUCT => {
                 let (is_packed, members) = (fields.next()? != 0, named_by(fields.0, types));
                 let named = mentioned.remove(&(known.len() as u64)).unwrap_or_else(|| types.named(b""));
                 types.rename(named, &std::mem::take(&mut name));
-                if code == 20 {
+                if code == code::NAMED_STRUCT {
                     types.set_body(named, &members, is_packed)?;
                 }
                 named
             }
-            21 => {
+            code::FUNCTION => {
                 let (is_variadic, result) = (fields.next()? != 0, named_by(fields.take(1)?, types)[0]);
                 let parameters = named_by(fields.0, types);
                 types.function(result, &parameters, is_variadic)?
             }
-            22 => Type::TOKEN,
-            23 => types.float(Float::Brain)?,
-            24 => return unknown!("the type x86_amx"),
-            25 => types.pointer(fields.next()?)?,
-            26 => return unknown!("a target's own type"),
+            code::TOKEN => Type::TOKEN,
+            code::BFLOAT => types.float(Float::Brain)?,
+            code::X86_AMX => return unknown!("the type x86_amx"),
+            code::POINTER => types.pointer(fields.next()?)?,
+            code::TARGET => return unknown!("a target's own type"),
             _ => return unknown!("the type record {code}"),
         };
         known.push(ty);
