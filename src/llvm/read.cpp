@@ -31,6 +31,19 @@ Error check_debug_info(Module &module) {
   return Error::success();
 }
 
+// The verifier does not look into a loop's hints, and the optimizer takes each to begin with a name.
+void drop_damaged_loop_hints(Module &module) {
+  auto is_damaged = [](const MDOperand &operand) {
+    auto *hint = dyn_cast_or_null<MDNode>(operand.get());
+    return !operand || (hint && (hint->getNumOperands() == 0 || !hint->getOperand(0)));
+  };
+  for (Function &function : module)
+    for (BasicBlock &block : function) {
+      MDNode *loop = block.empty() ? nullptr : block.back().getMetadata(LLVMContext::MD_loop);
+      if (loop && any_of(loop->operands(), is_damaged)) block.back().setMetadata(LLVMContext::MD_loop, nullptr);
+    }
+}
+
 Expected<std::unique_ptr<Module>> read_text(LLVMContext &context, StringRef text, StringRef data_layout) {
   // The lexer needs a zero after the text.
   SourceMgr sources;
@@ -86,6 +99,7 @@ extern "C" LLVMModuleRef jitney_llvm_read(LLVMContextRef context, const unsigned
   StringRef input(reinterpret_cast<const char *>(bytes), size);
   auto module = size >= 4 && isBitcode(bytes, bytes + size) ? read_bitcode(*unwrap(context), input)
                                                             : read_text(*unwrap(context), input, data_layout);
+  if (module) drop_damaged_loop_hints(**module);
   Error error = module ? jitney::lower_type_tests(**module) : module.takeError();
   if (!error) return wrap(module->release());
   *message = LLVMCreateMessage(toString(std::move(error)).c_str());
