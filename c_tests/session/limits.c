@@ -61,7 +61,7 @@ TEST(nesting) {
   FAILS(jitney_library_add_file(main_library(), "loop.a", NULL, NULL), OVER_LIMIT, "linker scripts");
   char *deep = memset(calloc(1, 1000001), '{', 1000000);
   FAILS(try_add(main_library(), "m", text(format("@x = global %s", deep)), NULL), OVER_LIMIT, "nesting");
-  Blob ir = text("; ((((((\n @\"[[[[[[\" = global {<{[1 x i8]}>} zeroinitializer\n define i32 @f() { ret i32 7 }");
+  Blob ir = text("; ((((((\n @\"[[[[[[\" = global {{{[1 x i8]}}} zeroinitializer\n define i32 @f() { ret i32 7 }");
   check_edge(JITNEY_LIMIT_NESTING, ir, 4, "nesting");
 }
 

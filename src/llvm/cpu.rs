@@ -116,5 +116,5 @@ fn attribute(function: FunctionValue, key: &str) -> Option<CString> {
 }
 
 fn copy_of(text: &CStr) -> Buffer {
-    Buffer::new(text.to_bytes().to_vec())
+    Buffer::new(Vec::from(text.to_bytes()))
 }

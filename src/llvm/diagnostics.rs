@@ -59,7 +59,7 @@ pub unsafe fn capture<T>(context: LLVMContextRef, work: impl FnOnce() -> T) -> (
 
 /// One that leaves LLVM's objects sound.
 pub fn failure(message: &str) -> Failure {
-    Failure { message: Buffer::new(message.trim_end().to_owned()), is_fatal: false }
+    Failure { message: Buffer::new(String::from(message.trim_end())), is_fatal: false }
 }
 
 /// # Safety

@@ -132,7 +132,7 @@ pub unsafe extern "C" fn write_bitcode(module: ModuleRef) -> Buffer {
 
 pub unsafe extern "C" fn write_text(module: ModuleRef) -> Buffer {
     // SAFETY: the interface's contract.
-    Buffer::new(unsafe { borrow(module) }.print_to_string().to_bytes().to_vec())
+    Buffer::new(Vec::from(unsafe { borrow(module) }.print_to_string().to_bytes()))
 }
 
 pub unsafe extern "C" fn describe(module: ModuleRef) -> ModuleFacts<'static> {
