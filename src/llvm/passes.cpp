@@ -62,6 +62,13 @@ extern "C" LLVMErrorRef jitney_llvm_run_passes(Module *module, TargetMachine *ma
 #endif
   ModulePassManager passes;
   if (Error error = builder.parsePassPipeline(passes, pipeline)) return wrap(std::move(error));
+#if LLVM_VERSION_MAJOR >= 16 && LLVM_VERSION_MAJOR <= 18
+  // `llvm::Any` knows a type by a variable's address, and this library's copy of that is private. So LLVM's own copy of
+  // `run` has to be called, and not one that is inlined here.
+  auto volatile run = &ModulePassManager::run;
+  (passes.*run)(*module, modules);
+#else
   passes.run(*module, modules);
+#endif
   return nullptr;
 }
