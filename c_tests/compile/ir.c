@@ -127,8 +127,8 @@ TEST(bitcode_from_a_newer_llvm_is_refused) {
   }
   future.size = bit / 8;
   FAILS(try_add(main_library(), "future", future, NULL), INVALID_IR, "bitcode from LLVM 99 is too new");
-  /* LLVM 21 happens to understand this module. */
-#if JITNEY_LLVM < 21
+  /* LLVM 20 and 21 happen to understand this module. */
+#if JITNEY_LLVM < 20
   Blob real = compile("clang-22 -O2 -c -emit-llvm -x c", "int f(int *p) { return *p; }");
   FAILS(try_add(main_library(), "22", real, NULL), INVALID_IR, "bitcode from LLVM 22 is too new");
 #endif
