@@ -1,8 +1,8 @@
 //! The commonest statements, spelled exactly as LLVM prints them.
 //!
 //! Four in five statements of unoptimized code are loads, stores, branches and addresses of fields, and making their tokens
-//! one by one takes longer than compiling them. So each is first matched as a whole, which either gives what `function.rs`
-//! would or gives nothing. It never fails: whatever is unusual, or wrong, is left to that file.
+//! one by one takes longer than compiling them. So each is first matched as a whole, which either gives what `function/`
+//! would or gives nothing. It never fails: whatever is unusual, or wrong, is left to that.
 
 use hashbrown::HashMap;
 
