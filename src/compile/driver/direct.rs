@@ -6,14 +6,14 @@
 use super::reading::{may_be_overruled, read_options};
 use super::{Driver, Source, Work};
 use crate::compile::baseline::{self, Failure, Part, Refusal};
-use crate::compile::{CompileOptions, CompilerKind, llvm, symbols};
+use crate::compile::{CompileOptions, CompilerKind, IrModule, llvm, symbols};
 use crate::error::{Error, Result, error};
 use crate::ir::Reader;
 use crate::link::SymbolList;
 use crate::timing::Phase;
 
 /// What has come of giving the baseline compiler a whole module.
-pub(super) enum Attempt {
+enum Attempt {
     /// The module's symbols, and its object or why there is none.
     Made(SymbolList, Result<Vec<u8>, Box<Refusal>>),
     /// The reader or the checker has failed, where LLVM may not.
@@ -86,7 +86,7 @@ impl Driver {
 
     /// Gives the baseline compiler a whole module.
     #[inline(never)]
-    pub(super) fn attempt(&self, source: &Source, options: &CompileOptions, is_checked: bool) -> Result<Attempt> {
+    fn attempt(&self, source: &Source, options: &CompileOptions, is_checked: bool) -> Result<Attempt> {
         let compile = |reader: Result<&mut Reader>| {
             let reader = reader?;
             let symbols = symbols::exported(&reader.module)?;
@@ -99,6 +99,18 @@ impl Driver {
             Source::Module(module) => module.read(read_options(self.limits, is_checked), compile),
         };
         attempt.or_else(|failure| if may_be_overruled(&failure) { Ok(Attempt::Unread(failure)) } else { Err(failure) })
+    }
+
+    /// The same for one whose symbols are known, and that has been verified or is taken on trust.
+    pub(super) fn compile_module(
+        &self,
+        module: &IrModule,
+        options: &CompileOptions,
+    ) -> Result<Result<Vec<u8>, Box<Refusal>>> {
+        let compiled =
+            module.read(read_options(self.limits, false), |reader| self.compile_part(reader?, Part::Whole, options));
+        compiled
+            .or_else(|failure| if may_be_overruled(&failure) { Ok(Err(refusal_for(&failure))) } else { Err(failure) })
     }
 
     /// Runs the baseline compiler. An error is the reader's or the checker's.

@@ -21,7 +21,7 @@ mod unchanged;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use self::direct::{Attempt, Direct, refusal_for};
+use self::direct::Direct;
 pub use self::fallbacks::BaselineCounts;
 pub use self::inlining::InlineLibrary;
 pub use self::lazy::LazyModule;
@@ -369,10 +369,9 @@ impl Driver {
         if options.compiler() == CompilerKind::Baseline {
             let refusal = match refusal {
                 Some(refusal) => refusal,
-                None => match self.attempt(&Source::Module(module.clone()), &options, false)? {
-                    Attempt::Made(_, Ok(object)) => return Ok(self.accept(object, &options)),
-                    Attempt::Made(_, Err(refusal)) => refusal,
-                    Attempt::Unread(failure) => refusal_for(&failure),
+                None => match self.compile_module(&module, &options)? {
+                    Ok(object) => return Ok(self.accept(object, &options)),
+                    Err(refusal) => refusal,
                 },
             };
             self.require_fallback(&refusal, &options)?;
