@@ -83,12 +83,12 @@ endforeach()
 set_tests_properties(errors threads registry parallel limits command_line installed own_process saved_code hosts
                      own_ir damage PROPERTIES LABELS every_llvm)
 if(llvm_major)
+  file(GLOB baseline_tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS compile/baseline_*.py)
   foreach(script
       install/backends.py
       orc/orc_conformance.py
       tier/tiered_programs.py
-      compile/baseline_calls.py compile/baseline_control.py compile/baseline_conventions.py compile/baseline_coverage.py
-      compile/baseline_operations.py compile/ir_constants.py compile/ir_meaning.py compile/tail_calls.py
+      ${baseline_tests} compile/ir_constants.py compile/ir_meaning.py compile/tail_calls.py
       ir/readers.py)
     add_script_test(${script})
   endforeach()

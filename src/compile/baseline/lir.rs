@@ -297,6 +297,9 @@ pub struct Function {
     pub outgoing_align: u32,
     /// It calls something like `setjmp`, so a value can be needed again after its last use.
     pub can_return_twice: bool,
+    /// What its code may use of the CPU.
+    #[allow(dead_code)]
+    pub features: super::target::Features,
     pub catches: super::catch_tables::Catches,
 }
 

@@ -1,6 +1,4 @@
 //! Walks a function's IR once, and has `lower/` write its low-level IR.
-//!
-//! A value is a run of *lanes*, one for each scalar in it. Many instructions only rearrange lanes, and so cost nothing.
 
 mod attributes;
 mod calls;
@@ -12,21 +10,21 @@ mod intrinsics;
 mod shapes;
 mod tail_calls;
 mod treatment;
+mod values;
 
 use object::elf;
 
 use self::attributes::AttributeCache;
 use self::control::Flow;
 use self::data::Content;
-use self::globals::Access;
 pub use self::globals::{Globals, anonymous_names, is_available, is_optional};
-use self::shapes::{Shape, Shapes};
+use self::shapes::Shapes;
 use self::treatment::Subject;
-use super::lir::{Destination, Inst, Operand};
+use super::lir::Destination;
 use super::lower::{Builder, Value};
 use super::target::Passed;
 use super::{Options, Result, refuse};
-use crate::ir::{self, Body, Constant, GlobalId, Module, ValueKind, little_endian};
+use crate::ir::{Body, GlobalId, Module};
 use crate::link::AVAILABLE_CODE;
 
 /// The position of a value's first lane in [`Translator::lanes`].
@@ -126,107 +124,5 @@ impl Translator<'_, '_> {
             elf::SHF_EXECINSTR,
         )?;
         Ok(Destination { symbol, section, align: function.align_bits.map_or(0, |bits| 1 << bits) })
-    }
-
-    #[inline(always)]
-    fn type_of(&self, value: ir::Value) -> ir::Type {
-        self.module.type_of(self.body, value)
-    }
-
-    #[inline(always)]
-    fn shape_of_type(&mut self, ty: ir::Type) -> Result<Shape> {
-        self.shapes.of(self.module, ty)
-    }
-
-    #[inline(always)]
-    fn shape(&mut self, value: ir::Value) -> Result<Shape> {
-        self.shape_of_type(self.type_of(value))
-    }
-
-    /// A constant is worked out anew at each use, so that it takes no register in between.
-    #[inline(always)]
-    fn value(&mut self, value: ir::Value) -> Result<Lanes> {
-        if value.is_local() { Ok(self.values[value.index() as usize]) } else { self.constant(value) }
-    }
-
-    /// Of a value that is one scalar.
-    #[inline(always)]
-    fn scalar(&mut self, value: ir::Value) -> Result<Value> {
-        self.value(value).map(|lanes| self.lane(lanes, 0))
-    }
-
-    #[inline]
-    fn lane(&self, lanes: Lanes, index: u32) -> Value {
-        self.lanes[(lanes + index) as usize]
-    }
-
-    #[inline(always)]
-    fn keep(&mut self, value: impl Into<Value>) -> Lanes {
-        self.lanes.push(value.into());
-        self.lanes.len() as Lanes - 1
-    }
-
-    /// Makes a value lane by lane. `make` must make no other meanwhile.
-    #[inline]
-    fn each_lane(&mut self, length: u32, mut make: impl FnMut(&mut Self, u32) -> Value) -> Lanes {
-        let first = self.lanes.len() as Lanes;
-        for index in 0..length {
-            let lane = make(self, index);
-            self.lanes.push(lane);
-        }
-        first
-    }
-
-    fn constant(&mut self, value: ir::Value) -> Result<Lanes> {
-        let (module, shape) = (self.module, self.shape(value)?);
-        if let ValueKind::Global(global) = value.kind() {
-            let address = self.globals.address(&mut self.builder.object, module, global).map(|it| self.address(it))?;
-            return Ok(self.keep(address));
-        }
-        Ok(match module.constant(value) {
-            Some(&Constant::Number([low, high])) => {
-                self.keep(Value::constant(u128::from(high) << 64 | u128::from(low), 128))
-            }
-            // Even a type of no size can have any number of members.
-            _ if shape.length == 0 => 0,
-            Some(Constant::Zero | Constant::Undef | Constant::Poison) => {
-                self.each_lane(shape.length, |_, _| Value::ZERO)
-            }
-            Some(&Constant::BlockAddress(function, block)) => {
-                let symbol = self.globals.block(&mut self.builder.object, module, function, block)?;
-                self.keep(Operand::Symbol(symbol, 0))
-            }
-            Some(Constant::Expression(expression)) => self.operation(expression.operation())?,
-            Some(Constant::Data(bytes)) => {
-                let size = usize::from(shape.scalar.bits() / 8);
-                self.each_lane(shape.length, |_, lane| {
-                    Value::constant(little_endian(&bytes[lane as usize * size..][..size]), 128)
-                })
-            }
-            Some(&Constant::Splat(element)) => {
-                self.scalar(element).map(|element| self.each_lane(shape.length, |_, _| element))?
-            }
-            Some(Constant::Aggregate(members)) => {
-                let mut all = Vec::with_capacity(shape.length as usize);
-                for &member in members {
-                    let (first, count) = (self.value(member)? as usize, self.shape(member)?.length as usize);
-                    all.extend_from_slice(&self.lanes[first..][..count]);
-                }
-                self.each_lane(shape.length, |_, lane| all[lane as usize])
-            }
-            _ => return self.refuse_constant(value),
-        })
-    }
-
-    fn address(&mut self, (symbol, access): (crate::link::builder::SymbolId, Access)) -> Operand {
-        match access {
-            Access::Near => Operand::Symbol(symbol, 0),
-            Access::Far => self.builder.define(|to| Inst::FarAddress { to, symbol }),
-            Access::ThreadLocal => self.builder.define(|to| Inst::ThreadAddress { to, symbol }),
-        }
-    }
-
-    fn refuse_constant<T>(&self, constant: ir::Value) -> Result<T> {
-        refuse(format_args!("the constant {}", self.module.show_constant(constant)))
     }
 }

@@ -9,6 +9,7 @@
 
 mod abi;
 mod encode;
+mod features;
 mod select;
 mod unwind;
 mod x87;
@@ -17,6 +18,7 @@ use object::elf::{self, RelocationType};
 
 pub use self::abi::{CallStyle, Convention, Entry, Passed, Passing, RETURN_ADDRESS, Tail, VA_LIST_SIZE};
 use self::encode::{Arithmetic, Assembler, Condition, LEA, LOAD, Place, R10, R11, RAX, RSP, frame, op};
+pub use self::features::Features;
 use self::unwind::UnwindTable;
 use super::catch_tables::CallSite;
 use super::lir::{Argument, Class, Destination, Function, Inst, LARGEST_FRAME, Operand, Unwind, run};
