@@ -122,6 +122,11 @@ def check_baseline_scale(build: Path, rounds: int) -> None:
     shapes = [
         ("Blocks in a function", large_ir.blocks),
         ("Live values in a function", large_ir.live_values),
+        ("Values that are live across as many blocks", large_ir.values_across_blocks),
+        ("Phis in a block", large_ir.phis),
+        ("Cases of a switch", large_ir.cases),
+        ("Promotable allocas, over as many blocks", large_ir.allocas),
+        ("Nested loops", large_ir.nested_loops),
         ("Functions in a module", large_ir.functions),
     ]
     counts = (10_000, 100_000)

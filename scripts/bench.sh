@@ -46,6 +46,7 @@ counter counter.o -c
 
 python3 -B benches/compare.py build "$@"
 python3 -B benches/compare_ir.py build "$@"
+python3 -B benches/compare_code.py build "$@"
 python3 -B benches/compare_tiers.py build --plot docs/tiering.svg
 build/venv/bin/python -B benches/compare_hosts.py build
 python3 -B benches/compare_postgresql.py build/stage/lib/libjitney-orc.so

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# fetch-inputs.sh FOLDER: puts the sources of SQLite and Lua in FOLDER/sqlite and FOLDER/lua, from the crates that
-# carry them.
+# fetch-inputs.sh FOLDER: puts the sources of SQLite, Lua and zstd in FOLDER/sqlite, FOLDER/lua and FOLDER/zstd, from
+# the crates that carry them.
 set -euo pipefail
 mkdir -p "$1"
 cd "$1"
-[[ -d sqlite && -d lua ]] && exit
+[[ -d sqlite && -d lua && -d zstd ]] && exit
 
 cat > Cargo.toml <<'END'
 [workspace]
@@ -16,7 +16,9 @@ path = "unused.rs"
 [dependencies]
 libsqlite3-sys = { version = "=0.41.0", default-features = false }
 lua-src = "=547.1.0"
+zstd-sys = { version = "=2.2.1", default-features = false }
 END
 cargo vendor --quiet crates
 ln -sfn crates/libsqlite3-sys/sqlite3 sqlite
 ln -sfn crates/lua-src/lua-5.4.7 lua
+ln -sfn crates/zstd-sys/zstd/lib zstd

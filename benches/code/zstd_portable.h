@@ -1,0 +1,9 @@
+/* zstd has inline assembly wherever it sees x86-64, and portable C elsewhere. The system's headers must still see it. */
+#include <assert.h>
+#include <emmintrin.h>
+#include <limits.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#undef __x86_64__
