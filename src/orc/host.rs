@@ -40,6 +40,8 @@ functions! {
     fn LLVMCreateMessage(text: *const c_char) -> *mut c_char;
     fn LLVMDisposeMessage(text: *mut c_char) -> ();
     fn LLVMGetDefaultTargetTriple() -> *mut c_char;
+    fn LLVMGetTargetMachineCPU(machine: *mut c_void) -> *mut c_char;
+    fn LLVMGetTargetMachineFeatureString(machine: *mut c_void) -> *mut c_char;
     fn LLVMCreateStringError(text: *const c_char) -> LLVMErrorRef;
     fn LLVMGetErrorMessage(error: LLVMErrorRef) -> *mut c_char;
     fn LLVMDisposeErrorMessage(text: *mut c_char) -> ();
@@ -49,17 +51,23 @@ functions! {
     fn LLVMDisposeMemoryBuffer(buffer: *mut c_void) -> ();
 }
 
+/// # Safety
+/// It is a message of LLVM's, which the caller gives up.
+pub unsafe fn take_message(text: *mut c_char) -> CString {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let copy = CString::from(CStr::from_ptr(text));
+        LLVMDisposeMessage(text);
+        copy
+    }
+}
+
 /// How the host's LLVM spells this machine, such as `x86_64-redhat-linux-gnu`.
 pub fn triple() -> &'static CStr {
     static TRIPLE: OnceLock<CString> = OnceLock::new();
     TRIPLE.get_or_init(|| {
         // SAFETY: it gives a message, which is ours to dispose of.
-        let theirs = unsafe {
-            let text = LLVMGetDefaultTargetTriple();
-            let copy = CString::from(CStr::from_ptr(text));
-            LLVMDisposeMessage(text);
-            copy
-        };
+        let theirs = unsafe { take_message(LLVMGetDefaultTargetTriple()) };
         // A cross compiler's default is another machine.
         if os::runs_here(&theirs.to_string_lossy()) { theirs } else { os::TRIPLE.into() }
     })

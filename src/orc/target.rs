@@ -13,6 +13,8 @@ use crate::{Out, Text};
 pub struct MachineBuilder {
     triple: CString,
     machine: Option<TargetMachine>,
+    /// The name and the features of that machine's CPU.
+    cpu: Option<[CString; 2]>,
 }
 
 pub struct Machine {
@@ -22,7 +24,7 @@ pub struct Machine {
 
 impl Default for MachineBuilder {
     fn default() -> Self {
-        MachineBuilder { triple: host::triple().into(), machine: None }
+        MachineBuilder { triple: host::triple().into(), machine: None, cpu: None }
     }
 }
 
@@ -33,7 +35,7 @@ impl MachineBuilder {
         let description = machine.describe();
         check_triple(&description.triple)?;
         let allows_baseline = std::env::var_os("JITNEY_BASELINE").is_none_or(|value| value != "0");
-        let compiler = HostMachine::new(machine, allows_baseline);
+        let compiler = HostMachine::new(machine, self.cpu, allows_baseline);
         Ok((self.triple, Machine { compiler, data_layout: description.data_layout }))
     }
 }
@@ -60,9 +62,12 @@ unsafe extern "C" fn LLVMOrcJITTargetMachineBuilderCreateFromTargetMachine(
     if host::check().is_err() {
         return Box::default();
     }
-    // SAFETY: the API's contract.
-    let machine = unsafe { TargetMachine::from_raw(machine) };
-    Box::new(MachineBuilder { triple: machine.describe().triple, machine: Some(machine) })
+    // SAFETY: the API's contract. Each of the two gives a message.
+    let (cpu, machine) = unsafe {
+        let cpu = [host::LLVMGetTargetMachineCPU(machine), host::LLVMGetTargetMachineFeatureString(machine)];
+        (cpu.map(|text| host::take_message(text)), TargetMachine::from_raw(machine))
+    };
+    Box::new(MachineBuilder { triple: machine.describe().triple, machine: Some(machine), cpu: Some(cpu) })
 }
 
 #[unsafe(no_mangle)]

@@ -2,6 +2,7 @@
 
 use std::arch::x86_64::{__cpuid, __cpuid_count};
 use std::ffi::CStr;
+use std::sync::LazyLock;
 
 use crate::error::{Escaped, Result, error};
 
@@ -36,21 +37,25 @@ pub static CPU_FEATURES: &[CpuFeature] = features! {
     c"avx512vl" = "avx512vl" c"avx512ifma" = "avx512ifma" c"avx512vbmi" = "avx512vbmi" c"avx512vbmi2" = "avx512vbmi2"
     c"avx512vnni" = "avx512vnni" c"avx512bitalg" = "avx512bitalg" c"avx512vpopcntdq" = "avx512vpopcntdq"
     c"avx512bf16" = "avx512bf16" c"avx512fp16" = "avx512fp16";
-    c"xop" = __cpuid(0x8000_0001).ecx & 1 << 11 != 0,
-    c"fma4" = __cpuid(0x8000_0001).ecx & 1 << 16 != 0,
+    c"xop" = *EXTENDED_LEAF & 1 << 11 != 0,
+    c"fma4" = *EXTENDED_LEAF & 1 << 16 != 0,
     c"amx-tile" = has_leaf_7(0, 24),
     c"avx10.2" = has_leaf_7(1, 19) && __cpuid(0x24).ebx & 0xff >= 2,
     c"egpr" = has_apx(), c"ndd" = has_apx(), c"nf" = has_apx(), c"cf" = has_apx(), c"ccmp" = has_apx(),
     c"zu" = has_apx(), c"ppx" = has_apx(), c"push2pop2" = has_apx(),
 };
 
+/// Its %ecx. Leaves are read once, since a virtual machine traps `cpuid`.
+static EXTENDED_LEAF: LazyLock<u32> = LazyLock::new(|| __cpuid(0x8000_0001).ecx);
+
 fn has_apx() -> bool {
     has_leaf_7(1, 21)
 }
 
 /// A bit of %edx. Any CPU with AVX2 has the leaf.
-fn has_leaf_7(subleaf: u32, bit: u32) -> bool {
-    is_x86_feature_detected!("avx2") && __cpuid_count(7, subleaf).edx & 1 << bit != 0
+fn has_leaf_7(subleaf: usize, bit: u32) -> bool {
+    static SUBLEAVES: LazyLock<[u32; 2]> = LazyLock::new(|| [0, 1].map(|subleaf| __cpuid_count(7, subleaf).edx));
+    is_x86_feature_detected!("avx2") && SUBLEAVES[subleaf] & 1 << bit != 0
 }
 
 /// Fails, with their names, if this CPU lacks any of the features. One that is not known counts as lacking.

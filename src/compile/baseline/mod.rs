@@ -30,6 +30,7 @@ use hashbrown::HashSet;
 
 use self::lir::Destination;
 pub use self::plan::Plan;
+pub use self::target::Target;
 use self::translate::{Buffers, Translation, Translator};
 use crate::error::{Error, Quoted};
 use crate::ir::{Body, GlobalId, GlobalKind, Reader};
@@ -37,6 +38,8 @@ use crate::ir::{Body, GlobalId, GlobalKind, Reader};
 /// What the compiler is told beside a module.
 #[derive(Clone, Copy, Default)]
 pub struct Options<'p> {
+    /// The CPU, for functions that do not say it themselves.
+    pub target: Target,
     /// It writes no debug information, so it then refuses a module that has some.
     pub is_debugged: bool,
     /// Whether to leave out the `available_externally` definitions that the code uses, as LLVM's code generator does.

@@ -3,19 +3,29 @@
 //! Checking a module means reading every function, and compiling each while it is at hand costs less than keeping it or
 //! reading it again. So a module is compiled when it is added, and its job only holds the object.
 
+use std::ffi::CStr;
+
 use super::reading::{may_be_overruled, read_options};
-use super::{Driver, Source, Work};
-use crate::compile::baseline::{self, Failure, Part, Refusal};
+use super::{Driver, Purpose, Source, Work};
+use crate::compile::baseline::{self, Failure, Part, Refusal, Target};
 use crate::compile::{CompileOptions, CompilerKind, IrModule, llvm, symbols};
 use crate::error::{Error, Result, error};
-use crate::ir::Reader;
+use crate::ir::{Module, Reader};
 use crate::link::SymbolList;
+use crate::os::require_cpu_features;
 use crate::timing::Phase;
+
+/// A module that the baseline compiler has had.
+pub(super) struct Compiled {
+    pub symbols: SymbolList,
+    /// What its code needs of the CPU, if it is to be saved.
+    pub features: Vec<&'static CStr>,
+    pub object: Result<Vec<u8>, Box<Refusal>>,
+}
 
 /// What has come of giving the baseline compiler a whole module.
 enum Attempt {
-    /// The module's symbols, and its object or why there is none.
-    Made(SymbolList, Result<Vec<u8>, Box<Refusal>>),
+    Made(Compiled),
     /// The reader or the checker has failed, where LLVM may not.
     Unread(Error),
 }
@@ -32,7 +42,26 @@ impl CompileOptions {
     pub(in crate::compile) fn needs_only_baseline(&self) -> bool {
         let changes_ir =
             self.transform.is_some() || self.passes.is_some() || self.packs_all || !self.entries.is_empty();
-        self.compiler() == CompilerKind::Baseline && !changes_ir && !self.chooses_cpu() && !self.is_swappable
+        let knows_cpu = || !self.chooses_cpu() || self.chosen_target().is_some();
+        self.compiler() == CompilerKind::Baseline && !changes_ir && !self.is_swappable && knows_cpu()
+    }
+
+    /// What the baseline compiler is told in place of the changes that [`Driver::apply_options`] makes.
+    pub(super) fn target(&self, purpose: Purpose) -> Target {
+        let chosen = if self.chooses_cpu() || purpose == Purpose::Save { self.chosen_target() } else { None };
+        let mut target = chosen.unwrap_or_default();
+        target.never_fuses = self.fuses == Some(false);
+        target
+    }
+
+    /// Fails if they ask for more than this CPU has.
+    pub(super) fn check_cpu(&self, module: &Module) -> Result<()> {
+        let needed = if self.chooses_cpu() { self.target(Purpose::Run).needed_features(module) } else { Vec::new() };
+        require_cpu_features(needed.iter().map(|name| name.to_bytes()))
+    }
+
+    fn chosen_target(&self) -> Option<Target> {
+        Target::chosen(self.cpu.as_deref(), self.features.as_deref())
     }
 }
 
@@ -47,10 +76,15 @@ pub(super) enum Direct {
 
 impl Driver {
     /// If LLVM has had to read the source, that becomes LLVM's module.
-    pub(super) fn prepare_directly(&self, source: &mut Source, options: &CompileOptions) -> Result<Direct> {
+    pub(super) fn prepare_directly(
+        &self,
+        purpose: Purpose,
+        source: &mut Source,
+        options: &CompileOptions,
+    ) -> Result<Direct> {
         match source {
             Source::Bytes(bytes) if options.is_lazy() => match self.read_lazily(bytes, options) {
-                Some(lazy) => return Ok(Direct::Done(Work::Lazy(lazy.into()))),
+                Some(lazy) => return lazy.check_cpu(options).map(|()| Direct::Done(Work::Lazy(lazy.into()))),
                 None if llvm::expected_major().is_some() => return Ok(Direct::Deferred),
                 None => {}
             },
@@ -58,7 +92,7 @@ impl Driver {
             Source::Module(_) if options.is_lazy() || !options.verifies() => return Ok(Direct::Deferred),
             _ => {}
         }
-        let mut attempt = self.attempt(source, options, options.verifies())?;
+        let mut attempt = self.attempt(purpose, source, options, options.verifies())?;
         if let Attempt::Unread(failure) = attempt {
             let refusal = refusal_for(&failure);
             *source = Source::Module(self.ask_llvm(source, failure)?);
@@ -66,11 +100,11 @@ impl Driver {
                 return Ok(Direct::Refused(refusal));
             }
             // Now that LLVM has brought it up to date, the baseline compiler may yet take it.
-            attempt = self.attempt(source, options, true)?;
+            attempt = self.attempt(purpose, source, options, true)?;
         }
         let refusal = match attempt {
-            Attempt::Made(_, Err(refusal)) if options.allows_fallback() => refusal,
-            Attempt::Made(symbols, outcome) => return Ok(Direct::Done(Work::Attempted(symbols, outcome))),
+            Attempt::Made(Compiled { object: Err(refusal), .. }) if options.allows_fallback() => refusal,
+            Attempt::Made(compiled) => return Ok(Direct::Done(Work::Attempted(compiled))),
             Attempt::Unread(failure) => refusal_for(&failure),
         };
         self.require_fallback(&refusal, options).map(|()| Direct::Refused(refusal))
@@ -86,11 +120,23 @@ impl Driver {
 
     /// Gives the baseline compiler a whole module.
     #[inline(never)]
-    fn attempt(&self, source: &Source, options: &CompileOptions, is_checked: bool) -> Result<Attempt> {
+    fn attempt(
+        &self,
+        purpose: Purpose,
+        source: &Source,
+        options: &CompileOptions,
+        is_checked: bool,
+    ) -> Result<Attempt> {
         let compile = |reader: Result<&mut Reader>| {
             let reader = reader?;
             let symbols = symbols::exported(&reader.module)?;
-            Ok(Attempt::Made(symbols, self.compile_part(reader, Part::Whole, options)?))
+            let target = options.target(purpose);
+            let features = match purpose {
+                Purpose::Run => options.check_cpu(&reader.module).map(|()| Vec::new())?,
+                Purpose::Save => target.needed_features(&reader.module),
+            };
+            let object = self.compile_part(reader, Part::Whole, target, options)?;
+            Ok(Attempt::Made(Compiled { symbols, features, object }))
         };
         let attempt = match source {
             Source::Bytes(bytes) => {
@@ -101,14 +147,15 @@ impl Driver {
         attempt.or_else(|failure| if may_be_overruled(&failure) { Ok(Attempt::Unread(failure)) } else { Err(failure) })
     }
 
-    /// The same for one whose symbols are known, and that has been verified or is taken on trust.
+    /// The same for one that the options have been applied to, and that has been verified or is taken on trust.
     pub(super) fn compile_module(
         &self,
         module: &IrModule,
         options: &CompileOptions,
     ) -> Result<Result<Vec<u8>, Box<Refusal>>> {
-        let compiled =
-            module.read(read_options(self.limits, false), |reader| self.compile_part(reader?, Part::Whole, options));
+        let compiled = module.read(read_options(self.limits, false), |reader| {
+            self.compile_part(reader?, Part::Whole, Target::default(), options)
+        });
         compiled
             .or_else(|failure| if may_be_overruled(&failure) { Ok(Err(refusal_for(&failure))) } else { Err(failure) })
     }
@@ -118,12 +165,14 @@ impl Driver {
         &self,
         reader: &mut Reader,
         part: Part,
+        mut target: Target,
         options: &CompileOptions,
     ) -> Result<Result<Vec<u8>, Box<Refusal>>> {
         // Code without debug information is better than none.
         let is_debugged = self.keeps_debug_info && llvm::expected_major().is_some();
         let names_functions = options.names_functions;
-        let options = baseline::Options { is_debugged, omits_available: false, names_functions, part };
+        target.llvm_major = llvm::expected_major();
+        let options = baseline::Options { target, is_debugged, omits_available: false, names_functions, part };
         match self.timers.time(Phase::GenerateCode, || baseline::compile(reader, options)) {
             Ok(object) => Ok(Ok(object)),
             Err(Failure::Refused(refusal)) => Ok(Err(refusal)),

@@ -2,9 +2,9 @@
 
 use std::sync::{Mutex, OnceLock};
 
-use super::direct::refusal_for;
+use super::direct::{Compiled, refusal_for};
 use super::reading::may_be_overruled;
-use super::{Driver, Job, Source, Work};
+use super::{Driver, Job, Purpose, Source, Work};
 use crate::compile::baseline::{Part, Plan, Refusal};
 use crate::compile::split::{Entry, Selection, SplitOptions, Upcall};
 use crate::compile::{CompileOptions, Split, symbols};
@@ -32,7 +32,15 @@ impl LazyModule {
     pub fn base(&self, options: &CompileOptions) -> Result<Job> {
         let (symbols, object) =
             lock(&self.base).take().ok_or_else(|| error!(Internal, "a lazy module is added twice"))?;
-        Ok(Job { work: Work::Attempted(symbols, Ok(object)), options: options.clone(), key: None })
+        Ok(Job {
+            work: Work::Attempted(Compiled { symbols, features: Vec::new(), object: Ok(object) }),
+            options: options.clone(),
+            key: None,
+        })
+    }
+
+    pub(super) fn check_cpu(&self, options: &CompileOptions) -> Result<()> {
+        options.check_cpu(&lock(&self.reader).module)
     }
 
     pub(super) fn bytes(&self) -> Vec<u8> {
@@ -45,7 +53,8 @@ impl Driver {
     pub(super) fn read_lazily(&self, bytes: &[u8], options: &CompileOptions) -> Option<LazyModule> {
         let mut reader = self.open(bytes.into(), options.verifies()).ok()?.into_owned()?;
         let plan = Plan::new(&reader.module, options.names_functions)?;
-        let object = self.compile_part(&mut reader, Part::Base(&plan), options).ok()?.ok()?;
+        let object =
+            self.compile_part(&mut reader, Part::Base(&plan), options.target(Purpose::Run), options).ok()?.ok()?;
         let module = &reader.module;
         let entry = |id: GlobalId, function: u32| Entry {
             function,
@@ -65,7 +74,7 @@ impl Driver {
     /// The object of one function, by its index among the entries.
     pub fn compile_lazy_function(&self, lazy: &LazyModule, function: u32, options: &CompileOptions) -> Result<Vec<u8>> {
         let part = Part::Function(&lazy.plan, lazy.plan.functions[function as usize]);
-        let compiled = self.compile_part(&mut lock(&lazy.reader), part, options);
+        let compiled = self.compile_part(&mut lock(&lazy.reader), part, options.target(Purpose::Run), options);
         let refusal = match compiled {
             Ok(Ok(object)) => return Ok(self.accept(object, options)),
             Ok(Err(refusal)) => refusal,
@@ -106,10 +115,7 @@ impl Driver {
 
     fn split_in_llvm(&self, lazy: &LazyModule, options: &CompileOptions) -> Result<Split> {
         let module = self.read(Source::Bytes(&lazy.bytes()), options)?;
-        module.allow_preemption();
-        if options.names_functions {
-            module.name_functions();
-        }
+        let module = self.apply_options(Purpose::Run, module, options)?;
         let options = SplitOptions {
             is_compiled_whole: false,
             is_swappable: false,

@@ -21,7 +21,7 @@ mod unchanged;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use self::direct::Direct;
+use self::direct::{Compiled, Direct};
 pub use self::fallbacks::BaselineCounts;
 pub use self::inlining::InlineLibrary;
 pub use self::lazy::LazyModule;
@@ -99,8 +99,8 @@ enum Work {
         /// The baseline compiler has had it already.
         refusal: Option<Box<Refusal>>,
     },
-    /// The baseline compiler has had the last word. These are the module's symbols, and what came of it.
-    Attempted(SymbolList, Result<Vec<u8>, Box<Refusal>>),
+    /// The baseline compiler has had the last word.
+    Attempted(Compiled),
     Lazy(Arc<LazyModule>),
 }
 
@@ -143,7 +143,7 @@ impl Job {
     pub fn symbols(&self) -> Result<SymbolList> {
         match &self.work {
             Work::Module { module, .. } => module.symbols(),
-            Work::Attempted(symbols, _) => Ok(symbols.clone()),
+            Work::Attempted(compiled) => Ok(compiled.symbols.clone()),
             Work::Lazy(lazy) => Ok(lazy.exported.clone()),
         }
     }
@@ -208,9 +208,11 @@ impl Driver {
             Prepared::Object(object) => object,
             Prepared::Job(job) => {
                 let key = job.key;
-                // The baseline compiler's code runs on every CPU of its family.
-                let features =
-                    if let Work::Module { module, .. } = &job.work { module.needed_features()? } else { Vec::new() };
+                let features = match &job.work {
+                    Work::Module { module, .. } => module.needed_features()?,
+                    Work::Attempted(compiled) => compiled.features.clone(),
+                    Work::Lazy(_) => return Err(error!(Internal, "a module that is saved is lazy")),
+                };
                 let object = with_cpu_note(self.generate(job)?, &features)?;
                 self.store(key, &object);
                 object
@@ -303,7 +305,7 @@ impl Driver {
 
         let mut refusal = None;
         if options.needs_only_baseline() {
-            match self.prepare_directly(&mut source, &options)? {
+            match self.prepare_directly(purpose, &mut source, &options)? {
                 Direct::Done(work) => return Ok(Prepared::Job(Job { work, options, key })),
                 Direct::Refused(reason) => refusal = Some(reason),
                 Direct::Deferred => {}
@@ -353,8 +355,8 @@ impl Driver {
         let Job { work, options, .. } = job;
         let (module, is_shared, refusal) = match work {
             Work::Module { module, is_shared, refusal } => (module, is_shared, refusal),
-            Work::Attempted(_, Ok(object)) => return Ok(self.accept(object, &options)),
-            Work::Attempted(_, Err(refusal)) => return Err(error!(Unsupported, "{refusal}")),
+            Work::Attempted(Compiled { object: Ok(object), .. }) => return Ok(self.accept(object, &options)),
+            Work::Attempted(Compiled { object: Err(refusal), .. }) => return Err(error!(Unsupported, "{refusal}")),
             // Its functions could not have stubs after all.
             Work::Lazy(lazy) => {
                 return match self

@@ -1,14 +1,15 @@
 //! Compiles as LLVM's own JITs do, for the APIs that stand in for them: with the host's target machine, no checks, no IR
 //! passes and no `available_externally` code.
 
+use std::ffi::CString;
 use std::sync::Mutex;
 
 use super::BaselineCounts;
 use super::direct::refusal_for;
 use super::reading::read_options;
 use crate::compile::IrModule;
-use crate::compile::baseline::{self, Failure};
-use crate::compile::llvm::TargetMachine;
+use crate::compile::baseline::{self, Failure, Target};
+use crate::compile::llvm::{self, TargetMachine};
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::os::lock;
@@ -17,19 +18,25 @@ use crate::os::lock;
 pub struct HostMachine {
     /// It serves one thread at a time.
     machine: Mutex<TargetMachine>,
-    uses_baseline: bool,
+    /// What the baseline compiler generates code for, if it takes the machine's place.
+    baseline: Option<Target>,
 }
 
 impl HostMachine {
-    /// The baseline compiler, if it is allowed, takes the place of a machine that does not optimize.
-    pub fn new(machine: TargetMachine, allows_baseline: bool) -> HostMachine {
-        HostMachine { uses_baseline: allows_baseline && machine.describe().is_unoptimized, machine: machine.into() }
+    /// The baseline compiler, if it is allowed, takes the place of a machine that does not optimize. `cpu` is the name
+    /// and the features of the machine's CPU, unless that is this one.
+    pub fn new(machine: TargetMachine, cpu: Option<[CString; 2]>, allows_baseline: bool) -> HostMachine {
+        let of_machine = |[name, features]: [CString; 2]| Target::of_machine(name.as_bytes(), features.as_bytes());
+        let mut target = cpu.map(of_machine).unwrap_or_default();
+        target.llvm_major = llvm::expected_major();
+        let baseline = (allows_baseline && machine.describe().is_unoptimized).then_some(target);
+        HostMachine { machine: machine.into(), baseline }
     }
 
     /// Gives the object, from LLVM if the baseline compiler refuses.
     pub fn compile(&self, module: &IrModule, is_debugged: bool, counts: &BaselineCounts) -> Result<Vec<u8>> {
-        if self.uses_baseline {
-            let options = baseline::Options { is_debugged, omits_available: true, ..Default::default() };
+        if let Some(target) = self.baseline {
+            let options = baseline::Options { target, is_debugged, omits_available: true, ..Default::default() };
             let compiled = module.read(read_options(Limits::default(), false), |reader| {
                 baseline::compile(reader.map_err(Failure::Unread)?, options)
             });

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::treatment::{self, Subject, Treatment, refuse_named, treatment};
-use crate::compile::baseline::target::{Convention, Passing};
+use crate::compile::baseline::target::{Convention, Features, Passing, Target};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Attribute, Module, Slot};
 
@@ -20,6 +20,10 @@ pub struct Attributes {
 /// Each list is read once.
 #[derive(Default)]
 pub struct AttributeCache {
+    target: Target,
+    /// Those of the last function, and of all before it. A module with one list then needs no table.
+    last_features: Option<(ir::Attributes, Features)>,
+    earlier_features: HashMap<ir::Attributes, Features>,
     /// With each, whether it has one that is [`Treatment::LeftIfDefined`].
     known: HashMap<ir::Attributes, (Attributes, bool)>,
     /// For each list, how its parameters are passed, as far as any is not plain.
@@ -27,6 +31,20 @@ pub struct AttributeCache {
 }
 
 impl AttributeCache {
+    pub fn new(target: Target) -> AttributeCache {
+        AttributeCache { target, ..AttributeCache::default() }
+    }
+
+    /// What a function's code may use of the CPU.
+    pub fn features(&mut self, module: &Module, list: ir::Attributes) -> Features {
+        match self.last_features {
+            Some((last, features)) if last == list => return features,
+            last => self.earlier_features.extend(last),
+        }
+        let features = self.earlier_features.get(&list).copied().unwrap_or_else(|| self.target.features(module, list));
+        self.last_features.insert((list, features)).1
+    }
+
     /// For a function that is only referred to.
     #[inline]
     pub fn of_declaration(&mut self, module: &Module, list: ir::Attributes) -> Result<Attributes> {

@@ -22,7 +22,7 @@ use self::shapes::Shapes;
 use self::treatment::Subject;
 use super::lir::Destination;
 use super::lower::{Builder, Value};
-use super::target::Passed;
+use super::target::{Features, Passed};
 use super::{Options, Result, refuse};
 use crate::ir::{Body, GlobalId, Module};
 use crate::link::AVAILABLE_CODE;
@@ -80,7 +80,7 @@ impl<'p> Translation<'p> {
         Ok(Translation {
             globals: Globals::new(options),
             shapes: Shapes::default(),
-            attributes: AttributeCache::default(),
+            attributes: AttributeCache::new(options.target),
         })
     }
 
@@ -94,6 +94,7 @@ impl<'p> Translation<'p> {
         let (Translation { globals, shapes, attributes }, Buffers { builder, content, values, lanes, flow, passed }) =
             (self, buffers);
         builder.begin_function();
+        builder.function.features = Features::NONE;
         values.clear();
         lanes.clear();
         Translator { module, body, builder, globals, shapes, attributes, content, values, lanes, flow, passed }
@@ -105,6 +106,7 @@ impl Translator<'_, '_> {
     pub fn function(&mut self, id: GlobalId) -> Result<Destination> {
         let (function, object) = (&self.module[id], &mut self.builder.object);
         let symbol = self.globals.begin_function(object, self.module, id)?;
+        self.builder.function.features = self.attributes.features(self.module, function.attributes);
         self.values.resize(self.body.instructions.len(), NO_LANES);
         self.parameters(id)?;
         self.blocks(id)?;

@@ -18,7 +18,7 @@ use object::elf::{self, RelocationType};
 
 pub use self::abi::{CallStyle, Convention, Entry, Passed, Passing, RETURN_ADDRESS, Tail, VA_LIST_SIZE};
 use self::encode::{Arithmetic, Assembler, Condition, LEA, LOAD, Place, R10, R11, RAX, RSP, frame, op};
-pub use self::features::Features;
+pub use self::features::{Features, Target};
 use self::unwind::UnwindTable;
 use super::catch_tables::CallSite;
 use super::lir::{Argument, Class, Destination, Function, Inst, LARGEST_FRAME, Operand, Unwind, run};
