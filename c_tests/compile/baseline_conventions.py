@@ -9,14 +9,16 @@ import re
 import unittest
 from pathlib import Path
 
-from compile.baseline.common import FLOATS, BaselineTest, bits, pointer, seeds, shape, target_lines
+from compile.baseline.common import FLOATS, LLVM, BaselineTest, bits, pointer, seeds, shape, target_lines
 from support.harness import JITNEY, attempt, run
 
 SEEDS = seeds(1)
 SIGNATURES = 150
 CONVENTIONS = ["ccc", "fastcc", "x86_64_sysvcc"]
 INTEGERS = [f"i{width}" for width in (1, 7, 8, 16, 24, 32, 33, 64)]
-WIDE = ["i65", "i100", "i128", "x86_fp80"]
+WIDE = ["i65", "i100", "i128", "i129", "i192", "i256", "x86_fp80"]
+RARE_FLOATS = {"half": 16, "fp128": 128} | ({"bfloat": 16} if LLVM >= 19 else {})
+FLOATS.update(RARE_FLOATS)
 ELEMENTS = ["i8", "i16", "i32", "i64", "float", "double"]
 VECTORS = [f"<{count} x {element}>" for element in [*ELEMENTS, "i1", "i24"] for count in range(1, 17)]
 VECTORS = [vector for vector in VECTORS if bits(vector) <= 160]
@@ -48,9 +50,11 @@ class Value:
 
     def choose(self, rng):
         count, element = shape(self.type)
-        # Floats get a small exponent, since the x87 changes some NaNs.
+        # Floats get a small exponent, since the x87 changes some NaNs, and AVX-512 subnormal `bfloat`s.
         exponent = {"float": 0x3F8 << 20, "double": 0x3FF << 52, "x86_fp80": 0x7FFF << 63}.get(element, 0)
-        self.lanes = [exponent | rng.getrandbits(bits(element) if not exponent else 22) for _ in range(count)]
+        exponent |= 0x3F00 if element == "bfloat" else 0
+        random_bits = min(22, bits(element) - 8) if exponent else bits(element)
+        self.lanes = [exponent | rng.getrandbits(random_bits) for _ in range(count)]
 
     def another(self, rng):
         copy = object.__new__(Value)
@@ -102,6 +106,9 @@ class Signature:
                 ["float", "double", "i32", "x86_fp80", "<4 x float>"],
                 ["i64", "i8", *rng.sample(WIDE, 1)],
                 [*plain, *WIDE],
+                ["float", "i64", *RARE_FLOATS],
+                [rng.choice([*RARE_FLOATS])],
+                ["double", *(f"<{rng.choice([2, 4, 8])} x {it}>" for it in RARE_FLOATS if it != "fp128")],
                 ["double", *rng.sample(USUAL_VECTORS, 3)],
                 ["double", "i64", rng.choice(VECTORS)],
             ]

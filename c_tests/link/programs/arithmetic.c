@@ -1,6 +1,5 @@
 // Arithmetic that compilers leave to libgcc.
 // flags: -ftrapv
-// needs LLVM: half floats
 #include <complex.h>
 #include <stdio.h>
 

@@ -1,6 +1,5 @@
 // What the system linker adds silently: functions of libc_nonshared.a, libgcc's helpers and libatomic.
 // flags: -Wno-atomic-alignment
-// needs LLVM: half floats
 #include <complex.h>
 #include <pthread.h>
 #include <stdio.h>

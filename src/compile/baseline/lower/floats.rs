@@ -1,5 +1,7 @@
 //! Floating point. What the CPU's base instruction set lacks is a call to the C library.
 
+use smallvec::SmallVec;
+
 use super::{Builder, Scalar, Value, ZERO, ones};
 use crate::compile::baseline::lir::Binary::{self, *};
 use crate::compile::baseline::lir::Operand::{self, Constant};
@@ -15,20 +17,47 @@ pub struct Extreme {
 }
 
 impl Scalar {
-    /// Picks the name of a library function for `float`, `double` or `long double`.
-    pub fn pick<T>(self, float: T, double: T, extended: T) -> T {
+    /// The compiler's library names its functions by the *modes* of their operands.
+    fn mode(self) -> &'static str {
         match self {
-            Scalar::Float => float,
-            Scalar::Extended => extended,
-            _ => double,
+            Scalar::Half => "hf",
+            Scalar::Brain => "bf",
+            Scalar::Float => "sf",
+            Scalar::Double => "df",
+            Scalar::Extended => "xf",
+            Scalar::Quadruple => "tf",
+            Scalar::Integer(..=64) => "di",
+            Scalar::Integer(_) => "ti",
+        }
+    }
+
+    /// How many bits lie below the exponent, and the exponent's bias.
+    pub(super) fn format(self) -> (u8, i32) {
+        match self {
+            Scalar::Half => (10, 15),
+            Scalar::Brain => (7, 127),
+            Scalar::Float => (23, 127),
+            Scalar::Extended => (64, 16383),
+            Scalar::Quadruple => (112, 16383),
+            _ => (52, 1023),
         }
     }
 
     /// The bits of a power of two, or of infinity if it is too large.
-    fn power_of_two(self, exponent: i32) -> u128 {
-        let (fraction, bias) = self.pick((23, 127), (52, 1023), (64, 16383));
+    pub(super) fn power_of_two(self, exponent: i32) -> u128 {
+        let (fraction, bias) = self.format();
         // An x87 number stores its leading one.
-        ((exponent + bias).clamp(1, 2 * bias + 1) as u128) << fraction | self.pick(0, 0, 1 << 63)
+        ((exponent + bias).clamp(1, 2 * bias + 1) as u128) << fraction | u128::from(self == Scalar::Extended) << 63
+    }
+
+    /// The tests for a number that saturates to the greatest integer of some width, to the least, and to zero.
+    pub(super) fn saturating_bounds(self, bits: u32, is_signed: bool) -> [(Relation, Value); 3] {
+        let end = self.power_of_two(bits as i32 - i32::from(is_signed));
+        [
+            (Relation::AT_LEAST, self.constant(end)),
+            (Relation::AT_MOST, self.constant(if is_signed { end | self.sign() } else { 0 })),
+            (Relation::UNORDERED, Value::ZERO),
+        ]
     }
 
     fn sign(self) -> u128 {
@@ -43,7 +72,21 @@ impl Scalar {
 impl Builder {
     pub fn float_arithmetic(&mut self, operation: Binary, scalar: Scalar, left: Value, right: Value) -> Value {
         match scalar {
+            Scalar::Half | Scalar::Brain => {
+                let [left, right] = [left, right].map(|it| self.promote(scalar, it));
+                let result = self.float_arithmetic(operation, Scalar::Float, left, right);
+                self.demote(scalar, result)
+            }
             Scalar::Extended => self.extended_arithmetic(operation, left, right),
+            Scalar::Quadruple => {
+                let name = match operation {
+                    FloatAdd => "__addtf3",
+                    FloatSubtract => "__subtf3",
+                    FloatMultiply => "__multf3",
+                    _ => "__divtf3",
+                };
+                self.call_runtime(name, &[(scalar, left), (scalar, right)], scalar)
+            }
             _ => self.binary(operation, scalar == Scalar::Double, left.low, right.low).into(),
         }
     }
@@ -51,13 +94,32 @@ impl Builder {
     pub fn square_root(&mut self, scalar: Scalar, value: Value) -> Value {
         match scalar {
             Scalar::Extended => self.extended_square_root(value),
-            _ => self.unary(Unary::SquareRoot, scalar == Scalar::Double, value.low).into(),
+            Scalar::Quadruple => self.call_maths("sqrt", scalar, &[(scalar, value)], scalar),
+            _ => {
+                let value = self.promote(scalar, value);
+                let root = self.unary(Unary::SquareRoot, scalar == Scalar::Double, value.low);
+                self.demote(scalar, root.into())
+            }
         }
     }
 
     /// Calls the version of a maths function that is for `scalar`.
     pub fn call_maths(&mut self, name: &str, scalar: Scalar, arguments: &[(Scalar, Value)], result: Scalar) -> Value {
-        self.call_runtime(&[name, scalar.pick("f", "", "l")].concat(), arguments, result)
+        // A `float` cannot hold the sum that this one rounds.
+        let is_in_double = (name, scalar) == ("fma", Scalar::Half);
+        let working = if is_in_double { Scalar::Double } else { scalar.promoted() };
+        let name = match working {
+            _ if name == "powi" => ["__powi", working.mode(), "2"].concat(),
+            Scalar::Float => [name, "f"].concat(),
+            Scalar::Extended => [name, "l"].concat(),
+            Scalar::Quadruple => [name, "f128"].concat(),
+            _ => name.into(),
+        };
+        let widened = |ty: Scalar| if ty == scalar { working } else { ty };
+        let arguments = arguments.iter().map(|&(ty, value)| (widened(ty), self.resize_float(value, ty, widened(ty))));
+        let arguments: SmallVec<[_; 3]> = arguments.collect();
+        let value = self.call_runtime(&name, &arguments, widened(result));
+        self.resize_float(value, widened(result), result)
     }
 
     pub fn compare_floats(&mut self, relation: Relation, scalar: Scalar, left: Value, right: Value) -> Operand {
@@ -68,8 +130,35 @@ impl Builder {
                     [(0, left), (1, right)].map(|(slot, it)| Operand::Frame(self.stash(slot, scalar, it)));
                 self.compare(relation, Domain::Extended, false, left, right)
             }
-            _ => self.compare(relation, Domain::Float, scalar == Scalar::Double, left.low, right.low),
+            (_, Scalar::Quadruple) => self.compare_quadruples(relation, left, right),
+            _ => {
+                let [left, right] = [left, right].map(|it| self.promote(scalar, it));
+                self.compare(relation, Domain::Float, scalar == Scalar::Double, left.low, right.low)
+            }
         }
+    }
+
+    /// Each function gives a number that relates to zero as the operands do, and not so if they are unordered.
+    fn compare_quadruples(&mut self, relation: Relation, left: Value, right: Value) -> Operand {
+        let (name, relation) = match relation {
+            Relation(8..) => {
+                let opposite = self.compare_quadruples(Relation(relation.0 ^ 15), left, right);
+                return self.binary(Xor, false, opposite, Constant(1));
+            }
+            Relation::DIFFERENT => {
+                let [less, greater] =
+                    [Relation::LESS, Relation::GREATER].map(|it| self.compare_quadruples(it, left, right));
+                return self.binary(Or, false, less, greater);
+            }
+            Relation::EQUAL => ("__eqtf2", relation),
+            Relation::GREATER => ("__gttf2", relation),
+            Relation::AT_LEAST => ("__getf2", relation),
+            Relation::LESS => ("__lttf2", relation),
+            Relation::AT_MOST => ("__letf2", relation),
+            _ => ("__unordtf2", Relation::EQUAL),
+        };
+        let order = self.call_runtime(name, &[left, right].map(|it| (Scalar::Quadruple, it)), Scalar::Integer(32));
+        self.compare(relation, Domain::Signed, false, order.low, ZERO)
     }
 
     /// A scalar as an integer of its width.
@@ -92,13 +181,13 @@ impl Builder {
     }
 
     /// Negative zero counts as less than zero.
-    pub fn extreme(
-        &mut self,
-        Extreme { relation, propagates_nan }: Extreme,
-        scalar: Scalar,
-        a: Value,
-        b: Value,
-    ) -> Value {
+    pub fn extreme(&mut self, extreme: Extreme, scalar: Scalar, a: Value, b: Value) -> Value {
+        if scalar.is_short_float() {
+            let [a, b] = [a, b].map(|it| self.promote(scalar, it));
+            let result = self.extreme(extreme, Scalar::Float, a, b);
+            return self.demote(scalar, result);
+        }
+        let Extreme { relation, propagates_nan } = extreme;
         let of_equals = self.arithmetic(if relation == Relation::LESS { Or } else { And }, scalar.bits(), a, b);
         let (if_a_is_nan, if_b_is_nan) = if propagates_nan { (a, b) } else { (b, a) };
         let cases = [
@@ -117,7 +206,7 @@ impl Builder {
     /// and zero, then those four positive and in reverse.
     pub fn is_in_class(&mut self, scalar: Scalar, value: Value, classes: u128) -> Operand {
         let (bits, infinity) = (scalar.bits(), scalar.power_of_two(1 << 20));
-        let quiet = infinity | 1 << scalar.pick(22, 51, 62);
+        let quiet = infinity | 1 << (scalar.format().0 - if scalar == Scalar::Extended { 2 } else { 1 });
         let (value, magnitude) = (self.bits_of(scalar, value), self.magnitude(scalar, value));
         let is_negative = self.is_negative(value, bits);
         // Each class begins at a magnitude. The last that is reached decides.
@@ -140,16 +229,33 @@ impl Builder {
 
     pub fn resize_float(&mut self, value: Value, from: Scalar, to: Scalar) -> Value {
         match (from, to) {
+            _ if from == to => value,
+            (Scalar::Half | Scalar::Brain, _) => {
+                let float = self.promote(from, value);
+                self.resize_float(float, Scalar::Float, to)
+            }
+            (_, Scalar::Half | Scalar::Brain) => {
+                let float = if from == Scalar::Float { value } else { self.round_to_odd(value, from) };
+                self.demote(to, float)
+            }
+            (Scalar::Quadruple, _) | (_, Scalar::Quadruple) => {
+                let verb = if to == Scalar::Quadruple { "__extend" } else { "__trunc" };
+                self.call_runtime(&[verb, from.mode(), to.mode(), "2"].concat(), &[(from, value)], to)
+            }
             (Scalar::Extended, _) | (_, Scalar::Extended) => self.convert_extended(value, from, to),
             _ => self.unary(Unary::ResizeFloat, to == Scalar::Double, value.low).into(),
         }
     }
 
     pub fn integer_to_float(&mut self, value: Value, bits: u8, is_signed: bool, to: Scalar) -> Value {
-        if bits > 64 {
-            let name = ["__float", if is_signed { "" } else { "un" }, "ti", to.pick("sf", "df", "xf")].concat();
-            let value = self.resize(value, bits, 128, is_signed);
-            return self.call_runtime(&name, &[(Scalar::Integer(128), value)], to);
+        if to.is_short_float() {
+            let float = self.integer_to_float(value, bits, is_signed, Scalar::Float);
+            return self.demote(to, float);
+        } else if bits > 64 || to == Scalar::Quadruple {
+            let from = Scalar::Integer(bits.next_multiple_of(64));
+            let name = ["__float", if is_signed { "" } else { "un" }, from.mode(), to.mode()].concat();
+            let value = self.resize(value, bits, from.bits(), is_signed);
+            return self.call_runtime(&name, &[(from, value)], to);
         }
         let convert = |this: &mut Self, from: Operand| match to {
             Scalar::Extended => this.convert_extended(from.into(), Scalar::Integer(64), to),
@@ -174,9 +280,11 @@ impl Builder {
     }
 
     pub fn float_to_integer(&mut self, value: Value, from: Scalar, bits: u8, is_signed: bool) -> Value {
-        if bits > 64 {
-            let name = ["__fix", if is_signed { "" } else { "uns" }, from.pick("sf", "df", "xf"), "ti"].concat();
-            let converted = self.call_runtime(&name, &[(from, value)], Scalar::Integer(128));
+        let (value, from) = (self.promote(from, value), from.promoted());
+        if bits > 64 || from == Scalar::Quadruple {
+            let to = Scalar::Integer(bits.next_multiple_of(64));
+            let name = ["__fix", if is_signed { "" } else { "uns" }, from.mode(), to.mode()].concat();
+            let converted = self.call_runtime(&name, &[(from, value)], to);
             return self.truncate(converted, bits);
         }
         let convert = |this: &mut Self, value: Value| match from {
@@ -196,15 +304,11 @@ impl Builder {
     }
 
     pub fn float_to_saturated(&mut self, value: Value, from: Scalar, bits: u8, is_signed: bool) -> Value {
-        let magnitude_bits = bits - u8::from(is_signed);
-        let (end, greatest) = (from.power_of_two(magnitude_bits.into()), ones(magnitude_bits));
-        let limits = [
-            (Relation::AT_LEAST, from.constant(end), greatest),
-            (Relation::AT_MOST, from.constant(if is_signed { end | from.sign() } else { 0 }), !greatest),
-            (Relation::UNORDERED, ZERO.into(), 0),
-        ];
+        let (value, from) = (self.promote(from, value), from.promoted());
+        let greatest = ones(bits - u8::from(is_signed));
+        let limits = from.saturating_bounds(bits.into(), is_signed).into_iter().zip([greatest, !greatest, 0]);
         let converted = self.float_to_integer(value, from, bits, is_signed);
-        limits.into_iter().fold(converted, |otherwise, (relation, limit, result)| {
+        limits.fold(converted, |otherwise, ((relation, limit), result)| {
             let holds = self.compare_floats(relation, from, value, limit);
             self.select(holds, Value::constant(result, bits), otherwise)
         })

@@ -2,9 +2,12 @@
 
 mod bits;
 mod floats;
+mod halves;
 mod integers;
 mod memory;
 mod scalars;
+mod wide;
+mod wide_bits;
 
 use hashbrown::HashMap;
 
@@ -12,6 +15,7 @@ pub use self::bits::{Overflowing, Shift};
 pub use self::floats::Extreme;
 pub use self::memory::{Update, Words};
 pub use self::scalars::{POINTER, Scalar, Value, ZERO, ones};
+pub use self::wide::Wide;
 use super::lir::{Address, Binary, Domain, Function, Inst, LARGEST_FRAME, Label, Life, Operand, Relation, Unary, Var};
 use super::target::Entry;
 use super::{Result, refuse};

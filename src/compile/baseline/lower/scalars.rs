@@ -6,10 +6,15 @@ use crate::compile::baseline::lir::Operand;
 pub enum Scalar {
     /// Of 1 to 128 bits. Pointers are among these.
     Integer(u8),
+    Half,
+    /// `bfloat`.
+    Brain,
     Float,
     Double,
     /// `long double`, kept as its 80 bits.
     Extended,
+    /// `fp128`.
+    Quadruple,
 }
 
 /// One scalar. If it has no more than 64 bits, `high` is zero.
@@ -26,9 +31,11 @@ impl Scalar {
     pub fn bits(self) -> u8 {
         match self {
             Scalar::Integer(bits) => bits,
+            Scalar::Half | Scalar::Brain => 16,
             Scalar::Float => 32,
             Scalar::Double => 64,
             Scalar::Extended => 80,
+            Scalar::Quadruple => 128,
         }
     }
 }

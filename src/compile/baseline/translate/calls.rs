@@ -9,7 +9,7 @@ use crate::compile::baseline::lir::{Operand, Unwind};
 use crate::compile::baseline::lower::Value;
 use crate::compile::baseline::target::{CallStyle, Passed, Passing, Tail};
 use crate::compile::baseline::{Result, refuse};
-use crate::ir::{self, Assembly, Constant, GlobalId, GlobalKind, Operation, Type};
+use crate::ir::{self, Constant, GlobalId, GlobalKind, Operation};
 
 impl Translator<'_, '_> {
     /// Appends the lanes of a value, or with `None` room for them, to [`Translator::passed`].
@@ -21,6 +21,7 @@ impl Translator<'_, '_> {
             self.passed.push(Passed {
                 scalar: lane.scalar,
                 lanes: lane.vector_length,
+                begins_wide: lane.begins_wide,
                 offset: lane.offset,
                 is_member: shape.is_aggregate,
                 passing,
@@ -44,10 +45,11 @@ impl Translator<'_, '_> {
         let (parameters, results) = self.passed.split_at_mut(length);
         self.builder.enter(parameters, results, convention, signature.is_variadic)?;
         self.lanes.extend(parameters.iter().map(|parameter| parameter.value));
-        Ok(())
+        self.protect_frame(id)
     }
 
     pub(super) fn ret(&mut self, function: GlobalId, it: Operation) -> Result<()> {
+        self.check_canary();
         self.passed.clear();
         if let Some(&result) = it.operands.first() {
             let passing = self.attributes.of(self.module, self.module[function].attributes)?.result;
@@ -66,16 +68,16 @@ impl Translator<'_, '_> {
         self.body.bundles_of(index).try_for_each(|bundle| treatment::check(bundles, &bundle.tag, b"", true))?;
         let own = self.attributes.of(module, it.attributes)?;
         match (intrinsic, function.map(|function| &module[function]), module.constant(callee)) {
-            (Some(_), ..) if unwind.is_some() || it.variant == ir::tail::MUST_TAIL => {
+            (_, Some(callee), _)
+                if (unwind.is_some() || it.variant == ir::tail::MUST_TAIL) && callee.has_reserved_name() =>
+            {
                 return refuse("invoking an intrinsic");
             }
             (Some(name), ..) => return self.intrinsic(Operation { operands: arguments, ..it }, name),
             (_, Some(unknown), _) if unknown.has_reserved_name() => {
-                return refuse(format_args!("the intrinsic {}", ir::without_types(&unknown.name).escape_ascii()));
+                return self.unchecked_intrinsic(Operation { operands: arguments, ..it }, &unknown.name);
             }
-            // Nothing is ever moved or kept across a barrier.
-            (.., Some(Constant::Assembly(assembly))) if is_barrier(assembly) && it.ty == Type::VOID => return Ok(0),
-            (.., Some(Constant::Assembly(_))) => return refuse("inline assembly"),
+            (.., Some(Constant::Assembly(assembly))) => return self.inline_assembly(it, assembly),
             // LLVM would not inline it, and so the call means the definition elsewhere.
             _ if function == Some(caller) && !module[caller].is_own() && is_optional(module, caller) => {
                 return refuse("an `available_externally` function that is always inlined and calls itself");
@@ -110,21 +112,13 @@ impl Translator<'_, '_> {
             ir::tail::TAIL if self.can_be_jump(caller, index) => Tail::IfPossible,
             _ => Tail::Never,
         };
+        if tail != Tail::Never {
+            self.check_canary();
+        }
         let is_variadic = module.types.signature(it.named_type).is_some_and(|signature| signature.is_variadic);
         let style = CallStyle { convention: convention(it.convention)?, is_variadic, tail, unwind };
         let (arguments, results) = self.passed.split_at_mut(length);
         self.builder.call(target, arguments, (results, size), style)?;
         Ok(self.each_lane(result.length, |this, lane| this.passed[length + lane as usize].value))
     }
-}
-
-/// Whether inline assembly only stands in the optimizer's way. Even with no text it can copy: an input that is tied to an
-/// output reaches that, unless both are the same memory.
-fn is_barrier(assembly: &Assembly) -> bool {
-    let copies = |constraint: &[u8]| match constraint {
-        [b'=', ..] => !matches!(constraint, b"=*m" | b"=*&m"),
-        [b'~', ..] => false,
-        _ => !constraint.contains(&b'{') && constraint.iter().any(u8::is_ascii_digit),
-    };
-    assembly.text.trim_ascii().is_empty() && !assembly.constraints.split(|&byte| byte == b',').any(copies)
 }

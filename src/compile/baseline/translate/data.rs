@@ -126,8 +126,11 @@ impl Translator<'_, '_> {
             Some(Constant::Zero | Constant::Undef | Constant::Poison) => {}
             _ if module.types.size(ty) == 0 => {}
             Some(Constant::Data(bytes)) => self.write_bytes(offset, bytes),
+            Some(Constant::Expression(cast)) if cast.operation().opcode == Opcode::BitCast => {
+                self.write_constant(cast.operation().operands[0], offset, owner)?;
+            }
             _ if module.types.lanes(ty).is_some() && is_packed(module, ty)? => {
-                return refuse("a constant vector of odd elements");
+                self.write_packed(constant, offset)?;
             }
             Some(Constant::Aggregate(members)) => {
                 for (index, &member) in members.iter().enumerate() {
@@ -160,6 +163,30 @@ impl Translator<'_, '_> {
                 }
                 _ => return self.refuse_constant(constant),
             },
+        }
+        Ok(())
+    }
+
+    /// A vector whose elements lie bit against bit.
+    fn write_packed(&mut self, vector: Value, offset: u64) -> Result<()> {
+        let (module, ty) = (self.module, self.module.constant_type(vector));
+        let width = module.types.bits(module.types.scalar(ty));
+        for index in 0..u64::from(module.types.lanes(ty).unwrap_or(0)) {
+            let element = match module.constant(vector) {
+                Some(&Constant::Splat(element)) => element,
+                _ => module.members(vector).get(index as usize).copied().unwrap_or(vector),
+            };
+            let number = module.number(element).map(u128::to_le_bytes);
+            let bytes: &[u8] = match module.constant(element) {
+                _ if let Some(bytes) = &number => bytes,
+                Some(Constant::Data(bytes)) => bytes,
+                Some(Constant::Zero | Constant::Undef | Constant::Poison) => continue,
+                _ => return self.refuse_constant(vector),
+            };
+            for bit in 0..width {
+                let (position, is_set) = (8 * offset + index * width + bit, bytes[bit as usize / 8] >> (bit % 8) & 1);
+                self.content.bytes[(position / 8) as usize] |= is_set << (position % 8);
+            }
         }
         Ok(())
     }
@@ -215,14 +242,30 @@ impl Translator<'_, '_> {
                 if left.plus.and(right.plus).or(left.minus.and(right.minus)).is_some() {
                     return self.refuse_constant(constant);
                 }
-                Sum {
-                    plus: left.plus.or(right.plus),
-                    minus: left.minus.or(right.minus),
-                    number: left.number.wrapping_add(right.number),
+                let (plus, minus) = (left.plus.or(right.plus), left.minus.or(right.minus));
+                let number = left.number.wrapping_add(right.number);
+                match plus.zip(minus).and_then(|(plus, minus)| self.distance(plus, minus)) {
+                    Some(distance) => Sum { number: number.wrapping_add(distance), ..Sum::default() },
+                    None => Sum { plus, minus, number },
                 }
             }
             _ => return self.refuse_constant(constant),
         })
+    }
+
+    /// Between two labels in code that has been written. Functions come before variables.
+    fn distance(&self, to: SymbolId, from: SymbolId) -> Option<i64> {
+        let place = |symbol: SymbolId| match &self.builder.object[symbol] {
+            label
+                if label.binding == elf::STB_LOCAL
+                    && let Place::In(section, offset) = label.place =>
+            {
+                Some((section, offset))
+            }
+            _ => None,
+        };
+        let (to, from) = (place(to)?, place(from)?);
+        (to.0 == from.0).then(|| to.1.wrapping_sub(from.1).cast_signed())
     }
 
     /// Each entry is a priority, a function, and perhaps a *key*: a global that the function is for. It runs only if this

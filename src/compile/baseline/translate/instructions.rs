@@ -4,7 +4,7 @@ use super::shapes::{Shape, is_packed, scalar_of};
 use super::{Lanes, Translator};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Inst, Relation};
-use crate::compile::baseline::lower::{Builder, Extreme, Scalar, Update, Value, Words};
+use crate::compile::baseline::lower::{Builder, POINTER, Scalar, Value, Words};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{Opcode, Operation, Ordering, Type, TypeKind};
 
@@ -19,6 +19,11 @@ impl Translator<'_, '_> {
         match it.opcode {
             Opcode::Load => self.load(it),
             Opcode::GetElementPtr => self.get_element_ptr(it),
+            _ if self.is_on_wide(it)
+                && let Some(lanes) = self.wide_operation(it)? =>
+            {
+                Ok(lanes)
+            }
             Opcode::Add => integers(self, Add),
             Opcode::Sub => integers(self, Subtract),
             Opcode::Mul => integers(self, Multiply),
@@ -41,13 +46,7 @@ impl Translator<'_, '_> {
             }
             Opcode::FNeg => self.map(it, |b, scalar, [x]| b.negate(scalar, x)),
             Opcode::ICmp => {
-                const UNSIGNED: [Relation; 4] =
-                    [Relation::GREATER, Relation::AT_LEAST, Relation::LESS, Relation::AT_MOST];
-                let (relation, is_signed) = match it.variant {
-                    32 => (Relation::EQUAL, false),
-                    33 => (Relation::DIFFERENT, false),
-                    predicate => (UNSIGNED[(predicate as usize + 2) % 4], predicate >= 38),
-                };
+                let (relation, is_signed) = predicate(it.variant);
                 self.map(it, |b, scalar, [x, y]| b.compare_integers(relation, is_signed, scalar.bits(), x, y).into())
             }
             Opcode::FCmp => {
@@ -109,26 +108,8 @@ impl Translator<'_, '_> {
                     }
                 }))
             }
-            Opcode::VaArg => {
-                let (list, scalar) = (self.scalar(it.operands[0])?.low, scalar_of(self.module, it.ty)?);
-                self.builder.next_variadic(list, scalar).map(|value| self.keep(value))
-            }
-            Opcode::Fence => {
-                self.builder.push(Inst::Fence);
-                Ok(0)
-            }
-            Opcode::CmpXchg => {
-                let (bits, lanes) = (self.atomic_scalar(it, self.type_of(it.operands[1]))?.bits(), self.operands(it)?);
-                let [pointer, expected, new] = lanes.map(|lanes| self.lane(lanes, 0).low);
-                let (old, is_replaced) = self.builder.compare_exchange(bits, pointer, expected, new);
-                Ok(self.each_lane(2, |_, lane| if lane == 0 { old } else { is_replaced }.into()))
-            }
-            Opcode::AtomicRmw => {
-                let (update, scalar) = (update_of(it.variant)?, self.atomic_scalar(it, it.ty)?);
-                let (pointer, operand) = (self.scalar(it.operands[0])?.low, self.scalar(it.operands[1])?);
-                let old = self.builder.update_atomically(update, scalar, pointer, operand);
-                Ok(self.keep(old))
-            }
+            Opcode::VaArg => self.variadic_argument(it),
+            Opcode::Fence | Opcode::CmpXchg | Opcode::AtomicRmw => self.atomic(it),
             _ => refuse(format_args!("the instruction {}", it.opcode.keyword())),
         }
     }
@@ -175,7 +156,7 @@ impl Translator<'_, '_> {
 
     fn bitcast(&mut self, it: Operation) -> Result<Lanes> {
         let (from, to) = (self.shape(it.operands[0])?, self.shape_of_type(it.ty)?);
-        if from.length == to.length {
+        if from.length == to.length && !self.is_on_wide(it) {
             return self.map(
                 it,
                 |builder, from, [value]| if from == to.scalar { value } else { builder.bits_of(from, value) },
@@ -185,39 +166,47 @@ impl Translator<'_, '_> {
         Ok(self.unpack(to, &words))
     }
 
-    fn pack(&mut self, Shape { length, scalar, .. }: Shape, lanes: Lanes) -> Words {
-        let mut words = Words::new();
-        for lane in 0..length {
-            let value = self.lane(lanes, lane);
-            self.builder.pack(&mut words, u64::from(lane) * u64::from(scalar.bits()), scalar, value);
+    fn pack(&mut self, shape: Shape, lanes: Lanes) -> Words {
+        let (mut words, mut position) = (Words::new(), 0);
+        for lane in 0..shape.length {
+            let (scalar, value) = (self.shapes.lane(shape, lane).scalar, self.lane(lanes, lane));
+            self.builder.pack(&mut words, position, scalar, value);
+            position += u64::from(scalar.bits());
         }
         words
     }
 
-    fn unpack(&mut self, Shape { length, scalar, .. }: Shape, words: &Words) -> Lanes {
-        self.each_lane(length, |this, lane| {
-            this.builder.unpack(words, u64::from(lane) * u64::from(scalar.bits()), scalar)
+    fn unpack(&mut self, shape: Shape, words: &Words) -> Lanes {
+        let mut end = 0;
+        self.each_lane(shape.length, |this, lane| {
+            let (scalar, position) = (this.shapes.lane(shape, lane).scalar, end);
+            end += u64::from(scalar.bits());
+            this.builder.unpack(words, position, scalar)
         })
     }
 
-    /// A type as a scalar, if an access of it can be atomic with one instruction.
-    fn atomic_scalar(&mut self, access: Operation, ty: Type) -> Result<Scalar> {
-        let scalar = scalar_of(self.module, ty)?;
-        let is_possible = matches!(scalar.bits(), 8 | 16 | 32 | 64) && access.align() >= u64::from(scalar.bits() / 8);
-        if is_possible { Ok(scalar) } else { refuse("an atomic access that is unaligned or of over 64 bits") }
+    /// An integer of over 64 bits is fetched a word at a time, as by LLVM.
+    fn variadic_argument(&mut self, it: Operation) -> Result<Lanes> {
+        let list = self.scalar(it.operands[0])?.low;
+        if let TypeKind::Integer(bits @ 65..) = *self.module.types.kind(it.ty) {
+            let shape = self.shape_of_type(it.ty)?;
+            let words = (0..bits.div_ceil(64)).map(|_| Ok(self.builder.next_variadic(list, POINTER)?.low));
+            return words.collect::<Result<Words>>().map(|words| self.unpack(shape, &words));
+        }
+        self.builder.next_variadic(list, scalar_of(self.module, it.ty)?).map(|value| self.keep(value))
     }
 
     #[inline(always)]
     pub(super) fn load(&mut self, it: Operation) -> Result<Lanes> {
         let (shape, pointer) = (self.shape_of_type(it.ty)?, self.scalar(it.operands[0])?.low);
         if it.ordering != Ordering::NotAtomic {
-            self.atomic_scalar(it, it.ty)?;
+            return self.atomic_load(it);
         }
         let lanes = if shape.is_scalar() {
             let value = self.builder.load(shape.scalar, pointer);
             self.keep(value)
         } else if shape.is_packed {
-            let words = self.builder.load_words(pointer, packed_size(shape));
+            let words = self.builder.load_words(pointer, self.module.types.bits(it.ty).div_ceil(8));
             self.unpack(shape, &words)
         } else {
             self.each_lane(shape.length, |this, lane| {
@@ -236,20 +225,16 @@ impl Translator<'_, '_> {
 
     #[inline]
     pub(super) fn store(&mut self, it: Operation) -> Result<()> {
-        let stored = it.operands[0];
-        let (shape, lanes, pointer, order) =
-            (self.shape(stored)?, self.value(stored)?, self.scalar(it.operands[1])?.low, it.ordering);
-        if order != Ordering::NotAtomic {
-            self.atomic_scalar(it, self.type_of(stored))?;
+        if it.ordering != Ordering::NotAtomic {
+            return self.atomic_store(it);
         }
-        if order == Ordering::SequentiallyConsistent {
-            let value = self.lane(lanes, 0);
-            self.builder.update_atomically(Update::Exchange, shape.scalar, pointer, value);
-        } else if shape.is_scalar() {
+        let stored = it.operands[0];
+        let (shape, lanes, pointer) = (self.shape(stored)?, self.value(stored)?, self.scalar(it.operands[1])?.low);
+        if shape.is_scalar() {
             self.builder.store(shape.scalar, pointer, self.lane(lanes, 0));
         } else if shape.is_packed {
             let words = self.pack(shape, lanes);
-            self.builder.store_words(pointer, packed_size(shape), &words);
+            self.builder.store_words(pointer, self.module.types.bits(self.type_of(stored)).div_ceil(8), &words);
         } else {
             for index in 0..shape.length {
                 let (lane, value) = (self.shapes.lane(shape, index), self.lane(lanes, index));
@@ -298,7 +283,8 @@ impl Translator<'_, '_> {
                 Some(number @ ..0x8000_0000) if self.type_of(index) == Type::I32 => Constant(number as u64),
                 _ => {
                     let (shape, lanes) = (self.shape(index)?, self.value(index)?);
-                    let index = self.lane(lanes, lane.min(shape.length - 1));
+                    let elements = module.types.lanes(self.type_of(index)).unwrap_or(1);
+                    let index = self.lane(lanes, shape.length / elements * lane.min(elements - 1));
                     self.builder.resize(index, shape.scalar.bits(), 64, true).low
                 }
             };
@@ -324,30 +310,13 @@ impl Translator<'_, '_> {
     }
 }
 
-fn packed_size(shape: Shape) -> u64 {
-    (u64::from(shape.length) * u64::from(shape.scalar.bits())).div_ceil(8)
-}
-
-/// By LLVM's number for an `atomicrmw` operation.
-fn update_of(number: u8) -> Result<Update> {
-    let extreme = |relation, propagates_nan| Update::FloatExtreme(Extreme { relation, propagates_nan });
-    Ok(match number {
-        0 => Update::Exchange,
-        1 => Update::Arithmetic(Binary::Add),
-        2 => Update::Arithmetic(Binary::Subtract),
-        3 => Update::Arithmetic(Binary::And),
-        4 => Update::NotAnd,
-        5 => Update::Arithmetic(Binary::Or),
-        6 => Update::Arithmetic(Binary::Xor),
-        7 | 9 => Update::Prefer(Relation::GREATER, number == 7),
-        8 | 10 => Update::Prefer(Relation::LESS, number == 8),
-        11 => Update::Float(Binary::FloatAdd),
-        12 => Update::Float(Binary::FloatSubtract),
-        13 | 19 => extreme(Relation::GREATER, number == 19),
-        14 | 20 => extreme(Relation::LESS, number == 20),
-        15 => Update::Wrapping(Binary::Add),
-        16 => Update::Wrapping(Binary::Subtract),
-        17 | 18 => Update::TrySubtract(number == 18),
-        _ => return refuse(format_args!("the atomicrmw operation {number}")),
-    })
+/// The relation that an `icmp` tests, and whether it is between signed numbers.
+#[inline]
+pub fn predicate(number: u8) -> (Relation, bool) {
+    const UNSIGNED: [Relation; 4] = [Relation::GREATER, Relation::AT_LEAST, Relation::LESS, Relation::AT_MOST];
+    match number {
+        32 => (Relation::EQUAL, false),
+        33 => (Relation::DIFFERENT, false),
+        _ => (UNSIGNED[(number as usize + 2) % 4], number >= 38),
+    }
 }

@@ -11,7 +11,7 @@ use crate::ir::Operation;
 
 /// An operation on two scalars that also has a reduction.
 #[derive(Clone, Copy)]
-enum Combining {
+pub enum Combining {
     Integer(Binary),
     Float(Binary),
     Prefer(Relation, bool),
@@ -19,7 +19,7 @@ enum Combining {
 }
 
 impl Combining {
-    fn named(name: &str) -> Option<Combining> {
+    pub fn named(name: &str) -> Option<Combining> {
         let extreme = |relation, propagates_nan| Combining::Extreme(Extreme { relation, propagates_nan });
         Some(match name {
             "add" => Combining::Integer(Add),
@@ -50,7 +50,7 @@ impl Combining {
 }
 
 /// From a name such as "sadd".
-fn overflowing(name: &str) -> Option<Overflowing> {
+pub fn overflowing(name: &str) -> Option<Overflowing> {
     let (sign, operation) = name.split_at_checked(1)?;
     let known = [("add", Add), ("sub", Subtract), ("mul", Multiply), ("shl", ShiftLeft)];
     Some(Overflowing { operation: known.iter().find(|it| it.0 == operation)?.1, is_signed: sign == "s" })
@@ -107,7 +107,6 @@ impl Translator<'_, '_> {
 
     fn valued_intrinsic(&mut self, it: Operation, name: &str) -> Result<Lanes> {
         let module = self.module;
-        let is_set = |index: usize| !module.is_zero(it.operands[index]);
         let scalar = match name {
             "expect"
             | "expect.with.probability"
@@ -120,15 +119,11 @@ impl Translator<'_, '_> {
             | "arithmetic.fence" => return self.value(it.operands[0]),
             "invariant.start" => Constant(0),
             "is.constant" => Constant(module.number(it.operands[0]).is_some().into()),
-            // The size is unknown: the least that it may be, or the most.
-            "objectsize" => {
-                Value::constant(if is_set(1) { 0 } else { u128::MAX }, self.shape_of_type(it.ty)?.scalar.bits()).low
-            }
+            "objectsize" => self.object_size(it)?,
             "eh.typeid.for" => Constant(self.selector_of(it.operands[0])? as u64),
             "stacksave" => self.builder.define(|to| Inst::SaveStack { to }),
-            "frameaddress" if !is_set(0) => Operand::Frame(0),
+            "frameaddress" | "returnaddress" => self.outer_frame(it, name == "returnaddress")?,
             "addressofreturnaddress" => target::RETURN_ADDRESS,
-            "returnaddress" if !is_set(0) => self.builder.load(POINTER, target::RETURN_ADDRESS).low,
             "load.relative" => {
                 let ([table], index_bits) = (self.words(it)?, self.shape(it.operands[1])?.scalar.bits());
                 let offset =
@@ -138,6 +133,7 @@ impl Translator<'_, '_> {
                 let distance = self.builder.spread_sign(distance.low, 32, true);
                 self.builder.index(table, distance, 1)
             }
+            _ if self.is_on_wide(it) => return self.wide_intrinsic(it, name),
             _ => return self.arithmetic_intrinsic(it, name),
         };
         Ok(self.keep(scalar))
@@ -241,7 +237,8 @@ impl Translator<'_, '_> {
         }
         let room = self.builder.allocate(16, 16)?;
         let fraction = self.builder.call_maths(name, scalar, &[(scalar, number), (POINTER, room.into())], scalar);
-        let parts = [fraction, self.builder.load(second, room)];
+        let stored = self.builder.load(second.promoted(), room);
+        let parts = [fraction, self.builder.demote(second, stored)];
         Ok(self.each_lane(2, |_, lane| parts[lane as usize]))
     }
 
@@ -252,12 +249,7 @@ impl Translator<'_, '_> {
         Ok(self.each_lane(length, |this, lane| {
             let arguments =
                 [(scalar, this.lane(bases, lane)), (Scalar::Integer(32), this.lane(exponents, lane * step))];
-            match name {
-                "powi" => {
-                    this.builder.call_runtime(scalar.pick("__powisf2", "__powidf2", "__powixf2"), &arguments, scalar)
-                }
-                _ => this.builder.call_maths(name, scalar, &arguments, scalar),
-            }
+            this.builder.call_maths(name, scalar, &arguments, scalar)
         }))
     }
 }

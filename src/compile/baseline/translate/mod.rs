@@ -1,16 +1,22 @@
 //! Walks a function's IR once, and has `lower/` write its low-level IR.
 
+mod assembly;
+mod atomics;
 mod attributes;
 mod calls;
 mod control;
 mod data;
+mod frames;
 mod globals;
 mod instructions;
 mod intrinsics;
+mod native;
+mod protector;
 mod shapes;
 mod tail_calls;
 mod treatment;
 mod values;
+mod wide;
 
 use object::elf;
 

@@ -7,11 +7,16 @@ use crate::ir::{Float, Module, Type, TypeKind, Value};
 /// Each lane costs instructions of its own, so larger values are left to LLVM.
 const MOST_LANES: usize = 1024;
 
+/// An integer of over 128 bits has a lane for each 64. See `wide.rs`.
+const WIDEST_INTEGER: u32 = 4096;
+
 #[derive(Clone, Copy)]
 pub struct Lane {
     pub scalar: Scalar,
     /// If it begins a vector, the elements of that; else zero.
     pub vector_length: u16,
+    /// It is the first limb of an integer of over 128 bits.
+    pub begins_wide: bool,
     /// In memory.
     pub offset: u32,
 }
@@ -21,7 +26,7 @@ pub struct Lane {
 pub struct Shape {
     first: u32,
     pub length: u32,
-    /// The first lane's, which for a scalar or a vector is that of all.
+    /// The first lane's, which for a scalar or a vector is that of all, unless the lanes are limbs.
     pub scalar: Scalar,
     /// A vector whose elements lie bit against bit in memory, so that they have no offsets.
     pub is_packed: bool,
@@ -104,8 +109,19 @@ impl Shapes {
                     self.flatten(module, field, offset + inner, first, false)?;
                 }
             }
-            _ if start - first == MOST_LANES => return refuse_size(),
-            _ => self.lanes.push(Lane { scalar: scalar_of(module, ty)?, vector_length: 0, offset: offset as u32 }),
+            _ if start - first >= MOST_LANES => return refuse_size(),
+            TypeKind::Integer(bits @ 129..=WIDEST_INTEGER) => {
+                self.lanes.extend((0..bits).step_by(64).map(|low| Lane {
+                    scalar: Scalar::Integer((bits - low).min(64) as u8),
+                    vector_length: 0,
+                    begins_wide: low == 0,
+                    offset: offset as u32 + low / 8,
+                }))
+            }
+            _ => {
+                let (scalar, offset) = (scalar_of(module, ty)?, offset as u32);
+                self.lanes.push(Lane { scalar, vector_length: 0, begins_wide: false, offset });
+            }
         }
         Ok(())
     }
@@ -113,16 +129,20 @@ impl Shapes {
 
 /// Of a vector.
 pub fn is_packed(module: &Module, vector: Type) -> Result<bool> {
-    Ok(!matches!(scalar_of(module, module.types.scalar(vector))?.bits(), 8 | 16 | 32 | 64))
+    let element = module.types.scalar(vector);
+    Ok(module.types.bits(element) > 128 || !matches!(scalar_of(module, element)?.bits(), 8 | 16 | 32 | 64))
 }
 
 pub fn scalar_of(module: &Module, ty: Type) -> Result<Scalar> {
     match *module.types.kind(ty) {
         TypeKind::Integer(bits @ ..=128) => Ok(Scalar::Integer(bits as u8)),
         TypeKind::Pointer(0) => Ok(POINTER),
+        TypeKind::Float(Float::Half) => Ok(Scalar::Half),
+        TypeKind::Float(Float::Brain) => Ok(Scalar::Brain),
         TypeKind::Float(Float::Single) => Ok(Scalar::Float),
         TypeKind::Float(Float::Double) => Ok(Scalar::Double),
         TypeKind::Float(Float::Extended) => Ok(Scalar::Extended),
+        TypeKind::Float(Float::Quadruple) => Ok(Scalar::Quadruple),
         _ => refuse_type(module, ty),
     }
 }

@@ -81,11 +81,14 @@ impl Translator<'_, '_> {
             Some(Constant::Data(bytes)) => {
                 let size = usize::from(shape.scalar.bits() / 8);
                 self.each_lane(shape.length, |_, lane| {
-                    Value::constant(little_endian(&bytes[lane as usize * size..][..size]), 128)
+                    // The last limb of a wide integer may be short.
+                    let rest = &bytes[lane as usize * size..];
+                    Value::constant(little_endian(&rest[..size.min(rest.len())]), 128)
                 })
             }
             Some(&Constant::Splat(element)) => {
-                self.scalar(element).map(|element| self.each_lane(shape.length, |_, _| element))?
+                let (limbs, element) = (self.shape(element)?.length, self.value(element)?);
+                self.each_lane(shape.length, |this, lane| this.lane(element, lane % limbs))
             }
             Some(Constant::Aggregate(members)) => {
                 let mut all = Vec::with_capacity(shape.length as usize);

@@ -40,6 +40,8 @@ pub struct Passed {
     pub scalar: Scalar,
     /// If it begins a vector, the elements of that; else zero.
     pub lanes: u16,
+    /// It is the first limb of an integer of over 128 bits.
+    pub begins_wide: bool,
     /// In memory, from the start of its argument.
     pub offset: u32,
     /// Of a structure or an array.
@@ -103,6 +105,8 @@ pub struct Entry {
 enum Location {
     /// The second is for the high half of a pair.
     Registers(Register, Option<Register>),
+    /// A pair with its low half in the last register, and its high half on the stack.
+    Straddling(Register, i32),
     Vector(Register),
     Stack(i32),
     X87,
@@ -136,11 +140,48 @@ impl Cursor {
         Some(Location::Registers(taken[0], taken.get(1).copied()))
     }
 
+    /// Places an integer of over 64 bits that the registers left may not hold, or its first limb. The ABI says only that
+    /// an `i128` goes to the stack whole, aligned to 16 bytes, and LLVM has come to that in steps.
+    #[cold]
+    fn place_words(&mut self, first: &Passed) -> Result<Location> {
+        let (size, last) = (u64::from(first.scalar.bits().div_ceil(64)) * 8, INTEGER_ARGUMENTS.len() as u8 - 1);
+        match expected_major() {
+            Some(18 | 19) => {
+                self.integers = last + 1;
+                self.on_stack(size, 16)
+            }
+            Some(20 | 21) => refuse("an argument of over 64 bits on the stack"),
+            Some(22..) | None if first.scalar.bits() == 128 && !first.is_member => self.on_stack(size, 16),
+            _ => match self.integer_registers(&INTEGER_ARGUMENTS, 64) {
+                Some(Location::Registers(low, _)) if size > 8 => {
+                    let offset = self.stack.next_multiple_of(8) as i32;
+                    self.on_stack(8, 8).map(|_| Location::Straddling(low, offset))
+                }
+                register => register.map_or_else(|| self.on_stack(size, 8), Ok),
+            },
+        }
+    }
+
     fn float_register(&mut self, available: u8, is_vector: bool) -> Option<Location> {
         let register = (self.floats < available).then_some(XMM0 + self.floats)?;
         self.floats += 1;
         Some(if is_vector { Location::Vector(register) } else { Location::Registers(register, None) })
     }
+}
+
+/// Whether the LLVM that other code comes from is at least of this version. With none, the newest counts.
+fn follows_llvm(major: u32) -> bool {
+    expected_major().is_none_or(|expected| expected >= major)
+}
+
+fn has_short_float_vectors(element: Scalar) -> bool {
+    follows_llvm(if element == Scalar::Half { 15 } else { 19 })
+}
+
+/// What a scalar is passed as. LLVM 14 knows no ABI for `half`.
+#[inline]
+fn class_of(scalar: Scalar) -> Scalar {
+    if scalar == Scalar::Half && !follows_llvm(15) { Scalar::Integer(16) } else { scalar }
 }
 
 /// The position, first scalar and length of each scalar or vector.
@@ -152,8 +193,12 @@ fn items(scalars: &[Passed]) -> impl Iterator<Item = Result<(usize, &Passed, usi
         // LLVM takes apart the vectors that it has no machine type for, and which those are depends on its version.
         let fits = (lanes.is_power_of_two() && lanes >= 2 || (lanes, scalar.bits()) == (3, 32))
             && matches!(scalar.bits(), 8 | 16 | 32 | 64)
+            && !first.begins_wide
+            && (!scalar.is_short_float() || has_short_float_vectors(scalar))
             && u32::from(lanes) * u32::from(scalar.bits()) <= 128;
-        Some(if lanes == 0 || fits {
+        Some(if first.begins_wide && first.passing == Passing::SignExtended {
+            refuse("signext on an integer of over 128 bits")
+        } else if lanes == 0 || fits {
             Ok((at, first, position - at))
         } else {
             refuse("passing a vector that is not SSE's")
@@ -165,23 +210,23 @@ fn place_arguments(arguments: &[Passed], cursor: &mut Cursor) -> Result<Placed> 
     let mut placed = Placed::new();
     for item in items(arguments) {
         let (position, first, length) = item?;
-        let (register, size) = match (first.passing, first.scalar) {
+        let (register, size) = match (first.passing, class_of(first.scalar)) {
             (Passing::ByValue(size, align), _) => {
                 placed.push((position, length, cursor.on_stack(size.max(1), align)?));
                 continue;
             }
             _ if first.lanes > 0 => (cursor.float_register(FLOAT_ARGUMENTS, true), 16),
-            (_, Scalar::Float | Scalar::Double) => (cursor.float_register(FLOAT_ARGUMENTS, false), 8),
+            (_, Scalar::Quadruple) => (cursor.float_register(FLOAT_ARGUMENTS, true), 16),
+            (_, Scalar::Half | Scalar::Brain | Scalar::Float | Scalar::Double) => {
+                (cursor.float_register(FLOAT_ARGUMENTS, false), 8)
+            }
             (_, Scalar::Extended) => (None, 16),
-            (_, Scalar::Integer(bits)) => match cursor.integer_registers(&INTEGER_ARGUMENTS, bits) {
-                // LLVM follows the ABI here only for a plain `i128`, and older ones not even for that.
-                None if bits > 64
-                    && (bits < 128 || first.is_member || expected_major().is_some_and(|major| major < 22)) =>
-                {
-                    return refuse("an argument of over 64 bits on the stack");
-                }
-                register => (register, if bits > 64 { 16 } else { 8 }),
-            },
+            (_, Scalar::Integer(bits))
+                if (bits > 64 || first.begins_wide) && usize::from(cursor.integers) + 2 > INTEGER_ARGUMENTS.len() =>
+            {
+                (Some(cursor.place_words(first)?), 0)
+            }
+            (_, Scalar::Integer(bits)) => (cursor.integer_registers(&INTEGER_ARGUMENTS, bits), 8),
         };
         placed.push((position, length, register.map_or_else(|| cursor.on_stack(size, size), Ok)?));
     }
@@ -200,10 +245,12 @@ fn place_results(results: &[Passed], convention: Convention) -> Result<Option<Pl
     };
     for item in items(results) {
         let (position, first, length) = item?;
-        let location = match first.scalar {
+        let location = match class_of(first.scalar) {
             _ if first.lanes > 0 => cursor.float_register(4, true),
             Scalar::Integer(bits) => cursor.integer_registers(&INTEGER_RESULTS, bits),
             Scalar::Extended => x87(),
+            Scalar::Quadruple => cursor.float_register(2, true),
+            Scalar::Half | Scalar::Brain => cursor.float_register(3, false),
             _ => cursor.float_register(if convention == Convention::Fast { 3 } else { 2 }, false).or_else(&mut x87),
         };
         let Some(location) = location else { return Ok(None) };
@@ -321,6 +368,7 @@ impl Builder {
         let passed = |&(scalar, value): &_| Passed {
             scalar,
             lanes: 0,
+            begins_wide: false,
             offset: 0,
             is_member: false,
             passing: Passing::Plain,
@@ -374,17 +422,22 @@ impl Builder {
     pub fn next_variadic(&mut self, list: Operand, scalar: Scalar) -> Result<Value> {
         let (field, end, step) = match scalar {
             Scalar::Integer(..=64) => (0, SAVED_FLOATS, 8),
-            Scalar::Float | Scalar::Double => (4, SAVED_END, 16),
-            _ => return refuse("va_arg of over 64 bits"),
+            Scalar::Float | Scalar::Double | Scalar::Quadruple => (4, SAVED_END, 16),
+            _ => return refuse("va_arg of a float of 16 or 80 bits"),
         };
         let (word, [field, overflow_field, saved_field]) =
             (Scalar::Integer(32), [field, 8, 16].map(|it| self.offset(list, it)));
         let (used, on_stack) = (self.load(word, field), self.load(POINTER, overflow_field));
-        let saved = self.load(POINTER, saved_field);
+        let (saved, size) = (self.load(POINTER, saved_field), scalar.bits().max(64) / 8);
+        let mut overflow = on_stack.low;
+        if size == 16 {
+            let end = self.offset(overflow, 15);
+            overflow = self.binary(Binary::And, true, end, Constant(!15));
+        }
         let in_register = self.binary(Binary::Add, true, saved.low, used.low);
-        let (more_used, further) = (self.offset(used.low, step), self.offset(on_stack.low, 8));
+        let (more_used, further) = (self.offset(used.low, step), self.offset(overflow, size.into()));
         let is_saved = self.compare(Relation::LESS, Domain::Unsigned, false, used.low, Constant(end));
-        let [place, used, on_stack] = [(in_register, on_stack.low), (more_used, used.low), (on_stack.low, further)]
+        let [place, used, on_stack] = [(in_register, overflow), (more_used, used.low), (on_stack.low, further)]
             .map(|(if_saved, otherwise)| self.select(is_saved, if_saved.into(), otherwise.into()));
         self.store(word, field, used);
         self.store(POINTER, overflow_field, on_stack);
@@ -413,6 +466,7 @@ impl Builder {
                 Location::Registers(low, Some(high)) => {
                     *value = Value { low: self.incoming(low), high: self.incoming(high) }
                 }
+                Location::Straddling(low, _) => *value = self.incoming(low).into(),
                 Location::Vector(register) => {
                     let slot = self.slot_for(register);
                     self.push(Inst::IncomingVector { register, slot });
@@ -428,6 +482,11 @@ impl Builder {
                 (Location::Registers(..), Scalar::Float | Scalar::Double) => continue,
                 (Location::Registers(..), scalar) => {
                     first.value = self.truncate(first.value, scalar.bits());
+                    continue;
+                }
+                (Location::Straddling(_, offset), scalar) => {
+                    let high = Scalar::Integer(scalar.bits() - 64);
+                    first.value.high = self.load(high, Frame(FIRST_PARAMETER + offset)).low;
                     continue;
                 }
                 (Location::X87, scalar) => {
@@ -456,6 +515,12 @@ impl Builder {
                 Location::Registers(low, high) => {
                     let halves = [(low, value.low)].into_iter().chain(high.map(|high| (high, value.high)));
                     registers.extend(halves.map(|(register, value)| Argument { register, value, is_vector: false }));
+                    continue;
+                }
+                Location::Straddling(register, offset) => {
+                    registers.push(Argument { register, value: value.low, is_vector: false });
+                    let place = self.offset(stack, offset.into());
+                    self.store(POINTER, place, value.high.into());
                     continue;
                 }
                 Location::X87 => {

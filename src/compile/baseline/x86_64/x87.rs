@@ -6,10 +6,10 @@ use crate::compile::baseline::lower::{Builder, Scalar, Value};
 /// The opcode and its extension for loading a scalar, and for storing and popping one.
 fn moves_of(scalar: Scalar) -> [[u8; 2]; 2] {
     match scalar {
-        Scalar::Float => [[0xd9, 0], [0xd9, 3]],      // flds, fstps
-        Scalar::Double => [[0xdd, 0], [0xdd, 3]],     // fldl, fstpl
-        Scalar::Extended => [[0xdb, 5], [0xdb, 7]],   // fldt, fstpt
-        Scalar::Integer(_) => [[0xdf, 5], [0xdf, 7]], // fildll, fistpll
+        Scalar::Float => [[0xd9, 0], [0xd9, 3]],    // flds, fstps
+        Scalar::Double => [[0xdd, 0], [0xdd, 3]],   // fldl, fstpl
+        Scalar::Extended => [[0xdb, 5], [0xdb, 7]], // fldt, fstpt
+        _ => [[0xdf, 5], [0xdf, 7]],                // fildll, fistpll
     }
 }
 
