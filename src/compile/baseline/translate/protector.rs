@@ -7,6 +7,7 @@ use crate::ir::GlobalId;
 impl Translator<'_, '_> {
     /// Comes after the parameters have been read, and before any `alloca` has its place.
     pub(super) fn protect_frame(&mut self, _function: GlobalId) -> Result<()> {
+        self.builder.entry.canary = None;
         Ok(())
     }
 

@@ -99,6 +99,8 @@ pub struct Entry {
     result_pointer: Option<Operand>,
     /// What the named parameters took, and where a variadic function saved the rest.
     variadic: Option<(Cursor, i32)>,
+    /// Where its frame has the stack protector's canary.
+    pub canary: Option<Operand>,
 }
 
 #[derive(Clone, Copy)]
