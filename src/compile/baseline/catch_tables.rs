@@ -102,7 +102,7 @@ impl Catches {
 pub const RELATIVE: u8 = gimli::DW_EH_PE_pcrel.0 | gimli::DW_EH_PE_sdata4.0;
 pub const INDIRECT_RELATIVE: u8 = RELATIVE | gimli::DW_EH_PE_indirect.0;
 
-fn unsigned(bytes: &mut Vec<u8>, mut value: u64) {
+pub fn unsigned(bytes: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         bytes.push(value as u8 | 0x80);
         value >>= 7;

@@ -1,4 +1,4 @@
-//! The low-level IR: a list of instructions on variables of up to 64 bits.
+//! The low-level IR: a list of instructions on variables that each fit a register.
 //!
 //! With it, wide integers, vectors and aggregates are lowered once for every CPU.
 //!
@@ -9,6 +9,9 @@
 
 use std::ops::Range;
 
+use foldhash::fast::FixedState;
+use indexmap::IndexSet;
+
 use crate::link::builder::{SectionId, SymbolId};
 
 pub type Var = u32;
@@ -16,17 +19,37 @@ pub type Label = u32;
 /// A CPU's number for one of its registers, of either class.
 pub type Register = u8;
 
-/// Only says which registers an instruction wants. A value moves between them as needed.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// The registers that a variable lives in or that an instruction wants, and how much of one counts.
+///
+/// Any instruction can read an operand in any class. It gets the low bytes, with anything above them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Debug)]
 pub enum Class {
+    #[default]
     Integer,
     Float,
+    Vector,
+    WideVector,
+}
+
+impl Class {
+    /// In bytes.
+    pub fn size(self) -> u8 {
+        [8, 8, 16, 32][self as usize]
+    }
+
+    /// All but integers share their registers.
+    pub fn bank(self) -> usize {
+        usize::from(self != Class::Integer)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operand {
     Var(Var),
+    /// As a vector, it has zeros above.
     Constant(u64),
+    /// A constant vector, by its position in [`Function::literals`].
+    Literal(u32),
     /// An address, from the frame pointer.
     Frame(i32),
     /// An address among the stack arguments of the next call.
@@ -51,6 +74,7 @@ pub enum Binary {
     Multiply,
     /// The upper half of the unsigned product.
     MultiplyHigh,
+    SignedMultiplyHigh,
     Divide,
     Remainder,
     SignedDivide,
@@ -66,6 +90,9 @@ pub enum Binary {
     FloatSubtract,
     FloatMultiply,
     FloatDivide,
+    /// The left if it is less, or greater, and otherwise the right.
+    FloatLesser,
+    FloatGreater,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,6 +104,10 @@ pub enum Unary {
     /// The index of the highest bit that is set. Anything if none is.
     HighestBit,
     LowestBit,
+    /// These three only where the CPU has them. With no bit set, the first two give the width.
+    LeadingZeros,
+    TrailingZeros,
+    CountOnes,
     SquareRoot,
     /// From and to a signed integer of 64 bits.
     IntegerToFloat,
@@ -108,6 +139,8 @@ impl Relation {
 pub enum Domain {
     Unsigned,
     Signed,
+    /// Compares with zero the bits that both operands have set.
+    CommonBits,
     Float,
     /// The operands are the frame addresses of two `long double`s.
     Extended,
@@ -146,7 +179,7 @@ pub enum Inst {
         to: Var,
         from: Operand,
     },
-    /// Sets a variable that stands for a phi.
+    /// Sets a variable that stands for a phi or an `alloca`.
     Assign {
         to: Var,
         from: Operand,
@@ -182,6 +215,8 @@ pub enum Inst {
     },
     Branch {
         when: bool,
+        /// A guess at how often it jumps, in 256 times.
+        chance: u8,
         target: Label,
     },
     Jump(Label),
@@ -207,7 +242,7 @@ pub enum Inst {
     },
     /// Counts as a use, so that a volatile load stays.
     Keep(Operand),
-    /// Of 1, 2, 4 or 8 bytes. One that is unused must go: PostgreSQL has such loads through null pointers.
+    /// Of 1, 2, 4, 8, 16 or 32 bytes, at any alignment. One that is unused must go: PostgreSQL has such loads through null pointers.
     Load {
         to: Var,
         size: u8,
@@ -249,7 +284,7 @@ pub enum Inst {
         to: Var,
     },
     RestoreStack(Operand),
-    /// With a run of [`Function::arguments`]. Every register is lost.
+    /// With a run of [`Function::arguments`]. The registers that the callee need not preserve are lost.
     Call {
         callee: Operand,
         first: u32,
@@ -268,26 +303,57 @@ pub enum Inst {
         code: [u8; 2],
         slot: Option<i32>,
     },
+    /// An instruction that only the CPU's own code understands, on a run of [`Function::operands`].
+    Machine {
+        opcode: u32,
+        immediate: u8,
+        effect: Effect,
+        to: Option<Var>,
+        first: u32,
+        count: u8,
+    },
+    /// A run of [`Function::inline_code`] that is entered like a callee, but overwrites only some registers.
+    Inline {
+        code: (u32, u32),
+        first: u32,
+        count: u8,
+        /// A bit for each, those of its arguments and results too.
+        clobbers: u64,
+    },
 }
 
-/// What [`super::liveness`] finds.
-#[derive(Clone, Copy, Default)]
-pub struct Life {
-    /// The position of its last use, or zero if it has none.
-    pub last_use: u32,
-    /// The region of that use.
-    pub region: u32,
-    /// It is used outside the region that defines it.
-    pub is_global: bool,
+/// What an [`Inst::Machine`] does besides defining a variable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    None,
+    /// It sets the condition, like [`Inst::Compare`].
+    Condition,
+    /// It stays even if nothing uses it.
+    #[allow(dead_code)]
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct Variable {
+    pub class: Class,
+    /// All bits from this one up are known to be zero.
+    pub bits: u8,
+    /// Its users are not to look at its definition.
+    pub is_opaque: bool,
+    /// The position of its instruction, or zero if [`Inst::Assign`] sets it.
+    pub definition: u32,
 }
 
 #[derive(Default)]
 pub struct Function {
     pub insts: Vec<Inst>,
-    pub lives: Vec<Life>,
+    pub variables: Vec<Variable>,
     /// For each label, how many ways lead to it other than from the instruction before.
     pub references: Vec<u32>,
     pub arguments: Vec<Argument>,
+    pub operands: Vec<Operand>,
+    pub literals: IndexSet<[u8; 32], FixedState>,
+    pub inline_code: Vec<u8>,
     pub table_targets: Vec<Label>,
     /// The symbols that stand for its labels.
     pub label_symbols: Vec<(SymbolId, Label)>,
@@ -297,8 +363,12 @@ pub struct Function {
     pub outgoing_align: u32,
     /// It calls something like `setjmp`, so a value can be needed again after its last use.
     pub can_return_twice: bool,
+    /// Each place that an indirect jump or call may lead to must say so, for a CPU that checks.
+    pub marks_branch_targets: bool,
+    pub wants_marks: bool,
+    /// For a line table: positions, each with the instruction of the IR that the code from there on is for.
+    pub marks: Vec<(u32, u32)>,
     /// What its code may use of the CPU.
-    #[allow(dead_code)]
     pub features: super::target::Features,
     pub catches: super::catch_tables::Catches,
 }
@@ -318,13 +388,18 @@ impl Function {
     /// Keeps the allocations.
     pub fn clear(&mut self) {
         self.insts.clear();
-        self.lives.clear();
+        self.variables.clear();
+        self.operands.clear();
+        self.literals.clear();
+        self.inline_code.clear();
+        self.marks.clear();
         self.references.clear();
         self.arguments.clear();
         self.table_targets.clear();
         self.label_symbols.clear();
         self.catches = Default::default();
         (self.frame_size, self.outgoing_size, self.outgoing_align, self.can_return_twice) = (0, 0, 16, false);
+        (self.marks_branch_targets, self.wants_marks) = (false, false);
     }
 }
 
@@ -333,12 +408,13 @@ pub fn run(first: u32, count: impl Into<u32>) -> Range<usize> {
 }
 
 impl Inst {
-    /// What it defines, if that is all it does.
-    #[inline]
-    pub fn pure_result(&self) -> Option<Var> {
+    /// The variable that it sets.
+    #[inline(always)]
+    pub fn result(&self) -> Option<Var> {
         match *self {
             Inst::Incoming { to, .. }
             | Inst::Copy { to, .. }
+            | Inst::Assign { to, .. }
             | Inst::Binary { to, .. }
             | Inst::Unary { to, .. }
             | Inst::Flag { to }
@@ -347,28 +423,38 @@ impl Inst {
             | Inst::FarAddress { to, .. }
             | Inst::ThreadAddress { to, .. }
             | Inst::Load { to, .. }
-            | Inst::SaveStack { to } => Some(to),
-            _ => None,
-        }
-    }
-
-    /// What it defines besides having an effect.
-    #[inline]
-    pub fn effect_result(&self) -> Option<Var> {
-        match *self {
-            Inst::Exchange { to, .. }
+            | Inst::SaveStack { to }
+            | Inst::Exchange { to, .. }
             | Inst::FetchAdd { to, .. }
             | Inst::CompareExchange { to, .. }
             | Inst::Allocate { to, .. } => Some(to),
+            Inst::Machine { to, .. } => to,
             _ => None,
         }
     }
 
-    #[inline]
-    pub fn for_each_operand(&self, arguments: &[Argument], mut visit: impl FnMut(Operand)) {
-        let mut all = |operands: &[Operand]| operands.iter().for_each(|&operand| visit(operand));
-        let index = |address: Address| address.index.map_or(Operand::Constant(0), |(index, _)| Operand::Var(index));
+    /// Of one that has a result: whether it is needed even if that is not.
+    pub fn has_effect(&self) -> bool {
         match *self {
+            Inst::Exchange { .. } | Inst::FetchAdd { .. } | Inst::CompareExchange { .. } => true,
+            Inst::Allocate { .. } | Inst::Assign { .. } => true,
+            Inst::Machine { effect, .. } => effect != Effect::None,
+            _ => false,
+        }
+    }
+
+    /// Visits each variable that it reads.
+    #[inline(always)]
+    pub fn for_each_use(
+        &mut self,
+        arguments: &mut [Argument],
+        operands: &mut [Operand],
+        mut visit: impl FnMut(&mut Var),
+    ) {
+        macro_rules! visit {
+            ($($operand:expr),+) => {{ $(if let Operand::Var(var) = $operand { visit(var) })+ }};
+        }
+        match self {
             Inst::Copy { from: only, .. }
             | Inst::Assign { from: only, .. }
             | Inst::Unary { from: only, .. }
@@ -376,20 +462,29 @@ impl Inst {
             | Inst::JumpTo(only)
             | Inst::Keep(only)
             | Inst::Allocate { size: only, .. }
-            | Inst::RestoreStack(only) => all(&[only]),
+            | Inst::RestoreStack(only) => visit!(only),
             Inst::Binary { left, right, .. }
             | Inst::Compare { left, right, .. }
             | Inst::Select { if_true: left, if_false: right, .. }
             | Inst::Exchange { pointer: left, value: right, .. }
-            | Inst::FetchAdd { pointer: left, value: right, .. } => all(&[left, right]),
-            Inst::Address { address, .. } | Inst::Load { address, .. } => all(&[address.base, index(address)]),
-            Inst::Store { from, address, .. } => all(&[from, address.base, index(address)]),
-            Inst::CompareExchange { pointer, expected, value, .. } => all(&[pointer, expected, value]),
-            Inst::Call { callee, first, count, .. } => {
-                all(&[callee]);
-                arguments[run(first, count)].iter().for_each(|argument| all(&[argument.value]));
+            | Inst::FetchAdd { pointer: left, value: right, .. } => visit!(left, right),
+            Inst::Address { address, .. } | Inst::Load { address, .. } => {
+                visit!(&mut address.base);
+                address.index.iter_mut().for_each(|(index, _)| visit(index));
             }
-            Inst::Return { first, count } => arguments[run(first, count)].iter().for_each(|it| all(&[it.value])),
+            Inst::Store { from, address, .. } => {
+                visit!(from, &mut address.base);
+                address.index.iter_mut().for_each(|(index, _)| visit(index));
+            }
+            Inst::CompareExchange { pointer, expected, value, .. } => visit!(pointer, expected, value),
+            Inst::Call { callee, first, count, .. } => {
+                visit!(callee);
+                arguments[run(*first, *count)].iter_mut().for_each(|argument| visit!(&mut argument.value));
+            }
+            Inst::Return { first, count } | Inst::Inline { first, count, .. } => {
+                arguments[run(*first, *count)].iter_mut().for_each(|argument| visit!(&mut argument.value));
+            }
+            Inst::Machine { first, count, .. } => operands[run(*first, *count)].iter_mut().for_each(|it| visit!(it)),
             _ => {}
         }
     }

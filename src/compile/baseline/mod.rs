@@ -12,12 +12,12 @@
 //! Nothing is guessed. Whatever is not known here is a [`Refusal`], be it an instruction or something that
 //! `translate/treatment.rs` does not list.
 
+mod allocate;
 mod catch_tables;
+mod flow;
 mod lir;
-mod liveness;
 mod lower;
 mod plan;
-mod registers;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
 mod target;
 mod translate;
@@ -206,8 +206,7 @@ impl<'p> Compiler<'_, '_, 'p> {
     /// Makes code of the function that is in the builder.
     fn generate(&mut self, destination: Destination) -> Result<()> {
         let Workspace { buffers: Buffers { builder, .. }, generator, .. } = &mut *self.workspace;
-        liveness::analyse(&mut builder.function);
-        generator.generate(&builder.function, destination, &mut builder.object)
+        generator.generate(&mut builder.function, destination, &mut builder.object)
     }
 
     /// Says where a refusal is.

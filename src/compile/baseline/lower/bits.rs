@@ -81,6 +81,11 @@ impl Builder {
 
     /// Counts zeros from the left end or the right.
     pub fn count_zeros(&mut self, from: Shift, bits: u8, value: Value) -> Value {
+        if bits <= 64
+            && let Some(count) = self.count_in_word(from, bits, value.low)
+        {
+            return count.into();
+        }
         // From the half that matters least to the one that matters most.
         let halves =
             if from == Shift::Left { [(value.low, 0), (value.high, 64)] } else { [(value.high, 64), (value.low, 0)] };
@@ -99,10 +104,50 @@ impl Builder {
         )
     }
 
+    /// With the CPU's own instruction, if it has one, or where a bit beyond the number can stop the search.
+    fn count_in_word(&mut self, from: Shift, bits: u8, word: Operand) -> Option<Operand> {
+        let operation = if from == Shift::Left { Unary::LeadingZeros } else { Unary::TrailingZeros };
+        match (from, self.function.features.offers(operation)) {
+            (Shift::Left, true) => {
+                let count = self.unary(operation, bits > 32, word);
+                Some(self.binary(Subtract, false, count, Constant(u64::from(if bits > 32 { 64 } else { 32 } - bits))))
+            }
+            (Shift::Right, true) if matches!(bits, 32 | 64) => Some(self.unary(operation, bits == 64, word)),
+            (Shift::Right, _) if bits < 64 => {
+                let stopped = self.binary(Or, true, word, Constant(1 << bits));
+                Some(self.unary(Unary::LowestBit, true, stopped))
+            }
+            _ => None,
+        }
+    }
+
+    /// The same for a number that is not zero.
+    pub fn count_zeros_of_nonzero(&mut self, from: Shift, bits: u8, value: Value) -> Value {
+        match from {
+            _ if bits > 64 || self.function.features.offers(Unary::LeadingZeros) => self.count_zeros(from, bits, value),
+            Shift::Right => {
+                let index = self.unary(Unary::LowestBit, bits > 32, value.low);
+                self.mask(index, bits).into()
+            }
+            Shift::Left => {
+                let (index, last) =
+                    (self.unary(Unary::HighestBit, bits > 32, value.low), Constant(u64::from(bits) - 1));
+                let count = if bits.is_power_of_two() {
+                    self.binary(Xor, false, index, last)
+                } else {
+                    self.binary(Subtract, false, last, index)
+                };
+                self.mask(count, bits).into()
+            }
+        }
+    }
+
     pub fn count_ones(&mut self, value: Value) -> Value {
         let [low, high] = [value.low, value.high].map(|mut word| {
             if word == ZERO {
                 return ZERO;
+            } else if self.function.features.offers(Unary::CountOnes) {
+                return self.unary(Unary::CountOnes, true, word);
             }
             for (step, mask) in STEPS {
                 let (even, odd) = self.deal(word, step, mask);
@@ -123,6 +168,9 @@ impl Builder {
 
     /// Reverses the bytes, and if asked the bits in each.
     pub fn reverse(&mut self, bits: u8, value: Value, within_bytes: bool) -> Value {
+        if bits == 32 && !within_bytes {
+            return self.unary(Unary::SwapBytes, false, value.low).into();
+        }
         let [high, low] = [value.low, value.high].map(|mut word| {
             if word == ZERO {
                 return ZERO;

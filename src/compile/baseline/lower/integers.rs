@@ -9,7 +9,7 @@ impl Builder {
     /// Clears all but the low bits, of up to 64.
     pub fn mask(&mut self, from: Operand, bits: u8) -> Operand {
         match (from, bits) {
-            (_, 64) => from,
+            _ if self.significant_bits(from) <= bits => from,
             (Constant(number), _) => Constant(number & ones(bits) as u64),
             (_, 8 | 16 | 32) => self.unary(Unary::ZeroExtend(bits), false, from),
             _ => self.binary(And, bits > 32, from, Constant(ones(bits) as u64)),
@@ -20,7 +20,7 @@ impl Builder {
     pub fn spread_sign(&mut self, from: Operand, bits: u8, wide: bool) -> Operand {
         let width = if wide { 64 } else { 32 };
         match from {
-            _ if bits == width => from,
+            _ if bits == width || self.significant_bits(from) < bits => from,
             Constant(number) => Constant(((number << (64 - bits)) as i64 >> (64 - bits)) as u64 & ones(width) as u64),
             _ if matches!(bits, 8 | 16 | 32) => self.unary(Unary::SignExtend(bits), wide, from),
             _ => {
@@ -46,7 +46,7 @@ impl Builder {
             _ if to == from || !is_signed => value,
             _ if to <= 64 => {
                 let spread = self.spread_sign(value.low, from, to > 32);
-                if to == 32 { spread } else { self.mask(spread, to) }.into()
+                self.mask(spread, to).into()
             }
             _ if from <= 64 => {
                 let low = self.spread_sign(value.low, from, true);
@@ -69,27 +69,29 @@ impl Builder {
         if matches!(operation, SignedDivide | SignedRemainder | SignedShiftRight) {
             left = self.spread_sign(left, bits, wide);
         }
-        let power = if let Constant(number) = right { number.is_power_of_two().then(|| number.ilog2()) } else { None };
-        let result = match (operation, power.map(u64::from)) {
-            (Multiply, Some(power)) => self.binary(ShiftLeft, wide, left, Constant(power)),
-            (Divide, Some(power)) => self.binary(ShiftRight, wide, left, Constant(power)),
-            (Remainder, Some(power)) => self.binary(And, wide, left, Constant((1 << power) - 1)),
-            // The difference of two pointers is divided so. A negative number is first rounded towards zero.
-            (SignedDivide, Some(power @ 1..63)) if bits == 64 => {
-                let sign = self.binary(SignedShiftRight, true, left, Constant(63));
-                let bias = self.binary(ShiftRight, true, sign, Constant(64 - power));
-                let biased = self.binary(Add, true, left, bias);
-                self.binary(SignedShiftRight, true, biased, Constant(power))
+        if bits < 32 && matches!(operation, Add | Subtract | Multiply) {
+            (left, right) = (self.low_bits(left, bits), self.low_bits(right, bits));
+        }
+        let result = match operation {
+            Multiply => self.multiply(wide, left, right),
+            Divide | Remainder => self.divide(operation, wide, left, right),
+            SignedDivide | SignedRemainder => {
+                right = self.spread_sign(right, bits, wide);
+                self.divide(operation, wide, left, right)
             }
-            _ => {
-                if matches!(operation, SignedDivide | SignedRemainder) {
-                    right = self.spread_sign(right, bits, wide);
-                }
-                self.binary(operation, wide, left, right)
-            }
+            _ => self.binary(operation, wide, left, right),
         };
         let stays_in_range = bits == 32 || matches!(operation, And | Or | Xor | Divide | Remainder | ShiftRight);
         if stays_in_range { result } else { self.mask(result, bits) }.into()
+    }
+
+    pub(super) fn multiply(&mut self, wide: bool, left: Operand, right: Operand) -> Operand {
+        match right {
+            Constant(factor) if factor.is_power_of_two() => {
+                self.binary(ShiftLeft, wide, left, Constant(factor.ilog2().into()))
+            }
+            _ => self.binary(Multiply, wide, left, right),
+        }
     }
 
     fn pair_arithmetic(&mut self, operation: Binary, bits: u8, a: Value, b: Value) -> Value {

@@ -27,7 +27,7 @@ pub enum Update {
 }
 
 /// The longest copy or fill that is not a call.
-const LONGEST_INLINE: u64 = 128;
+const LONGEST_INLINE: u64 = 256;
 
 /// The offsets and sizes of the accesses that cover some bytes.
 fn pieces(size: u64) -> impl Iterator<Item = (u64, u8)> {
@@ -35,17 +35,25 @@ fn pieces(size: u64) -> impl Iterator<Item = (u64, u8)> {
     std::iter::successors(piece(0), move |&(offset, size)| piece(offset + u64::from(size)))
 }
 
+/// The same with accesses of one size, of which the last may overlap the one before. That needs fewer.
+fn overlapping_pieces(size: u64) -> impl Iterator<Item = (u64, u8, Class)> {
+    let step = 1 << size.clamp(1, 16).ilog2();
+    let class = if step == 16 { Class::Vector } else { Class::Integer };
+    (0..size.div_ceil(step)).map(move |index| ((index * step).min(size - step), step as u8, class))
+}
+
 impl Builder {
     #[inline(always)]
-    fn load_piece(&mut self, pointer: Operand, offset: u64, size: u8, class: Class) -> Operand {
+    pub fn load_piece(&mut self, pointer: Operand, offset: u64, size: u8, class: Class) -> Operand {
         let pointer = if offset == 0 { pointer } else { self.offset(pointer, offset as i64) };
         let address = self.address(pointer);
-        self.define(|to| Inst::Load { to, size, class, address })
+        self.define_as(class, 8 * size.min(8), |to| Inst::Load { to, size, class, address })
     }
 
     #[inline(always)]
-    fn store_piece(&mut self, pointer: Operand, offset: u64, size: u8, from: Operand) {
+    pub fn store_piece(&mut self, pointer: Operand, offset: u64, size: u8, from: Operand) {
         let pointer = if offset == 0 { pointer } else { self.offset(pointer, offset as i64) };
+        let from = if size < 8 { self.low_bits(from, 8 * size) } else { from };
         self.push(Inst::Store { from, size, address: self.address(pointer) });
     }
 
@@ -131,12 +139,15 @@ impl Builder {
     pub fn copy_memory(&mut self, to: Operand, from: Operand, size: Operand, may_overlap: bool) {
         match size {
             Constant(size) if may_overlap && size <= LONGEST_INLINE / 4 => {
-                let words = self.load_words(from, size);
-                self.store_words(to, size, &words);
+                let loaded =
+                    overlapping_pieces(size).map(|(offset, size, class)| self.load_piece(from, offset, size, class));
+                for ((offset, size, _), piece) in overlapping_pieces(size).zip(Words::from_iter(loaded)) {
+                    self.store_piece(to, offset, size, piece);
+                }
             }
             Constant(size) if !may_overlap && size <= LONGEST_INLINE => {
-                for (offset, size) in pieces(size) {
-                    let piece = self.load_piece(from, offset, size, Class::Integer);
+                for (offset, size, class) in overlapping_pieces(size) {
+                    let piece = self.load_piece(from, offset, size, class);
                     self.store_piece(to, offset, size, piece);
                 }
             }
@@ -150,8 +161,12 @@ impl Builder {
     pub fn fill_memory(&mut self, to: Operand, byte: Operand, size: Operand) {
         match (byte, size) {
             (Constant(byte), Constant(size @ ..=LONGEST_INLINE)) => {
-                let word = Constant(byte * (u64::MAX / 255));
-                pieces(size).for_each(|(offset, size)| self.store_piece(to, offset, size, word));
+                let mut filler = Constant(byte * (u64::MAX / 255));
+                if size >= 16 {
+                    let from = self.literal(&[byte as u8; 16]);
+                    filler = self.define_as(Class::Vector, 64, |to| Inst::Copy { to, from });
+                }
+                overlapping_pieces(size).for_each(|(offset, size, _)| self.store_piece(to, offset, size, filler));
             }
             _ => _ = self.call_runtime("memset", &[to, byte, size].map(|argument| (POINTER, argument.into())), POINTER),
         }

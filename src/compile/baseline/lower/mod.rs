@@ -1,7 +1,11 @@
 //! Writes the low-level IR for operations on LLVM's scalars. It knows neither LLVM's data structures nor a CPU.
 
+mod addresses;
 mod bits;
+mod conditions;
+mod division;
 mod floats;
+mod folding;
 mod halves;
 mod integers;
 mod memory;
@@ -16,15 +20,12 @@ pub use self::floats::Extreme;
 pub use self::memory::{Update, Words};
 pub use self::scalars::{POINTER, Scalar, Value, ZERO, ones};
 pub use self::wide::Wide;
-use super::lir::{Address, Binary, Domain, Function, Inst, LARGEST_FRAME, Label, Life, Operand, Relation, Unary, Var};
+use super::lir::{
+    Argument, Binary, Class, Effect, Function, Inst, LARGEST_FRAME, Label, Operand, Register, Var, Variable,
+};
 use super::target::Entry;
 use super::{Result, refuse};
 use crate::link::builder::{ObjectBuilder, SymbolId};
-
-/// A constant operand as a signed number.
-fn signed(number: u64, wide: bool) -> i64 {
-    if wide { number as i64 } else { (number as i32).into() }
-}
 
 #[derive(Default)]
 pub struct Builder {
@@ -33,8 +34,6 @@ pub struct Builder {
     /// The functions of the C library and the compiler's that have been called.
     pub runtime: HashMap<String, SymbolId>,
     pub entry: Entry,
-    /// For each variable, the position of its instruction.
-    definitions: Vec<u32>,
     /// The position of the last label.
     block_start: u32,
     /// The variable that is one exactly when the condition holds.
@@ -46,39 +45,136 @@ pub struct Builder {
 impl Builder {
     pub fn begin_function(&mut self) {
         self.function.clear();
-        self.definitions.clear();
         self.scratch.clear();
         // No use is then at position zero.
         self.push(Inst::Nothing);
         self.block_start = 0;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, inst: Inst) {
         self.condition = None;
         self.function.insts.push(inst);
     }
 
-    /// Adds an instruction that defines a new variable.
-    #[inline]
+    /// Adds an instruction that defines a new integer variable.
+    #[inline(always)]
     pub fn define(&mut self, inst: impl FnOnce(Var) -> Inst) -> Operand {
-        let var = self.definitions.len() as Var;
-        self.definitions.push(self.function.insts.len() as u32);
-        self.function.lives.push(Life::default());
+        self.define_as(Class::Integer, 64, inst)
+    }
+
+    /// The same in any class. See [`Variable::bits`], which counts only for an integer.
+    #[inline(always)]
+    pub fn define_as(&mut self, class: Class, bits: u8, inst: impl FnOnce(Var) -> Inst) -> Operand {
+        let var = self.variable(class, bits);
+        self.function.variables[var as usize].definition = self.function.insts.len() as u32;
         self.push(inst(var));
         Operand::Var(var)
     }
 
     /// A variable for [`Inst::Assign`].
+    #[inline(always)]
+    pub fn variable(&mut self, class: Class, bits: u8) -> Var {
+        let bits = if class == Class::Integer { bits } else { 64 };
+        self.function.variables.push(Variable { class, bits, is_opaque: false, definition: 0 });
+        self.function.variables.len() as Var - 1
+    }
+
+    /// The same for any integer of up to 64 bits.
     pub fn phi(&mut self) -> Var {
-        self.definitions.push(0);
-        self.function.lives.push(Life { is_global: true, ..Life::default() });
-        self.definitions.len() as Var - 1
+        self.variable(Class::Integer, 64)
     }
 
     /// A variable with the operand's present value.
+    #[inline]
     pub fn copy(&mut self, from: Operand) -> Operand {
-        self.define(|to| Inst::Copy { to, from })
+        self.define_as(self.class_of(from), self.significant_bits(from), |to| Inst::Copy { to, from })
+    }
+
+    /// Names what a register holds at the entry, after a call or at a landing pad.
+    #[inline]
+    pub fn incoming_as(&mut self, class: Class, register: Register) -> Operand {
+        self.define_as(class, 64, |to| Inst::Incoming { to, register })
+    }
+
+    /// A constant vector of up to 32 bytes.
+    pub fn literal(&mut self, bytes: &[u8]) -> Operand {
+        if bytes.iter().all(|&byte| byte == 0) {
+            return ZERO;
+        }
+        let padded = std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0));
+        Operand::Literal(self.function.literals.insert_full(padded).0 as u32)
+    }
+
+    /// Adds an [`Inst::Machine`]. With no class, it has no result and gives zero.
+    #[allow(dead_code)]
+    pub fn machine(
+        &mut self,
+        opcode: u32,
+        immediate: u8,
+        effect: Effect,
+        class: Option<Class>,
+        operands: &[Operand],
+    ) -> Operand {
+        let (first, count) = (self.function.operands.len() as u32, operands.len() as u8);
+        self.function.operands.extend_from_slice(operands);
+        let inst = |to| Inst::Machine { opcode, immediate, effect, to, first, count };
+        let Some(class) = class else {
+            self.push(inst(None));
+            return ZERO;
+        };
+        self.define_as(class, 64, |to| inst(Some(to)))
+    }
+
+    /// Adds an [`Inst::Inline`]. Its results are to be named at once, by [`Builder::incoming_as`].
+    #[allow(dead_code)]
+    pub fn inline(&mut self, code: &[u8], arguments: &[Argument], clobbers: u64) {
+        let Function { inline_code, arguments: all, .. } = &mut self.function;
+        let (start, first) = (inline_code.len() as u32, all.len() as u32);
+        inline_code.extend_from_slice(code);
+        all.extend_from_slice(arguments);
+        let clobbers = arguments.iter().fold(clobbers, |set, argument| set | 1 << argument.register);
+        self.push(Inst::Inline { code: (start, code.len() as u32), first, count: arguments.len() as u8, clobbers });
+    }
+
+    #[inline]
+    pub fn class_of(&self, operand: Operand) -> Class {
+        if let Operand::Var(var) = operand { self.function.variables[var as usize].class } else { Class::Integer }
+    }
+
+    /// All bits from this one up are known to be zero.
+    #[inline]
+    pub fn significant_bits(&self, operand: Operand) -> u8 {
+        match operand {
+            Operand::Var(var) => self.function.variables[var as usize].bits,
+            Operand::Constant(number) => 64 - number.leading_zeros() as u8,
+            _ => 64,
+        }
+    }
+
+    /// Keeps the users of a variable from reading what it was made of. A pointer that steps through a loop must not keep
+    /// its old value alive.
+    pub fn make_opaque(&mut self, operand: Operand) {
+        if let Operand::Var(var) = operand {
+            self.function.variables[var as usize].is_opaque = true;
+        }
+    }
+
+    /// The instruction that defines an operand, with its position. Its operands still have their values, since it dominates
+    /// this place. So a user can be made to read those, and the instruction may then go unused.
+    #[inline(always)]
+    pub fn definition(&self, operand: Operand) -> (&Inst, u32) {
+        let Operand::Var(var) = operand else { return (&Inst::Nothing, 0) };
+        let Variable { definition, is_opaque, .. } = self.function.variables[var as usize];
+        let position = if is_opaque { 0 } else { definition };
+        (&self.function.insts[position as usize], position)
+    }
+
+    /// The same if it is in this block, so that no variable is made to live much longer.
+    #[inline(always)]
+    pub fn recent_definition(&self, operand: Operand) -> &Inst {
+        let (inst, position) = self.definition(operand);
+        if position > self.block_start { inst } else { &Inst::Nothing }
     }
 
     pub fn label(&mut self) -> Label {
@@ -103,151 +199,6 @@ impl Builder {
     pub fn jump(&mut self, target: Label) {
         self.refer(target);
         self.push(Inst::Jump(target));
-    }
-
-    /// Jumps if a boolean is `when`.
-    pub fn branch(&mut self, boolean: Operand, when: bool, target: Label) {
-        self.test(boolean);
-        self.refer(target);
-        self.push(Inst::Branch { when, target });
-    }
-
-    /// Makes the condition that of a boolean. If that was just computed, it is already, and the boolean may go unused.
-    fn test(&mut self, boolean: Operand) {
-        if self.condition.map(Operand::Var) != Some(boolean) {
-            let (relation, domain) = (Relation::DIFFERENT, Domain::Unsigned);
-            self.push(Inst::Compare { relation, domain, wide: false, left: boolean, right: ZERO });
-        }
-    }
-
-    fn remember_condition(&mut self, boolean: Operand) {
-        self.condition = if let Operand::Var(var) = boolean { Some(var) } else { None };
-    }
-
-    pub fn compare(
-        &mut self,
-        relation: Relation,
-        domain: Domain,
-        wide: bool,
-        left: Operand,
-        right: Operand,
-    ) -> Operand {
-        if let (Domain::Unsigned | Domain::Signed, Operand::Constant(left), Operand::Constant(right)) =
-            (domain, left, right)
-        {
-            let order = match domain {
-                Domain::Signed => signed(left, wide).cmp(&signed(right, wide)),
-                _ => left.cmp(&right),
-            };
-            let outcome = [Relation::LESS, Relation::EQUAL, Relation::GREATER][(order as i8 + 1) as usize];
-            return Operand::Constant((relation.0 & outcome.0 != 0).into());
-        }
-        self.push(Inst::Compare { relation, domain, wide, left, right });
-        let boolean = self.define(|to| Inst::Flag { to });
-        self.remember_condition(boolean);
-        boolean
-    }
-
-    pub fn select(&mut self, boolean: Operand, if_true: Value, if_false: Value) -> Value {
-        if let Operand::Constant(boolean) = boolean {
-            return if boolean != 0 { if_true } else { if_false };
-        }
-        let mut half = |if_true, if_false| {
-            if if_true == if_false {
-                return if_true;
-            }
-            self.test(boolean);
-            let chosen = self.define(|to| Inst::Select { to, if_true, if_false });
-            self.remember_condition(boolean);
-            chosen
-        };
-        Value { low: half(if_true.low, if_false.low), high: half(if_true.high, if_false.high) }
-    }
-
-    /// Folds constants. Lowering wide and odd integers leaves many, and a branch on one has a dead side.
-    pub fn binary(&mut self, operation: Binary, wide: bool, left: Operand, right: Operand) -> Operand {
-        use Binary::*;
-        let (width, all) = if wide { (64, u64::MAX) } else { (32, u32::MAX.into()) };
-        let folded = match (operation, left, right) {
-            (Add | Or | Xor, ZERO, other) | (Add | Subtract | Or | Xor, other, ZERO) => Some(other),
-            (And | Multiply, _, ZERO) | (And | Multiply | ShiftLeft | ShiftRight, ZERO, _) => Some(ZERO),
-            (ShiftLeft | ShiftRight | SignedShiftRight, _, Operand::Constant(count)) if count % width == 0 => {
-                Some(left)
-            }
-            (_, Operand::Constant(left), Operand::Constant(right)) => match operation {
-                And => Some(left & right),
-                Or => Some(left | right),
-                Xor => Some(left ^ right),
-                Add => Some(left.wrapping_add(right)),
-                Subtract => Some(left.wrapping_sub(right)),
-                Multiply => Some(left.wrapping_mul(right)),
-                Divide => (left & all).checked_div(right & all),
-                Remainder => (left & all).checked_rem(right & all),
-                SignedDivide => signed(left, wide).checked_div(signed(right, wide)).map(i64::cast_unsigned),
-                SignedRemainder => signed(left, wide).checked_rem(signed(right, wide)).map(i64::cast_unsigned),
-                SignedShiftRight => Some((signed(left, wide) >> (right % width)).cast_unsigned()),
-                ShiftLeft => Some(left << (right % width)),
-                ShiftRight => Some((left & all) >> (right % width)),
-                _ => None,
-            }
-            .map(|number| Operand::Constant(number & all)),
-            _ => None,
-        };
-        folded.unwrap_or_else(|| self.define(|to| Inst::Binary { operation, wide, to, left, right }))
-    }
-
-    pub fn unary(&mut self, operation: Unary, wide: bool, from: Operand) -> Operand {
-        self.define(|to| Inst::Unary { operation, wide, to, from })
-    }
-
-    /// A pointer as an address. If this block computed it, the computation is folded in, and may then go unused.
-    #[inline]
-    pub fn address(&self, pointer: Operand) -> Address {
-        if let Operand::Var(var) = pointer
-            && let position = self.definitions[var as usize]
-            && position > self.block_start
-            && let Inst::Address { address, .. } = self.function.insts[position as usize]
-        {
-            return address;
-        }
-        Address { base: pointer, index: None, displacement: 0 }
-    }
-
-    #[inline]
-    pub fn offset(&mut self, pointer: Operand, bytes: i64) -> Operand {
-        // Small enough that the linker's and the frame's own offsets can still be added.
-        let sum = |earlier: i32| i32::try_from(bytes.checked_add(earlier.into())?).ok();
-        let is_small = bytes.unsigned_abs() < 1 << 23;
-        let address = self.address(pointer);
-        match pointer {
-            _ if bytes == 0 => pointer,
-            Operand::Constant(number) => Operand::Constant(number.wrapping_add_signed(bytes)),
-            Operand::Frame(offset) if is_small && let Some(sum) = sum(offset) => Operand::Frame(sum),
-            Operand::Outgoing(offset) if is_small && let Some(sum) = sum(offset) => Operand::Outgoing(sum),
-            Operand::Symbol(symbol, offset)
-                if let Some(sum) = sum(offset).filter(|sum| sum.unsigned_abs() < 1 << 23) =>
-            {
-                Operand::Symbol(symbol, sum)
-            }
-            Operand::Var(_) if let Some(displacement) = sum(address.displacement) => {
-                self.define(|to| Inst::Address { to, address: Address { displacement, ..address } })
-            }
-            _ => self.binary(Binary::Add, true, pointer, Operand::Constant(bytes as u64)),
-        }
-    }
-
-    /// `pointer + index * scale`
-    pub fn index(&mut self, pointer: Operand, index: Operand, scale: u64) -> Operand {
-        let (index, shift) = match scale {
-            1 | 2 | 4 | 8 => (index, scale.ilog2() as u8),
-            _ => (self.binary(Binary::Multiply, true, index, Operand::Constant(scale)), 0),
-        };
-        let Operand::Var(index) = (if let Operand::Var(_) = index { index } else { self.copy(index) }) else {
-            unreachable!()
-        };
-        let address = Some(self.address(pointer)).filter(|address| address.index.is_none());
-        let (base, displacement) = address.map_or((pointer, 0), |address| (address.base, address.displacement));
-        self.define(|to| Inst::Address { to, address: Address { base, index: Some((index, shift)), displacement } })
     }
 
     /// Room in the frame.

@@ -8,10 +8,11 @@
 
 use smallvec::SmallVec;
 
+use super::locals::Role;
 use super::shapes::Shape;
 use super::{NO_LANES, Translator};
 use crate::compile::baseline::lir::Operand::{self, Constant};
-use crate::compile::baseline::lir::{Binary, Inst, Label, Relation, Unwind, Var};
+use crate::compile::baseline::lir::{Binary, Domain, Inst, Label, Relation, Unwind, Var};
 use crate::compile::baseline::lower::{POINTER, Value};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Body, GlobalId, Opcode, Operation, TypeKind};
@@ -27,6 +28,8 @@ pub struct Flow {
     assignments: Vec<(u32, u32, u32, ir::Value)>,
     /// The labelled edges of the current block that are yet to be written, each with its target.
     edges: Vec<(Label, u32)>,
+    /// By local value.
+    pub roles: Vec<Role>,
     pub current: u32,
     next: Option<u32>,
     has_dead_edges: bool,
@@ -65,6 +68,7 @@ impl Translator<'_, '_> {
     pub(super) fn blocks(&mut self, function: GlobalId) -> Result<()> {
         let body = self.body;
         self.flow.discover(body);
+        self.find_promotable();
         for index in 0..body.block_count() {
             self.builder.label();
             if self.flow.blocks[index as usize].is_reachable {
@@ -88,43 +92,61 @@ impl Translator<'_, '_> {
             let last = body.block(index).end - 1;
             for position in self.flow.blocks[index as usize].start..last {
                 let it = body.operation(position);
+                self.mark(position);
                 self.values[position as usize] = match it.opcode {
+                    Opcode::Load if self.is_promoted(it.operands[0]) => self.load_promoted(it)?,
+                    Opcode::Store if self.is_promoted(it.operands[1]) => self.store_promoted(it).map(|()| 0)?,
+                    Opcode::Alloca if self.is_promoted(ir::Value::local(position)) => self.promote(it)?,
                     Opcode::Load => self.load(it)?,
                     Opcode::Store => self.store(it).map(|()| 0)?,
                     Opcode::Call => self.call(function, position, None)?,
                     Opcode::Alloca => self.alloca(it, index == 0)?,
                     Opcode::LandingPad => continue,
+                    Opcode::GetElementPtr | Opcode::Add if self.flow.roles[position as usize] == Role::FeedsPhi => {
+                        let lanes = self.operation(it)?;
+                        self.builder.make_opaque(self.lane(lanes, 0).low);
+                        lanes
+                    }
                     _ => self.operation(it)?,
                 };
             }
+            self.mark(last);
             self.terminator(function, last)?;
             self.write_edges()?;
         }
         Ok(())
     }
 
+    #[inline(always)]
+    fn mark(&mut self, instruction: u32) {
+        let function = &mut self.builder.function;
+        if function.wants_marks && self.body.location(instruction).is_some() {
+            function.marks.push((function.insts.len() as u32, instruction));
+        }
+    }
+
     /// A landing pad counts as a phi, which the edges from invokes assign.
     fn prepare_phis(&mut self, index: u32) -> Result<()> {
-        let (first_var, mut position) = (self.builder.function.lives.len() as Var, self.body.block(index).start);
+        let (first_var, mut position) = (self.builder.function.variables.len() as Var, self.body.block(index).start);
         while let it @ Operation {
             instruction: ir::Instruction { opcode: Opcode::Phi | Opcode::LandingPad, .. }, ..
         } = self.body.operation(position)
         {
             let shape = self.shape_of_type(it.ty)?;
-            self.values[position as usize] = self.each_lane(shape.length, |this, lane| {
-                let (is_pair, low) =
-                    (this.shapes.lane(shape, lane).scalar.bits() > 64, Operand::Var(this.builder.phi()));
-                if is_pair { Value { low, high: Operand::Var(this.builder.phi()) } } else { low.into() }
-            });
+            self.values[position as usize] = self.variables(shape);
             if it.opcode == Opcode::LandingPad {
                 break;
             }
-            let edges = it.blocks().iter().zip(it.values());
-            self.flow.assignments.extend(edges.map(|(from, &value)| (from.index(), index, position, value)));
+            for (from, &value) in it.blocks().iter().zip(it.values()) {
+                self.flow.assignments.push((from.index(), index, position, value));
+                if value.is_local() {
+                    self.flow.roles[value.index() as usize] = Role::FeedsPhi;
+                }
+            }
             position += 1;
         }
         let block = &mut self.flow.blocks[index as usize];
-        (block.start, block.phis) = (position, first_var..self.builder.function.lives.len() as Var);
+        (block.start, block.phis) = (position, first_var..self.builder.function.variables.len() as Var);
         Ok(())
     }
 
@@ -272,12 +294,6 @@ impl Translator<'_, '_> {
         Ok(())
     }
 
-    fn assign(&mut self, to: Operand, from: Operand) {
-        if let Operand::Var(to) = to {
-            self.builder.push(Inst::Assign { to, from });
-        }
-    }
-
     /// Makes a block's address lead to the edge from this `indirectbr`.
     fn expose(&mut self, function: GlobalId, target: u32) -> Result<()> {
         let (label_count, label) = (self.builder.function.references.len(), self.edge(target)?);
@@ -295,6 +311,13 @@ impl Translator<'_, '_> {
     }
 
     fn switch(&mut self, switch: Operation) -> Result<()> {
+        if self.is_wide(self.type_of(switch.operands[0])) {
+            for (&case, target) in switch.values()[1..].iter().zip(&switch.blocks()[1..]) {
+                let (label, holds) = (self.edge(target.index())?, self.is_wide_case(switch.operands[0], case)?);
+                self.builder.branch(holds, true, label);
+            }
+            return self.take_edge(switch.blocks()[0].index());
+        }
         let (module, value, bits) =
             (self.module, self.scalar(switch.operands[0])?, self.shape(switch.operands[0])?.scalar.bits());
         let (default, targets) = (switch.blocks()[0].index(), switch.blocks()[1..].iter().map(|target| target.index()));
@@ -335,7 +358,9 @@ impl Translator<'_, '_> {
             }
             [(least, _), .., (greatest, _)] if greatest - least < MOST_ENTRIES_FOR_EACH * cases.len() as u64 => {
                 let index = self.builder.binary(Binary::Subtract, true, value.low, Constant(least));
-                self.branch_if(Relation::GREATER, 64, index.into(), (greatest - least).into(), default);
+                let is_beyond =
+                    self.builder.compare(Relation::GREATER, Domain::Unsigned, true, index, Constant(greatest - least));
+                self.builder.branch_with_chance(is_beyond, true, (256 / cases.len()) as u8, default);
                 let first = self.builder.function.table_targets.len();
                 self.builder.function.table_targets.resize(first + (greatest - least) as usize + 1, default);
                 for &(number, label) in cases {

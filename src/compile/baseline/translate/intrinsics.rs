@@ -145,6 +145,9 @@ impl Translator<'_, '_> {
             "ptrmask" => self.map(it, |b, _, [x, y]| b.arithmetic(And, 64, x, y)),
             "abs" => self.map(it, |b, scalar, [x]| b.absolute(scalar.bits(), x)),
             "ctpop" => self.map(it, |b, _, [x]| b.count_ones(x)),
+            "ctlz" | "cttz" if !self.module.is_zero(it.operands[1]) => {
+                self.map(it, |b, scalar, [x]| b.count_zeros_of_nonzero(side(name == "ctlz"), scalar.bits(), x))
+            }
             "ctlz" | "cttz" => self.map(it, |b, scalar, [x]| b.count_zeros(side(name == "ctlz"), scalar.bits(), x)),
             "bswap" | "bitreverse" => self.map(it, |b, scalar, [x]| b.reverse(scalar.bits(), x, name == "bitreverse")),
             "fshl" | "fshr" => {

@@ -10,6 +10,7 @@ mod frames;
 mod globals;
 mod instructions;
 mod intrinsics;
+mod locals;
 mod native;
 mod protector;
 mod shapes;

@@ -3,8 +3,8 @@
 use super::globals::Access;
 use super::shapes::Shape;
 use super::{Lanes, Translator};
-use crate::compile::baseline::lir::{Inst, Operand};
-use crate::compile::baseline::lower::Value;
+use crate::compile::baseline::lir::{Class, Inst, Operand};
+use crate::compile::baseline::lower::{Scalar, Value};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Constant, ValueKind, little_endian};
 
@@ -56,6 +56,16 @@ impl Translator<'_, '_> {
             self.lanes.push(lane);
         }
         first
+    }
+
+    /// New variables that a value of some shape can be assigned to, lane by lane.
+    pub(super) fn variables(&mut self, shape: Shape) -> Lanes {
+        self.each_lane(shape.length, |this, lane| {
+            let scalar = this.shapes.lane(shape, lane).scalar;
+            let class = if matches!(scalar, Scalar::Float | Scalar::Double) { Class::Float } else { Class::Integer };
+            let low = Operand::Var(this.builder.variable(class, scalar.bits().min(64)));
+            if scalar.bits() > 64 { Value { low, high: Operand::Var(this.builder.phi()) } } else { low.into() }
+        })
     }
 
     pub(super) fn constant(&mut self, value: ir::Value) -> Result<Lanes> {

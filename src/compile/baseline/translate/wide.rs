@@ -105,7 +105,6 @@ impl Translator<'_, '_> {
     }
 
     /// Whether the value of a `switch` is that of one of its cases.
-    #[allow(dead_code)]
     pub(super) fn is_wide_case(&mut self, value: ir::Value, case: ir::Value) -> Result<Operand> {
         let (value, case) = (self.elements(value)?, self.elements(case)?);
         Ok(self.builder.wide_compare(Relation::EQUAL, false, &value[0], &case[0]))

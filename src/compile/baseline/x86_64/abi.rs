@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::encode::{R8, R9, RAX, RCX, RDI, RDX, RSI, XMM0};
 use crate::compile::baseline::lir::Operand::{self, Constant, Frame};
-use crate::compile::baseline::lir::{Argument, Binary, Domain, Inst, LARGEST_FRAME, Register, Relation, Unwind};
+use crate::compile::baseline::lir::{Argument, Binary, Class, Domain, Inst, LARGEST_FRAME, Register, Relation, Unwind};
 use crate::compile::baseline::lower::{Builder, POINTER, Scalar, Value, Words};
 use crate::compile::baseline::{Result, refuse};
 use crate::compile::llvm::expected_major;
@@ -447,7 +447,7 @@ impl Builder {
     }
 
     fn incoming(&mut self, register: Register) -> Operand {
-        self.define(|to| Inst::Incoming { to, register })
+        self.incoming_as(if register >= XMM0 { Class::Float } else { Class::Integer }, register)
     }
 
     fn keep_arguments(&mut self, registers: &[Argument]) -> (u32, u8) {

@@ -1,281 +1,252 @@
-//! Chooses the instructions for arithmetic, comparisons and memory.
+//! Chooses the instructions for arithmetic.
 
-use object::elf;
+use super::Features;
+use super::encode::{Arithmetic, Assembler, Condition, Opcode, Place, RAX, RCX, RDX, op, sse};
+use super::memory::FoldedLoad;
+use crate::compile::baseline::allocate::Allocator;
+use crate::compile::baseline::lir::Class::{Float, Integer};
+use crate::compile::baseline::lir::{Binary, Class, Operand, Register, Unary, Var};
 
-use super::encode::{Arithmetic, Assembler, Condition, LEA, Place, RAX, RBP, RCX, RDX, RSP, frame, op, sized, sse};
-use crate::compile::baseline::lir::{Address, Binary, Class, Domain, Operand, Register, Relation, Unary, Var};
-use crate::compile::baseline::registers::{Allocator, Moves};
+/// Writes the blocks of a function.
+#[derive(Default)]
+pub struct Selector {
+    pub registers: Allocator<Assembler>,
+    /// What the last comparison has set.
+    pub condition: Condition,
+    pub folded: Option<FoldedLoad>,
+    pub moves_stack: bool,
+    pub uses_upper_halves: bool,
+}
 
 /// A constant that an instruction of this width can hold.
-fn immediate(operand: Operand, wide: bool) -> Option<i32> {
+pub fn immediate(operand: Operand, wide: bool) -> Option<i32> {
     let Operand::Constant(number) = operand else { return None };
     if wide { i32::try_from(number as i64).ok() } else { Some(number as i32) }
 }
 
-impl Allocator<Assembler> {
-    /// An operand in a register, or in its slot if that saves a load.
-    #[inline]
-    pub(super) fn place(&mut self, operand: Operand, class: Class) -> Place {
-        self.slot_to_use(operand).map_or_else(|| Place::Register(self.read(operand, class)), frame)
-    }
+/// Of an operand, in bytes.
+pub fn size(wide: bool) -> u8 {
+    if wide { 8 } else { 4 }
+}
 
-    #[inline]
-    pub(super) fn address(&mut self, Address { base, index, displacement }: Address) -> Place {
-        let index = index.map(|(index, scale)| (self.read(Operand::Var(index), Class::Integer), scale));
-        match base {
-            Operand::Frame(offset) if let Some(sum) = offset.checked_add(displacement) => {
-                Place::Memory(RBP, index, sum)
-            }
-            Operand::Outgoing(offset) if displacement == 0 => Place::Memory(RSP, index, offset),
-            Operand::Symbol(symbol, offset) if index.is_none() && displacement == 0 => {
-                Place::Symbol(symbol, offset, elf::R_X86_64_PC32)
-            }
-            _ => Place::Memory(self.read(base, Class::Integer), index, displacement),
-        }
+impl Features {
+    /// Whether an operation that not every CPU has may be used.
+    pub fn offers(self, operation: Unary) -> bool {
+        self.has(match operation {
+            Unary::LeadingZeros => Features::LZCNT,
+            Unary::TrailingZeros => Features::BMI,
+            Unary::CountOnes => Features::POPCNT,
+            _ => Features::NONE,
+        })
     }
+}
 
-    pub(super) fn load_address(&mut self, to: Var, address: Address) {
-        let (place, register) = (self.address(address), self.result(Class::Integer));
-        self.code.emit(LEA, register, place);
-        self.define(to, register);
-    }
-
-    #[inline]
-    pub(super) fn load(&mut self, to: Var, size: u8, class: Class, address: Address) {
-        let (place, register) = (self.address(address), self.result(class));
-        self.code.load(size, register, place);
-        self.define(to, register);
-    }
-
-    #[inline]
-    pub(super) fn store_to(&mut self, place: Place, size: u8, from: Operand) {
-        match immediate(from, size == 8) {
-            Some(number) => self.code.store_immediate(size, place, number),
-            None => {
-                let register = if size < 4 { self.read(from, Class::Integer) } else { self.read_any(from) };
-                self.code.store(size, place, register);
-            }
-        }
-    }
-
-    pub(super) fn assign(&mut self, to: Var, from: Operand) {
-        if from != Operand::Var(to) {
-            let place = frame(self.reassign(to));
-            self.store_to(place, 8, from);
-        }
+impl Selector {
+    pub(super) fn has(&self, features: Features) -> bool {
+        self.registers.code.features.has(features)
     }
 
     pub(super) fn binary(&mut self, operation: Binary, wide: bool, to: Var, left: Operand, right: Operand) {
         use Binary::*;
-        let commutes = matches!(operation, Add | Multiply | And | Or | Xor);
-        let is_better_swapped =
-            matches!(left, Operand::Constant(_)) || (self.dies_in_register(right) && !self.dies_in_register(left));
-        let (left, right) = if commutes && is_better_swapped { (right, left) } else { (left, right) };
+        self.registers.code.keeps_flags = false;
+        let is_swapped = matches!(operation, Add | Multiply | And | Or | Xor) && self.is_better_second(left, right);
+        let (left, right) = if is_swapped { (right, left) } else { (left, right) };
         let register = match operation {
-            Add => self.arithmetic(Arithmetic::Add, wide, left, right),
+            Add => self.add(wide, left, right),
+            Subtract if left == Operand::Constant(0) && !self.is_folded(right) => {
+                self.in_place(op(0xf7, wide), 3, right)
+            } // neg
             Subtract => self.arithmetic(Arithmetic::Subtract, wide, left, right),
+            // andps, orps and xorps
+            And | Or | Xor if self.registers.class_of(to) != Integer => self.float(
+                op(0x0f54 + u32::from(operation != And) * 2 + u32::from(operation == Xor), false),
+                16,
+                left,
+                right,
+            ),
             And => self.arithmetic(Arithmetic::And, wide, left, right),
             Or => self.arithmetic(Arithmetic::Or, wide, left, right),
             Xor => self.arithmetic(Arithmetic::Xor, wide, left, right),
-            Multiply if let Some(factor) = immediate(right, wide) => {
-                let (place, register) = (self.place(left, Class::Integer), self.result(Class::Integer));
-                self.code.emit_with(op(0x69, wide), register, place, factor, 4); // imul
-                register
-            }
-            Multiply => self.in_place(op(0x0faf, wide), Class::Integer, left, right), // imul
-            MultiplyHigh | Divide | Remainder | SignedDivide | SignedRemainder => {
+            Multiply => self.multiply(wide, left, right),
+            MultiplyHigh | SignedMultiplyHigh | Divide | Remainder | SignedDivide | SignedRemainder => {
                 self.in_rdx_rax(operation, wide, left, right)
             }
-            RotateLeft => self.shift(0, wide, left, right),
-            ShiftLeft => self.shift(4, wide, left, right),
-            ShiftRight => self.shift(5, wide, left, right),
-            SignedShiftRight => self.shift(7, wide, left, right),
-            FloatAdd => self.in_place(sse(0x0f58, wide), Class::Float, left, right),
-            FloatMultiply => self.in_place(sse(0x0f59, wide), Class::Float, left, right),
-            FloatSubtract => self.in_place(sse(0x0f5c, wide), Class::Float, left, right),
-            FloatDivide => self.in_place(sse(0x0f5e, wide), Class::Float, left, right),
+            RotateLeft => self.shift(0, None, wide, left, right),
+            ShiftLeft => self.shift(4, Some(0x66), wide, left, right),
+            ShiftRight => self.shift(5, Some(0xf2), wide, left, right),
+            SignedShiftRight => self.shift(7, Some(0xf3), wide, left, right),
+            FloatAdd => self.float(sse(0x0f58, wide), size(wide), left, right),
+            FloatMultiply => self.float(sse(0x0f59, wide), size(wide), left, right),
+            FloatSubtract => self.float(sse(0x0f5c, wide), size(wide), left, right),
+            FloatLesser => self.float(sse(0x0f5d, wide), size(wide), left, right),
+            FloatDivide => self.float(sse(0x0f5e, wide), size(wide), left, right),
+            FloatGreater => self.float(sse(0x0f5f, wide), size(wide), left, right),
         };
-        self.define(to, register);
+        self.registers.define(to, register);
     }
 
-    pub(super) fn in_place(
-        &mut self,
-        opcode: super::encode::Opcode,
-        class: Class,
-        left: Operand,
-        right: Operand,
-    ) -> Register {
-        let (place, register) = (self.place(right, class), self.take(left, class));
-        self.code.emit(opcode, register, place);
+    /// Of the operands of an operation that commutes: the second may be a constant or in memory, and stays as it is.
+    fn is_better_second(&self, operand: Operand, other: Operand) -> bool {
+        let registers = &self.registers;
+        matches!(operand, Operand::Constant(_))
+            || self.is_folded(operand)
+            || (registers.can_overwrite(other) && !registers.can_overwrite(operand))
+    }
+
+    /// An instruction with one operand, by its opcode's extension.
+    fn in_place(&mut self, opcode: Opcode, extension: u8, operand: Operand) -> Register {
+        let register = self.registers.take(operand, Integer);
+        self.registers.code.emit(opcode, extension, Place::Register(register));
+        register
+    }
+
+    fn two_address(&mut self, opcode: Opcode, class: Class, size: u8, left: Operand, right: Operand) -> Register {
+        let (place, register) = (self.place(right, class, size), self.registers.take(left, class));
+        self.registers.code.emit(opcode, register, place);
+        register
+    }
+
+    fn float(&mut self, opcode: Opcode, size: u8, left: Operand, right: Operand) -> Register {
+        if !self.has(Features::AVX) {
+            return self.two_address(opcode, Float, size, left, right);
+        }
+        let (place, source) = (self.place(right, Float, size), self.registers.read(left, Float));
+        let register = self.registers.result(Float);
+        self.registers.code.emit_vex(opcode, false, register, source, place, None);
         register
     }
 
     fn arithmetic(&mut self, operation: Arithmetic, wide: bool, left: Operand, right: Operand) -> Register {
         let Some(number) = immediate(right, wide) else {
-            return self.in_place(op((operation as u16) << 3 | 3, wide), Class::Integer, left, right);
+            return self.two_address(op((operation as u32) << 3 | 3, wide), Integer, size(wide), left, right);
         };
-        let register = self.take(left, Class::Integer);
-        self.code.arithmetic_immediate(operation, wide, Place::Register(register), number);
+        let register = self.registers.take(left, Integer);
+        self.registers.code.arithmetic_immediate(operation, size(wide), Place::Register(register), number);
         register
     }
 
-    fn shift(&mut self, extension: u8, wide: bool, value: Operand, count: Operand) -> Register {
-        if let Operand::Constant(count) = count {
-            let register = self.take(value, Class::Integer);
-            self.code.emit_with(op(0xc1, wide), extension, Place::Register(register), count as i32, 1);
-            return register;
+    /// `lea` adds into a third register.
+    fn add(&mut self, wide: bool, left: Operand, right: Operand) -> Register {
+        let (registers, number) = (&mut self.registers, immediate(right, wide));
+        let are_at_hand =
+            registers.is_in_register(left, Integer) && (number.is_some() || registers.is_in_register(right, Integer));
+        if !are_at_hand || registers.can_overwrite(left) {
+            return self.arithmetic(Arithmetic::Add, wide, left, right);
         }
-        self.claim(RCX);
-        self.read_into(RCX, count);
-        let register = self.take(value, Class::Integer);
-        self.code.emit(op(0xd3, wide), extension, Place::Register(register));
+        let (base, index) =
+            (registers.read(left, Integer), number.is_none().then(|| (registers.read(right, Integer), 0)));
+        self.load_address(wide, Place::Memory(base, index, number.unwrap_or(0)))
+    }
+
+    fn load_address(&mut self, wide: bool, place: Place) -> Register {
+        let register = self.registers.result(Integer);
+        self.registers.code.emit(op(0x8d, wide), register, place);
         register
+    }
+
+    fn multiply(&mut self, wide: bool, left: Operand, right: Operand) -> Register {
+        match immediate(right, wide) {
+            Some(factor @ (3 | 5 | 9)) => {
+                let source = self.registers.read(left, Integer);
+                self.load_address(wide, Place::Memory(source, Some((source, factor.ilog2() as u8)), 0))
+            }
+            Some(factor) => {
+                let (place, register) = (self.place(left, Integer, size(wide)), self.registers.result(Integer));
+                self.registers.code.emit_with(op(0x69, wide), register, place, factor, 4); // imul
+                register
+            }
+            None => self.two_address(op(0x0faf, wide), Integer, size(wide), left, right), // imul
+        }
+    }
+
+    /// `extension` names the classic instruction, and `prefix` that of BMI2, which takes its count from any register.
+    fn shift(&mut self, extension: u8, prefix: Option<u8>, wide: bool, value: Operand, count: Operand) -> Register {
+        match (count, prefix) {
+            (Operand::Constant(count), _) => {
+                let register = self.registers.take(value, Integer);
+                self.registers.code.emit_with(op(0xc1, wide), extension, Place::Register(register), count as i32, 1);
+                register
+            }
+            (_, Some(prefix)) if self.has(Features::BMI2) => {
+                let (count, place) = (self.registers.read(count, Integer), self.place(value, Integer, size(wide)));
+                let register = self.registers.result(Integer);
+                self.registers.code.emit_vex(
+                    op(0x0f38f7, wide).with_prefix(prefix),
+                    false,
+                    register,
+                    count,
+                    place,
+                    None,
+                );
+                register
+            }
+            _ => {
+                self.registers.claim(RCX);
+                self.registers.read_into(RCX, count, Integer);
+                self.in_place(op(0xd3, wide), extension, value)
+            }
+        }
     }
 
     fn in_rdx_rax(&mut self, operation: Binary, wide: bool, left: Operand, right: Operand) -> Register {
-        self.claim(RAX);
-        self.claim(RDX);
-        self.read_into(RAX, left);
-        let place = self.place(right, Class::Integer);
+        self.registers.claim(RDX);
+        self.registers.claim(RAX);
+        self.registers.read_into(RAX, left, Integer);
+        let (place, code) = (self.place(right, Integer, size(wide)), &mut self.registers.code);
         let extension = match operation {
-            Binary::MultiplyHigh => 4, // mul
+            Binary::MultiplyHigh => 4,       // mul
+            Binary::SignedMultiplyHigh => 5, // imul
             Binary::Divide | Binary::Remainder => {
-                self.code.arithmetic(Arithmetic::Xor, false, RDX, Place::Register(RDX));
+                code.load_number(RDX, 0);
                 6 // div
             }
             _ => {
-                self.code.put(&[0x48, 0x99][usize::from(!wide)..]); // cqto or cltd
+                code.put(&[0x48, 0x99][usize::from(!wide)..]); // cqto or cltd
                 7 // idiv
             }
         };
-        self.code.emit(op(0xf7, wide), extension, place);
+        code.emit(op(0xf7, wide), extension, place);
         if matches!(operation, Binary::Divide | Binary::SignedDivide) { RAX } else { RDX }
     }
 
     pub(super) fn unary(&mut self, operation: Unary, wide: bool, to: Var, from: Operand) {
-        use Class::{Float, Integer};
-        let (opcode, source, class) = match operation {
+        let counting = |code| (op(code, wide).with_prefix(0xf3), size(wide));
+        let (opcode, size) = match operation {
             Unary::SwapBytes => {
-                let register = self.take(from, Integer);
-                self.code.put(&[0x40 | u8::from(wide) << 3 | register >> 3, 0x0f, 0xc8 | register & 7]); // bswap
-                return self.define(to, register);
+                let register = self.registers.take(from, Integer);
+                self.registers.code.put(&[0x40 | u8::from(wide) << 3 | register >> 3, 0x0f, 0xc8 | register & 7]); // bswap
+                return self.registers.define(to, register);
             }
-            Unary::ZeroExtend(8) => (op(0x0fb6, false).on_bytes(), Integer, Integer),
-            Unary::ZeroExtend(16) => (op(0x0fb7, false), Integer, Integer),
-            Unary::ZeroExtend(_) => (op(0x8b, false), Integer, Integer),
-            Unary::SignExtend(8) => (op(0x0fbe, wide).on_bytes(), Integer, Integer),
-            Unary::SignExtend(16) => (op(0x0fbf, wide), Integer, Integer),
-            Unary::SignExtend(_) => (op(0x63, true), Integer, Integer),
-            Unary::HighestBit => (op(0x0fbd, wide), Integer, Integer),
-            Unary::LowestBit => (op(0x0fbc, wide), Integer, Integer),
-            Unary::SquareRoot => (sse(0x0f51, wide), Float, Float),
-            Unary::ResizeFloat => (sse(0x0f5a, !wide), Float, Float),
-            Unary::IntegerToFloat => (sse(0x0f2a, wide).wide(), Integer, Float),
-            Unary::FloatToInteger => (sse(0x0f2c, wide).wide(), Float, Integer),
+            Unary::ZeroExtend(8) => (op(0x0fb6, false).on_bytes(), 1),
+            Unary::ZeroExtend(16) => (op(0x0fb7, false), 2),
+            Unary::ZeroExtend(_) => (op(0x8b, false), 4),
+            Unary::SignExtend(8) => (op(0x0fbe, wide).on_bytes(), 1),
+            Unary::SignExtend(16) => (op(0x0fbf, wide), 2),
+            Unary::SignExtend(_) => (op(0x63, true), 4),
+            Unary::HighestBit => (op(0x0fbd, wide), size(wide)),
+            // Where there is no `tzcnt`, it is taken for `bsf`, which is slower on some CPUs that have both.
+            Unary::LowestBit | Unary::TrailingZeros => counting(0x0fbc),
+            Unary::LeadingZeros => counting(0x0fbd),
+            Unary::CountOnes => counting(0x0fb8),
+            Unary::SquareRoot => return self.convert(sse(0x0f51, wide), Float, Float, to, from),
+            Unary::ResizeFloat => return self.convert(sse(0x0f5a, !wide), Float, Float, to, from),
+            Unary::IntegerToFloat => return self.convert(sse(0x0f2a, wide).wide(), Integer, Float, to, from),
+            Unary::FloatToInteger => return self.convert(sse(0x0f2c, wide).wide(), Float, Integer, to, from),
         };
-        let (place, register) = (self.place(from, source), self.result(class));
-        if operation == Unary::IntegerToFloat {
-            // It keeps the rest of its register, and would wait for whatever wrote that.
-            self.code.materialize(register, Operand::Constant(0));
+        let (place, register) = (self.place(from, Integer, size), self.registers.result(Integer));
+        self.registers.code.emit(opcode, register, place);
+        self.registers.define(to, register);
+    }
+
+    /// These keep the rest of a vector register that they write, and so would wait for whatever wrote that.
+    fn convert(&mut self, opcode: Opcode, from_class: Class, class: Class, to: Var, from: Operand) {
+        let registers = &mut self.registers;
+        let source = if from_class == class { registers.take(from, class) } else { registers.read(from, from_class) };
+        let register = if from_class == class { source } else { registers.result(class) };
+        if from_class == Integer {
+            registers.code.emit_sse(op(0x0f57, false), register, register, Place::Register(register)); // xorps
         }
-        self.code.emit(opcode, register, place);
-        self.define(to, register);
-    }
-
-    /// Returns the condition under which the relation holds.
-    pub(super) fn compare(
-        &mut self,
-        relation: Relation,
-        domain: Domain,
-        wide: bool,
-        left: Operand,
-        right: Operand,
-    ) -> Condition {
-        if matches!(domain, Domain::Float | Domain::Extended) {
-            return self.compare_floats(relation, domain, wide, left, right);
-        }
-        let (relation, left, right) = match left {
-            Operand::Constant(_) => (relation.mirrored(), right, left),
-            _ => (relation, left, right),
-        };
-        match immediate(right, wide) {
-            Some(number) => {
-                let place = self.place(left, Class::Integer);
-                self.code.arithmetic_immediate(Arithmetic::Compare, wide, place, number);
-            }
-            None => {
-                let (place, register) = (self.place(right, Class::Integer), self.read(left, Class::Integer));
-                self.code.arithmetic(Arithmetic::Compare, wide, register, place);
-            }
-        }
-        // Those that include "greater" are the negations of those that do not.
-        let is_negated = relation.0 & Relation::GREATER.0 != 0;
-        let condition = match (Relation(if is_negated { relation.0 ^ 7 } else { relation.0 }), domain) {
-            (Relation::EQUAL, _) => Condition::EQUAL,
-            (Relation::LESS, Domain::Signed) => Condition::LESS,
-            (Relation::LESS, _) => Condition::BELOW,
-            (_, Domain::Signed) => Condition::NOT_GREATER,
-            _ => Condition::NOT_ABOVE,
-        };
-        condition.negated_if(is_negated)
-    }
-
-    /// An unordered pair sets the flags for equal, below and parity all at once.
-    fn compare_floats(
-        &mut self,
-        relation: Relation,
-        domain: Domain,
-        wide: bool,
-        left: Operand,
-        right: Operand,
-    ) -> Condition {
-        let is_negated = relation.0 & Relation::UNORDERED.0 == 0;
-        let or_unordered = Relation(if is_negated { relation.0 ^ 7 } else { relation.0 & 7 });
-        let (or_unordered, left, right) = match or_unordered {
-            Relation::GREATER | Relation::AT_LEAST => (or_unordered.mirrored(), right, left),
-            _ => (or_unordered, left, right),
-        };
-        if let (Domain::Extended, Operand::Frame(left), Operand::Frame(right)) = (domain, left, right) {
-            [right, left].into_iter().for_each(|slot| self.code.emit(op(0xdb, false), 5, frame(slot))); // fldt
-            self.code.put(&[0xdf, 0xe9, 0xdd, 0xd8]); // fucomip; fstp %st
-        } else {
-            let (place, register) = (self.place(right, Class::Float), self.read(left, Class::Float));
-            self.code.emit(op(0x0f2e, false).with_prefix(if wide { 0x66 } else { 0 }), register, place); // ucomis
-        }
-        let condition = match or_unordered {
-            Relation::EQUAL => Condition::EQUAL,
-            Relation::LESS => Condition::BELOW,
-            Relation::AT_MOST => Condition::NOT_ABOVE,
-            Relation::DIFFERENT => {
-                self.code.skip_if(Condition::PARITY.negated_if(true), |code| code.put(&[0x48, 0x85, 0xe4])); // test %rsp, %rsp
-                Condition::EQUAL.negated_if(true)
-            }
-            _ => Condition::PARITY,
-        };
-        condition.negated_if(is_negated)
-    }
-
-    pub(super) fn flag(&mut self, to: Var, Condition(code): Condition) {
-        let register = self.temporary(Class::Integer);
-        self.code.materialize(register, Operand::Constant(0));
-        self.code.emit(op(0x0f90 | u16::from(code), false).on_bytes(), 0, Place::Register(register)); // setcc
-        self.define(to, register);
-    }
-
-    /// `xchg` or `xadd` by its opcode.
-    pub(super) fn exchange(&mut self, code: u16, to: Var, size: u8, pointer: Operand, value: Operand) {
-        let (pointer, register) = (self.read(pointer, Class::Integer), self.take(value, Class::Integer));
-        self.code.put(&[0xf0]); // lock
-        self.code.emit(sized(code, size), register, Place::Memory(pointer, None, 0));
-        self.define(to, register);
-    }
-
-    pub(super) fn compare_exchange(&mut self, to: Var, size: u8, pointer: Operand, expected: Operand, value: Operand) {
-        self.claim(RAX);
-        self.read_into(RAX, expected);
-        let (pointer, value) = (self.read(pointer, Class::Integer), self.read(value, Class::Integer));
-        self.code.put(&[0xf0]); // lock
-        self.code.emit(sized(0x0fb1, size), value, Place::Memory(pointer, None, 0)); // cmpxchg
-        self.define(to, RAX);
+        registers.code.emit_sse(opcode, register, if class == Float { register } else { 0 }, Place::Register(source));
+        registers.define(to, register);
     }
 }

@@ -1,6 +1,4 @@
-//! `.eh_frame`. Every function has the same frame, found from %rbp but for its first and last instructions.
-
-use std::ops::Range;
+//! `.eh_frame`. Every function's frame is found from %rbp, but for its first and last instructions.
 
 use gimli::{
     DW_CFA_advance_loc, DW_CFA_advance_loc4, DW_CFA_def_cfa, DW_CFA_def_cfa_offset, DW_CFA_def_cfa_register,
@@ -8,7 +6,9 @@ use gimli::{
 };
 use object::elf;
 
-use crate::compile::baseline::catch_tables::{INDIRECT_RELATIVE, RELATIVE};
+use super::layout::Code;
+use crate::compile::baseline::allocate::each;
+use crate::compile::baseline::catch_tables::{INDIRECT_RELATIVE, RELATIVE, unsigned};
 use crate::compile::baseline::{Result, refuse};
 use crate::link::builder::{ObjectBuilder, SectionId, SymbolId};
 
@@ -19,12 +19,6 @@ const RETURN_ADDRESS: u8 = 16;
 
 /// Offsets are in units of -8 bytes.
 const ON_ENTRY: [u8; 5] = [DW_CFA_def_cfa.0, RSP, 8, DW_CFA_offset.0 | RETURN_ADDRESS, 1];
-const PROLOGUE_SIZE: u32 = 4;
-#[rustfmt::skip]
-const PROLOGUE: [u8; 8] = [
-    DW_CFA_advance_loc.0 | 1, DW_CFA_def_cfa_offset.0, 16, DW_CFA_offset.0 | RBP, 2, // push %rbp
-    DW_CFA_advance_loc.0 | 3, DW_CFA_def_cfa_register.0, RBP,                        // mov %rsp, %rbp
-];
 
 /// A place in a section.
 type At = (SectionId, u64);
@@ -41,28 +35,20 @@ impl UnwindTable {
     pub fn add(
         &mut self,
         object: &mut ObjectBuilder,
-        code: At,
-        size: u32,
-        epilogues: &[Range<u32>],
+        code: &Code,
+        at: At,
         catches: Option<(SymbolId, At)>,
     ) -> Result<()> {
         self.section = self.section.or_else(|| object.section(b".eh_frame", elf::SHT_X86_64_UNWIND, elf::SHF_ALLOC));
         let Some(id) = self.section else { return refuse("a section named .eh_frame") };
         let common = self.common_entry(object, id, catches.map(|(personality, _)| personality));
         let start = begin_entry(object, id, |start| (start + 4 - common) as u32);
-        append_distance(object, id, code);
-        object[id].append(&size.to_le_bytes(), 1);
+        append_distance(object, id, at);
+        object[id].append(&code.size.to_le_bytes(), 1);
         object[id].append(&[if catches.is_some() { 4 } else { 0 }], 1);
         catches.inspect(|&(_, table)| append_distance(object, id, table));
 
-        let (rules, mut described) = (&mut object[id].bytes, PROLOGUE_SIZE);
-        rules.extend(PROLOGUE);
-        for epilogue in epilogues {
-            rules.push(DW_CFA_advance_loc4.0);
-            rules.extend((epilogue.start - std::mem::replace(&mut described, epilogue.end)).to_le_bytes());
-            rules.extend([DW_CFA_remember_state.0, DW_CFA_def_cfa.0, RSP, 8, DW_CFA_restore.0 | RBP]);
-            rules.extend([DW_CFA_advance_loc.0 | epilogue.len() as u8, DW_CFA_restore_state.0]);
-        }
+        describe(&mut object[id].bytes, code);
         end_entry(object, id, start);
         Ok(())
     }
@@ -85,6 +71,33 @@ impl UnwindTable {
         table.append(&ON_ENTRY, 1);
         end_entry(object, id, start);
         self.common_entries.push_mut((personality, start)).1
+    }
+}
+
+/// The registers that a function preserves have the same numbers in DWARF as in instructions.
+fn describe(rules: &mut Vec<u8>, Code { frame, epilogues, .. }: &Code) {
+    let mut described = 0;
+    let mut advance = |rules: &mut Vec<u8>, to: u32| match to - std::mem::replace(&mut described, to) {
+        distance @ ..64 => rules.push(DW_CFA_advance_loc.0 | distance as u8),
+        distance => rules.extend([DW_CFA_advance_loc4.0].into_iter().chain(distance.to_le_bytes())),
+    };
+    advance(rules, frame.start + 1); // push %rbp
+    rules.extend([DW_CFA_def_cfa_offset.0, 16, DW_CFA_offset.0 | RBP, 2]);
+    advance(rules, frame.start + 4); // mov %rsp, %rbp
+    rules.extend([DW_CFA_def_cfa_register.0, RBP]);
+    if frame.preserved != 0 {
+        advance(rules, frame.end_of_saves);
+    }
+    for (register, index) in each(frame.preserved).zip(3..) {
+        rules.push(DW_CFA_offset.0 | register);
+        unsigned(rules, u64::from(frame.locals / 8) + index);
+    }
+    for epilogue in epilogues {
+        advance(rules, epilogue.start);
+        rules.extend([DW_CFA_remember_state.0, DW_CFA_def_cfa.0, RSP, 8, DW_CFA_restore.0 | RBP]);
+        rules.extend(each(frame.preserved).map(|register| DW_CFA_restore.0 | register));
+        advance(rules, epilogue.end);
+        rules.push(DW_CFA_restore_state.0);
     }
 }
 

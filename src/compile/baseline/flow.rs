@@ -1,0 +1,290 @@
+//! The blocks of the low-level IR: its edges, its loops, how often each block runs, and the order to lay them out in.
+//!
+//! The instructions come in reverse post-order, so an edge closes a loop exactly when it leads backwards, and one pass
+//! forwards sees a block after all that leads into it from outside its own loop.
+//!
+//! Frequencies are guesses. They decide which variables get registers and which jumps are taken, never what is right.
+
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use super::lir::{Function, Inst, Label, run};
+
+/// How often a loop is taken to repeat.
+const ITERATIONS: f32 = 8.0;
+/// The share of an edge that leads to a trap or a landing pad.
+const RARE: f32 = 1.0 / 2048.0;
+/// Sums of frequencies stay exact enough within these.
+const FREQUENCIES: Range<f32> = 1e-6..1e9;
+const NO_BLOCK: u32 = u32::MAX;
+
+#[derive(Clone, Default)]
+pub struct Block {
+    /// Of its instructions. There may be none.
+    pub positions: Range<u32>,
+    /// For each entry into the function. Zero if nothing is known to reach it.
+    pub frequency: f32,
+    /// Only traps and exceptions lead here.
+    pub is_rare: bool,
+    pub is_header: bool,
+    /// It is the header of a loop that holds others.
+    pub has_inner_loop: bool,
+    /// How many loops it is in.
+    depth: u32,
+    /// The header of the innermost loop around it, which for a header is not its own.
+    parent: u32,
+    /// Every way on from it ends in a trap.
+    is_doomed: bool,
+    successors: Range<u32>,
+    predecessors: Range<u32>,
+    /// The edges that have to be laid out before it.
+    waiting: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Edge {
+    to: u32,
+    share: f32,
+}
+
+#[derive(Default)]
+pub struct Flow {
+    pub blocks: Vec<Block>,
+    /// By label, for those that are referred to.
+    labelled: Vec<u32>,
+    edges: Vec<Edge>,
+    sources: Vec<u32>,
+    /// By block, for one step of the analysis at a time.
+    marks: Vec<u32>,
+    stack: Vec<u32>,
+    ready: BinaryHeap<(u64, u32)>,
+}
+
+fn indices(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}
+
+impl Flow {
+    pub fn analyse(&mut self, function: &Function) {
+        let hub = self.cut(function);
+        self.edges.clear();
+        if self.blocks.len() == 1 {
+            self.blocks[0].frequency = 1.0;
+            return;
+        }
+        self.link(function, hub);
+        self.find_loops();
+        self.weigh();
+    }
+
+    pub fn block_of(&self, label: Label) -> u32 {
+        self.labelled[label as usize]
+    }
+
+    #[inline]
+    pub fn predecessors(&self, block: u32) -> &[u32] {
+        &self.sources[indices(&self.blocks[block as usize].predecessors)]
+    }
+
+    pub fn successors(&self, block: u32) -> impl Iterator<Item = u32> {
+        self.edges[indices(&self.blocks[block as usize].successors)].iter().map(|edge| edge.to)
+    }
+
+    /// Gives the *hub*: an empty block that all indirect jumps pass through, so that their edges are not a product.
+    fn cut(&mut self, function: &Function) -> Option<u32> {
+        self.blocks.clear();
+        self.labelled.clear();
+        self.labelled.resize(function.references.len(), NO_BLOCK);
+        let (mut start, mut hub) = (0, None);
+        let mut end_block = |blocks: &mut Vec<Block>, end: u32, even_if_empty: bool| {
+            if end > start || even_if_empty {
+                blocks.push(Block { positions: start..end, parent: NO_BLOCK, ..Block::default() });
+            }
+            start = end;
+        };
+        for (inst, position) in function.insts.iter().zip(0..) {
+            match *inst {
+                Inst::Label(label) if function.references[label as usize] > 0 => {
+                    end_block(&mut self.blocks, position, false);
+                    self.labelled[label as usize] = self.blocks.len() as u32;
+                }
+                Inst::JumpTo(_) if hub.is_none() => {
+                    end_block(&mut self.blocks, position + 1, false);
+                    hub = Some(self.blocks.len() as u32);
+                    end_block(&mut self.blocks, position + 1, true);
+                }
+                Inst::Branch { .. }
+                | Inst::Jump(_)
+                | Inst::Table { .. }
+                | Inst::JumpTo(_)
+                | Inst::Return { .. }
+                | Inst::Trap => {
+                    end_block(&mut self.blocks, position + 1, false);
+                }
+                Inst::Call { is_tail, unwind, .. } if is_tail || unwind.is_some() => {
+                    end_block(&mut self.blocks, position + 1, false);
+                }
+                _ => {}
+            }
+        }
+        end_block(&mut self.blocks, function.insts.len() as u32, false);
+        hub
+    }
+
+    fn link(&mut self, function: &Function, hub: Option<u32>) {
+        let Flow { blocks, labelled, edges, sources, marks, .. } = self;
+        let count = blocks.len() as u32;
+        marks.clear();
+        marks.resize(blocks.len(), NO_BLOCK);
+        for index in 0..count {
+            let (first, last) =
+                (edges.len() as u32, &function.insts[blocks[index as usize].positions.end as usize - 1]);
+            let mut add = |to: u32, share: f32| {
+                if to < count && std::mem::replace(&mut marks[to as usize], index) != index {
+                    edges.push(Edge { to, share });
+                }
+            };
+            let block_of = |label: Label| labelled[label as usize];
+            match *last {
+                _ if hub == Some(index) => function.label_symbols.iter().for_each(|it| add(block_of(it.1), 1.0)),
+                Inst::JumpTo(_) => hub.into_iter().for_each(|hub| add(hub, 1.0)),
+                Inst::Branch { chance, target, .. } => {
+                    add(block_of(target), f32::from(chance) + 0.5);
+                    add(index + 1, 255.5 - f32::from(chance));
+                }
+                Inst::Jump(target) => add(block_of(target), 1.0),
+                Inst::Table { first, count, .. } => {
+                    function.table_targets[run(first, count)].iter().for_each(|&target| add(block_of(target), 1.0));
+                }
+                Inst::Call { unwind: Some(unwind), .. } => {
+                    add(block_of(unwind.pad), RARE * RARE);
+                    add(index + 1, 1.0);
+                }
+                Inst::Trap => blocks[index as usize].is_doomed = true,
+                Inst::Return { .. } | Inst::Call { is_tail: true, .. } => {}
+                _ => add(index + 1, 1.0),
+            }
+            blocks[index as usize].successors = first..edges.len() as u32;
+        }
+
+        // The predecessors, by a counting sort.
+        edges.iter().for_each(|edge| blocks[edge.to as usize].predecessors.end += 1);
+        let mut next = 0;
+        for block in blocks.iter_mut() {
+            let length = std::mem::replace(&mut block.predecessors, next..next).end;
+            next += length;
+        }
+        sources.resize(edges.len(), 0);
+        for index in 0..count {
+            for edge in &edges[indices(&blocks[index as usize].successors)] {
+                let to = &mut blocks[edge.to as usize];
+                sources[to.predecessors.end as usize] = index;
+                to.predecessors.end += 1;
+                to.is_header |= edge.to <= index;
+            }
+        }
+    }
+
+    /// From the innermost loop out, each by walking back from its latches. A loop that is done counts as its header.
+    fn find_loops(&mut self) {
+        let Flow { blocks, sources, marks: outermost, stack, .. } = self;
+        if !blocks.iter().any(|block| block.is_header) {
+            return;
+        }
+        outermost.iter_mut().zip(0..).for_each(|(mark, index)| *mark = index);
+        for header in (0..blocks.len() as u32).rev() {
+            if !blocks[header as usize].is_header {
+                continue;
+            }
+            stack.extend_from_slice(&sources[indices(&blocks[header as usize].predecessors)]);
+            while let Some(mut block) = stack.pop() {
+                while let above = outermost[block as usize]
+                    && above != block
+                {
+                    outermost[block as usize] = outermost[above as usize];
+                    block = above;
+                }
+                if block > header {
+                    (outermost[block as usize], blocks[block as usize].parent) = (header, header);
+                    blocks[header as usize].has_inner_loop |= blocks[block as usize].is_header;
+                    stack.extend_from_slice(&sources[indices(&blocks[block as usize].predecessors)]);
+                }
+            }
+        }
+        for index in 0..blocks.len() {
+            let around = blocks.get(blocks[index].parent as usize).map_or(0, |header| header.depth);
+            blocks[index].depth = around + u32::from(blocks[index].is_header);
+        }
+    }
+
+    fn weigh(&mut self) {
+        let Flow { blocks, edges, .. } = self;
+        for index in (0..blocks.len()).rev() {
+            let out = &edges[indices(&blocks[index].successors)];
+            blocks[index].is_doomed |= !out.is_empty() && out.iter().all(|edge| blocks[edge.to as usize].is_doomed);
+            blocks[index].is_rare = index > 0;
+        }
+        blocks[0].frequency = 1.0;
+        for index in 0..blocks.len() {
+            // A loop with many exits would otherwise give off more than went in.
+            let most = blocks.get(blocks[index].parent as usize).map_or(1.0, |header| header.frequency);
+            let block = &mut blocks[index];
+            if block.frequency == 0.0 {
+                continue;
+            }
+            let repeats = if block.is_header { ITERATIONS } else { 1.0 };
+            block.frequency = (block.frequency.min(most) * repeats).clamp(FREQUENCIES.start, FREQUENCIES.end);
+            let Block { frequency, depth, is_rare, .. } = *block;
+            let out = &mut edges[indices(&block.successors)];
+            let mut total = 0.0;
+            for edge in out.iter_mut() {
+                let to = &blocks[edge.to as usize];
+                let is_exit = to.depth - u32::from(to.is_header && edge.to as usize > index) < depth;
+                edge.share *= if to.is_doomed {
+                    RARE
+                } else if is_exit {
+                    1.0 / ITERATIONS
+                } else {
+                    1.0
+                };
+                total += edge.share;
+            }
+            let is_choice = out.len() == 2;
+            for edge in out.iter().filter(|edge| edge.to as usize > index) {
+                let (to, share) = (&mut blocks[edge.to as usize], edge.share / total);
+                to.frequency += frequency * share;
+                to.is_rare &= is_rare || (is_choice && share < 8.0 * RARE);
+                to.waiting += u32::from(!is_rare);
+            }
+            if let [first, second] = out
+                && first.share > second.share
+            {
+                std::mem::swap(first, second);
+            }
+        }
+    }
+
+    /// The order for the code. A block follows all the usual ways into it, and its likeliest successor follows it if it
+    /// can. Loops are finished before they are left, and what is rare comes last.
+    pub fn lay_out(&mut self, order: &mut Vec<u32>) {
+        const PLACED: u32 = u32::MAX;
+        let Flow { blocks, edges, ready, .. } = self;
+        order.clear();
+        ready.push((0, 0));
+        let mut recency = 0;
+        while let Some((_, index)) = ready.pop() {
+            order.push(index);
+            blocks[index as usize].waiting = PLACED;
+            for edge in edges[indices(&blocks[index as usize].successors)].iter().filter(|edge| edge.to > index) {
+                let to = &mut blocks[edge.to as usize];
+                to.waiting -= 1;
+                if to.waiting == 0 && !to.is_rare {
+                    recency += 1;
+                    ready.push((u64::from(to.depth) << 32 | recency, edge.to));
+                }
+            }
+        }
+        let is_left = |block: &Block| block.waiting != PLACED && !block.predecessors.is_empty();
+        order.extend(blocks.iter().zip(0..).filter(|(block, _)| is_left(block)).map(|(_, index)| index));
+    }
+}

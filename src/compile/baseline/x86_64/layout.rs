@@ -1,0 +1,322 @@
+//! Puts a function's blocks together.
+//!
+//! Each block has been written as a *fragment*, without the jump that ends it. So the blocks can now go in any order, a
+//! jump to the next costs nothing, one to a block that turned out empty goes straight on, and most others fit two bytes.
+//! The jump tables and the constants follow the code.
+
+use std::ops::Range;
+
+use object::elf::RelocationType;
+
+use super::encode::{Assembler, Condition, Fixup, Place, R10, op};
+use super::frame::Frame;
+use crate::compile::baseline::catch_tables::CallSite;
+use crate::compile::baseline::flow::Flow;
+use crate::compile::baseline::lir::{Function, Unwind};
+use crate::link::builder::SymbolId;
+
+/// A block of up to this many bytes is repeated where that saves a jump to it.
+const LONGEST_COPY: usize = 24;
+/// For one that ends in an indirect jump, since each copy is also predicted on its own.
+const LONGEST_DISPATCH: usize = 64;
+const LOOP_ALIGN: u32 = 16;
+
+/// How a fragment ends. The numbers are of blocks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    /// In a trap.
+    None,
+    /// In an indirect jump.
+    Dispatch,
+    Jump(u32),
+    /// To the first if the condition holds.
+    Branch(Condition, u32, u32),
+    Return,
+    /// With no symbol, to the address in %r10.
+    TailCall(Option<SymbolId>),
+}
+
+#[derive(Clone)]
+pub struct Fragment {
+    /// Of the assembler's.
+    pub bytes: Range<u32>,
+    pub fixups: Range<u32>,
+    pub exit: Exit,
+}
+
+/// A finished function.
+#[derive(Default)]
+pub struct Code {
+    pub assembler: Assembler,
+    /// Without the tables and constants.
+    pub size: u32,
+    pub align: u64,
+    pub frame: Frame,
+    pub relocations: Vec<(u32, RelocationType, SymbolId, i64)>,
+    /// The code that runs after the frame is gone.
+    pub epilogues: Vec<Range<u32>>,
+    pub call_sites: Vec<CallSite>,
+    /// Where each of [`Function::label_symbols`] is.
+    pub labels: Vec<(SymbolId, u32)>,
+    /// Offsets, each with the instruction of the IR that the code from there on is for.
+    pub rows: Vec<(u32, u32)>,
+}
+
+/// What a distance in the code leads to.
+#[derive(Clone, Copy)]
+enum Target {
+    Near(u32),
+    Far(u32),
+    Pool(i32),
+    Tables,
+}
+
+/// A block in its place, with the one whose code it goes on with.
+#[derive(Clone, Copy)]
+struct Piece {
+    block: u32,
+    copied: Option<u32>,
+    /// The block that comes next.
+    next: u32,
+    is_aligned: bool,
+}
+
+#[derive(Default)]
+pub struct Layout {
+    /// By block.
+    pub fragments: Vec<Fragment>,
+    order: Vec<u32>,
+    pieces: Vec<Piece>,
+    /// By block: where a jump to it goes, its offset if every jump were long, and its true offset.
+    destinations: Vec<u32>,
+    bounds: Vec<u32>,
+    offsets: Vec<u32>,
+    distances: Vec<(u32, Target)>,
+    invokes: Vec<(u32, Unwind)>,
+}
+
+fn indices(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}
+
+impl Layout {
+    /// `code` has the prologue.
+    pub fn join(&mut self, body: &Assembler, function: &Function, flow: &mut Flow, code: &mut Code) {
+        code.relocations.clear();
+        code.epilogues.clear();
+        code.rows.clear();
+        self.skip_empty_blocks();
+        self.arrange(flow);
+        self.measure();
+        self.offsets.clear();
+        self.offsets.resize(self.fragments.len(), 0);
+        for index in 0..self.pieces.len() {
+            self.write(self.pieces[index], body, code);
+        }
+        code.size = code.assembler.here();
+        self.finish(body, function, flow, code);
+    }
+
+    fn skip_empty_blocks(&mut self) {
+        // It also ends the search in an empty loop.
+        const MOST_STEPS: usize = 4;
+        let onward = |&block: &u32| match &self.fragments[block as usize] {
+            &Fragment { exit: Exit::Jump(next), ref bytes, ref fixups } if bytes.is_empty() && fixups.is_empty() => {
+                Some(next)
+            }
+            _ => None,
+        };
+        self.destinations.clear();
+        self.destinations.extend((0..self.fragments.len() as u32).map(|block| {
+            let mut way = std::iter::successors(Some(block), onward).take(MOST_STEPS);
+            way.find(|block| onward(block).is_none()).unwrap_or(block)
+        }));
+        for fragment in &mut self.fragments {
+            let destination = |block: u32| self.destinations[block as usize];
+            fragment.exit = match fragment.exit {
+                Exit::Jump(target) => Exit::Jump(destination(target)),
+                Exit::Branch(condition, taken, other) => {
+                    Exit::Branch(condition, destination(taken), destination(other))
+                }
+                exit => exit,
+            };
+        }
+    }
+
+    fn arrange(&mut self, flow: &mut Flow) {
+        flow.lay_out(&mut self.order);
+        self.order.retain(|&block| block == 0 || self.destinations[block as usize] == block);
+        self.pieces.clear();
+        for (index, &block) in self.order.iter().enumerate() {
+            let (next, info) = (self.order.get(index + 1).copied().unwrap_or(u32::MAX), &flow.blocks[block as usize]);
+            let is_worth_copying = |&target: &u32| match &self.fragments[target as usize] {
+                Fragment { exit: Exit::Dispatch, bytes, .. } => bytes.len() <= LONGEST_DISPATCH,
+                Fragment { exit: Exit::Return, bytes, .. } => bytes.len() <= LONGEST_COPY / 2,
+                Fragment { exit: Exit::Branch(..), bytes, .. } => bytes.len() <= LONGEST_COPY && target <= block,
+                _ => false,
+            };
+            let copied = match self.fragments[block as usize].exit {
+                Exit::Jump(target) if target != next && !info.is_rare => Some(target).filter(is_worth_copying),
+                _ => None,
+            };
+            let is_aligned = info.is_header && !info.has_inner_loop && info.frequency >= 2.0;
+            self.pieces.push(Piece { block, copied, next, is_aligned });
+        }
+    }
+
+    /// Two places are never further apart than their bounds.
+    fn measure(&mut self) {
+        const LONGEST_EPILOGUE: u32 = 23;
+        self.bounds.resize(self.fragments.len(), 0);
+        let mut bound = 0;
+        for &Piece { block, copied, next, is_aligned } in &self.pieces {
+            bound += if is_aligned { LOOP_ALIGN - 1 } else { 0 };
+            self.bounds[block as usize] = bound;
+            bound += self.length(block, copied);
+            bound += match self.fragments[copied.unwrap_or(block) as usize].exit {
+                Exit::None | Exit::Dispatch => 0,
+                Exit::Jump(target) => 5 * u32::from(target != next),
+                Exit::Branch(_, taken, other) => 6 + 5 * u32::from(taken != next && other != next),
+                Exit::Return | Exit::TailCall(_) => LONGEST_EPILOGUE,
+            };
+        }
+    }
+
+    fn length(&self, block: u32, copied: Option<u32>) -> u32 {
+        [block].into_iter().chain(copied).map(|it| self.fragments[it as usize].bytes.len() as u32).sum()
+    }
+
+    fn write(&mut self, Piece { block, copied, next, is_aligned }: Piece, body: &Assembler, code: &mut Code) {
+        if is_aligned {
+            pad(&mut code.assembler);
+        }
+        self.offsets[block as usize] = code.assembler.here();
+        self.write_fragment(block, body, code);
+        copied.inspect(|&copied| self.write_fragment(copied, body, code));
+        let (bound, out) = (self.bounds[block as usize] + self.length(block, copied), &mut code.assembler);
+        match self.fragments[copied.unwrap_or(block) as usize].exit {
+            Exit::None | Exit::Dispatch => {}
+            Exit::Jump(target) if target == next => {}
+            Exit::Jump(target) => self.jump(out, None, target, bound),
+            Exit::Branch(condition, taken, other) => {
+                // If it needs two jumps, the first should be the one that goes on round a loop.
+                let is_negated = taken == next
+                    || (other != next
+                        && self.offsets[taken as usize] <= self.offsets[other as usize]
+                        && self.offsets[other as usize] != 0);
+                let (taken, other) = if is_negated { (other, taken) } else { (taken, other) };
+                self.jump(out, Some(condition.negated_if(is_negated)), taken, bound);
+                if other != next {
+                    self.jump(out, None, other, bound);
+                }
+            }
+            exit @ (Exit::Return | Exit::TailCall(_)) => {
+                code.frame.close(out);
+                let start = out.here();
+                match exit {
+                    Exit::TailCall(Some(symbol)) => out.branch_to_symbol(0xe9, symbol),
+                    Exit::TailCall(None) => out.emit(op(0xff, false), 4, Place::Register(R10)),
+                    _ => out.bytes.push(0xc3), // ret
+                }
+                code.epilogues.push(start..out.here());
+                if let Some((offset, Fixup::Relocation(kind, symbol, addend))) = out.fixups.pop() {
+                    code.relocations.push((offset, kind, symbol, addend));
+                }
+            }
+        }
+    }
+
+    fn write_fragment(&mut self, block: u32, body: &Assembler, code: &mut Code) {
+        let Fragment { bytes, fixups, .. } = &self.fragments[block as usize];
+        let start = code.assembler.here();
+        code.assembler.put(&body.bytes[indices(bytes)]);
+        for &(offset, fixup) in &body.fixups[indices(fixups)] {
+            let offset = start + (offset - bytes.start);
+            match fixup {
+                Fixup::Relocation(kind, symbol, addend) => code.relocations.push((offset, kind, symbol, addend)),
+                Fixup::Pool(within) => self.distances.push((offset, Target::Pool(within))),
+                Fixup::Tables => self.distances.push((offset, Target::Tables)),
+                Fixup::Invoke(unwind) => self.invokes.push((offset, unwind)),
+                Fixup::Mark(instruction) => {
+                    code.rows.pop_if(|last| last.0 == offset);
+                    code.rows.push((offset, instruction));
+                }
+            }
+        }
+    }
+
+    /// `bound` is that of the end of the fragment.
+    fn jump(&mut self, out: &mut Assembler, condition: Option<Condition>, target: u32, bound: u32) {
+        let is_near = match self.offsets[target as usize] {
+            0 => self.bounds[target as usize] - bound <= 127,
+            placed => out.here() + 2 - placed <= 128,
+        };
+        match (is_near, condition) {
+            (true, _) => out.put(&[condition.map_or(0xeb, |it| 0x70 | it.0), 0]),
+            (false, Some(Condition(code))) => out.put(&[0x0f, 0x80 | code, 0, 0, 0, 0]),
+            (false, None) => out.put(&[0xe9, 0, 0, 0, 0]),
+        }
+        self.distances.push(if is_near {
+            (out.here() - 1, Target::Near(target))
+        } else {
+            (out.here() - 4, Target::Far(target))
+        });
+    }
+
+    /// A jump table holds distances from the start of all the tables.
+    fn finish(&mut self, body: &Assembler, function: &Function, flow: &Flow, code: &mut Code) {
+        let offset_of = |label| self.offsets[self.destinations[flow.block_of(label) as usize] as usize];
+        let bytes = &mut code.assembler.bytes;
+        let align = |bytes: &mut Vec<u8>, align: usize| {
+            bytes.resize(bytes.len().next_multiple_of(align), 0xcc);
+            bytes.len() as u32
+        };
+        let tables = align(bytes, if function.table_targets.is_empty() { 1 } else { 4 });
+        bytes.extend(
+            function.table_targets.iter().flat_map(|&label| offset_of(label).wrapping_sub(tables).to_le_bytes()),
+        );
+        code.align = if function.literals.is_empty() { 16 } else { 32 };
+        let pool = align(
+            bytes,
+            if function.literals.is_empty() && body.constants.is_empty() { 1 } else { code.align as usize },
+        );
+        bytes.extend(function.literals.iter().flatten());
+        bytes.extend(body.constants.iter().flat_map(|&number| u128::from(number).to_le_bytes()));
+
+        for (at, target) in self.distances.drain(..) {
+            let end = match target {
+                Target::Near(block) => {
+                    bytes[at as usize] = self.offsets[block as usize].wrapping_sub(at + 1) as u8;
+                    continue;
+                }
+                Target::Far(block) => self.offsets[block as usize],
+                Target::Pool(offset) => pool.wrapping_add_signed(offset),
+                Target::Tables => tables,
+            };
+            bytes[at as usize..][..4].copy_from_slice(&end.wrapping_sub(at + 4).to_le_bytes());
+        }
+        code.labels.clear();
+        code.labels.extend(function.label_symbols.iter().map(|&(symbol, label)| (symbol, offset_of(label))));
+        // The unwinder looks up the byte before a return address.
+        let site = |(end, Unwind { pad, action })| CallSite { code: end - 1..end, pad: offset_of(pad), action };
+        code.call_sites.clear();
+        code.call_sites.extend(self.invokes.drain(..).map(site));
+    }
+}
+
+/// With as few `nop`s as possible, since they run.
+fn pad(out: &mut Assembler) {
+    const NOPS: [&[u8]; 8] = [
+        &[0x90],
+        &[0x66, 0x90],
+        &[0x0f, 0x1f, 0x00],
+        &[0x0f, 0x1f, 0x40, 0x00],
+        &[0x0f, 0x1f, 0x44, 0x00, 0x00],
+        &[0x66, 0x0f, 0x1f, 0x44, 0x00, 0x00],
+        &[0x0f, 0x1f, 0x80, 0x00, 0x00, 0x00, 0x00],
+        &[0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00],
+    ];
+    while let gap @ 1.. = out.here().wrapping_neg() % LOOP_ALIGN {
+        out.put(NOPS[(gap as usize).min(NOPS.len()) - 1]);
+    }
+}
