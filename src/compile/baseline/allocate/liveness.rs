@@ -109,6 +109,13 @@ impl Liveness {
                         self.share_hint(to, if_false);
                     }
                     Inst::Binary { to, left: from, .. } | Inst::Copy { to, from } => self.share_hint(to, from),
+                    Inst::Machine { to: Some(to), first, count: 1.., .. } => {
+                        let source = function.operands[first as usize];
+                        let bank = |var: Var| function.variables[var as usize].class.bank();
+                        if matches!(source, Operand::Var(var) if bank(var) == bank(to)) {
+                            self.share_hint(to, source);
+                        }
+                    }
                     Inst::Assign { to, from: Operand::Var(from) } => {
                         self.assignments.push((position, at.frequency));
                         self.lives[from as usize].hint = Hint::Like(to);

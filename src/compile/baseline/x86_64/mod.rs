@@ -10,6 +10,7 @@ mod encode;
 mod features;
 mod frame;
 mod layout;
+#[allow(dead_code)]
 mod machine;
 mod memory;
 mod registers;
