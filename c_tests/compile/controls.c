@@ -166,6 +166,18 @@ TEST(hooks_in_order_for_a_session_or_a_module_and_never_cached) {
   SAME_TEXT(take_notes(), "before:0 after:0 object");
 }
 
+TEST(a_module_that_both_compilers_work_on_is_one_object) {
+  fresh_options();
+  OK(jitney_module_options_set_compiler(options, JITNEY_COMPILER_BASELINE));
+  OK(jitney_module_options_set_optimized_hook(options, note_functions, "after", NULL));
+  OK(jitney_module_options_set_object_hook(options, note_object, "object", NULL));
+  EQUAL(result_of(text("define internal i32 @helper() { ret i32 7 }\n"
+                       "define internal void @left() \"xray-skip-entry\" { ret void }\n"
+                       "define i32 @f() { call void @left()\n %x = call i32 @helper()\n ret i32 %x }")),
+        7);
+  SAME_TEXT(take_notes(), "after:0 object");
+}
+
 TEST(a_hook_can_fail_the_compilation) {
   fresh_options();
   OK(jitney_module_options_set_optimized_hook(options, note_functions, "after", NULL));

@@ -1,5 +1,7 @@
 //! Writes a small ELF object, for the code that Jitney generates itself.
 
+mod absorb;
+
 use foldhash::fast::FixedState;
 use indexmap::IndexSet;
 use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolBind, SymbolType, SymbolVisibility};

@@ -23,6 +23,7 @@ const SOURCES: &[&str] = &[
     "split/continuation.cpp",
     "split/counters.cpp",
     "split/labels.cpp",
+    "split/part.cpp",
     "split/piece.cpp",
     "split/prepare.cpp",
     // This one uses what `prepare.cpp` keeps to itself.

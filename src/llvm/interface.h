@@ -1,8 +1,9 @@
-// The types of `compile/llvm/interface.rs` that C++ needs too.
+// What C++ needs of `compile/llvm/interface.rs`.
 
 #pragma once
 
 #include <llvm/ADT/StringRef.h>
+#include <llvm/IR/Module.h>
 
 namespace jitney {
 
@@ -18,5 +19,15 @@ template <class Answer> struct Action {
   void *closure;
   Answer operator()() const { return function(closure); }
 };
+
+// In the order that the core numbers them.
+inline llvm::SmallVector<llvm::GlobalValue *, 16> numbered_globals(llvm::Module &module) {
+  llvm::SmallVector<llvm::GlobalValue *, 16> globals;
+  for (llvm::GlobalValue &it : module.globals()) globals.push_back(&it);
+  for (llvm::GlobalValue &it : module) globals.push_back(&it);
+  for (llvm::GlobalValue &it : module.aliases()) globals.push_back(&it);
+  for (llvm::GlobalValue &it : module.ifuncs()) globals.push_back(&it);
+  return globals;
+}
 
 } // namespace jitney

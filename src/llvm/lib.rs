@@ -56,6 +56,7 @@ unsafe extern "C" {
     fn jitney_llvm_split_without_bodies(split: SplitRef) -> ModuleRef;
     fn jitney_llvm_split_copy(split: SplitRef, selection: &PieceSelection) -> ModuleRef;
     fn jitney_llvm_split_seal(split: SplitRef, piece: ModuleRef, is_in_reach: Option<&Callback<u32, bool>>);
+    fn jitney_llvm_copy_part(module: ModuleRef, is_left: *mut bool, count: usize) -> ModuleRef;
     fn jitney_llvm_buffer_name(buffer: *mut c_void) -> Bytes<'static>;
     fn jitney_llvm_notify_loaded(listener: *mut c_void, key: u64, object: Bytes, placed: Bytes);
     fn jitney_llvm_notify_freeing(listener: *mut c_void, key: u64);
@@ -133,4 +134,6 @@ static TABLE: Table = Table {
     buffer_name: jitney_llvm_buffer_name,
     notify_loaded: jitney_llvm_notify_loaded,
     notify_freeing: jitney_llvm_notify_freeing,
+
+    copy_part: jitney_llvm_copy_part,
 };

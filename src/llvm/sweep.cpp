@@ -3,9 +3,13 @@
 // The module has not been verified. Whatever would make the words meaningless ends the sweep with a definition that says
 // so, and all else is left to the checker.
 
+#include "interface.h"
+
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/IR/Constants.h>
+#include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Operator.h>
@@ -378,10 +382,7 @@ public:
   explicit Sweep(Module &module) : module(module) {}
 
   void sweep_globals() {
-    for (GlobalValue &it : module.globals()) globals.push_back(&it);
-    for (GlobalValue &it : module) globals.push_back(&it);
-    for (GlobalValue &it : module.aliases()) globals.push_back(&it);
-    for (GlobalValue &it : module.ifuncs()) globals.push_back(&it);
+    globals = jitney::numbered_globals(module);
     NamedMDNode *units = module.getNamedMetadata("llvm.dbg.cu");
 #if LLVM_VERSION_MAJOR < 21
     StringRef triple = module.getTargetTriple();
@@ -438,6 +439,24 @@ public:
       code.all[position] = known != locals.end() ? known->second : fail(Tag::invalid, "an operand is in another function");
     }
   }
+
+  // Where the last function and each of its locations are in the source. A file's names follow its first mention.
+  void sweep_origin() {
+    auto *subprogram = dyn_cast_or_null<DISubprogram>(function->getMetadata(LLVMContext::MD_dbg));
+    if (!subprogram) return;
+    auto text = [](Metadata *it) { return isa_and_nonnull<MDString>(it) ? cast<MDString>(it)->getString() : ""; };
+    SmallDenseMap<DIFile *, uint32_t, 8> files;
+    auto put_file = [&](Metadata *scope) {
+      auto *file = isa_and_nonnull<DIScope>(scope) ? dyn_cast_or_null<DIFile>(cast<DIScope>(scope)->getRawFile()) : nullptr;
+      auto [entry, is_new] = files.try_emplace(file, files.size());
+      code.put(entry->second);
+      if (is_new) code.put(text(file ? file->getRawDirectory() : nullptr), text(file ? file->getRawFilename() : nullptr));
+    };
+    code.put(text(subprogram->getRawName()), subprogram->getLine(), subprogram->getScopeLine());
+    put_file(subprogram);
+    for (const Instruction &it : instructions(*function))
+      if (const DebugLoc &location = it.getDebugLoc()) put_file(location->getRawScope());
+  }
 };
 
 struct Swept {
@@ -455,6 +474,7 @@ extern "C" sweep::Swept jitney_llvm_sweep(sweep::Sweep *it, uint32_t function) {
   it->definitions.all.clear();
   it->code.all.clear();
   if (function == UINT32_MAX) it->sweep_globals();
+  else if (function == UINT32_MAX - 1) it->sweep_origin();
   else it->sweep_function(function);
   return {it->definitions.all.data(), it->definitions.all.size(), it->code.all.data(), it->code.all.size()};
 }

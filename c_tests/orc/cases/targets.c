@@ -90,6 +90,16 @@ CASE(code_models_reach_the_host) {
         "define i32 @f() { %a = load i32, i32* @number %b = load i32, i32* @own %c = call i32 @pid()"
         "  %d = add i32 %a, %b %e = add i32 %d, %c ret i32 %e }");
     CHECK(call("f") == 42 + getpid());
+
+    /* Both compilers work on this one. */
+    restart(builder_for(host_machine(LLVMCodeGenLevelNone, settings[i].relocations, settings[i].model)));
+    define(main_dylib, absolute("number", (uintptr_t)&host_number, EXPORTED));
+    add("@number = external global i32 @own = internal global i32 6"
+        "define internal i32 @half() { %a = load i32, i32* @own ret i32 %a }"
+        "define internal i32 @left() \"xray-skip-entry\" { %a = load i32, i32* @number %b = load i32, i32* @own"
+        "  %c = call i32 @half() %d = add i32 %a, %b %e = add i32 %d, %c ret i32 %e }"
+        "define i32 @f() { %a = call i32 @left() ret i32 %a }");
+    CHECK(call("f") == 42);
   }
 }
 

@@ -15,6 +15,7 @@
 mod allocate;
 mod catch_tables;
 mod flow;
+mod left;
 mod lir;
 mod lower;
 mod plan;
@@ -28,10 +29,11 @@ use std::sync::Mutex;
 
 use hashbrown::HashSet;
 
+pub use self::left::{Left, survey};
 use self::lir::Destination;
 pub use self::plan::Plan;
 pub use self::target::Target;
-use self::translate::{Buffers, Translation, Translator};
+use self::translate::{Buffers, Translation, Translator, check_properties};
 use crate::error::{Error, Quoted};
 use crate::ir::{Body, GlobalId, GlobalKind, Reader};
 
@@ -56,6 +58,8 @@ pub enum Part<'p> {
     /// All of a module.
     #[default]
     Whole,
+    /// All of a module, with LLVM's code for some definitions.
+    Rest(&'p Left),
     /// All of a lazy module but the functions that are compiled at their first call.
     Base(&'p Plan),
     /// One of those.
@@ -65,7 +69,7 @@ pub enum Part<'p> {
 impl<'p> Part<'p> {
     fn plan(self) -> Option<&'p Plan> {
         match self {
-            Part::Whole => None,
+            Part::Whole | Part::Rest(_) => None,
             Part::Base(plan) | Part::Function(plan, _) => Some(plan),
         }
     }
@@ -77,12 +81,19 @@ pub struct Refusal {
     pub construct: String,
     /// The function or variable that has it.
     place: Option<Box<[u8]>>,
+    /// If that is one which LLVM might compile apart, how many of the module's own were compiled before it.
+    passed: Option<usize>,
 }
 
 impl Refusal {
     /// One for a construct that is in no particular place.
     pub fn new(construct: impl Display) -> Box<Refusal> {
-        Box::new(Refusal { construct: construct.to_string(), place: None })
+        Box::new(Refusal { construct: construct.to_string(), place: None, passed: None })
+    }
+
+    /// Whether the rest of the module may yet be taken.
+    pub fn is_of_a_definition(&self) -> bool {
+        self.passed.is_some()
     }
 }
 
@@ -101,6 +112,15 @@ pub enum Failure {
     Unread(Error),
 }
 
+impl Failure {
+    fn after(mut self, passed: usize) -> Failure {
+        if let Failure::Refused(refusal) = &mut self {
+            refusal.passed = Some(passed);
+        }
+        self
+    }
+}
+
 type Result<T, E = Box<Refusal>> = std::result::Result<T, E>;
 
 #[cold]
@@ -115,7 +135,7 @@ pub fn compile(reader: &mut Reader, options: Options) -> Result<Vec<u8>, Failure
     let mut compiler = Compiler { reader, translation, workspace };
     match options.part {
         Part::Function(_, function) => compiler.definition(function).and_then(|()| compiler.wanted(|_| {}))?,
-        Part::Whole | Part::Base(_) => compiler.module(options.part)?,
+        Part::Whole | Part::Rest(_) | Part::Base(_) => compiler.module(options.part)?,
     }
     compiler.finish()
 }
@@ -162,18 +182,23 @@ impl<'p> Compiler<'_, '_, 'p> {
         let objects = Vec::from_iter(defined(GlobalKind::Function).chain(defined(GlobalKind::Variable)));
         // An alias may be of an indirect function.
         let aliases = Vec::from_iter(defined(GlobalKind::IndirectFunction).chain(defined(GlobalKind::Alias)));
-        let is_spare = |&id: &GlobalId| module[id].is_defined && !globals.defines(module, id) && part.plan().is_none();
+        let is_whole = matches!(part, Part::Whole);
+        let is_spare = |&id: &GlobalId| is_whole && module[id].is_defined && !globals.defines(module, id);
         let spare = Vec::from_iter(module.globals_of(GlobalKind::Function).filter(is_spare));
 
-        objects.into_iter().try_for_each(|id| self.definition(id))?;
+        for (passed, &id) in objects.iter().enumerate() {
+            self.definition(id).map_err(|failure| failure.after(passed))?;
+        }
         if let Part::Base(_) = part {
             let destination = self.translator().additions_to_base().map_err(Failure::Refused)?;
             self.generate(destination).map_err(Failure::Refused)?;
+        } else if let Part::Rest(left) = part {
+            self.absorb(left)?;
         }
         let targets = aliases.iter().map(|&id| self.within(id, |this| this.translator().alias_target(id)));
         let targets = targets.collect::<Result<Vec<_>, _>>()?;
         let mut compiled = HashSet::new();
-        self.wanted(|id| _ = compiled.insert(id))?;
+        self.wanted(|id| _ = compiled.insert(id)).map_err(|failure| failure.after(objects.len()))?;
         for (id, target) in aliases.into_iter().zip(targets) {
             self.within(id, |this| this.translator().alias(id, target))?;
         }
@@ -209,9 +234,9 @@ impl<'p> Compiler<'_, '_, 'p> {
         generator.generate(&mut builder.function, destination, &mut builder.object)
     }
 
-    /// Says where a refusal is.
+    /// Works on a definition, and says that a refusal is there.
     fn within<T>(&mut self, id: GlobalId, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T, Failure> {
-        work(self).map_err(|mut refusal| {
+        check_properties(&self.reader.module, id, true).and_then(|()| work(self)).map_err(|mut refusal| {
             refusal.place = Some(self.reader.module[id].name.clone());
             Failure::Refused(refusal)
         })

@@ -165,18 +165,32 @@ impl Driver {
         &self,
         reader: &mut Reader,
         part: Part,
-        mut target: Target,
+        target: Target,
         options: &CompileOptions,
     ) -> Result<Result<Vec<u8>, Box<Refusal>>> {
-        // Code without debug information is better than none.
-        let is_debugged = self.keeps_debug_info && llvm::expected_major().is_some();
-        let names_functions = options.names_functions;
-        target.llvm_major = llvm::expected_major();
-        let options = baseline::Options { target, is_debugged, omits_available: false, names_functions, part };
+        let options = self.baseline_options(part, target, options);
         match self.timers.time(Phase::GenerateCode, || baseline::compile(reader, options)) {
             Ok(object) => Ok(Ok(object)),
             Err(Failure::Refused(refusal)) => Ok(Err(refusal)),
             Err(Failure::Unread(failure)) => Err(failure),
+        }
+    }
+
+    pub(super) fn baseline_options<'p>(
+        &self,
+        part: Part<'p>,
+        mut target: Target,
+        options: &CompileOptions,
+    ) -> baseline::Options<'p> {
+        target.llvm_major = llvm::expected_major();
+        // Code without debug information is better than none.
+        let is_debugged = self.keeps_debug_info && target.llvm_major.is_some();
+        baseline::Options {
+            target,
+            is_debugged,
+            omits_available: false,
+            names_functions: options.names_functions,
+            part,
         }
     }
 

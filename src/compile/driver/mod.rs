@@ -7,13 +7,14 @@
 //! 2. [`Driver::run`] takes a job to the baseline compiler or to LLVM, and puts the object in the cache.
 //!
 //! `direct.rs` is the short way, for a module that needs nothing of LLVM, and `lazy.rs` the same a function at a time.
-//! `pieces.rs` compiles the parts of a module whose functions change while it runs, and `unchanged.rs` serves LLVM's own
+//! `parts.rs` has both compilers share a module. `pieces.rs` compiles the parts of a module whose functions change while it runs, and `unchanged.rs` serves LLVM's own
 //! APIs.
 
 mod direct;
 mod fallbacks;
 mod inlining;
 mod lazy;
+mod parts;
 mod pieces;
 mod reading;
 mod unchanged;
@@ -25,9 +26,11 @@ use self::direct::{Compiled, Direct};
 pub use self::fallbacks::BaselineCounts;
 pub use self::inlining::InlineLibrary;
 pub use self::lazy::LazyModule;
+use self::parts::compile_in_parts;
 pub use self::pieces::PieceOptions;
+use self::reading::read_options;
 pub use self::unchanged::HostMachine;
-use super::baseline::Refusal;
+use super::baseline::{Part, Refusal, Target};
 use super::cache::{Cache, Key, Store};
 use super::{CompileOptions, Compiler, CompilerKind, Helper, IrModule, OptimizationLevel};
 use crate::error::{Result, error};
@@ -380,12 +383,38 @@ impl Driver {
             self.baseline_counts.add_fallback(&refusal.construct);
             // Whoever chose the baseline compiler wants the code soon.
             level = OptimizationLevel::O0;
+            if let Some(object) = self.fall_back_in_part(&module, &refusal, &options)? {
+                return Ok(object);
+            }
         }
         let module = if is_shared { module.private_copy()? } else { module.expendable()? };
         if options.passes.is_none() {
             self.optimize(&module, level, &options)?;
         }
         self.emit(&module, level, &options)
+    }
+
+    /// Gives the object, unless LLVM has to compile all of the module.
+    fn fall_back_in_part(
+        &self,
+        module: &IrModule,
+        refusal: &Refusal,
+        options: &CompileOptions,
+    ) -> Result<Option<Vec<u8>>> {
+        let compile = |part: IrModule| {
+            if !self.keeps_debug_info {
+                part.strip_debug_info();
+            }
+            let (part, options) = (part.private_copy()?, CompileOptions { on_object: None, ..options.clone() });
+            if options.passes.is_none() {
+                self.optimize(&part, OptimizationLevel::O0, &options)?;
+            }
+            self.emit(&part, OptimizationLevel::O0, &options)
+        };
+        let baseline = self.baseline_options(Part::Whole, Target::default(), options);
+        let object =
+            compile_in_parts(module, refusal, read_options(self.limits, false), baseline, &self.timers, compile)?;
+        Ok(object.inspect(|object| options.on_object.iter().for_each(|hook| hook(object))))
     }
 
     fn emit(&self, module: &IrModule, level: OptimizationLevel, options: &CompileOptions) -> Result<Vec<u8>> {

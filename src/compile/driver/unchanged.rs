@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use super::BaselineCounts;
 use super::direct::refusal_for;
+use super::parts::compile_in_parts;
 use super::reading::read_options;
 use crate::compile::IrModule;
 use crate::compile::baseline::{self, Failure, Target};
@@ -13,6 +14,7 @@ use crate::compile::llvm::{self, TargetMachine};
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::os::lock;
+use crate::timing::Timers;
 
 /// See the top of this file.
 pub struct HostMachine {
@@ -33,19 +35,26 @@ impl HostMachine {
         HostMachine { machine: machine.into(), baseline }
     }
 
-    /// Gives the object, from LLVM if the baseline compiler refuses.
+    /// Gives the object, with LLVM's code for what the baseline compiler refuses.
     pub fn compile(&self, module: &IrModule, is_debugged: bool, counts: &BaselineCounts) -> Result<Vec<u8>> {
         if let Some(target) = self.baseline {
             let options = baseline::Options { target, is_debugged, omits_available: true, ..Default::default() };
-            let compiled = module.read(read_options(Limits::default(), false), |reader| {
-                baseline::compile(reader.map_err(Failure::Unread)?, options)
-            });
+            let reading = read_options(Limits::default(), false);
+            let compiled = module.read(reading, |reader| baseline::compile(reader.map_err(Failure::Unread)?, options));
             match compiled {
                 Ok(object) => {
                     counts.add_compiled();
                     return Ok(object);
                 }
-                Err(Failure::Refused(refusal)) => counts.add_fallback(&refusal.construct),
+                Err(Failure::Refused(refusal)) => {
+                    counts.add_fallback(&refusal.construct);
+                    let compile = |part| lock(&self.machine).emit_unchanged(&part);
+                    if let Some(object) =
+                        compile_in_parts(module, &refusal, reading, options, &Timers::default(), compile)?
+                    {
+                        return Ok(object);
+                    }
+                }
                 Err(Failure::Unread(failure)) => counts.add_fallback(&refusal_for(&failure).construct),
             }
         }

@@ -115,7 +115,8 @@ pub struct Table {
 
     // Reading a module into Jitney's own IR; see `src/ir/sweep.rs`. It need not be valid, and must not change meanwhile.
     pub begin_sweep: unsafe extern "C" fn(ModuleRef) -> SweepRef,
-    /// Takes the index of a function that has a body, or first of all `u32::MAX`. The answer lasts until the next call.
+    /// Takes the index of a function that has a body, or first of all `u32::MAX`. One less than that asks where the last
+    /// function is in the source. The answer lasts until the next call.
     pub sweep: unsafe extern "C" fn(SweepRef, function: u32) -> Swept,
     pub end_sweep: unsafe extern "C" fn(SweepRef),
 
@@ -179,6 +180,11 @@ pub struct Table {
     pub notify_loaded: unsafe extern "C" fn(listener: *mut c_void, key: u64, object: Bytes, placed: Bytes),
     /// Tells it that the object is gone.
     pub notify_freeing: unsafe extern "C" fn(listener: *mut c_void, key: u64),
+
+    // For a module that both compilers work on.
+    /// A new module in the same context with the marked definitions, or null if LLVM has to take them all. There is a mark
+    /// for each global, in the sweep's order, and it marks those too that must go along.
+    pub copy_part: unsafe extern "C" fn(ModuleRef, is_left: *mut bool, count: usize) -> ModuleRef,
 }
 
 // SAFETY: it never changes, and its one pointer is to a constant string.

@@ -33,6 +33,16 @@ impl Drop for Sweep {
 }
 
 impl IrModule {
+    /// A copy of the definitions that are marked, by their indices in a reader of it. It marks those too that must go
+    /// along. There is none if that is all of them.
+    pub fn copy_part(&self, marks: &mut [bool]) -> Option<IrModule> {
+        // SAFETY: the module is live and locked, and the copy is in its context.
+        self.with_raw(|module| unsafe {
+            let part = (backend().copy_part)(module, marks.as_mut_ptr(), marks.len());
+            (!part.is_null()).then(|| self.sibling(|| part))
+        })
+    }
+
     /// Gives `work` a reader of the module, which is locked meanwhile and need not be valid.
     pub fn read<T>(&self, options: ReadOptions, work: impl FnOnce(Result<&mut Reader>) -> T) -> T {
         self.with_raw(|module| {

@@ -122,18 +122,6 @@ class Copier final : ValueMaterializer {
     if (entry && !selection.is_first_version) remove_counters(split, split.bodies[entry->function], copies, none);
   }
 
-  // A compile unit lists all of the module's variables and types, which a piece has no need for.
-  void copy_metadata() {
-    for (DICompileUnit *unit : split.module.debug_compile_units())
-      for (Metadata *list : {unit->getRawEnumTypes(), unit->getRawRetainedTypes(), unit->getRawGlobalVariables(),
-                             unit->getRawImportedEntities(), unit->getRawMacros()})
-        if (list) copies.MD()[list].reset(MDTuple::get(piece.getContext(), {}));
-    SmallVector<Module::ModuleFlagEntry, 8> flags;
-    split.module.getModuleFlagsMetadata(flags);
-    for (auto &flag : flags)
-      if (!isa<MDNode>(flag.Val)) piece.addModuleFlag(flag.Behavior, flag.Key->getString(), flag.Val);
-  }
-
   // What was local is external now, but must not be taken for the C library's function of that name.
   void forbid_shadowed_builtins() {
     for (Function &function : piece)
@@ -146,7 +134,7 @@ public:
         inlining_budget(most_inlined_for_each * (1 + selection.function_count)) {}
 
   void run() {
-    copy_metadata();
+    copy_metadata(split.module, piece, copies);
     ArrayRef<uint32_t> functions(selection.functions, selection.function_count);
     for (uint32_t index : functions) {
       const Entry &entry = split.entries[index];
@@ -170,8 +158,7 @@ public:
     for (const Value *original : std::initializer_list<const Value *>{split.counters, split.when_due})
       if (auto *copy = cast_or_null<GlobalValue>(copies.lookup(original)); copy && copy->use_empty())
         copy->eraseFromParent();
-    if (NamedMDNode *units = piece.getNamedMetadata("llvm.dbg.cu"); units && units->getNumOperands() == 0)
-      units->eraseFromParent();
+    drop_empty_units(piece);
   }
 };
 
@@ -189,13 +176,36 @@ bool refuse(char **message, const Twine &text) {
 
 } // namespace
 
-extern "C" Module *jitney_llvm_split_copy(const Split *split, const Selection *selection) {
-  auto *piece = new Module(split->module.getModuleIdentifier(), split->module.getContext());
-  piece->setDataLayout(split->module.getDataLayout());
-  piece->setTargetTriple(split->module.getTargetTriple());
+Module *module_like(const Module &module) {
+  auto *piece = new Module(module.getModuleIdentifier(), module.getContext());
+  piece->setDataLayout(module.getDataLayout());
+  piece->setTargetTriple(module.getTargetTriple());
 #if LLVM_VERSION_MAJOR == 19
-  piece->setIsNewDbgInfoFormat(split->module.IsNewDbgInfoFormat);
+  piece->setIsNewDbgInfoFormat(module.IsNewDbgInfoFormat);
 #endif
+  return piece;
+}
+
+// A compile unit lists all of the module's variables and types, which a piece has no need for.
+void copy_metadata(const Module &module, Module &piece, ValueToValueMapTy &copies) {
+  for (DICompileUnit *unit : module.debug_compile_units())
+    for (Metadata *list : {unit->getRawEnumTypes(), unit->getRawRetainedTypes(), unit->getRawGlobalVariables(),
+                           unit->getRawImportedEntities(), unit->getRawMacros()})
+      if (list) copies.MD()[list].reset(MDTuple::get(piece.getContext(), {}));
+  SmallVector<Module::ModuleFlagEntry, 8> flags;
+  module.getModuleFlagsMetadata(flags);
+  for (auto &flag : flags)
+    if (!isa<MDNode>(flag.Val)) piece.addModuleFlag(flag.Behavior, flag.Key->getString(), flag.Val);
+}
+
+// Copying a function makes the list, even if it has no debug information.
+void drop_empty_units(Module &piece) {
+  if (NamedMDNode *units = piece.getNamedMetadata("llvm.dbg.cu"); units && units->getNumOperands() == 0)
+    units->eraseFromParent();
+}
+
+extern "C" Module *jitney_llvm_split_copy(const Split *split, const Selection *selection) {
+  Module *piece = module_like(split->module);
   Copier(*split, *selection, *piece).run();
   return piece;
 }

@@ -296,7 +296,20 @@ extern "C" Module *jitney_llvm_split_without_bodies(const Split *split) {
   auto is_defined = [&](const GlobalValue *global) {
     return isa<GlobalVariable>(global) ? !split->companions.count(global) : !left_out.count(global);
   };
+#if LLVM_VERSION_MAJOR < 16
+  // Nor do they copy IFUNCs.
+  for (GlobalIFunc &it : split->module.ifuncs())
+    copies[&it] = GlobalIFunc::create(it.getValueType(), it.getAddressSpace(), it.getLinkage(), it.getName(), nullptr, nullptr);
+#endif
   Module *copy = CloneModule(split->module, copies, is_defined).release();
+#if LLVM_VERSION_MAJOR < 16
+  for (GlobalIFunc &it : split->module.ifuncs()) {
+    auto *its_copy = cast<GlobalIFunc>(copies[&it]);
+    copy->getIFuncList().push_back(its_copy);
+    its_copy->copyAttributesFrom(&it);
+    its_copy->setResolver(MapValue(it.getResolver(), copies));
+  }
+#endif
   for (auto [label, stand_in] : stand_ins) {
     stand_in->replaceAllUsesWith(copies[label]);
     delete stand_in;

@@ -152,6 +152,9 @@ void declare_variable(GlobalVariable &variable, bool is_final);
 std::string signature_of(const Function &function);
 
 // In `piece.cpp`.
+Module *module_like(const Module &module);
+void copy_metadata(const Module &module, Module &piece, ValueToValueMapTy &copies);
+void drop_empty_units(Module &piece);
 void seal(const Split &split, Module &piece, const Predicate *is_in_reach);
 
 // In `labels.cpp`.

@@ -71,19 +71,21 @@ impl<'p> Globals<'p> {
         self.symbol(object, module, id, Purpose::Definition)
     }
 
-    /// Bitcode tells a function's metadata only with its body, so that is looked at again.
-    pub fn begin_function(&mut self, object: &mut ObjectBuilder, module: &Module, id: GlobalId) -> Result<SymbolId> {
-        module[id].attachments.iter().try_for_each(|kind| treatment::check(Subject::Attachment, kind, b"", true))?;
-        Ok(self.definition(object, module, id)?.0)
-    }
-
     /// Whether the object defines a global even if nothing refers to it.
     pub fn defines(&self, module: &Module, id: GlobalId) -> bool {
         match self.options.part {
             Part::Whole => module[id].is_own() && !is_optional(module, id),
+            Part::Rest(left) => module[id].is_own() && !is_optional(module, id) && !left.has(id),
             Part::Base(plan) => plan.is_in_base(module, id),
             Part::Function(_, function) => id == function,
         }
+    }
+
+    /// Whether the code could not reach all of the variables, whichever compiler wrote them.
+    pub fn has_too_much_data(&self, module: &Module) -> bool {
+        let variables = module.globals_of(GlobalKind::Variable).filter(|&id| module[id].is_own());
+        variables.map(|id| module.types.size(module[id].value_type)).fold(0, u64::saturating_add)
+            > super::data::MOST_DATA
     }
 
     pub fn is_carried_along(&self, module: &Module, id: GlobalId) -> bool {
@@ -130,8 +132,10 @@ impl<'p> Globals<'p> {
     }
 
     /// Whether the object gets a definition of its own if it refers to the global.
-    fn may_copy(&self, module: &Module, id: GlobalId) -> bool {
-        if module[id].is_own() {
+    pub fn may_copy(&self, module: &Module, id: GlobalId) -> bool {
+        if matches!(self.options.part, Part::Rest(left) if left.has(id)) {
+            false
+        } else if module[id].is_own() {
             is_optional(module, id)
         } else {
             !self.options.omits_available && is_available(module, id)
@@ -143,7 +147,7 @@ impl<'p> Globals<'p> {
         let is_in_base = plan.is_some_and(|plan| plan.is_in_base(module, id));
         let is_copy = !is_planned && !is_in_base && self.may_copy(module, id);
         let is_defined = is_planned || is_copy;
-        check_properties(module, id, is_defined)?;
+        check_properties(module, id, false)?;
         // The objects of a split module reach each other's definitions by name.
         let shared_name = plan.filter(|_| global.is_defined && !is_copy).map(|plan| plan.name(module, id));
         let is_exposed = plan.is_some_and(|plan| global.linkage.is_local() || plan.has_stub(id) || !is_defined);
@@ -301,7 +305,8 @@ fn can_be_preempted(module: &Module, id: GlobalId) -> bool {
         && is_allocation_function(&global.name)
 }
 
-fn check_properties(module: &Module, id: GlobalId, is_defined: bool) -> Result<()> {
+/// Bitcode tells a function's metadata only with its body.
+pub fn check_properties(module: &Module, id: GlobalId, is_defined: bool) -> Result<()> {
     let (global, check) =
         (&module[id], |subject, name: &[u8], value: &[u8]| treatment::check(subject, name, value, is_defined));
     global.properties.iter().try_for_each(|name| check(Subject::Property, name.as_bytes(), b""))?;

@@ -24,7 +24,7 @@ use object::elf;
 use self::attributes::AttributeCache;
 use self::control::Flow;
 use self::data::Content;
-pub use self::globals::{Globals, anonymous_names, is_available, is_optional};
+pub use self::globals::{Globals, anonymous_names, check_properties, is_available, is_optional};
 use self::shapes::Shapes;
 use self::treatment::Subject;
 use super::lir::Destination;
@@ -112,7 +112,7 @@ impl Translator<'_, '_> {
     /// Leaves the function in the builder.
     pub fn function(&mut self, id: GlobalId) -> Result<Destination> {
         let (function, object) = (&self.module[id], &mut self.builder.object);
-        let symbol = self.globals.begin_function(object, self.module, id)?;
+        let (symbol, _) = self.globals.definition(object, self.module, id)?;
         self.builder.function.features = self.attributes.features(self.module, function.attributes);
         self.values.resize(self.body.instructions.len(), NO_LANES);
         self.parameters(id)?;
