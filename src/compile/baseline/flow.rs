@@ -288,3 +288,58 @@ impl Flow {
         order.extend(blocks.iter().zip(0..).filter(|(block, _)| is_left(block)).map(|(_, index)| index));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each block has two successors, or one, or with none it returns. One that leads to itself alone traps.
+    fn flow_of(blocks: &[&[Label]]) -> Flow {
+        let mut function = Function { references: vec![1; blocks.len()], ..Function::default() };
+        for (&successors, label) in blocks.iter().zip(0..) {
+            function.insts.push(Inst::Label(label));
+            function.insts.push(match *successors {
+                [] => Inst::Return { first: 0, count: 0 },
+                [only] if only == label => Inst::Trap,
+                [only] => Inst::Jump(only),
+                [_next, target, ..] => Inst::Branch { when: true, chance: 128, target },
+            });
+        }
+        let mut flow = Flow::default();
+        flow.analyse(&function);
+        flow
+    }
+
+    fn order_of(blocks: &[&[Label]]) -> Vec<u32> {
+        let mut order = Vec::new();
+        flow_of(blocks).lay_out(&mut order);
+        order
+    }
+
+    #[test]
+    fn loops_nest_and_multiply() {
+        let flow = flow_of(&[&[1], &[2], &[3, 2], &[4, 1], &[]]);
+        assert_eq!(Vec::from_iter(flow.blocks.iter().map(|block| block.depth)), [0, 1, 2, 1, 0]);
+        assert!(flow.blocks[1].has_inner_loop && !flow.blocks[2].has_inner_loop);
+        let frequency = |block: usize| flow.blocks[block].frequency;
+        assert_eq!([frequency(1), frequency(2)], [ITERATIONS, ITERATIONS * ITERATIONS]);
+        assert!(frequency(3) <= frequency(1) && frequency(4) <= 1.0 && frequency(4) > 0.5);
+    }
+
+    #[test]
+    fn a_loop_is_laid_out_before_its_exit() {
+        assert_eq!(order_of(&[&[1], &[2, 3], &[], &[1]]), [0, 1, 3, 2]);
+    }
+
+    #[test]
+    fn the_way_to_a_trap_comes_last() {
+        assert_eq!(order_of(&[&[1, 3], &[2], &[2], &[]]), [0, 3, 1, 2]);
+    }
+
+    #[test]
+    fn a_loop_with_two_ways_in_loses_no_block() {
+        let mut order = order_of(&[&[1, 2], &[2], &[3, 1], &[]]);
+        order.sort_unstable();
+        assert_eq!(order, [0, 1, 2, 3]);
+    }
+}
