@@ -8,6 +8,7 @@
 
 use smallvec::SmallVec;
 
+use super::lifetimes::Lifetimes;
 use super::locals::Role;
 use super::shapes::Shape;
 use super::{NO_LANES, Translator};
@@ -30,6 +31,7 @@ pub struct Flow {
     edges: Vec<(Label, u32)>,
     /// By local value.
     pub roles: Vec<Role>,
+    pub lifetimes: Lifetimes,
     pub current: u32,
     next: Option<u32>,
     has_dead_edges: bool,
@@ -69,6 +71,7 @@ impl Translator<'_, '_> {
         let body = self.body;
         self.flow.discover(body);
         self.find_promotable();
+        self.share_room()?;
         for index in 0..body.block_count() {
             self.builder.label();
             if self.flow.blocks[index as usize].is_reachable {
@@ -100,6 +103,9 @@ impl Translator<'_, '_> {
                     Opcode::Load => self.load(it)?,
                     Opcode::Store => self.store(it).map(|()| 0)?,
                     Opcode::Call => self.call(function, position, None)?,
+                    Opcode::Alloca if let Some(slot) = self.flow.lifetimes.slot_of(position) => {
+                        self.room_in(slot, it)?
+                    }
                     Opcode::Alloca => self.alloca(it, index == 0)?,
                     Opcode::LandingPad => continue,
                     Opcode::GetElementPtr | Opcode::Add if self.flow.roles[position as usize] == Role::FeedsPhi => {

@@ -10,6 +10,7 @@ mod frames;
 mod globals;
 mod instructions;
 mod intrinsics;
+mod lifetimes;
 mod locals;
 mod native;
 mod protector;
