@@ -207,7 +207,7 @@ impl Builder {
         self.mask(old, bits).into()
     }
 
-    fn updated(&mut self, update: Update, scalar: Scalar, old: Value, operand: Value) -> Value {
+    pub fn updated(&mut self, update: Update, scalar: Scalar, old: Value, operand: Value) -> Value {
         let bits = scalar.bits();
         match update {
             Update::Exchange => operand,
