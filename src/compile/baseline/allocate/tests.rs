@@ -198,7 +198,8 @@ fn a_plain_loop_needs_no_move() {
 #[test]
 fn a_rare_call_has_the_registers_saved_around_it() {
     let allocator = allocate(&mut counting_loop(|builder, limit| {
-        let (holds, end) = (builder.compare_integers(Relation::LESS, false, 64, limit.into(), Constant(9).into()), builder.label());
+        let (holds, end) =
+            (builder.compare_integers(Relation::LESS, false, 64, limit.into(), Constant(9).into()), builder.label());
         builder.branch_with_chance(holds, true, 255, end);
         call(builder, &[]);
         builder.place(end);

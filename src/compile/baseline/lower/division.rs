@@ -10,7 +10,7 @@ use crate::compile::baseline::lir::Binary::{self, *};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 
 /// `m` and the least `p` from `least` on, for dividends of `bits` bits. The divisor is below `2^63` and no power of two.
-fn reciprocal(divisor: u64, bits: u32, least: u32) -> (u128, u32) {
+pub(super) fn reciprocal(divisor: u64, bits: u32, least: u32) -> (u128, u32) {
     let (divisor, most) = (u128::from(divisor), least.max(bits + divisor.ilog2() + 1));
     let multiplier = |power: u32| (1u128 << power).div_ceil(divisor);
     let is_close = |&power: &u32| multiplier(power) * divisor - (1 << power) <= 1 << (power - bits);

@@ -108,7 +108,10 @@ impl Translator<'_, '_> {
                     }
                     Opcode::Alloca => self.alloca(it, index == 0)?,
                     Opcode::LandingPad => continue,
-                    Opcode::GetElementPtr | Opcode::Add if self.flow.roles[position as usize] == Role::FeedsPhi => {
+                    Opcode::GetElementPtr | Opcode::Add
+                        if self.flow.roles[position as usize] == Role::FeedsPhi
+                            && self.module.types.lanes(it.ty).is_none() =>
+                    {
                         let lanes = self.operation(it)?;
                         self.builder.make_opaque(self.lane(lanes, 0).low);
                         lanes
@@ -286,8 +289,9 @@ impl Translator<'_, '_> {
         let mut all = SmallVec::<[(Operand, Operand); 8]>::new();
         for position in self.flow.assignments_of(self.flow.current, target) {
             let (.., phi, value) = self.flow.assignments[position];
-            let (to, from) = (self.values[phi as usize], self.value(value)?);
-            for lane in 0..self.shape(value)?.length {
+            let (variables, shape) = (self.values[phi as usize], self.shape(value)?);
+            let ((to, length), from) = (self.targets(variables, shape), self.sources(variables, value)?);
+            for lane in 0..length {
                 let (to, from) = (self.lane(to, lane), self.lane(from, lane));
                 for (to, from) in [(to.low, from.low), (to.high, from.high)].into_iter().filter(|(to, from)| to != from)
                 {

@@ -6,7 +6,7 @@
 use super::{Lanes, Translator};
 use crate::compile::baseline::Result;
 use crate::compile::baseline::lir::{Inst, Operand};
-use crate::compile::baseline::lower::{Value, ZERO};
+use crate::compile::baseline::lower::Value;
 use crate::ir::{self, Opcode, Operation};
 
 /// Anything larger is better off in memory.
@@ -76,26 +76,23 @@ impl Translator<'_, '_> {
     /// It starts as zero, so that even a load that comes before any store gives a value of its type.
     pub(super) fn promote(&mut self, alloca: Operation) -> Result<Lanes> {
         let shape = self.shape_of_type(alloca.named_type)?;
-        let lanes = self.variables(shape);
-        (0..shape.length).for_each(|lane| self.assign_lane(self.lane(lanes, lane), Value::ZERO));
-        Ok(lanes)
+        let variables = self.variables(shape);
+        let (to, length) = self.targets(variables, shape);
+        (0..length).for_each(|lane| self.assign_lane(self.lane(to, lane), Value::ZERO));
+        Ok(variables)
     }
 
     #[inline]
     pub(super) fn load_promoted(&mut self, load: Operation) -> Result<Lanes> {
-        let (length, variables) = (self.shape_of_type(load.ty)?.length, self.values[load.operands[0].index() as usize]);
-        Ok(self.each_lane(length, |this, lane| {
-            let Value { low, high } = this.lane(variables, lane);
-            Value { low: this.builder.copy(low), high: if high == ZERO { ZERO } else { this.builder.copy(high) } }
-        }))
+        let shape = self.shape_of_type(load.ty)?;
+        Ok(self.read_variables(self.values[load.operands[0].index() as usize], shape))
     }
 
     #[inline]
     pub(super) fn store_promoted(&mut self, store: Operation) -> Result<()> {
-        let (stored, variables) = (self.value(store.operands[0])?, self.values[store.operands[1].index() as usize]);
-        for lane in 0..self.shape(store.operands[0])?.length {
-            self.assign_lane(self.lane(variables, lane), self.lane(stored, lane));
-        }
+        let (shape, variables) = (self.shape(store.operands[0])?, self.values[store.operands[1].index() as usize]);
+        let ((to, length), from) = (self.targets(variables, shape), self.sources(variables, store.operands[0])?);
+        (0..length).for_each(|lane| self.assign_lane(self.lane(to, lane), self.lane(from, lane)));
         Ok(())
     }
 

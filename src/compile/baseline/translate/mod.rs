@@ -18,6 +18,7 @@ mod shapes;
 mod tail_calls;
 mod treatment;
 mod values;
+mod variables;
 mod wide;
 
 use object::elf;

@@ -336,7 +336,7 @@ impl Assembler {
             _ if to >= XMM0 => return self.move_vector(0x0f10, size, to, place),
             1 => op(0x0fb6, false).on_bytes(),
             2 => op(0x0fb7, false),
-            _ => op(LOAD, size == 8),
+            _ => op(LOAD, size >= 8),
         };
         self.emit(opcode, to, place);
     }
