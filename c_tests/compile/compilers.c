@@ -142,14 +142,15 @@ TEST(reasons_are_counted_in_the_order_that_they_were_met) {
   CHECK(flags == 2 && assemblies == 1 && !reason(2, &flags));
 }
 
-TEST(debug_info_falls_back_only_for_a_debugger) {
+TEST(debug_info_falls_back_only_for_a_debugger_of_tiered_code) {
   Blob with_debug_info = compile(CLANG " -g -c -emit-llvm -x c", "int f(void) { int x = 7; return x; }");
   Choices choices = BASELINE;
-  for (int gdb = 0; gdb < 2; gdb++) {
-    choices.gdb = gdb;
+  for (int round = 0; round < 4; round++) {
+    choices.gdb = round % 2;
+    choices.compiler = round < 2 ? JITNEY_COMPILER_BASELINE : JITNEY_COMPILER_TIERED;
     start(choices);
     EQUAL(call_in_module(add_private(with_debug_info), "f") + call_in_module(add_private(text(PLAIN)), "f"), 14);
-    COUNTS(2 - gdb, gdb);
+    COUNTS(round == 3 ? 1 : 2, round == 3);
   }
   CHECK(strstr(reason(0, NULL), "debug information"));
 }

@@ -44,10 +44,12 @@ impl Helper {
             compiler: _,
             level: _,
             allows_fallback: _,
-            // The helper always verifies, compiles whole and names functions. No library can be read to be inlined.
+            // The helper always verifies, compiles whole, names functions and keeps source lines. No library can be read
+            // to be inlined.
             verifies: _,
             is_lazy: _,
             names_functions: _,
+            debug_info: _,
             inline_libraries: _,
             // These are called in this process.
             on_object: _,

@@ -14,6 +14,7 @@ pub mod text;
 
 use std::ffi::CString;
 
+pub use self::baseline::DebugInfo;
 pub use self::driver::{
     BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, PieceOptions, Prepared,
     Source, Splittable, digest_of,

@@ -6,7 +6,7 @@
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
-use super::{InlineLibrary, IrModule};
+use super::{DebugInfo, InlineLibrary, IrModule};
 use crate::error::{Result, error};
 
 /// Changes a valid module.
@@ -45,6 +45,8 @@ pub struct CompileOptions {
     pub features: Option<CString>,
     /// Whether every function gets a symbol, even a private one.
     pub names_functions: bool,
+    /// What the baseline compiler keeps of a module's debug information. The driver settles it.
+    pub debug_info: DebugInfo,
     /// In the syntax of `opt -passes`. They run when the module is added, in place of the optimization level's.
     pub passes: Option<CString>,
 
@@ -89,6 +91,7 @@ impl CompileOptions {
             cpu: either(&self.cpu, &defaults.cpu),
             features: either(&self.features, &defaults.features),
             names_functions: self.names_functions,
+            debug_info: self.debug_info,
             passes: either(&self.passes, &defaults.passes),
             codegen_level: self.codegen_level.or(defaults.codegen_level),
             relocation: self.relocation.or(defaults.relocation),

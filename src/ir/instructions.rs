@@ -368,6 +368,8 @@ pub struct Location {
     pub instruction: u32,
     pub line: u32,
     pub column: u32,
+    /// The reader's own; see `origin.rs`.
+    pub(super) scope: u32,
 }
 
 /// The code of one function. Its buffers are reused for the next.
@@ -489,10 +491,10 @@ impl Body {
     }
 
     /// Of the last instruction.
-    pub(super) fn locate(&mut self, line: u32, column: u32) {
+    pub(super) fn locate(&mut self, line: u32, column: u32, scope: u32) {
         let instruction = (self.instructions.len() as u32).saturating_sub(1);
         self.locations.pop_if(|last| last.instruction == instruction);
-        self.locations.push(Location { instruction, line, column });
+        self.locations.push(Location { instruction, line, column, scope });
     }
 
     pub(super) fn finish(&self) -> Result<()> {

@@ -23,6 +23,7 @@ mod instructions;
 mod intrinsics;
 mod metadata;
 mod module;
+mod origin;
 mod print;
 mod sweep;
 mod text;
@@ -37,6 +38,7 @@ pub use self::constants::{Assembly, Constant, little_endian};
 pub use self::instructions::{Body, Instruction, Opcode, Operation, Ordering, Value, ValueKind, tail};
 pub use self::intrinsics::without_types;
 pub use self::module::{Global, GlobalId, GlobalKind, Linkage, Module, Visibility};
+pub use self::origin::{Origin, SourceFile, SourceLine};
 pub use self::sweep::Sweeper;
 pub use self::types::{Float, Signature, Type, TypeKind, Types};
 use crate::error::{Code, Error, Result};
@@ -147,6 +149,15 @@ impl<'a> Reader<'a> {
         };
         let check = |()| self.checker.as_mut().map_or(Ok(()), |checker| checker.check_function(module, function, body));
         read.and_then(check).map_err(headed)
+    }
+
+    /// Where the body that was last read comes from, if it has debug information that can be made sense of.
+    pub fn origin(&mut self, function: GlobalId, body: &Body) -> Option<Origin> {
+        match &mut self.source {
+            Source::Bitcode(bytes, bodies) => bodies.origin(bytes, function, body),
+            Source::Text(text, bodies) => bodies.origin(text, function, body),
+            Source::Sweep(sweeper, _) => sweep::origin(&mut **sweeper, body),
+        }
     }
 
     /// The functions that have bodies.

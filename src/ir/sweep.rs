@@ -15,7 +15,7 @@ use super::instructions::align_bits;
 use super::module::Comdat;
 use super::{
     Assembly, Attribute, Attributes, Body, Constant, Float, Global, GlobalId, GlobalKind, Instruction, Linkage, Module,
-    Opcode, Ordering, Slot, Type, Value, Visibility, invalid, unknown,
+    Opcode, Ordering, Origin, Slot, SourceFile, SourceLine, Type, Value, Visibility, invalid, unknown,
 };
 use crate::error::{Escaped, Quoted, Result};
 
@@ -23,6 +23,9 @@ use crate::error::{Escaped, Quoted, Result};
 pub trait Sweeper: Send {
     /// The definitions that a function needs and its code. With no function, the definitions of the globals.
     fn sweep(&mut self, function: Option<u32>) -> (&[u32], &[u32]);
+
+    /// Where the last function is in the source.
+    fn sweep_origin(&mut self) -> &[u32];
 }
 
 /// What a definition begins with. `sweep.cpp` has these too.
@@ -115,6 +118,25 @@ pub(super) fn read_module(sweeper: &mut dyn Sweeper, module: &mut Module) -> Res
     known.define_all(Words(sweeper.sweep(None).0), module).map(|()| known)
 }
 
+/// The words are a name, two lines, the function's file and then that of each location. A file is a number, and is
+/// followed by its names where it first comes.
+pub(super) fn origin(sweeper: &mut dyn Sweeper, body: &Body) -> Option<Origin> {
+    let mut words = Some(Words(sweeper.sweep_origin())).filter(|words| !words.0.is_empty())?;
+    let (name, [line, scope_line], mut files) = (words.text()[..].into(), words.array(), Vec::new());
+    let mut next_file = || {
+        let index = words.next();
+        if index as usize == files.len() {
+            files.push(SourceFile { directory: words.text()[..].into(), name: words.text()[..].into() });
+        }
+        index
+    };
+    next_file();
+    let lines =
+        body.locations.iter().map(|it| SourceLine { instruction: it.instruction, file: next_file(), line: it.line });
+    let lines = lines.collect();
+    Some(Origin { name, line, scope_line, files, lines })
+}
+
 impl Bodies {
     pub fn read(
         &mut self,
@@ -131,7 +153,7 @@ impl Bodies {
             match first as u8 {
                 tag::LOCATION => {
                     let [_, line, column] = code.array();
-                    body.locate(line, column);
+                    body.locate(line, column, 0);
                 }
                 tag::BUNDLE => {
                     let (_, tag) = (code.next(), code.text());

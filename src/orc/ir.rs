@@ -55,11 +55,11 @@ extern "C" fn LLVMOrcIRTransformLayerEmit(jit: &Jit, mut responsibility: Box<Res
     // SAFETY: the API's contract.
     let outcome =
         transform.map_or(Ok(()), |(it, context)| unsafe { take(it(context, &mut module, &mut responsibility)) });
-    let is_debugged = jit.layers.main.get().is_some_and(|layer| !lock(&layer.listeners).is_empty());
+    let debug_info = jit.layers.main.get().map(|layer| layer.wanted_debug_info()).unwrap_or_default();
     let compiled = outcome.and_then(|()| {
         let module = module.take().ok_or_else(|| error!(Host, "the transform left no module"))?;
         Ok((
-            statistics::compiling(|| jit.machine.compiler.compile(&module, is_debugged, &statistics::BASELINE))?,
+            statistics::compiling(|| jit.machine.compiler.compile(&module, debug_info, &statistics::BASELINE))?,
             jit.transforms_objects().then(|| module.name()),
         ))
     });

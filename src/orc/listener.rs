@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use hashbrown::HashSet;
+use jitney::compile::DebugInfo;
 use jitney::compile::llvm::backend;
 use jitney::compile::llvm::interface::Bytes;
 use jitney::error::Result;
@@ -46,6 +47,19 @@ impl Listener for EventListener {
     /// It may be the one for gdb.
     fn needs_private_pages(&self) -> bool {
         true
+    }
+}
+
+impl ObjectLayer {
+    /// Any listener but gdb's is a profiler's.
+    pub fn wanted_debug_info(&self) -> DebugInfo {
+        let listeners = lock(&self.listeners);
+        if listeners.is_empty() {
+            return DebugInfo::Ignored;
+        }
+        // SAFETY: no preconditions. It always gives the same listener.
+        let gdb = unsafe { LLVMCreateGDBRegistrationListener() };
+        if listeners.contains(&(gdb as usize)) { DebugInfo::Full } else { DebugInfo::Lines }
     }
 }
 

@@ -57,7 +57,7 @@ impl Tiers {
             Splittable::Module(module) => {
                 let module = if when == Compilation::Now { module.private_copy()? } else { module.clone() };
                 let ir = self.split(session, module, id, &options.compile)?;
-                (Job::first_version(&ir.first, &options.compile), Origin::Ir(ir))
+                (session.driver().first_version(&ir.first, &options.compile), Origin::Ir(ir))
             }
             Splittable::Lazy(lazy) => (lazy.base(&options.compile)?, Origin::Lazy(lazy.clone())),
         };

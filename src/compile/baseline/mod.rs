@@ -16,6 +16,7 @@ mod allocate;
 mod catch_tables;
 mod flow;
 mod left;
+mod lines;
 mod lir;
 mod lower;
 mod plan;
@@ -30,6 +31,7 @@ use std::sync::Mutex;
 use hashbrown::HashSet;
 
 pub use self::left::{Left, survey};
+use self::lines::LineTable;
 use self::lir::Destination;
 pub use self::plan::Plan;
 pub use self::target::Target;
@@ -42,14 +44,26 @@ use crate::ir::{Body, GlobalId, GlobalKind, Reader};
 pub struct Options<'p> {
     /// The CPU, for functions that do not say it themselves.
     pub target: Target,
-    /// It writes no debug information, so it then refuses a module that has some.
-    pub is_debugged: bool,
+    /// What becomes of the module's debug information.
+    pub debug_info: DebugInfo,
     /// Whether to leave out the `available_externally` definitions that the code uses, as LLVM's code generator does.
     pub omits_available: bool,
     /// Whether every function gets a symbol, even one that is private or has no name.
     pub names_functions: bool,
     /// How much of the module is compiled.
     pub part: Part<'p>,
+}
+
+/// How much debug information is wanted, of a module that has some.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DebugInfo {
+    /// None.
+    #[default]
+    Ignored,
+    /// Functions and their source lines, which is all that the baseline compiler can write.
+    Lines,
+    /// Variables and types too, so the module is left to LLVM.
+    Full,
 }
 
 /// What one object holds.
@@ -132,7 +146,8 @@ fn refuse<T>(construct: impl Display) -> Result<T> {
 pub fn compile(reader: &mut Reader, options: Options) -> Result<Vec<u8>, Failure> {
     let translation = Translation::new(&reader.module, options).map_err(Failure::Refused)?;
     let workspace = SPARE.try_lock().ok().and_then(|mut spare| spare.take()).unwrap_or_default();
-    let mut compiler = Compiler { reader, translation, workspace };
+    let lines = (options.debug_info == DebugInfo::Lines && reader.module.has_debug_info).then(Box::default);
+    let mut compiler = Compiler { reader, translation, workspace, lines };
     match options.part {
         Part::Function(_, function) => compiler.definition(function).and_then(|()| compiler.wanted(|_| {}))?,
         Part::Whole | Part::Rest(_) | Part::Base(_) => compiler.module(options.part)?,
@@ -155,15 +170,17 @@ struct Compiler<'r, 's, 'p> {
     reader: &'r mut Reader<'s>,
     translation: Translation<'p>,
     workspace: Box<Workspace>,
+    lines: Option<Box<LineTable>>,
 }
 
 impl<'p> Compiler<'_, '_, 'p> {
     fn finish(self) -> Result<Vec<u8>, Failure> {
         const SMALL: usize = 1024;
-        let Compiler { reader, translation, mut workspace } = self;
+        let Compiler { reader, translation, mut workspace, lines } = self;
         let builder = &mut workspace.buffers.builder;
         let (mut object, runtime) = (take(&mut builder.object), take(&mut builder.runtime));
         let finished = translation.globals.finish(&mut object, &reader.module, runtime.keys().map(String::as_str));
+        let finished = finished.and_then(|()| lines.map_or(Ok(()), |lines| lines.finish(&mut object)));
         let object = finished.map(|()| object.finish()).map_err(Failure::Refused)?;
         let longest = builder.function.insts.capacity().max(workspace.body.instructions.capacity());
         if longest <= SMALL
@@ -221,7 +238,20 @@ impl<'p> Compiler<'_, '_, 'p> {
             return self.within(id, |this| this.translator().variable(id));
         }
         self.reader.read_body(id, &mut self.workspace.body).map_err(Failure::Unread)?;
-        self.within(id, |this| this.translator().function(id).and_then(|destination| this.generate(destination)))
+        self.within(id, |this| this.function(id))
+    }
+
+    /// Its body has been read.
+    fn function(&mut self, id: GlobalId) -> Result<()> {
+        let origin = self.lines.as_ref().and_then(|_| self.reader.origin(id, &self.workspace.body));
+        let destination = self.translator().function(id, origin.is_some())?;
+        self.generate(destination)?;
+        if let (Some(lines), Some(origin)) = (&mut self.lines, origin) {
+            let Workspace { buffers, generator, .. } = &mut *self.workspace;
+            let name = self.reader.module[id].symbol_name();
+            lines.add(&mut buffers.builder.object, destination.symbol, name, &origin, generator.rows());
+        }
+        Ok(())
     }
 
     fn translator(&mut self) -> Translator<'_, 'p> {

@@ -65,6 +65,8 @@ impl Key {
             on_optimized: _,
             on_assembly: _,
             on_object: _,
+            // This follows from the other arguments.
+            debug_info: _,
             // These have no more effect on the object.
             transform: _,
             on_warning: _,

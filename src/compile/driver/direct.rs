@@ -54,6 +54,12 @@ impl CompileOptions {
         target
     }
 
+    pub(super) fn for_baseline<'p>(&self, part: Part<'p>, mut target: Target) -> baseline::Options<'p> {
+        let CompileOptions { debug_info, names_functions, .. } = *self;
+        target.llvm_major = llvm::expected_major();
+        baseline::Options { target, debug_info, omits_available: false, names_functions, part }
+    }
+
     /// Fails if they ask for more than this CPU has.
     pub(super) fn check_cpu(&self, module: &Module) -> Result<()> {
         let needed = if self.chooses_cpu() { self.target(Purpose::Run).needed_features(module) } else { Vec::new() };
@@ -168,29 +174,11 @@ impl Driver {
         target: Target,
         options: &CompileOptions,
     ) -> Result<Result<Vec<u8>, Box<Refusal>>> {
-        let options = self.baseline_options(part, target, options);
+        let options = options.for_baseline(part, target);
         match self.timers.time(Phase::GenerateCode, || baseline::compile(reader, options)) {
             Ok(object) => Ok(Ok(object)),
             Err(Failure::Refused(refusal)) => Ok(Err(refusal)),
             Err(Failure::Unread(failure)) => Err(failure),
-        }
-    }
-
-    pub(super) fn baseline_options<'p>(
-        &self,
-        part: Part<'p>,
-        mut target: Target,
-        options: &CompileOptions,
-    ) -> baseline::Options<'p> {
-        target.llvm_major = llvm::expected_major();
-        // Code without debug information is better than none.
-        let is_debugged = self.keeps_debug_info && target.llvm_major.is_some();
-        baseline::Options {
-            target,
-            is_debugged,
-            omits_available: false,
-            names_functions: options.names_functions,
-            part,
         }
     }
 

@@ -119,7 +119,7 @@ impl Driver {
         let options = SplitOptions {
             is_compiled_whole: false,
             is_swappable: false,
-            keeps_debug_info: self.keeps_debug_info,
+            keeps_debug_info: self.keeps_debug_info(),
             has_counters: false,
             call_threshold: u64::MAX,
             iteration_threshold: u64::MAX,

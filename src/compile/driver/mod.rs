@@ -32,7 +32,7 @@ use self::reading::read_options;
 pub use self::unchanged::HostMachine;
 use super::baseline::{Part, Refusal, Target};
 use super::cache::{Cache, Key, Store};
-use super::{CompileOptions, Compiler, CompilerKind, Helper, IrModule, OptimizationLevel};
+use super::{CompileOptions, Compiler, CompilerKind, DebugInfo, Helper, IrModule, OptimizationLevel};
 use crate::error::{Result, error};
 use crate::limits::{Limit, Limits};
 use crate::link::{SymbolList, with_cpu_note};
@@ -46,7 +46,7 @@ pub struct Driver {
     helper: Option<Helper>,
     limits: Limits,
     headroom: Headroom,
-    keeps_debug_info: bool,
+    debug_info: DebugInfo,
     timers: Arc<Timers>,
     baseline_counts: BaselineCounts,
 }
@@ -61,8 +61,8 @@ pub struct DriverOptions {
     pub limits: Limits,
     /// Whether memory has to be checked for.
     pub headroom: Headroom,
-    /// Whether a debugger or a profiler has a use for debug information.
-    pub keeps_debug_info: bool,
+    /// How much debug information a debugger or a profiler has a use for.
+    pub debug_info: DebugInfo,
     /// Where its time is added up.
     pub timers: Arc<Timers>,
 }
@@ -174,14 +174,14 @@ impl Job {
 impl Driver {
     /// This touches no LLVM, since a session may never be given IR.
     pub fn new(options: DriverOptions) -> Driver {
-        let DriverOptions { cache, helper, limits, headroom, keeps_debug_info, timers } = options;
+        let DriverOptions { cache, helper, limits, headroom, debug_info, timers } = options;
         Driver {
             llvm: Compiler::default(),
             cache: cache.map(Cache::new),
             helper,
             limits,
             headroom,
-            keeps_debug_info,
+            debug_info,
             timers,
             baseline_counts: BaselineCounts::default(),
         }
@@ -263,7 +263,7 @@ impl Driver {
 
     /// Whether a module's debug information is kept.
     pub fn keeps_debug_info(&self) -> bool {
-        self.keeps_debug_info
+        self.debug_info != DebugInfo::Ignored
     }
 
     /// What became of the modules that the baseline compiler was given.
@@ -280,9 +280,12 @@ impl Driver {
 impl Driver {
     fn prepare_for(&self, purpose: Purpose, mut source: Source, mut options: CompileOptions) -> Result<Prepared> {
         if let Some(helper) = &self.helper {
-            return self.compile_in_helper(helper, &source.bytes(), options).map(Prepared::Object);
+            return self.compile_in_helper(helper, &source.bytes(), &options).map(Prepared::Object);
         }
         options.settle_compiler();
+        if purpose == Purpose::Save || self.keeps_debug_info() {
+            options.debug_info = DebugInfo::Lines;
+        }
         // No key can cover a callback, so the key is of what it makes.
         if let Some(transform) = options.transform.take() {
             let module = self.read(source, &options)?;
@@ -296,7 +299,7 @@ impl Driver {
         // Code with stubs holds addresses of this process, and needs its IR for the later versions.
         let mut key = None;
         if self.cache.is_some() && !options.wants_stubs() && !options.has_output_hooks() {
-            key = Some(Key::new(&source.bytes(), &options, purpose == Purpose::Save, self.keeps_debug_info)?);
+            key = Some(Key::new(&source.bytes(), &options, purpose == Purpose::Save, self.keeps_debug_info())?);
         }
         if let Some(object) = self.find_in_cache(key) {
             return Ok(Prepared::Object(object));
@@ -402,7 +405,7 @@ impl Driver {
         options: &CompileOptions,
     ) -> Result<Option<Vec<u8>>> {
         let compile = |part: IrModule| {
-            if !self.keeps_debug_info {
+            if options.debug_info == DebugInfo::Ignored {
                 part.strip_debug_info();
             }
             let (part, options) = (part.private_copy()?, CompileOptions { on_object: None, ..options.clone() });
@@ -411,7 +414,7 @@ impl Driver {
             }
             self.emit(&part, OptimizationLevel::O0, &options)
         };
-        let baseline = self.baseline_options(Part::Whole, Target::default(), options);
+        let baseline = options.for_baseline(Part::Whole, Target::default());
         let object =
             compile_in_parts(module, refusal, read_options(self.limits, false), baseline, &self.timers, compile)?;
         Ok(object.inspect(|object| options.on_object.iter().for_each(|hook| hook(object))))
@@ -422,15 +425,10 @@ impl Driver {
     }
 
     /// Nothing is cached: only the helper knows its version, and whether the IR takes in other files.
-    fn compile_in_helper(&self, helper: &Helper, ir: &[u8], mut options: CompileOptions) -> Result<Vec<u8>> {
+    fn compile_in_helper(&self, helper: &Helper, ir: &[u8], options: &CompileOptions) -> Result<Vec<u8>> {
         self.limits.check(Limit::ModuleBytes, ir.len() as u64)?;
         self.headroom.require(ir.len() as u64)?;
-        // The baseline compiler would drop debug information.
-        if options.compiler() == CompilerKind::Baseline && self.keeps_debug_info {
-            options.compiler = Some(CompilerKind::Llvm);
-            options.level = Some(OptimizationLevel::O0);
-        }
-        self.timers.time(Phase::GenerateCode, || helper.compile(ir, &options, &self.limits))
+        self.timers.time(Phase::GenerateCode, || helper.compile(ir, options, &self.limits))
     }
 
     fn find_in_cache(&self, key: Option<Key>) -> Option<Vec<u8>> {

@@ -19,22 +19,25 @@ pub struct PieceOptions<'a> {
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
-impl Job {
+impl Driver {
     /// The variables of a split module, and unless it is lazy the first version of every body.
     ///
     /// That version is compiled from the module itself and all at once. A copy would take longer than the compilation,
     /// and compiling it lazily would move link errors, allocation and locks into the running program.
-    pub fn first_version(split: &Split, options: &CompileOptions) -> Job {
+    pub fn first_version(&self, split: &Split, options: &CompileOptions) -> Job {
         let module = if options.is_lazy() { split.without_bodies() } else { split.whole() };
-        let mut options = options.clone();
-        if options.compiler() == CompilerKind::Tiered {
-            options.compiler = Some(CompilerKind::Baseline);
-        }
+        let options =
+            if options.compiler() == CompilerKind::Tiered { self.first_tier(options) } else { options.clone() };
         Job { work: Work::Module { module, is_shared: true, refusal: None }, options, key: None }
     }
-}
 
-impl Driver {
+    /// Whoever debugs tiered code has not asked for the baseline compiler, and expects to see variables.
+    fn first_tier(&self, options: &CompileOptions) -> CompileOptions {
+        let may_be_full = options.compiler() == CompilerKind::Tiered && options.allows_fallback();
+        let debug_info = if may_be_full { self.debug_info } else { options.debug_info };
+        CompileOptions { compiler: Some(CompilerKind::Baseline), debug_info, ..options.clone() }
+    }
+
     /// The first version of one function of a lazy module.
     pub fn compile_function(&self, split: &Split, function: u32, options: &CompileOptions) -> Result<Vec<u8>> {
         // By now `exit` may have destroyed statics that LLVM's code generator needs.
@@ -46,7 +49,7 @@ impl Driver {
         }
         let module = split.copy(Selection::FirstVersion(function));
         split.seal(&module, None);
-        let options = CompileOptions { compiler: Some(CompilerKind::Baseline), ..options.clone() };
+        let options = self.first_tier(options);
         self.generate(Job { work: Work::Module { module, is_shared: false, refusal: None }, options, key: None })
     }
 

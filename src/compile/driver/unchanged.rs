@@ -9,7 +9,7 @@ use super::direct::refusal_for;
 use super::parts::compile_in_parts;
 use super::reading::read_options;
 use crate::compile::IrModule;
-use crate::compile::baseline::{self, Failure, Target};
+use crate::compile::baseline::{self, DebugInfo, Failure, Target};
 use crate::compile::llvm::{self, TargetMachine};
 use crate::error::Result;
 use crate::limits::Limits;
@@ -36,9 +36,9 @@ impl HostMachine {
     }
 
     /// Gives the object, with LLVM's code for what the baseline compiler refuses.
-    pub fn compile(&self, module: &IrModule, is_debugged: bool, counts: &BaselineCounts) -> Result<Vec<u8>> {
+    pub fn compile(&self, module: &IrModule, debug_info: DebugInfo, counts: &BaselineCounts) -> Result<Vec<u8>> {
         if let Some(target) = self.baseline {
-            let options = baseline::Options { target, is_debugged, omits_available: true, ..Default::default() };
+            let options = baseline::Options { target, debug_info, omits_available: true, ..Default::default() };
             let reading = read_options(Limits::default(), false);
             let compiled = module.read(reading, |reader| baseline::compile(reader.map_err(Failure::Unread)?, options));
             match compiled {

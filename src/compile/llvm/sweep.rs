@@ -23,6 +23,10 @@ impl Sweeper for Sweep {
             )
         }
     }
+
+    fn sweep_origin(&mut self) -> &[u32] {
+        self.sweep(Some(u32::MAX - 1)).1
+    }
 }
 
 impl Drop for Sweep {

@@ -58,12 +58,15 @@ mod code {
 pub struct Scratch {
     /// An operand's position, and the number and the type of the later value that it stands for.
     forward: Vec<(usize, u32, Type)>,
+    /// Those within the last body, if its module has debug information.
+    pub blocks: Vec<Place>,
 }
 
 pub struct Reader<'a> {
     numbering: &'a mut Numbering,
     vetter: Option<&'a mut Vetter>,
     forward: &'a mut Vec<(usize, u32, Type)>,
+    blocks: &'a mut Vec<Place>,
     module: &'a mut Module,
     body: &'a mut Body,
     block_count: u64,
@@ -79,8 +82,10 @@ impl<'a> Reader<'a> {
     ) -> Reader<'a> {
         numbering.values.extend((0..body.instructions.len() as u32).map(Value::local));
         vetter.iter_mut().for_each(|vetter| vetter.begin_body());
-        scratch.forward.clear();
-        Reader { numbering, vetter, forward: &mut scratch.forward, module, body, block_count: 0 }
+        let Scratch { forward, blocks } = scratch;
+        forward.clear();
+        blocks.clear();
+        Reader { numbering, vetter, forward, blocks, module, body, block_count: 0 }
     }
 
     pub fn read(mut self, bytes: &[u8], place: Place, function: GlobalId) -> Result<()> {
@@ -95,6 +100,7 @@ impl<'a> Reader<'a> {
     }
 
     fn read_block(&mut self, bytes: &[u8], place: Place, function: GlobalId) -> Result<()> {
+        self.blocks.extend(self.module.has_debug_info.then_some(place));
         let enter = |numbering: &Numbering| Block::enter(bytes, place, &numbering.info);
         match (place.kind, &mut self.vetter) {
             (block::CONSTANTS, _) => constants::read(enter(self.numbering), self.numbering, self.module),
@@ -191,11 +197,11 @@ impl<'a> Reader<'a> {
                 if let (code::LOCATION, Some(vetter)) = (code, &mut self.vetter) {
                     vetter.location(fields.0)?;
                 }
-                let (line, column) = match (code, self.body.locations.last()) {
-                    (code::LOCATION_AGAIN, Some(last)) => (last.line, last.column),
-                    _ => (fields.next()? as u32, fields.next()? as u32),
+                let (line, column, scope) = match (code, self.body.locations.last()) {
+                    (code::LOCATION_AGAIN, Some(last)) => (last.line, last.column, last.scope),
+                    _ => (fields.next()? as u32, fields.next()? as u32, fields.next_or_zero() as u32),
                 };
-                self.body.locate(line, column);
+                self.body.locate(line, column, scope);
                 return Ok(());
             }
             code::BLOCK_COUNT if self.block_count == 0 => {

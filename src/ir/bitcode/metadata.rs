@@ -20,7 +20,11 @@ pub mod code {
     pub const LOCATION: u64 = 7;
     pub const NAMED_NODE: u64 = 10;
     pub const ENUMERATOR: u64 = 14;
+    pub const FILE: u64 = 16;
     pub const COMPOSITE_TYPE: u64 = 18;
+    pub const SUBPROGRAM: u64 = 21;
+    pub const LEXICAL_BLOCK: u64 = 22;
+    pub const LEXICAL_BLOCK_FILE: u64 = 23;
     pub const EXPRESSION: u64 = 29;
     pub const STRINGS: u64 = 35;
     pub const GLOBAL_ATTACHMENT: u64 = 36;

@@ -11,6 +11,7 @@ mod constants;
 mod function;
 mod globals;
 mod metadata;
+mod origin;
 mod stream;
 mod tables;
 mod vetting;
@@ -19,9 +20,10 @@ use hashbrown::HashMap;
 
 use self::function::Scratch;
 use self::globals::Declarations;
+use self::origin::SourceNodes;
 use self::stream::{Block, BlockInfo, Entry, Place, damaged, entry, text_of};
 use self::vetting::Vetter;
-use super::{Attributes, Body, GlobalId, Module, Type, Value, unknown};
+use super::{Attributes, Body, GlobalId, Module, Origin, Type, Value, unknown};
 use crate::error::{Quoted, Result};
 
 /// In bits.
@@ -98,7 +100,7 @@ impl Numbering {
 /// Where a file's bodies are, and what it takes to read them.
 #[derive(Default)]
 pub(super) struct Bodies {
-    modules: Vec<(Numbering, Option<Vetter>)>,
+    modules: Vec<(Numbering, Option<Vetter>, SourceNodes)>,
     /// By global: which of those has its body, and where.
     places: Vec<Option<(usize, Place)>>,
     scratch: Scratch,
@@ -109,12 +111,18 @@ impl Bodies {
         let Some(&Some((part, place))) = self.places.get(function.index()) else {
             return Err(damaged(format_args!("the function {} has no body", Quoted(&module[function].name))));
         };
-        let (numbering, vetter) = &mut self.modules[part];
+        let (numbering, vetter, _) = &mut self.modules[part];
         let module_values = numbering.values.len();
         let reader = function::Reader::new(numbering, vetter.as_mut(), &mut self.scratch, module, body);
         let result = reader.read(unwrap(file)?, place, function);
         numbering.values.truncate(module_values);
         result.map_err(|error| error.within(format_args!("the function {}", Quoted(&module[function].name))))
+    }
+
+    pub fn origin(&mut self, file: &[u8], function: GlobalId, body: &Body) -> Option<Origin> {
+        let (part, _) = (*self.places.get(function.index())?)?;
+        let (numbering, _, nodes) = &mut self.modules[part];
+        nodes.origin(unwrap(file).ok()?, numbering, &self.scratch.blocks, body)
     }
 }
 
@@ -167,7 +175,7 @@ fn read_part(
     const ASSEMBLY: u64 = 4;
     let (mut numbering, mut vetter) = (Numbering::default(), is_vetted.then(Vetter::default));
     let mut declarations = Declarations::new(names, !bodies.modules.is_empty());
-    let (mut groups, mut places) = (HashMap::new(), Vec::new());
+    let (mut groups, mut places, mut nodes) = (HashMap::new(), Vec::new(), SourceNodes::default());
     let mut outer = Block::enter(bytes, place, &numbering.info);
     module.types.reopen();
     loop {
@@ -190,6 +198,7 @@ fn read_part(
                     block::METADATA_KINDS => metadata::read_kinds(inner, &mut numbering)?,
                     block::METADATA => {
                         metadata::read_module_level(inner, &numbering, module)?;
+                        nodes.unread.extend(module.has_debug_info.then_some(place));
                         if let Some(vetter) = &mut vetter {
                             vetter.read_block(Block::enter(bytes, place, &numbering.info), &numbering, module)?;
                         }
@@ -221,6 +230,6 @@ fn read_part(
             bodies.places[function.index()] = Some((bodies.modules.len(), place));
         }
     }
-    bodies.modules.push((numbering, vetter));
+    bodies.modules.push((numbering, vetter, nodes));
     Ok(())
 }

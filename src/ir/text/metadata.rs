@@ -62,9 +62,10 @@ impl<'a> Parser<'a, '_> {
         }
     }
 
-    /// The line and the column of the `!DILocation` that is next. They are among its first fields.
-    pub fn location(&self) -> Option<(u32, u32)> {
+    /// The line and the column of the `!DILocation` that is next, which are among its first fields, and its offset.
+    pub fn location(&self) -> Option<(u32, u32, u32)> {
         let (mut node, mut line, mut column) = (self.node().filter(|node| node.text == b"DILocation")?, 0, 0);
+        let offset = node.start.try_into().unwrap_or(0);
         node.advance();
         for separator in [b'(', b','] {
             let field = (node.eat(separator) && node.token == Token::Label).then_some(node.text);
@@ -75,7 +76,7 @@ impl<'a> Parser<'a, '_> {
                 _ => break,
             }
         }
-        Some((line, column))
+        Some((line, column, offset))
     }
 
     /// At the list of them. Each is `!{i32 1, !"name", ...}`.

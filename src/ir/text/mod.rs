@@ -15,6 +15,7 @@ mod lexer;
 mod locals;
 mod metadata;
 mod numbers;
+mod origin;
 mod types;
 mod usual;
 mod vetting;

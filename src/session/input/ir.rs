@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::NewUnit;
-use crate::compile::{CompileOptions, Driver, DriverOptions, InlineLibrary, Job, Prepared, Source, digest_of};
+use crate::compile::{
+    CompileOptions, DebugInfo, Driver, DriverOptions, InlineLibrary, Job, Prepared, Source, digest_of,
+};
 use crate::error::{Result, error};
 use crate::os::{Headroom, lock};
 use crate::session::unit::UnitState;
@@ -43,7 +45,11 @@ impl Inputs {
             helper: options.helper.clone(),
             limits: options.limits,
             headroom,
-            keeps_debug_info: options.uses_gdb || options.jitdump_folder.is_some(),
+            debug_info: match options {
+                SessionOptions { uses_gdb: true, .. } => DebugInfo::Full,
+                SessionOptions { jitdump_folder: Some(_), .. } => DebugInfo::Lines,
+                _ => DebugInfo::Ignored,
+            },
             timers,
         });
         Inputs { driver, defaults: options.compile.clone(), inlinable: Mutex::default(), layer: OnceLock::new() }

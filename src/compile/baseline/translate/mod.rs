@@ -32,7 +32,7 @@ use self::treatment::Subject;
 use super::lir::Destination;
 use super::lower::{Builder, Value};
 use super::target::{Features, Passed};
-use super::{Options, Result, refuse};
+use super::{DebugInfo, Options, Result, refuse};
 use crate::ir::{Body, GlobalId, Module};
 use crate::link::AVAILABLE_CODE;
 
@@ -83,8 +83,8 @@ impl<'p> Translation<'p> {
         module.flags.iter().try_for_each(|name| treatment::check(Subject::ModuleFlag, name, b"", true))?;
         if module.has_assembly {
             return refuse("module-level assembly");
-        } else if options.is_debugged && module.has_debug_info {
-            return refuse("debug information for a debugger or profiler");
+        } else if options.debug_info == DebugInfo::Full && module.has_debug_info {
+            return refuse("debug information for a debugger");
         }
         Ok(Translation {
             globals: Globals::new(options),
@@ -111,10 +111,11 @@ impl<'p> Translation<'p> {
 }
 
 impl Translator<'_, '_> {
-    /// Leaves the function in the builder.
-    pub fn function(&mut self, id: GlobalId) -> Result<Destination> {
+    /// Leaves the function in the builder. Marks are for a line table.
+    pub fn function(&mut self, id: GlobalId, wants_marks: bool) -> Result<Destination> {
         let (function, object) = (&self.module[id], &mut self.builder.object);
         let (symbol, _) = self.globals.definition(object, self.module, id)?;
+        self.builder.function.wants_marks = wants_marks;
         self.builder.function.features = self.attributes.features(self.module, function.attributes);
         self.values.resize(self.body.instructions.len(), NO_LANES);
         self.parameters(id)?;

@@ -31,8 +31,9 @@ use super::lir::{Destination, Function, LARGEST_FRAME};
 use super::{Result, refuse};
 use crate::link::builder::{ObjectBuilder, Place};
 
-/// The relocations for a pointer, and for a 32-bit distance.
+/// The relocations for a pointer, for a 32-bit offset and for a 32-bit distance.
 pub const ABSOLUTE: RelocationType = elf::R_X86_64_64;
+pub const ABSOLUTE_32: RelocationType = elf::R_X86_64_32;
 pub const RELATIVE: RelocationType = elf::R_X86_64_PC32;
 
 /// Whether a function may be compiled with one of its `target-features`, such as `+avx2` or `-sse2`.
@@ -68,7 +69,6 @@ impl Generator {
     }
 
     /// For the last function, if it wanted marks: offsets in its code, each with the instruction of the IR that follows.
-    #[allow(dead_code)]
     pub fn rows(&self) -> &[(u32, u32)] {
         &self.code.rows
     }

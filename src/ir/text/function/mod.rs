@@ -164,9 +164,9 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
             }
             lexer.advance();
             if kind == b"dbg"
-                && let Some((line, column)) = self.parser.location()
+                && let Some((line, column, scope)) = self.parser.location()
             {
-                self.body.locate(line, column);
+                self.body.locate(line, column, scope);
             }
             self.parser.metadata(attachment_classes(kind, class::LOCATION))?;
         }
