@@ -162,7 +162,9 @@ pub struct Unwind {
     pub action: u32,
 }
 
+/// With a plain tag, and each result at one offset, the passes decode it faster.
 #[derive(Clone, Copy)]
+#[repr(u8)]
 pub enum Inst {
     Nothing,
     Label(Label),
@@ -244,32 +246,32 @@ pub enum Inst {
     Keep(Operand),
     /// Of 1, 2, 4, 8, 16 or 32 bytes, at any alignment. One that is unused must go: PostgreSQL has such loads through null pointers.
     Load {
-        to: Var,
         size: u8,
         class: Class,
+        to: Var,
         address: Address,
     },
     Store {
-        from: Operand,
         size: u8,
+        from: Operand,
         address: Address,
     },
     /// These three are atomic and sequentially consistent. `to` gets the old value, with anything above it.
     Exchange {
-        to: Var,
         size: u8,
+        to: Var,
         pointer: Operand,
         value: Operand,
     },
     FetchAdd {
-        to: Var,
         size: u8,
+        to: Var,
         pointer: Operand,
         value: Operand,
     },
     CompareExchange {
-        to: Var,
         size: u8,
+        to: Var,
         pointer: Operand,
         expected: Operand,
         value: Operand,
@@ -286,10 +288,10 @@ pub enum Inst {
     RestoreStack(Operand),
     /// With a run of [`Function::arguments`]. The registers that the callee need not preserve are lost.
     Call {
-        callee: Operand,
-        first: u32,
         count: u8,
         is_tail: bool,
+        first: u32,
+        callee: Operand,
         unwind: Option<Unwind>,
     },
     Return {
@@ -430,62 +432,6 @@ impl Inst {
             | Inst::Allocate { to, .. } => Some(to),
             Inst::Machine { to, .. } => to,
             _ => None,
-        }
-    }
-
-    /// Of one that has a result: whether it is needed even if that is not.
-    pub fn has_effect(&self) -> bool {
-        match *self {
-            Inst::Exchange { .. } | Inst::FetchAdd { .. } | Inst::CompareExchange { .. } => true,
-            Inst::Allocate { .. } | Inst::Assign { .. } => true,
-            Inst::Machine { effect, .. } => effect != Effect::None,
-            _ => false,
-        }
-    }
-
-    /// Visits each variable that it reads.
-    #[inline(always)]
-    pub fn for_each_use(
-        &mut self,
-        arguments: &mut [Argument],
-        operands: &mut [Operand],
-        mut visit: impl FnMut(&mut Var),
-    ) {
-        macro_rules! visit {
-            ($($operand:expr),+) => {{ $(if let Operand::Var(var) = $operand { visit(var) })+ }};
-        }
-        match self {
-            Inst::Copy { from: only, .. }
-            | Inst::Assign { from: only, .. }
-            | Inst::Unary { from: only, .. }
-            | Inst::Table { index: only, .. }
-            | Inst::JumpTo(only)
-            | Inst::Keep(only)
-            | Inst::Allocate { size: only, .. }
-            | Inst::RestoreStack(only) => visit!(only),
-            Inst::Binary { left, right, .. }
-            | Inst::Compare { left, right, .. }
-            | Inst::Select { if_true: left, if_false: right, .. }
-            | Inst::Exchange { pointer: left, value: right, .. }
-            | Inst::FetchAdd { pointer: left, value: right, .. } => visit!(left, right),
-            Inst::Address { address, .. } | Inst::Load { address, .. } => {
-                visit!(&mut address.base);
-                address.index.iter_mut().for_each(|(index, _)| visit(index));
-            }
-            Inst::Store { from, address, .. } => {
-                visit!(from, &mut address.base);
-                address.index.iter_mut().for_each(|(index, _)| visit(index));
-            }
-            Inst::CompareExchange { pointer, expected, value, .. } => visit!(pointer, expected, value),
-            Inst::Call { callee, first, count, .. } => {
-                visit!(callee);
-                arguments[run(*first, *count)].iter_mut().for_each(|argument| visit!(&mut argument.value));
-            }
-            Inst::Return { first, count } | Inst::Inline { first, count, .. } => {
-                arguments[run(*first, *count)].iter_mut().for_each(|argument| visit!(&mut argument.value));
-            }
-            Inst::Machine { first, count, .. } => operands[run(*first, *count)].iter_mut().for_each(|it| visit!(it)),
-            _ => {}
         }
     }
 }

@@ -13,7 +13,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::liveness::{Hint, Life, Liveness};
-use super::ranges::{Ranges, Segment};
+use super::ranges::{LiveRange, Ranges, Segment};
 use super::{Cpu, Frame, Place, bit};
 use crate::compile::baseline::flow::Flow;
 use crate::compile::baseline::lir::{Class, Function, Inst, Operand, Register, Var};
@@ -24,7 +24,7 @@ const COST_OF_PRESERVING: f32 = 1.9;
 /// What is known of a global variable, by its position in [`Liveness::globals`].
 #[derive(Clone, Default)]
 struct Candidate {
-    range: Option<Range<usize>>,
+    range: Option<LiveRange>,
     /// Its first in [`Homes::links`], or zero.
     links: u32,
     is_bundled: bool,
@@ -47,8 +47,7 @@ struct Bundle {
     weight: f32,
     definition_weight: f32,
     class: Class,
-    /// From its first position to its last, with the holes.
-    hull: Segment,
+    has_range: bool,
     length: u32,
 }
 
@@ -81,8 +80,8 @@ pub struct Homes {
     calls_before: Vec<u32>,
     /// By such a count: what saving a register around those calls costs.
     call_costs: Vec<f64>,
-    /// The bundles that need a slot, by where they begin.
-    slotted: Vec<u64>,
+    /// The bundles that need a slot, each after the start and end of its hull.
+    slotted: Vec<(u32, u32, u32)>,
     slots_in_use: BinaryHeap<(Reverse<u32>, Class, i32)>,
 }
 
@@ -96,6 +95,7 @@ fn positions(segment: &Segment) -> Range<usize> {
 }
 
 impl Homes {
+    #[inline(never)]
     pub fn assign<C: Cpu>(
         &mut self,
         function: &mut Function,
@@ -203,7 +203,7 @@ impl Homes {
             return false;
         }
         candidate.range.clone().is_some_and(|range| {
-            ranges.segments[range].iter().all(|segment| {
+            ranges.segments[range.segments].iter().all(|segment| {
                 ranges.budget = ranges.budget.saturating_sub(segment.len());
                 !owners[positions(segment)].contains(&stamp)
             })
@@ -215,36 +215,35 @@ impl Homes {
         (candidate.is_bundled, candidate.tried_by) = (true, stamp);
         self.members.push(index);
         if let Candidate { range: Some(range), links: 1.., .. } = candidate.clone() {
-            self.ranges.segments[range].iter().for_each(|segment| self.owners[positions(segment)].fill(stamp));
+            self.ranges.segments[range.segments].iter().for_each(|segment| self.owners[positions(segment)].fill(stamp));
         }
     }
 
     /// `saved` is the weight of the assignments among the members, which now cost nothing wherever they live.
     fn summarize(&self, members: Range<usize>, saved: f32, liveness: &Liveness) -> Bundle {
-        let (mut weight, mut definition_weight, mut class) = (-saved, -saved / 2.0, Class::Integer);
-        for &member in &self.members[members.clone()] {
-            let life = &liveness.lives[liveness.globals[member as usize] as usize];
-            (weight, definition_weight, class) =
-                (weight + life.weight, definition_weight + life.definition_weight, life.class);
+        let (weight, definition_weight) = (-saved, -saved / 2.0);
+        let mut bundle =
+            Bundle { members, weight, definition_weight, class: Class::Integer, has_range: false, length: 0 };
+        for &member in &self.members[bundle.members.clone()] {
+            let (life, range) =
+                (&liveness.lives[liveness.globals[member as usize] as usize], &self.candidates[member as usize].range);
+            bundle.weight += life.weight;
+            bundle.definition_weight += life.definition_weight;
+            bundle.length += range.as_ref().map_or(0, |range| range.length);
+            (bundle.class, bundle.has_range) = (life.class, range.is_some());
         }
-        let (mut start, mut end, mut length) = (u32::MAX, 0, 0);
-        for segment in self.segments(members.clone()) {
-            (start, end, length) = (start.min(segment.start), end.max(segment.end), length + segment.len() as u32);
-        }
-        let has_range = self.candidates[self.members[members.start] as usize].range.is_some();
-        Bundle {
-            members,
-            weight,
-            definition_weight,
-            class,
-            hull: if has_range { start.min(end)..end } else { 0..u32::MAX },
-            length,
-        }
+        bundle
+    }
+
+    /// From its first position to its last, with the holes.
+    fn hull(&self, bundle: &Bundle) -> Segment {
+        let segments = self.segments(bundle.members.clone()).cloned();
+        segments.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..u32::MAX)
     }
 
     fn segments(&self, members: Range<usize>) -> impl Iterator<Item = &Segment> {
         let ranges = self.members[members].iter().filter_map(|&member| self.candidates[member as usize].range.clone());
-        ranges.flat_map(|range| &self.ranges.segments[range])
+        ranges.flat_map(|range| &self.ranges.segments[range.segments])
     }
 
     fn count_calls(&mut self, function: &Function, liveness: &Liveness) {
@@ -275,8 +274,8 @@ impl Homes {
             calls += within.len();
             call_cost += self.call_costs[within.end] - self.call_costs[within.start];
         }
-        let (call_cost, has_range) = (call_cost as f32, bundle.hull.end != u32::MAX);
-        let free = if has_range { C::HOMES & C::BANKS[bundle.class.bank()] & !taken } else { 0 };
+        let call_cost = call_cost as f32;
+        let free = if bundle.has_range { C::HOMES & C::BANKS[bundle.class.bank()] & !taken } else { 0 };
         let options = [
             (free & !C::PRESERVED, call_cost + call_cost.min(bundle.definition_weight)),
             (free & self.preserved, f32::MIN_POSITIVE),
@@ -311,12 +310,13 @@ impl Homes {
         }
         if let Some(home) = home {
             self.preserved |= bit(home) & C::PRESERVED;
-            for segment in self.segments(bundle.members) {
+            for segment in self.segments(bundle.members.clone()) {
                 liveness.busy[positions(segment)].iter_mut().for_each(|busy| *busy |= bit(home));
             }
         }
         if home.is_none() || is_saved {
-            self.slotted.push(u64::from(bundle.hull.start) << 32 | u64::from(index));
+            let hull = self.hull(&bundle);
+            self.slotted.push((hull.start, hull.end, index));
         }
     }
 
@@ -341,16 +341,16 @@ impl Homes {
         let list_of = |class: Class| usize::from(class.size() / 16);
         self.slotted.sort_unstable();
         self.slots_in_use.clear();
-        for &key in &self.slotted {
-            let bundle = &self.bundles[key as u32 as usize];
+        for &(start, own_end, index) in &self.slotted {
+            let bundle = &self.bundles[index as usize];
             while let Some(&(Reverse(end), class, slot)) = self.slots_in_use.peek()
-                && end < bundle.hull.start
+                && end < start
             {
                 free[list_of(class)].push(slot);
                 self.slots_in_use.pop();
             }
             let slot = free[list_of(bundle.class)].pop().unwrap_or_else(|| frame.add_slot(bundle.class));
-            self.slots_in_use.push((Reverse(bundle.hull.end), bundle.class, slot));
+            self.slots_in_use.push((Reverse(own_end), bundle.class, slot));
             for &member in &self.members[bundle.members.clone()] {
                 places[liveness.globals[member as usize] as usize].slot = slot;
             }

@@ -5,7 +5,7 @@
 //! `ranges.rs` works out all the places where it lives.
 
 use crate::compile::baseline::flow::Flow;
-use crate::compile::baseline::lir::{Class, Effect, Function, Inst, Operand, Register, Var, Variable, run};
+use crate::compile::baseline::lir::{Address, Argument, Class, Effect, Function, Inst, Operand, Register, Var, run};
 
 /// A variable that lives for more instructions than this competes for a home.
 const LONGEST_LOCAL: u32 = 16;
@@ -35,10 +35,10 @@ pub struct Life {
     /// The position of the assignment that the pass saw last, or zero.
     next_assignment: u32,
     pub hint: Hint,
-    /// It saturates.
-    pub uses: u8,
+    pub has_several_uses: bool,
     pub class: Class,
     pub is_global: bool,
+    is_assigned: bool,
 }
 
 /// A stretch of one block from a definition, or from the block's start, to the last use that follows.
@@ -65,100 +65,134 @@ pub struct Liveness {
     pub busy: Vec<u64>,
 }
 
-/// Where the pass is.
-#[derive(Clone, Copy)]
-struct Point {
+/// The state of the pass.
+struct Scan<'a> {
+    lives: &'a mut [Life],
+    spans: &'a mut Vec<Span>,
+    globals: &'a mut Vec<Var>,
     block: u32,
     block_end: u32,
     frequency: f32,
     position: u32,
+    /// The position of the next call or join.
+    boundary: u32,
+    is_condition_needed: bool,
 }
 
 impl Liveness {
     /// `clobbers` gives the registers that an instruction overwrites besides its result.
-    #[inline]
+    #[inline(never)]
     pub fn analyse(&mut self, function: &mut Function, flow: &Flow, clobbers: impl Fn(&Inst) -> u64) {
         self.reset(function);
-        // Where the next call or join is, and the registers that instructions further on are yet to receive.
-        let (mut boundary, mut incoming, mut is_condition_needed) = (u32::MAX, 0, false);
+        let Liveness { lives, spans, globals, assignments, calls, busy } = self;
+        let Function { insts, arguments, operands, references, can_return_twice, .. } = function;
+        let (insts, boundary, is_condition_needed) = (&mut insts[..], u32::MAX, false);
+        let mut scan = Scan {
+            lives,
+            spans,
+            globals,
+            block: 0,
+            block_end: 0,
+            frequency: 0.0,
+            position: 0,
+            boundary,
+            is_condition_needed,
+        };
         for (index, block) in flow.blocks.iter().enumerate().rev() {
-            for position in block.positions.clone().rev() {
-                let at =
-                    Point { block: index as u32, block_end: block.positions.end, frequency: block.frequency, position };
-                self.busy[position as usize] |= incoming;
-                let result = function.insts[position as usize].result();
-                if let Some(to) = result
-                    && !self.is_needed(function, to, at)
-                {
-                    function.insts[position as usize] = Inst::Nothing;
+            (scan.block, scan.block_end, scan.frequency) = (index as u32, block.positions.end, block.frequency);
+            for position in (block.positions.start as usize..block.positions.end as usize).rev() {
+                scan.position = position as u32;
+                let inst = &insts[position];
+                if !scan.is_needed(inst, references, *can_return_twice) {
+                    insts[position] = Inst::Nothing;
                     continue;
                 }
-                let inst = &mut function.insts[position as usize];
-                if let Some(to) = result {
-                    self.define(to, function.variables[to as usize], at, boundary);
-                }
                 match *inst {
-                    Inst::Compare { .. } | Inst::Machine { effect: Effect::Condition, .. } => {
-                        if !std::mem::take(&mut is_condition_needed) && result.is_none() {
-                            *inst = Inst::Nothing;
-                        }
-                    }
-                    Inst::Flag { .. } | Inst::Branch { .. } => is_condition_needed = true,
-                    Inst::Select { to, if_false, .. } => {
-                        is_condition_needed = true;
-                        self.share_hint(to, if_false);
-                    }
-                    Inst::Binary { to, left: from, .. } | Inst::Copy { to, from } => self.share_hint(to, from),
-                    Inst::Machine { to: Some(to), first, count: 1.., .. } => {
-                        let source = function.operands[first as usize];
-                        let bank = |var: Var| function.variables[var as usize].class.bank();
-                        if matches!(source, Operand::Var(var) if bank(var) == bank(to)) {
-                            self.share_hint(to, source);
-                        }
-                    }
+                    Inst::Label(_) => scan.boundary = scan.position,
                     Inst::Assign { to, from: Operand::Var(from) } => {
-                        self.assignments.push((position, at.frequency));
-                        self.lives[from as usize].hint = Hint::Like(to);
+                        assignments.push((scan.position, scan.frequency));
+                        scan.lives[from as usize].hint = Hint::Like(to);
+                        scan.read_variable(from);
                     }
                     Inst::Incoming { to, register } => {
-                        self.lives[to as usize].hint = Hint::Register(register);
-                        incoming |= 1 << register;
+                        scan.lives[to as usize].hint = Hint::Register(register);
+                        reserve(busy, &insts[..position], register);
                     }
-                    Inst::IncomingVector { register, .. } => incoming |= 1 << register,
-                    Inst::Label(label) if function.references[label as usize] > 0 => {
-                        (boundary, incoming) = (position, 0)
+                    Inst::IncomingVector { register, .. } => reserve(busy, &insts[..position], register),
+                    Inst::Call { callee, first, count, unwind, .. } => {
+                        calls.push((scan.position, unwind.is_none().then_some(scan.frequency)));
+                        scan.boundary = scan.position;
+                        scan.pass(&arguments[run(first, count)]);
+                        scan.read(callee);
                     }
-                    Inst::Call { first, count, .. }
-                    | Inst::Return { first, count }
-                    | Inst::Inline { first, count, .. } => {
-                        for argument in &function.arguments[run(first, count)] {
-                            self.hint(argument.value, Hint::Register(argument.register));
+                    Inst::Return { first, count } => scan.pass(&arguments[run(first, count)]),
+                    Inst::Inline { first, count, .. } => {
+                        scan.pass(&arguments[run(first, count)]);
+                        clobber(busy, position, clobbers(inst));
+                    }
+                    Inst::Binary { to, left, right, .. } => {
+                        scan.overwrite(to, left);
+                        scan.read(right);
+                        clobber(busy, position, clobbers(inst));
+                    }
+                    Inst::Machine { to, first, count, .. } => match (to, &operands[run(first, count)]) {
+                        (Some(to), &[first, ref rest @ ..]) => {
+                            scan.overwrite(to, first);
+                            rest.iter().for_each(|&operand| scan.read(operand));
                         }
-                        if let Inst::Call { unwind, .. } = *inst {
-                            self.calls.push((position, unwind.is_none().then_some(at.frequency)));
-                            boundary = position;
-                        }
-                        incoming = 0;
+                        (_, all) => all.iter().for_each(|&operand| scan.read(operand)),
+                    },
+                    Inst::Copy { to, from } => scan.overwrite(to, from),
+                    Inst::Select { to, if_true, if_false } => {
+                        scan.is_condition_needed = true;
+                        scan.overwrite(to, if_false);
+                        scan.read(if_true);
                     }
-                    _ => {}
+                    Inst::Flag { .. } | Inst::Branch { .. } => scan.is_condition_needed = true,
+                    Inst::Address { address, .. } | Inst::Load { address, .. } => scan.read_address(address),
+                    Inst::Store { from, address, .. } => {
+                        scan.read(from);
+                        scan.read_address(address);
+                    }
+                    Inst::Unary { from: only, .. }
+                    | Inst::Table { index: only, .. }
+                    | Inst::JumpTo(only)
+                    | Inst::Keep(only)
+                    | Inst::Allocate { size: only, .. }
+                    | Inst::RestoreStack(only) => scan.read(only),
+                    Inst::Compare { left, right, .. }
+                    | Inst::Exchange { pointer: left, value: right, .. }
+                    | Inst::FetchAdd { pointer: left, value: right, .. } => {
+                        scan.read(left);
+                        scan.read(right);
+                    }
+                    Inst::CompareExchange { pointer, expected, value, .. } => {
+                        [pointer, expected, value].into_iter().for_each(|operand| scan.read(operand));
+                    }
+                    Inst::Nothing
+                    | Inst::Assign { .. }
+                    | Inst::Jump(_)
+                    | Inst::FarAddress { .. }
+                    | Inst::ThreadAddress { .. }
+                    | Inst::SaveStack { .. }
+                    | Inst::Fence
+                    | Inst::Trap
+                    | Inst::Breakpoint
+                    | Inst::Native { .. } => {}
                 }
-                // No operand may have its home there either.
-                if let clobbered @ 1.. = clobbers(inst) {
-                    self.busy[position as usize - 1..=position as usize].iter_mut().for_each(|it| *it |= clobbered);
-                }
-                inst.for_each_use(&mut function.arguments, &mut function.operands, |&mut var| {
-                    self.read(var, position, at)
-                });
             }
         }
-        for index in 0..self.globals.len() {
-            self.close(self.globals[index]);
-        }
+        (0..scan.globals.len()).for_each(|index| scan.close(scan.globals[index]));
     }
 
     fn reset(&mut self, function: &Function) {
         self.lives.clear();
-        self.lives.resize(function.variables.len(), Life::default());
+        let lives = function.variables.iter().map(|it| Life {
+            class: it.class,
+            is_assigned: it.definition == 0,
+            ..Life::default()
+        });
+        self.lives.extend(lives);
         self.spans.clear();
         self.spans.push(Span::default());
         self.globals.clear();
@@ -167,102 +201,147 @@ impl Liveness {
         self.busy.clear();
         self.busy.resize(function.insts.len(), 0);
     }
+}
 
-    /// Of the instruction that sets a variable.
-    #[inline(always)]
-    fn is_needed(&mut self, function: &mut Function, to: Var, at: Point) -> bool {
-        let life = &self.lives[to as usize];
-        match function.insts[at.position as usize] {
-            // After a `longjmp`, any assignment may have been the last.
-            Inst::Assign { .. } if function.can_return_twice => true,
-            Inst::Assign { .. } => life.open_until != 0 || !(1..at.block_end).contains(&life.next_assignment),
-            ref inst if life.last_use == 0 => inst.has_effect(),
-            Inst::Copy { from: Operand::Var(from), .. } => !self.forward(function, to, from, at),
-            _ => true,
+/// Keeps a register from being a home between the call, or the entry, that fills it and the instruction that names it.
+fn reserve(busy: &mut [u64], before: &[Inst], register: Register) {
+    for (inst, busy) in before.iter().zip(busy).rev() {
+        *busy |= 1 << register;
+        if matches!(inst, Inst::Call { .. } | Inst::Inline { .. } | Inst::Label(_)) {
+            break;
         }
     }
+}
 
-    /// Lets the users of a copy read the original, if that stays as it is for long enough. This is what makes the loads
-    /// of a promoted `alloca` free.
-    #[inline]
-    fn forward(&mut self, function: &mut Function, copy: Var, original: Var, at: Point) -> bool {
-        let (Life { last_use, uses, .. }, next) =
-            (self.lives[copy as usize], self.lives[original as usize].next_assignment);
-        let first_use = if uses == 1 { last_use } else { at.position + 1 };
-        let Function { insts, arguments, operands, can_return_twice, .. } = function;
-        if last_use >= at.block_end
-            || (1..last_use).contains(&next)
-            || last_use - first_use > LONGEST_LOCAL
-            || *can_return_twice
-        {
+/// No operand of the instruction may have its home there either.
+#[inline]
+fn clobber(busy: &mut [u64], position: usize, registers: u64) {
+    if registers != 0 {
+        busy[position - 1..=position].iter_mut().for_each(|busy| *busy |= registers);
+    }
+}
+
+impl Scan<'_> {
+    /// If it is, this also deals with its result.
+    #[inline(always)]
+    fn is_needed(&mut self, inst: &Inst, references: &[u32], can_return_twice: bool) -> bool {
+        let (result, has_effect) = match *inst {
+            Inst::Label(label) => return references[label as usize] > 0,
+            Inst::Compare { .. } => return std::mem::take(&mut self.is_condition_needed),
+            // After a `longjmp`, any assignment may have been the last.
+            Inst::Assign { to, .. } => {
+                let life = &self.lives[to as usize];
+                if life.open_until == 0 && (1..self.block_end).contains(&life.next_assignment) && !can_return_twice {
+                    return false;
+                }
+                (to, true)
+            }
+            Inst::Machine { effect, to, .. } => {
+                let has_effect = effect == Effect::Other
+                    || (effect == Effect::Condition && std::mem::take(&mut self.is_condition_needed));
+                let Some(to) = to else { return has_effect };
+                (to, has_effect)
+            }
+            Inst::Exchange { to, .. }
+            | Inst::FetchAdd { to, .. }
+            | Inst::CompareExchange { to, .. }
+            | Inst::Allocate { to, .. } => (to, true),
+            _ if let Some(to) = inst.result() => (to, false),
+            _ => return true,
+        };
+        let life = &self.lives[result as usize];
+        if life.last_use == 0 && !has_effect {
             return false;
+        } else if life.is_assigned || life.last_use > self.boundary.min(self.position + LONGEST_LOCAL) {
+            self.define_global(result);
         }
-        for inst in &mut insts[first_use as usize..=last_use as usize] {
-            inst.for_each_use(arguments, operands, |var| *var = if *var == copy { original } else { *var });
-        }
-        self.read(original, last_use, at);
-        let life = &mut self.lives[original as usize];
-        life.uses = life.uses.saturating_add(uses - 1);
         true
     }
 
-    #[inline(always)]
-    fn read(&mut self, var: Var, position: u32, at: Point) {
-        if self.lives[var as usize].open_until >= at.block_end {
+    #[inline]
+    fn define_global(&mut self, var: Var) {
+        if self.lives[var as usize].open_until >= self.block_end {
             self.close(var);
         }
         let life = &mut self.lives[var as usize];
-        (life.open_until, life.open_in) = (life.open_until.max(position), at.block);
-        (life.last_use, life.uses) = (life.last_use.max(position), life.uses.saturating_add(1));
-        life.weight += at.frequency;
-    }
-
-    #[inline(always)]
-    fn define(&mut self, var: Var, Variable { class, definition, .. }: Variable, at: Point, boundary: u32) {
-        let life = &mut self.lives[var as usize];
-        life.class = class;
-        if definition != 0 && life.last_use <= boundary.min(at.position + LONGEST_LOCAL) {
-            return;
-        }
         if !std::mem::replace(&mut life.is_global, true) {
             self.globals.push(var);
         }
-        (life.weight, life.definition_weight) = (life.weight + at.frequency, life.definition_weight + at.frequency);
-        life.next_assignment = at.position;
-        if life.open_until >= at.block_end {
-            self.close(var);
+        life.weight += self.frequency;
+        life.definition_weight += self.frequency;
+        life.next_assignment = self.position;
+        add_span(self.spans, life, self.block, self.position);
+    }
+
+    #[inline(always)]
+    fn read(&mut self, operand: Operand) {
+        if let Operand::Var(var) = operand {
+            self.read_variable(var);
         }
-        self.add_span(var, at.block, at.position);
+    }
+
+    #[inline(always)]
+    fn read_address(&mut self, address: Address) {
+        self.read(address.base);
+        address.index.inspect(|&(index, _)| self.read_variable(index));
+    }
+
+    #[inline(always)]
+    fn read_variable(&mut self, var: Var) {
+        let life = &mut self.lives[var as usize];
+        life.weight += self.frequency;
+        life.has_several_uses = life.last_use != 0;
+        if life.open_until >= self.block_end {
+            add_span(self.spans, life, life.open_in, 0);
+        }
+        if life.open_until == 0 {
+            (life.open_until, life.open_in, life.last_use) =
+                (self.position, self.block, life.last_use.max(self.position));
+        }
     }
 
     /// Ends the span of a block that uses a variable without defining it first.
     fn close(&mut self, var: Var) {
-        if let Life { open_until: 1.., open_in, .. } = self.lives[var as usize] {
-            self.add_span(var, open_in, 0);
+        let life = &mut self.lives[var as usize];
+        if life.open_until != 0 {
+            add_span(self.spans, life, life.open_in, 0);
+        }
+    }
+
+    /// Reads an operand that an instruction would best overwrite with its result.
+    #[inline(always)]
+    fn overwrite(&mut self, result: Var, operand: Operand) {
+        let Life { is_global, hint, class, .. } = self.lives[result as usize];
+        if let Operand::Var(var) = operand {
+            if self.lives[var as usize].class.bank() == class.bank() {
+                self.hint(var, if is_global { Hint::Like(result) } else { hint });
+            }
+            self.read_variable(var);
         }
     }
 
     #[inline]
-    fn add_span(&mut self, var: Var, block: u32, definition: u32) {
-        let life = &mut self.lives[var as usize];
-        let next = std::mem::replace(&mut life.spans, self.spans.len() as u32);
-        self.spans.push(Span { block, definition, last_use: std::mem::take(&mut life.open_until), next });
-    }
-
-    /// For an operand that an instruction would best overwrite with its result.
-    #[inline]
-    fn share_hint(&mut self, result: Var, operand: Operand) {
-        let life = &self.lives[result as usize];
-        self.hint(operand, if life.is_global { Hint::Like(result) } else { life.hint });
+    fn pass(&mut self, arguments: &[Argument]) {
+        for argument in arguments {
+            if let Operand::Var(var) = argument.value {
+                self.hint(var, Hint::Register(argument.register));
+                self.read_variable(var);
+            }
+        }
     }
 
     /// Only a last use gains from it.
-    #[inline]
-    fn hint(&mut self, operand: Operand, hint: Hint) {
-        if let Operand::Var(var) = operand
-            && self.lives[var as usize].last_use == 0
-        {
-            self.lives[var as usize].hint = hint;
+    #[inline(always)]
+    fn hint(&mut self, var: Var, hint: Hint) {
+        let life = &mut self.lives[var as usize];
+        if life.last_use == 0 {
+            life.hint = hint;
         }
     }
+}
+
+#[inline]
+fn add_span(spans: &mut Vec<Span>, life: &mut Life, block: u32, definition: u32) {
+    let next = std::mem::replace(&mut life.spans, spans.len() as u32);
+    spans.push(Span { block, definition, last_use: std::mem::take(&mut life.open_until), next });
 }

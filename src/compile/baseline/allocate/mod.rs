@@ -176,7 +176,7 @@ impl<C: Cpu> Allocator<C> {
     #[inline]
     pub fn only_use(&self, var: Var) -> Option<u32> {
         let life = &self.liveness.lives[var as usize];
-        (life.uses == 1 && !life.is_global).then_some(life.last_use)
+        (!life.has_several_uses && !life.is_global).then_some(life.last_use)
     }
 
     /// Whether an operand is in a register that will do for a class.

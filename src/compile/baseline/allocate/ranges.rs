@@ -16,18 +16,28 @@ const BUDGET_FOR_EACH_POSITION: usize = 256;
 /// The positions of instructions *after* which a variable lives. So one may begin where another has its last use.
 pub type Segment = Range<u32>;
 
-#[derive(Clone, Copy, Default)]
+/// Where one variable lives.
+#[derive(Clone)]
+pub struct LiveRange {
+    /// A run of [`Ranges::segments`], in no order.
+    pub segments: Range<usize>,
+    pub length: u32,
+}
+
+/// A block, with what the search has found there. Variables count from one.
+#[derive(Clone, Copy)]
 struct Visit {
-    /// The variable that the block mentions, and the one that lives at its end. Both count from one.
+    start: u32,
+    end: u32,
+    /// The variable that the block mentions, and from where that would live on to the end.
     mentioned: Var,
-    live_out: Var,
-    /// From where the former would live on to the end.
     last_mention: u32,
+    /// The variable that lives at its end.
+    live_out: Var,
 }
 
 #[derive(Default)]
 pub struct Ranges {
-    /// A run for each variable, in no order.
     pub segments: Vec<Segment>,
     pub budget: usize,
     visits: Vec<Visit>,
@@ -39,30 +49,32 @@ impl Ranges {
     pub fn reset(&mut self, function: &Function, flow: &Flow) {
         self.segments.clear();
         self.visits.clear();
-        self.visits.resize(flow.blocks.len(), Visit::default());
+        self.visits.extend(flow.blocks.iter().map(|block| {
+            let Range { start, end } = block.positions;
+            Visit { start, end, mentioned: 0, last_mention: 0, live_out: 0 }
+        }));
         self.budget = if function.can_return_twice { 0 } else { BUDGET_FOR_EACH_POSITION * function.insts.len() };
     }
 
-    /// Gives a run of the segments, or nothing if the budget is spent. An assignment that nothing reads is dropped.
-    pub fn find(
-        &mut self,
-        var: Var,
-        liveness: &Liveness,
-        function: &mut Function,
-        flow: &Flow,
-    ) -> Option<Range<usize>> {
+    /// Gives nothing if the budget is spent. An assignment that nothing reads is dropped.
+    #[inline(never)]
+    pub fn find(&mut self, var: Var, liveness: &Liveness, function: &mut Function, flow: &Flow) -> Option<LiveRange> {
         const COST_OF_AN_EDGE: usize = 4;
         if self.budget == 0 {
             return None;
         }
-        let Ranges { segments, visits, stack, .. } = self;
-        let (first, stamp, mut cost) = (segments.len(), var + 1, 0);
-        let mut add = |segment: Segment| {
-            cost += segment.len();
-            match segments[first..].last_mut() {
-                Some(last) if last.start == segment.end => last.start = segment.start,
-                Some(last) if last.end == segment.start => last.end = segment.end,
-                _ => segments.push(segment),
+        let Ranges { segments, visits, stack, budget } = self;
+        let (visits, first, stamp) = (&mut visits[..], segments.len(), var + 1);
+        // Blocks are often met in the reverse of their order, and then make one segment.
+        let (mut open, mut length, mut edges, mut has_unused_definition) = (0..0, 0, 0, false);
+        let mut add = |start: u32, end: u32| {
+            length += end - start;
+            if end == open.start {
+                open.start = start;
+            } else if let closed = std::mem::replace(&mut open, start..end)
+                && !closed.is_empty()
+            {
+                segments.push(closed);
             }
         };
         let span_at = |index: u32| (index != 0).then(|| liveness.spans[index as usize]);
@@ -71,37 +83,41 @@ impl Ranges {
         // They come in the order of their positions.
         for Span { block, definition, last_use, .. } in spans() {
             let visit = &mut visits[block as usize];
-            (visit.mentioned, visit.last_mention) = (stamp, definition.max(last_use));
             if definition == 0 {
-                add(flow.blocks[block as usize].positions.start..last_use);
+                add(visit.start, last_use);
                 stack.push(block);
             } else if last_use != 0 {
-                add(definition..last_use);
+                add(definition, last_use);
             }
+            (visit.mentioned, visit.last_mention) = (stamp, definition.max(last_use));
+            has_unused_definition |= last_use == 0;
         }
-        let mut edges = 0;
         while let Some(entered) = stack.pop() {
-            edges += flow.predecessors(entered).len();
-            for &block in flow.predecessors(entered) {
-                let (visit, positions) = (&mut visits[block as usize], &flow.blocks[block as usize].positions);
+            let predecessors = flow.predecessors(entered);
+            edges += predecessors.len();
+            for &block in predecessors {
+                let visit = &mut visits[block as usize];
                 if std::mem::replace(&mut visit.live_out, stamp) == stamp {
                     continue;
                 } else if visit.mentioned == stamp {
-                    add(visit.last_mention..positions.end);
+                    add(visit.last_mention, visit.end);
                 } else {
-                    add(positions.clone());
+                    add(visit.start, visit.end);
                     stack.push(block);
                 }
             }
         }
-        for Span { block, definition, .. } in spans().filter(|span| span.last_use == 0) {
+        for Span { block, definition, .. } in
+            spans().take_while(|_| has_unused_definition).filter(|span| span.last_use == 0)
+        {
             match &mut function.insts[definition as usize] {
                 _ if visits[block as usize].live_out == stamp => {}
                 inst @ &mut Inst::Assign { from, .. } => *inst = Inst::Keep(from),
-                _ => add(definition..definition + 1),
+                _ => add(definition, definition + 1),
             }
         }
-        self.budget = self.budget.saturating_sub(cost + COST_OF_AN_EDGE * edges);
-        Some(first..self.segments.len())
+        segments.push(open);
+        *budget = budget.saturating_sub(length as usize + COST_OF_AN_EDGE * edges);
+        Some(LiveRange { segments: first..segments.len(), length })
     }
 }

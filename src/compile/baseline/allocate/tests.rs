@@ -80,7 +80,7 @@ fn allocate(function: &mut Function) -> Allocator<SmallCpu> {
 
 fn without_result(it: &mut Allocator<SmallCpu>, function: &Function, inst: Inst) {
     match inst {
-        Inst::Label(label) if function.references[label as usize] > 0 => it.forget_registers(),
+        Inst::Label(_) => it.forget_registers(),
         Inst::Assign { to, from } => it.assign(to, from, |it, _| {
             it.read(from, it.class_of(to));
             it.code.accesses += 1;
@@ -180,11 +180,9 @@ fn counting_loop(body: impl FnOnce(&mut Builder, Operand)) -> Function {
     builder.push(Inst::Assign { to: counter, from: Constant(0) });
     builder.place(start);
     body(&mut builder, limit);
-    let old = builder.copy(Var(counter));
-    let new = builder.binary(Binary::Add, true, old, Constant(1));
+    let new = builder.binary(Binary::Add, true, Var(counter), Constant(1));
     builder.push(Inst::Assign { to: counter, from: new });
-    let current = builder.copy(Var(counter));
-    branch_if_less(&mut builder, current, limit, start);
+    branch_if_less(&mut builder, Var(counter), limit, start);
     leave(&mut builder, &[]);
     builder.function
 }

@@ -9,7 +9,7 @@
 use smallvec::SmallVec;
 
 use super::lifetimes::Lifetimes;
-use super::locals::Role;
+use super::locals::{Locals, Role};
 use super::shapes::Shape;
 use super::{NO_LANES, Translator};
 use crate::compile::baseline::lir::Operand::{self, Constant};
@@ -29,8 +29,7 @@ pub struct Flow {
     assignments: Vec<(u32, u32, u32, ir::Value)>,
     /// The labelled edges of the current block that are yet to be written, each with its target.
     edges: Vec<(Label, u32)>,
-    /// By local value.
-    pub roles: Vec<Role>,
+    pub locals: Locals,
     pub lifetimes: Lifetimes,
     pub current: u32,
     next: Option<u32>,
@@ -40,6 +39,8 @@ pub struct Flow {
 #[derive(Clone, Default)]
 struct BlockInfo {
     is_reachable: bool,
+    /// The search for blocks is done with all that follow it.
+    is_left: bool,
     /// Its first instruction that is not a phi.
     start: u32,
     /// The variables of its phis.
@@ -48,6 +49,8 @@ struct BlockInfo {
     edge: Option<(u32, Label)>,
     /// If it is a landing pad: its first action, once that is known.
     action: Option<u32>,
+    /// Where it jumps, if that is all it does and it begins no loop.
+    onward: Option<u32>,
     is_indirect_target: bool,
     entered_from: Sources,
     /// It has been translated, or skipped.
@@ -92,12 +95,13 @@ impl Translator<'_, '_> {
                 _ => {}
             }
             self.builder.place(index);
+            self.flow.locals.begin_block();
             let last = body.block(index).end - 1;
             for position in self.flow.blocks[index as usize].start..last {
                 let it = body.operation(position);
                 self.mark(position);
                 self.values[position as usize] = match it.opcode {
-                    Opcode::Load if self.is_promoted(it.operands[0]) => self.load_promoted(it)?,
+                    Opcode::Load if self.is_promoted(it.operands[0]) => self.load_promoted(it, position)?,
                     Opcode::Store if self.is_promoted(it.operands[1]) => self.store_promoted(it).map(|()| 0)?,
                     Opcode::Alloca if self.is_promoted(ir::Value::local(position)) => self.promote(it)?,
                     Opcode::Load => self.load(it)?,
@@ -109,7 +113,7 @@ impl Translator<'_, '_> {
                     Opcode::Alloca => self.alloca(it, index == 0)?,
                     Opcode::LandingPad => continue,
                     Opcode::GetElementPtr | Opcode::Add
-                        if self.flow.roles[position as usize] == Role::FeedsPhi
+                        if self.flow.locals.roles[position as usize] == Role::FeedsPhi
                             && self.module.types.lanes(it.ty).is_none() =>
                     {
                         let lanes = self.operation(it)?;
@@ -149,7 +153,7 @@ impl Translator<'_, '_> {
             for (from, &value) in it.blocks().iter().zip(it.values()) {
                 self.flow.assignments.push((from.index(), index, position, value));
                 if value.is_local() {
-                    self.flow.roles[value.index() as usize] = Role::FeedsPhi;
+                    self.flow.locals.roles[value.index() as usize] = Role::FeedsPhi;
                 }
             }
             position += 1;
@@ -243,6 +247,7 @@ impl Translator<'_, '_> {
 
     /// Where to jump for the edge from this block to another.
     fn edge(&mut self, target: u32) -> Result<Label> {
+        let target = self.past_empty_block(target);
         self.flow.count_edge(target)?;
         let Flow { blocks, edges, current, .. } = &mut *self.flow;
         let block = &mut blocks[target as usize];
@@ -255,6 +260,15 @@ impl Translator<'_, '_> {
                 block.edge.insert((*current, label)).1
             }
         })
+    }
+
+    /// A block that only jumps on is then never entered. Unoptimized IR has many.
+    #[inline]
+    fn past_empty_block(&self, block: u32) -> u32 {
+        match self.flow.blocks[block as usize].onward {
+            Some(next) if !self.flow.has_phis(next) && !self.builder.function.wants_marks => next,
+            _ => block,
+        }
     }
 
     fn write_edges(&mut self) -> Result<()> {
@@ -275,6 +289,7 @@ impl Translator<'_, '_> {
 
     #[inline]
     fn take_edge(&mut self, target: u32) -> Result<()> {
+        let target = self.past_empty_block(target);
         self.flow.count_edge(target)?;
         if self.flow.has_phis(target) {
             self.assign_phis(target)?;
@@ -493,9 +508,20 @@ impl Flow {
         let mut stack = SmallVec::<[_; 32]>::from_iter([(0, body.terminator(0).blocks())]);
         while let Some((index, remaining)) = stack.last_mut() {
             match remaining.split_off_last().map(|last| last.index()) {
-                Some(next) if std::mem::replace(&mut self.blocks[next as usize].is_reachable, true) => {}
-                Some(next) => stack.push((next, body.terminator(next).blocks())),
+                Some(next) if std::mem::replace(&mut self.blocks[next as usize].is_reachable, true) => {
+                    // It closes a loop unless the search has left that block.
+                    let block = &mut self.blocks[next as usize];
+                    block.onward = block.onward.filter(|_| block.is_left);
+                }
+                Some(next) => {
+                    let (terminator, is_empty) = (body.terminator(next), body.block(next).len() == 1);
+                    if let (true, Opcode::Br, [onward]) = (is_empty, terminator.opcode, terminator.operands) {
+                        self.blocks[next as usize].onward = Some(onward.index());
+                    }
+                    stack.push((next, terminator.blocks()));
+                }
                 None => {
+                    self.blocks[*index as usize].is_left = true;
                     self.post_order.push(*index);
                     stack.pop();
                 }

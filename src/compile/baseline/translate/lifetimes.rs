@@ -62,8 +62,8 @@ struct Marker {
 impl Translator<'_, '_> {
     /// Gives slots to the allocas of the entry block that have lifetimes and are not promoted.
     pub(super) fn share_room(&mut self) -> Result<()> {
-        let Flow { lifetimes, roles, .. } = &mut *self.flow;
-        lifetimes.plan(self.module, self.body, |position| roles[position as usize] != Role::Promoted);
+        let Flow { lifetimes, locals, .. } = &mut *self.flow;
+        lifetimes.plan(self.module, self.body, |position| locals.roles[position as usize] != Role::Promoted);
         // A second return takes a path that the walks do not see.
         if lifetimes.shares_anything() && self.calls_what_returns_twice()? {
             self.flow.lifetimes.allocas.clear();

@@ -1,7 +1,9 @@
 //! Promotes to variables the `alloca`s that are only loaded and stored whole. Unoptimized IR is mostly those.
 //!
-//! The low-level IR lets a variable be assigned many times, so no phi has to be placed. A store is an assignment, and a
-//! load is a copy, which the allocator removes again unless a store comes while it is still needed.
+//! The low-level IR lets a variable be assigned many times, so no phi has to be placed. A store is an assignment. A
+//! load is a copy, or usually nothing: the variable is *lent* to its users if all is over before the next assignment.
+
+use std::ops::Range;
 
 use super::{Lanes, Translator};
 use crate::compile::baseline::Result;
@@ -23,12 +25,28 @@ pub enum Role {
     FeedsPhi,
 }
 
+/// What is known of a function's local values.
+#[derive(Default)]
+pub struct Locals {
+    pub roles: Vec<Role>,
+    /// The position of each one's last user. It is past all others for one that a phi gets, and only filled in if anything is promoted.
+    last_uses: Vec<u32>,
+    /// The rest of the current *statement*, from the first position at which a variable may be lent.
+    lending: Range<u32>,
+}
+
+impl Locals {
+    pub fn begin_block(&mut self) {
+        self.lending = 0..0;
+    }
+}
+
 impl Translator<'_, '_> {
     pub(super) fn find_promotable(&mut self) {
         let (module, body) = (self.module, self.body);
-        self.flow.roles.clear();
-        self.flow.roles.resize(body.instructions.len(), Role::Plain);
-        let mut candidates = 0;
+        self.flow.locals.roles.clear();
+        self.flow.locals.roles.resize(body.instructions.len(), Role::Plain);
+        let mut has_candidate = false;
         for position in body.block(0) {
             let it = body.operation(position);
             if it.opcode == Opcode::Alloca
@@ -36,22 +54,50 @@ impl Translator<'_, '_> {
                 && module.types.size(it.named_type) <= LARGEST_PROMOTED
                 && self.shape_of_type(it.named_type).is_ok()
             {
-                self.flow.roles[position as usize] = Role::Promoted;
-                candidates += 1;
+                self.flow.locals.roles[position as usize] = Role::Promoted;
+                has_candidate = true;
             }
         }
-        for position in body.block(0).start..body.instructions.len() as u32 {
-            if candidates == 0 {
-                break;
-            }
-            let it = body.operation(position);
-            for (index, &operand) in it.operands.iter().enumerate() {
-                if self.is_promoted(operand) && !self.leaves_promotable(it, index, operand) {
-                    self.flow.roles[operand.index() as usize] = Role::Plain;
-                    candidates -= 1;
+        if has_candidate {
+            self.find_escapes();
+        }
+    }
+
+    fn find_escapes(&mut self) {
+        let mut locals = std::mem::take(&mut self.flow.locals);
+        locals.last_uses.clear();
+        locals.last_uses.resize(locals.roles.len(), 0);
+        let (roles, last_uses) = (&mut locals.roles[..], &mut locals.last_uses[..]);
+        for position in 0..roles.len() as u32 {
+            let it = self.body.operation(position);
+            for (index, &operand) in it.operands.iter().enumerate().filter(|(_, operand)| operand.is_local()) {
+                let used = operand.index() as usize;
+                if roles[used] != Role::Promoted {
+                    let is_elsewhere = it.opcode == Opcode::Phi || position < operand.index();
+                    last_uses[used] = if is_elsewhere { u32::MAX } else { last_uses[used].max(position) };
+                } else if !self.leaves_promotable(it, index, operand) {
+                    roles[used] = Role::Plain;
                 }
             }
         }
+        self.flow.locals = locals;
+    }
+
+    /// Whether a load may lend its variable. Lowering hands operands on, and looks back through definitions. So nothing
+    /// that is computed from here on may be used after the *statement* ends, at the next assignment or with the block.
+    #[inline]
+    fn may_lend(&mut self, load: u32) -> bool {
+        let Locals { last_uses, lending, .. } = &self.flow.locals;
+        if load >= lending.end {
+            let ends_statement = |&position: &u32| match self.body.instructions[position as usize].opcode {
+                Opcode::Store => self.is_promoted(self.body.operation(position).operands[1]),
+                opcode => opcode.is_terminator(),
+            };
+            let end = (load + 1..).find(ends_statement).unwrap_or(load);
+            let outliving = last_uses[load as usize..end as usize].iter().rposition(|&last_use| last_use > end);
+            self.flow.locals.lending = outliving.map_or(load, |index| load + index as u32 + 1)..end;
+        }
+        load >= self.flow.locals.lending.start
     }
 
     #[inline]
@@ -70,7 +116,7 @@ impl Translator<'_, '_> {
 
     #[inline(always)]
     pub(super) fn is_promoted(&self, pointer: ir::Value) -> bool {
-        pointer.is_local() && self.flow.roles[pointer.index() as usize] == Role::Promoted
+        pointer.is_local() && self.flow.locals.roles[pointer.index() as usize] == Role::Promoted
     }
 
     /// It starts as zero, so that even a load that comes before any store gives a value of its type.
@@ -83,9 +129,12 @@ impl Translator<'_, '_> {
     }
 
     #[inline]
-    pub(super) fn load_promoted(&mut self, load: Operation) -> Result<Lanes> {
-        let shape = self.shape_of_type(load.ty)?;
-        Ok(self.read_variables(self.values[load.operands[0].index() as usize], shape))
+    pub(super) fn load_promoted(&mut self, load: Operation, position: u32) -> Result<Lanes> {
+        let (shape, variables) = (self.shape_of_type(load.ty)?, self.values[load.operands[0].index() as usize]);
+        // The parts of anything larger are assigned one by one, so one could be read too late.
+        let is_one_variable =
+            shape.is_scalar() && shape.scalar.bits() <= 64 && self.module.types.lanes(load.ty).is_none();
+        Ok(if is_one_variable && self.may_lend(position) { variables } else { self.read_variables(variables, shape) })
     }
 
     #[inline]

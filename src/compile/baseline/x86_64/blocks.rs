@@ -22,7 +22,7 @@ impl Selector {
         self.uses_upper_halves =
             function.features.has(Features::AVX) && function.variables.iter().any(|it| it.class == Class::WideVector);
         let entered = if function.marks_branch_targets { indirect_targets(function, flow) } else { Vec::new() };
-        let mut marks = function.marks.iter().peekable();
+        let mut marks = &function.marks[..];
         fragments.clear();
         for (block, index) in flow.blocks.iter().zip(0..) {
             let code = &mut self.registers.code;
@@ -33,14 +33,19 @@ impl Selector {
             self.registers.begin_block();
             let has_next = index + 1 < flow.blocks.len() as u32 && !block.positions.is_empty();
             let mut exit = if has_next { Exit::Jump(index + 1) } else { Exit::None };
-            for position in block.positions.clone() {
-                while let Some(&(_, instruction)) = marks.next_if(|mark| mark.0 <= position) {
-                    self.registers.code.note(Fixup::Mark(instruction));
+            for (inst, position) in function.insts[run(block.positions.start, block.positions.len() as u32)]
+                .iter()
+                .zip(block.positions.start..)
+            {
+                while let [(start, instruction), rest @ ..] = marks
+                    && *start <= position
+                {
+                    self.registers.code.note(Fixup::Mark(*instruction));
+                    marks = rest;
                 }
-                let inst = &function.insts[position as usize];
                 if !matches!(inst, Inst::Nothing) {
                     self.registers.begin(position, inst.result());
-                    exit = self.instruction(function, flow, position, exit);
+                    exit = self.instruction(function, flow, inst, position, exit);
                     if self.folded.is_none() {
                         self.registers.end();
                     }
@@ -58,12 +63,11 @@ impl Selector {
 
     /// Gives how the block ends, which unless the instruction says otherwise is `onward`.
     #[inline(always)]
-    fn instruction(&mut self, function: &Function, flow: &Flow, position: u32, onward: Exit) -> Exit {
-        let (registers, inst) = (&mut self.registers, &function.insts[position as usize]);
+    fn instruction(&mut self, function: &Function, flow: &Flow, inst: &Inst, position: u32, onward: Exit) -> Exit {
+        let registers = &mut self.registers;
         match *inst {
             Inst::Nothing | Inst::Keep(_) => {}
-            Inst::Label(label) if function.references[label as usize] > 0 => registers.forget_registers(),
-            Inst::Label(_) => {}
+            Inst::Label(_) => registers.forget_registers(),
             Inst::Incoming { to, register } => registers.define(to, register),
             Inst::IncomingVector { register, slot } => registers.code.store(16, frame(slot), register),
             Inst::Copy { to, from } => {
