@@ -55,7 +55,7 @@ static jitney_error *try_build(Blob ir) {
 }
 
 static void check_that_the_next_compiles(void) {
-  jitney_module *module = add_private(text("define i32 @g() { call void asm sideeffect \"nop\", \"\"()\n ret i32 7 }"));
+  jitney_module *module = add_private(text("define i32 @g() { call void asm sideeffect \"cld\", \"\"()\n ret i32 7 }"));
   EQUAL(call_in_module(module, "g"), 7);
 }
 

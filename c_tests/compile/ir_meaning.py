@@ -18,7 +18,7 @@ class Annotations(ProgramTest):
         for output in ["=rm", "=r", "=g", "=a"]:
             source = f"""int main(void) {{ volatile int start = 1; int out = start;
                 __asm__ volatile("" : "{output}"(out) : "0"(42)); return out; }}"""
-            self.check(self.ir("copy.c", source, "-O1"), needs_llvm=True)
+            self.check(self.ir("copy.c", source, "-O1"))
 
     def test_barriers(self):
         source = """int main(int count, char **_) { int x = 41 + count;
@@ -152,7 +152,7 @@ class Annotations(ProgramTest):
     def test_what_the_baseline_compiler_takes_makes_no_difference_to_llvm_either(self):
         """LLVM's own list of attributes, each of which is either refused or leaves LLVM's code as it is."""
         # The baseline compiler always does what these ask for, or they allow LLVM something that it has no use for.
-        honoured = {"minsize", "nonlazybind", "noredzone", "nounwind", "optsize", "returns_twice", "signext", "zeroext"}
+        honoured = {"minsize", "nonlazybind", "noredzone", "nounwind", "optsize", "returns_twice", "signext", "ssp", "sspreq", "sspstrong", "zeroext"}
         template = """declare i32 @callee(i8 {1}, {2}) {0}
             define i32 @function(i8 {1} %x, {2} %y) noinline {0} {{
               %room = alloca [5000 x i8]

@@ -187,7 +187,7 @@ TEST(one_lazy_function_can_go_to_llvm) {
 #else
 TEST(what_only_llvm_knows_is_an_error_that_names_it) {
   for (size_t i = 0; i < COUNT(FOR_LLVM); i++) FAILS(try_ir(FOR_LLVM[i][0]), NO_LLVM, FOR_LLVM[i][1], "without LLVM");
-  FAILS(try_ir("define void @f() { call void asm \"nop\", \"\"()\n ret void }"), NO_LLVM, "inline assembly", "'f'");
+  FAILS(try_ir("define void @f() { call void asm \"cld\", \"\"()\n ret void }"), NO_LLVM, "inline assembly", "'f'");
 }
 
 TEST(default_options_run_ir) {

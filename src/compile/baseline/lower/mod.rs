@@ -127,7 +127,6 @@ impl Builder {
     }
 
     /// Adds an [`Inst::Inline`]. Its results are to be named at once, by [`Builder::incoming_as`].
-    #[allow(dead_code)]
     pub fn inline(&mut self, code: &[u8], arguments: &[Argument], clobbers: u64) {
         let Function { inline_code, arguments: all, .. } = &mut self.function;
         let (start, first) = (inline_code.len() as u32, all.len() as u32);

@@ -151,7 +151,7 @@ impl Builder {
 
     /// The low half of it.
     fn product(&mut self, a: &[Operand], b: &[Operand]) -> Words {
-        let (length, mut sum) = (a.len(), Words::from_elem(ZERO, a.len()));
+        let mut sum = Words::from_elem(ZERO, a.len());
         let significant = b.iter().rposition(|&limb| limb != ZERO).map_or(0, |last| last + 1);
         if significant <= MOST_UNROLLED {
             (0..significant).for_each(|row| self.add_multiple(&mut sum[row..], a, b[row]));
@@ -161,8 +161,11 @@ impl Builder {
         let mut state = [sum, b[..significant].into()];
         self.repeat(significant as u32, &mut state, |this, [sum, b]| {
             let factor = b[significant - 1];
-            [&mut *sum, b].into_iter().for_each(|limbs| _ = (limbs.pop(), limbs.insert(0, ZERO)));
-            this.add_multiple(&mut sum[..length], a, factor);
+            for limbs in [&mut *sum, b] {
+                limbs.rotate_right(1);
+                limbs[0] = ZERO;
+            }
+            this.add_multiple(sum, a, factor);
         });
         let [sum, _] = state;
         sum
@@ -172,7 +175,8 @@ impl Builder {
         let mut carry = ZERO;
         for (total, &limb) in sum.iter_mut().zip(a) {
             let low = self.binary(Multiply, true, limb, factor);
-            let high = if low == ZERO && limb == ZERO { ZERO } else { self.binary(MultiplyHigh, true, limb, factor) };
+            let high =
+                if limb == ZERO || factor == ZERO { ZERO } else { self.binary(MultiplyHigh, true, limb, factor) };
             let (partial, first) = self.with_carry(Add, low, carry);
             let (new, second) = self.with_carry(Add, *total, partial);
             let carries = self.binary(Add, true, first, second);
@@ -273,9 +277,10 @@ impl Builder {
         // The body works on copies, so that the assignments can be made in any order.
         state.iter_mut().flatten().zip(&phis).for_each(|(limb, &phi)| *limb = self.copy(Operand::Var(phi)));
         body(self, state);
-        let (remaining, end) = (self.binary(Subtract, false, Operand::Var(counter), Constant(1)), self.label());
+        let count = self.copy(Operand::Var(counter));
+        let (remaining, end) = (self.binary(Subtract, false, count, Constant(1)), self.label());
         let is_done = self.compare(Relation::EQUAL, Domain::Unsigned, false, remaining, ZERO);
-        self.branch(is_done, true, end);
+        self.branch_with_chance(is_done, true, 0, end);
         assign(self, remaining, state);
         self.jump(start);
         self.place(end);

@@ -58,19 +58,26 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
         (Attribute, b"uwtable" | b"noredzone") => Honoured,
         // It matters only on a local or an `available_externally` function. See `globals.rs`.
         (Attribute, b"alwaysinline") => Honoured,
+        // See `protector.rs`.
+        (Attribute, b"ssp" | b"sspreq" | b"sspstrong") => Honoured,
         // They change a function's frame, its instructions or its shape.
         (Attribute, b"alignstack" | b"coro_elide_safe" | b"coro_only_destroy_when_complete" | b"fn_ret_thunk_extern"
             | b"hybrid_patchable" | b"jumptable" | b"naked" | b"nocf_check" | b"noimplicitfloat"
-            | b"presplitcoroutine" | b"safestack" | b"shadowcallstack" | b"speculative_load_hardening" | b"ssp"
-            | b"sspreq" | b"sspstrong" | b"strictfp") => LeftIfDefined,
+            | b"presplitcoroutine" | b"safestack" | b"shadowcallstack" | b"speculative_load_hardening"
+            | b"strictfp") => LeftIfDefined,
         (Attribute, _) if has_prefix(&["sanitize_"]) => LeftIfDefined,
         // It changes how arguments are passed.
         (Attribute, b"preallocated") => Left,
 
         // Every function keeps a frame pointer. See `tail_calls.rs` for the other.
-        (StringAttribute, b"frame-pointer" | b"disable-tail-calls") => Honoured,
+        (StringAttribute, b"frame-pointer" | b"no-frame-pointer-elim" | b"no-frame-pointer-elim-non-leaf"
+            | b"disable-tail-calls") => Honoured,
         // Every large frame is probed, inline.
         (StringAttribute, b"probe-stack") if matches!(value, b"inline-asm" | b"__rust_probestack") => Honoured,
+        (StringAttribute, b"stack-probe-size") => ignored_if(value == b"4096"),
+        // Permissions to leave out work.
+        (StringAttribute, b"no-realign-stack" | b"no-stack-arg-probe") => Ignored,
+        (StringAttribute, b"zero-call-used-regs") => ignored_if(value == b"skip"),
         // Permissions to be inexact, none of which is used, and what the floating-point environment may be assumed to be.
         (StringAttribute, b"approx-func-fp-math" | b"denormal-fp-math" | b"denormal-fp-math-f32"
             | b"less-precise-fpmad" | b"no-infs-fp-math" | b"no-nans-fp-math" | b"no-signed-zeros-fp-math"
@@ -84,15 +91,14 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
             | b"profile-sample-accurate" | b"readonly" | b"sample-profile-suffix-elision-policy"
             | b"use-sample-profile" | b"vector-function-abi-variant") => Ignored,
         (StringAttribute, _) if has_prefix(&["no-builtin", "function-inline-", "call-inline-", "call-threshold-", "_ZGV"]) => Ignored,
-        // It only tunes `ssp`.
-        (StringAttribute, b"stack-protector-buffer-size") => Ignored,
+        // See `protector.rs`.
+        (StringAttribute, b"stack-protector-buffer-size" | b"stackrealign") => Honoured,
         // Diagnostics about optimized code, which this is not. The last marks a body that need not be compiled.
         (StringAttribute, b"dontcall-error" | b"dontcall-warn" | b"warn-stack-size" | b"jitney-imported") => Ignored,
         // They change a function's frame, its instructions or its place.
         (StringAttribute, b"fentry-call" | b"function-instrument" | b"implicit-section-name" | b"indirect-tls-seg-refs"
-            | b"loader-replaceable" | b"mnop-mcount" | b"mrecord-mcount" | b"no-realign-stack" | b"no-stack-arg-probe"
-            | b"no_caller_saved_registers" | b"probe-stack" | b"split-stack" | b"stack-probe-size" | b"stackrealign"
-            | b"thunk" | b"trap-func-name" | b"zero-call-used-regs") => LeftIfDefined,
+            | b"loader-replaceable" | b"mnop-mcount" | b"mrecord-mcount" | b"no_caller_saved_registers"
+            | b"probe-stack" | b"split-stack" | b"thunk" | b"trap-func-name") => LeftIfDefined,
         (StringAttribute, _) if has_prefix(&["instrument-function-", "patchable-function", "xray-"]) => LeftIfDefined,
         // Its caller must save what it would have.
         (StringAttribute, b"no_callee_saved_registers") => Left,
@@ -121,10 +127,16 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
         // For the optimizer and the system's linker.
         (ModuleFlag, b"CG Profile" | b"EnableSplitLTOUnit" | b"ProfileSummary" | b"ThinLTO" | b"UnifiedLTO"
             | b"Virtual Function Elim" | b"openmp" | b"wchar_size") => Ignored,
+        // A front end's notes to itself. Halide's choose its target machine, whose options come here by themselves.
+        (ModuleFlag, _) if has_prefix(&["halide_", "julia."]) => Ignored,
+        // Permission to leave out an instruction, and what only other targets' code generators read.
+        (ModuleFlag, b"SkipRaxSetup" | b"CodeView" | b"MaxTLSAlign" | b"NumRegisterParameters" | b"target-abi") => Ignored,
+        // See `protector.rs`. Every return goes back to its call, so a shadow stack asks for nothing.
+        (ModuleFlag, b"cf-protection-branch" | b"cf-protection-return") => Honoured,
+        (ModuleFlag, _) if has_prefix(&["stack-protector-guard"]) => Honoured,
         // They change every function's code, or what a call may be bound to.
-        (ModuleFlag, b"SemanticInterposition" | b"SkipRaxSetup" | b"cf-protection-branch" | b"cf-protection-return"
-            | b"function_return_thunk_extern" | b"indirect_branch_cs_prefix" | b"kcfi" | b"kcfi-offset"
-            | b"override-stack-alignment" | b"stack-protector-guard") => Left,
+        (ModuleFlag, b"SemanticInterposition" | b"function_return_thunk_extern" | b"indirect_branch_cs_prefix" | b"kcfi"
+            | b"kcfi-offset" | b"override-stack-alignment") => Left,
 
         // ELF has no other kinds.
         (Property, b"comdat") if matches!(value, b"any" | b"nodeduplicate") => Honoured,

@@ -4,6 +4,7 @@
 //! Then `frame.rs` adds the prologue and `layout.rs` puts the blocks in order.
 
 mod abi;
+pub mod assembly;
 mod blocks;
 mod compare;
 mod encode;
@@ -15,6 +16,8 @@ mod machine;
 mod memory;
 mod registers;
 mod select;
+mod sequences;
+mod statements;
 mod unwind;
 mod x87;
 

@@ -1,0 +1,64 @@
+//! Operations that take fixed registers and have no instruction in the low-level IR.
+
+use smallvec::SmallVec;
+
+use super::Features;
+use super::encode::{RAX, RBX, RCX, RDI, RDX, XMM0};
+use crate::compile::baseline::lir::{Argument, Class, Operand, Register};
+use crate::compile::baseline::lower::{Builder, Value};
+
+/// Instructions, as LLVM's assembler spells and encodes them.
+pub(super) struct Sequence {
+    #[cfg_attr(not(test), allow(dead_code, reason = "a test assembles it"))]
+    pub text: &'static str,
+    pub code: &'static [u8],
+}
+
+pub(super) const LOAD_GUARD: Sequence =
+    Sequence { text: "movq %fs:40, %rax", code: &[0x64, 0x48, 0x8b, 0x04, 0x25, 40, 0, 0, 0] };
+pub(super) const EXCHANGE_PAIR: Sequence =
+    Sequence { text: "lock cmpxchg16b (%rdi)", code: &[0xf0, 0x48, 0x0f, 0xc7, 0x0f] };
+pub(super) const LOAD_PAIR: Sequence = Sequence {
+    text: "vmovdqa (%rdi), %xmm0; vmovq %xmm0, %rax; vpextrq $1, %xmm0, %rdx",
+    code: &[0xc5, 0xf9, 0x6f, 0x07, 0xc4, 0xe1, 0xf9, 0x7e, 0xc0, 0xc4, 0xe3, 0xf9, 0x16, 0xc2, 1],
+};
+
+impl Builder {
+    /// Inline code with its operands in registers. It overwrites those, and the others in `clobbers`.
+    pub(super) fn in_registers(&mut self, code: &[u8], operands: &[(Register, Operand)], clobbers: u64) {
+        let arguments = operands.iter().map(|&(register, value)| Argument { register, value, is_vector: false });
+        self.inline(code, &SmallVec::<[_; 8]>::from_iter(arguments), clobbers);
+    }
+
+    /// What a register holds after inline code.
+    pub(super) fn result_in(&mut self, register: Register) -> Operand {
+        self.incoming_as(Class::Integer, register)
+    }
+
+    /// The secret of the stack protector, where glibc and musl keep it.
+    pub fn stack_guard(&mut self) -> Operand {
+        self.in_registers(LOAD_GUARD.code, &[], 1 << RAX);
+        self.result_in(RAX)
+    }
+
+    /// Whether the next two are possible. They want 16 aligned bytes.
+    pub fn has_atomic_pairs(&self) -> bool {
+        self.function.features.has(Features::CX16)
+    }
+
+    /// Gives the old value.
+    pub fn compare_exchange_pair(&mut self, pointer: Operand, expected: Value, new: Value) -> Value {
+        let arguments = [(RDI, pointer), (RAX, expected.low), (RDX, expected.high), (RBX, new.low), (RCX, new.high)];
+        self.in_registers(EXCHANGE_PAIR.code, &arguments, 0);
+        Value { low: self.result_in(RAX), high: self.result_in(RDX) }
+    }
+
+    /// Only a CPU with AVX promises to read them at once. Any other must write what it finds.
+    pub fn load_pair_atomically(&mut self, pointer: Operand) -> Value {
+        if !self.function.features.has(Features::AVX) {
+            return self.compare_exchange_pair(pointer, Value::ZERO, Value::ZERO);
+        }
+        self.in_registers(LOAD_PAIR.code, &[(RDI, pointer)], 1 << RAX | 1 << RDX | 1 << XMM0);
+        Value { low: self.result_in(RAX), high: self.result_in(RDX) }
+    }
+}
