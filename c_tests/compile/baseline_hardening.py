@@ -1,4 +1,4 @@
-"""The baseline compiler takes hardened C and the inline assembly of common headers, and does with them what LLVM does."""
+"""The baseline compiler takes hardened C and the inline assembly of common headers, as LLVM does."""
 
 import itertools
 import re
@@ -54,7 +54,9 @@ class Hardening(BaselineTest):
         def protected(path):
             functions = re.split(r"<f(\d+)>:", run("llvm-objdump-22", "-dr", path))[1:]
             self.assertEqual(len(functions), 2 * len(FRAMES))
-            return {FRAMES[int(n)] for n, code in zip(functions[::2], functions[1::2], strict=True) if "_chk_fail" in code}
+            return {
+                FRAMES[int(n)] for n, code in zip(functions[::2], functions[1::2], strict=True) if "_chk_fail" in code
+            }
 
         for kind, level in itertools.product(["", "-strong", "-all"], ["-O0", "-O2"]):
             run(JITNEY, "compile", *OPTIONS, self.bitcode(source, level, f"-fstack-protector{kind}"), "-o", "ours.o")
@@ -63,7 +65,9 @@ class Hardening(BaselineTest):
             self.assertGreater(len(protected("ours.o")), 3)
 
     def test_an_overflow_is_caught_before_a_return_or_a_jump(self):
-        fill = self.compile("fill.c", "void fill(char *to, int size) { while (size--) *to++ = 'x'; } int next(int n) { return n - 1; }")
+        fill = self.compile(
+            "fill.c", "void fill(char *to, int n) { while (n--) *to++ = 1; } int next(int n) { return n - 1; }"
+        )
         for array, ending, level in itertools.product(["a[16]", "a[15 + n]"], ["0", "next(1)"], LEVELS):
             source = f"""void fill(char *, int); int next(int);
                 __attribute__((noinline)) int f(int n, int size) {{ {{ char {array}; fill(a, size); }} return {ending}; }}
@@ -111,7 +115,10 @@ class Hardening(BaselineTest):
     def test_branch_targets_are_marked(self):
         source = """int f(int n) { static void *places[] = {&&a, &&b}; goto *places[n]; a: return 3; b: return 4; }
             int printf(const char *, ...);
-            int main(void) { for (unsigned char *code = (void *)f, n = 0; n < 4; n++) printf("%02x", code[n]); return f(1) - 4; }"""
+            int main(void) {
+              for (unsigned char *code = (void *)f, n = 0; n < 4; n++) printf("%02x", code[n]);
+              return f(1) - 4;
+            }"""
         self.assertEqual(self.agree(source, "-fcf-protection"), ENDBR64)
         run(JITNEY, "compile", *OPTIONS, "program.bc", "-o", "ours.o")
         self.assertEqual(run("llvm-objdump-22", "-d", "ours.o").count("endbr64"), 4)
@@ -123,11 +130,15 @@ class Hardening(BaselineTest):
             int main(void) { return printf("%d\n", crooked(entry)) < 0; }"""
         caller = r"""__asm__(".globl crooked, misalignment; crooked: call *%rdi; ret\n"
             "misalignment: lea 8(%rsp), %rax; and $15, %eax; ret");"""
-        self.assertEqual(self.jitney(self.bitcode(source, "-O1", "-mstackrealign"), self.compile("crooked.c", caller)), "1\n")
+        self.assertEqual(
+            self.jitney(self.bitcode(source, "-O1", "-mstackrealign"), self.compile("crooked.c", caller)), "1\n"
+        )
 
     def test_inline_assembly(self):
         for level in LEVELS:
-            self.agree((HERE / "assembly.c").read_text(), *level, "-fstack-protector-strong", "-fstack-clash-protection")
+            self.agree(
+                (HERE / "assembly.c").read_text(), *level, "-fstack-protector-strong", "-fstack-clash-protection"
+            )
 
     def test_assembly_in_intels_syntax(self):
         """As Rust's library spells `cpuid`."""
@@ -157,13 +168,16 @@ class Hardening(BaselineTest):
             #define FRAME(name) __attribute__((noinline)) static int name(void *frame, void *back)
             FRAME(inner) { return (__builtin_frame_address(2) == frame) + 2 * (__builtin_return_address(2) == back); }
             FRAME(middle) { volatile int found = inner(frame, back); return found; }
-            FRAME(outer) { volatile int found = middle(__builtin_frame_address(0), __builtin_return_address(0)); return found; }
+            FRAME(outer) {
+              volatile int found = middle(__builtin_frame_address(0), __builtin_return_address(0));
+              return found;
+            }
             int jump(int n) {
               static const int distances[] = {&&a - &&a, &&b - &&a, &&c - &&a};
               goto *(&&a + distances[n]);
               a: return printf("a"); b: return printf("bb"); c: return printf("ccc");
             }
-            int main(int count, char **_) { return printf("%d %d\n", outer(0, 0), jump(count) + jump(count + 1)) < 0; }"""
+            int main(int n, char **_) { return printf("%d %d\n", outer(0, 0), jump(n) + jump(n + 1)) < 0; }"""
         for level in LEVELS:
             self.assertEqual(self.agree(source, *level, "-fno-omit-frame-pointer"), "bbccc3 5\n")
 

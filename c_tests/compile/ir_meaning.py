@@ -152,7 +152,19 @@ class Annotations(ProgramTest):
     def test_what_the_baseline_compiler_takes_makes_no_difference_to_llvm_either(self):
         """LLVM's own list of attributes, each of which is either refused or leaves LLVM's code as it is."""
         # The baseline compiler always does what these ask for, or they allow LLVM something that it has no use for.
-        honoured = {"minsize", "nonlazybind", "noredzone", "nounwind", "optsize", "returns_twice", "signext", "ssp", "sspreq", "sspstrong", "zeroext"}
+        honoured = {
+            "minsize",
+            "nonlazybind",
+            "noredzone",
+            "nounwind",
+            "optsize",
+            "returns_twice",
+            "signext",
+            "ssp",
+            "sspreq",
+            "sspstrong",
+            "zeroext",
+        }
         template = """declare i32 @callee(i8 {1}, {2}) {0}
             define i32 @function(i8 {1} %x, {2} %y) noinline {0} {{
               %room = alloca [5000 x i8]

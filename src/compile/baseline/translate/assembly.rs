@@ -83,13 +83,12 @@ impl Translator<'_, '_> {
                 None => Some(results.next()??),
                 Some((argument, _)) if !is_indirect => Some(self.type_of(argument)),
                 Some((argument, _)) if self.type_of(argument) != Type::POINTER => return None,
-                Some((_, index)) => {
-                    self.module
-                        .attributes
-                        .of(it.attributes, Slot::Parameter(index))
-                        .iter()
-                        .find_map(|it| if let Attribute::Type("elementtype", ty) = *it { Some(ty) } else { None })
-                }
+                Some((_, index)) => self
+                    .module
+                    .attributes
+                    .of(it.attributes, Slot::Parameter(index))
+                    .iter()
+                    .find_map(|it| if let Attribute::Type("elementtype", ty) = *it { Some(ty) } else { None }),
             };
             all.push(Constraint { code, is_output, is_indirect, ty, argument: argument.map(|it| it.0) });
         }

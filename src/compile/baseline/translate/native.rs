@@ -1,12 +1,106 @@
 //! The intrinsics whose signatures the checker does not know, such as those of one CPU.
+//!
+//! One that is declared wrongly is refused, and LLVM then says what is wrong with it.
 
+use smallvec::SmallVec;
+
+use super::shapes::scalar_of;
 use super::{Lanes, Translator};
+use crate::compile::baseline::lir::{Class, Operand};
+use crate::compile::baseline::lower::{Shift, Wide};
+use crate::compile::baseline::target::intrinsics::{Intrinsic, Kind};
 use crate::compile::baseline::{Result, refuse};
-use crate::ir::{self, Operation};
+use crate::ir::{self, Operation, Type, TypeKind};
 
 impl Translator<'_, '_> {
     /// The operands of `it` are only the arguments.
-    pub(super) fn unchecked_intrinsic(&mut self, _it: Operation, name: &[u8]) -> Result<Lanes> {
-        refuse(format_args!("the intrinsic {}", ir::without_types(name).escape_ascii()))
+    pub(super) fn unchecked_intrinsic(&mut self, it: Operation, whole_name: &[u8]) -> Result<Lanes> {
+        let (types, name) = (&self.module.types, ir::without_types(whole_name));
+        let lanes = match (name, it.operands) {
+            (b"llvm.experimental.cttz.elts", &[vector, _]) if types.is_integer(it.ty) => {
+                self.first_element_set(it.ty, vector)?
+            }
+            (b"llvm.readcyclecounter", []) => self.cpu_intrinsic(it, Intrinsic::cycle_counter())?,
+            _ => self.cpu_intrinsic(it, name.strip_prefix(b"llvm.").and_then(Intrinsic::named))?,
+        };
+        lanes.map_or_else(|| refuse(format_args!("the intrinsic {}", name.escape_ascii())), Ok)
+    }
+
+    fn cpu_intrinsic(&mut self, it: Operation, intrinsic: Option<Intrinsic>) -> Result<Option<Lanes>> {
+        let is_possible =
+            |known: &Intrinsic| self.builder.function.features.has(known.features()) && self.fits(it, *known);
+        let Some(intrinsic) = intrinsic.filter(is_possible) else { return Ok(None) };
+        let arguments = it.operands.iter().map(|&argument| self.in_one_register(argument));
+        let arguments = arguments.collect::<Result<SmallVec<[_; 5]>>>()?;
+        let Some(results) = self.builder.cpu_intrinsic(intrinsic, &arguments) else { return Ok(None) };
+        Ok(Some(match intrinsic.results().next() {
+            Some(Kind::Vector(..)) => self.keep_one_register(it.ty, results[0])?,
+            _ => self.each_lane(intrinsic.results().count() as u32, |_, lane| results[lane as usize].into()),
+        }))
+    }
+
+    /// Whether a call has the intrinsic's signature.
+    fn fits(&self, call: Operation, intrinsic: Intrinsic) -> bool {
+        let (module, types) = (self.module, &self.module.types);
+        let is = |ty: Type, kind: Kind| match (kind, types.kind(ty)) {
+            (Kind::Vector(wanted, size), &TypeKind::Vector(_, element)) => {
+                types.bits(ty) == 8 * u64::from(size) && scalar_of(module, element).is_ok_and(|it| it == wanted)
+            }
+            (Kind::Integer(wanted) | Kind::Immediate(wanted), &TypeKind::Integer(bits)) => bits == wanted.into(),
+            _ => kind == Kind::Pointer && ty == Type::POINTER,
+        };
+        let results: &[Type] = match types.kind(call.ty) {
+            TypeKind::Void => &[],
+            TypeKind::Struct { fields, .. } if fields.len() > 1 => fields,
+            _ => &[call.ty],
+        };
+        let is_given = |(&argument, kind): (&ir::Value, Kind)| {
+            is(self.type_of(argument), kind)
+                && (!matches!(kind, Kind::Immediate(_)) || module.number(argument).is_some())
+        };
+        (results.len(), call.operands.len()) == (intrinsic.results().count(), intrinsic.parameters().count())
+            && results.iter().zip(intrinsic.results()).all(|(&ty, kind)| is(ty, kind))
+            && call.operands.iter().zip(intrinsic.parameters()).all(is_given)
+    }
+
+    /// The index of the first element of a mask that is set, or else its length.
+    fn first_element_set(&mut self, result: Type, mask: ir::Value) -> Result<Option<Lanes>> {
+        let (types, ty) = (&self.module.types, self.type_of(mask));
+        let (Some(length), Type::I1, bits @ ..=64) = (types.lanes(ty), types.scalar(ty), types.bits(result)) else {
+            return Ok(None);
+        };
+        let (shape, lanes) = (self.shape(mask)?, self.value(mask)?);
+        let mut words = Default::default();
+        for lane in 0..shape.length {
+            let element = self.lane(lanes, lane);
+            self.builder.pack(&mut words, lane.into(), shape.scalar, element);
+        }
+        let index = self.builder.wide_zeros(Shift::Right, &Wide::from_limbs(length, words));
+        let index = self.builder.mask(index, bits as u8);
+        Ok(Some(self.keep(index)))
+    }
+
+    fn in_one_register(&mut self, value: ir::Value) -> Result<Operand> {
+        let (shape, lanes) = (self.shape(value)?, self.value(value)?);
+        if shape.length == 1 {
+            return Ok(self.lane(lanes, 0).low);
+        }
+        let (room, size) = (self.builder.allocate(32, 16)?, self.module.types.size(self.type_of(value)) as u8);
+        for index in 0..shape.length {
+            let (lane, element) = (self.shapes.lane(shape, index), self.lane(lanes, index));
+            let place = self.builder.offset(room, lane.offset.into());
+            self.builder.store(lane.scalar, place, element);
+        }
+        Ok(self.builder.load_piece(room, 0, size, if size == 32 { Class::WideVector } else { Class::Vector }))
+    }
+
+    fn keep_one_register(&mut self, ty: Type, vector: Operand) -> Result<Lanes> {
+        let (shape, room) = (self.shape_of_type(ty)?, self.builder.allocate(32, 16)?);
+        self.builder.store_piece(room, 0, self.module.types.size(ty) as u8, vector);
+        Ok(self.each_lane(shape.length, |this, index| {
+            let lane = this.shapes.lane(shape, index);
+            let place = this.builder.offset(room, lane.offset.into());
+            this.builder.load(lane.scalar, place)
+        }))
     }
 }

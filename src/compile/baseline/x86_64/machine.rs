@@ -145,13 +145,11 @@ impl Encoding {
     }
 
     /// All sources are integers, and r/m has so many bytes. It gets a VEX prefix even without AVX.
-    #[allow(dead_code)]
     pub const fn on_integers(self, size: u8) -> Encoding {
         self.integer(size).set(IS_ON_INTEGERS, 1)
     }
 
     /// It never gets a VEX prefix.
-    #[allow(dead_code)]
     pub const fn legacy(self) -> Encoding {
         self.set(IS_LEGACY, 1)
     }

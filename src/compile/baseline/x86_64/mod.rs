@@ -10,6 +10,7 @@ mod compare;
 mod encode;
 mod features;
 mod frame;
+pub mod intrinsics;
 mod layout;
 #[allow(dead_code)]
 mod machine;
@@ -18,6 +19,8 @@ mod registers;
 mod select;
 mod sequences;
 mod statements;
+#[cfg(test)]
+mod tests;
 mod unwind;
 mod x87;
 

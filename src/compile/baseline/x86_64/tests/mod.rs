@@ -1,0 +1,56 @@
+//! Compares every encoding with LLVM's assembler.
+
+mod encoder;
+mod selection;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+/// It ends each piece of code, and nothing else here writes it.
+const SEPARATOR: (&str, u8) = ("hlt", 0xf4);
+
+fn llvm_mc(option: &str, input: String) -> String {
+    let mut command = Command::new("llvm-mc-22");
+    command.args(["-triple=x86_64", option]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().expect("llvm-mc-22 is installed");
+    let mut pipe = child.stdin.take().unwrap();
+    let writer = std::thread::spawn(move || pipe.write_all(input.as_bytes()));
+    let output = child.wait_with_output().unwrap();
+    writer.join().unwrap().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{:.2000}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The instructions of each piece of code, with one space between words.
+fn disassemble<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Vec<Vec<String>> {
+    let line = |piece: &[u8]| String::from_iter(piece.iter().chain([&SEPARATOR.1]).map(|it| format!("{it:#x} "))) + "\n";
+    let listing = llvm_mc("-disassemble", pieces.map(line).collect());
+    let words = |line: &str| Vec::from_iter(line.split('#').next().unwrap().split_whitespace()).join(" ");
+    let lines = Vec::from_iter(listing.lines().map(words).filter(|line| !line.is_empty() && line != ".text"));
+    let mut all = Vec::from_iter(lines.split(|line| line == SEPARATOR.0).map(<[_]>::to_vec));
+    assert_eq!(all.pop(), Some(Vec::new()));
+    all
+}
+
+fn assemble<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<Vec<u8>> {
+    let listing = llvm_mc("-show-encoding", texts.map(|text| format!("{text}\n{}\n", SEPARATOR.0)).collect());
+    let (mut all, mut code) = (Vec::new(), Vec::new());
+    for (text, bytes) in listing.lines().filter_map(|line| line.split_once("encoding: [")) {
+        if text.trim_start().starts_with(SEPARATOR.0) {
+            all.push(std::mem::take(&mut code));
+        } else {
+            code.extend(bytes.trim_end_matches(']').split(',').map(|it| u8::from_str_radix(&it[2..], 16).unwrap()));
+        }
+    }
+    all
+}
+
+/// Each text and its code must be the same instructions. Some have several encodings, so both are disassembled.
+fn assert_same(cases: &[(String, Vec<u8>)]) {
+    let theirs = assemble(cases.iter().map(|it| it.0.as_str()));
+    let (wanted, got) = (disassemble(theirs.iter().map(Vec::as_slice)), disassemble(cases.iter().map(|it| &*it.1)));
+    for (((text, code), wanted), got) in cases.iter().zip(&wanted).zip(&got) {
+        assert_eq!(got, wanted, "{text} is not {code:02x?}");
+    }
+    assert!(!cases.is_empty() && [wanted.len(), got.len()] == [cases.len(); 2]);
+}
