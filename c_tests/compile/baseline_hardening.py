@@ -70,8 +70,9 @@ class Hardening(BaselineTest):
         )
         for array, ending, level in itertools.product(["a[16]", "a[15 + n]"], ["0", "next(1)"], LEVELS):
             source = f"""void fill(char *, int); int next(int);
-                __attribute__((noinline)) int f(int n, int size) {{ {{ char {array}; fill(a, size); }} return {ending}; }}
-                int main(int count, char **_) {{ char room[999]; fill(room, 1); return f(1, count > 1 ? 300 : 16); }}"""
+                __attribute__((noinline)) int f(int n, int size)
+                {{ {{ char {array}; fill(a, size); }} return {ending}; }}
+                int main(int n, char **_) {{ char room[999]; fill(room, 1); return f(1, n > 1 ? 300 : 16); }}"""
             self.jitney(self.bitcode(source, *level, "-fstack-protector-strong"), fill)
             self.assert_aborts("stack smashing detected", "program.bc", fill, "--", "overflow")
 
@@ -126,12 +127,12 @@ class Hardening(BaselineTest):
 
     def test_a_stack_that_must_be_realigned(self):
         source = r"""int printf(const char *, ...), crooked(int (*)(void)), misalignment(void);
-            __attribute__((force_align_arg_pointer)) int entry(void) { return misalignment() + 1; }
+            __attribute__((force_align_arg_pointer)) int entry(void) { return misalignment(); }
             int main(void) { return printf("%d\n", crooked(entry)) < 0; }"""
         caller = r"""__asm__(".globl crooked, misalignment; crooked: call *%rdi; ret\n"
             "misalignment: lea 8(%rsp), %rax; and $15, %eax; ret");"""
         self.assertEqual(
-            self.jitney(self.bitcode(source, "-O1", "-mstackrealign"), self.compile("crooked.c", caller)), "1\n"
+            self.jitney(self.bitcode(source, "-O1", "-mstackrealign"), self.compile("crooked.c", caller)), "0\n"
         )
 
     def test_inline_assembly(self):
@@ -158,6 +159,7 @@ class Hardening(BaselineTest):
             '"addq $1000, %0" : "+r"(x)',
             '"bswap %h0" : "+Q"(x)',
             '"nop" : "+x"(x)',
+            '"nop" : : : "rbp"',
             '".p2align 4, 0xcc"',
         ]:
             module = self.bitcode(f"long f(long x) {{ __asm__ volatile({statement}); return x; }}")

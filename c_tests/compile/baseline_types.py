@@ -3,9 +3,11 @@
 import itertools
 import random
 import unittest
+from pathlib import Path
 
-from compile.baseline.common import shape, signed
+from compile.baseline.common import OPTIONS, shape, signed
 from compile.baseline.rows import FORMATS, THOROUGH, Function, RowsTest, width
+from support.harness import JITNEY, run
 
 WIDE = ["i129", "i256", "i330"] + ["i192", "i1000", "i2048"] * THOROUGH
 SHORT = ["half", "bfloat"]
@@ -170,6 +172,7 @@ class Floats(RowsTest):
                 yield from conversions(integer, type_)
 
         self.compare(functions())
+        self.compare(functions(), "--cpu", "x86-64")
 
 
 class Integers(RowsTest):
@@ -243,6 +246,72 @@ class Integers(RowsTest):
             yield Function([element, "i1"], element, swap, rows(edges(element), [0, 1]))
 
         self.compare(it for element in ["i160", "i256"] for it in functions(element))
+
+
+class Others(RowsTest):
+    def test_switches(self):
+        def function(type_):
+            keys = edges(type_)[::2]
+            arms = " ".join(f"{type_} {signed(key, width(type_))}, label %arm{n}" for n, key in enumerate(keys))
+            blocks = "".join(f"arm{n}:\nbr label %end\n" for n in range(len(keys)))
+            phi = "".join(f", [{n}, %arm{n}]" for n in range(len(keys)))
+            body = f"switch {type_} %a, label %end [{arms}]\n{blocks}end:\n%r = phi i32 [-1, %entry]{phi}"
+            return Function([type_], "i32", body, rows(edges(type_)))
+
+        self.compare(map(function, WIDE))
+
+    def test_variadic_arguments(self):
+        def function(type_, skipped):
+            name = f"@last.{type_}.{skipped}"
+            fetches = "".join("va_arg ptr %list, i64\nva_arg ptr %list, double\n" for _ in range(skipped))
+            fetch = "%r = va_arg ptr %list, fp128"
+            if type_ == "i256":
+                fetch = "%words = alloca i256\n" + "".join(
+                    f"""%word{n} = va_arg ptr %list, i64\n%at{n} = getelementptr i64, ptr %words, i64 {n}
+                    store i64 %word{n}, ptr %at{n}\n"""
+                    for n in range(4)
+                )
+                fetch += "%r = load i256, ptr %words"
+            callee = f"""define {type_} {name}(i32 %first, ...) {{
+                %list = alloca [3 x i64]\ncall void @llvm.va_start.p0(ptr %list)\n{fetches}
+                {fetch}\nret {type_} %r\n}}"""
+            body = f"call {type_} (i32, ...) {name}(i32 0, {'i64 1, double 2.0, ' * skipped}{type_} %a)"
+            return Function([type_], type_, body, rows(edges(type_)), callee, exact=True)
+
+        self.compare(function(type_, skipped) for type_ in ["fp128", "i256"] for skipped in (0, 3, 8, 9))
+
+    def test_atomics_that_take_a_lock_or_a_loop(self):
+        def functions(type_, offset, operation):
+            start = f"""%room = alloca [64 x i8], align 64\n%cell = getelementptr i8, ptr %room, i64 {offset}
+                store atomic {type_} %a, ptr %cell release, align {offset}
+                %old = atomicrmw {operation} ptr %cell, {type_} %b seq_cst, align {offset}\n"""
+            for ending in [f"freeze {type_} %old", f"load atomic {type_}, ptr %cell acquire, align {offset}"]:
+                yield Function([type_] * 2, type_, f"{start}%r = {ending}", rows(edges(type_), edges(type_)))
+
+        cases = [("i32", 1, "add"), ("i128", 8, "umax"), ("half", 2, "fadd"), ("fp128", 16, "fsub")]
+        self.compare(it for case in cases for it in functions(*case))
+
+    def test_what_llvm_cannot_compute(self):
+        """The oracle here is arithmetic, on the widest type, and the code must stay small."""
+        size, number = 4096, rng.getrandbits(4000)
+        divisor, far = number >> 1900 | 1, real("fp128", 3000)
+        checks = [
+            (f"mul i{size} %a, %b", number * divisor % (1 << size)),
+            (f"udiv i{size} %a, %b", number // divisor),
+            (f"srem i{size} %a, %b", number % divisor),
+            (f"call i{size} @llvm.fptosi.sat.i{size}.f128(fp128 bitcast (i128 {far} to fp128))", 1 << 3000),
+            (f"call i{size} @llvm.fptosi.sat.i{size}.f32(float 0xFFF0000000000000)", 1 << size - 1),
+            (f"call i{size} @llvm.fptoui.sat.i{size}.f32(float 0x7FF8000000000000)", 0),
+        ]
+        for instruction, expected in checks:
+            Path("wide.ll").write_text(f"""@a = global i{size} {number}\n@b = global i{size} {divisor}
+                define i32 @main() {{
+                  %a = load i{size}, ptr @a\n%b = load i{size}, ptr @b\n%r = {instruction}
+                  %wrong = icmp ne i{size} %r, {signed(expected, size)}\n%code = zext i1 %wrong to i32\nret i32 %code
+                }}""")
+            self.jitney("wide.ll", where=instruction)
+            run(JITNEY, "compile", *OPTIONS, "wide.ll", "-o", "wide.o")
+            self.assertLess(Path("wide.o").stat().st_size, 64 << 10, instruction)
 
 
 unittest.main()

@@ -51,6 +51,8 @@ static void processor(void) {
   __asm__ volatile("cpuid; rdtsc" : "=a"(low), "=d"(high) : "a"(0) : "rbx", "rcx");
   __asm__ volatile("rdtscp" : "=a"(later_low), "=d"(later_high) : : "rcx");
   SHOW(((uint64_t)later_high << 32 | later_low) - ((uint64_t)high << 32 | low) - 1 < 1ull << 40);
+  __asm__ volatile("nop" : : : "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10",
+                   "r11", "r12", "r13", "r14", "r15");
   SHOW(v0 ^ v1 ^ v2 ^ v3 ^ v4 ^ v5 ^ v6), SHOW(RUNNING_ON_VALGRIND);
   unsigned short control;
   __asm__ volatile("fnstcw %0" : "=m"(control));

@@ -65,7 +65,7 @@ class Function:
 
 
 class RowsTest(BaselineTest):
-    def compare(self, functions):
+    def compare(self, functions, *options):
         functions = list(functions)
         names = [f"@f{n}" for n in range(len(functions))]
         parts = ['target triple = "x86_64-pc-linux-gnu"', *dict.fromkeys(it.declarations for it in functions)]
@@ -77,7 +77,7 @@ class RowsTest(BaselineTest):
         run("clang-22", "-O0", "-w", "--rtlib=compiler-rt", *inputs, "-o", "oracle", "-lm", "-latomic")
         wrong = []
         for function, *lines in zip(
-            functions, run("./oracle").splitlines(), self.jitney(*inputs).splitlines(), strict=True
+            functions, run("./oracle").splitlines(), self.jitney(*options, *inputs).splitlines(), strict=True
         ):
             results = zip(function.rows, *(line.split() for line in lines), strict=True) if lines[0] != lines[1] else []
             for row, want, got in results:

@@ -3,7 +3,7 @@
 //! Each operation widens its operands to `float` and rounds its result back, as LLVM does. For the basic operations
 //! that is exact, since a `float` has over twice their precision.
 //!
-//! The conversions are written out. The functions that LLVM calls for them are missing from libgcc before version 12 for
+//! Conversions that the CPU lacks are written out. The functions that LLVM calls for them are missing from libgcc before version 12 for
 //! `half` and 13 for `bfloat`, and older copies of compiler-rt pass their operands in other registers.
 
 use super::{Builder, Scalar, Value};
@@ -39,6 +39,7 @@ impl Builder {
     /// To [`Scalar::promoted`].
     pub fn promote(&mut self, scalar: Scalar, value: Value) -> Value {
         match scalar {
+            Scalar::Half if self.converts_halves() => self.widen_half(value.low).into(),
             Scalar::Half => self.half_to_float(value.low).into(),
             Scalar::Brain => self.with(ShiftLeft, value.low, 16).into(),
             _ => value,
@@ -48,6 +49,7 @@ impl Builder {
     /// From [`Scalar::promoted`].
     pub fn demote(&mut self, scalar: Scalar, value: Value) -> Value {
         match scalar {
+            Scalar::Half if self.converts_halves() => self.narrow_to_half(value.low).into(),
             Scalar::Half => self.float_to_half(value.low).into(),
             Scalar::Brain => self.float_to_brain(value.low).into(),
             _ => value,

@@ -36,6 +36,7 @@ impl Translator<'_, '_> {
                     && self.body.operation(call).ty == self.module.signature(caller).result)
         };
         attributes.text(own, "disable-tail-calls") != Some(b"true")
+            && attributes.text(own, "stackrealign").is_none()
             && exit.operands.iter().all(|&result| keeps("zeroext") && keeps("signext") && way.is_left_by_call(result))
     }
 }

@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use super::encode::{R8, R9, R10, RAX, RBP, RCX, RDI, RDX, RSI, RSP, XMM0};
+use super::encode::{R8, R9, R10, R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP, XMM0};
 use super::statements::{assemble, register_name, register_named, statements};
 use crate::compile::baseline::lir::{Operand, Register};
 use crate::compile::baseline::lower::Builder;
@@ -80,8 +80,8 @@ impl Builder {
                 Location::Number(_) => {}
             }
         }
-        let is_repeated = |index: usize| arguments[..index].iter().any(|it| it.0 == arguments[index].0);
-        if taken & (1 << RSP | 1 << RBP) != 0 || (0..arguments.len()).any(is_repeated) {
+        let are_usable = are_usable(arguments.iter().map(|it| it.0)) && are_usable(outputs.iter().map(|it| it.1));
+        if !are_usable || taken & (1 << RSP | 1 << RBP) != 0 {
             return None;
         }
         self.in_registers(&assemble(&text, is_intel)?, &arguments, taken);
@@ -91,6 +91,11 @@ impl Builder {
         }
         Some(())
     }
+}
+
+/// Whether they differ, and leave the allocator %r11 for moving values into place.
+fn are_usable(mut registers: impl Iterator<Item = Register>) -> bool {
+    registers.try_fold(1u64 << R11, |seen, it| (seen & 1 << it == 0).then_some(seen | 1 << it)).is_some()
 }
 
 /// The condition that an output such as `=@ccz` stands for.

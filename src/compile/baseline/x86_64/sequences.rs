@@ -1,9 +1,10 @@
-//! Operations that take fixed registers and have no instruction in the low-level IR.
+//! Operations on scalars that have no instruction in the low-level IR.
 
 use smallvec::SmallVec;
 
 use super::Features;
 use super::encode::{RAX, RBX, RCX, RDI, RDX, XMM0};
+use super::machine::{Encoding, Form};
 use crate::compile::baseline::lir::{Argument, Class, Operand, Register};
 use crate::compile::baseline::lower::{Builder, Value};
 
@@ -39,6 +40,21 @@ impl Builder {
     pub fn stack_guard(&mut self) -> Operand {
         self.in_registers(LOAD_GUARD.code, &[], 1 << RAX);
         self.result_in(RAX)
+    }
+
+    /// Whether the next two are possible.
+    pub fn converts_halves(&self) -> bool {
+        self.function.features.has(Features::F16C)
+    }
+
+    pub fn widen_half(&mut self, half: Operand) -> Operand {
+        self.emit(Encoding::new(0x660f3813, Form::Unary).in_register(), Class::Float, &[half], 0) // vcvtph2ps
+    }
+
+    pub fn narrow_to_half(&mut self, float: Operand) -> Operand {
+        const PRESENT_ROUNDING: u8 = 4;
+        let halves = self.emit(Encoding::new(0x660f3a1d, Form::Extract), Class::Float, &[float], PRESENT_ROUNDING); // vcvtps2ph
+        self.mask(halves, 16)
     }
 
     /// Whether the next two are possible. They want 16 aligned bytes.

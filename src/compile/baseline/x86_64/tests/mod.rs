@@ -23,7 +23,8 @@ fn llvm_mc(option: &str, input: String) -> String {
 
 /// The instructions of each piece of code, with one space between words.
 fn disassemble<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Vec<Vec<String>> {
-    let line = |piece: &[u8]| String::from_iter(piece.iter().chain([&SEPARATOR.1]).map(|it| format!("{it:#x} "))) + "\n";
+    let line =
+        |piece: &[u8]| String::from_iter(piece.iter().chain([&SEPARATOR.1]).map(|it| format!("{it:#x} "))) + "\n";
     let listing = llvm_mc("-disassemble", pieces.map(line).collect());
     let words = |line: &str| Vec::from_iter(line.split('#').next().unwrap().split_whitespace()).join(" ");
     let lines = Vec::from_iter(listing.lines().map(words).filter(|line| !line.is_empty() && line != ".text"));
