@@ -584,12 +584,12 @@ typedef struct {
 #define JITNEY_STATISTIC_CONSTRUCTOR_NANOSECONDS 10
 
 /**
- * Modules that the baseline compiler has compiled so far.
+ * Modules that the baseline compiler has compiled by itself so far.
  */
 #define JITNEY_STATISTIC_BASELINE_MODULES 11
 
 /**
- * Modules that it has left to LLVM; `jitney_session_fallback_reason` says why.
+ * Modules that it has left to LLVM, wholly or in part; `jitney_session_fallback_reason` says why.
  */
 #define JITNEY_STATISTIC_FALLBACKS 12
 
@@ -1044,7 +1044,7 @@ jitney_error *jitney_session_options_set_optimization_level(jitney_session_optio
 jitney_error *jitney_session_options_set_compiler(jitney_session_options *options, jitney_compiler compiler);
 
 /**
- * Sets whether a module that the baseline compiler does not take goes to LLVM at level 0, as it does by default. If
+ * Sets whether what the baseline compiler does not take of a module goes to LLVM at level 0, as it does by default. If
  * not, compiling it fails with `JITNEY_ERROR_UNSUPPORTED` and names the construct.
  */
 jitney_error *jitney_session_options_set_fallback(jitney_session_options *options, bool enabled);

@@ -87,6 +87,12 @@ class Lines(BaselineTest):
                 self.assertRegex(output, r"#2 .* main \(\) at program.c:12\n1\t// In another file.")
                 self.assertIn("exited normally", output)
 
+    def test_a_breakpoint_passes_over_the_calls_that_describe_variables(self):
+        Path("old.c").write_text("int f(int x,\n int y) {\n return *(volatile int *)&x + *(volatile int *)&y; }")
+        run("clang-14", "-g", "-c", "-emit-llvm", "old.c")
+        main = self.compile("main.c", "int f(int, int); int main(void) { return f(0, 0); }")
+        self.assertIn("Breakpoint 1, f () at old.c:3", gdb([*BASELINE, "old.bc", main], "break f", "run"))
+
     def test_a_function_that_is_left_to_llvm_has_its_variables(self):
         output = gdb([*BASELINE, self.leave_to_llvm("outer")], "break twice", "run", "backtrace 3")
         self.assertRegex(output, r"(?s)#0  twice \(\) at .*:3\n#1 .* outer \(x=20\) at .*:7\n#2 .* main \(\) at .*:12")

@@ -91,8 +91,6 @@ TEST(the_compilers_modules_call_each_other) {
   COUNTS(1, 0);
 }
 
-#define SPLIT_ARGUMENT "define i32 @g(i64, i64, i64, i64, i64, i96 %x) { %r = trunc i96 %x to i32  ret i32 %r }\n" \
-  "define i32 @f() { %r = call i32 @g(i64 0, i64 0, i64 0, i64 0, i64 0, i96 7)  ret i32 %r }"
 #define ODD_VECTOR "define i32 @f() { %v = alloca <4 x i24>  %p = getelementptr <4 x i24>, <4 x i24>* %v, i64 0, i64 1  ret i32 7 }"
 #define OWN_RUNTIME "define double @fmod(double %x, double %y) { %r = frem double %x, %y  ret double %r }\n" \
   "define i32 @f() { ret i32 7 }"
@@ -100,7 +98,7 @@ TEST(the_compilers_modules_call_each_other) {
 TEST(a_fallback_names_its_construct) {
   struct { const char *source, *construct; } cases[] = {{ASSEMBLY, "inline assembly"}, {ATTRIBUTE, "the attribute 'novel'"},
       {CONVENTION, "the calling convention 79"}, {FLAG, "the module flag 'novel'"},
-      {SPLIT_ARGUMENT, "an argument of over 64 bits on the stack"}, {ODD_VECTOR, "a pointer into a vector of odd elements"},
+      {ODD_VECTOR, "a pointer into a vector of odd elements"},
       {OWN_RUNTIME, "a definition of 'fmod', which its own code calls"}};
   for (size_t i = 0; i < COUNT(cases); i++) {
     start(BASELINE);

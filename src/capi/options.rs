@@ -79,7 +79,7 @@ pub unsafe extern "C" fn jitney_session_options_set_compiler(
     })
 }
 
-/// Sets whether a module that the baseline compiler does not take goes to LLVM at level 0, as it does by default. If
+/// Sets whether what the baseline compiler does not take of a module goes to LLVM at level 0, as it does by default. If
 /// not, compiling it fails with `JITNEY_ERROR_UNSUPPORTED` and names the construct.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_fallback(

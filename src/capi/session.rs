@@ -47,9 +47,9 @@ pub const JITNEY_STATISTIC_CODEGEN_NANOSECONDS: jitney_statistic = 8;
 pub const JITNEY_STATISTIC_LINK_NANOSECONDS: jitney_statistic = 9;
 /// Time spent in constructors.
 pub const JITNEY_STATISTIC_CONSTRUCTOR_NANOSECONDS: jitney_statistic = 10;
-/// Modules that the baseline compiler has compiled so far.
+/// Modules that the baseline compiler has compiled by itself so far.
 pub const JITNEY_STATISTIC_BASELINE_MODULES: jitney_statistic = 11;
-/// Modules that it has left to LLVM; `jitney_session_fallback_reason` says why.
+/// Modules that it has left to LLVM, wholly or in part; `jitney_session_fallback_reason` says why.
 pub const JITNEY_STATISTIC_FALLBACKS: jitney_statistic = 12;
 /// Functions that have been compiled at their first call.
 pub const JITNEY_STATISTIC_LAZY_FUNCTIONS: jitney_statistic = 13;

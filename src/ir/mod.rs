@@ -153,11 +153,18 @@ impl<'a> Reader<'a> {
 
     /// Where the body that was last read comes from, if it has debug information that can be made sense of.
     pub fn origin(&mut self, function: GlobalId, body: &Body) -> Option<Origin> {
-        match &mut self.source {
+        let mut origin = match &mut self.source {
             Source::Bitcode(bytes, bodies) => bodies.origin(bytes, function, body),
             Source::Text(text, bodies) => bodies.origin(text, function, body),
             Source::Sweep(sweeper, _) => sweep::origin(&mut **sweeper, body),
-        }
+        }?;
+        // Before LLVM 19, a call says where a variable is. It has the line of the declaration, and no code.
+        let describes_variable = |it: Operation| {
+            let callee = it.operands.first().and_then(|callee| callee.as_global());
+            it.opcode == Opcode::Call && callee.is_some_and(|id| self.module[id].name.starts_with(b"llvm.dbg."))
+        };
+        origin.lines.retain(|line| !describes_variable(body.operation(line.instruction)));
+        Some(origin)
     }
 
     /// The functions that have bodies.

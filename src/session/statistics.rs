@@ -17,7 +17,7 @@ pub enum Statistic {
     Nanoseconds(Phase),
     /// Modules that the baseline compiler has compiled.
     BaselineModules,
-    /// Modules that it has left to LLVM.
+    /// Modules that it has left to LLVM, wholly or in part.
     Fallbacks,
     /// Modules whose object came from the cache.
     CacheHits,
