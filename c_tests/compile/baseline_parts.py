@@ -157,6 +157,21 @@ class Parts(BaselineTest):
         report = attempt(JITNEY, "run", *BASELINE, "--stats", "both.ll").stderr
         self.assertRegex(report, r"left to LLVM +1 for the attribute 'xray-skip-entry'\n")
 
+    def test_external_definitions_without_names(self):
+        text = f"""@0 = global i32 42
+            define i32 @1() {FUNCTION_MARK} {{ %x = load i32, {pointer("i32")} @0  ret i32 %x }}
+            define i32 @2() {{ %x = call i32 @1()  ret i32 %x }}
+            define i32 @main() {{ %x = call i32 @2()  ret i32 %x }}"""
+        self.assertEqual(self.compilers_of(text, "main"), ["baseline"])
+        self.assertEqual(symbols("both.o"), {"main": "T"})
+        Path("plain.ll").write_text(text.replace(FUNCTION_MARK, ""))
+        for arguments in [
+            ["--no-fallback", "plain.ll"],
+            ["--no-fallback", "--lazy", "plain.ll"],
+            ["--lazy", "both.ll"],
+        ]:
+            self.assertEqual(attempt(JITNEY, "run", *BASELINE, *arguments).returncode, 42)
+
     def test_a_copy_that_is_refused_takes_its_users_along(self):
         for linkage, attribute in [("internal", "alwaysinline"), ("available_externally", "")]:
             text = f"""define {linkage} i32 @copied() {attribute} {FUNCTION_MARK} {{ ret i32 42 }}

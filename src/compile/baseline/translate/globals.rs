@@ -150,10 +150,14 @@ impl<'p> Globals<'p> {
         check_properties(module, id, false)?;
         // The objects of a split module reach each other's definitions by name.
         let shared_name = plan.filter(|_| global.is_defined && !is_copy).map(|plan| plan.name(module, id));
-        let is_exposed = plan.is_some_and(|plan| global.linkage.is_local() || plan.has_stub(id) || !is_defined);
+        // No other module can refer to a definition that has no name, whatever its linkage.
+        let is_unnamed = global.name.is_empty() && global.is_own() && global.linkage != Linkage::Common;
+        let is_local = global.linkage.is_local() || is_unnamed;
+        let is_exposed = plan.is_some_and(|plan| is_local || plan.has_stub(id) || !is_defined);
         let binding = match global.linkage {
             _ if shared_name.is_some() && is_exposed => elf::STB_GLOBAL,
             Linkage::Internal | Linkage::Private => elf::STB_LOCAL,
+            _ if is_unnamed => elf::STB_LOCAL,
             _ if global.name.is_empty() || global.name.contains(&0) || global.has_reserved_name() => {
                 return refuse(format_args!("a global named {}", Quoted(&global.name)));
             }
