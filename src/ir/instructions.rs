@@ -400,6 +400,15 @@ impl Body {
         Operation { instruction, operands: &self.operands[first..first + instruction.operand_count as usize] }
     }
 
+    /// All of them, in order.
+    #[inline]
+    pub fn operations(&self) -> impl Iterator<Item = Operation<'_>> {
+        self.instructions.iter().map(|instruction| {
+            let first = instruction.first_operand as usize;
+            Operation { instruction, operands: &self.operands[first..first + instruction.operand_count as usize] }
+        })
+    }
+
     /// How many blocks there are.
     #[inline]
     pub fn block_count(&self) -> u32 {

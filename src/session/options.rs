@@ -82,6 +82,8 @@ pub struct SessionOptions {
     pub limits: Limits,
     /// What compiles IR, in place of this process.
     pub helper: Option<Helper>,
+    /// Whether a large module may be compiled with the help of a second thread.
+    pub may_use_thread: bool,
 }
 
 impl Default for SessionOptions {
@@ -102,6 +104,7 @@ impl Default for SessionOptions {
             unwind_registrar: None,
             limits: Limits::default(),
             helper: None,
+            may_use_thread: false,
         }
     }
 }

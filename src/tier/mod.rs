@@ -95,7 +95,8 @@ struct Tiers {
 impl Runtime {
     /// A new session.
     pub fn new(session_options: &SessionOptions, options: TierOptions) -> Result<Runtime> {
-        let session = Arc::new(Session::new(session_options)?);
+        let session =
+            Arc::new(Session::new(&SessionOptions { may_use_thread: options.uses_thread, ..session_options.clone() })?);
         let tiers = Arc::new(Tiers {
             session: Arc::downgrade(&session),
             options,

@@ -13,7 +13,7 @@ use super::{Result, refuse};
 use crate::link::builder::{ObjectBuilder, SectionId, SymbolId};
 
 /// What one function catches. A type is a pointer to it, or `None` for every type.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Catches {
     /// A pointer to the personality routine, if the function has landing pads.
     pub personality: Option<SymbolId>,
@@ -23,6 +23,7 @@ pub struct Catches {
 }
 
 /// A call that has a landing pad. Offsets count from the function's start.
+#[derive(Clone)]
 pub struct CallSite {
     pub code: Range<u32>,
     pub pad: u32,

@@ -41,7 +41,7 @@ impl Left {
 pub fn survey(reader: &mut Reader, options: Options, first: &Refusal) -> Option<Vec<bool>> {
     let passed = first.passed?;
     let translation = Translation::new(&reader.module, options).ok()?;
-    let mut compiler = Compiler { reader, translation, workspace: Box::default(), lines: None };
+    let mut compiler = Compiler::new(reader, translation);
     let (module, globals) = (&compiler.reader.module, &compiler.translation.globals);
     if globals.has_too_much_data(module) {
         return None;

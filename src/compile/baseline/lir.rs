@@ -346,7 +346,7 @@ pub struct Variable {
     pub definition: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Function {
     pub insts: Vec<Inst>,
     pub variables: Vec<Variable>,

@@ -1,15 +1,15 @@
-//! The baseline compiler: IR to an ELF object in a small part of LLVM's time, with code like that of `-O0`.
+//! The baseline compiler: IR to an ELF object in a small part of LLVM's time.
 //!
-//! A function is read, checked and taken through three short passes before the next is looked at, in buffers that stay
-//! in the cache:
+//! A function is read, checked and taken through a few short passes before the next is looked at, in buffers that stay in
+//! the cache. Each pass takes linear time.
 //!
-//! 1. `translate/` walks its IR once. With `lower/` it writes a low-level IR (`lir.rs`) whose values all fit a register:
-//!    wide integers become pairs, and vectors and aggregates their elements. Compares are fused with branches there,
-//!    and address arithmetic with loads and stores.
-//! 2. `liveness.rs` goes backwards over that, drops what is unused, and finds where each value dies.
-//! 3. `x86_64/` selects and encodes instructions, asking `registers.rs` for registers as it goes.
+//! 1. `translate/` walks its IR once. With `lower/` it writes a low-level IR (`lir.rs`) whose values all fit a register,
+//!    and folds what it can on the way: constants, comparisons into branches, and address arithmetic into accesses.
+//! 2. `flow.rs` finds the loops, and guesses how often each block runs.
+//! 3. `allocate/` drops what is unused, and gives each long-lived variable a register or a slot.
+//! 4. The CPU's folder selects and encodes the instructions, with registers for the short-lived ones, and lays out the blocks.
 //!
-//! Nothing is guessed. Whatever is not known here is a [`Refusal`], be it an instruction or something that
+//! Whatever is not known here is a [`Refusal`], be it an instruction or something that
 //! `translate/treatment.rs` does not list.
 
 mod allocate;
@@ -19,6 +19,7 @@ mod left;
 mod lines;
 mod lir;
 mod lower;
+mod pipeline;
 mod plan;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
 mod target;
@@ -33,11 +34,12 @@ use hashbrown::HashSet;
 pub use self::left::{Left, survey};
 use self::lines::LineTable;
 use self::lir::Destination;
+use self::pipeline::{Job, Pipeline};
 pub use self::plan::Plan;
 pub use self::target::Target;
 use self::translate::{Buffers, Translation, Translator, check_properties};
 use crate::error::{Error, Quoted};
-use crate::ir::{Body, GlobalId, GlobalKind, Reader};
+use crate::ir::{Body, GlobalId, GlobalKind, Origin, Reader};
 
 /// What the compiler is told beside a module.
 #[derive(Clone, Copy, Default)]
@@ -50,6 +52,8 @@ pub struct Options<'p> {
     pub omits_available: bool,
     /// Whether every function gets a symbol, even one that is private or has no name.
     pub names_functions: bool,
+    /// Whether it may start a thread for a large module.
+    pub may_use_thread: bool,
     /// How much of the module is compiled.
     pub part: Part<'p>,
 }
@@ -145,9 +149,13 @@ fn refuse<T>(construct: impl Display) -> Result<T> {
 /// Gives the object. Of a whole module, every body has then been read, even one that was not needed.
 pub fn compile(reader: &mut Reader, options: Options) -> Result<Vec<u8>, Failure> {
     let translation = Translation::new(&reader.module, options).map_err(Failure::Refused)?;
-    let workspace = SPARE.try_lock().ok().and_then(|mut spare| spare.take()).unwrap_or_default();
-    let lines = (options.debug_info == DebugInfo::Lines && reader.module.has_debug_info).then(Box::default);
-    let mut compiler = Compiler { reader, translation, workspace, lines };
+    let mut compiler = Compiler::new(reader, translation);
+    // A line table is written while its function's body is at hand, and so rules out the second thread.
+    if options.debug_info == DebugInfo::Lines && compiler.reader.module.has_debug_info {
+        compiler.lines = Some(Box::default());
+    } else if options.may_use_thread {
+        compiler.pipeline = Some(Pipeline::default());
+    }
     match options.part {
         Part::Function(_, function) => compiler.definition(function).and_then(|()| compiler.wanted(|_| {}))?,
         Part::Whole | Part::Rest(_) | Part::Base(_) => compiler.module(options.part)?,
@@ -171,12 +179,20 @@ struct Compiler<'r, 's, 'p> {
     translation: Translation<'p>,
     workspace: Box<Workspace>,
     lines: Option<Box<LineTable>>,
+    writer: target::CodeWriter,
+    pipeline: Option<Pipeline>,
 }
 
-impl<'p> Compiler<'_, '_, 'p> {
-    fn finish(self) -> Result<Vec<u8>, Failure> {
+impl<'r, 's, 'p> Compiler<'r, 's, 'p> {
+    fn new(reader: &'r mut Reader<'s>, translation: Translation<'p>) -> Self {
+        let workspace = SPARE.try_lock().ok().and_then(|mut spare| spare.take()).unwrap_or_default();
+        Compiler { reader, translation, workspace, lines: None, writer: Default::default(), pipeline: None }
+    }
+
+    fn finish(mut self) -> Result<Vec<u8>, Failure> {
         const SMALL: usize = 1024;
-        let Compiler { reader, translation, mut workspace, lines } = self;
+        self.catch_up().map_err(Failure::Refused)?;
+        let Compiler { reader, translation, mut workspace, lines, .. } = self;
         let builder = &mut workspace.buffers.builder;
         let (mut object, runtime) = (take(&mut builder.object), take(&mut builder.runtime));
         let finished = translation.globals.finish(&mut object, &reader.module, runtime.keys().map(String::as_str));
@@ -187,7 +203,6 @@ impl<'p> Compiler<'_, '_, 'p> {
             && object.len() <= 16 * SMALL
             && let Ok(mut spare) = SPARE.try_lock()
         {
-            workspace.generator.end_object();
             *spare = Some(workspace);
         }
         Ok(object)
@@ -206,9 +221,10 @@ impl<'p> Compiler<'_, '_, 'p> {
         for (passed, &id) in objects.iter().enumerate() {
             self.definition(id).map_err(|failure| failure.after(passed))?;
         }
+        self.catch_up().map_err(Failure::Refused)?;
         if let Part::Base(_) = part {
             let destination = self.translator().additions_to_base().map_err(Failure::Refused)?;
-            self.generate(destination).map_err(Failure::Refused)?;
+            self.generate(destination, None).map_err(Failure::Refused)?;
         } else if let Part::Rest(left) = part {
             self.absorb(left)?;
         }
@@ -216,6 +232,7 @@ impl<'p> Compiler<'_, '_, 'p> {
         let targets = targets.collect::<Result<Vec<_>, _>>()?;
         let mut compiled = HashSet::new();
         self.wanted(|id| _ = compiled.insert(id)).map_err(|failure| failure.after(objects.len()))?;
+        self.catch_up().map_err(Failure::Refused)?;
         for (id, target) in aliases.into_iter().zip(targets) {
             self.within(id, |this| this.translator().alias(id, target))?;
         }
@@ -245,23 +262,45 @@ impl<'p> Compiler<'_, '_, 'p> {
     fn function(&mut self, id: GlobalId) -> Result<()> {
         let origin = self.lines.as_ref().and_then(|_| self.reader.origin(id, &self.workspace.body));
         let destination = self.translator().function(id, origin.is_some())?;
-        self.generate(destination)?;
-        if let (Some(lines), Some(origin)) = (&mut self.lines, origin) {
-            let Workspace { buffers, generator, .. } = &mut *self.workspace;
-            let name = self.reader.module[id].symbol_name();
-            lines.add(&mut buffers.builder.object, destination.symbol, name, &origin, generator.rows());
-        }
-        Ok(())
+        self.generate(destination, origin.map(|origin| (id, origin)))
     }
 
     fn translator(&mut self) -> Translator<'_, 'p> {
         self.translation.translator(&self.reader.module, &self.workspace.body, &mut self.workspace.buffers)
     }
 
-    /// Makes code of the function that is in the builder.
-    fn generate(&mut self, destination: Destination) -> Result<()> {
+    /// Makes code of the function that is in the builder, now or by the next [`Compiler::catch_up`].
+    fn generate(&mut self, destination: Destination, origin: Option<(GlobalId, Origin)>) -> Result<()> {
         let Workspace { buffers: Buffers { builder, .. }, generator, .. } = &mut *self.workspace;
-        generator.generate(&mut builder.function, destination, &mut builder.object)
+        if let Some(pipeline) = &mut self.pipeline
+            && pipeline.takes(&builder.function)
+        {
+            let done = pipeline.add(&builder.function, destination);
+            return self.write(done);
+        }
+        let code = generator.compile(&mut builder.function)?;
+        self.writer.write(&builder.function, code, destination, &mut builder.object)?;
+        if let (Some(lines), Some((id, origin))) = (&mut self.lines, origin) {
+            lines.add(
+                &mut builder.object,
+                destination.symbol,
+                self.reader.module[id].symbol_name(),
+                &origin,
+                &code.rows,
+            );
+        }
+        Ok(())
+    }
+
+    /// Gives every function so far its place in the object.
+    fn catch_up(&mut self) -> Result<()> {
+        self.pipeline.as_mut().map(Pipeline::drain).map_or(Ok(()), |done| self.write(done))
+    }
+
+    fn write(&mut self, done: pipeline::Done) -> Result<()> {
+        done.into_iter().try_for_each(|(Job { function, destination }, code)| {
+            self.writer.write(&function, &code?, destination, &mut self.workspace.buffers.builder.object)
+        })
     }
 
     /// Works on a definition, and says that a refusal is there.

@@ -57,7 +57,7 @@ impl CompileOptions {
     pub(super) fn for_baseline<'p>(&self, part: Part<'p>, mut target: Target) -> baseline::Options<'p> {
         let CompileOptions { debug_info, names_functions, .. } = *self;
         target.llvm_major = llvm::expected_major();
-        baseline::Options { target, debug_info, omits_available: false, names_functions, part }
+        baseline::Options { target, debug_info, omits_available: false, may_use_thread: false, names_functions, part }
     }
 
     /// Fails if they ask for more than this CPU has.
@@ -174,7 +174,7 @@ impl Driver {
         target: Target,
         options: &CompileOptions,
     ) -> Result<Result<Vec<u8>, Box<Refusal>>> {
-        let options = options.for_baseline(part, target);
+        let options = baseline::Options { may_use_thread: self.may_use_thread, ..options.for_baseline(part, target) };
         match self.timers.time(Phase::GenerateCode, || baseline::compile(reader, options)) {
             Ok(object) => Ok(Ok(object)),
             Err(Failure::Refused(refusal)) => Ok(Err(refusal)),

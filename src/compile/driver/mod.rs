@@ -46,6 +46,7 @@ pub struct Driver {
     helper: Option<Helper>,
     limits: Limits,
     headroom: Headroom,
+    may_use_thread: bool,
     debug_info: DebugInfo,
     timers: Arc<Timers>,
     baseline_counts: BaselineCounts,
@@ -61,6 +62,8 @@ pub struct DriverOptions {
     pub limits: Limits,
     /// Whether memory has to be checked for.
     pub headroom: Headroom,
+    /// Whether the baseline compiler may start one for a large module.
+    pub may_use_thread: bool,
     /// How much debug information a debugger or a profiler has a use for.
     pub debug_info: DebugInfo,
     /// Where its time is added up.
@@ -174,13 +177,14 @@ impl Job {
 impl Driver {
     /// This touches no LLVM, since a session may never be given IR.
     pub fn new(options: DriverOptions) -> Driver {
-        let DriverOptions { cache, helper, limits, headroom, debug_info, timers } = options;
+        let DriverOptions { cache, helper, limits, headroom, may_use_thread, debug_info, timers } = options;
         Driver {
             llvm: Compiler::default(),
             cache: cache.map(Cache::new),
             helper,
             limits,
             headroom,
+            may_use_thread,
             debug_info,
             timers,
             baseline_counts: BaselineCounts::default(),

@@ -45,6 +45,7 @@ impl Inputs {
             helper: options.helper.clone(),
             limits: options.limits,
             headroom,
+            may_use_thread: options.may_use_thread,
             debug_info: match options {
                 SessionOptions { uses_gdb: true, .. } => DebugInfo::Full,
                 SessionOptions { jitdump_folder: Some(_), .. } => DebugInfo::Lines,

@@ -41,6 +41,7 @@ pub struct Ranges {
     pub segments: Vec<Segment>,
     pub budget: usize,
     visits: Vec<Visit>,
+    own_spans: Vec<Span>,
     /// The blocks at whose start the variable lives.
     stack: Vec<u32>,
 }
@@ -63,10 +64,11 @@ impl Ranges {
         if self.budget == 0 {
             return None;
         }
-        let Ranges { segments, visits, stack, budget } = self;
+        let Ranges { segments, visits, stack, own_spans, budget } = self;
+        own_spans.clear();
         let (visits, first, stamp) = (&mut visits[..], segments.len(), var + 1);
         // Blocks are often met in the reverse of their order, and then make one segment.
-        let (mut open, mut length, mut edges, mut has_unused_definition) = (0..0, 0, 0, false);
+        let (mut open, mut length, mut edges) = (0..0, 0, 0);
         let mut add = |start: u32, end: u32| {
             length += end - start;
             if end == open.start {
@@ -78,38 +80,34 @@ impl Ranges {
             }
         };
         let span_at = |index: u32| (index != 0).then(|| liveness.spans[index as usize]);
-        let spans = || std::iter::successors(span_at(liveness.lives[var as usize].spans), |span| span_at(span.next));
+        let spans = std::iter::successors(span_at(liveness.lives[var as usize].spans), |span| span_at(span.next));
 
-        // They come in the order of their positions.
-        for Span { block, definition, last_use, .. } in spans() {
+        // They come in the order of their positions, and are searched from in the reverse.
+        for span @ Span { block, definition, last_use, .. } in spans {
             let visit = &mut visits[block as usize];
-            if definition == 0 {
-                add(visit.start, last_use);
-                stack.push(block);
-            } else if last_use != 0 {
-                add(definition, last_use);
-            }
             (visit.mentioned, visit.last_mention) = (stamp, definition.max(last_use));
-            has_unused_definition |= last_use == 0;
+            own_spans.push(span);
         }
-        while let Some(entered) = stack.pop() {
-            let predecessors = flow.predecessors(entered);
-            edges += predecessors.len();
-            for &block in predecessors {
-                let visit = &mut visits[block as usize];
-                if std::mem::replace(&mut visit.live_out, stamp) == stamp {
-                    continue;
-                } else if visit.mentioned == stamp {
-                    add(visit.last_mention, visit.end);
-                } else {
-                    add(visit.start, visit.end);
-                    stack.push(block);
+        for &Span { block, definition, last_use, .. } in own_spans.iter().rev().filter(|span| span.last_use != 0) {
+            add(if definition == 0 { visits[block as usize].start } else { definition }, last_use);
+            let mut next = (definition == 0).then_some(block);
+            while let Some(entered) = next.take().or_else(|| stack.pop()) {
+                let predecessors = flow.predecessors(entered);
+                edges += predecessors.len();
+                for &block in predecessors.iter().rev() {
+                    let visit = &mut visits[block as usize];
+                    if std::mem::replace(&mut visit.live_out, stamp) == stamp {
+                        continue;
+                    } else if visit.mentioned == stamp {
+                        add(visit.last_mention, visit.end);
+                    } else {
+                        add(visit.start, visit.end);
+                        stack.extend(next.replace(block));
+                    }
                 }
             }
         }
-        for Span { block, definition, .. } in
-            spans().take_while(|_| has_unused_definition).filter(|span| span.last_use == 0)
-        {
+        for &Span { block, definition, .. } in own_spans.iter().filter(|span| span.last_use == 0) {
             match &mut function.insts[definition as usize] {
                 _ if visits[block as usize].live_out == stamp => {}
                 inst @ &mut Inst::Assign { from, .. } => *inst = Inst::Keep(from),

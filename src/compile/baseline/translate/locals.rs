@@ -68,8 +68,7 @@ impl Translator<'_, '_> {
         locals.last_uses.clear();
         locals.last_uses.resize(locals.roles.len(), 0);
         let (roles, last_uses) = (&mut locals.roles[..], &mut locals.last_uses[..]);
-        for position in 0..roles.len() as u32 {
-            let it = self.body.operation(position);
+        for (it, position) in self.body.operations().zip(0..) {
             for (index, &operand) in it.operands.iter().enumerate().filter(|(_, operand)| operand.is_local()) {
                 let used = operand.index() as usize;
                 if roles[used] != Role::Promoted {

@@ -136,7 +136,7 @@ pub enum Fixup {
     Mark(u32),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Assembler {
     pub bytes: Vec<u8>,
     /// By offset.

@@ -45,7 +45,7 @@ pub struct Fragment {
 }
 
 /// A finished function.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Code {
     pub assembler: Assembler,
     /// Without the tables and constants.

@@ -29,7 +29,8 @@ use object::elf::{self, RelocationType};
 pub use self::abi::{CallStyle, Convention, Entry, Passed, Passing, RETURN_ADDRESS, Tail, VA_LIST_SIZE};
 pub use self::features::{Features, Target};
 use self::frame::Frame;
-use self::layout::{Code, Layout};
+pub use self::layout::Code;
+use self::layout::Layout;
 use self::select::Selector;
 use self::unwind::UnwindTable;
 use super::flow::Flow;
@@ -55,32 +56,11 @@ pub struct Generator {
     selector: Selector,
     layout: Layout,
     code: Code,
-    unwind_table: UnwindTable,
 }
 
 impl Generator {
-    /// Forgets the object that it has been adding to.
-    pub fn end_object(&mut self) {
-        self.unwind_table = UnwindTable::default();
-    }
-
-    pub fn generate(
-        &mut self,
-        function: &mut Function,
-        destination: Destination,
-        object: &mut ObjectBuilder,
-    ) -> Result<()> {
-        self.compile(function)?;
-        self.write(function, destination, object)
-    }
-
-    /// For the last function, if it wanted marks: offsets in its code, each with the instruction of the IR that follows.
-    pub fn rows(&self) -> &[(u32, u32)] {
-        &self.code.rows
-    }
-
-    fn compile(&mut self, function: &mut Function) -> Result<()> {
-        let Generator { flow, selector, layout, code, .. } = self;
+    pub fn compile(&mut self, function: &mut Function) -> Result<&Code> {
+        let Generator { flow, selector, layout, code } = self;
         flow.analyse(function);
         let preserved = selector.function(function, flow, &mut layout.fragments);
         let (body, locals) = (&selector.registers.code, selector.registers.frame.size);
@@ -93,11 +73,25 @@ impl Generator {
         code.assembler.begin(function);
         code.frame = Frame::open(&mut code.assembler, function, locals, preserved, selector.moves_stack)?;
         layout.join(body, function, flow, code);
-        Ok(())
+        Ok(code)
     }
+}
 
-    fn write(&mut self, function: &Function, destination: Destination, object: &mut ObjectBuilder) -> Result<()> {
-        let (code, Destination { symbol, section, align }) = (&self.code, destination);
+/// Puts functions in one object.
+#[derive(Default)]
+pub struct CodeWriter {
+    unwind_table: UnwindTable,
+}
+
+impl CodeWriter {
+    pub fn write(
+        &mut self,
+        function: &Function,
+        code: &Code,
+        destination: Destination,
+        object: &mut ObjectBuilder,
+    ) -> Result<()> {
+        let Destination { symbol, section, align } = destination;
         let start = object[section].append(&code.assembler.bytes, align.max(code.align));
         for &(offset, kind, symbol, addend) in &code.relocations {
             object[section].relocate(start + u64::from(offset), kind, symbol, addend);
