@@ -102,7 +102,7 @@ mod tests {
             let (multiplier, power) = super::reciprocal(divisor, bits, 0);
             let greatest = (1u64 << bits) - 1;
             for dividend in [greatest, (greatest - greatest % divisor).saturating_sub(1), random.u64(..=greatest)] {
-                assert_eq!((u128::from(dividend) * multiplier >> power) as u64, dividend / divisor);
+                assert_eq!(((u128::from(dividend) * multiplier) >> power) as u64, dividend / divisor);
             }
         }
     }

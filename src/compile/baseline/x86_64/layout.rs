@@ -71,11 +71,12 @@ enum Target {
     Tables,
 }
 
-/// A block in its place, with the one whose code it goes on with.
+/// A block in its place.
 #[derive(Clone, Copy)]
 struct Piece {
     block: u32,
-    copied: Option<u32>,
+    /// How many of the jumps from it on are replaced by the blocks that they lead to.
+    copies: usize,
     /// The block that comes next.
     next: u32,
     is_aligned: bool,
@@ -149,19 +150,35 @@ impl Layout {
         self.pieces.clear();
         for (index, &block) in self.order.iter().enumerate() {
             let (next, info) = (self.order.get(index + 1).copied().unwrap_or(u32::MAX), &flow.blocks[block as usize]);
-            let is_worth_copying = |&target: &u32| match &self.fragments[target as usize] {
-                Fragment { exit: Exit::Dispatch, bytes, .. } => bytes.len() <= LONGEST_DISPATCH,
-                Fragment { exit: Exit::Return, bytes, .. } => bytes.len() <= LONGEST_COPY / 2,
-                Fragment { exit: Exit::Branch(..), bytes, .. } => bytes.len() <= LONGEST_COPY && target <= block,
-                _ => false,
-            };
-            let copied = match self.fragments[block as usize].exit {
-                Exit::Jump(target) if target != next && !info.is_rare => Some(target).filter(is_worth_copying),
-                _ => None,
-            };
+            let copies = if info.is_rare { 0 } else { self.copies_after(block, next) };
             let is_aligned = info.is_header && !info.has_inner_loop && info.frequency >= 2.0;
-            self.pieces.push(Piece { block, copied, next, is_aligned });
+            self.pieces.push(Piece { block, copies, next, is_aligned });
         }
+    }
+
+    /// A block, and those that it goes on to with no choice.
+    fn way_from(&self, block: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(block), |&block| match self.fragments[block as usize].exit {
+            Exit::Jump(target) => Some(target),
+            _ => None,
+        })
+    }
+
+    #[inline]
+    fn copies_after(&self, block: u32, next: u32) -> usize {
+        const MOST_COPIES: usize = 3;
+        let mut length = 0;
+        for (target, copies) in self.way_from(block).zip(0..=MOST_COPIES).skip(1).take_while(|it| it.0 != next) {
+            let Fragment { bytes, exit, .. } = &self.fragments[target as usize];
+            length += bytes.len();
+            match exit {
+                Exit::Dispatch if length <= LONGEST_DISPATCH => return copies,
+                Exit::Return if length <= LONGEST_COPY / 2 => return copies,
+                Exit::Branch(..) if length <= LONGEST_COPY && target <= block => return copies,
+                _ => {}
+            }
+        }
+        0
     }
 
     /// Two places are never further apart than their bounds.
@@ -169,11 +186,14 @@ impl Layout {
         const LONGEST_EPILOGUE: u32 = 23;
         self.bounds.resize(self.fragments.len(), 0);
         let mut bound = 0;
-        for &Piece { block, copied, next, is_aligned } in &self.pieces {
+        for &Piece { block, copies, next, is_aligned } in &self.pieces {
             bound += if is_aligned { LOOP_ALIGN - 1 } else { 0 };
             self.bounds[block as usize] = bound;
-            bound += self.length(block, copied);
-            bound += match self.fragments[copied.unwrap_or(block) as usize].exit {
+            let mut exit = Exit::None;
+            for fragment in self.way_from(block).take(1 + copies).map(|it| &self.fragments[it as usize]) {
+                (bound, exit) = (bound + fragment.bytes.len() as u32, fragment.exit);
+            }
+            bound += match exit {
                 Exit::None | Exit::Dispatch => 0,
                 Exit::Jump(target) => 5 * u32::from(target != next),
                 Exit::Branch(_, taken, other) => 6 + 5 * u32::from(taken != next && other != next),
@@ -182,19 +202,21 @@ impl Layout {
         }
     }
 
-    fn length(&self, block: u32, copied: Option<u32>) -> u32 {
-        [block].into_iter().chain(copied).map(|it| self.fragments[it as usize].bytes.len() as u32).sum()
-    }
-
-    fn write(&mut self, Piece { block, copied, next, is_aligned }: Piece, body: &Assembler, code: &mut Code) {
+    fn write(&mut self, Piece { block, copies, next, is_aligned }: Piece, body: &Assembler, code: &mut Code) {
         if is_aligned {
             pad(&mut code.assembler);
         }
-        self.offsets[block as usize] = code.assembler.here();
-        self.write_fragment(block, body, code);
-        copied.inspect(|&copied| self.write_fragment(copied, body, code));
-        let (bound, out) = (self.bounds[block as usize] + self.length(block, copied), &mut code.assembler);
-        match self.fragments[copied.unwrap_or(block) as usize].exit {
+        let start = code.assembler.here();
+        self.offsets[block as usize] = start;
+        let mut exit = Exit::Jump(block);
+        for _ in 0..=copies {
+            if let Exit::Jump(target) = exit {
+                exit = self.write_fragment(target, body, code);
+            }
+        }
+        let out = &mut code.assembler;
+        let bound = self.bounds[block as usize] + (out.here() - start);
+        match exit {
             Exit::None | Exit::Dispatch => {}
             Exit::Jump(target) if target == next => {}
             Exit::Jump(target) => self.jump(out, None, target, bound),
@@ -210,7 +232,7 @@ impl Layout {
                     self.jump(out, None, other, bound);
                 }
             }
-            exit @ (Exit::Return | Exit::TailCall(_)) => {
+            Exit::Return | Exit::TailCall(_) => {
                 code.frame.close(out);
                 let start = out.here();
                 match exit {
@@ -226,8 +248,8 @@ impl Layout {
         }
     }
 
-    fn write_fragment(&mut self, block: u32, body: &Assembler, code: &mut Code) {
-        let Fragment { bytes, fixups, .. } = &self.fragments[block as usize];
+    fn write_fragment(&mut self, block: u32, body: &Assembler, code: &mut Code) -> Exit {
+        let Fragment { bytes, fixups, exit } = &self.fragments[block as usize];
         let start = code.assembler.here();
         code.assembler.put(&body.bytes[indices(bytes)]);
         for &(offset, fixup) in &body.fixups[indices(fixups)] {
@@ -243,6 +265,7 @@ impl Layout {
                 }
             }
         }
+        *exit
     }
 
     /// `bound` is that of the end of the fragment.
