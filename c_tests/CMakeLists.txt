@@ -16,7 +16,9 @@ set(llvm_configs "")
 foreach(major ${llvm_majors})
   string(APPEND llvm_configs "${major}=${llvm_${major}_config}:")
 endforeach()
-set(script_environment PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR} JITNEY_BUILD=${PROJECT_BINARY_DIR} JITNEY_LLVM=${llvm}
+# The register allocator's output is checked wherever the baseline compiler runs.
+set(environment JITNEY_CHECK_ALLOCATION=1)
+set(script_environment ${environment} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR} JITNEY_BUILD=${PROJECT_BINARY_DIR} JITNEY_LLVM=${llvm}
                        CLANG=${clang} LLVM_CONFIGS=${llvm_configs})
 
 set(CMAKE_CXX_STANDARD 17)
@@ -35,6 +37,7 @@ function(add_host_test source)
   # JIT code calls the test's own functions.
   set_target_properties(test_${name} PROPERTIES ENABLE_EXPORTS ON)
   add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}")
 endfunction()
 
 function(add_script_test script)

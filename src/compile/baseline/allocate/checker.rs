@@ -139,11 +139,23 @@ impl Trace {
     fn verify(&self, flow: &Flow) -> Result<(), String> {
         let mut entered: Vec<Option<State>> = vec![None; self.starts.len()];
         entered[0] = Some(State::new());
+        // Only a variable that is set in several places can have stale copies: any other is unknown on the way in.
+        let mut is_reassigned = HashMap::new();
+        for event in &self.events {
+            if let Event::Define(var, _) | Event::Rename(_, var) = *event {
+                is_reassigned.entry(var).and_modify(|it| *it = true).or_insert(false);
+            }
+        }
         let mut pending = BTreeSet::from([0]);
         while let Some(block) = pending.pop_first() {
             let mut state = entered[block as usize].clone().unwrap_or_default();
             let end = self.starts.get(block as usize + 1).copied().unwrap_or(self.events.len());
             for &event in &self.events[self.starts[block as usize]..end] {
+                if let Event::Define(var, _) = event
+                    && is_reassigned[&var]
+                {
+                    state.retain(|_, held| *held != var);
+                }
                 step(&mut state, event).map_err(|fault| format!("in block {block}, {fault}"))?;
             }
             for next in flow.successors(block) {
@@ -168,10 +180,7 @@ fn step(state: &mut State, event: Event) -> Result<(), String> {
         }
         Event::Read(..) => {}
         Event::Overwrite(registers) => super::each(registers).for_each(|it| _ = state.remove(&Location::Register(it))),
-        Event::Define(var, location) => {
-            state.retain(|_, held| *held != var);
-            state.insert(location, var);
-        }
+        Event::Define(var, location) => _ = state.insert(location, var),
         Event::Rename(from, to) => {
             state.retain(|_, held| *held != to || from == to);
             state.values_mut().filter(|held| **held == from).for_each(|held| *held = to);
