@@ -239,8 +239,8 @@ typedef void (*jitney_observer)(void *user_data, const char *bytes, size_t size)
 typedef jitney_error *(*jitney_compile_function)(void *user_data, uint64_t version, jitney_buffer **object);
 
 /**
- * Takes a task, to pass it to `jitney_task_run` once: at once or later, on any thread. It may be called from within
- * JIT code, and on several threads at once.
+ * Takes a task, to pass it to `jitney_task_run` once: at once or later, on any thread. It is called on a thread of
+ * the session's, or with no background thread from within JIT code, and may be called on several threads at once.
  */
 typedef void (*jitney_work_queue)(void *user_data, jitney_task *task);
 
@@ -1070,8 +1070,9 @@ jitney_error *jitney_session_options_set_tier_thresholds(jitney_session_options 
                                                          uint64_t iterations);
 
 /**
- * Sets whether tiered modules are reoptimized on a thread that the session starts when it has such work, as they are
- * by default. If not, the thread that makes a request does the work before it goes on.
+ * Sets whether a thread of the session's watches for hot code, as one does by default from the first tiered module on.
+ * If not, hot code calls into Jitney, and its thread does the work or submits it before it goes on. Such code must not
+ * run in a signal handler or in a child of `vfork`, and needs the stack that LLVM does.
  */
 jitney_error *jitney_session_options_set_background_thread(jitney_session_options *options, bool enabled);
 
@@ -1558,7 +1559,7 @@ jitney_error *jitney_session_set_work_queue(jitney_session *session,
 
 /**
  * Sets what becomes of a call whose lazy function fails. With NULL, or if the handler returns 0, the call has nowhere
- * to go, and its thread gets `SIGILL`.
+ * to go, and its thread gets `SIGILL`. With NULL the error is first printed on standard error.
  */
 jitney_error *jitney_session_set_lazy_failure_handler(jitney_session *session,
                                                       jitney_lazy_failure_handler handler,
@@ -1599,7 +1600,8 @@ jitney_error *jitney_session_set_reoptimize_hook(jitney_session *session,
 void jitney_task_run(jitney_task *task);
 
 /**
- * Returns when no reoptimization is queued or running. A task must not call it.
+ * Returns when no reoptimization is queued or running, or due for code that is hot by now. A task must not call it.
+ * In a forked child, code is not optimized until the child has called this or added a tiered module.
  */
 jitney_error *jitney_session_wait_for_tasks(jitney_session *session);
 

@@ -15,16 +15,16 @@ TEST(thresholds_are_positive) {
   jitney_session_options_free(options);
 }
 
-TEST(a_child_of_vfork_makes_no_request) {
-  START(.calls = 5);
+TEST(a_child_of_vfork_leaves_the_work_to_its_parent) {
+  START(.background = true, .calls = 5);
   jitney_module *module = add_probe();
   int (*f)(void) = lookup("f"), status;
   if (!vfork()) {
     for (int i = 0; i < 6; i++) f();
     _exit(0);
   }
-  CHECK(wait(&status) > 0 && status == 0 && version(module) == 1);
-  for (int i = 0; i < 6; i++) f();
+  CHECK(wait(&status) > 0 && status == 0);
+  OK(jitney_session_wait_for_tasks(session()));
   EQUAL(version(module), 2);
 }
 
@@ -123,7 +123,7 @@ TEST(only_background_work_takes_a_thread) {
 static jitney_task *held[16];
 static _Atomic int held_count;
 
-static void hold(void *unused, jitney_task *task) { (void)unused, held[held_count++] = task; }
+static void hold(void *unused, jitney_task *task) { (void)unused, held[held_count] = task, held_count++; }
 static void run_inline(void *unused, jitney_task *task) { (void)unused, jitney_task_run(task); }
 static void *run_task(void *task) { return jitney_task_run(task), NULL; }
 
@@ -136,7 +136,7 @@ static jitney_module *probe_with_a_held_task(void) {
   OK(jitney_session_set_work_queue(session(), hold, "queue", (jitney_destructor)note));
   jitney_module *module = add_probe();
   for (int i = 0; i < 100; i++) EQUAL(call("f"), 0);
-  CHECK(held_count > 0);
+  while (!held_count) usleep(100);
   return module;
 }
 
@@ -147,7 +147,6 @@ TEST(the_hosts_queue_decides_when_work_is_done) {
   OK(jitney_session_set_work_queue(session(), run_inline, NULL, NULL));
   SAME_TEXT(take_notes(), "queue");
   reoptimize(module);
-  check_one_thread();
   OK(jitney_session_set_work_queue(session(), NULL, NULL, NULL));
   reoptimize(module);
   REMOVE_ALL(module);

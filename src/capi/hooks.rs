@@ -13,8 +13,8 @@ use crate::tier::{Hooks, Revision, RevisionHook, Task, Work};
 /// Work that a session wants done, such as a reoptimization.
 pub struct jitney_task(pub(super) Work);
 
-/// Takes a task, to pass it to `jitney_task_run` once: at once or later, on any thread. It may be called from within
-/// JIT code, and on several threads at once.
+/// Takes a task, to pass it to `jitney_task_run` once: at once or later, on any thread. It is called on a thread of
+/// the session's, or with no background thread from within JIT code, and may be called on several threads at once.
 pub type jitney_work_queue = Option<unsafe extern "C" fn(user_data: *mut c_void, task: *mut jitney_task)>;
 
 /// Is told that a lazy function could not be compiled or linked, and returns the address that this one call goes to
@@ -86,7 +86,7 @@ pub unsafe extern "C" fn jitney_session_set_work_queue(
 }
 
 /// Sets what becomes of a call whose lazy function fails. With NULL, or if the handler returns 0, the call has nowhere
-/// to go, and its thread gets `SIGILL`.
+/// to go, and its thread gets `SIGILL`. With NULL the error is first printed on standard error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_set_lazy_failure_handler(
     session: *mut jitney_session,
@@ -176,7 +176,8 @@ pub unsafe extern "C" fn jitney_task_run(task: *mut jitney_task) {
     };
 }
 
-/// Returns when no reoptimization is queued or running. A task must not call it.
+/// Returns when no reoptimization is queued or running, or due for code that is hot by now. A task must not call it.
+/// In a forked child, code is not optimized until the child has called this or added a tiered module.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_wait_for_tasks(session: *mut jitney_session) -> *mut jitney_error {
     // SAFETY: the API's contract.

@@ -137,8 +137,9 @@ pub unsafe extern "C" fn jitney_session_options_set_tier_thresholds(
     })
 }
 
-/// Sets whether tiered modules are reoptimized on a thread that the session starts when it has such work, as they are
-/// by default. If not, the thread that makes a request does the work before it goes on.
+/// Sets whether a thread of the session's watches for hot code, as one does by default from the first tiered module on.
+/// If not, hot code calls into Jitney, and its thread does the work or submits it before it goes on. Such code must not
+/// run in a signal handler or in a child of `vfork`, and needs the stack that LLVM does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_background_thread(
     options: *mut jitney_session_options,

@@ -10,19 +10,21 @@ use std::time::Duration;
 
 use super::debugger::Registration;
 use super::dispatch::{Dispatcher, Handlers};
+use super::doorbell::Watcher;
 use super::unwind::{Registrar, Unwinder};
 use super::wire::{WrapperResult, call_wrapper};
 use super::{
     Bootstrap, DumpedFunction, Executor, Finalizer, Handler, Helpers, HostMemory, Inheritance, Process, Stop,
-    SymbolSource, Upcalls, Writer, destructors, host_symbols, jitdump, program, raw, thread_locals,
+    SymbolSource, Upcalls, Writer, destructors, host_symbols, jitdump, program, raw, thread_locals, upcall,
 };
 use crate::error::{Quoted, Result, error};
 use crate::memory::{Backing, Block, Heap, LocalBacking, Pages, PerSegment, Segment, Shape, Window};
-use crate::os::{Library, lock};
+use crate::os::{Library, background, lock};
 
 /// Runs code in the calling process.
 pub struct LocalExecutor {
     // Dropped in this order: the unwinder reads the heap's memory.
+    pub(super) watcher: Watcher,
     pub(super) unwinder: Unwinder,
     /// By the start of each module's code.
     debug_objects: Mutex<BTreeMap<u64, Registration>>,
@@ -35,7 +37,7 @@ pub struct LocalExecutor {
     libraries: Mutex<Vec<Arc<Library>>>,
     handlers: Arc<Handlers>,
     bootstrap: Bootstrap,
-    dispatcher: Box<Dispatcher>,
+    dispatcher: Arc<Dispatcher>,
 }
 
 impl LocalExecutor {
@@ -44,11 +46,13 @@ impl LocalExecutor {
         let handlers = Arc::<Handlers>::default();
         let mut bootstrap = Bootstrap::default();
         let dispatching = handlers.clone();
-        let dispatcher = Dispatcher::new(move |tag, arguments| dispatching.call(tag, arguments));
+        let dispatcher =
+            Arc::<Dispatcher>::from(Dispatcher::new(move |tag, arguments| dispatching.call(tag, arguments)));
         dispatcher.announce(&mut bootstrap)?;
         let (debug_objects, has_allocated, host_memory, libraries) = Default::default();
         let heap = Heap::new(LocalBacking::default());
         Ok(LocalExecutor {
+            watcher: Watcher::default(),
             unwinder: Unwinder::new(registrar),
             debug_objects,
             heap,
@@ -167,6 +171,11 @@ impl Executor for LocalExecutor {
 
     fn upcalls(&self) -> Option<Upcalls> {
         Some(Upcalls::new(std::ptr::from_ref(&*self.dispatcher) as u64))
+    }
+
+    fn watch(&self) -> Result<Option<u64>> {
+        let dispatcher = self.dispatcher.clone();
+        Ok(Some(self.watcher.start(move || background::run_between_forks(|| upcall::tell_of_doorbell(&dispatcher)))))
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {

@@ -6,6 +6,7 @@ mod boundary;
 mod debugger;
 mod destructors;
 mod dispatch;
+mod doorbell;
 mod host_symbols;
 mod jitdump;
 mod local;
@@ -30,6 +31,7 @@ use std::time::Duration;
 pub use self::allocation::{ALLOCATION_FUNCTIONS, Form, is_allocation_function};
 pub use self::bootstrap::Bootstrap;
 pub use self::dispatch::{Handler, find_dispatch_symbol};
+pub use self::doorbell::{Doorbell, has_room_to_optimize};
 pub use self::jitdump::DumpedFunction;
 pub use self::local::LocalExecutor;
 pub use self::raw::call_with_pointer;
@@ -39,7 +41,7 @@ pub use self::server::serve;
 pub use self::services::{add_default_services, add_memory_manager, protection_bits, protection_of};
 pub use self::thread_locals::{THREAD_LOCAL_TAG, donate_thread_storage, fixed_offset, fixed_variable, stacks};
 pub use self::unwind::Registrar;
-pub use self::upcall::{UPCALL_TAG, Upcalls};
+pub use self::upcall::{DOORBELL_UPCALL, UPCALL_TAG, Upcalls};
 use self::wire::WrapperResult;
 use crate::error::{Result, error};
 use crate::memory::{Block, Pages, PerSegment, Shape, Window};
@@ -93,6 +95,11 @@ pub trait Executor: Send + Sync {
     /// How code reaches the handler of [`UPCALL_TAG`], if it can.
     fn upcalls(&self) -> Option<Upcalls> {
         None
+    }
+
+    /// The address of its [`Doorbell`], if it can have one. From now on a ring leads to [`DOORBELL_UPCALL`].
+    fn watch(&self) -> Result<Option<u64>> {
+        Ok(None)
     }
 
     /// Records the finalizers of loaded modules, then calls their constructors in order. Those get `arguments`, or

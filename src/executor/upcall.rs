@@ -5,10 +5,13 @@
 use super::dispatch::Dispatcher;
 use super::program::{allocator, as_jitney};
 use super::registers::{Reentry, reentry_function, trap};
-use crate::os::{self, Forks, SavedErrno};
+use crate::os::SavedErrno;
 
 /// Hosts' tags are addresses, and this is none.
 pub const UPCALL_TAG: u64 = u64::MAX - 7;
+
+/// The unit and the message with which the watcher says that the doorbell has rung. No unit has that number.
+pub const DOORBELL_UPCALL: (u64, u64) = (0, 0);
 
 /// The addresses in the executor that code needs in order to make upcalls.
 #[derive(Clone, Copy)]
@@ -19,8 +22,10 @@ pub struct Upcalls {
     pub reenter: u64,
     /// What that calls, for a stub whose record goes on with the context, the unit and the message.
     pub resolve: u64,
-    /// `void notify(context, unit, message)`, for a message that may be dropped.
+    /// `void notify(context, unit, message)`, for a message that may be dropped. It is answered on the calling thread.
     pub notify: u64,
+    /// `void ring(doorbell, unit)`, or zero.
+    pub ring: u64,
 }
 
 impl Upcalls {
@@ -30,6 +35,7 @@ impl Upcalls {
             context,
             reenter: reentry_function(),
             resolve: resolve as Reentry as usize as u64,
+            ring: super::doorbell::ring as *const () as u64,
             notify: notify as *const () as u64,
         }
     }
@@ -38,6 +44,11 @@ impl Upcalls {
 fn send(dispatcher: &Dispatcher, unit: u64, message: u64) -> Option<u64> {
     let reply = dispatcher.call(UPCALL_TAG, [unit, message].map(u64::to_le_bytes).as_flattened());
     Some(u64::from_le_bytes(reply.get().ok()?.try_into().ok()?))
+}
+
+/// What the watcher does about a ring.
+pub(super) fn tell_of_doorbell(dispatcher: &Dispatcher) {
+    send(dispatcher, DOORBELL_UPCALL.0, DOORBELL_UPCALL.1);
 }
 
 /// A call that gets no address has nowhere to go.
@@ -53,11 +64,11 @@ unsafe extern "C" fn resolve(record: u64) -> u64 {
     }
 }
 
-/// A signal handler must not allocate or lock, and nor must a child of `vfork` or an allocator that a library has
-/// called. Code that stays hot notifies again.
+/// A library may have called the program's allocator with a lock held that Jitney needs. Code that stays hot notifies
+/// again.
 extern "C" fn notify(dispatcher: &Dispatcher, unit: u64, message: u64) {
     let _errno = SavedErrno::new();
-    if !Forks::is_uncounted_child() && !os::is_in_signal_handler() && !allocator::is_serving_library() {
+    if !allocator::is_serving_library() {
         as_jitney(|| send(dispatcher, unit, message));
     }
 }

@@ -18,14 +18,19 @@ impl Headroom {
     /// Fails unless that many bytes, and a margin for Jitney's own tables, can still be mapped.
     #[inline]
     pub fn require(self, bytes: u64) -> Result<()> {
-        if self.is_limited { probe(bytes) } else { Ok(()) }
+        if !self.is_limited {
+            return Ok(());
+        }
+        probe(bytes).map_err(|cause| error!(OutOfMemory, "the process is too near its limit of memory: {cause}"))
+    }
+
+    /// The same, for a caller that cannot afford an error's allocation.
+    pub fn has(self, bytes: u64) -> bool {
+        !self.is_limited || probe(bytes).is_ok()
     }
 }
 
-fn probe(bytes: u64) -> Result<()> {
+fn probe(bytes: u64) -> std::io::Result<()> {
     const MARGIN: u64 = 2 << 20;
-    match Mapping::anywhere((bytes + MARGIN).next_multiple_of(MARGIN), 1) {
-        Ok(_unmapped_again) => Ok(()),
-        Err(cause) => Err(error!(OutOfMemory, "the process is too near its limit of memory: {cause}")),
-    }
+    Mapping::anywhere((bytes + MARGIN).next_multiple_of(MARGIN), 1).map(drop)
 }

@@ -174,6 +174,23 @@ pub fn library_at(address: u64) -> Option<CString> {
     path
 }
 
+/// All the addresses of the library, or the program, that has this one.
+pub fn addresses_of_library_at(address: u64) -> Range<u64> {
+    let mut found = 0..0;
+    visit_loaded(|library| {
+        // SAFETY: the loader gives that many headers.
+        let headers = unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) };
+        let segments = headers.iter().filter(|it| it.p_type == libc::PT_LOAD);
+        let start = segments.clone().map(|it| it.p_vaddr).min().unwrap_or(0);
+        let end = segments.map(|it| it.p_vaddr + it.p_memsz).max().unwrap_or(0);
+        let addresses = library.dlpi_addr + start..library.dlpi_addr + end;
+        if addresses.contains(&address) {
+            found = addresses;
+        }
+    });
+    found
+}
+
 /// The file that Jitney's code is in.
 #[derive(Default)]
 pub struct OwnFile {
@@ -211,15 +228,7 @@ pub fn load_count() -> u64 {
 /// Where the dynamic loader itself is.
 pub fn loader_addresses() -> Range<u64> {
     // SAFETY: no preconditions.
-    let (base, mut size) = (unsafe { libc::getauxval(libc::AT_BASE) }, 0);
-    visit_loaded(|library| {
-        if library.dlpi_addr == base {
-            // SAFETY: the loader describes itself.
-            let headers = unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) };
-            size = headers.iter().map(|it| it.p_vaddr + it.p_memsz).max().unwrap_or(0);
-        }
-    });
-    base..base + size
+    addresses_of_library_at(unsafe { libc::getauxval(libc::AT_BASE) })
 }
 
 fn visit_loaded(mut visit: impl FnMut(&libc::dl_phdr_info)) {

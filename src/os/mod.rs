@@ -2,6 +2,7 @@
 
 pub mod background;
 mod buffer;
+pub mod bystanders;
 mod child;
 #[cfg(target_arch = "x86_64")]
 mod cpu_features;
@@ -9,6 +10,8 @@ mod escape;
 mod file;
 mod filter;
 mod floats;
+mod freeze;
+pub mod futex;
 mod headroom;
 mod library;
 mod mapping;
@@ -17,7 +20,6 @@ mod process;
 mod references;
 mod resources;
 mod shared_memory;
-mod signal;
 mod start;
 pub mod stream;
 mod target;
@@ -34,20 +36,21 @@ pub use filter::{Budget, Ending, Filtered, forked_filter, private_bytes, run_fil
 pub use floats::clear_float_flags;
 pub use headroom::Headroom;
 pub use library::{
-    Library, find_global_symbol, find_name, library_at, load_count, loaded_libraries, loader_addresses, own_file,
+    Library, addresses_of_library_at, find_global_symbol, find_name, library_at, load_count, loaded_libraries,
+    loader_addresses, own_file,
 };
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
 pub use peer::peer_user;
+use process::thread_count;
 pub use process::{
     BlockedSignals, Forks, SavedErrno, SignalMask, ThreadId, arguments, decide_exit_status, environment, exit_at_once,
-    exit_thread_at_once, flush_and_exit, now, peak_resident_size, random_bytes, thread_count, thread_number,
+    exit_thread_at_once, flush_and_exit, in_forked_children, now, peak_resident_size, random_bytes, thread_number,
     trusted_variable, user_id,
 };
 pub use references::Reference;
 pub use resources::file_size_limit;
 use resources::{is_memory_limited, resource_limit};
 pub use shared_memory::SharedName;
-pub use signal::is_in_signal_handler;
 pub use start::{Signals, errno, set_errno, set_program_name};
 pub use target::{DATA_LAYOUT, ELF_MACHINE, TRIPLE, library_folders, runs_here};
 pub use thread_blocks::{ThreadBlock, library_thread_block, library_thread_blocks};

@@ -52,8 +52,6 @@ pub struct Forks {
 
 static ALL: AtomicU32 = AtomicU32::new(0);
 static AS_CHILD: AtomicU32 = AtomicU32::new(0);
-/// The process that the counts are of.
-static COUNTED: AtomicU32 = AtomicU32::new(0);
 
 impl Forks {
     /// The counts now.
@@ -65,22 +63,23 @@ impl Forks {
             AS_CHILD.fetch_add(1, Ordering::SeqCst);
             LAST_ID_AT_FORK.store(LAST_ID.load(Ordering::SeqCst), Ordering::SeqCst);
             FORKING_ID.store(OWN_ID.get(), Ordering::SeqCst);
-            COUNTED.store(std::process::id(), Ordering::SeqCst);
+            super::bystanders::forget_all();
         }
         static COUNTING: Once = Once::new();
         // Counted both before and after, so that no reading taken during a `fork` equals a later one.
         // SAFETY: the handlers only touch atomics, and the C library drops them if Jitney is unloaded.
         COUNTING.call_once(|| unsafe {
-            COUNTED.store(std::process::id(), Ordering::SeqCst);
             libc::pthread_atfork(Some(count), Some(count), Some(count_as_child));
         });
         Forks { all: ALL.load(Ordering::SeqCst), as_child: AS_CHILD.load(Ordering::SeqCst) }
     }
+}
 
-    /// Whether this is a child that was made since counting began, but by `vfork` or the like, which run no handlers.
-    pub fn is_uncounted_child() -> bool {
-        COUNTED.load(Ordering::SeqCst) != std::process::id()
-    }
+/// Has each forked child call a function, after the handlers that were registered before. Those of [`Forks`] are.
+pub fn in_forked_children(handler: extern "C" fn()) {
+    Forks::current();
+    // SAFETY: the C library drops it if Jitney is unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
 }
 
 /// The kernel's number for the calling thread.
@@ -112,12 +111,6 @@ impl SignalMask {
     /// The calling thread's.
     pub fn current() -> SignalMask {
         SignalMask::exchange(None)
-    }
-
-    /// Whether it has none of the standard signals.
-    pub fn is_empty(&self) -> bool {
-        // SAFETY: the set is valid.
-        (1..32).all(|signal| unsafe { libc::sigismember(&self.0, signal) } == 0)
     }
 
     /// Makes it the calling thread's, and returns the one before.

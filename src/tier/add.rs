@@ -40,7 +40,7 @@ impl Tiers {
     }
 
     fn prepare(
-        &self,
+        self: &Arc<Self>,
         session: &Session,
         job: &Job,
         ir: Splittable,
@@ -86,10 +86,21 @@ impl Tiers {
         Ok(NewModule { id, options, origin, base: Some(base), writer, bodies, stubs })
     }
 
-    fn split(&self, session: &Session, module: IrModule, id: u64, compile: &CompileOptions) -> Result<SplitIr> {
+    fn split(
+        self: &Arc<Self>,
+        session: &Session,
+        module: IrModule,
+        id: u64,
+        compile: &CompileOptions,
+    ) -> Result<SplitIr> {
         let upcall = match session.executor().upcalls() {
             Some(upcalls) => Upcall { function: upcalls.notify, context: upcalls.context, unit: id },
             None => Upcall::default(),
+        };
+        let doorbell = if compile.compiler() == CompilerKind::Tiered { self.doorbell(session)? } else { 0 };
+        let when_hot = match session.executor().upcalls() {
+            Some(upcalls) if doorbell != 0 => Upcall { function: upcalls.ring, context: doorbell, unit: id },
+            _ => upcall,
         };
         let options = SplitOptions {
             is_compiled_whole: !compile.is_lazy(),
@@ -98,7 +109,7 @@ impl Tiers {
             has_counters: compile.compiler() == CompilerKind::Tiered,
             call_threshold: self.options.call_threshold,
             iteration_threshold: self.options.iteration_threshold,
-            upcall,
+            upcall: when_hot,
         };
         let Some(profiler) = self.hooks().profiler.filter(|_| options.has_counters) else {
             return Ok(SplitIr { first: Split::new(module, &options)?, original: None, upcall });

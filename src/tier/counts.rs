@@ -9,6 +9,8 @@ use crate::session::{Extension, Session};
 pub struct Counts<'a> {
     /// One for each function, and then for each loop.
     sites: Vec<u64>,
+    /// When each next tells the host.
+    pub due: Vec<u64>,
     loops: &'a [Loop],
     address: u64,
 }
@@ -42,11 +44,15 @@ impl StubbedModule {
         let address = extension.address_in_module(COUNTERS)?;
         let size = (function_count + loops.len()) as u64 * COUNTER_WORDS * 8;
         let mut sites = Vec::new();
+        let mut due = Vec::new();
         let mut receive = |bytes: &[u8]| {
-            sites.extend(bytes.as_chunks().0.iter().step_by(COUNTER_WORDS as usize).map(|&it| u64::from_ne_bytes(it)))
+            for site in bytes.as_chunks().0.chunks_exact(COUNTER_WORDS as usize) {
+                sites.push(u64::from_ne_bytes(site[0]));
+                due.push(u64::from_ne_bytes(site[1]));
+            }
         };
         // SAFETY: that is the table, and the extension keeps it mapped.
         unsafe { extension.process().read_memory(address..address + size, &mut receive) }?;
-        Ok(Counts { sites, loops, address })
+        Ok(Counts { sites, due, loops, address })
     }
 }

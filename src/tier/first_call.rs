@@ -3,6 +3,7 @@
 //! They wait in the session, because the thread that makes the body may in turn be waiting for their constructors.
 
 use std::ffi::CString;
+use std::io::Write;
 use std::ops::Range;
 use std::sync::{Arc, MutexGuard};
 
@@ -97,13 +98,19 @@ impl StubbedModule {
 
     /// Where the host wants a call to go that has no body to go to, or zero.
     fn fail_call(&self, function: u32, failure: Error) -> u64 {
-        let Some(handler) = self.tiers.hooks().lazy_failure else { return 0 };
         let name = match self.origin.entries() {
             // This is its own name, and not an alias's.
             Some(entries) => entries.name(function),
             None => self.functions.iter().find(|(_, index)| **index == function).map_or(&[][..], |(name, _)| name),
         };
         let failure = failure.within(format_args!("the first call of {}", Quoted(name)));
-        handler(&CString::new(name).unwrap_or_default(), failure)
+        match self.tiers.hooks().lazy_failure {
+            Some(handler) => handler(&CString::new(name).unwrap_or_default(), failure),
+            None => {
+                // The trap that follows would say nothing of its cause.
+                std::io::stderr().write_all(format!("jitney: {failure}\n").as_bytes()).ok();
+                0
+            }
+        }
     }
 }

@@ -15,7 +15,7 @@ use crate::compile::CompilerKind;
 use crate::compile::split::BODY_PREFIX;
 use crate::error::{Quoted, Result, error};
 use crate::link::{Symbol, SymbolList, SymbolState};
-use crate::os::background::run_between_forks;
+use crate::os::background::admitting_forks;
 use crate::os::holding;
 use crate::session::{Extension, LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Session};
 
@@ -165,14 +165,12 @@ impl StubbedModule {
 
     /// Asks for the version after this one, and gives its functions their new bodies.
     pub fn recompile_foreign(&self, session: &Session, foreign: &Foreign, version: u64) -> Result<()> {
-        let object = foreign.object(session, version + 1)?;
-        run_between_forks(|| {
-            if !self.is_live(session) {
-                return Ok(());
-            }
-            let extension = self.extend(session)?;
-            extension.link(object, &[])?;
-            self.install(&extension, Vec::new())
-        })
+        let object = admitting_forks(|| foreign.object(session, version + 1))?;
+        if !self.is_live(session) {
+            return Ok(());
+        }
+        let extension = self.extend(session)?;
+        extension.link(object, &[])?;
+        self.install(&extension, Vec::new())
     }
 }

@@ -8,7 +8,7 @@ use super::counts::Counts;
 use super::module::StubbedModule;
 use super::upcalls::REQUEST;
 use crate::compile::split::Upcall;
-use crate::compile::{CompileOptions, IrModule, OptimizationLevel};
+use crate::compile::{CompileOptions, IrModule, OptimizationLevel, llvm};
 use crate::error::{Error, Quoted, Result, error};
 use crate::session::{LibraryId, ModuleId, Session};
 
@@ -85,6 +85,9 @@ impl Revision<'_> {
             Some((module, _)) => module.compile_options(),
             None => &CompileOptions::default(),
         };
-        self.session.driver().optimize(self.ir, level, options)
+        let is_cancelled = || self.running.is_some_and(|(module, _)| module.tiers.is_cancelled());
+        llvm::in_background(|| {
+            self.ir.interruptibly(&is_cancelled, || self.session.driver().optimize(self.ir, level, options))
+        })
     }
 }

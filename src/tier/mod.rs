@@ -4,12 +4,12 @@
 //! linked as an extension of the module, and put in the function's slot with one store. The body before it is then
 //! *old code*, which is freed when the host has shown that no thread is in it.
 //!
-//! Running code reaches this layer through the executor's upcalls: a stub that has no body yet asks for one, and a
-//! counter that passes its threshold tells of it. The session knows nothing of all this but that a module can be
-//! extended.
+//! A stub that has no body yet asks for one by an upcall. Hot code only rings the executor's doorbell, and other threads
+//! do the rest. The session knows nothing of all this but that a module can be extended.
 
 mod add;
 mod counts;
+mod directory;
 mod first_call;
 mod foreign;
 mod hooks;
@@ -22,13 +22,12 @@ mod requests;
 mod stubs;
 mod swap;
 mod upcalls;
+mod watch;
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
-
-use hashbrown::HashMap;
 
 pub use self::hooks::{Hooks, Revision, RevisionHook};
 use self::module::StubbedModule;
@@ -82,10 +81,13 @@ pub struct Runtime {
 struct Tiers {
     session: Weak<Session>,
     options: TierOptions,
+    /// At first that of the options.
+    uses_thread: AtomicBool,
     hooks: Mutex<Hooks>,
-    /// The session owns them.
-    modules: Mutex<HashMap<u64, Weak<StubbedModule>>>,
+    modules: Mutex<directory::Directory>,
     last_module: AtomicU64,
+    /// Its address in the executor, once a module has needed it.
+    doorbell: OnceLock<u64>,
     queue: queue::Queue,
     callers: old_code::Callers,
     is_closing: AtomicBool,
@@ -100,9 +102,11 @@ impl Runtime {
         let tiers = Arc::new(Tiers {
             session: Arc::downgrade(&session),
             options,
+            uses_thread: AtomicBool::new(options.uses_thread),
             hooks: Mutex::default(),
             modules: Mutex::default(),
             last_module: AtomicU64::new(0),
+            doorbell: OnceLock::new(),
             queue: queue::Queue::default(),
             callers: old_code::Callers::default(),
             is_closing: AtomicBool::new(false),
@@ -118,6 +122,11 @@ impl Runtime {
         let mut hooks = lock(&self.tiers.hooks);
         let _replaced = change(&mut hooks);
         drop(hooks);
+    }
+
+    /// From now on, as if [`TierOptions::uses_thread`] had been false.
+    pub fn use_no_thread(&self) {
+        self.tiers.uses_thread.store(false, Ordering::Relaxed);
     }
 
     /// The session, for what may outlive it.
@@ -138,14 +147,21 @@ impl Runtime {
     /// Ends the work in the background, runs every destructor, and drops the host's callbacks.
     pub fn close(&self) {
         self.tiers.is_closing.store(true, Ordering::SeqCst);
-        background::wait_until(self.timeout(), || self.tiers.session.strong_count() <= 1);
+        background::announce();
+        if self.is_inherited() && background::may_lack_locks() {
+            return;
+        }
+        // In a forked child, a thread that was holding the session is gone for good.
+        let is_idle =
+            || if self.is_inherited() { self.tiers.queue.is_idle() } else { self.tiers.session.strong_count() <= 1 };
+        background::wait_until(Duration::MAX, is_idle);
         self.wind_down();
         self.change_hooks(std::mem::take);
     }
 
-    /// In a forked child, a thread that was using the session is gone for good.
-    fn timeout(&self) -> Duration {
-        if Forks::current().as_child == self.forks { Duration::MAX } else { Duration::from_secs(2) }
+    /// Whether it was made before a `fork` of which this process is the child.
+    fn is_inherited(&self) -> bool {
+        Forks::current().as_child != self.forks
     }
 
     fn stubbed(&self, module: ModuleId) -> Result<Arc<StubbedModule>> {
@@ -166,7 +182,10 @@ impl Drop for Runtime {
     /// A session waits for its handlers' threads when it is dropped, so none of those may be the last to hold it.
     fn drop(&mut self) {
         self.close();
-        background::wait_until(self.timeout(), || {
+        if self.is_inherited() && (background::may_lack_locks() || self.tiers.session.strong_count() > 1) {
+            return std::mem::forget(self.session.take());
+        }
+        background::wait_until(Duration::MAX, || {
             self.session = self.session.take().and_then(|session| Arc::try_unwrap(session).err());
             self.session.is_none()
         });
@@ -184,12 +203,16 @@ impl Tiers {
         holding(self.session()?, |session| catch(|| work(session)))
     }
 
+    fn uses_thread(&self) -> bool {
+        self.uses_thread.load(Ordering::Relaxed)
+    }
+
     fn new_module_id(&self) -> u64 {
         self.last_module.fetch_add(1, Ordering::Relaxed) + 1
     }
 
     fn module(&self, id: u64) -> Option<Arc<StubbedModule>> {
-        lock(&self.modules).get(&id)?.upgrade()
+        lock(&self.modules).get(id)
     }
 
     fn hooks(&self) -> Hooks {

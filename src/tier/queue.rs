@@ -1,6 +1,7 @@
 //! Where tasks run: in the host's queue, on a thread of ours, or at once.
 //!
-//! Our thread lives only while there is work, so it never keeps a program from ending with its last thread.
+//! Our thread lives only while there is work. A task holds off `fork`, but for the time in which it waits for the
+//! optimizer or for the host.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
@@ -8,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::module::StubbedModule;
 use super::{Runtime, Tiers};
-use crate::os::{Forks, SignalMask, background, holding, lock};
+use crate::os::{Forks, background, bystanders, finally, holding, lock};
 use crate::session::{MaterializationTask, Session};
 
 /// To be done once, on any thread.
@@ -34,6 +35,8 @@ struct State {
     has_thread: bool,
     /// Wherever they are.
     unfinished: usize,
+    /// The threads that are doing a task, or looking for one to submit.
+    running: usize,
     forks: u32,
 }
 
@@ -47,6 +50,22 @@ impl Queue {
         }
         state
     }
+
+    /// Takes something off a count, unless that was begun before a `fork`.
+    fn finish(&self, forks: u32, subtract: impl FnOnce(&mut State)) {
+        background::run_between_forks(|| {
+            let mut state = self.state();
+            if state.forks == forks {
+                subtract(&mut state);
+            }
+            self.emptied.notify_all();
+        });
+    }
+
+    /// Whether no thread of this process is at work.
+    pub fn is_idle(&self) -> bool {
+        self.state().running == 0
+    }
 }
 
 impl Tiers {
@@ -55,30 +74,21 @@ impl Tiers {
         let hosts = self.hooks().queue;
         let mut state = self.queue.state();
         state.unfinished += 1;
-        if hosts.is_some() || !self.options.uses_thread {
+        if hosts.is_some() || !self.uses_thread() {
             let task = Task { tiers: self.clone(), module, forks: state.forks };
             drop(state);
             return match hosts {
-                Some(submit) => submit(task),
+                Some(submit) => background::admitting_forks(|| submit(task)),
                 None => task.run(),
             };
         }
         state.waiting.push_back(module);
         let needs_thread = !std::mem::replace(&mut state.has_thread, true);
         drop(state);
-        if needs_thread && self.start_thread().is_err() {
+        let tiers = self.clone();
+        if needs_thread && bystanders::spawn(move || tiers.work()).is_err() {
             self.work();
         }
-    }
-
-    /// It takes none of the program's signals, and has the stack that LLVM expects.
-    fn start_thread(self: &Arc<Self>) -> std::io::Result<()> {
-        let tiers = self.clone();
-        let mask = SignalMask::everything().install();
-        let thread =
-            std::thread::Builder::new().name("jitney".to_owned()).stack_size(8 << 20).spawn(move || tiers.work());
-        mask.install();
-        thread.map(drop)
     }
 
     fn work(self: &Arc<Self>) {
@@ -93,16 +103,26 @@ impl Tiers {
     }
 
     /// Does nothing once the session is closing or the process exiting.
-    fn run_task(&self, work: impl FnOnce(&Session)) {
-        // The session is taken first: closing it waits for whoever holds it.
-        background::run_before_exit(|| {
+    pub(super) fn run_as_task(&self, work: impl FnOnce(&Session)) {
+        background::run_task(|| background::run_between_forks(|| self.run_counted(work)));
+    }
+
+    fn run_counted(&self, work: impl FnOnce(&Session)) {
+        let forks = background::run_between_forks(|| {
+            let mut state = self.queue.state();
+            state.running += 1;
+            state.forks
+        });
+        let work = || {
+            // The session is taken first: closing it waits for whoever holds it.
             _ = self.with_session(|session| {
                 if !self.is_cancelled() {
                     work(session);
                 }
                 Ok(())
             });
-        });
+        };
+        finally(work, || self.queue.finish(forks, |state| state.running -= 1));
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
@@ -114,7 +134,7 @@ impl Task {
     /// Does nothing if the module or its session is gone.
     pub fn run(self) {
         holding(self, |Task { tiers, module, .. }| {
-            tiers.run_task(|session| {
+            tiers.run_as_task(|session| {
                 if let Some(module) = module.upgrade() {
                     module.serve_requests(session);
                 }
@@ -125,13 +145,7 @@ impl Task {
 
 impl Drop for Task {
     fn drop(&mut self) {
-        background::run_between_forks(|| {
-            let mut state = self.tiers.queue.state();
-            if state.forks == self.forks {
-                state.unfinished -= 1;
-            }
-            self.tiers.queue.emptied.notify_all();
-        });
+        self.tiers.queue.finish(self.forks, |state| state.unfinished -= 1);
     }
 }
 
@@ -143,15 +157,17 @@ impl Runtime {
         self.set_dispatcher(Some(Arc::new(move |task: MaterializationTask| {
             background::prepare();
             let tiers = tiers.clone();
-            dispatch(Box::new(move || tiers.run_task(|session| task.run(session))));
+            dispatch(Box::new(move || background::run_before_exit(|| tiers.run_counted(|session| task.run(session)))));
         })));
     }
 
-    /// Returns when no task is queued or running.
+    /// Returns when no task is queued or running, and none is due for code that has become hot by now.
     pub fn wait_for_tasks(&self) {
+        self.tiers.resume_watching(self);
+        self.tiers.answer_doorbell();
         let queue = &self.tiers.queue;
         let mut state = queue.state();
-        while state.unfinished > 0 {
+        while state.unfinished + state.running > 0 {
             state = queue.emptied.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
     }

@@ -17,7 +17,7 @@ use super::{Event, Revision, RevisionHook};
 use crate::compile::split::{LOOP_SUFFIX, Selection};
 use crate::compile::{IrModule, OptimizationLevel, PieceOptions, Split};
 use crate::error::Result;
-use crate::os::background::run_between_forks;
+use crate::os::background::{admitting_forks, run_between_forks};
 use crate::session::{Extension, Session};
 
 /// A function is optimized along with others from this fraction of a threshold on.
@@ -121,7 +121,7 @@ impl Round<'_> {
             let upcall = self.ir.upcall;
             let version = self.batch.version;
             let running = Some((self.module, &self.counts));
-            hook(&Revision { session: self.session, ir: &ir, upcall, version, running })?;
+            admitting_forks(|| hook(&Revision { session: self.session, ir: &ir, upcall, version, running }))?;
             self.session.driver().verify(&ir, self.module.compile_options())?;
             piece = Piece::WholeFromHook;
         }

@@ -9,7 +9,7 @@ use super::reoptimize::Round;
 use crate::compile::split::Loop;
 use crate::compile::{CompilerKind, OptimizationLevel};
 use crate::error::{Result, catch, error};
-use crate::os::background::run_between_forks;
+use crate::os::background::{admitting_forks, may_lack_llvm};
 use crate::os::{Forks, on_escape};
 use crate::session::{ModuleId, Session};
 
@@ -22,6 +22,8 @@ pub struct Requests {
     pub hot_loops: BTreeSet<u32>,
     /// The loops that have a continuation, or for which that failed.
     pub tried_loops: BTreeSet<u32>,
+    /// When each counter was next due, as last seen.
+    due: Vec<u64>,
     /// While there is a task: [`Forks::as_child`] of the process that has it.
     task: Option<u32>,
 }
@@ -57,15 +59,39 @@ impl StubbedModule {
         }
     }
 
+    /// Gives it a task if something of it has become hot.
+    pub fn attend(self: &Arc<Self>, session: &Session) {
+        if self.notice(session) {
+            self.schedule(self.state());
+        }
+    }
+
+    /// Notes the counters that have come due since the last time, and says whether there is work.
+    fn notice(&self, session: &Session) -> bool {
+        let Origin::Ir(ir) = &self.origin else { return false };
+        let function_count = self.state().functions.len();
+        let Ok(counts) = self.read_counts(session, ir, function_count) else { return false };
+        let options = self.tiers.options;
+        let mut is_wanted = false;
+        let earlier = std::mem::replace(&mut self.state().requests.due, counts.due.clone());
+        for (site, &due) in counts.due.iter().enumerate() {
+            let threshold = if site < function_count { options.call_threshold } else { options.iteration_threshold };
+            if due > threshold && due != u64::MAX && earlier.get(site) != Some(&due) {
+                is_wanted |= self.notice_hot(site);
+            }
+        }
+        is_wanted
+    }
+
     /// The counters are numbered with the functions first, and then the loops.
-    pub fn notice_hot(self: &Arc<Self>, counter: usize) {
-        let Origin::Ir(ir) = &self.origin else { return };
+    fn notice_hot(&self, counter: usize) -> bool {
+        let Origin::Ir(ir) = &self.origin else { return false };
         let loops = &ir.first.loops;
         let mut state = self.state();
         let mut function = counter;
         let mut is_wanted = false;
         if let Some(index) = counter.checked_sub(state.functions.len()) {
-            let Some(hot_loop) = loops.get(index) else { return };
+            let Some(hot_loop) = loops.get(index) else { return false };
             function = hot_loop.function as usize;
             if self.compile_options().level() != OptimizationLevel::O0
                 && state.requests.loop_to_continue(loops, index as u32).is_some()
@@ -78,9 +104,7 @@ impl StubbedModule {
             state.requests.has_hot_function = true;
             is_wanted = true;
         }
-        if is_wanted {
-            self.schedule(state);
-        }
+        is_wanted
     }
 
     /// A module has one task at a time.
@@ -99,12 +123,15 @@ impl StubbedModule {
     }
 
     fn serve_until_none_is_left(&self, session: &Session) {
-        while let Some(batch) = run_between_forks(|| self.take_requests(session)) {
+        while let Some(batch) = self.take_requests(session) {
             if let Err(failure) = catch(|| self.serve(session, batch))
                 && self.is_live(session)
+                // To fork at that moment was no mistake of the host's.
+                && !may_lack_llvm()
                 && let Some(report) = self.tiers.hooks().reporter
             {
-                report(failure.within(format_args!("the reoptimization of version {}", self.version())));
+                let failure = failure.within(format_args!("the reoptimization of version {}", self.version()));
+                admitting_forks(|| report(failure));
             }
         }
     }
@@ -128,7 +155,7 @@ impl StubbedModule {
             return self.recompile_foreign(session, foreign, batch.version);
         }
         let ir = self.ir()?;
-        let counts = run_between_forks(|| self.read_counts(session, ir, batch.functions.len()))?;
+        let counts = self.read_counts(session, ir, batch.functions.len())?;
         Round { module: self, session, ir, batch, counts }.run()
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::Tiers;
 use super::stubs::{Message, Target, answer_upcalls};
 use crate::error::Result;
+use crate::executor::DOORBELL_UPCALL;
 use crate::os::{background, holding};
 use crate::session::Session;
 
 /// A message with this bit asks for the body of a function, by its index.
 const FIRST_CALL: u64 = 1 << 62;
-/// One with this bit requests that a version be reoptimized. One with neither is the number of a hot counter.
+/// One with this bit requests that a version be reoptimized. One with neither says that something is hot.
 pub const REQUEST: u64 = 1 << 63;
 
 /// Where the stub of a function leads that has no body yet.
@@ -26,13 +27,17 @@ impl Tiers {
         answer_upcalls(session, move |module, message| tiers.answer(module, message))
     }
 
-    fn answer(&self, module: u64, message: u64) -> u64 {
+    fn answer(self: &Arc<Self>, module: u64, message: u64) -> u64 {
+        if (module, message) == DOORBELL_UPCALL {
+            self.answer_doorbell();
+            return 0;
+        }
         let Some(module) = self.module(module) else { return 0 };
         holding(module, |module| {
             match message {
                 REQUEST.. => module.request_whole(message - REQUEST),
                 FIRST_CALL.. => return module.first_call((message - FIRST_CALL) as u32),
-                _ => module.notice_hot(message as usize),
+                _ => self.run_as_task(|session| module.attend(session)),
             }
             0
         })

@@ -5,7 +5,7 @@
 
 use super::{Driver, Job, Source, Work};
 use crate::compile::split::Selection;
-use crate::compile::{CompileOptions, CompilerKind, IrModule, Split};
+use crate::compile::{CompileOptions, CompilerKind, IrModule, Split, llvm};
 use crate::error::Result;
 use crate::os::background;
 
@@ -61,18 +61,14 @@ impl Driver {
         options: &CompileOptions,
         piece_options: PieceOptions,
     ) -> Result<Vec<u8>> {
-        // LLVM has locks for the whole process, but holds none between two passes.
-        let is_cancelled = || {
-            background::let_forks_pass();
-            (piece_options.is_cancelled)()
-        };
-        piece.interruptibly(&is_cancelled, || {
-            if piece_options.runs_passes {
-                self.optimize(piece, options.level(), options)?;
-            }
-            background::let_forks_pass();
-            split.seal(piece, Some(piece_options.may_call_directly));
-            self.emit(piece, options.level(), options)
+        llvm::in_background(|| {
+            piece.interruptibly(piece_options.is_cancelled, || {
+                if piece_options.runs_passes {
+                    self.optimize(piece, options.level(), options)?;
+                }
+                split.seal(piece, Some(piece_options.may_call_directly));
+                self.emit(piece, options.level(), options)
+            })
         })
     }
 

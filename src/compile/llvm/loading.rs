@@ -9,6 +9,7 @@
 //! the back end's scope is put first. Elsewhere it is not, since that also hides whatever a host has replaced on purpose.
 
 use std::ffi::{CStr, CString};
+use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -16,7 +17,7 @@ use std::sync::OnceLock;
 use super::interface::{TABLE_SYMBOL, Table, VERSION};
 use crate::error::{Error, Quoted, Result, error};
 use crate::executor::program;
-use crate::os::{self, Headroom, Library};
+use crate::os::{self, Headroom, Library, background};
 
 /// The variable in which a user names the back end, by its major or its path.
 const CHOICE: &str = "JITNEY_LLVM_BACKEND";
@@ -87,6 +88,32 @@ fn load_preferring(major: Option<u32>) -> Result<&'static Table> {
 #[inline]
 pub fn backend() -> &'static Table {
     BACKEND.get().expect("the back end is loaded before any module is made")
+}
+
+/// Loads the back end and runs `work`, which uses it, where neither `fork` nor `exit` waits for that.
+pub fn in_background<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    static CODE: OnceLock<Range<u64>> = OnceLock::new();
+    if background::may_lack_llvm() {
+        return Err(error!(InUse, "another thread was using LLVM when the process forked"));
+    }
+    let code = background::run_between_forks(|| {
+        let table = std::ptr::from_ref(load()?) as u64;
+        Ok(CODE.get_or_init(|| prepare_for_exit(table)).clone())
+    });
+    background::run_in_llvm(code?, work).unwrap_or_else(|| Err(error!(InUse, "the process is exiting")))
+}
+
+/// Gives the addresses at which a thread can be frozen: those of the LLVM that a back end's table leads to.
+fn prepare_for_exit(table: u64) -> Range<u64> {
+    let in_backends_scope = || Library::loaded(&os::library_at(table)?)?.find(LLVM_SYMBOLS[0]);
+    // A static LLVM may export nothing.
+    let in_llvm = in_backends_scope().unwrap_or(table);
+    if let Some(library) = os::library_at(in_llvm).and_then(|path| Library::loaded(&path)) {
+        background::stay_ahead_of(&library);
+    }
+    let code = os::addresses_of_library_at(in_llvm);
+    // A thread must not be frozen with an allocator's lock held.
+    if os::find_global_symbol(c"malloc").is_some_and(|malloc| code.contains(&malloc)) { 0..0 } else { code }
 }
 
 /// The version of the back end's LLVM, such as "22.1.8".

@@ -86,6 +86,9 @@ impl HostContext {
         }
         let queue = Queue::new(options.threads.unwrap_or(0));
         if let Some(threads) = options.threads {
+            if threads == 0 {
+                runtime.use_no_thread();
+            }
             let queue = queue.clone();
             // Nothing awaits a compilation, so with no thread it has to run at once.
             let submit =

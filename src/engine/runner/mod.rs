@@ -69,6 +69,7 @@ pub fn run_program(runtime: &Runtime, program: Program, host_options: HostOption
             // A program's own allocator comes first.
             runtime.preempt_with(runtime.main_library(), None)?;
         }
+        runtime.follow_forks();
         super::live_objects::start_counting();
         let ending = epilogue.clone();
         let its_host = host.clone();

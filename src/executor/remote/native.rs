@@ -128,7 +128,19 @@ impl Executor for NativeExecutor {
         let address = |name| self.process().bootstrap().address(name).ok();
         let context = address(names::DISPATCH_CONTEXT)?;
         let reenter = address(names::REENTER)?;
-        Some(Upcalls { context, reenter, resolve: address(names::RESOLVE_STUB)?, notify: address(names::NOTIFY)? })
+        Some(Upcalls {
+            context,
+            reenter,
+            resolve: address(names::RESOLVE_STUB)?,
+            notify: address(names::NOTIFY)?,
+            ring: address(names::RING).unwrap_or(0),
+        })
+    }
+
+    fn watch(&self) -> Result<Option<u64>> {
+        let context = self.process().bootstrap().address(names::DISPATCH_CONTEXT)?;
+        let address = self.call_if_offered(names::WATCH, context).transpose()?;
+        address.map(|address| self.heap.backing().peer.mapped(Ok(address), 8)).transpose()
     }
 
     fn start(&self, constructors: &[u64], finalizers: &[Finalizer], arguments: &[CString]) -> Result<()> {

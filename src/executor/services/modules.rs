@@ -9,9 +9,10 @@ use std::sync::Arc;
 use super::{Instance, wrapper};
 use crate::error::{Result, error};
 use crate::executor::bootstrap::{Bootstrap, Service};
-use crate::executor::program;
+use crate::executor::dispatch::Dispatcher;
 use crate::executor::wire::{Bytes, Status, names};
 use crate::executor::{DumpedFunction, Executor, Finalizer, LocalExecutor, Stop, SymbolSource, Upcalls, destructors};
+use crate::executor::{program, upcall};
 use crate::memory::{Backing, PerSegment, Segment, Shape, Window};
 use crate::os;
 
@@ -23,6 +24,7 @@ type Local<'a> = Instance<'a, LocalExecutor>;
 impl Service for LocalExecutor {
     /// Runs the destructors that are still owed. The code stays mapped, since its threads may still be running.
     fn shut_down(&self) -> Result<()> {
+        self.watcher.stop();
         destructors::stop_where(|handle| self.backing().contains(handle));
         Ok(())
     }
@@ -90,6 +92,12 @@ fn find_symbols((local, library, names): (Local, Option<u64>, Vec<CString>)) -> 
     local.0.find_symbols(library.map_or(SymbolSource::Process, SymbolSource::Library), &names)
 }
 
+fn watch((local, context): (Local, u64)) -> u64 {
+    // SAFETY: the controller's word, and the server never frees its dispatcher.
+    let dispatcher = unsafe { &*(context as *const Dispatcher) };
+    local.0.watcher.start(move || upcall::tell_of_doorbell(dispatcher))
+}
+
 fn begin_program((_, name, ignored, blocked): (Local, CString, u64, u64)) {
     program::begin(&name, Some(os::Signals { ignored, blocked }));
 }
@@ -107,6 +115,8 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         (names::REENTER, upcalls.reenter),
         (names::RESOLVE_STUB, upcalls.resolve),
         (names::NOTIFY, upcalls.notify),
+        (names::RING, upcalls.ring),
+        (names::WATCH, wrapper!(watch)),
         (names::MAP_SLAB, wrapper!(map_slab)),
         (names::MAP_PAGES, wrapper!(map_pages)),
         (names::UNMAP, wrapper!(|(local, start): (Local, u64)| local.0.unmap(start))),

@@ -1,0 +1,141 @@
+//! Threads of Jitney's that a program is not to notice.
+//!
+//! A *bystander* takes no signal, and does not count as one of the program's threads. That matters when `main` ends with
+//! `pthread_exit`: the C library then calls `exit` for the last thread to end, but a bystander may never end. Nothing
+//! tells of the end of the other threads, so from then on one more bystander, the *closer*, counts them now and then
+//! and calls `exit` itself. While the first thread lives there is no closer, and so no cost.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::io;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
+
+use super::{BlockedSignals, Forks, SignalMask, thread_count, thread_number};
+
+/// What LLVM and a program's exit handlers expect.
+const STACK_SIZE: usize = 8 << 20;
+
+/// Their number in the low half, which may lag behind the kernel's but is never ahead, and above it a count of changes.
+static CENSUS: AtomicU64 = AtomicU64::new(0);
+const CHANGE: u64 = 1 << 32;
+
+// Each holds a process ID, so that it is false in a forked child.
+static WILL_HEAR_OF_MAINS_END: AtomicU32 = AtomicU32::new(0);
+static HAS_CLOSER: AtomicU32 = AtomicU32::new(0);
+
+thread_local!(static IS_ONE: Cell<bool> = const { Cell::new(false) });
+
+/// Whether the calling thread is one.
+pub(super) fn is_one() -> bool {
+    IS_ONE.get()
+}
+
+/// For a forked child, which has none of them.
+pub(super) fn forget_all() {
+    CENSUS.store(u64::from(is_one()), SeqCst);
+}
+
+/// Starts one.
+pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<T>> {
+    let thread = spawn_with(|builder, presence| builder.spawn(move || presence.during(work)))?;
+    listen_for_mains_end();
+    if WILL_HEAR_OF_MAINS_END.load(SeqCst) != std::process::id() {
+        start_closer();
+    }
+    Ok(thread)
+}
+
+/// Has `start` make one from a builder. The new thread does all its work in [`Presence::during`].
+pub fn spawn_with<H>(start: impl FnOnce(Builder, Presence) -> io::Result<H>) -> io::Result<H> {
+    // From now on a child calls `forget_all`.
+    Forks::current();
+    let _inherited = BlockedSignals::new();
+    let builder = Builder::new().name("jitney".to_owned()).stack_size(STACK_SIZE);
+    start(builder, Presence(())).inspect(|_| _ = CENSUS.fetch_add(CHANGE + 1, SeqCst))
+}
+
+/// A thread's place in the count.
+pub struct Presence(());
+
+impl Presence {
+    /// Gives it up when `work` ends.
+    pub fn during<T>(self, work: impl FnOnce() -> T) -> T {
+        IS_ONE.set(true);
+        super::finally(work, || _ = CENSUS.fetch_add(CHANGE - 1, SeqCst))
+    }
+}
+
+/// Whether all threads but one are bystanders, if `/proc` says. The first thread is counted even after it has ended.
+pub fn are_all_but_one() -> Option<bool> {
+    let before = CENSUS.load(SeqCst);
+    let threads = thread_count()?;
+    Some(CENSUS.load(SeqCst) == before && threads == u64::from(before as u32) + 1)
+}
+
+/// The loader usually runs this on the first thread, which a host may never use for Jitney again.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = listen_for_mains_end;
+
+/// `pthread_exit` runs the destructors of keys, and `exit` does not.
+extern "C" fn listen_for_mains_end() {
+    extern "C" fn at_end(_: *mut c_void) {
+        WILL_HEAR_OF_MAINS_END.store(0, SeqCst);
+        if CENSUS.load(SeqCst) as u32 != 0 {
+            start_closer();
+        }
+    }
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    let process = std::process::id();
+    if thread_number() as u32 != process {
+        return;
+    }
+    let mut key = 0;
+    // SAFETY: `key` is writable, the library is never unloaded, and the value is only there to be other than null.
+    unsafe {
+        if let Some(key) = *KEY.get_or_init(|| (libc::pthread_key_create(&mut key, Some(at_end)) == 0).then_some(key))
+            && libc::pthread_setspecific(key, std::ptr::dangling()) == 0
+        {
+            WILL_HEAR_OF_MAINS_END.store(process, SeqCst);
+        }
+    }
+}
+
+fn start_closer() {
+    let process = std::process::id();
+    let mask = SignalMask::current();
+    if HAS_CLOSER.swap(process, SeqCst) != process
+        && spawn_with(|builder, presence| builder.spawn(move || presence.during(|| close_when_alone(mask)))).is_err()
+    {
+        HAS_CLOSER.store(0, SeqCst);
+    }
+}
+
+/// Returns when there is no other bystander, since the C library can then do without it.
+fn close_when_alone(mask: SignalMask) {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+    let process = std::process::id();
+    let is_needed = || CENSUS.load(SeqCst) as u32 != 1;
+    let mut pause = Duration::from_millis(1);
+    loop {
+        std::thread::sleep(pause);
+        pause = LONGEST_PAUSE.min(2 * pause);
+        // That link goes with the first thread.
+        if are_all_but_one() == Some(true) && std::fs::read_link("/proc/self/exe").is_err() {
+            mask.install();
+            // SAFETY: the program has no thread left that could be calling it too.
+            unsafe { libc::exit(0) };
+        }
+        if !is_needed() {
+            // Whoever starts a bystander just now has either seen this store, or is seen after it.
+            HAS_CLOSER.store(0, SeqCst);
+            if !is_needed() || HAS_CLOSER.swap(process, SeqCst) == process {
+                return;
+            }
+        }
+    }
+}

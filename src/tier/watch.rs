@@ -1,0 +1,80 @@
+//! Answers the session's doorbell, which hot code rings; see `executor/doorbell.rs`.
+//!
+//! A forked child has no watcher. Starting one there unasked would break a child that counts on being alone, as one that
+//! calls `unshare` does. So its code stays as it is until it adds a tiered module or waits for tasks.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use super::module::StubbedModule;
+use super::{Runtime, Tiers};
+use crate::error::Result;
+use crate::executor::{Doorbell, program};
+use crate::os::{self, background, lock};
+use crate::session::Session;
+
+impl Tiers {
+    /// The address of the doorbell, which is watched from now on. Zero if hot code is to make an upcall instead.
+    pub(super) fn doorbell(self: &Arc<Self>, session: &Session) -> Result<u64> {
+        if !self.uses_thread() {
+            return Ok(0);
+        }
+        self.listen(session)?;
+        let address = session.executor().watch()?;
+        Ok(address.map_or(0, |address| *self.doorbell.get_or_init(|| address)))
+    }
+
+    /// Gives a task to each module that has rung and has work.
+    pub(super) fn answer_doorbell(self: &Arc<Self>) {
+        let Some(&doorbell) = self.doorbell.get() else { return };
+        self.run_as_task(|session| {
+            // It fails only if the executor is gone.
+            for module in self.take_flags(session, doorbell).unwrap_or_default() {
+                module.attend(session);
+            }
+        });
+    }
+
+    /// Clears the flags that are set, and gives the modules that share them.
+    fn take_flags(&self, session: &Session, doorbell: u64) -> Result<Vec<Arc<StubbedModule>>> {
+        let process = session.executor().process();
+        let flags = doorbell + Doorbell::FLAGS;
+        let mut set = Vec::new();
+        let mut receive = |bytes: &[u8]| set.extend((0..).zip(bytes).filter(|(_, flag)| **flag != 0).map(|(at, _)| at));
+        // SAFETY: the executor keeps its doorbell.
+        unsafe {
+            process.read_memory(flags..flags + Doorbell::FLAG_COUNT as u64, &mut receive)?;
+            set.iter().try_for_each(|flag| process.write_memory(flags + flag, &[0]))?;
+        }
+        let modules = lock(&self.modules);
+        Ok(set.into_iter().flat_map(|flag| modules.with_flag(flag)).collect())
+    }
+
+    /// For a forked child.
+    pub(super) fn resume_watching(&self, session: &Session) {
+        if self.doorbell.get().is_some() && !background::may_lack_locks() {
+            // Without a thread the code only stays as it is.
+            session.executor().watch().ok();
+        }
+    }
+}
+
+impl Runtime {
+    /// Gives every forked child a watcher at once. It is for the one session of a program that never calls Jitney.
+    pub fn follow_forks(&self) {
+        static FOLLOWED: OnceLock<Weak<Tiers>> = OnceLock::new();
+        extern "C" fn in_child() {
+            program::as_jitney(|| {
+                if let Some(tiers) = FOLLOWED.get().and_then(Weak::upgrade)
+                    && let Ok(session) = tiers.session()
+                {
+                    tiers.resume_watching(&session);
+                }
+            });
+        }
+        FOLLOWED.get_or_init(|| {
+            background::prepare();
+            os::in_forked_children(in_child);
+            Arc::downgrade(&self.tiers)
+        });
+    }
+}
