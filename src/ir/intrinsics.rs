@@ -36,6 +36,10 @@ enum Family {
     ReduceFloats,
     /// `E (E, <N x E>)`.
     ReduceFloatsInOrder,
+    /// `V (P, <N x i1>, V)` and `void (V, P, <N x i1>)`, where `P` is one pointer or as many as `V` has elements. Before
+    /// LLVM 22, some have an alignment after it.
+    MaskedLoad,
+    MaskedStore,
     /// `ptr (i32)`.
     Frame,
     /// Its signature is in [`Intrinsic::accepts`], under its name.
@@ -74,6 +78,8 @@ table! {
         "vector.reduce.smin" "vector.reduce.smax" "vector.reduce.umin" "vector.reduce.umax",
     ReduceFloats => "vector.reduce.fmin" "vector.reduce.fmax" "vector.reduce.fminimum" "vector.reduce.fmaximum",
     ReduceFloatsInOrder => "vector.reduce.fadd" "vector.reduce.fmul",
+    MaskedLoad => "masked.load" "masked.gather" "masked.expandload",
+    MaskedStore => "masked.store" "masked.scatter" "masked.compressstore",
     Frame => "frameaddress" "returnaddress",
     Other => "lifetime.start" "lifetime.end" "memcpy" "memmove" "memset" "assume" "prefetch" "invariant.start"
         "invariant.end" "var.annotation" "ptr.annotation" "annotation" "fake.use" "ubsantrap" "expect.with.probability"
@@ -138,6 +144,14 @@ impl Intrinsic {
             _ => None,
         };
         let is_element_of = |vector| types.lanes(vector).is_some() && types.scalar(vector) == result;
+        let is_masked = |vector, place, align: &[Type], mask| {
+            let is_scattered = matches!(self.name, "masked.gather" | "masked.scatter");
+            let may_have_align = !matches!(self.name, "masked.expandload" | "masked.compressstore");
+            types.lanes(vector).is_some()
+                && truths(mask, vector)
+                && (if is_scattered { pointer(types.scalar(place)) && as_long(place, vector) } else { pointer(place) })
+                && (align.is_empty() || (may_have_align && align == [I32]))
+        };
         if signature.is_variadic || self.name == "fake.use" {
             return signature.is_variadic && self.name == "fake.use" && result == VOID && parameters.is_empty();
         }
@@ -156,6 +170,12 @@ impl Intrinsic {
             (Family::ReduceIntegers, _, &[x]) => integers(x) && is_element_of(x),
             (Family::ReduceFloats, _, &[x]) => floats(x) && is_element_of(x),
             (Family::ReduceFloatsInOrder, _, &[start, x]) => floats(x) && is_element_of(x) && start == result,
+            (Family::MaskedLoad, _, &[place, ref align @ .., mask, x]) => {
+                result == x && is_masked(x, place, align, mask)
+            }
+            (Family::MaskedStore, _, &[x, place, ref align @ .., mask]) => {
+                result == VOID && is_masked(x, place, align, mask)
+            }
             (Family::Frame, _, [I32]) | (_, "stacksave" | "addressofreturnaddress", []) => pointer(result),
             (_, "lifetime.start" | "lifetime.end", &[x] | &[I64, x]) | (_, "prefetch", &[x, I32, I32, I32]) => {
                 result == VOID && pointer(x)

@@ -151,8 +151,16 @@ pub enum Domain {
 pub struct Argument {
     pub register: Register,
     pub value: Operand,
-    /// The value is the frame address of 16 bytes to load.
-    pub is_vector: bool,
+    /// How much of the register counts.
+    pub class: Class,
+}
+
+impl Argument {
+    /// An integer or a float.
+    #[inline]
+    pub fn scalar(register: Register, value: Operand) -> Argument {
+        Argument { register, value, class: Class::Float }
+    }
 }
 
 /// Where an exception from a call goes, and its first action in the function's catch table, counted from one.
@@ -172,10 +180,6 @@ pub enum Inst {
     Incoming {
         to: Var,
         register: Register,
-    },
-    IncomingVector {
-        register: Register,
-        slot: i32,
     },
     Copy {
         to: Var,

@@ -118,7 +118,7 @@ impl Liveness {
                         scan.lives[to as usize].hint = Hint::Register(register);
                         reserve(busy, &insts[..position], register);
                     }
-                    Inst::IncomingVector { register, .. } => reserve(busy, &insts[..position], register),
+
                     Inst::Call { callee, first, count, unwind, .. } => {
                         calls.push((scan.position, unwind.is_none().then_some(scan.frequency)));
                         scan.boundary = scan.position;

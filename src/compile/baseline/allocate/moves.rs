@@ -83,11 +83,9 @@ impl<C: Cpu> Allocator<C> {
                 copies[0].1 = C::SPARES[class.bank()];
             }
         }
-        for Argument { register, value, is_vector } in arguments {
-            match value {
-                Operand::Frame(slot) if is_vector => self.code.reload(register, slot, Class::Vector),
-                _ if self.register_of(value).is_none() => self.transfer(register, value, Class::Vector),
-                _ => {}
+        for Argument { register, value, class } in arguments {
+            if self.register_of(value).is_none() {
+                self.transfer(register, value, class);
             }
             self.trace.read(value, Location::Register(register));
         }

@@ -104,7 +104,7 @@ fn begin() -> Builder {
 
 fn arguments(builder: &mut Builder, values: &[Operand]) -> (u32, u8) {
     let (all, registers) = (&mut builder.function.arguments, [0, 3, 4, 1, 6]);
-    all.extend(values.iter().zip(registers).map(|(&value, register)| Argument { register, value, is_vector: false }));
+    all.extend(values.iter().zip(registers).map(|(&value, register)| Argument::scalar(register, value)));
     ((all.len() - values.len()) as u32, values.len() as u8)
 }
 

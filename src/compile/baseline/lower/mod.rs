@@ -8,8 +8,10 @@ mod floats;
 mod folding;
 mod halves;
 mod integers;
+mod members;
 mod memory;
 mod scalars;
+pub mod vectors;
 mod wide;
 mod wide_bits;
 
@@ -40,12 +42,14 @@ pub struct Builder {
     condition: Option<Var>,
     /// Frame slots of 16 bytes, whose content lasts for one operation.
     scratch: Vec<i32>,
+    origins: vectors::Origins,
 }
 
 impl Builder {
     pub fn begin_function(&mut self) {
         self.function.clear();
         self.scratch.clear();
+        self.origins.clear();
         // No use is then at position zero.
         self.push(Inst::Nothing);
         self.block_start = 0;

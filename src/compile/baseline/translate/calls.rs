@@ -14,7 +14,7 @@ use crate::ir::{self, Constant, GlobalId, GlobalKind, Operation};
 impl Translator<'_, '_> {
     /// Appends the lanes of a value, or with `None` room for them, to [`Translator::passed`].
     #[inline]
-    fn pass(&mut self, shape: Shape, passing: Passing, lanes: Option<Lanes>) {
+    pub(super) fn pass(&mut self, shape: Shape, passing: Passing, lanes: Option<Lanes>) {
         for index in 0..shape.length {
             let (lane, value) =
                 (self.shapes.lane(shape, index), lanes.map_or(Value::ZERO, |lanes| self.lane(lanes, index)));
@@ -106,7 +106,8 @@ impl Translator<'_, '_> {
         };
         let (length, result) = (self.passed.len(), self.shape_of_type(it.ty)?);
         self.pass(result, Passing::Plain, None);
-        let size = if result.length > 1 { module.types.size(it.ty) } else { 0 };
+        let (size, align) =
+            if result.length > 1 { (module.types.size(it.ty), module.types.preferred_align(it.ty)) } else { (0, 0) };
         let tail = match it.variant {
             ir::tail::MUST_TAIL => Tail::Always,
             ir::tail::TAIL if self.can_be_jump(caller, index) => Tail::IfPossible,
@@ -118,7 +119,7 @@ impl Translator<'_, '_> {
         let is_variadic = module.types.signature(it.named_type).is_some_and(|signature| signature.is_variadic);
         let style = CallStyle { convention: convention(it.convention)?, is_variadic, tail, unwind };
         let (arguments, results) = self.passed.split_at_mut(length);
-        self.builder.call(target, arguments, (results, size), style)?;
+        self.builder.call(target, arguments, (results, size, align), style)?;
         Ok(self.each_lane(result.length, |this, lane| this.passed[length + lane as usize].value))
     }
 }

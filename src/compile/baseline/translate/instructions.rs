@@ -5,25 +5,37 @@ use super::{Lanes, Translator};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Inst, Relation};
 use crate::compile::baseline::lower::{Builder, POINTER, Scalar, Value, Words};
+use crate::compile::baseline::target::Passing;
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{Opcode, Operation, Ordering, Type, TypeKind};
 
 impl Translator<'_, '_> {
     #[inline]
     pub(super) fn operation(&mut self, it: Operation) -> Result<Lanes> {
+        // The types up to `i64` are the common scalars.
+        let is_common = |this: &Self| it.operands.first().is_none_or(|&first| this.type_of(first) <= Type::I64);
+        match it.opcode {
+            Opcode::GetElementPtr if it.ty == Type::POINTER => self.get_element_ptr(it),
+            _ if it.ty <= Type::I64 && is_common(self) => self.on_scalars(it),
+            _ if self.is_on_vectors(it) => self.vector_instruction(it),
+            _ => self.lane_by_lane(it),
+        }
+    }
+
+    pub(super) fn lane_by_lane(&mut self, it: Operation) -> Result<Lanes> {
+        let wide = if self.is_on_wide(it) { self.wide_operation(it)? } else { None };
+        wide.map_or_else(|| self.on_scalars(it), Ok)
+    }
+
+    /// Each lane is one of the operands' scalars.
+    fn on_scalars(&mut self, it: Operation) -> Result<Lanes> {
         use Binary::*;
         let integers =
             |this: &mut Self, operation| this.map(it, |b, scalar, [x, y]| b.arithmetic(operation, scalar.bits(), x, y));
         let floats =
             |this: &mut Self, operation| this.map(it, |b, scalar, [x, y]| b.float_arithmetic(operation, scalar, x, y));
         match it.opcode {
-            Opcode::Load => self.load(it),
             Opcode::GetElementPtr => self.get_element_ptr(it),
-            _ if self.is_on_wide(it)
-                && let Some(lanes) = self.wide_operation(it)? =>
-            {
-                Ok(lanes)
-            }
             Opcode::Add => integers(self, Add),
             Opcode::Sub => integers(self, Subtract),
             Opcode::Mul => integers(self, Multiply),
@@ -166,7 +178,7 @@ impl Translator<'_, '_> {
         Ok(self.unpack(to, &words))
     }
 
-    fn pack(&mut self, shape: Shape, lanes: Lanes) -> Words {
+    pub(super) fn pack(&mut self, shape: Shape, lanes: Lanes) -> Words {
         let (mut words, mut position) = (Words::new(), 0);
         for lane in 0..shape.length {
             let (scalar, value) = (self.shapes.lane(shape, lane).scalar, self.lane(lanes, lane));
@@ -176,7 +188,7 @@ impl Translator<'_, '_> {
         words
     }
 
-    fn unpack(&mut self, shape: Shape, words: &Words) -> Lanes {
+    pub(super) fn unpack(&mut self, shape: Shape, words: &Words) -> Lanes {
         let mut end = 0;
         self.each_lane(shape.length, |this, lane| {
             let (scalar, position) = (this.shapes.lane(shape, lane).scalar, end);
@@ -205,15 +217,16 @@ impl Translator<'_, '_> {
         let lanes = if shape.is_scalar() {
             let value = self.builder.load(shape.scalar, pointer);
             self.keep(value)
+        } else if let Some(vector) = self.load_vector(it, pointer) {
+            return Ok(vector);
         } else if shape.is_packed {
             let words = self.builder.load_words(pointer, self.module.types.bits(it.ty).div_ceil(8));
             self.unpack(shape, &words)
         } else {
-            self.each_lane(shape.length, |this, lane| {
-                let lane = this.shapes.lane(shape, lane);
-                let pointer = this.builder.offset(pointer, lane.offset.into());
-                this.builder.load(lane.scalar, pointer)
-            })
+            self.passed.clear();
+            self.pass(shape, Passing::Plain, None);
+            self.builder.load_members(self.passed, pointer);
+            self.each_lane(shape.length, |this, lane| this.passed[lane as usize].value)
         };
         if it.is_volatile {
             for &Value { low, high } in &self.lanes[lanes as usize..] {
@@ -229,18 +242,20 @@ impl Translator<'_, '_> {
             return self.atomic_store(it);
         }
         let stored = it.operands[0];
-        let (shape, lanes, pointer) = (self.shape(stored)?, self.value(stored)?, self.scalar(it.operands[1])?.low);
+        let (shape, pointer) = (self.shape(stored)?, self.scalar(it.operands[1])?.low);
+        if shape.fits_vector_registers && self.store_vector(stored, pointer).is_some() {
+            return Ok(());
+        }
+        let lanes = self.value(stored)?;
         if shape.is_scalar() {
             self.builder.store(shape.scalar, pointer, self.lane(lanes, 0));
         } else if shape.is_packed {
             let words = self.pack(shape, lanes);
             self.builder.store_words(pointer, self.module.types.bits(self.type_of(stored)).div_ceil(8), &words);
         } else {
-            for index in 0..shape.length {
-                let (lane, value) = (self.shapes.lane(shape, index), self.lane(lanes, index));
-                let pointer = self.builder.offset(pointer, lane.offset.into());
-                self.builder.store(lane.scalar, pointer, value);
-            }
+            self.passed.clear();
+            self.pass(shape, Passing::Plain, Some(lanes));
+            self.builder.store_members(self.passed, pointer);
         }
         Ok(())
     }

@@ -95,13 +95,14 @@ impl Translator<'_, '_> {
             "stackrestore" => self.words(it).map(|[saved]| self.builder.push(Inst::RestoreStack(saved)))?,
             "trap" | "ubsantrap" => self.builder.push(Inst::Trap),
             "debugtrap" => self.builder.push(Inst::Breakpoint),
+            _ if let Some(name) = name.strip_prefix("masked.") => return self.masked_access(it, name),
             _ => return self.valued_intrinsic(it, name),
         }
         Ok(0)
     }
 
     /// Operands of up to 64 bits.
-    fn words<const N: usize>(&mut self, it: Operation) -> Result<[Operand; N]> {
+    pub(super) fn words<const N: usize>(&mut self, it: Operation) -> Result<[Operand; N]> {
         Ok(self.operands(it)?.map(|lanes| self.lane(lanes, 0).low))
     }
 
@@ -134,6 +135,13 @@ impl Translator<'_, '_> {
                 self.builder.index(table, distance, 1)
             }
             _ if self.is_on_wide(it) => return self.wide_intrinsic(it, name),
+            "fmuladd" if self.builder.function.features.fuses(self.shapes.of(module, it.ty)?.scalar) => {
+                return self.valued_intrinsic(it, "fma");
+            }
+            _ if let Some(lanes) = self.packed_intrinsic(it, name) => return Ok(lanes),
+            _ if self.is_on_vectors(it) => {
+                return self.arithmetic_intrinsic(it, name).map(|lanes| self.settle(it.ty, lanes));
+            }
             _ => return self.arithmetic_intrinsic(it, name),
         };
         Ok(self.keep(scalar))
@@ -164,7 +172,6 @@ impl Translator<'_, '_> {
             "fabs" => self.map(it, |b, scalar, [x]| b.magnitude(scalar, x)),
             "sqrt" => self.map(it, |b, scalar, [x]| b.square_root(scalar, x)),
             "copysign" => self.map(it, |b, scalar, [x, y]| b.copy_sign(scalar, x, y)),
-            // Fusing is allowed, not required.
             "fmuladd" => self.map(it, |b, scalar, [x, y, z]| {
                 let product = b.float_arithmetic(FloatMultiply, scalar, x, y);
                 b.float_arithmetic(FloatAdd, scalar, product, z)

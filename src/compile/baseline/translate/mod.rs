@@ -19,6 +19,7 @@ mod tail_calls;
 mod treatment;
 mod values;
 mod variables;
+mod vectors;
 mod wide;
 
 use object::elf;
@@ -30,13 +31,14 @@ pub use self::globals::{Globals, anonymous_names, check_properties, is_available
 use self::shapes::Shapes;
 use self::treatment::Subject;
 use super::lir::Destination;
+use super::lower::vectors::Vector;
 use super::lower::{Builder, Value};
 use super::target::{Features, Passed};
 use super::{DebugInfo, Options, Result, refuse};
 use crate::ir::{Body, GlobalId, Module};
 use crate::link::AVAILABLE_CODE;
 
-/// The position of a value's first lane in [`Translator::lanes`].
+/// The position of a value's first lane in [`Translator::lanes`], or one of [`vectors::FIRST_VECTOR`] and on.
 type Lanes = u32;
 
 /// For a local value that has not been reached.
@@ -57,6 +59,7 @@ pub struct Buffers {
     content: Content,
     values: Vec<Lanes>,
     lanes: Vec<Value>,
+    vectors: Vec<Vector>,
     flow: Flow,
     passed: Vec<Passed>,
 }
@@ -73,6 +76,7 @@ pub struct Translator<'a, 'p> {
     /// By local value.
     values: &'a mut Vec<Lanes>,
     lanes: &'a mut Vec<Value>,
+    vectors: &'a mut Vec<Vector>,
     flow: &'a mut Flow,
     /// Of one call or return.
     passed: &'a mut Vec<Passed>,
@@ -100,13 +104,16 @@ impl<'p> Translation<'p> {
         body: &'a Body,
         buffers: &'a mut Buffers,
     ) -> Translator<'a, 'p> {
-        let (Translation { globals, shapes, attributes }, Buffers { builder, content, values, lanes, flow, passed }) =
-            (self, buffers);
+        let (
+            Translation { globals, shapes, attributes },
+            Buffers { builder, content, values, lanes, vectors, flow, passed },
+        ) = (self, buffers);
         builder.begin_function();
         builder.function.features = Features::NONE;
         values.clear();
         lanes.clear();
-        Translator { module, body, builder, globals, shapes, attributes, content, values, lanes, flow, passed }
+        vectors.clear();
+        Translator { module, body, builder, globals, shapes, attributes, content, values, lanes, vectors, flow, passed }
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Lane {
     pub vector_length: u16,
     /// It is the first limb of an integer of over 128 bits.
     pub begins_wide: bool,
-    /// In memory.
+    /// In memory. The elements of a packed vector have that of the vector.
     pub offset: u32,
 }
 
@@ -31,6 +31,8 @@ pub struct Shape {
     /// A vector whose elements lie bit against bit in memory, so that they have no offsets.
     pub is_packed: bool,
     pub is_aggregate: bool,
+    /// A vector of several elements that are booleans, or of a size that registers have.
+    pub fits_vector_registers: bool,
 }
 
 impl Shape {
@@ -80,16 +82,25 @@ impl Shapes {
         if module.types.size(ty) > u32::MAX.into() {
             return refuse_size();
         } else if ty != Type::VOID {
-            self.flatten(module, ty, 0, first, is_packed)?;
+            self.flatten(module, ty, 0, first, true)?;
         }
         let (scalar, length) = (self.lanes.get(first).map_or(POINTER, |lane| lane.scalar), self.lanes.len() - first);
         let is_aggregate = module.types.is_aggregate(ty);
-        let shape = Shape { first: first as u32, length: length as u32, scalar, is_packed, is_aggregate };
+        let fits_vector_registers =
+            module.types.lanes(ty) > Some(1) && (!is_packed || module.types.scalar(ty) == Type::I1);
+        let shape = Shape {
+            first: first as u32,
+            length: length as u32,
+            scalar,
+            is_packed,
+            is_aggregate,
+            fits_vector_registers,
+        };
         self.known.resize(self.known.len().max(ty.index() + 16), None);
         Ok(*self.known[ty.index()].insert(shape))
     }
 
-    fn flatten(&mut self, module: &Module, ty: Type, offset: u64, first: usize, may_be_packed: bool) -> Result<()> {
+    fn flatten(&mut self, module: &Module, ty: Type, offset: u64, first: usize, is_whole: bool) -> Result<()> {
         let (types, start) = (&module.types, self.lanes.len());
         let mut repeat = |count: u64, element| {
             (0..count)
@@ -99,10 +110,13 @@ impl Shapes {
             _ if !types.is_sized(ty) => return refuse_type(module, ty),
             _ if types.size(ty) == 0 => {}
             TypeKind::Array(length, element) => repeat(length, element)?,
-            TypeKind::Vector(..) if !may_be_packed && is_packed(module, ty)? => return refuse_type(module, ty),
+            TypeKind::Vector(_, element) if !is_whole && types.bits(element) > 128 => return refuse_type(module, ty),
             TypeKind::Vector(length, element) => {
                 repeat(length.into(), element)?;
                 self.lanes[start].vector_length = length as u16;
+                if is_packed(module, ty)? {
+                    self.lanes[start..].iter_mut().for_each(|lane| lane.offset = offset as u32);
+                }
             }
             TypeKind::Struct { ref fields, .. } => {
                 for (&field, inner) in fields.iter().zip(types.offsets(ty)) {

@@ -1,7 +1,9 @@
 //! A value is a run of *lanes*, one for each scalar in it. Many instructions only rearrange lanes, and so cost nothing.
+//! `vectors/` has another form for vectors.
 
 use super::globals::Access;
 use super::shapes::Shape;
+use super::vectors::FIRST_VECTOR;
 use super::{Lanes, Translator};
 use crate::compile::baseline::lir::{Class, Inst, Operand};
 use crate::compile::baseline::lower::{Scalar, Value};
@@ -27,7 +29,11 @@ impl Translator<'_, '_> {
     /// A constant is worked out anew at each use, so that it takes no register in between.
     #[inline(always)]
     pub(super) fn value(&mut self, value: ir::Value) -> Result<Lanes> {
-        if value.is_local() { Ok(self.values[value.index() as usize]) } else { self.constant(value) }
+        if !value.is_local() {
+            return self.constant(value);
+        }
+        let lanes = self.values[value.index() as usize];
+        Ok(if lanes < FIRST_VECTOR { lanes } else { self.take_apart(self.type_of(value), lanes) })
     }
 
     /// Of a value that is one scalar.
@@ -60,6 +66,9 @@ impl Translator<'_, '_> {
 
     /// New variables that a value of some shape can be assigned to, lane by lane.
     pub(super) fn variables(&mut self, shape: Shape) -> Lanes {
+        if shape.fits_vector_registers {
+            return self.vector_variables(shape);
+        }
         self.each_lane(shape.length, |this, lane| {
             let scalar = this.shapes.lane(shape, lane).scalar;
             let class = if matches!(scalar, Scalar::Float | Scalar::Double) { Class::Float } else { Class::Integer };
@@ -87,7 +96,7 @@ impl Translator<'_, '_> {
                 let symbol = self.globals.block(&mut self.builder.object, module, function, block)?;
                 self.keep(Operand::Symbol(symbol, 0))
             }
-            Some(Constant::Expression(expression)) => self.operation(expression.operation())?,
+            Some(Constant::Expression(expression)) => self.lane_by_lane(expression.operation())?,
             Some(Constant::Data(bytes)) => {
                 let size = usize::from(shape.scalar.bits() / 8);
                 self.each_lane(shape.length, |_, lane| {

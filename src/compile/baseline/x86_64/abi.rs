@@ -5,10 +5,12 @@
 
 use smallvec::SmallVec;
 
+use super::Features;
 use super::encode::{R8, R9, RAX, RCX, RDI, RDX, RSI, XMM0};
+use super::vectors::passing::Part;
 use crate::compile::baseline::lir::Operand::{self, Constant, Frame};
 use crate::compile::baseline::lir::{Argument, Binary, Class, Domain, Inst, LARGEST_FRAME, Register, Relation, Unwind};
-use crate::compile::baseline::lower::{Builder, POINTER, Scalar, Value, Words};
+use crate::compile::baseline::lower::{Builder, POINTER, Scalar, Value};
 use crate::compile::baseline::{Result, refuse};
 use crate::compile::llvm::expected_major;
 
@@ -109,12 +111,13 @@ enum Location {
     Registers(Register, Option<Register>),
     /// A pair with its low half in the last register, and its high half on the stack.
     Straddling(Register, i32),
-    Vector(Register),
+    Vector(Register, Part),
     Stack(i32),
+    VectorOnStack(i32, Part),
     X87,
 }
 
-/// A scalar or a whole vector, by its position and length among the scalars.
+/// A scalar or a part of a vector, by its position and length among the scalars.
 type Placed = SmallVec<[(usize, usize, Location); 8]>;
 
 #[derive(Clone, Copy, Default)]
@@ -126,14 +129,14 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn on_stack(&mut self, size: u64, align: u64) -> Result<Location> {
+    fn offset_on_stack(&mut self, size: u64, align: u64) -> Result<i32> {
         let offset = self.stack.next_multiple_of(align.max(8));
         (self.stack, self.stack_align) = (offset.saturating_add(size), self.stack_align.max(align));
-        if self.stack > LARGEST_FRAME / 2 {
-            refuse("arguments of over 512 MiB")
-        } else {
-            Ok(Location::Stack(offset as i32))
-        }
+        if self.stack > LARGEST_FRAME / 2 { refuse("arguments of over 512 MiB") } else { Ok(offset as i32) }
+    }
+
+    fn on_stack(&mut self, size: u64, align: u64) -> Result<Location> {
+        self.offset_on_stack(size, align).map(Location::Stack)
     }
 
     fn integer_registers(&mut self, available: &[Register], bits: u8) -> Option<Location> {
@@ -164,10 +167,19 @@ impl Cursor {
         }
     }
 
-    fn float_register(&mut self, available: u8, is_vector: bool) -> Option<Location> {
+    fn float_register(&mut self, available: u8, part: Option<Part>) -> Option<Location> {
         let register = (self.floats < available).then_some(XMM0 + self.floats)?;
         self.floats += 1;
-        Some(if is_vector { Location::Vector(register) } else { Location::Registers(register, None) })
+        Some(part.map_or(Location::Registers(register, None), |part| Location::Vector(register, part)))
+    }
+
+    /// A variadic function gets none of over 16 bytes in a register, not even a named one.
+    fn place_part(&mut self, part: Part, is_variadic: bool) -> Result<Location> {
+        let (available, size) = (if is_variadic && part.size > 16 { 0 } else { FLOAT_ARGUMENTS }, part.size.into());
+        match self.float_register(available, Some(part)) {
+            Some(location) => Ok(location),
+            None => self.offset_on_stack(size, size).map(|offset| Location::VectorOnStack(offset, part)),
+        }
     }
 }
 
@@ -186,41 +198,39 @@ fn class_of(scalar: Scalar) -> Scalar {
     if scalar == Scalar::Half && !follows_llvm(15) { Scalar::Integer(16) } else { scalar }
 }
 
-/// The position, first scalar and length of each scalar or vector.
-fn items(scalars: &[Passed]) -> impl Iterator<Item = Result<(usize, &Passed, usize)>> {
-    let mut position = 0;
+/// The position, first scalar and length of each scalar, or of each part of a vector.
+fn items(
+    scalars: &[Passed],
+    features: Features,
+) -> impl Iterator<Item = Result<(usize, &Passed, usize, Option<Part>)>> {
+    let (mut position, mut vector_end, mut part) = (0, 0, None);
     std::iter::from_fn(move || {
         let (at, first @ &Passed { scalar, lanes, .. }) = (position, scalars.get(position)?);
-        position += usize::from(lanes.max(1));
-        // LLVM takes apart the vectors that it has no machine type for, and which those are depends on its version.
-        let fits = (lanes.is_power_of_two() && lanes >= 2 || (lanes, scalar.bits()) == (3, 32))
-            && matches!(scalar.bits(), 8 | 16 | 32 | 64)
-            && !first.begins_wide
-            && (!scalar.is_short_float() || has_short_float_vectors(scalar))
-            && u32::from(lanes) * u32::from(scalar.bits()) <= 128;
+        if lanes > 0 {
+            (vector_end, part) = (at + usize::from(lanes), Part::of(scalar, lanes.into(), features));
+        }
+        let part = part.filter(|_| at < vector_end);
+        position = part.map_or(at + 1, |part| vector_end.min(at + part.capacity()));
         Some(if first.begins_wide && first.passing == Passing::SignExtended {
             refuse("signext on an integer of over 128 bits")
-        } else if lanes == 0 || fits {
-            Ok((at, first, position - at))
+        } else if lanes > 0 && (first.begins_wide || scalar.is_short_float() && !has_short_float_vectors(scalar)) {
+            refuse("passing a vector of such elements")
         } else {
-            refuse("passing a vector that is not SSE's")
+            Ok((at, first, position - at, part))
         })
     })
 }
 
-fn place_arguments(arguments: &[Passed], cursor: &mut Cursor) -> Result<Placed> {
+fn place_arguments(arguments: &[Passed], cursor: &mut Cursor, features: Features, is_variadic: bool) -> Result<Placed> {
     let mut placed = Placed::new();
-    for item in items(arguments) {
-        let (position, first, length) = item?;
+    for item in items(arguments, features) {
+        let (position, first, length, part) = item?;
         let (register, size) = match (first.passing, class_of(first.scalar)) {
-            (Passing::ByValue(size, align), _) => {
-                placed.push((position, length, cursor.on_stack(size.max(1), align)?));
-                continue;
-            }
-            _ if first.lanes > 0 => (cursor.float_register(FLOAT_ARGUMENTS, true), 16),
-            (_, Scalar::Quadruple) => (cursor.float_register(FLOAT_ARGUMENTS, true), 16),
+            (Passing::ByValue(size, align), _) => (Some(cursor.on_stack(size.max(1), align)?), 0),
+            _ if let Some(part) = part => (Some(cursor.place_part(part, is_variadic)?), 0),
+            (_, Scalar::Quadruple) => (Some(cursor.place_part(Part::QUADRUPLE, is_variadic)?), 0),
             (_, Scalar::Half | Scalar::Brain | Scalar::Float | Scalar::Double) => {
-                (cursor.float_register(FLOAT_ARGUMENTS, false), 8)
+                (cursor.float_register(FLOAT_ARGUMENTS, None), 8)
             }
             (_, Scalar::Extended) => (None, 16),
             (_, Scalar::Integer(bits))
@@ -239,21 +249,21 @@ fn place_arguments(arguments: &[Passed], cursor: &mut Cursor) -> Result<Placed> 
 ///
 /// For a float that finds neither of C's two registers, LLVM falls back on its rules for 32-bit code. Those give `fastcc`
 /// a third register, and then use the x87 stack.
-fn place_results(results: &[Passed], convention: Convention) -> Result<Option<Placed>> {
+fn place_results(results: &[Passed], convention: Convention, features: Features) -> Result<Option<Placed>> {
     let (mut cursor, mut placed, mut on_x87) = (Cursor::default(), Placed::new(), 0);
     let mut x87 = || {
         on_x87 += 1;
         (on_x87 <= 2).then_some(Location::X87)
     };
-    for item in items(results) {
-        let (position, first, length) = item?;
+    for item in items(results, features) {
+        let (position, first, length, part) = item?;
         let location = match class_of(first.scalar) {
-            _ if first.lanes > 0 => cursor.float_register(4, true),
+            _ if part.is_some() => cursor.float_register(4, part),
             Scalar::Integer(bits) => cursor.integer_registers(&INTEGER_RESULTS, bits),
             Scalar::Extended => x87(),
-            Scalar::Quadruple => cursor.float_register(2, true),
-            Scalar::Half | Scalar::Brain => cursor.float_register(3, false),
-            _ => cursor.float_register(if convention == Convention::Fast { 3 } else { 2 }, false).or_else(&mut x87),
+            Scalar::Quadruple => cursor.float_register(2, Some(Part::QUADRUPLE)),
+            Scalar::Half | Scalar::Brain => cursor.float_register(3, None),
+            _ => cursor.float_register(if convention == Convention::Fast { 3 } else { 2 }, None).or_else(&mut x87),
         };
         let Some(location) = location else { return Ok(None) };
         placed.push((position, length, location));
@@ -294,44 +304,45 @@ impl Builder {
         is_variadic: bool,
     ) -> Result<()> {
         let (mut entry, mut cursor) = (Entry { convention, ..Entry::default() }, Cursor::default());
-        match place_results(results, convention)? {
+        match place_results(results, convention, self.function.features)? {
             Some(returned) => entry.x87_results = x87_results(&returned),
             None => (entry.result_pointer, cursor.integers) = (Some(self.incoming(RDI)), 1),
         }
-        let placed = place_arguments(parameters, &mut cursor)?;
+        let placed = place_arguments(parameters, &mut cursor, self.function.features, is_variadic)?;
         entry.stack_size = cursor.stack.next_multiple_of(8);
-        let mut unnamed = SmallVec::<[_; 6]>::new();
+        let mut unnamed = SmallVec::<[_; 14]>::new();
         if is_variadic {
             let Frame(saved) = self.allocate(SAVED_END, 16)? else { unreachable!() };
             entry.variadic = Some((cursor, saved));
             for (&register, index) in INTEGER_ARGUMENTS.iter().zip(0..).skip(cursor.integers.into()) {
-                unnamed.push((Frame(saved + 8 * index), self.incoming(register)));
+                unnamed.push((saved + 8 * index, 8, self.incoming(register)));
             }
             for index in cursor.floats..FLOAT_ARGUMENTS {
                 let slot = saved + SAVED_FLOATS as i32 + 16 * i32::from(index);
-                self.push(Inst::IncomingVector { register: XMM0 + index, slot });
+                unnamed.push((slot, 16, self.incoming_as(Class::Vector, XMM0 + index)));
             }
         }
         self.receive(parameters, &placed);
-        unnamed.into_iter().for_each(|(place, value)| self.store(POINTER, place, value.into()));
+        unnamed.into_iter().for_each(|(slot, size, value)| self.store_piece(Frame(slot), 0, size, value));
         let own_pointer = parameters.iter().find(|parameter| parameter.passing == Passing::ResultPointer);
         entry.result_pointer = entry.result_pointer.or(own_pointer.map(|pointer| pointer.value.low));
         self.entry = entry;
         Ok(())
     }
 
-    /// Fills in the values of the results, which take `result_size` bytes in memory. What follows a jump never runs.
+    /// Fills in the values of the results, which have that size and alignment in memory. What follows a jump never runs.
     pub fn call(
         &mut self,
         callee: Operand,
         arguments: &[Passed],
-        (results, result_size): (&mut [Passed], u64),
+        (results, result_size, result_align): (&mut [Passed], u64, u64),
         CallStyle { convention, is_variadic, tail, unwind }: CallStyle,
     ) -> Result<()> {
-        let (mut cursor, returned) = (Cursor::default(), place_results(results, convention)?);
-        let memory = returned.is_none().then(|| self.allocate(result_size, 16)).transpose()?;
+        let features = self.function.features;
+        let (mut cursor, returned) = (Cursor::default(), place_results(results, convention, features)?);
+        let memory = returned.is_none().then(|| self.allocate(result_size, result_align.max(16))).transpose()?;
         cursor.integers = memory.is_some().into();
-        let mut placed = place_arguments(arguments, &mut cursor)?;
+        let mut placed = place_arguments(arguments, &mut cursor, features, is_variadic)?;
         let is_tail = tail != Tail::Never
             && returned
                 .as_ref()
@@ -349,17 +360,13 @@ impl Builder {
         // A jump can overwrite the parameters, since all were read on entry.
         let mut registers =
             self.send(arguments, &placed, if is_tail { Frame(FIRST_PARAMETER) } else { Operand::Outgoing(0) });
-        let plain = |register, value| Argument { register, value, is_vector: false };
-        registers.extend(memory.map(|memory| plain(RDI, memory)));
-        registers.extend(is_variadic.then(|| plain(RAX, Constant(cursor.floats.into()))));
+        registers.extend(memory.map(|memory| Argument::scalar(RDI, memory)));
+        registers.extend(is_variadic.then(|| Argument::scalar(RAX, Constant(cursor.floats.into()))));
         let (first, count) = self.keep_arguments(&registers);
         self.push(Inst::Call { callee, first, count, is_tail, unwind });
         match (returned, memory) {
             (Some(placed), _) if !is_tail => self.receive(results, &placed),
-            (_, Some(memory)) => results.iter_mut().for_each(|result| {
-                let pointer = self.offset(memory, result.offset.into());
-                result.value = self.load(result.scalar, pointer);
-            }),
+            (_, Some(memory)) => self.load_members(results, memory),
             _ => {}
         }
         Ok(())
@@ -379,24 +386,22 @@ impl Builder {
         let symbol = *self.runtime.entry_ref(name).or_insert_with(|| self.object.symbol(name.as_bytes()));
         let (callee, mut results) = (Operand::Symbol(symbol, 0), [passed(&(result, Value::ZERO))]);
         let arguments: SmallVec<[_; 3]> = arguments.iter().map(passed).collect();
-        self.call(callee, &arguments, (&mut results, 0), CallStyle::default())
+        self.call(callee, &arguments, (&mut results, 0, 0), CallStyle::default())
             .unwrap_or_else(|_| unreachable!("a few scalars can always be passed"));
         results[0].value
     }
 
     pub fn leave(&mut self, results: &[Passed]) -> Result<()> {
         let entry = self.entry;
-        let mut registers = match (place_results(results, entry.convention)?, entry.result_pointer) {
-            (Some(placed), _) => self.send(results, &placed, Operand::Outgoing(0)),
-            (None, memory) => {
-                for (result, memory) in results.iter().zip(memory.into_iter().cycle()) {
-                    let pointer = self.offset(memory, result.offset.into());
-                    self.store(result.scalar, pointer, result.value);
+        let mut registers =
+            match (place_results(results, entry.convention, self.function.features)?, entry.result_pointer) {
+                (Some(placed), _) => self.send(results, &placed, Operand::Outgoing(0)),
+                (None, memory) => {
+                    memory.inspect(|&memory| self.store_members(results, memory));
+                    SmallVec::new()
                 }
-                SmallVec::new()
-            }
-        };
-        registers.extend(entry.result_pointer.map(|value| Argument { register: RAX, value, is_vector: false }));
+            };
+        registers.extend(entry.result_pointer.map(|value| Argument::scalar(RAX, value)));
         let (first, count) = self.keep_arguments(&registers);
         self.push(Inst::Return { first, count });
         Ok(())
@@ -455,51 +460,41 @@ impl Builder {
         ((self.function.arguments.len() - registers.len()) as u32, registers.len() as u8)
     }
 
-    /// Scratch slot 0 is for the x87, and those after it for the vectors that pass in registers.
-    fn slot_for(&mut self, register: Register) -> i32 {
-        self.scratch(1 + usize::from(register - XMM0))
-    }
-
     fn receive(&mut self, scalars: &mut [Passed], placed: &Placed) {
+        for &(position, _, location) in placed {
+            if let Location::Vector(register, Part { size: 64, .. }) = location {
+                scalars[position].value.high = self.save_upper_half(register);
+            }
+        }
         for &(position, _, location) in placed {
             let value = &mut scalars[position].value;
             match location {
-                Location::Registers(low, None) => *value = self.incoming(low).into(),
+                Location::Registers(low, None) | Location::Straddling(low, _) => *value = self.incoming(low).into(),
                 Location::Registers(low, Some(high)) => {
                     *value = Value { low: self.incoming(low), high: self.incoming(high) }
                 }
-                Location::Straddling(low, _) => *value = self.incoming(low).into(),
-                Location::Vector(register) => {
-                    let slot = self.slot_for(register);
-                    self.push(Inst::IncomingVector { register, slot });
-                }
-                Location::Stack(_) | Location::X87 => {}
+                Location::Vector(register, part) => value.low = self.incoming_as(part.class(), register),
+                Location::Stack(_) | Location::VectorOnStack(..) | Location::X87 => {}
             }
         }
         for &(position, length, location) in placed {
-            let first = &mut scalars[position];
-            let start = match (location, first.scalar) {
-                (Location::Stack(offset), _) => FIRST_PARAMETER + offset,
-                (Location::Vector(register), _) => self.slot_for(register),
-                (Location::Registers(..), Scalar::Float | Scalar::Double) => continue,
-                (Location::Registers(..), scalar) => {
-                    first.value = self.truncate(first.value, scalar.bits());
-                    continue;
-                }
-                (Location::Straddling(_, offset), scalar) => {
+            let scalars = &mut scalars[position..][..length];
+            let Passed { scalar, passing, value, .. } = scalars[0];
+            match location {
+                Location::Registers(..) if matches!(scalar, Scalar::Float | Scalar::Double) => {}
+                Location::Registers(..) => scalars[0].value = self.truncate(value, scalar.bits()),
+                Location::Straddling(_, offset) => {
                     let high = Scalar::Integer(scalar.bits() - 64);
-                    first.value.high = self.load(high, Frame(FIRST_PARAMETER + offset)).low;
-                    continue;
+                    scalars[0].value.high = self.load(high, Frame(FIRST_PARAMETER + offset)).low;
                 }
-                (Location::X87, scalar) => {
-                    first.value = self.pop_x87(scalar);
-                    continue;
+                Location::Stack(offset) => {
+                    let place = Frame(FIRST_PARAMETER + offset);
+                    scalars[0].value =
+                        if let Passing::ByValue(..) = passing { place.into() } else { self.load(scalar, place) };
                 }
-            };
-            for (lane, index) in scalars[position..][..length].iter_mut().zip(0..) {
-                let place = Frame(start + index * i32::from(lane.scalar.bits() / 8));
-                lane.value =
-                    if let Passing::ByValue(..) = lane.passing { place.into() } else { self.load(lane.scalar, place) };
+                Location::Vector(_, part) => self.receive_part(part, value, scalars),
+                Location::VectorOnStack(offset, part) => self.load_part(part, Frame(FIRST_PARAMETER + offset), scalars),
+                Location::X87 => scalars[0].value = self.pop_x87(scalar),
             }
         }
     }
@@ -513,39 +508,30 @@ impl Builder {
             if passing == Passing::SignExtended {
                 value = self.resize(value, scalar.bits(), scalar.bits().max(32).next_power_of_two(), true);
             }
-            let place = match location {
+            match location {
                 Location::Registers(low, high) => {
-                    let halves = [(low, value.low)].into_iter().chain(high.map(|high| (high, value.high)));
-                    registers.extend(halves.map(|(register, value)| Argument { register, value, is_vector: false }));
-                    continue;
+                    registers.push(Argument::scalar(low, value.low));
+                    registers.extend(high.map(|high| Argument::scalar(high, value.high)));
                 }
                 Location::Straddling(register, offset) => {
-                    registers.push(Argument { register, value: value.low, is_vector: false });
+                    registers.push(Argument::scalar(register, value.low));
+                    self.store_piece(stack, offset as u64, 8, value.high);
+                }
+                Location::Stack(offset) => {
                     let place = self.offset(stack, offset.into());
-                    self.store(POINTER, place, value.high.into());
-                    continue;
-                }
-                Location::X87 => {
-                    self.push_x87(scalar, value);
-                    continue;
-                }
-                Location::Vector(register) => {
-                    let value = Frame(self.slot_for(register));
-                    registers.push(Argument { register, value, is_vector: true });
-                    value
-                }
-                Location::Stack(offset) => self.offset(stack, offset.into()),
-            };
-            match passing {
-                Passing::ByValue(size, _) => self.copy_memory(place, value.low, Constant(size), false),
-                _ if length > 1 => {
-                    let mut words = Words::new();
-                    for (lane, index) in scalars[position..][..length].iter().zip(0..) {
-                        self.pack(&mut words, index * u64::from(scalar.bits()), scalar, lane.value);
+                    match passing {
+                        Passing::ByValue(size, _) => self.copy_memory(place, value.low, Constant(size), false),
+                        _ => self.store_words(place, if scalar.bits() > 64 { 16 } else { 8 }, &[value.low, value.high]),
                     }
-                    self.store_words(place, 16, &words);
                 }
-                _ => self.store_words(place, if scalar.bits() > 64 { 16 } else { 8 }, &[value.low, value.high]),
+                Location::Vector(register, part) => {
+                    registers.extend(self.send_part(part, register, &scalars[position..][..length]));
+                }
+                Location::VectorOnStack(offset, part) => {
+                    let place = self.offset(stack, offset.into());
+                    self.store_part(part, place, &scalars[position..][..length]);
+                }
+                Location::X87 => self.push_x87(scalar, value),
             }
         }
         registers

@@ -7,6 +7,7 @@ use super::encode::{Arithmetic, Assembler, Fixup, LEA, LOAD, Place, R10, RAX, RS
 use super::frame::{BRANCH_TARGET, descend};
 use super::layout::{Exit, Fragment};
 use super::select::Selector;
+use super::vectors::passing::UPPER_HALVES;
 use crate::compile::baseline::allocate::{Cpu, each};
 use crate::compile::baseline::flow::Flow;
 use crate::compile::baseline::lir::{Argument, Class, Effect, Function, Inst, Operand, Var, run};
@@ -69,7 +70,6 @@ impl Selector {
             Inst::Nothing | Inst::Keep(_) => {}
             Inst::Label(_) => registers.forget_registers(),
             Inst::Incoming { to, register } => registers.define(to, register),
-            Inst::IncomingVector { register, slot } => registers.code.store(16, frame(slot), register),
             Inst::Copy { to, from } => {
                 let register = registers.take(from, registers.class_of(to));
                 registers.define(to, register);
@@ -175,7 +175,7 @@ impl Selector {
     /// A tail call is left for the layout to write, after the epilogue.
     fn call(&mut self, callee: Operand, arguments: &[Argument], is_tail: bool) -> Option<Exit> {
         let symbol = if let Operand::Symbol(symbol, 0) = callee { Some(symbol) } else { None };
-        let pointer = symbol.is_none().then_some(Argument { register: R10, value: callee, is_vector: false });
+        let pointer = symbol.is_none().then_some(Argument::scalar(R10, callee));
         self.registers.before_call();
         self.pass(arguments.iter().copied().chain(pointer));
         match symbol {
@@ -189,10 +189,16 @@ impl Selector {
     /// Code without AVX is slow for as long as the upper half of any vector register is in use.
     fn pass(&mut self, mut arguments: impl Iterator<Item = Argument> + Clone) {
         self.registers.code.keeps_flags = false;
-        self.registers.place_arguments(arguments.clone());
-        let is_wide =
-            |it: Argument| matches!(it.value, Operand::Var(var) if self.registers.class_of(var) == Class::WideVector);
-        if self.uses_upper_halves && !arguments.any(is_wide) {
+        self.registers.place_arguments(arguments.clone().filter(|it| it.register < UPPER_HALVES));
+        if !self.uses_upper_halves {
+            return;
+        }
+        for Argument { register, value, .. } in arguments.clone() {
+            if let (UPPER_HALVES.., Operand::Frame(slot)) = (register, value) {
+                self.registers.code.move_upper_half(register - UPPER_HALVES, slot, false);
+            }
+        }
+        if !arguments.any(|it| it.class == Class::WideVector) {
             self.registers.code.put(&CLEAR_UPPER_HALVES);
         }
     }

@@ -39,9 +39,11 @@ pub enum Form {
     Gather,
     /// No result, from an address. reg extends the opcode.
     Memory,
+    /// No result, from a place in the frame. It gets the upper half of the 512-bit register that the extension names.
+    UpperHalf,
 }
 
-const FORMS: [Form; 13] = {
+const FORMS: [Form; 14] = {
     use Form::*;
     [
         Unary,
@@ -57,6 +59,7 @@ const FORMS: [Form; 13] = {
         MaskedStore,
         Gather,
         Memory,
+        UpperHalf,
     ]
 };
 
@@ -264,6 +267,9 @@ impl Selector {
                 self.condition = Condition(extension);
                 let place = self.source(encoding, right);
                 (self.registers.read(left, class), 0, place)
+            }
+            (Form::UpperHalf, &[Operand::Frame(slot), ..]) => {
+                return self.registers.code.move_upper_half(extension, slot, true);
             }
             (_, &[base, index, Operand::Constant(displacement), ref rest @ ..]) => {
                 let index = if let Operand::Var(index) = index { Some((index, immediate)) } else { None };

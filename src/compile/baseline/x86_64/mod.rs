@@ -12,7 +12,6 @@ mod features;
 mod frame;
 pub mod intrinsics;
 mod layout;
-#[allow(dead_code)]
 mod machine;
 mod memory;
 mod registers;
@@ -22,6 +21,7 @@ mod statements;
 #[cfg(test)]
 mod tests;
 mod unwind;
+mod vectors;
 mod x87;
 
 use object::elf::{self, RelocationType};

@@ -27,7 +27,7 @@ pub(super) const LOAD_PAIR: Sequence = Sequence {
 impl Builder {
     /// Inline code with its operands in registers. It overwrites those, and the others in `clobbers`.
     pub(super) fn in_registers(&mut self, code: &[u8], operands: &[(Register, Operand)], clobbers: u64) {
-        let arguments = operands.iter().map(|&(register, value)| Argument { register, value, is_vector: false });
+        let arguments = operands.iter().map(|&(register, value)| Argument::scalar(register, value));
         self.inline(code, &SmallVec::<[_; 8]>::from_iter(arguments), clobbers);
     }
 
