@@ -10,6 +10,7 @@ import unittest
 from pathlib import Path
 
 from compile.baseline.common import FLOATS, LLVM, BaselineTest, bits, pointer, seeds, shape, target_lines
+from compile.baseline.vectors import LEVELS
 from support.harness import JITNEY, attempt, run
 
 SEEDS = seeds(1)
@@ -20,13 +21,19 @@ WIDE = ["i65", "i100", "i128", "i129", "i192", "i256", "x86_fp80"]
 RARE_FLOATS = {"half": 16, "fp128": 128} | ({"bfloat": 16} if LLVM >= 19 else {})
 FLOATS.update(RARE_FLOATS)
 ELEMENTS = ["i8", "i16", "i32", "i64", "float", "double"]
-VECTORS = [f"<{count} x {element}>" for element in [*ELEMENTS, "i1", "i24"] for count in range(1, 17)]
-VECTORS = [vector for vector in VECTORS if bits(vector) <= 160]
-USUAL_VECTORS = [
-    it for it in VECTORS if shape(it)[1] in ELEMENTS and bits(it) in (16, 32, 64, 96, 128) and it[1:3] != "1 "
-]
+LENGTHS = [*range(1, 10), 12, 16, 17, 32, 64, 128]
+VECTORS = [f"<{count} x {element}>" for element in [*ELEMENTS, "i1", "i1", "i4", "i24", "i128"] for count in LENGTHS]
+VECTORS = [vector for vector in VECTORS if bits(vector) <= 1024]
+USUAL_VECTORS = [it for it in VECTORS if shape(it)[1] in ELEMENTS and bits(it) in (32, 64, 96, 128, 256, 512, 1024)]
+MASKS = [it for it in VECTORS if shape(it)[1] == "i1"]
+TARGETS = list(LEVELS.values())
+if "v4" in LEVELS:
+    TARGETS.append(LEVELS["v4"] + ' "prefer-vector-width"="256" "min-legal-vector-width"="0"')
+    TARGETS.append('"target-cpu"="x86-64" "target-features"="+avx512f' + ",+evex512" * (18 <= LLVM <= 21) + '"')
 MAIN = r"""#include <stdio.h>
 extern void (*const calls[])(void);
+// LLVM's code calls this on what it has itself widened from `bfloat`, and an older libgcc lacks it.
+float __truncsfbf2(float x) { union { float f; unsigned u; } it = {x}; it.u >>= 16; return it.f; }
 void wrong(int leaf) { printf(" wrong %d", leaf); }
 int main(void) { for (int n = 0; calls[n]; n++) printf("%d:", n), fflush(stdout), calls[n](), puts(""); }
 """
@@ -108,29 +115,38 @@ class Signature:
                 [*plain, *WIDE],
                 ["float", "i64", *RARE_FLOATS],
                 [rng.choice([*RARE_FLOATS])],
-                ["double", *(f"<{rng.choice([2, 4, 8])} x {it}>" for it in RARE_FLOATS if it != "fp128")],
+                ["double", *(f"<{rng.choice([2, 3, 4, 8, 16, 32])} x {it}>" for it in RARE_FLOATS if it != "fp128")],
                 ["double", *rng.sample(USUAL_VECTORS, 3)],
+                rng.sample(USUAL_VECTORS, 2),
                 ["double", "i64", rng.choice(VECTORS)],
+                [rng.choice(VECTORS), rng.choice(MASKS)],
             ]
         )
         self.name, self.convention = f"f{number}", rng.choice(CONVENTIONS)
+        self.target, self.is_variadic = rng.choice(TARGETS), self.convention == "ccc" and rng.random() < 0.3
         self.arguments = [Value(rng, pool, rng.choice([0, 0, 1, 2])) for _ in range(rng.choice([0, 1, 3, 7, 12]))]
         self.result = Value(rng, pool, rng.choice([0, 1, 1, 1, 2]))
         for value in [*self.arguments, self.result]:
             if value.type in INTEGERS[:5]:
                 value.extension = rng.choice(["", "signext", "zeroext"])
         # LLVM 14 cannot write a variable that holds a vector of odd elements.
-        storable = [n for n, value in enumerate(self.arguments) if not re.search("i(1|24)>", value.type)]
+        storable = [n for n, value in enumerate(self.arguments) if not re.search("i(1|4|24)>", value.type)]
         self.copied = {n: rng.choice([1, 8, 16, 32]) for n in storable if rng.random() < 0.1}
 
-    def head(self, operands):
+    def head(self, operands, is_call=False):
         def parameter(n, value):
             if n in self.copied:
                 return f"{pointer(value.type)} byval({value.type}) align {self.copied[n]} {operands[n]}"
             return f"{value.type} {value.extension} {operands[n]}"
 
         parameters = ", ".join(itertools.starmap(parameter, enumerate(self.arguments)))
-        return f"{self.convention} {self.result.extension} {self.result.type} @{self.name}({parameters})"
+        start = f"{self.convention} {self.result.extension} {self.result.type}"
+        if self.is_variadic and is_call:
+            types = [pointer(it.type) if n in self.copied else it.type for n, it in enumerate(self.arguments)]
+            start += f" ({', '.join([*types, '...'])})"
+        elif self.is_variadic:
+            parameters += ", ..." if parameters else "..."
+        return f"{start} @{self.name}({parameters})"
 
     def callee(self):
         body, numbers = "", itertools.count(1)
@@ -139,7 +155,7 @@ class Signature:
                 body += f"  %c{n} = load {value.type}, {pointer(value.type)} %a{n}, align 1\n"
             body += value.check(f"%c{n}" if n in self.copied else f"%a{n}", numbers)
         head = self.head([f"%a{n}" for n in range(len(self.arguments))])
-        return f"define {head} {{\n{body}  ret {self.result.type} {self.result.constant()}\n}}\n"
+        return f"define {head} {self.target} {{\n{body}  ret {self.result.type} {self.result.constant()}\n}}\n"
 
     def caller(self):
         text, operands = f"declare {self.head([''] * len(self.arguments))}\n", []
@@ -148,7 +164,8 @@ class Signature:
                 text += f"@{self.name}.{n} = internal global {value.type} {value.constant()}, align 32\n"
             operands.append(f"@{self.name}.{n}" if n in self.copied else value.constant())
         checks = self.result.check("%r", itertools.count(-1, -1))
-        return f"{text}define void @call_{self.name}() {{\n  %r = call {self.head(operands)}\n{checks}  ret void\n}}\n"
+        text += f"define void @call_{self.name}() {self.target} {{\n"
+        return f"{text}  %r = call {self.head(operands, is_call=True)}\n{checks}  ret void\n}}\n"
 
 
 def write(name, text):

@@ -66,10 +66,15 @@ class Case:
 
     def intrinsic(self, name, operands, element, arguments="abc", flag="", **options):
         type_ = self.of(element)
-        name, arguments = f"@llvm.{name}.{suffix(self.count, element)}", list(arguments)[: max(len(operands), 2 * (arguments != "abc"))]
+        name, arguments = (
+            f"@llvm.{name}.{suffix(self.count, element)}",
+            list(arguments)[: max(len(operands), 2 * (arguments != "abc"))],
+        )
         listed = ", ".join(f"{type_} {'%' * (len(it) == 1)}{it}" for it in arguments)
         declaration = f"declare {type_} {name}({', '.join([type_] * len(arguments))}{flag and ', i1'})"
-        return self.function(operands, type_, f"call {type_} {name}({listed}{flag and ', i1 ' + flag})", declaration, **options)
+        return self.function(
+            operands, type_, f"call {type_} {name}({listed}{flag and ', i1 ' + flag})", declaration, **options
+        )
 
     def mask(self, name, operand):
         """An operand, and the instructions that make a mask of some width of it."""
@@ -95,7 +100,10 @@ def arithmetic(case, element):
     predicate, (x, y) = rng.choice(PREDICATES), rng.sample("ab", 2)
     body = f"%m = icmp {predicate} {type_} %a, %b\n%r = select {case.of('i1')} %m, {type_} %{x}, {type_} %{y}"
     yield case.function([element] * 2, type_, body)
-    name, pair = f"@llvm.{rng.choice('su')}add.with.overflow.{suffix(case.count, element)}", f"{{{type_}, {case.of('i1')}}}"
+    name, pair = (
+        f"@llvm.{rng.choice('su')}add.with.overflow.{suffix(case.count, element)}",
+        f"{{{type_}, {case.of('i1')}}}",
+    )
     body = f"%p = call {pair} {name}({type_} %a, {type_} %b)\n%s = alloca {pair}\nstore volatile {pair} %p, ptr %s\n"
     body += f"%q = load volatile {pair}, ptr %s\n%r = extractvalue {pair} %q, 1"
     yield case.function([element] * 2, case.of("i1"), body, f"declare {pair} {name}({type_}, {type_})")
@@ -108,7 +116,11 @@ def shifts_and_divisions(case, element):
         return rng.choice([0, 1, size - 1, rng.randrange(size), rng.randrange(size)])
 
     def divisor():
-        return rng.choice([number := some_element(rng, element), 3, 7, 10, 1 << rng.randrange(size), number]) % ((1 << size) - 1) or 1
+        return (
+            rng.choice([number := some_element(rng, element), 3, 7, 10, 1 << rng.randrange(size), number])
+            % ((1 << size) - 1)
+            or 1
+        )
 
     splat = f"%one = insertelement {type_} poison, {element} %b, i32 0\n"
     splat += f"%all = shufflevector {type_} %one, {type_} poison, {case.of('i32')} zeroinitializer\n"
@@ -144,11 +156,18 @@ def floats(case, element):
         yield case.intrinsic(name, [element], element)
     for name in ["minnum", "maxnum", "minimum", "maximum", "minimumnum", "maximumnum"]:
         yield case.intrinsic(name, [element] * 2, element)
-    yield case.intrinsic(rng.choice(["minnum", "maxnum"]), [element], element, ["a", case.constant(element, lambda: float_bits(element, rng.choice([0.0, -0.0, 3.0])), True)])
+    yield case.intrinsic(
+        rng.choice(["minnum", "maxnum"]),
+        [element],
+        element,
+        ["a", case.constant(element, lambda: float_bits(element, rng.choice([-2.5, 3.0])), True)],
+    )
     for name in ["fma", "fmuladd"]:
         function = case.intrinsic(name, [element] * 3, element)
         for negated in rng.sample("abc", rng.randrange(4)):
-            function.body = f"%n{negated} = fneg {type_} %{negated}\n" + function.body.replace(f" %{negated}", f" %n{negated}")
+            function.body = f"%n{negated} = fneg {type_} %{negated}\n" + function.body.replace(
+                f" %{negated}", f" %n{negated}"
+            )
         yield function
 
 
@@ -164,7 +183,9 @@ class Scalars(Case):
 
     def intrinsic(self, name, operands, element, *arguments, **options):
         function = super().intrinsic(name, operands, element, *arguments, **options)
-        function.body, function.declarations = (it.replace(".v1f", ".f") for it in (function.body, function.declarations))
+        function.body, function.declarations = (
+            it.replace(".v1f", ".f") for it in (function.body, function.declarations)
+        )
         return function
 
 
@@ -173,7 +194,15 @@ def conversions(case, source):
     for target in ["i1", *INTEGERS, "half", *FLOATS]:
         order, operand = width(target) - width(source), source
         if is_float == (target[0] != "i"):
-            names = [] if not order else ["fpext" if order > 0 else "fptrunc"] if is_float else ["zext", "sext"] if order > 0 else ["trunc"]
+            names = (
+                []
+                if not order
+                else ["fpext" if order > 0 else "fptrunc"]
+                if is_float
+                else ["zext", "sext"]
+                if order > 0
+                else ["trunc"]
+            )
         else:
             names = ["fptosi", "fptoui"] if is_float else ["sitofp", "uitofp"]
         for name in names:
@@ -191,11 +220,17 @@ def conversions(case, source):
 def bitcasts(case, source):
     size = case.count * width(source)
     targets = [vector(size // width(it), it) for it in ["i1", *INTEGERS, "i128", *FLOATS] if size % width(it) == 0]
-    for target in [*case.rng.sample(targets, min(2, len(targets))), f"i{size}", *{32: ["float"], 64: ["double"]}.get(size, [])]:
+    for target in [
+        *case.rng.sample(targets, min(2, len(targets))),
+        f"i{size}",
+        *{32: ["float"], 64: ["double"]}.get(size, []),
+    ]:
         type_ = case.of(source)
-        if size <= 1024:
+        if size <= 1024 and (size % 8 == 0 or size < 16):  # LLVM 22 crashes on some others.
             yield case.function([source], target, f"bitcast {type_} %a to {target}", exact=True)
-            yield case.function([(target, case.operand(source)[1])], type_, f"bitcast {target} %a to {type_}", exact=True)
+            yield case.function(
+                [(target, case.operand(source)[1])], type_, f"bitcast {target} %a to {type_}", exact=True
+            )
 
 
 def narrowing_idioms(case, narrow):
@@ -210,7 +245,9 @@ def narrowing_idioms(case, narrow):
     def function(extension, *steps, declarations=""):
         other = extension if rng.random() < 0.9 else rng.choice(["zext", "sext"])
         lines = [f"%x = {extension} {small} %a to {type_}", f"%y = {other} {small} %b to {type_}", *steps]
-        return case.function([narrow, narrow, wide], small, "\n".join([*lines, f"%r = trunc {type_} %z to {small}"]), declarations)
+        return case.function(
+            [narrow, narrow, wide], small, "\n".join([*lines, f"%r = trunc {type_} %z to {small}"]), declarations
+        )
 
     def limited(name, result, value, limit):
         limit = splat(limit + rng.choice([0] * 8 + [-1, 1]))
@@ -221,17 +258,38 @@ def narrowing_idioms(case, narrow):
 
     for extension, least in [("zext", 0), ("sext", -(1 << size - 1))]:
         most = least + (1 << size) - 1
-        for first in [f"add {type_} %x, %y", f"sub {type_} %x, %y", f"mul {type_} %x, %y", f"ashr {type_} %c, {splat(1)}"]:
-            limits = rng.choice([[("smin", most), ("smax", least)], [("smax", least), (rng.choice(["smin", "umin"]), most)]])
+        for first in [
+            f"add {type_} %x, %y",
+            f"sub {type_} %x, %y",
+            f"mul {type_} %x, %y",
+            f"ashr {type_} %c, {splat(1)}",
+        ]:
+            limits = rng.choice(
+                [[("smin", most), ("smax", least)], [("smax", least), (rng.choice(["smin", "umin"]), most)]]
+            )
             if rng.random() < 0.3:
                 limits = [rng.choice([("umin", most), *limits])] * 2
             (inner, inner_limit), (outer, outer_limit) = limits
-            yield function(extension, f"%s = {first}", limited(inner, "t", "%s", inner_limit), limited(outer, "z", "%t", outer_limit))
+            yield function(
+                extension,
+                f"%s = {first}",
+                limited(inner, "t", "%s", inner_limit),
+                limited(outer, "z", "%t", outer_limit),
+            )
         shift = rng.choice(["lshr", "ashr"])
         yield function(extension, f"%s = mul {type_} %x, %y", f"%z = {shift} {type_} %s, {splat(size)}")
         second, third = rng.sample(["%y", splat(1)], 2)
-        yield function(extension, f"%s = add {type_} %x, {second}", f"%t = add {type_} %s, {third}", f"%z = {shift} {type_} %t, {splat(1)}")
-        yield function(extension, f"%s = sub {type_} %x, %y", f"%z = call {type_} @llvm.abs.{suffix(case.count, wide)}({type_} %s, i1 false)")
+        yield function(
+            extension,
+            f"%s = add {type_} %x, {second}",
+            f"%t = add {type_} %s, {third}",
+            f"%z = {shift} {type_} %t, {splat(1)}",
+        )
+        yield function(
+            extension,
+            f"%s = sub {type_} %x, %y",
+            f"%z = call {type_} @llvm.abs.{suffix(case.count, wide)}({type_} %s, i1 false)",
+        )
 
 
 def masks(case, element):
@@ -239,15 +297,32 @@ def masks(case, element):
     (first, make_m), (second, make_n) = case.mask("m", "a"), case.mask("n", "b")
     name = rng.choice(["and", "or", "xor", "add", "sub", "mul", "icmp eq", "icmp ult"])
     yield case.function([first, second], mask, f"{make_m}{make_n}%r = {name} {mask} %m, %n")
-    yield case.function([first, second], mask, f"{make_m}{make_n}%r = select {mask} %m, {mask} %n, {mask} {case.constant('i1')}")
+    yield case.function(
+        [first, second], mask, f"{make_m}{make_n}%r = select {mask} %m, {mask} %n, {mask} {case.constant('i1')}"
+    )
     for condition in [f"{mask} %m", f"{mask} {case.constant('i1')}", "i1 %d"]:
         other = rng.choice(["%c", "%c", "zeroinitializer"])
         body = f"{make_m}%r = select {condition}, {type_} %b, {type_} {other}"
         yield case.function([first, element, element, case.scalar("i1")], type_, body, exact=True)
     yield case.function([first], f"i{case.count}", f"{make_m}%r = bitcast {mask} %m to i{case.count}")
     name = rng.choice(["and", "or", "xor", "add", "mul", "smin", "smax", "umin", "umax"])
-    mostly_alike = (case.of(first), lambda: join(first, case.lanes(first, (lambda: 0) if rng.random() < 0.4 else (lambda: (1 << width(first)) - 1) if rng.random() < 0.7 else None)))
-    yield case.function([mostly_alike], "i1", f"{make_m}%r = call i1 @llvm.vector.reduce.{name}.v{case.count}i1({mask} %m)")
+    mostly_alike = (
+        case.of(first),
+        lambda: join(
+            first,
+            case.lanes(
+                first,
+                (lambda: 0)
+                if rng.random() < 0.4
+                else (lambda: (1 << width(first)) - 1)
+                if rng.random() < 0.7
+                else None,
+            ),
+        ),
+    )
+    yield case.function(
+        [mostly_alike], "i1", f"{make_m}%r = call i1 @llvm.vector.reduce.{name}.v{case.count}i1({mask} %m)"
+    )
 
 
 def reductions(case, element):
@@ -323,11 +398,19 @@ def masked_accesses(case, element):
         f"%q = getelementptr i8, {pointers} %p, i8 -{max(4, width(element) // 8)}\n"
         f"%all = select {mask} %m, {pointers} %q, {pointers} zeroinitializer\n",
     ])  # fmt: skip
-    for callee, place in [(f"load.{name}.p0", "ptr %b.place"), (f"expandload.{name}", "ptr %b.place"), (f"gather.{name}.v{case.count}p0", f"{pointers} %all")]:
+    for callee, place in [
+        (f"load.{name}.p0", "ptr %b.place"),
+        (f"expandload.{name}", "ptr %b.place"),
+        (f"gather.{name}.v{case.count}p0", f"{pointers} %all"),
+    ]:
         body = f"{make}%r = call {type_} @llvm.masked.{callee}({place}, {mask} %m, {type_} {kept})"
         yield case.function(operands, type_, body, exact=True)
     longer = vector(case.count + 1, element)
-    for callee, place in [(f"store.{name}.p0", "ptr %b.place"), (f"compressstore.{name}", "ptr %b.place"), (f"scatter.{name}.v{case.count}p0", f"{pointers} %all")]:
+    for callee, place in [
+        (f"store.{name}.p0", "ptr %b.place"),
+        (f"compressstore.{name}", "ptr %b.place"),
+        (f"scatter.{name}.v{case.count}p0", f"{pointers} %all"),
+    ]:
         body = f"{make}call void @llvm.masked.{callee}({type_} %c, {place}, {mask} %m)\n%r = load {longer}, ptr %b.place, align 1"
         yield case.function(operands, longer, body, exact=True)
 

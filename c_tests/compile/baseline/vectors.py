@@ -54,9 +54,31 @@ def float_value(element, bits):
 def edges(element):
     size = width(element)
     if element not in FORMATS:
-        near = [(sign << power) + step for power in (0, 7, 8, 15, 16, 31, 32, 53, 63) for sign in (1, -1) for step in (-1, 0, 1)]
+        near = [
+            (sign << power) + step
+            for power in (0, 7, 8, 15, 16, 31, 32, 53, 63)
+            for sign in (1, -1)
+            for step in (-1, 0, 1)
+        ]
         return sorted({number % (1 << size) for number in near})
-    numbers = [0.0, 0.5, 1, 1.5, 2.5, 3, 127.5, 255, 32767, 65535, 2**23 + 1, 2**31, 2**32 - 256, 2**52 + 1, 2**63, 1e30]
+    numbers = [
+        0.0,
+        0.5,
+        1,
+        1.5,
+        2.5,
+        3,
+        127.5,
+        255,
+        32767,
+        65535,
+        2**23 + 1,
+        2**31,
+        2**32 - 256,
+        2**52 + 1,
+        2**63,
+        1e30,
+    ]
     positive = [float_bits(element, float(number)) for number in [*numbers, "inf", "nan"]]
     positive += [1, float_bits(element, 0.5) - 1, float_bits(element, float("inf")) - 1]
     return [bits | sign << size - 1 for bits in positive for sign in (0, 1)]

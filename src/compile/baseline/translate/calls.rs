@@ -45,6 +45,9 @@ impl Translator<'_, '_> {
         let (parameters, results) = self.passed.split_at_mut(length);
         self.builder.enter(parameters, results, convention, signature.is_variadic)?;
         self.lanes.extend(parameters.iter().map(|parameter| parameter.value));
+        for (index, &ty) in signature.parameters.iter().enumerate() {
+            self.values[index] = self.settle(ty, self.values[index]);
+        }
         self.protect_frame(id)
     }
 
@@ -120,6 +123,7 @@ impl Translator<'_, '_> {
         let style = CallStyle { convention: convention(it.convention)?, is_variadic, tail, unwind };
         let (arguments, results) = self.passed.split_at_mut(length);
         self.builder.call(target, arguments, (results, size, align), style)?;
-        Ok(self.each_lane(result.length, |this, lane| this.passed[length + lane as usize].value))
+        let lanes = self.each_lane(result.length, |this, lane| this.passed[length + lane as usize].value);
+        Ok(if result.fits_vector_registers { self.settle(it.ty, lanes) } else { lanes })
     }
 }

@@ -4,7 +4,7 @@ use super::shapes::{Shape, is_packed, scalar_of};
 use super::{Lanes, Translator};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Inst, Relation};
-use crate::compile::baseline::lower::{Builder, POINTER, Scalar, Value, Words};
+use crate::compile::baseline::lower::{Builder, Scalar, Value, Words};
 use crate::compile::baseline::target::Passing;
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{Opcode, Operation, Ordering, Type, TypeKind};
@@ -197,14 +197,8 @@ impl Translator<'_, '_> {
         })
     }
 
-    /// An integer of over 64 bits is fetched a word at a time, as by LLVM.
     fn variadic_argument(&mut self, it: Operation) -> Result<Lanes> {
         let list = self.scalar(it.operands[0])?.low;
-        if let TypeKind::Integer(bits @ 65..) = *self.module.types.kind(it.ty) {
-            let shape = self.shape_of_type(it.ty)?;
-            let words = (0..bits.div_ceil(64)).map(|_| Ok(self.builder.next_variadic(list, POINTER)?.low));
-            return words.collect::<Result<Words>>().map(|words| self.unpack(shape, &words));
-        }
         self.builder.next_variadic(list, scalar_of(self.module, it.ty)?).map(|value| self.keep(value))
     }
 

@@ -188,8 +188,14 @@ fn follows_llvm(major: u32) -> bool {
     expected_major().is_none_or(|expected| expected >= major)
 }
 
-fn has_short_float_vectors(element: Scalar) -> bool {
-    follows_llvm(if element == Scalar::Half { 15 } else { 19 })
+/// LLVM has had no settled way to pass the others.
+fn can_pass_vector(first: &Passed, part: Option<Part>) -> bool {
+    match first.scalar {
+        Scalar::Half => follows_llvm(15),
+        Scalar::Brain => follows_llvm(19) && part.is_some(),
+        Scalar::Integer(4) => first.lanes != 64,
+        _ => !first.begins_wide,
+    }
 }
 
 /// What a scalar is passed as. LLVM 14 knows no ABI for `half`.
@@ -213,7 +219,7 @@ fn items(
         position = part.map_or(at + 1, |part| vector_end.min(at + part.capacity()));
         Some(if first.begins_wide && first.passing == Passing::SignExtended {
             refuse("signext on an integer of over 128 bits")
-        } else if lanes > 0 && (first.begins_wide || scalar.is_short_float() && !has_short_float_vectors(scalar)) {
+        } else if lanes > 0 && !can_pass_vector(first, part) {
             refuse("passing a vector of such elements")
         } else {
             Ok((at, first, position - at, part))
@@ -430,7 +436,7 @@ impl Builder {
         let (field, end, step) = match scalar {
             Scalar::Integer(..=64) => (0, SAVED_FLOATS, 8),
             Scalar::Float | Scalar::Double | Scalar::Quadruple => (4, SAVED_END, 16),
-            _ => return refuse("va_arg of a float of 16 or 80 bits"),
+            _ => return refuse("va_arg of a rare float or of an integer of over 64 bits"),
         };
         let (word, [field, overflow_field, saved_field]) =
             (Scalar::Integer(32), [field, 8, 16].map(|it| self.offset(list, it)));

@@ -5,11 +5,11 @@ use smallvec::SmallVec;
 
 use super::{Format, Pieces, Range, Vector};
 use crate::compile::baseline::Result;
-use crate::compile::baseline::lir::{Binary, Class, Operand, Var};
+use crate::compile::baseline::lir::{Binary, Class, Inst, Operand, Var};
 use crate::compile::baseline::lower::{Builder, Scalar, Words, ZERO};
 
 /// For the scalars that were elements: the register, the position in it, and the bits. A vector that is taken apart for a call
-/// or an aggregate, and put together again, then costs nothing.
+/// or an aggregate, and put together again in the same block, then costs nothing.
 pub type Origins = HashMap<Var, (Operand, usize, u8)>;
 
 /// What a vector of so many bytes is moved in, to and from integers.
@@ -67,6 +67,7 @@ impl Builder {
     fn assemble_piece(&mut self, element: Scalar, values: &[Operand]) -> Operand {
         let format = Format { element, class: Class::Vector };
         let source = |value| match value {
+            Operand::Var(_) if matches!(self.recent_definition(value), Inst::Nothing) => None,
             Operand::Var(var) => self.origins.get(&var).filter(|it| it.2 == format.bits()).map(|it| (it.0, it.1)),
             Operand::Constant(_) => Some((value, 0)),
             _ => None,

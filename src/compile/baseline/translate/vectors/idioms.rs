@@ -11,9 +11,11 @@ use crate::ir::{Opcode, Operation, Value};
 const SIGNS: [Sign; 2] = [Sign::Unsigned, Sign::Signed];
 
 impl<'a> Translator<'a, '_> {
-    /// The instruction that a value is, if it has this opcode.
+    /// The instruction that a value is, if it has this opcode and is in this block. From further away, its operands would
+    /// be kept alive in its place.
     pub(super) fn made_by(&self, opcode: Opcode, value: Value) -> Option<Operation<'a>> {
-        value.is_local().then(|| self.body.operation(value.index())).filter(|it| it.opcode == opcode)
+        let is_near = value.is_local() && self.body.block(self.flow.current).contains(&value.index());
+        is_near.then(|| self.body.operation(value.index())).filter(|it| it.opcode == opcode)
     }
 
     fn operands_of(&self, opcode: Opcode, value: Value) -> Option<[Value; 2]> {
@@ -22,7 +24,8 @@ impl<'a> Translator<'a, '_> {
 
     /// Whether a shuffle has made all its elements equal.
     pub(super) fn is_splat(&self, value: Value) -> bool {
-        self.made_by(Opcode::ShuffleVector, value).is_some_and(|it| self.module.is_zero(it.operands[2]))
+        let made = value.is_local().then(|| self.body.operation(value.index()));
+        made.is_some_and(|it| it.opcode == Opcode::ShuffleVector && self.module.is_zero(it.operands[2]))
     }
 
     /// What each element of a constant is, as a signed number.
