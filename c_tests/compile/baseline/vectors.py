@@ -1,10 +1,12 @@
-"""What the tests of vectors share: feature levels, types and edge values."""
+"""What the tests of vectors share: feature levels, types, edge values, and the making of small functions."""
 
 import functools
+import itertools
+import random
 import struct
 from pathlib import Path
 
-from compile.baseline.rows import FORMATS, width
+from compile.baseline.rows import FORMATS, THOROUGH, Function, RowsTest, width
 
 FLAGS = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("flags")).split()
 # Each is a CPU, more features, and the flag that this machine must have to run its code.
@@ -24,6 +26,8 @@ INTEGERS = ["i8", "i16", "i32", "i64"]
 FLOATS = ["float", "double"]
 PREDICATES = ["eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"]
 FLOAT_PREDICATES = ["false", "true", "ord", "uno", *(a + b for a in "ou" for b in ["eq", "gt", "ge", "lt", "le", "ne"])]
+LENGTHS = [1, 2, 2, 3, 4, 4, 4, 5, 6, 7, 8, 8, 8, 12, 16, 16, 16, 24, 31, 32, 32, 64]
+ELEMENTS_TRIED = 48
 PACKING = {"half": "e", "float": "f", "double": "d"}
 
 
@@ -104,3 +108,71 @@ def spell(element, bits):
 def constant(element, lanes):
     """A lane that is None is poison."""
     return f"<{', '.join(f'{element} ' + ('poison' if lane is None else spell(element, lane)) for lane in lanes)}>"
+
+
+class Case:
+    """Makes the functions for one length and level."""
+
+    def __init__(self, rng, count, level):
+        self.rng, self.count, self.level = rng, count, level
+
+    def of(self, element):
+        return vector(self.count, element)
+
+    def lanes(self, element, allowed=None):
+        """`allowed` makes one lane, if not any will do."""
+        return [allowed() if allowed else some_element(self.rng, element) for _ in range(self.count)]
+
+    def constant(self, element, allowed=None, uniform=False):
+        lanes = self.lanes(element, allowed)
+        return constant(element, lanes[:1] * self.count if uniform else lanes)
+
+    def function(self, operands, result, body, declarations="", exact=False):
+        """An operand is an element type, or a type and a function that gives its bits."""
+        pairs = [self.operand(it) if isinstance(it, str) else it for it in operands]
+        rows = [[make() for _, make in pairs] for _ in range(max(3, ELEMENTS_TRIED // self.count))]
+        if result.endswith(" i1>"):  # The rest of a mask's last byte is not defined.
+            wider = result.replace("i1>", self.rng.choice(INTEGERS) + ">")
+            body = body if "=" in body else f"%r = {body}"
+            body, result = body.replace("%r =", "%mask =") + f"\n%r = sext {result} %mask to {wider}", wider
+        body += f" ; {self.level}"
+        return Function([it for it, _ in pairs], result, body, rows, declarations, LEVELS[self.level], exact)
+
+    def operand(self, element, allowed=None):
+        return self.of(element), lambda: join(element, self.lanes(element, allowed))
+
+    def scalar(self, element, allowed=None):
+        return element, allowed or (lambda: some_element(self.rng, element))
+
+    def intrinsic(self, name, operands, element, arguments="abc", flag="", **options):
+        type_ = self.of(element)
+        name, arguments = (
+            f"@llvm.{name}.{suffix(self.count, element)}",
+            list(arguments)[: max(len(operands), 2 * (arguments != "abc"))],
+        )
+        listed = ", ".join(f"{type_} {'%' * (len(it) == 1)}{it}" for it in arguments)
+        declaration = f"declare {type_} {name}({', '.join([type_] * len(arguments))}{flag and ', i1'})"
+        return self.function(
+            operands, type_, f"call {type_} {name}({listed}{flag and ', i1 ' + flag})", declaration, **options
+        )
+
+    def mask(self, name, operand):
+        """An operand, and the instructions that make a mask of some width of it."""
+        element = self.rng.choice(["i1", *INTEGERS])
+        text = f"%{name} = icmp slt {self.of(element)} %{operand}, zeroinitializer\n"
+        return element, text if element != "i1" else f"%{name} = freeze {self.of('i1')} %{operand}\n"
+
+
+class VectorTest(RowsTest):
+    seeds = range(1, 2)
+
+    def check(self, family, elements, samples=1, kind=Case):
+        """Each element type meets each level `samples` times, and 10 times as often under THOROUGH."""
+        for seed in self.seeds:
+            rng, functions = random.Random(seed), []
+            for element, level in itertools.product(elements, LEVELS):
+                lengths = [it for it in LENGTHS if it * width(element) <= 1024]
+                for count in rng.sample(lengths, min(len(lengths), samples * (10 if THOROUGH else 1))):
+                    functions += family(kind(rng, count, level), element)
+            with self.subTest(seed=seed):
+                self.compare(functions)

@@ -97,7 +97,8 @@ mod tests {
     #[test]
     fn a_result_is_in_the_range_that_its_operands_give() {
         use Packed::*;
-        let operations: [(Packed, fn(i8, i8) -> i8); 13] = [
+        type Reference = fn(i8, i8) -> i8;
+        let operations: [(Packed, Reference); 13] = [
             (Add, i8::wrapping_add),
             (Subtract, i8::wrapping_sub),
             (Multiply, i8::wrapping_mul),
