@@ -8,7 +8,7 @@
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use super::lir::{Function, Inst, Label, run};
+use super::lir::{Function, Inst, Label, indices, run};
 
 /// How often a loop is taken to repeat.
 const ITERATIONS: f32 = 8.0;
@@ -58,10 +58,6 @@ pub struct Flow {
     marks: Vec<u32>,
     stack: Vec<u32>,
     ready: BinaryHeap<(u64, u32)>,
-}
-
-fn indices(range: &Range<u32>) -> Range<usize> {
-    range.start as usize..range.end as usize
 }
 
 impl Flow {

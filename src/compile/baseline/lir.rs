@@ -335,7 +335,6 @@ pub enum Effect {
     /// It sets the condition, like [`Inst::Compare`].
     Condition,
     /// It stays even if nothing uses it.
-    #[allow(dead_code)]
     Other,
 }
 
@@ -411,6 +410,10 @@ impl Function {
 
 pub fn run(first: u32, count: impl Into<u32>) -> Range<usize> {
     first as usize..(first + count.into()) as usize
+}
+
+pub fn indices(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
 }
 
 impl Inst {

@@ -36,6 +36,18 @@ enum Event {
     Rename(Var, Var),
 }
 
+impl Event {
+    fn written_registers(&self) -> u64 {
+        match *self {
+            Event::Move { to: Location::Register(register), .. } | Event::Define(_, Location::Register(register)) => {
+                1 << register
+            }
+            Event::Overwrite(registers) => registers,
+            _ => 0,
+        }
+    }
+}
+
 /// The variable whose present value each location holds.
 type State = HashMap<Location, Var>;
 
@@ -125,18 +137,21 @@ impl Trace {
         self.events.push(Event::Overwrite(std::mem::take(&mut self.overwritten)));
     }
 
-    /// A fault here is Jitney's own, so it is a panic and not a reason to fall back.
+    /// `untouchable` is the registers that the function does not save. A fault here is Jitney's own, so it is a panic and not a reason to fall back.
     #[inline]
-    pub fn check(&self, flow: &Flow) {
+    pub fn check(&self, flow: &Flow, untouchable: u64) {
         if self.is_on
-            && let Err(fault) = self.verify(flow)
+            && let Err(fault) = self.verify(flow, untouchable)
         {
             panic!("the register allocator is wrong: {fault}");
         }
     }
 
     #[cold]
-    fn verify(&self, flow: &Flow) -> Result<(), String> {
+    fn verify(&self, flow: &Flow, untouchable: u64) -> Result<(), String> {
+        if let Some(event) = self.events.iter().find(|event| event.written_registers() & untouchable != 0) {
+            return Err(format!("{event:?} changes a register that is not saved"));
+        }
         let mut entered: Vec<Option<State>> = vec![None; self.starts.len()];
         entered[0] = Some(State::new());
         // Only a variable that is set in several places can have stale copies: any other is unknown on the way in.

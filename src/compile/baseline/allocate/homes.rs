@@ -14,9 +14,9 @@ use std::ops::Range;
 
 use super::liveness::{Hint, Life, Liveness};
 use super::ranges::{LiveRange, Ranges, Segment};
-use super::{Cpu, Frame, Place, bit};
+use super::{Cpu, Place, Slots, bit};
 use crate::compile::baseline::flow::Flow;
-use crate::compile::baseline::lir::{Class, Function, Inst, Operand, Register, Var};
+use crate::compile::baseline::lir::{Class, Function, Inst, Operand, Register, Var, indices};
 
 /// A push and a pop, each time that the function is entered.
 const COST_OF_PRESERVING: f32 = 1.9;
@@ -90,10 +90,6 @@ fn key(rank: f32, index: u32) -> u64 {
     u64::from(!rank.max(0.0).to_bits()) << 32 | u64::from(index)
 }
 
-fn positions(segment: &Segment) -> Range<usize> {
-    segment.start as usize..segment.end as usize
-}
-
 impl Homes {
     #[inline(never)]
     pub fn assign<C: Cpu>(
@@ -102,7 +98,7 @@ impl Homes {
         flow: &Flow,
         liveness: &mut Liveness,
         places: &mut [Place],
-        frame: &mut Frame,
+        frame: &mut Slots,
     ) {
         self.saves.clear();
         self.preserved = 0;
@@ -205,7 +201,7 @@ impl Homes {
         candidate.range.clone().is_some_and(|range| {
             ranges.segments[range.segments].iter().all(|segment| {
                 ranges.budget = ranges.budget.saturating_sub(segment.len());
-                !owners[positions(segment)].contains(&stamp)
+                !owners[indices(segment)].contains(&stamp)
             })
         })
     }
@@ -215,7 +211,7 @@ impl Homes {
         (candidate.is_bundled, candidate.tried_by) = (true, stamp);
         self.members.push(index);
         if let Candidate { range: Some(range), links: 1.., .. } = candidate.clone() {
-            self.ranges.segments[range.segments].iter().for_each(|segment| self.owners[positions(segment)].fill(stamp));
+            self.ranges.segments[range.segments].iter().for_each(|segment| self.owners[indices(segment)].fill(stamp));
         }
     }
 
@@ -269,7 +265,7 @@ impl Homes {
         let bundle = self.bundles[index as usize].clone();
         let (mut taken, mut calls, mut call_cost) = (0, 0, 0.0);
         for segment in self.segments(bundle.members.clone()) {
-            taken = liveness.busy[positions(segment)].iter().fold(taken, |all, busy| all | busy);
+            taken = liveness.busy[indices(segment)].iter().fold(taken, |all, busy| all | busy);
             let within = self.calls_in(segment);
             calls += within.len();
             call_cost += self.call_costs[within.end] - self.call_costs[within.start];
@@ -311,7 +307,7 @@ impl Homes {
         if let Some(home) = home {
             self.preserved |= bit(home) & C::PRESERVED;
             for segment in self.segments(bundle.members.clone()) {
-                liveness.busy[positions(segment)].iter_mut().for_each(|busy| *busy |= bit(home));
+                liveness.busy[indices(segment)].iter_mut().for_each(|busy| *busy |= bit(home));
             }
         }
         if home.is_none() || is_saved {
@@ -336,7 +332,7 @@ impl Homes {
     }
 
     /// Bundles whose hulls are apart share a slot.
-    fn share_slots(&mut self, liveness: &Liveness, places: &mut [Place], frame: &mut Frame) {
+    fn share_slots(&mut self, liveness: &Liveness, places: &mut [Place], frame: &mut Slots) {
         let mut free: [Vec<i32>; 3] = Default::default();
         let list_of = |class: Class| usize::from(class.size() / 16);
         self.slotted.sort_unstable();

@@ -27,7 +27,8 @@ use super::lir::{Class, Function, Inst, Operand, Register, Var};
 pub trait Cpu {
     /// By [`Class::bank`], those that may be handed out.
     const BANKS: [u64; 2];
-    /// Those that may be homes. Enough must be left for the operands of any one instruction.
+    /// Those that may be homes. As many must be left as any one instruction locks, which is one for each
+    /// operand and temporary, and one for a result that cannot take an operand's place.
     const HOMES: u64;
     /// Those that a function leaves as it found them.
     const PRESERVED: u64;
@@ -55,13 +56,13 @@ struct Place {
     slot: i32,
 }
 
-/// The bytes below the frame pointer.
+/// Hands out room in the frame, whose size is the bytes below the frame pointer.
 #[derive(Default)]
-pub struct Frame {
+pub struct Slots {
     pub size: u64,
 }
 
-impl Frame {
+impl Slots {
     fn add_slot(&mut self, class: Class) -> i32 {
         self.size = (self.size + u64::from(class.size())).next_multiple_of(class.size().min(16).into());
         (self.size as i32).wrapping_neg()
@@ -70,7 +71,7 @@ impl Frame {
 
 pub struct Allocator<C> {
     pub code: C,
-    pub frame: Frame,
+    pub frame: Slots,
     liveness: Liveness,
     homes: Homes,
     places: Vec<Place>,
@@ -138,7 +139,7 @@ impl<C: Cpu> Allocator<C> {
 
     /// Gives the registers that the function has to preserve.
     pub fn end_function(&mut self, flow: &Flow) -> u64 {
-        self.trace.check(flow);
+        self.trace.check(flow, C::PRESERVED & !self.homes.preserved);
         self.homes.preserved
     }
 
@@ -223,6 +224,11 @@ impl<C: Cpu> Allocator<C> {
                 self.vacate(home, self.now)
             }
             (_, Some(source)) if bank & bit(source) != 0 && self.is_spent(source) => self.lock(source),
+            // The other operands and this one have all the registers, so it makes do with a slot from here on.
+            (_, Some(source)) if self.is_last_register(source, class) => {
+                self.evict(source);
+                self.lock(source)
+            }
             _ => {
                 self.locked |= source.map_or(0, bit);
                 self.choose_for_result(class, self.locked | self.busy_before())
@@ -253,6 +259,7 @@ impl<C: Cpu> Allocator<C> {
 
     /// Empties a register that is no home, or that [`Cpu::clobbers`] lists. It must come before the operands are read.
     pub fn claim(&mut self, register: Register) {
+        self.homes.preserved |= bit(register) & C::PRESERVED;
         self.vacate(register, self.now - 1);
         self.trace.overwrite(bit(register));
     }
@@ -307,6 +314,21 @@ impl<C: Cpu> Allocator<C> {
         } else {
             self.liveness.busy[self.now as usize] & bit(register) == 0
         }
+    }
+
+    /// Whether an operand's register is the only one of a class that is neither locked nor a home.
+    fn is_last_register(&self, register: Register, class: Class) -> bool {
+        let taken = self.locked | self.busy_before() | self.liveness.busy[self.now as usize];
+        C::BANKS[class.bank()] & (!C::PRESERVED | self.homes.preserved) & !taken == bit(register)
+    }
+
+    /// Whether an occupied register can have a result at no cost. An operand's can once the instruction has read it.
+    #[inline]
+    fn is_reusable(&self, register: Register) -> bool {
+        if self.locked & bit(register) != 0 {
+            return self.last_use(register) <= self.now;
+        }
+        self.last_use(register) < self.now || self.places[self.owners[register as usize] as usize].slot != 0
     }
 
     #[inline]
@@ -367,13 +389,8 @@ impl<C: Cpu> Allocator<C> {
         let (busy, now) = (&self.liveness.busy, self.now as usize);
         let usable = C::BANKS[class.bank()] & (!C::PRESERVED | self.homes.preserved) & !excluded & !busy[now];
         let lasting = busy.get(now + 1..until as usize).unwrap_or_default().iter().fold(usable, |left, it| left & !it);
-        let mut free = !self.occupied;
-        for register in each(self.occupied & (self.locked | hinted)) {
-            let is_cache =
-                self.locked & bit(register) == 0 && self.places[self.owners[register as usize] as usize].slot != 0;
-            let is_read = self.locked & bit(register) != 0;
-            free |= u64::from(is_cache || self.last_use(register) < self.now + u32::from(is_read)) << register;
-        }
+        let reusable = each(self.occupied & (self.locked | hinted)).filter(|&it| self.is_reusable(it));
+        let free = reusable.fold(!self.occupied, |set, it| set | bit(it));
         let best = lasting & free;
         let register = match [best & hinted, best & !C::HOMES, best].into_iter().find(|&it| it != 0) {
             Some(choices) => choices.trailing_zeros() as Register,
@@ -389,11 +406,9 @@ impl<C: Cpu> Allocator<C> {
     /// When no register is free for long enough.
     #[inline(never)]
     fn make_room(&mut self, class: Class, excluded: u64, usable: u64, free: u64) -> Register {
-        let is_disposable =
-            |&it: &Register| self.last_use(it) < self.now || self.places[self.owners[it as usize] as usize].slot != 0;
         let victims = usable & self.occupied & !self.locked;
         let unused = C::BANKS[class.bank()] & C::PRESERVED & !self.homes.preserved & !excluded;
-        if let Some(register) = each(victims).find(is_disposable).or(each(usable & free).next()) {
+        if let Some(register) = each(victims).find(|&it| self.is_reusable(it)).or(each(usable & free).next()) {
             return register;
         } else if let Some(register) = each(unused).next().filter(|_| !self.can_return_twice) {
             self.homes.preserved |= bit(register);

@@ -229,5 +229,5 @@ fn the_checker_sees_what_a_back_edge_has_overwritten() {
     trace.overwrite(1 << 1);
     trace.commit();
     trace.begin_block();
-    trace.check(&flow);
+    trace.check(&flow, 0);
 }

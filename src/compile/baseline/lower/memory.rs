@@ -1,8 +1,8 @@
-//! Loads, stores, copies and atomics, and the packing of scalars into bits.
+//! Loads, stores and atomics, and the packing of scalars into bits.
 
 use smallvec::SmallVec;
 
-use super::{Builder, POINTER, Scalar, Value, ZERO};
+use super::{Builder, Scalar, Value, ZERO};
 use crate::compile::baseline::lir::Binary::{self, *};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Class, Inst, Relation};
@@ -26,20 +26,10 @@ pub enum Update {
     TrySubtract(bool),
 }
 
-/// The longest copy or fill that is not a call.
-const LONGEST_INLINE: u64 = 256;
-
 /// The offsets and sizes of the accesses that cover some bytes.
-fn pieces(size: u64) -> impl Iterator<Item = (u64, u8)> {
+pub fn pieces(size: u64) -> impl Iterator<Item = (u64, u8)> + Clone {
     let piece = move |offset: u64| (offset < size).then(|| (offset, 1 << (size - offset).min(8).ilog2()));
     std::iter::successors(piece(0), move |&(offset, size)| piece(offset + u64::from(size)))
-}
-
-/// The same with accesses of one size, of which the last may overlap the one before. That needs fewer.
-fn overlapping_pieces(size: u64) -> impl Iterator<Item = (u64, u8, Class)> {
-    let step = 1 << size.clamp(1, 16).ilog2();
-    let class = if step == 16 { Class::Vector } else { Class::Integer };
-    (0..size.div_ceil(step)).map(move |index| ((index * step).min(size - step), step as u8, class))
 }
 
 impl Builder {
@@ -134,42 +124,6 @@ impl Builder {
             field = self.binary(Or, true, field, rest);
         }
         self.mask(field, bits)
-    }
-
-    pub fn copy_memory(&mut self, to: Operand, from: Operand, size: Operand, may_overlap: bool) {
-        match size {
-            Constant(size) if may_overlap && size <= LONGEST_INLINE / 4 => {
-                let loaded =
-                    overlapping_pieces(size).map(|(offset, size, class)| self.load_piece(from, offset, size, class));
-                for ((offset, size, _), piece) in overlapping_pieces(size).zip(Words::from_iter(loaded)) {
-                    self.store_piece(to, offset, size, piece);
-                }
-            }
-            Constant(size) if !may_overlap && size <= LONGEST_INLINE => {
-                for (offset, size, class) in overlapping_pieces(size) {
-                    let piece = self.load_piece(from, offset, size, class);
-                    self.store_piece(to, offset, size, piece);
-                }
-            }
-            _ => {
-                let arguments = [to, from, size].map(|argument| (POINTER, argument.into()));
-                self.call_runtime(if may_overlap { "memmove" } else { "memcpy" }, &arguments, POINTER);
-            }
-        }
-    }
-
-    pub fn fill_memory(&mut self, to: Operand, byte: Operand, size: Operand) {
-        match (byte, size) {
-            (Constant(byte), Constant(size @ ..=LONGEST_INLINE)) => {
-                let mut filler = Constant(byte * (u64::MAX / 255));
-                if size >= 16 {
-                    let from = self.literal(&[byte as u8; 16]);
-                    filler = self.define_as(Class::Vector, 64, |to| Inst::Copy { to, from });
-                }
-                overlapping_pieces(size).for_each(|(offset, size, _)| self.store_piece(to, offset, size, filler));
-            }
-            _ => _ = self.call_runtime("memset", &[to, byte, size].map(|argument| (POINTER, argument.into())), POINTER),
-        }
     }
 
     /// For a scalar of 1, 2, 4 or 8 bytes. Returns the old value, and whether it was replaced.

@@ -3,6 +3,7 @@
 mod addresses;
 mod bits;
 mod conditions;
+mod copies;
 mod division;
 mod floats;
 mod folding;
@@ -18,6 +19,7 @@ mod wide_bits;
 use hashbrown::HashMap;
 
 pub use self::bits::{Overflowing, Shift};
+pub use self::copies::Manner;
 pub use self::floats::Extreme;
 pub use self::memory::{Update, Words};
 pub use self::scalars::{POINTER, Scalar, Value, ZERO, ones};
@@ -111,7 +113,6 @@ impl Builder {
     }
 
     /// Adds an [`Inst::Machine`]. With no class, it has no result and gives zero.
-    #[allow(dead_code)]
     pub fn machine(
         &mut self,
         opcode: u32,

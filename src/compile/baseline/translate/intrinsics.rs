@@ -5,7 +5,7 @@ use super::{Lanes, Translator};
 use crate::compile::baseline::lir::Binary::{self, *};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Inst, Relation};
-use crate::compile::baseline::lower::{Builder, Extreme, Overflowing, POINTER, Scalar, Shift, Value};
+use crate::compile::baseline::lower::{Builder, Extreme, Manner, Overflowing, POINTER, Scalar, Shift, Value};
 use crate::compile::baseline::{Result, refuse, target};
 use crate::ir::Operation;
 
@@ -81,12 +81,12 @@ impl Translator<'_, '_> {
         match name {
             _ if is_marker(name) => {}
             "prefetch" | "fake.use" | "va_end" => {}
-            "memcpy" | "memmove" | "memcpy.inline" => {
-                let [to, from, size] = self.words(it)?;
-                self.builder.copy_memory(to, from, size, name == "memmove");
-            }
-            "memset" | "memset.inline" => {
-                self.words(it).map(|[to, byte, size]| self.builder.fill_memory(to, byte, size))?
+            "memcpy" | "memmove" | "memcpy.inline" | "memset" | "memset.inline" => {
+                let ([to, source, size], is_volatile) = (self.words(it)?, !self.module.is_zero(it.operands[3]));
+                let manner =
+                    Manner { may_overlap: name == "memmove", is_volatile, is_inline: name.ends_with(".inline") };
+                let work = if name.starts_with("memset") { Builder::fill_memory } else { Builder::copy_in_manner };
+                work(self.builder, to, source, size, manner);
             }
             "va_start" => self.words(it).and_then(|[list]| self.builder.start_variadic(list))?,
             "va_copy" => self

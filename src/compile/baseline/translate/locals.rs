@@ -83,14 +83,15 @@ impl Translator<'_, '_> {
     }
 
     /// Whether a load may lend its variable. Lowering hands operands on, and looks back through definitions. So nothing
-    /// that is computed from here on may be used after the *statement* ends, at the next assignment or with the block.
+    /// that is computed from here on may be used after the *statement* ends, at the next assignment or call, or with the block.
     #[inline]
     fn may_lend(&mut self, load: u32) -> bool {
         let Locals { last_uses, lending, .. } = &self.flow.locals;
         if load >= lending.end {
             let ends_statement = |&position: &u32| match self.body.instructions[position as usize].opcode {
                 Opcode::Store => self.is_promoted(self.body.operation(position).operands[1]),
-                opcode => opcode.is_terminator(),
+                // One that returns twice can have an assignment before its second return.
+                opcode => opcode == Opcode::Call || opcode.is_terminator(),
             };
             let end = (load + 1..).find(ends_statement).unwrap_or(load);
             let outliving = last_uses[load as usize..end as usize].iter().rposition(|&last_use| last_use > end);

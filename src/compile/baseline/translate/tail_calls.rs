@@ -14,6 +14,8 @@ use crate::ir::{GlobalId, Opcode, Operation, Slot, Type, Value};
 
 /// It also ends the search in an empty loop.
 const MOST_BLOCKS: usize = 8;
+/// Any number of calls can lead to one long block.
+const MOST_STEPS: usize = 1024;
 
 /// What runs between a call and its function's return.
 struct WayOut<'t, 'a, 'p> {
@@ -45,7 +47,7 @@ impl<'a> WayOut<'_, 'a, '_> {
     /// Gives the `ret`, if nothing happens on the way to it.
     fn follow(&mut self) -> Option<Operation<'a>> {
         let (body, mut next) = (self.translator.body, self.call + 1);
-        loop {
+        for _ in 0..MOST_STEPS {
             let it = body.operation(next);
             match (it.opcode, it.operands) {
                 (Opcode::Ret, _) => return Some(it),
@@ -54,9 +56,10 @@ impl<'a> WayOut<'_, 'a, '_> {
                     next = body.block(target.index()).start;
                 }
                 _ if self.does_nothing(it) => next += 1,
-                _ => return None,
+                _ => break,
             }
         }
+        None
     }
 
     /// Even a pure call ends the way, so a long run of them is not searched once for each.

@@ -10,7 +10,7 @@ use super::select::Selector;
 use super::vectors::passing::UPPER_HALVES;
 use crate::compile::baseline::allocate::{Cpu, each};
 use crate::compile::baseline::flow::Flow;
-use crate::compile::baseline::lir::{Argument, Class, Effect, Function, Inst, Operand, Var, run};
+use crate::compile::baseline::lir::{Argument, Class, Effect, Function, Inst, Operand, Var, indices, run};
 
 const CLEAR_UPPER_HALVES: [u8; 3] = [0xc5, 0xf8, 0x77]; // vzeroupper
 
@@ -34,10 +34,7 @@ impl Selector {
             self.registers.begin_block();
             let has_next = index + 1 < flow.blocks.len() as u32 && !block.positions.is_empty();
             let mut exit = if has_next { Exit::Jump(index + 1) } else { Exit::None };
-            for (inst, position) in function.insts[run(block.positions.start, block.positions.len() as u32)]
-                .iter()
-                .zip(block.positions.start..)
-            {
+            for (inst, position) in function.insts[indices(&block.positions)].iter().zip(block.positions.start..) {
                 while let [(start, instruction), rest @ ..] = marks
                     && *start <= position
                 {

@@ -203,6 +203,7 @@ impl Assembler {
         self.bytes.clear();
         self.fixups.clear();
         self.constants.clear();
+        self.keeps_flags = false;
         (self.features, self.literal_count) = (function.features, function.literals.len() as u32);
     }
 

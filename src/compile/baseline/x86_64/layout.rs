@@ -12,7 +12,7 @@ use super::encode::{Assembler, Condition, Fixup, Place, R10, op};
 use super::frame::Frame;
 use crate::compile::baseline::catch_tables::CallSite;
 use crate::compile::baseline::flow::Flow;
-use crate::compile::baseline::lir::{Function, Unwind};
+use crate::compile::baseline::lir::{Function, Unwind, indices};
 use crate::link::builder::SymbolId;
 
 /// A block of up to this many bytes is repeated where that saves a jump to it.
@@ -94,10 +94,6 @@ pub struct Layout {
     offsets: Vec<u32>,
     distances: Vec<(u32, Target)>,
     invokes: Vec<(u32, Unwind)>,
-}
-
-fn indices(range: &Range<u32>) -> Range<usize> {
-    range.start as usize..range.end as usize
 }
 
 impl Layout {
