@@ -51,6 +51,9 @@ class Hardened(BaselineTest):
     def test_zstd(self):
         self.check_workloads("zstd", LEVELS_IF_LARGE)
 
+    def test_kernels(self):
+        self.check_workloads("kernels", ["-O2"])
+
     def test_lua(self):
         self.check_workloads("lua", BOTH_LEVELS)
         samples = ROOT / "c_tests/link/real_programs"
