@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use super::shapes::scalar_of;
 use super::{Lanes, Translator};
-use crate::compile::baseline::lir::{Class, Operand};
 use crate::compile::baseline::lower::{Shift, Wide};
 use crate::compile::baseline::target::intrinsics::{Intrinsic, Kind};
 use crate::compile::baseline::{Result, refuse};
@@ -30,11 +29,11 @@ impl Translator<'_, '_> {
         let is_possible =
             |known: &Intrinsic| self.builder.function.features.has(known.features()) && self.fits(it, *known);
         let Some(intrinsic) = intrinsic.filter(is_possible) else { return Ok(None) };
-        let arguments = it.operands.iter().map(|&argument| self.in_one_register(argument));
+        let arguments = it.operands.iter().map(|&argument| self.register(argument));
         let arguments = arguments.collect::<Result<SmallVec<[_; 5]>>>()?;
         let Some(results) = self.builder.cpu_intrinsic(intrinsic, &arguments) else { return Ok(None) };
         Ok(Some(match intrinsic.results().next() {
-            Some(Kind::Vector(..)) => self.keep_one_register(it.ty, results[0])?,
+            Some(Kind::Vector(..)) => self.keep_register(it.ty, results[0])?,
             _ => self.each_lane(intrinsic.results().count() as u32, |_, lane| results[lane as usize].into()),
         }))
     }
@@ -78,29 +77,5 @@ impl Translator<'_, '_> {
         let index = self.builder.wide_zeros(Shift::Right, &Wide::from_limbs(length, words));
         let index = self.builder.mask(index, bits as u8);
         Ok(Some(self.keep(index)))
-    }
-
-    fn in_one_register(&mut self, value: ir::Value) -> Result<Operand> {
-        let (shape, lanes) = (self.shape(value)?, self.value(value)?);
-        if shape.length == 1 {
-            return Ok(self.lane(lanes, 0).low);
-        }
-        let (room, size) = (self.builder.allocate(32, 16)?, self.module.types.size(self.type_of(value)) as u8);
-        for index in 0..shape.length {
-            let (lane, element) = (self.shapes.lane(shape, index), self.lane(lanes, index));
-            let place = self.builder.offset(room, lane.offset.into());
-            self.builder.store(lane.scalar, place, element);
-        }
-        Ok(self.builder.load_piece(room, 0, size, if size == 32 { Class::WideVector } else { Class::Vector }))
-    }
-
-    fn keep_one_register(&mut self, ty: Type, vector: Operand) -> Result<Lanes> {
-        let (shape, room) = (self.shape_of_type(ty)?, self.builder.allocate(32, 16)?);
-        self.builder.store_piece(room, 0, self.module.types.size(ty) as u8, vector);
-        Ok(self.each_lane(shape.length, |this, index| {
-            let lane = this.shapes.lane(shape, index);
-            let place = this.builder.offset(room, lane.offset.into());
-            this.builder.load(lane.scalar, place)
-        }))
     }
 }

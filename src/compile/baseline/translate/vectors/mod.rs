@@ -129,7 +129,6 @@ impl Translator<'_, '_> {
     }
 
     /// A vector of up to 32 bytes in one register, or the low word of a scalar.
-    #[allow(dead_code)]
     pub(super) fn register(&mut self, value: ir::Value) -> Result<Operand> {
         match self.vector(value) {
             Some(vector) => Ok(self.builder.register_of(&vector, 0, vector.count)),
@@ -138,7 +137,6 @@ impl Translator<'_, '_> {
     }
 
     /// The reverse, for a vector.
-    #[allow(dead_code)]
     pub(super) fn keep_register(&mut self, ty: Type, register: Operand) -> Result<Lanes> {
         let Shape { scalar, length, .. } = self.shape_of_type(ty)?;
         let vector = self.builder.vector_in(scalar, length as usize, &[register], length as usize);

@@ -187,6 +187,19 @@ fn vector_registers_with_and_without_vex() {
 }
 
 #[test]
+fn the_upper_halves_of_512_bits() {
+    let mut cases = Cases::default();
+    for number in 0..8 {
+        let (whole, slot) = (format!("%zmm{number}"), -4100);
+        cases.add(format!("vextractf64x4 $1, {whole}, {slot}(%rbp)"), |code| code.move_upper_half(number, slot, true));
+        cases.add(format!("vinsertf64x4 $1, {slot}(%rbp), {whole}, {whole}"), |code| {
+            code.move_upper_half(number, slot, false)
+        });
+    }
+    assert_same(&cases.all);
+}
+
+#[test]
 fn conditions() {
     let mut cases = Cases::default();
     let all = [

@@ -9,9 +9,11 @@ use std::process::{Command, Stdio};
 /// It ends each piece of code, and nothing else here writes it.
 const SEPARATOR: (&str, u8) = ("hlt", 0xf4);
 
-fn llvm_mc(option: &str, input: String) -> String {
+const INTEL: &str = "-output-asm-variant=1";
+
+fn llvm_mc(options: &[&str], input: String) -> String {
     let mut command = Command::new("llvm-mc-22");
-    command.args(["-triple=x86_64", option]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.arg("-triple=x86_64").args(options).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().expect("llvm-mc-22 is installed");
     let mut pipe = child.stdin.take().unwrap();
     let writer = std::thread::spawn(move || pipe.write_all(input.as_bytes()));
@@ -23,9 +25,13 @@ fn llvm_mc(option: &str, input: String) -> String {
 
 /// The instructions of each piece of code, with one space between words.
 fn disassemble<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Vec<Vec<String>> {
+    disassemble_as("-output-asm-variant=0", pieces)
+}
+
+fn disassemble_as<'a>(syntax: &str, pieces: impl Iterator<Item = &'a [u8]>) -> Vec<Vec<String>> {
     let line =
         |piece: &[u8]| String::from_iter(piece.iter().chain([&SEPARATOR.1]).map(|it| format!("{it:#x} "))) + "\n";
-    let listing = llvm_mc("-disassemble", pieces.map(line).collect());
+    let listing = llvm_mc(&["-disassemble", syntax], pieces.map(line).collect());
     let words = |line: &str| Vec::from_iter(line.split('#').next().unwrap().split_whitespace()).join(" ");
     let lines = Vec::from_iter(listing.lines().map(words).filter(|line| !line.is_empty() && line != ".text"));
     let mut all = Vec::from_iter(lines.split(|line| line == SEPARATOR.0).map(<[_]>::to_vec));
@@ -34,7 +40,7 @@ fn disassemble<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Vec<Vec<String>> {
 }
 
 fn assemble<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<Vec<u8>> {
-    let listing = llvm_mc("-show-encoding", texts.map(|text| format!("{text}\n{}\n", SEPARATOR.0)).collect());
+    let listing = llvm_mc(&["-show-encoding"], texts.map(|text| format!("{text}\n{}\n", SEPARATOR.0)).collect());
     let (mut all, mut code) = (Vec::new(), Vec::new());
     for (text, bytes) in listing.lines().filter_map(|line| line.split_once("encoding: [")) {
         if text.trim_start().starts_with(SEPARATOR.0) {

@@ -5,10 +5,12 @@
 use super::super::encode::{RCX, RDI, RDX, RSI, XMM0};
 use super::super::intrinsics::table::ROWS;
 use super::super::intrinsics::{Intrinsic, Kind, Way};
+use super::super::machine::Form;
+use super::super::vectors::instructions::{ALL, Instruction};
 use super::super::{Features, Generator};
-use super::disassemble;
+use super::{INTEL, disassemble, disassemble_as};
 use crate::compile::baseline::lir::Operand::{self, Constant};
-use crate::compile::baseline::lir::{Binary, Class, Domain, Inst, Relation, Unary};
+use crate::compile::baseline::lir::{Address, Binary, Class, Domain, Inst, Relation, Unary};
 use crate::compile::baseline::lower::{Builder, Scalar, Value};
 
 /// What a function begins with.
@@ -219,4 +221,78 @@ fn every_intrinsic() {
         }
     }
     cases.check();
+}
+
+#[test]
+fn every_instruction_on_vectors() {
+    let mut cases = Cases::default();
+    for &(name, Instruction { encoding, features }) in ALL {
+        let (mnemonic, form) = (name.split('_').next().unwrap().to_lowercase(), encoding.form());
+        // With the immediate below.
+        let mnemonic = mnemonic.strip_prefix("cmp").map_or(mnemonic.clone(), |end| ["cmple", end].concat());
+        let is_long = encoding == encoding.long();
+        // With VEX, a blend has another opcode.
+        let has_vex_form = form != Form::Blend || features.has(Features::AVX);
+        for features in [features, features | Features::AVX].into_iter().take(1 + usize::from(has_vex_form)) {
+            let v = if features.has(Features::AVX) && !mnemonic.starts_with('v') { "v" } else { "" };
+            let class = if is_long { Class::WideVector } else { Class::Vector };
+            let wanted = [v, &mnemonic, if is_long { ":%ymm" } else { "" }].concat();
+            cases.add(&wanted, features, class, |builder, Inputs { integers: [base, ..], vectors }| {
+                let Operand::Var(index) = vectors[2] else { unreachable!() };
+                let address = Address { base, index: (form == Form::Gather).then_some((index, 2)), displacement: 8 };
+                match form {
+                    Form::MaskedLoad => builder.emit_at(encoding, Some(class), address, &vectors[..1]),
+                    Form::MaskedStore => builder.emit_at(encoding, None, address, &vectors[..2]),
+                    Form::Gather => builder.emit_at(encoding, Some(class), address, &vectors[..2]),
+                    _ => builder.emit(encoding, class, &vectors[..operand_count(form)], 2),
+                }
+            });
+        }
+    }
+    cases.check();
+}
+
+fn operand_count(form: Form) -> usize {
+    match form {
+        Form::Unary | Form::Shift | Form::Extract => 1,
+        Form::Binary | Form::Commutative => 2,
+        _ => 3,
+    }
+}
+
+/// It might fault on the bytes beyond.
+#[test]
+fn no_instruction_reads_more_than_the_load_that_it_stands_for() {
+    const SIZES: [(u8, &str); 6] =
+        [(1, "byte"), (2, "word"), (4, "dword"), (8, "qword"), (16, "xmmword"), (32, "ymmword")];
+    let of_intrinsics = ROWS.iter().filter_map(|row| match row.way {
+        Way::Direct(encoding) | Way::Reversed(encoding) | Way::Counted(encoding) => {
+            Some(if row.names[1].is_empty() { encoding } else { encoding.long() })
+        }
+        _ => None,
+    });
+    let encodings = ALL.iter().map(|it| it.1.encoding).chain(of_intrinsics);
+    let mut cases = Cases::default();
+    for encoding in
+        encodings.filter(|it| matches!(it.form(), Form::Unary | Form::Binary | Form::Commutative | Form::Fused))
+    {
+        for (size, word) in SIZES {
+            cases.add(
+                word,
+                Features::AVX2,
+                Class::Vector,
+                |builder, Inputs { integers: [pointer, ..], mut vectors }| {
+                    let class = [Class::Integer, Class::Vector, Class::WideVector][usize::from(size / 16)];
+                    let count = operand_count(encoding.form());
+                    vectors[count - 1] = builder.load_piece(pointer, 0, size, class);
+                    builder.emit(encoding, Class::Vector, &vectors[..count], 2)
+                },
+            );
+        }
+    }
+    let size_of = |word: &str| SIZES.iter().find(|it| it.1 == word).unwrap().0;
+    for ((loaded, _), listing) in cases.all.iter().zip(disassemble_as(INTEL, cases.all.iter().map(|it| &*it.1))) {
+        let read = listing.iter().find_map(|line| line.split_once(" ptr [rdi]")?.0.rsplit(' ').next());
+        assert!(size_of(read.unwrap()) <= size_of(loaded), "a load of a {loaded} became {listing:#?}");
+    }
 }

@@ -20,7 +20,6 @@ macro_rules! instructions {
         };)*)*
 
         #[cfg(test)]
-        #[allow(dead_code)]
         pub const ALL: &[(&str, Instruction)] = &[$($((stringify!($name), $name),)*)*];
     };
 }
