@@ -71,9 +71,10 @@ def main():
             sep="\n",
         )
     assert len(faults) == 4
-    for all_of_them in faults.values():
+    for variant, all_of_them in faults.items():
         assert not any(fault and fault.startswith("WRONG") for fault in all_of_them)
-        assert all_of_them.count(None) >= (0.95 if IS_THOROUGH else 0.85) * len(all_of_them)
+        share = 0.9 if not IS_THOROUGH else 0.99 if variant.startswith("-O2") else 0.95
+        assert all_of_them.count(None) >= share * len(all_of_them)
 
 
 main()
