@@ -227,6 +227,27 @@ def reductions(case, element):
         yield case.function([element, case.scalar(element)], element, body)
 
 
+def sums_of_distances(case, wide):
+    """The elements may be added early only if nothing looks at one."""
+    small, type_, name = case.of("i8"), case.of(wide), suffix(case.count, wide)
+    for looked_at in ["%c", "%c", "%distance", "%sum"]:
+        body = f"""br label %loop
+loop:
+%before = phi {type_} [%c, %entry], [%sum, %loop]
+%is_last = phi i1 [false, %entry], [true, %loop]
+%x = zext {small} %a to {type_}
+%y = zext {small} %b to {type_}
+%difference = sub {type_} %x, %y
+%distance = call {type_} @llvm.abs.{name}({type_} %difference, i1 false)
+%sum = add {type_} {case.rng.choice(["%before, %distance", "%distance, %before"])}
+br i1 %is_last, label %done, label %loop
+done:
+%total = call {wide} @llvm.vector.reduce.add.{name}({type_} %sum)
+%first = extractelement {type_} {looked_at}, i32 0
+%r = xor {wide} %total, %first"""
+        yield case.function(["i8", "i8", wide], wide, body)
+
+
 class Vectors(VectorTest):
     seeds = seeds(1)
 
@@ -248,6 +269,9 @@ class Vectors(VectorTest):
 
     def test_narrowing_idioms(self):
         self.check(narrowing_idioms, INTEGERS[:3])
+
+    def test_sums_of_distances(self):
+        self.check(sums_of_distances, INTEGERS[1:], samples=3)
 
     def test_reductions(self):
         self.check(reductions, [*INTEGERS, *FLOATS])

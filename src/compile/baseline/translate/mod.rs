@@ -30,8 +30,8 @@ use self::data::Content;
 pub use self::globals::{Globals, anonymous_names, check_properties, is_available, is_optional};
 use self::shapes::Shapes;
 use self::treatment::Subject;
+use self::vectors::Vectors;
 use super::lir::Destination;
-use super::lower::vectors::Vector;
 use super::lower::{Builder, Value};
 use super::target::{Features, Passed};
 use super::{DebugInfo, Options, Result, refuse};
@@ -59,7 +59,7 @@ pub struct Buffers {
     content: Content,
     values: Vec<Lanes>,
     lanes: Vec<Value>,
-    vectors: Vec<Vector>,
+    vectors: Vectors,
     flow: Flow,
     passed: Vec<Passed>,
 }
@@ -76,7 +76,7 @@ pub struct Translator<'a, 'p> {
     /// By local value.
     values: &'a mut Vec<Lanes>,
     lanes: &'a mut Vec<Value>,
-    vectors: &'a mut Vec<Vector>,
+    vectors: &'a mut Vectors,
     flow: &'a mut Flow,
     /// Of one call or return.
     passed: &'a mut Vec<Passed>,

@@ -61,6 +61,7 @@ pub struct Generator {
 impl Generator {
     pub fn compile(&mut self, function: &mut Function) -> Result<&Code> {
         let Generator { flow, selector, layout, code } = self;
+        vectors::tighten_loops(function);
         flow.analyse(function);
         let preserved = selector.function(function, flow, &mut layout.fragments);
         let (body, locals) = (&selector.registers.code, selector.registers.frame.size);

@@ -135,7 +135,7 @@ impl Builder {
 }
 
 /// Whether a load can be moved from before an instruction to after it. A volatile one is followed by [`Inst::Keep`].
-fn leaves_memory(inst: &Inst) -> bool {
+pub fn leaves_memory(inst: &Inst) -> bool {
     match *inst {
         Inst::Load { .. } | Inst::Address { .. } | Inst::Copy { .. } | Inst::Binary { .. } | Inst::Unary { .. } => true,
         Inst::Compare { .. } | Inst::Flag { .. } | Inst::Select { .. } => true,

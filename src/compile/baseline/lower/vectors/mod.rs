@@ -24,7 +24,7 @@ mod shuffles;
 use smallvec::SmallVec;
 
 pub use self::elements::Origins;
-pub use self::memory::Indices;
+pub use self::memory::{Indices, leaves_memory};
 pub use self::operations::{Direction, Packed, Rounding, Sign};
 pub use self::patterns::{Pattern, Pick};
 pub use self::ranges::Range;

@@ -48,6 +48,8 @@ pub enum Packed {
     MultiplyHalves(Sign),
     /// That of their signed low halves, plus that of their high halves.
     MultiplyPairs,
+    /// Between the unsigned bytes of an element and those of the other.
+    SumOfDistances,
     /// Unsigned, and rounded up.
     Average,
     Absolute,

@@ -18,7 +18,7 @@ impl<'a> Translator<'a, '_> {
         is_near.then(|| self.body.operation(value.index())).filter(|it| it.opcode == opcode)
     }
 
-    fn operands_of(&self, opcode: Opcode, value: Value) -> Option<[Value; 2]> {
+    pub(super) fn operands_of(&self, opcode: Opcode, value: Value) -> Option<[Value; 2]> {
         self.made_by(opcode, value)?.operands.try_into().ok()
     }
 
@@ -34,7 +34,7 @@ impl<'a> Translator<'a, '_> {
     }
 
     /// The vector of so many bits that a value is an extension of.
-    fn unextended(&mut self, value: Value, bits: u8, sign: Sign) -> Option<Vector> {
+    pub(super) fn unextended(&mut self, value: Value, bits: u8, sign: Sign) -> Option<Vector> {
         match self.made_by(if sign == Sign::Signed { Opcode::SExt } else { Opcode::ZExt }, value) {
             Some(it) if self.is_mask(it.operands[0]) => None,
             Some(it) => self.vector(it.operands[0]).filter(|vector| vector.bits() == bits),
@@ -86,10 +86,7 @@ impl<'a> Translator<'a, '_> {
     /// The value that this one is limited to a constant of, and the range that the limit leaves it.
     fn unlimited(&mut self, value: Value) -> Option<(Value, Range)> {
         let (operation, [x, limit]) = match self.made_by(Opcode::Call, value) {
-            Some(call) => {
-                let name = self.module[call.operands[0].as_global()?].intrinsic?.name;
-                (integer_operation(name)?, call.arguments().try_into().ok()?)
-            }
+            Some(call) => (integer_operation(self.intrinsic_name(call)?)?, call.arguments().try_into().ok()?),
             None => self
                 .as_extreme(self.made_by(Opcode::Select, value)?)
                 .filter(|_| self.module.types.is_integer(self.module.types.scalar(self.type_of(value))))?,
@@ -157,8 +154,8 @@ impl<'a> Translator<'a, '_> {
         if wide.pieces.len() == 1 || !matches!(bits, 8 | 16) {
             return None;
         }
-        let [above, below] = [[x, y], [y, x]]
-            .map(|it| self.on_unextended(Packed::SaturatingSubtract(Sign::Unsigned), it, bits, Sign::Unsigned));
+        let operation = Packed::SaturatingSubtract(Sign::Unsigned);
+        let [above, below] = [[x, y], [y, x]].map(|it| self.on_unextended(operation, it, bits, Sign::Unsigned));
         let distance = self.builder.vector_operation(Packed::Or, [&above?, &below?])?;
         self.builder.resize_vector(&distance, wide.bits(), Sign::Unsigned)
     }

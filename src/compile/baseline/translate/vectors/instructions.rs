@@ -30,6 +30,12 @@ impl Translator<'_, '_> {
     fn computed(&mut self, it: Operation, shape: Shape) -> Option<Vector> {
         use Opcode::*;
         match it.opcode {
+            Add if let [x, y] = [0, 1].map(|index| self.summed_term(it.operands[index]))
+                && (x.is_some() || y.is_some()) =>
+            {
+                let (x, y) = (x.or_else(|| self.vector(it.operands[0]))?, y.or_else(|| self.vector(it.operands[1]))?);
+                self.builder.vector_operation(Packed::Add, [&x, &y])
+            }
             Add => self.on_integers(it, Packed::Add),
             Sub => self.on_integers(it, Packed::Subtract),
             Xor => self.on_integers(it, Packed::Xor),

@@ -8,6 +8,7 @@ mod idioms;
 mod instructions;
 mod intrinsics;
 mod masked;
+mod sums;
 
 use smallvec::SmallVec;
 
@@ -19,10 +20,25 @@ use crate::compile::baseline::lower::{Scalar, Value, ones};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Constant, Operation, Type};
 
-/// [`Lanes`] from here on are positions in [`Translator::vectors`].
+/// [`Lanes`] from here on are positions in [`Vectors::kept`].
 pub const FIRST_VECTOR: Lanes = 1 << 31;
 
 const BOOLEAN: Scalar = Scalar::Integer(1);
+
+/// Those of one function.
+#[derive(Default)]
+pub struct Vectors {
+    kept: Vec<Vector>,
+    /// By local value, once it has been asked for. See `sums.rs`.
+    are_observed: Vec<bool>,
+}
+
+impl Vectors {
+    pub fn clear(&mut self) {
+        self.kept.clear();
+        self.are_observed.clear();
+    }
+}
 
 impl Translator<'_, '_> {
     /// Whether the result or the first operand is a vector.
@@ -51,12 +67,12 @@ impl Translator<'_, '_> {
     }
 
     pub(super) fn keep_vector(&mut self, vector: Vector) -> Lanes {
-        self.vectors.push(vector);
-        FIRST_VECTOR + self.vectors.len() as Lanes - 1
+        self.vectors.kept.push(vector);
+        FIRST_VECTOR + self.vectors.kept.len() as Lanes - 1
     }
 
     pub(super) fn kept_vector(&self, lanes: Lanes) -> Option<&Vector> {
-        self.vectors.get(lanes.checked_sub(FIRST_VECTOR)? as usize)
+        self.vectors.kept.get(lanes.checked_sub(FIRST_VECTOR)? as usize)
     }
 
     /// A value in registers.
@@ -153,7 +169,7 @@ impl Translator<'_, '_> {
     /// A lane for each piece, and how many those are.
     #[inline(never)]
     pub(super) fn pieces_as_lanes(&mut self, vector: Lanes) -> (Lanes, u32) {
-        let (first, pieces) = (self.lanes.len() as Lanes, &self.vectors[(vector - FIRST_VECTOR) as usize].pieces);
+        let (first, pieces) = (self.lanes.len() as Lanes, &self.vectors.kept[(vector - FIRST_VECTOR) as usize].pieces);
         self.lanes.extend(pieces.iter().map(|&piece| Value::from(piece)));
         (first, pieces.len() as u32)
     }
@@ -161,7 +177,7 @@ impl Translator<'_, '_> {
     /// What the pieces of some variables are to get from a value.
     #[inline(never)]
     pub(super) fn pieces_for(&mut self, variables: Lanes, value: ir::Value) -> Result<Lanes> {
-        let bits = self.vectors[(variables - FIRST_VECTOR) as usize].bits();
+        let bits = self.vectors.kept[(variables - FIRST_VECTOR) as usize].bits();
         let Some(vector) = self.vector(value).and_then(|vector| self.builder.resize_mask(&vector, bits)) else {
             return self.value(value).and_then(|_| refuse("a vector that fits no register"));
         };
@@ -171,7 +187,7 @@ impl Translator<'_, '_> {
 
     #[inline(never)]
     pub(super) fn copy_vector(&mut self, variables: Lanes) -> Lanes {
-        let mut vector = self.vectors[(variables - FIRST_VECTOR) as usize].clone();
+        let mut vector = self.vectors.kept[(variables - FIRST_VECTOR) as usize].clone();
         vector.pieces.iter_mut().for_each(|piece| *piece = self.builder.copy(*piece));
         self.keep_vector(vector)
     }

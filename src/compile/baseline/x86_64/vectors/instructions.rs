@@ -33,7 +33,7 @@ instructions! {
         PSUBSB 0x660fe8 Binary, PSUBSW 0x660fe9 Binary, PSUBUSB 0x660fd8 Binary, PSUBUSW 0x660fd9 Binary,
         PMULLW 0x660fd5 Commutative, PMULHW 0x660fe5 Commutative, PMULHUW 0x660fe4 Commutative,
         PMULUDQ 0x660ff4 Commutative, PMADDWD 0x660ff5 Commutative,
-        PAVGB 0x660fe0 Commutative, PAVGW 0x660fe3 Commutative,
+        PAVGB 0x660fe0 Commutative, PAVGW 0x660fe3 Commutative, PSADBW 0x660ff6 Commutative,
         PMINUB 0x660fda Commutative, PMINSW 0x660fea Commutative,
         PMAXUB 0x660fde Commutative, PMAXSW 0x660fee Commutative,
         PAND 0x660fdb Commutative, PANDN 0x660fdf Binary, POR 0x660feb Commutative, PXOR 0x660fef Commutative,

@@ -5,11 +5,13 @@
 
 mod elements;
 pub(super) mod instructions;
+mod loops;
 mod operations;
 pub(super) mod passing;
 mod shuffles;
 
 use self::instructions::Instruction;
+pub use self::loops::tighten_loops;
 use super::Features;
 use super::machine::Encoding;
 use crate::compile::baseline::lir::{Class, Inst, Operand, run};

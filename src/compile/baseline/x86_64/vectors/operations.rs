@@ -38,6 +38,7 @@ fn row(operation: Packed, features: Features) -> &'static Row {
         MultiplyHalves(Signed)       => row![_       _        _        PMULDQ   _       _       _       _],
         MultiplyHalves(Unsigned)     => row![_       _        _        PMULUDQ  _       _       _       _],
         MultiplyPairs                => row![_       _        PMADDWD  _        _       _       _       _],
+        SumOfDistances               => row![_       _        _        PSADBW   _       _       _       _],
         Average                      => row![PAVGB   PAVGW    _        _        _       _       _       _],
         Absolute                     => row![PABSB   PABSW    PABSD    _        _       _       _       _],
         Minimum(Signed)              => row![PMINSB  PMINSW   PMINSD   _        MINPS   MINPD   MINSS   MINSD],

@@ -202,9 +202,10 @@ impl Builder {
         }
     }
 
-    /// For a pattern that leaves everything in place.
+    /// For a pattern that leaves everything in place. Zeros are better had from a constant mask.
     fn blend_by_immediate(&mut self, pattern: &Pattern) -> Option<Operand> {
         let (instruction, units) = match pattern.in_units(4) {
+            _ if pattern.has_zeros() => return None,
             Some(words) => (BLENDPS, words),
             None => (PBLENDW, pattern.in_either_half()?.in_units(2)?),
         };
