@@ -110,6 +110,32 @@ def constant(element, lanes):
     return f"<{', '.join(f'{element} ' + ('poison' if lane is None else spell(element, lane)) for lane in lanes)}>"
 
 
+def shuffle_indices(rng, count, length):
+    """Of the kinds that instructions exist for, and any."""
+    block, stride, start = rng.choice([2, 4, 8, 16]), rng.choice([2, 2, 3, 4]), rng.randrange(count)
+    local = [(rng.randrange(block), rng.choice([0, count])) for _ in range(block)]
+    coarse = [rng.randrange(2 * count) // block * block for _ in range(length)]
+    ways = [
+        lambda n: rng.randrange(2 * count),
+        lambda n: rng.randrange(count),
+        lambda n: start * (stride > 2),
+        lambda n: n + start,
+        lambda n: (n + start) % count,
+        lambda n: count - 1 - n,
+        lambda n: n * stride + start % stride,
+        lambda n: n // 2 + n % 2 * count + start // block * block,
+        lambda n: n // block * block + n % block // 2 + n % 2 * count + start % 2 * block // 2,
+        lambda n: n // stride + n % stride * (2 * count // stride),
+        lambda n: n + local[n % block][1],
+        lambda n: n // block * block + local[n % block][0],
+        lambda n: n // block * block + sum(local[n % block]),
+        lambda n: coarse[n // block] + n % block,
+        lambda n: n // stride,
+    ]
+    way = rng.choice(ways)
+    return [way(n) % (2 * count) for n in range(length)]
+
+
 class Case:
     """Makes the functions for one length and level."""
 

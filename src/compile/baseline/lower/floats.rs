@@ -262,21 +262,23 @@ impl Builder {
             _ => this.unary(Unary::IntegerToFloat, to == Scalar::Double, from).into(),
         };
         let value = self.resize(value, bits, 64, is_signed);
-        let plain = convert(self, value.low);
-        if is_signed || bits < 64 {
-            return plain;
+        if is_signed || self.significant_bits(value.low) < 64 {
+            return convert(self, value.low);
         }
-        let large = if to == Scalar::Extended {
-            self.float_arithmetic(FloatAdd, to, plain, to.constant(to.power_of_two(64)))
-        } else {
-            // Halved, with the lost bit kept so that it rounds the same way.
-            let (half, odd) = (self.binary(ShiftRight, true, value.low, Constant(1)), self.mask(value.low, 1));
-            let half = self.binary(Or, true, half, odd);
-            let half = convert(self, half);
-            self.float_arithmetic(FloatAdd, to, half, half)
-        };
-        let is_large = self.is_negative(value, 64);
-        self.select(is_large, large, plain)
+        let is_large = self.binary(ShiftRight, true, value.low, Constant(63));
+        if to == Scalar::Extended {
+            let plain = convert(self, value.low);
+            let large = self.float_arithmetic(FloatAdd, to, plain, to.constant(to.power_of_two(64)));
+            return self.select(is_large, large, plain);
+        }
+        // A large one is halved, with the lost bit kept so that it rounds the same way. The factor is one or two.
+        let (half, odd) =
+            (self.binary(ShiftRight, true, value.low, is_large), self.binary(And, true, value.low, is_large));
+        let half = self.binary(Or, true, half, odd);
+        let (half, step) =
+            (convert(self, half), self.binary(ShiftLeft, true, is_large, Constant(to.format().0.into())));
+        let factor = self.binary(Add, true, step, Constant(to.power_of_two(0) as u64));
+        self.float_arithmetic(FloatMultiply, to, half, factor.into())
     }
 
     pub fn float_to_integer(&mut self, value: Value, from: Scalar, bits: u8, is_signed: bool) -> Value {

@@ -3,11 +3,11 @@
 use object::elf;
 
 use super::Features;
+use super::abi::UPPER_HALVES;
 use super::encode::{Arithmetic, Assembler, Fixup, LEA, LOAD, Place, R10, RAX, RSP, frame, op};
 use super::frame::{BRANCH_TARGET, descend};
 use super::layout::{Exit, Fragment};
 use super::select::Selector;
-use super::vectors::passing::UPPER_HALVES;
 use crate::compile::baseline::allocate::{Cpu, each};
 use crate::compile::baseline::flow::Flow;
 use crate::compile::baseline::lir::{Argument, Class, Effect, Function, Inst, Operand, Var, indices, run};

@@ -7,7 +7,6 @@ mod elements;
 pub(super) mod instructions;
 mod loops;
 mod operations;
-pub(super) mod passing;
 mod shuffles;
 
 use self::instructions::Instruction;

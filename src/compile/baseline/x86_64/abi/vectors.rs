@@ -9,12 +9,13 @@
 
 use smallvec::SmallVec;
 
-use super::super::encode::{Assembler, XMM0};
-use super::super::machine::{Encoding, Form};
-use super::super::{Features, Passed};
+use super::Passed;
 use crate::compile::baseline::lir::{Argument, Class, Inst, Operand, Register};
 use crate::compile::baseline::lower::vectors::{Vector, class_for};
 use crate::compile::baseline::lower::{Builder, Scalar, Value};
+use crate::compile::baseline::target::Features;
+use crate::compile::baseline::target::encode::{Assembler, XMM0};
+use crate::compile::baseline::target::machine::{Encoding, Form};
 
 /// An [`Argument`] in this register, or one after it, is the frame address of the upper half of %zmm0, or of one after that.
 pub const UPPER_HALVES: Register = XMM0 + 16;
@@ -105,7 +106,7 @@ impl Builder {
     }
 
     /// It must come before any register is named, since that may then be reused.
-    pub(in super::super) fn save_upper_half(&mut self, register: Register) -> Operand {
+    pub(super) fn save_upper_half(&mut self, register: Register) -> Operand {
         let slot = self.slot_for_upper_half();
         self.emit_at(
             Encoding::new(0x660f3a1b, Form::UpperHalf).extended(register - XMM0),
@@ -117,7 +118,7 @@ impl Builder {
     }
 
     /// `incoming` has what its register had, and the place of that one's upper half if it has 512 bits.
-    pub(in super::super) fn receive_part(&mut self, part: Part, incoming: Value, scalars: &mut [Passed]) {
+    pub(super) fn receive_part(&mut self, part: Part, incoming: Value, scalars: &mut [Passed]) {
         let mut registers = [incoming.low; 2];
         if part.size == 64 {
             // Or the allocator would think the register free, before its upper half is saved.
@@ -128,17 +129,12 @@ impl Builder {
         self.fill_in(&vector, scalars);
     }
 
-    pub(in super::super) fn load_part(&mut self, part: Part, place: Operand, scalars: &mut [Passed]) {
+    pub(super) fn load_part(&mut self, part: Part, place: Operand, scalars: &mut [Passed]) {
         let vector = self.load_vector(part.element, part.capacity(), place);
         self.fill_in(&vector, scalars);
     }
 
-    pub(in super::super) fn send_part(
-        &mut self,
-        part: Part,
-        register: Register,
-        scalars: &[Passed],
-    ) -> SmallVec<[Argument; 2]> {
+    pub(super) fn send_part(&mut self, part: Part, register: Register, scalars: &[Passed]) -> SmallVec<[Argument; 2]> {
         let (vector, class, each) = (self.part_as_vector(part, scalars), part.class(), part.each());
         let mut arguments =
             SmallVec::from_elem(Argument { register, value: self.register_of(&vector, 0, each), class }, 1);
@@ -151,7 +147,7 @@ impl Builder {
         arguments
     }
 
-    pub(in super::super) fn store_part(&mut self, part: Part, place: Operand, scalars: &[Passed]) {
+    pub(super) fn store_part(&mut self, part: Part, place: Operand, scalars: &[Passed]) {
         let vector = self.part_as_vector(part, scalars);
         self.store_vector(&vector, place);
     }
