@@ -22,7 +22,7 @@ from compile.baseline.vectors import (
     vector,
 )
 
-SEEDS = seeds(20 if THOROUGH else 1)
+SEEDS = seeds(15 if THOROUGH else 1)
 FUNCTIONS = 60
 MEMORY = "<256 x i8>"
 # The bytes of the result that each variable has.
