@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import statistics
 import subprocess
 import time
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compare import duration, heading, medians, row, run, verdict
+from large_ir import constructors, nested_loops, program
 
 PROGRAMS = (("SQLite", "sqlite"), ("Lua", "lua"))
 
@@ -51,6 +53,58 @@ Curve = list[tuple[float, float]]
 
 def at_most(ratio: float, target: float) -> tuple[str, str]:
     return f"{ratio:.2f}×", verdict(f"at most {target}×", ratio <= target)
+
+
+def whole_process(build: Path, *arguments: str | Path) -> tuple[float, float]:
+    """The microseconds and the peak KiB of one `jitney run`, which must succeed."""
+    jitney, start = build / "stage/bin/jitney", time.perf_counter()
+    _, ending, usage = os.wait4(os.posix_spawn(jitney, [jitney, "run", *arguments], os.environ), 0)
+    if os.waitstatus_to_exitcode(ending) != 0:
+        raise SystemExit(f"jitney run failed with {arguments}")
+    return 1e6 * (time.perf_counter() - start), usage.ru_maxrss
+
+
+def compare_whole_processes(build: Path, rounds: int) -> None:
+    """The two take turns, and neighbouring runs are compared."""
+    main = build / "inputs/selftest-main.o"
+    source = "int selftest(void); int main(void) { return selftest(); }"
+    subprocess.run(["clang-22", "-c", "-x", "c", "-", "-o", main], input=source, text=True, check=True)
+    heading("From bitcode to the result, whole process", "`--compiler baseline`", "Tiered", "Ratio", "Target")
+    for title, name in PROGRAMS:
+        files = main, build / f"inputs/{name}-tiered.bc"
+        pairs = [
+            [whole_process(build, "--compiler", compiler, *files)[0] for compiler in ("baseline", "tiered")]
+            for _ in range(3 * rounds)
+        ]
+        times = (duration(statistics.median(column)) for column in zip(*pairs, strict=True))
+        row(title, *times, *at_most(statistics.median(ours / theirs for theirs, ours in pairs), 1.25))
+
+
+def compare_counters(build: Path) -> None:
+    heading("Run time of cold code", "Without counters", "With", "Ratio", "Target")
+    for title, name in PROGRAMS:
+        it = run([build / "benches/tierbench", "counters", build / f"inputs/{name}-tiered.bc"])
+        row(title, duration(it["plain_us"]), duration(it["us"]), *at_most(it["ratio"], 1.1))
+
+
+def compare_memory(build: Path) -> None:
+    baseline, tiered = (run([build / "benches/tierbench", "modules", it, "20000"]) for it in ("baseline", "tiered"))
+    heading("20,000 modules of one line", "Baseline", "Tiered", "Target")
+    each = (f"{it['each']:,.0f} B" for it in (baseline, tiered))
+    row("Each, live", *each, verdict("at most 2 KB", tiered["each"] <= 2000))
+    left = (f"{it['left'] / 1e6:.1f} MB" for it in (baseline, tiered))
+    row("Left once all are removed", *left, verdict("at most 10 MB", tiered["left"] <= 10e6))
+
+
+def check_linearity(build: Path) -> None:
+    heading("The whole of `jitney run`, tiered", "10,000", "100,000", "Target")
+    for title, shape in (("Nested loops", nested_loops), ("Constructors", constructors)):
+        costs = []
+        for size in (10_000, 100_000):
+            (file := build / "inputs/large.ll").write_text(program(shape(size)))
+            costs.append(min(whole_process(build, "--no-fallback", file) for _ in range(3)))
+        is_linear = all(many <= 15 * few for few, many in zip(*costs, strict=True))
+        row(title, *(f"{duration(us)}, {kib / 1024:.0f} MiB" for us, kib in costs), verdict("at most 15×", is_linear))
 
 
 def compare_starts(build: Path, rounds: int) -> None:
@@ -189,7 +243,14 @@ def main() -> None:
     parser.add_argument("build", type=Path, help="the CMake build folder")
     parser.add_argument("--rounds", type=int, default=5, help="how many short runs to take the median of")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="also draw SQLite's throughput against time")
+    parser.add_argument("--cold", action="store_true", help="measure only what version 1 costs")
     options = parser.parse_args()
+    compare_whole_processes(options.build, options.rounds)
+    compare_counters(options.build)
+    compare_memory(options.build)
+    check_linearity(options.build)
+    if options.cold:
+        return
     compare_starts(options.build, options.rounds)
     compare_warm_code(options.build)
     compare_thresholds(options.build)

@@ -99,3 +99,18 @@ def functions(count: int) -> Iterator[str]:
     yield "define i32 @selftest() {\n%s0 = add i64 0, 0"
     yield from (f"%s{n + 1} = call i64 @f{n}(i64 %s{n})" for n in range(count))
     yield ending(f"%s{count}", count)
+
+
+def constructors(count: int) -> Iterator[str]:
+    yield "@runs = global i64 0"
+    for n in range(count):
+        yield f"define internal void @c{n}() {{\n%x = atomicrmw add ptr @runs, i64 1 monotonic\nret void\n}}"
+    entries = ", ".join(f"{{i32, ptr, ptr}} {{i32 65535, ptr @c{n}, ptr null}}" for n in range(count))
+    yield f"@llvm.global_ctors = appending global [{count} x {{i32, ptr, ptr}}] [{entries}]"
+    yield "define i32 @selftest() {\n%runs = load i64, ptr @runs"
+    yield ending("%runs", count)
+
+
+def program(lines: Iterator[str]) -> str:
+    """One of the above, for `jitney run`."""
+    return "\n".join([*lines, "define i32 @main() {\n%status = call i32 @selftest()\nret i32 %status\n}"])

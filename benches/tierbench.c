@@ -161,6 +161,42 @@ static void bench_warm(const char *path, const char *shared_library) {
          median(theirs, PAIRS), median(ratios, PAIRS));
 }
 
+/* The same code with counters that never come due, and without. The two take turns. */
+static void bench_counters(const char *path) {
+  enum { PAIRS = 21 };
+  double start, counted[PAIRS], plain[PAIRS], ratios[PAIRS];
+  Selftest without = load("baseline", path, &start);
+  call_threshold = 1ull << 48;
+  Selftest with = load("tiered", path, &start);
+  for (int i = 0; i < PAIRS; i++) counted[i] = time_of(with), plain[i] = time_of(without), ratios[i] = counted[i] / plain[i];
+  if (compilations()) die("something was optimized");
+  printf("us %.0f plain_us %.0f ratio %.4f\n", median(counted, PAIRS), median(plain, PAIRS), median(ratios, PAIRS));
+}
+
+static jitney_module *add_one_line(int index) {
+  char name[16], ir[96];
+  jitney_module *module;
+  name_of(name, index);
+  int size = sprintf(ir, "define i32 @%s(i32 %%x) { %%y = add i32 %%x, %d ret i32 %%y }", name, index);
+  check(jitney_library_add(jitney_session_main_library(session), ir, size, NULL, &module));
+  if (((int (*)(int))find(name))(5) != 5 + index) die("wrong result from a small module");
+  return module;
+}
+
+/* The memory that each takes once it has been called, and what is left when all are gone. One more comes before, so that
+ * what a session needs only once does not count. */
+static void bench_modules(const char *engine, int count) {
+  jitney_module **modules = malloc(count * sizeof *modules);
+  memset(modules, 1, count * sizeof *modules);
+  start_engine(engine, false);
+  add_one_line(count);
+  long before = pss_bytes();
+  for (int i = 0; i < count; i++) modules[i] = add_one_line(i);
+  long live = pss_bytes() - before;
+  for (int i = 0; i < count; i++) check(jitney_module_remove(modules[i]));
+  printf("each %ld left %ld\n", live / count, pss_bytes() - before);
+}
+
 /* Function i counts its call and returns 3x + i for a positive x. */
 static LLVMModuleRef many_functions(int count) {
   char *text, name[16];
@@ -246,8 +282,10 @@ int main(int argc, char **argv) {
   else if (argc == 5 && !strcmp(argv[1], "curve")) bench_curve(argv[2], argv[3], atof(argv[4]));
   else if (argc == 5 && !strcmp(argv[1], "warm")) call_threshold = atol(argv[4]), bench_warm(argv[2], argv[3]);
   else if (argc == 5 && !strcmp(argv[1], "lazy")) bench_lazy(argv[2], atoi(argv[3]), atoi(argv[4]));
+  else if (argc == 3 && !strcmp(argv[1], "counters")) bench_counters(argv[2]);
+  else if (argc == 4 && !strcmp(argv[1], "modules")) bench_modules(argv[2], atoi(argv[3]));
   else if (argc == 3 && !strcmp(argv[1], "replace")) bench_replace(atoi(argv[2]));
-  else die("usage: tierbench (start ENGINE FILE | curve ENGINE FILE SECONDS | "
+  else die("usage: tierbench (start ENGINE FILE | curve ENGINE FILE SECONDS | counters FILE | modules ENGINE N | "
            "warm FILE SHARED_LIBRARY THRESHOLD | lazy ENGINE FUNCTIONS CALLED | replace N)");
   /* A normal exit might wait for an optimization that nothing needs. */
   fflush(stdout);

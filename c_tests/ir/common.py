@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -31,6 +32,19 @@ def output(*command, data, major=None):
 def printed(ir, through=None):
     """As Jitney has read it: by itself, or from the memory of some LLVM."""
     return output(JITNEY, "print", *(["--through-llvm"] if through else []), data=ir, major=through)
+
+
+def torture_sources():
+    """GCC's, which are unpacked from its source package at the first use."""
+    suite = ROOT / "build/torture"
+    if not suite.exists():
+        (archive,) = Path("/usr/src/gcc-12").glob("gcc-12*.tar.xz")
+        unpacked = tempfile.mkdtemp(dir=suite.parent)
+        run("tar", "xf", archive, "-C", unpacked, "--wildcards", "--strip-components=5", "*/gcc.c-torture/execute/*")
+        os.rename(unpacked, suite)
+    sources = sorted(suite.glob("*.c"))
+    assert len(sources) > 1000
+    return sources
 
 
 def in_parallel(work, items):

@@ -10,10 +10,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from ir.common import IS_THOROUGH, in_parallel
-from support.harness import BUILD, JITNEY, ROOT, run
+from ir.common import IS_THOROUGH, in_parallel, torture_sources
+from support.harness import BUILD, JITNEY
 
-SUITE = ROOT / "build/torture"
 FLAGS = ["-w", "-std=gnu17", "-fPIC", "-Wno-implicit-int", "-Wno-implicit-function-declaration", "-Wno-int-conversion"]
 # No back end can be loaded, whichever are installed.
 NO_LLVM = dict(os.environ, JITNEY_LLVM_BACKEND=str(BUILD / "none"))
@@ -52,13 +51,7 @@ def try_program(case):
 
 
 def main():
-    if not SUITE.exists():
-        (archive,) = Path("/usr/src/gcc-12").glob("gcc-12*.tar.xz")
-        unpacked = tempfile.mkdtemp(dir=SUITE.parent)
-        run("tar", "xf", archive, "-C", unpacked, "--wildcards", "--strip-components=5", "*/gcc.c-torture/execute/*")
-        os.rename(unpacked, SUITE)
-    sources = sorted(SUITE.glob("*.c"))
-    assert len(sources) > 1000
+    sources = torture_sources()
     cases = [(source, level) for source in sources[:: 1 if IS_THOROUGH else 40] for level in ("-O0", "-O2")]
     faults = collections.defaultdict(list)
     for outcomes in in_parallel(try_program, cases):

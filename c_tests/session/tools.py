@@ -140,9 +140,18 @@ class Gdb(ScratchTest):
                 output = gdb(["./host"], "break outer", "break theirs", "run", *["continue"] * 3)
                 self.assertRegex(output, r"(?s)theirs \(y=1\).*outer \(x=2\).*theirs \(y=3\).*exited normally")
 
+        def test_step_enters_a_function_through_its_stub(self):
+            source = "int twice(int x) {\n  return 2 * x;\n}\nint main(void) {\n  twice(1);\n  twice(20);\n}"
+            Path("program.c").write_text(source)
+            run(CLANG, "-g", "-c", "-emit-llvm", "program.c")
+            for way in [[], ["--lazy"], ["--no-fallback"], ["--lazy", "--compiler", "baseline"]]:
+                output = gdb([JITNEY, "run", "--gdb", *way, "program.bc"], "break program.c:6", "run", "step")
+                self.assertRegex(output, r"\ntwice \(.*\) at .*program.c:2", way)
+
         def test_breakpoints_and_backtraces_span_versions(self):
             for lazy in [[], ["--lazy"]]:
-                command = [JITNEY, "run", "--gdb", *lazy, *tiered(RECURSION)]
+                # Otherwise LLVM would compile all of it once, for the sake of its variables.
+                command = [JITNEY, "run", "--gdb", "--no-fallback", *lazy, *tiered(RECURSION)]
                 output = gdb(
                     command, "break program.c:descend", "run", *["continue"] * 6, "backtrace", "info breakpoints"
                 )

@@ -2,11 +2,13 @@
 
 mod baseline;
 pub mod cache;
+pub mod counters;
 mod driver;
 mod helper;
 mod input;
 pub mod llvm;
 mod options;
+pub mod request;
 pub mod rewrite;
 pub mod split;
 mod symbols;
@@ -16,8 +18,8 @@ use std::ffi::CString;
 
 pub use self::baseline::DebugInfo;
 pub use self::driver::{
-    BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, PieceOptions, Prepared,
-    Source, Splittable, digest_of,
+    BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, Prepared, Source,
+    Splittable, WholeModule, digest_of,
 };
 pub use self::helper::Helper;
 pub use self::input::{InputKind, is_ir};

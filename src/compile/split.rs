@@ -1,6 +1,7 @@
 //! What the compiler and `tier/` agree on about a module whose functions are called through stubs.
 
-pub use super::llvm::interface::{Entry, Loop, SplitOptions, Upcall};
+pub use super::llvm::interface::{Entry, SplitOptions};
+use super::request::Continuation;
 
 /// Code refers to the stub of a function `f` by this and `f`.
 pub const STUB_PREFIX: &[u8] = b"jitney.stub.";
@@ -13,19 +14,14 @@ pub const ANCHOR: &[u8] = b"jitney.anchor";
 /// A function of a lazy module's base that is never called. A weak variable lives for as long as a module refers to it,
 /// and this refers to each before any body does.
 pub const USES: &[u8] = b"jitney.uses";
-/// A table with [`COUNTER_WORDS`] for each function, and then for each loop.
-pub const COUNTERS: &[u8] = b"jitney.counters";
-/// How often it has run, when it next tells the host, and the address of its continuation. The second must be set
-/// to zero after the third is set.
-pub const COUNTER_WORDS: u64 = 3;
 
 /// What to copy out of a split module.
 #[derive(Clone, Copy)]
 pub enum Selection<'a> {
-    /// One function with its counters, for the baseline compiler.
+    /// One function, for the baseline compiler.
     FirstVersion(u32),
-    /// These functions without their counters, and for the inliner those of their small callees that are accepted.
+    /// These functions, and for the inliner those of their small callees that are accepted.
     Functions(&'a [u32], &'a dyn Fn(u32) -> bool),
-    /// The continuation of a loop, likewise. It is named after its function, with `.loop`.
-    Continuation(u32, &'a dyn Fn(u32) -> bool),
+    /// The continuation of a loop in a function, likewise. It is named after its function, with `.loop`.
+    Continuation(u32, &'a Continuation, &'a dyn Fn(u32) -> bool),
 }

@@ -27,7 +27,7 @@ pub fn of_base(module: &Module, plan: &Plan) -> Result<SymbolList> {
         let exposed = Symbol { strength: Strength::Strong, is_interchangeable: false, is_hidden: false, ..symbol };
         if module[id].section.as_deref() != Some(b"llvm.metadata") {
             symbols.push(
-                &plan.name(module, id),
+                plan.name(module, id),
                 if is_exported(module, id) && !plan.has_stub(id) { symbol } else { exposed },
             )?;
         }

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::os::{Forks, Headroom, SavedErrno, bystanders, futex, lock};
+use crate::os::{Forks, Headroom, bystanders, futex, lock};
 
 /// Code has its layout built in.
 #[repr(C, align(8))]
@@ -59,16 +59,6 @@ impl Doorbell {
             futex::wait(&self.rung, 0, None);
         }
         self.is_asleep.store(0, SeqCst);
-    }
-}
-
-/// Rings, for code that cannot do so by itself.
-pub(super) extern "C" fn ring(doorbell: &Doorbell, module: u64) {
-    doorbell.flags[module as usize % Doorbell::FLAG_COUNT].store(1, SeqCst);
-    doorbell.rung.store(1, SeqCst);
-    if doorbell.is_asleep.load(SeqCst) != 0 {
-        let _errno = SavedErrno::new();
-        futex::wake(&doorbell.rung);
     }
 }
 
@@ -130,6 +120,15 @@ mod tests {
     use std::sync::mpsc::channel;
 
     use super::*;
+
+    /// As `baseline/x86_64/counters.rs` has code do it.
+    fn ring(doorbell: &Doorbell, module: u64) {
+        doorbell.flags[module as usize % Doorbell::FLAG_COUNT].store(1, SeqCst);
+        doorbell.rung.store(1, SeqCst);
+        if doorbell.is_asleep.load(SeqCst) != 0 {
+            futex::wake(&doorbell.rung);
+        }
+    }
 
     #[test]
     fn no_ring_is_lost_whether_the_watcher_sleeps_or_naps() {

@@ -31,7 +31,7 @@ pub fn prepare() {
     });
 }
 
-/// Calls the function in %rax with %rdi, and changes only %rax, to its result. The stack need not be aligned.
+/// Calls the function in %rax with %rdi and %rsi, and changes only %rax, to its result. The stack need not be aligned.
 #[unsafe(naked)]
 pub extern "C" fn call_preserving() {
     naked_asm!(

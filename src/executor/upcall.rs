@@ -4,7 +4,7 @@
 
 use super::dispatch::Dispatcher;
 use super::program::{allocator, as_jitney};
-use super::registers::{Reentry, reentry_function, trap};
+use super::registers::{Reentry, call_preserving, reentry_function, trap};
 use crate::os::SavedErrno;
 
 /// Hosts' tags are addresses, and this is none.
@@ -22,10 +22,9 @@ pub struct Upcalls {
     pub reenter: u64,
     /// What that calls, for a stub whose record goes on with the context, the unit and the message.
     pub resolve: u64,
-    /// `void notify(context, unit, message)`, for a message that may be dropped. It is answered on the calling thread.
+    /// `notify(context, unit)` says that something is hot, and is answered on the calling thread. It changes only %rax, and
+    /// may be dropped. An old executor has none, and then this is zero.
     pub notify: u64,
-    /// `void ring(doorbell, unit)`, or zero.
-    pub ring: u64,
 }
 
 impl Upcalls {
@@ -35,8 +34,7 @@ impl Upcalls {
             context,
             reenter: reentry_function(),
             resolve: resolve as Reentry as usize as u64,
-            ring: super::doorbell::ring as *const () as u64,
-            notify: notify as *const () as u64,
+            notify: notify_preserving as *const () as u64,
         }
     }
 }
@@ -66,9 +64,22 @@ unsafe extern "C" fn resolve(record: u64) -> u64 {
 
 /// A library may have called the program's allocator with a lock held that Jitney needs. Code that stays hot notifies
 /// again.
-extern "C" fn notify(dispatcher: &Dispatcher, unit: u64, message: u64) {
+extern "C" fn notify(dispatcher: &Dispatcher, unit: u64) {
     let _errno = SavedErrno::new();
     if !allocator::is_serving_library() {
-        as_jitney(|| send(dispatcher, unit, message));
+        as_jitney(|| send(dispatcher, unit, 0));
     }
+}
+
+#[unsafe(naked)]
+extern "C" fn notify_preserving() {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "lea {notify}(%rip), %rax",
+        "jmp {call_preserving}",
+        ".cfi_endproc",
+        notify = sym notify,
+        call_preserving = sym call_preserving,
+        options(att_syntax),
+    )
 }

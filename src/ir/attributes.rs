@@ -184,7 +184,7 @@ keywords! {
     20 "readnone" Dropped, 21 "readonly" Dropped, 22 "returned" Flag, 23 "returns_twice" Flag, 24 "signext" Flag,
     25 "alignstack" Number, 26 "ssp" Flag, 27 "sspreq" Flag, 28 "sspstrong" Flag, 29 "sret" Type,
     30 "sanitize_address" Flag, 31 "sanitize_thread" Flag, 32 "sanitize_memory" Flag, 33 "uwtable" Flag,
-    34 "zeroext" Flag, 35 "builtin" Dropped, 36 "cold" Dropped, 37 "optnone" Dropped, 38 "inalloca" Type,
+    34 "zeroext" Flag, 35 "builtin" Dropped, 36 "cold" Dropped, 37 "optnone" Flag, 38 "inalloca" Type,
     39 "nonnull" Dropped, 40 "jumptable" Flag, 41 "dereferenceable" Dropped, 42 "dereferenceable_or_null" Dropped,
     43 "convergent" Dropped, 44 "safestack" Flag, 45 "argmemonly" Dropped, 46 "swiftself" Flag, 47 "swifterror" Flag,
     48 "norecurse" Dropped, 49 "inaccessiblememonly" Dropped, 50 "inaccessiblemem_or_argmemonly" Dropped,

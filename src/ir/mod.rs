@@ -178,6 +178,18 @@ impl<'a> Reader<'a> {
         self.defined_functions().into_iter().try_for_each(|function| self.read_body(function, &mut body))
     }
 
+    /// Reads at least the bodies that have inline assembly, which is then among the module's constants.
+    pub fn read_assembly(&mut self) -> Result<()> {
+        let mut functions = self.defined_functions();
+        match &self.source {
+            Source::Bitcode(bytes, bodies) => functions.retain(|&id| bodies.has_assembly(bytes, id).unwrap_or(true)),
+            Source::Text(text, _) if memchr::memmem::find(text, b" asm ").is_none() => functions.clear(),
+            Source::Text(..) | Source::Sweep(..) => {}
+        }
+        let mut body = Body::default();
+        functions.into_iter().try_for_each(|function| self.read_body(function, &mut body))
+    }
+
     /// The whole module as LLVM's text.
     pub fn print(&mut self) -> Result<String> {
         print::module(self)

@@ -37,26 +37,26 @@ unsafe extern "C" {
     fn jitney_llvm_is_ours(module: ModuleRef) -> bool;
     fn jitney_llvm_includes_files(module: ModuleRef) -> bool;
     fn jitney_llvm_may_branch_on_constants(module: ModuleRef) -> bool;
-    fn jitney_llvm_lets_labels_out(module: ModuleRef) -> bool;
     fn jitney_llvm_begin_sweep(module: ModuleRef) -> SweepRef;
     fn jitney_llvm_sweep(sweep: SweepRef, function: u32) -> Swept;
     fn jitney_llvm_end_sweep(sweep: SweepRef);
     fn jitney_llvm_set_fusion(module: ModuleRef, is_allowed: bool);
+    fn jitney_llvm_fix_rounding(module: ModuleRef, keeps_maths: bool, muladd: &Callback<Bytes<'static>, MulAdd>);
     fn jitney_llvm_name_definitions(module: ModuleRef);
     fn LLVMStripModuleDebugInfo(module: ModuleRef) -> i32;
     fn jitney_llvm_set_target(module: ModuleRef, triple: *const c_char, data_layout: *const c_char);
     fn jitney_llvm_allow_preemption(definition: ValueRef);
-    fn jitney_llvm_insert_upcall(module: ModuleRef, before: ValueRef, upcall: &Upcall, message: u64) -> bool;
+    fn jitney_llvm_insert_request(module: ModuleRef, before: ValueRef, version: u64) -> bool;
     fn jitney_llvm_export_locals(module: ModuleRef, suffix: *const c_char) -> bool;
     fn jitney_llvm_interruptibly(module: ModuleRef, is_cancelled: Action<bool>, work: Action);
     fn jitney_llvm_split(module: ModuleRef, options: &SplitOptions) -> SplitRef;
     fn jitney_llvm_split_free(split: SplitRef);
     fn jitney_llvm_split_entry(split: SplitRef, index: u32, found: &mut NamedEntry) -> bool;
-    fn jitney_llvm_split_loop(split: SplitRef, index: u32, found: &mut Loop) -> bool;
+    fn jitney_llvm_find_obstacle(split: SplitRef, entry: &LoopEntry) -> Bytes<'static>;
     fn jitney_llvm_split_without_bodies(split: SplitRef) -> ModuleRef;
     fn jitney_llvm_split_copy(split: SplitRef, selection: &PieceSelection) -> ModuleRef;
     fn jitney_llvm_split_seal(split: SplitRef, piece: ModuleRef, is_in_reach: Option<&Callback<u32, bool>>);
-    fn jitney_llvm_copy_part(module: ModuleRef, is_left: *mut bool, count: usize) -> ModuleRef;
+    fn jitney_llvm_copy_part(module: ModuleRef, is_left: *mut bool, count: usize, shows_callees: bool) -> ModuleRef;
     fn jitney_llvm_buffer_name(buffer: *mut c_void) -> Bytes<'static>;
     fn jitney_llvm_notify_loaded(listener: *mut c_void, key: u64, object: Bytes, placed: Bytes);
     fn jitney_llvm_notify_freeing(listener: *mut c_void, key: u64);
@@ -98,7 +98,6 @@ static TABLE: Table = Table {
     for_each_cpu: cpu::for_each_cpu,
     includes_files: jitney_llvm_includes_files,
     may_branch_on_constants: jitney_llvm_may_branch_on_constants,
-    lets_labels_out: jitney_llvm_lets_labels_out,
 
     begin_sweep: jitney_llvm_begin_sweep,
     sweep: jitney_llvm_sweep,
@@ -107,6 +106,7 @@ static TABLE: Table = Table {
     set_target: jitney_llvm_set_target,
     set_cpu: cpu::set_cpu,
     set_fusion: jitney_llvm_set_fusion,
+    fix_rounding: jitney_llvm_fix_rounding,
     keep_debug_info: module::keep_debug_info,
     name_functions: globals::name_functions,
     name_definitions: jitney_llvm_name_definitions,
@@ -114,7 +114,7 @@ static TABLE: Table = Table {
     allow_preemption: jitney_llvm_allow_preemption,
     check_packing: packed::check_packing,
     add_packed_entry: packed::add_packed_entry,
-    insert_upcall: jitney_llvm_insert_upcall,
+    insert_request: jitney_llvm_insert_request,
     export_locals: jitney_llvm_export_locals,
     import: module::import,
 
@@ -125,7 +125,7 @@ static TABLE: Table = Table {
     split: jitney_llvm_split,
     dispose_split: jitney_llvm_split_free,
     split_entry: jitney_llvm_split_entry,
-    split_loop: jitney_llvm_split_loop,
+    find_obstacle: jitney_llvm_find_obstacle,
     copy_without_bodies: jitney_llvm_split_without_bodies,
     copy_piece: jitney_llvm_split_copy,
     seal_piece: jitney_llvm_split_seal,

@@ -204,7 +204,9 @@ pub struct OwnFile {
 pub fn own_file() -> Option<OwnFile> {
     let name = library_at(own_file as *const () as u64)?;
     if name.is_empty() {
-        return Some(OwnFile { path: std::env::current_exe().ok()?, is_program: true });
+        // The process's own link is gone once its main thread has ended.
+        let path = std::env::current_exe().or_else(|_| std::fs::read_link("/proc/thread-self/exe")).ok()?;
+        return Some(OwnFile { path, is_program: true });
     }
     let mut path = PathBuf::from(OsStr::from_bytes(name.to_bytes()));
     if path.is_relative() {

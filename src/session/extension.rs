@@ -1,7 +1,7 @@
 //! Modules that get more code after they are linked.
 //!
 //! An extensible module has a *base* unit with its variables and constructors, a unit of *stubs* that are its
-//! functions' addresses, and any number of *extensions*. What goes in those, and when, is the caller's business.
+//! functions' addresses, and any number of *extensions*. The base may be its own stubs. What goes in those, and when, is the caller's business.
 //!
 //! The parts find each other's symbols without the symbol table. So static names need no mangling, and it still works
 //! after the module is removed, when its destructors may need one more extension.
@@ -11,7 +11,7 @@
 
 use std::any::Any;
 use std::ffi::CStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashMap;
 
@@ -32,8 +32,8 @@ pub type UserData = Arc<dyn Any + Send + Sync>;
 pub struct ExtensibleModule {
     /// `None` if there are only stubs.
     pub base: Option<(SymbolList, Box<dyn Materializer>)>,
-    /// Its imports are the base's bodies.
-    pub stubs: (Box<Object>, SymbolList),
+    /// Its imports are the base's bodies. `None` if the base's functions are their own stubs.
+    pub stubs: Option<(Box<Object>, SymbolList)>,
     /// How the parts refer to each other.
     pub prefixes: Prefixes,
     /// What [`Session::user_data`] gives.
@@ -70,8 +70,8 @@ struct Shared {
     base: UnitId,
     stubs: UnitId,
     prefixes: Prefixes,
-    /// The base's, and with their prefix the stubs'.
-    names: Names,
+    /// The base's, and with their prefix those of a unit of stubs. Most modules never need them.
+    names: OnceLock<Names>,
     user_data: UserData,
 }
 
@@ -90,6 +90,8 @@ pub enum Route<'a> {
     Contested(&'a CStr, Definition),
     /// The same for an `available_externally` function. The module's is in no table, and yields to an archive's too.
     Available(&'a CStr, Definition),
+    /// To whatever has this name, since the module has not.
+    Elsewhere(&'a CStr),
 }
 
 impl Session {
@@ -111,8 +113,7 @@ impl Session {
                 return Err(failure);
             }
         };
-        let names = names_of(&state.units, base, b"").chain(names_of(&state.units, stubs, prefixes.stub)).collect();
-        let shared = Arc::new(Shared { base, stubs, prefixes, names, user_data });
+        let shared = Arc::new(Shared { base, stubs, prefixes, names: OnceLock::new(), user_data });
         for unit in [base, stubs] {
             state.units[unit].part = Some(Part::new(&shared, false));
         }
@@ -192,6 +193,12 @@ impl Extension<'_> {
         }
     }
 
+    /// The address of a symbol of its own.
+    pub fn address_of(&self, name: &[u8]) -> Option<u64> {
+        let unit = &self.session.read().units[self.unit];
+        (0..unit.symbols.len()).find(|&index| unit.symbols.name(index) == name).map(|index| unit.address_of(index))
+    }
+
     /// Where its module's memory is.
     pub fn process(&self) -> &dyn Process {
         self.session.executor.process()
@@ -200,8 +207,8 @@ impl Extension<'_> {
     /// The address of a name of the base, or with its prefix of the stubs.
     pub fn address_in_module(&self, name: &[u8]) -> Result<u64> {
         let units = &self.session.read().units;
-        match self.shared.names.get(name) {
-            Some(&Definition { unit, index }) if units[unit].block.is_some() => Ok(units[unit].address_of(index)),
+        match self.shared.find(units, name) {
+            Some(Definition { unit, index }) if units[unit].block.is_some() => Ok(units[unit].address_of(index)),
             _ => Err(error!(Internal, "{} is not linked", Quoted(name))),
         }
     }
@@ -227,6 +234,18 @@ impl Drop for Extension<'_> {
     }
 }
 
+impl Shared {
+    /// A function that has no stub apart from it is its own.
+    fn find(&self, units: &Units, name: &[u8]) -> Option<Definition> {
+        let names = self.names.get_or_init(|| {
+            let stubs = Some(self.stubs).filter(|&stubs| stubs != self.base);
+            let of_stubs = stubs.into_iter().flat_map(|stubs| names_of(units, stubs, self.prefixes.stub));
+            names_of(units, self.base, b"").chain(of_stubs).collect()
+        });
+        names.get(name).or_else(|| names.get(name.strip_prefix(self.prefixes.stub)?)).copied()
+    }
+}
+
 impl Part {
     fn new(shared: &Arc<Shared>, is_extension: bool) -> Box<Part> {
         Box::new(Part { shared: shared.clone(), is_extension, names: Names::new() })
@@ -241,17 +260,19 @@ impl Part {
     }
 
     /// `None` for an import that is looked for as usual.
-    pub fn route<'a>(&self, units: &'a Units, name: &[u8]) -> Option<Route<'a>> {
-        let Shared { prefixes, names: module_names, .. } = &*self.shared;
+    pub fn route<'a>(&self, units: &'a Units, c_name: &'a CStr) -> Option<Route<'a>> {
+        let (prefixes, name) = (self.shared.prefixes, c_name.to_bytes());
         let own = self.names.get(name).copied();
         if let Some(body) = name.strip_prefix(prefixes.body) {
-            return own.or_else(|| module_names.get(body).copied()).map(Route::To);
+            return own.or_else(|| self.shared.find(units, body)).map(Route::To);
         }
         let is_stub = name.starts_with(prefixes.stub);
         if !is_stub && !self.is_extension {
             return None;
         }
-        let definition = own.or_else(|| module_names.get(name).copied())?;
+        let Some(definition) = own.or_else(|| self.shared.find(units, name)) else {
+            return is_stub.then(|| Route::Elsewhere(&c_name[prefixes.stub.len()..]));
+        };
         let symbols = &units.get(definition.unit)?.symbols;
         let symbol = &symbols[definition.index];
         Some(if symbol.strength == Strength::Strong {
@@ -273,18 +294,21 @@ impl Unit {
     }
 }
 
-/// Returns the base, which is the stubs if there is no other, and the stubs.
+/// Returns the base and the stubs. One stands for both if there is no other.
 fn insert_parts(
     State { symbols, units, .. }: &mut State,
     module: ModuleId,
     base: Option<(SymbolList, Box<dyn Materializer>)>,
-    (object, stub_symbols): (Box<Object>, SymbolList),
+    stubs: Option<(Box<Object>, SymbolList)>,
 ) -> Result<(UnitId, UnitId)> {
     let base = match base {
         Some((list, materializer)) => {
             Some(symbols.insert_unit(units, module, None, list, UnitState::Declared(materializer))?)
         }
         None => None,
+    };
+    let Some((object, stub_symbols)) = stubs else {
+        return base.map(|base| (base, base)).ok_or_else(|| error!(Internal, "a module has neither a base nor stubs"));
     };
     match symbols.insert_unit(units, module, None, stub_symbols, UnitState::Compiled(object)) {
         Ok(stubs) => Ok((base.unwrap_or(stubs), stubs)),
@@ -298,6 +322,6 @@ fn insert_parts(
 }
 
 fn names_of(units: &Units, unit: UnitId, prefix: &[u8]) -> impl Iterator<Item = (Box<[u8]>, Definition)> {
-    let symbols = units[unit].symbols.iter().zip(0..);
+    let symbols = units.get(unit).into_iter().flat_map(|it| it.symbols.iter().zip(0..));
     symbols.map(move |((name, _), index)| ([prefix, name].concat().into(), Definition { unit, index }))
 }

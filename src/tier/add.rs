@@ -1,21 +1,42 @@
-//! Splits IR that is to be lazy, tiered or swappable, and adds it with a stub for each function.
+//! Adds IR that is to be lazy, tiered or swappable.
+//!
+//! A module that is only tiered is one object, in which each function is its own stub. In any other, the stubs are an object
+//! apart, and the module is divided by the baseline compiler's plan if it is only lazy, or else split by LLVM.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use hashbrown::{HashMap, HashSet};
 
-use super::module::{Body, NewModule, Origin, SplitIr, Stub};
+use super::module::{Body, NewModule, Origin, Stub, Stubs};
+use super::optimizer::Tiered;
 use super::stubs::{StubWriter, Target};
 use super::upcalls::first_call_target;
 use super::{Revision, Tiers};
-use crate::compile::split::{ANCHOR, BODY_PREFIX, Entry, SplitOptions, Upcall};
-use crate::compile::{CompileOptions, CompilerKind, IrModule, Job, Split, Splittable};
+use crate::compile::counters::{FirstVersion, Header};
+use crate::compile::split::{ANCHOR, BODY_PREFIX, Entry, SplitOptions};
+use crate::compile::{CompileOptions, CompilerKind, Job, Prepared, Source, Split, Splittable};
 use crate::error::{Result, error};
+use crate::executor::Doorbell;
 use crate::link::{Strength, Symbol, SymbolList, SymbolState};
-use crate::session::{Compilation, LibraryId, Materializer, ModuleId, ModuleOptions, Session};
+use crate::session::{Compilation, LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Session};
 
 /// What a module offered to others before it was split.
 type Exports<'a> = HashMap<&'a [u8], &'a Symbol>;
+
+/// The variables, and unless the module is lazy the first version of each body.
+enum Base {
+    Made(SymbolList, FirstVersion),
+    Unmade(Job),
+}
+
+/// A module on its way into the session.
+struct Addition<'a> {
+    session: &'a Session,
+    id: u64,
+    when: Compilation,
+    options: ModuleOptions,
+    exports: Exports<'a>,
+}
 
 impl Tiers {
     /// The session's IR layer. It declines a module that needs no stubs, or is better compiled whole.
@@ -26,103 +47,176 @@ impl Tiers {
         when: Compilation,
         options: &ModuleOptions,
     ) -> Result<Option<ModuleId>> {
-        let Some(ir) = job.splittable().filter(|_| job.options().wants_stubs()) else { return Ok(None) };
-        let session = self.session()?;
-        let blame = |failure| options.blame(failure);
-        let Some(compile) = feasible_options(&session, job).map_err(blame)? else { return Ok(None) };
-        let makes_upcalls = compile.is_lazy() || compile.compiler() == CompilerKind::Tiered;
-        let options = ModuleOptions { compile, ..options.clone() };
-        let new = self.prepare(&session, job, ir, when, options).map_err(blame)?;
-        if makes_upcalls {
-            self.listen(&session)?;
+        if job.splittable().is_none() || !job.options().wants_stubs() {
+            return Ok(None);
         }
-        new.insert(self, &session, library).map(Some)
+        let session = self.session()?;
+        let new = self.prepare(&session, job, when, options).map_err(|failure| options.blame(failure))?;
+        new.map(|new| new.insert(self, &session, library)).transpose()
     }
 
     fn prepare(
         self: &Arc<Self>,
         session: &Session,
         job: &Job,
-        ir: Splittable,
         when: Compilation,
-        options: ModuleOptions,
-    ) -> Result<NewModule> {
-        let exports = job.symbols()?;
-        let exports: Exports = exports.iter().collect();
+        options: &ModuleOptions,
+    ) -> Result<Option<NewModule>> {
+        let Some(compile) = feasible_options(session, job)? else { return Ok(None) };
+        let exported = job.symbols()?;
+        let exports: Exports = exported.iter().collect();
         if exports.contains_key(ANCHOR) {
             return Err(error!(InvalidArgument, "an earlier attempt to add this LLVM module has changed it"));
         }
-        let id = self.new_module_id();
-        let (base, origin) = match ir {
-            Splittable::Module(module) => {
-                let module = if when == Compilation::Now { module.private_copy()? } else { module.clone() };
-                let ir = self.split(session, module, id, &options.compile)?;
-                (session.driver().first_version(&ir.first, &options.compile), Origin::Ir(ir))
-            }
-            Splittable::Lazy(lazy) => (lazy.base(&options.compile)?, Origin::Lazy(lazy.clone())),
+        let is_tiered = compile.compiler() == CompilerKind::Tiered;
+        if is_tiered || compile.is_lazy() {
+            self.listen(session)?;
+        }
+        let options = ModuleOptions { compile, ..options.clone() };
+        let addition = Addition { session, id: self.new_module_id(), when, options, exports };
+        if !is_tiered {
+            return addition.finish(job, None);
+        }
+        let header = self.header(session, addition.id)?;
+        let Some(profiler) = self.hooks().profiler else {
+            let original = match job.splittable() {
+                Some(Splittable::Module(module)) => module.lasting_bitcode().into(),
+                Some(Splittable::Lazy(lazy)) => lazy.bytes().into(),
+                Some(Splittable::Whole(whole)) => whole.original.clone(),
+                None => return Ok(None),
+            };
+            return addition.finish(job, Some(Tiered { original, header, split: Mutex::default() }));
         };
-        let entries = origin.entries().ok_or_else(|| error!(Internal, "a split module has no entries"))?;
-        let base = base_of(base, entries, &exports)?;
+        // The profiler changes a copy, and says itself when that is hot.
+        let profiled = session.driver().module_of(job)?;
+        profiled.name_definitions();
+        let original = profiled.lasting_bitcode().into();
+        profiler(&Revision { session, ir: &profiled, unit: addition.id, version: 0, running: None })?;
+        let header = Header { call_threshold: Header::NEVER, iteration_threshold: Header::NEVER, ..header };
+        match session.driver().prepare(Source::Module(profiled), addition.options.compile.clone())? {
+            Prepared::Job(job) if job.options().compiler() == CompilerKind::Tiered => {
+                addition.finish(&job, Some(Tiered { original, header, split: Mutex::default() }))
+            }
+            _ => Ok(None),
+        }
+    }
 
-        let is_lazy = options.compile.is_lazy();
-        let mut writer = StubWriter::new(session.executor().upcalls().filter(|_| is_lazy))?;
+    /// What a module's code needs in order to ring.
+    fn header(self: &Arc<Self>, session: &Session, unit: u64) -> Result<Header> {
+        let doorbell = self.doorbell(session)?;
+        let (notify, context) =
+            session.executor().upcalls().map_or((0, 0), |upcalls| (upcalls.notify, upcalls.context));
+        Ok(Header {
+            flag: if doorbell == 0 { 0 } else { doorbell + Doorbell::FLAGS + unit % Doorbell::FLAG_COUNT as u64 },
+            doorbell,
+            notify,
+            context,
+            unit,
+            call_threshold: self.options.call_threshold.min(Header::NEVER),
+            iteration_threshold: self.options.iteration_threshold.min(Header::NEVER),
+            ..Header::DETACHED
+        })
+    }
+}
+
+impl Addition<'_> {
+    fn finish(self, job: &Job, tiered: Option<Tiered>) -> Result<Option<NewModule>> {
+        let Some(ir) = job.splittable() else { return Ok(None) };
+        let (mut base, origin) = match ir {
+            Splittable::Whole(whole) => (Base::Made(job.symbols()?, whole.take()?), None),
+            Splittable::Lazy(lazy) => {
+                let (symbols, first) = lazy.take_base()?;
+                (Base::Made(symbols, first), Some(Origin::Lazy(lazy.clone())))
+            }
+            Splittable::Module(module) => {
+                let module = if self.when == Compilation::Now { module.private_copy()? } else { module.clone() };
+                let split = Split::new(module, &self.split_options())?;
+                (self.base_of(&split, tiered.is_some())?, Some(Origin::Split(Box::new(split))))
+            }
+        };
+        let mut counted = None;
+        if let (Base::Made(_, first), Some(tiered)) = (&mut base, &tiered) {
+            first.attach(tiered.header)?;
+            counted = first.counted.take().map(Arc::new);
+        }
+        let origin = origin.or_else(|| counted.clone().map(Origin::Whole));
+        let origin = origin.ok_or_else(|| error!(Internal, "a tiered module has no counters"))?;
+        let (stubs, bodies) = match (&origin, origin.entries()) {
+            (_, Some(entries)) => self.write_stubs(entries).map(|(stubs, bodies)| (Some(stubs), bodies))?,
+            (Origin::Whole(counted), None) => (None, vec![Body::First; counted.functions.len() as usize]),
+            _ => return Err(error!(Internal, "a split module has no entries")),
+        };
+        let base = Some(self.declare(base, origin.entries())?);
+        Ok(Some(NewModule { id: self.id, options: self.options, origin, base, stubs, bodies, tiered, counted }))
+    }
+
+    fn split_options(&self) -> SplitOptions {
+        SplitOptions {
+            chooses_stubs: true,
+            is_compiled_whole: !self.options.compile.is_lazy(),
+            is_swappable: self.options.compile.is_swappable,
+            keeps_debug_info: self.session.driver().keeps_debug_info(),
+        }
+    }
+
+    fn base_of(&self, split: &Split, is_tiered: bool) -> Result<Base> {
+        let (driver, options) = (self.session.driver(), &self.options.compile);
+        if is_tiered {
+            return driver.count_base(split, options).map(|(symbols, first)| Base::Made(symbols, first));
+        }
+        Ok(Base::Unmade(driver.first_version(split, options)))
+    }
+
+    /// Also gives what each function has at first.
+    fn write_stubs(&self, entries: &SymbolList<Entry>) -> Result<(Stubs, Vec<Body>)> {
+        let is_lazy = self.options.compile.is_lazy();
+        let mut writer = StubWriter::new(self.session.executor().upcalls().filter(|_| is_lazy))?;
         // No stub may be called before the base is constructed.
         writer.import(&[BODY_PREFIX, ANCHOR].concat());
         let mut bodies = Vec::new();
-        let mut stubs = SymbolList::<Stub>::default();
+        let mut names = SymbolList::<Stub>::default();
         for ((name, entry), index) in entries.iter().zip(0..) {
             let offset = if entry.function != index {
-                stubs[entry.function].offset
+                names[entry.function].offset
             } else if is_lazy && entry.is_copyable {
                 bodies.push(Body::Missing);
-                writer.add(first_call_target(id, index), entry.align)
+                writer.add(first_call_target(self.id, index), entry.align)
             } else {
                 bodies.push(Body::First);
                 writer.add(Target::Symbol(&[BODY_PREFIX, name].concat()), entry.align)
             };
-            let export = if entry.is_available { Some(available()) } else { exports.get(name).map(|&&it| it) };
-            stubs.push(name, Stub { function: entry.function, offset, export })?;
+            let export = if entry.is_available { Some(available()) } else { self.exports.get(name).map(|&&it| it) };
+            names.push(name, Stub { function: entry.function, offset, export })?;
         }
-        Ok(NewModule { id, options, origin, base: Some(base), writer, bodies, stubs })
+        Ok((Stubs { writer, names }, bodies))
     }
 
-    fn split(
-        self: &Arc<Self>,
-        session: &Session,
-        module: IrModule,
-        id: u64,
-        compile: &CompileOptions,
-    ) -> Result<SplitIr> {
-        let upcall = match session.executor().upcalls() {
-            Some(upcalls) => Upcall { function: upcalls.notify, context: upcalls.context, unit: id },
-            None => Upcall::default(),
+    /// The base offers what the module did, but for the functions that have stubs apart from it.
+    fn declare(&self, base: Base, entries: Option<&SymbolList<Entry>>) -> Result<(SymbolList, Box<dyn Materializer>)> {
+        let (defined, exposed, materializer): (_, _, Box<dyn Materializer>) = match base {
+            Base::Made(defined, first) => (defined, first.exposed, Box::new(MadeObject(first.object))),
+            Base::Unmade(job) => (job.symbols()?, SymbolList::default(), Box::new(job)),
         };
-        let doorbell = if compile.compiler() == CompilerKind::Tiered { self.doorbell(session)? } else { 0 };
-        let when_hot = match session.executor().upcalls() {
-            Some(upcalls) if doorbell != 0 => Upcall { function: upcalls.ring, context: doorbell, unit: id },
-            _ => upcall,
-        };
-        let options = SplitOptions {
-            is_compiled_whole: !compile.is_lazy(),
-            is_swappable: compile.is_swappable,
-            keeps_debug_info: session.driver().keeps_debug_info(),
-            has_counters: compile.compiler() == CompilerKind::Tiered,
-            call_threshold: self.options.call_threshold,
-            iteration_threshold: self.options.iteration_threshold,
-            upcall: when_hot,
-        };
-        let Some(profiler) = self.hooks().profiler.filter(|_| options.has_counters) else {
-            return Ok(SplitIr { first: Split::new(module, &options)?, original: None, upcall });
-        };
-        // The profiler changes a copy, and says itself when that is hot.
-        module.name_definitions();
-        let profiled = module.private_copy()?;
-        profiler(&Revision { session, ir: &profiled, upcall, version: 0, running: None })?;
-        session.driver().verify(&profiled, compile)?;
-        let never_hot = SplitOptions { call_threshold: u64::MAX, iteration_threshold: u64::MAX, ..options };
-        let only_copied = SplitOptions { is_compiled_whole: false, has_counters: false, ..options };
-        let first = Split::new(profiled, &never_hot)?;
-        Ok(SplitIr { first, original: Some(Split::new(module, &only_copied)?), upcall })
+        let stubbed: HashSet<&[u8]> = entries.iter().flat_map(|it| it.iter()).map(|(name, _)| name).collect();
+        let mut symbols = SymbolList::default();
+        for (name, symbol) in defined.iter() {
+            let is_offered = self.exports.contains_key(name) && !stubbed.contains(name);
+            let state = if is_offered { SymbolState::Declared } else { SymbolState::Internal };
+            symbols.push(name, Symbol { state, ..*symbol })?;
+        }
+        for (name, symbol) in exposed.iter() {
+            symbols.push(name, Symbol { state: SymbolState::Internal, ..*symbol })?;
+        }
+        symbols.shrink_to_fit();
+        Ok((symbols, materializer))
+    }
+}
+
+struct MadeObject(Vec<u8>);
+
+impl Materializer for MadeObject {
+    fn materialize(self: Box<Self>, session: &Session, materialization: Materialization) {
+        materialization.deliver(session, session.read_object(|| Ok(self.0.into())));
     }
 }
 
@@ -135,28 +229,10 @@ fn feasible_options(session: &Session, job: &Job) -> Result<Option<CompileOption
         }
         return Ok(None);
     }
-    let has_upcalls = session.executor().upcalls().is_some();
-    options.is_lazy = Some(options.is_lazy() && has_upcalls);
-    if options.compiler() == CompilerKind::Tiered
-        && (!has_upcalls || matches!(job.splittable(), Some(Splittable::Module(it)) if it.lets_labels_out()))
-    {
-        options.compiler = Some(CompilerKind::Llvm);
+    if session.executor().upcalls().is_none() {
+        (options.is_lazy, options.compiler) = (Some(false), Some(options.compiler().without_tiers()));
     }
     Ok(options.wants_stubs().then_some(options))
-}
-
-/// The variables, and unless the module is lazy the first version of each body.
-fn base_of(job: Job, entries: &SymbolList<Entry>, exports: &Exports) -> Result<(SymbolList, Box<dyn Materializer>)> {
-    let stubbed: HashSet<&[u8]> = entries.iter().map(|(name, _)| name).collect();
-    let mut symbols = SymbolList::default();
-    for (name, symbol) in job.symbols()?.iter() {
-        let is_offered = exports.contains_key(name) && !stubbed.contains(name);
-        symbols.push(
-            name,
-            Symbol { state: if is_offered { SymbolState::Declared } else { SymbolState::Internal }, ..*symbol },
-        )?;
-    }
-    Ok((symbols, Box::new(job)))
 }
 
 /// The stub of an `available_externally` function, which is used only if nothing else defines the name.

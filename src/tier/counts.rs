@@ -1,58 +1,170 @@
-//! The counters of a tiered module.
+//! Reads and writes the counters of a tiered module; see `compile/counters.rs`.
+//!
+//! Each object of version 1 has a table, so a lazy module gets one more with each first call. Such a table goes with its
+//! code, and is therefore touched only with the module's state locked.
 
-use super::module::{SplitIr, StubbedModule};
-use crate::compile::split::{COUNTER_WORDS, COUNTERS, Loop};
+use std::mem::offset_of;
+use std::sync::Arc;
+
+use super::module::{State, StubbedModule};
+use super::old_code::CodeId;
+use crate::compile::counters::{Counted, Header, Loops, Site, TABLE, Traits, word_at};
 use crate::error::Result;
-use crate::session::{Extension, Session};
+use crate::session::Extension;
 
-/// The counters at one moment.
-pub struct Counts<'a> {
-    /// One for each function, and then for each loop.
-    sites: Vec<u64>,
-    /// When each next tells the host.
-    pub due: Vec<u64>,
-    loops: &'a [Loop],
-    address: u64,
+/// What is known of a module's counters.
+#[derive(Default)]
+pub struct Counters {
+    tables: Vec<Table>,
+    /// By function, as last read. Empty until then.
+    pub profiles: Vec<Profile>,
 }
 
-impl Counts<'_> {
-    pub fn calls(&self, function: u32) -> u64 {
-        self.sites[function as usize]
+struct Table {
+    counted: Arc<Counted>,
+    /// The extension that it is in, with its address. `None` for the base's.
+    place: Option<(CodeId, u64)>,
+    /// What each site had been granted when it was last looked at, in the order of `counted`.
+    seen: Vec<u64>,
+}
+
+/// What version 1 of a function has shown.
+#[derive(Clone, Copy, Default)]
+pub struct Profile {
+    pub calls: u64,
+    /// Of all its loops.
+    pub iterations: u64,
+    /// `None` if it has no version that counts.
+    pub traits: Option<Traits>,
+}
+
+/// Names a site.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SiteId {
+    /// By the module's index.
+    pub function: u32,
+    /// `None` for the function's entry.
+    pub loop_index: Option<u32>,
+    table: u32,
+    /// Of the function, in its table.
+    position: u32,
+    offset: u32,
+}
+
+/// What has happened since the counters were last looked at.
+#[derive(Default)]
+pub struct News {
+    /// The sites that have rung. Of a function's loops, an outer or earlier one comes first.
+    pub rung: Vec<SiteId>,
+    /// A version that code has asked to be replaced.
+    pub requested: Option<u64>,
+}
+
+impl Counters {
+    pub fn add(&mut self, counted: Arc<Counted>, place: Option<(CodeId, u64)>) {
+        self.tables.reserve_exact(usize::from(self.tables.is_empty()));
+        self.tables.push(Table { counted, place, seen: Vec::new() });
     }
 
-    pub fn iterations(&self, function: u32) -> u64 {
-        let start_of = |function| self.site_of_loop(self.loops.partition_point(|it| it.function < function) as u32);
-        self.sites[start_of(function)..start_of(function + 1)].iter().fold(0, |sum, &count| sum.saturating_add(count))
+    /// Those of the function that a site is in.
+    pub fn loops(&self, site: SiteId) -> Option<&Loops> {
+        self.tables[site.table as usize].counted.functions[site.position].loops.as_deref()
+    }
+}
+
+impl State {
+    /// `None` if the table has been freed.
+    fn address_of_table(&self, extension: &Extension, table: u32) -> Result<Option<u64>> {
+        match self.counters.tables[table as usize].place {
+            None => extension.address_in_module(TABLE).map(Some),
+            Some((code, address)) => Ok(self.codes.has(code).then_some(address)),
+        }
     }
 
     /// Makes a loop leave for an address at its next iteration, or if a thread races with this, soon after.
-    pub fn set_continuation(&self, extension: &Extension, index: u32, address: u64) -> Result<()> {
-        let counter = self.address + 8 * COUNTER_WORDS * self.site_of_loop(index) as u64;
-        // SAFETY: those are the counter's words, and the extension keeps them mapped.
-        unsafe { extension.process().write_pointers(&[(counter + 16, address), (counter + 8, 0)]) }
+    pub fn set_continuation(&self, extension: &Extension, site: SiteId, address: u64) -> Result<()> {
+        self.write_site(extension, site, &[(offset_of!(Site, continuation), address), (offset_of!(Site, left), 0)])
     }
 
-    fn site_of_loop(&self, index: u32) -> usize {
-        self.sites.len() - self.loops.len() + index as usize
+    /// Keeps a site from ringing again. It must have no continuation.
+    pub fn mute(&self, extension: &Extension, site: SiteId) -> Result<()> {
+        self.write_site(extension, site, &[(offset_of!(Site, continuation), Site::MUTED)])
+    }
+
+    fn write_site(&self, extension: &Extension, site: SiteId, words: &[(usize, u64)]) -> Result<()> {
+        let Some(table) = self.address_of_table(extension, site.table)? else { return Ok(()) };
+        let words = words.iter().map(|&(offset, word)| (table + u64::from(site.offset) + offset as u64, word));
+        // SAFETY: those are the site's words. The extension keeps the base mapped, and the state any other code.
+        unsafe { extension.process().write_pointers(&Vec::from_iter(words)) }
     }
 }
 
 impl StubbedModule {
-    pub fn read_counts<'a>(&self, session: &Session, ir: &'a SplitIr, function_count: usize) -> Result<Counts<'a>> {
-        let extension = self.extend(session)?;
-        let loops = &ir.first.loops[..];
-        let address = extension.address_in_module(COUNTERS)?;
-        let size = (function_count + loops.len()) as u64 * COUNTER_WORDS * 8;
-        let mut sites = Vec::new();
-        let mut due = Vec::new();
-        let mut receive = |bytes: &[u8]| {
-            for site in bytes.as_chunks().0.chunks_exact(COUNTER_WORDS as usize) {
-                sites.push(u64::from_ne_bytes(site[0]));
-                due.push(u64::from_ne_bytes(site[1]));
+    /// Brings the profiles up to date. The news is of the functions that are accepted, and the rest keep theirs for later.
+    pub fn read_counters(
+        &self,
+        state: &mut State,
+        extension: &Extension,
+        accepts: impl Fn(u32) -> bool,
+    ) -> Result<News> {
+        let mut news = News::default();
+        state.counters.profiles.resize(state.functions.len(), Profile::default());
+        for table in 0..state.counters.tables.len() as u32 {
+            let Some(address) = state.address_of_table(extension, table)? else { continue };
+            let (size, mut bytes) = (state.counters.tables[table as usize].counted.size, Vec::new());
+            // SAFETY: that is the table. The extension keeps the base mapped, and the state any other code.
+            unsafe {
+                extension.process().read_memory(address..address + u64::from(size), &mut |part| bytes.extend(part))?;
             }
-        };
-        // SAFETY: that is the table, and the extension keeps it mapped.
-        unsafe { extension.process().read_memory(address..address + size, &mut receive) }?;
-        Ok(Counts { sites, due, loops, address })
+            self.read_table(&mut state.counters, table, &bytes, &accepts, &mut news.rung);
+            let [requested, served] = [offset_of!(Header, requested), offset_of!(Header, served)];
+            if word_at(&bytes, requested) > word_at(&bytes, served) {
+                news.requested = Some(word_at(&bytes, requested));
+            }
+        }
+        Ok(news)
+    }
+
+    /// Tells the code that it need not ring for a request again. Only the base gets those.
+    pub fn acknowledge(&self, extension: &Extension, version: u64) -> Result<()> {
+        let served = extension.address_in_module(TABLE)? + offset_of!(Header, served) as u64;
+        // SAFETY: that is a word of the header, and the extension keeps it mapped.
+        unsafe { extension.process().write_pointers(&[(served, version)]) }
+    }
+
+    fn read_table(
+        &self,
+        counters: &mut Counters,
+        table: u32,
+        bytes: &[u8],
+        accepts: impl Fn(u32) -> bool,
+        rung: &mut Vec<SiteId>,
+    ) {
+        let Table { counted, seen, .. } = &mut counters.tables[table as usize];
+        let thresholds = [offset_of!(Header, call_threshold), offset_of!(Header, iteration_threshold)];
+        let mut next = 0;
+        for ((name, counted), position) in counted.functions.iter().zip(0..) {
+            let Some(&function) = self.functions.get(name) else { continue };
+            let mut profile = Profile { traits: Some(counted.traits), ..Profile::default() };
+            let loops = counted.loops.iter().flat_map(|loops| &loops.sites).zip(0..);
+            for (offset, loop_index) in
+                [(counted.site, None)].into_iter().chain(loops.map(|(it, index)| (it.0, Some(index))))
+            {
+                let site = Site::read(bytes, offset);
+                let total = if loop_index.is_some() { &mut profile.iterations } else { &mut profile.calls };
+                *total = total.saturating_add(site.count());
+                seen.resize(seen.len().max(next + 1), 0);
+                let is_hot = site.count() >= word_at(bytes, thresholds[usize::from(loop_index.is_some())]);
+                if accepts(function)
+                    && std::mem::replace(&mut seen[next], site.granted) != site.granted
+                    && is_hot
+                    && site.continuation == 0
+                {
+                    rung.push(SiteId { function, loop_index, table, position, offset });
+                }
+                next += 1;
+            }
+            counters.profiles[function as usize] = profile;
+        }
     }
 }

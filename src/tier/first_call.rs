@@ -9,6 +9,7 @@ use std::sync::{Arc, MutexGuard};
 
 use super::Event;
 use super::module::{Body, Origin, State, StubbedModule};
+use crate::compile::counters::TABLE;
 use crate::error::{Error, Quoted, Result, error};
 use crate::os::{ThreadId, finally, holding};
 use crate::session::Session;
@@ -79,16 +80,21 @@ impl StubbedModule {
     }
 
     fn link_body(&self, session: &Session, function: u32) -> Result<()> {
-        let object = match &self.origin {
+        let mut first = match &self.origin {
             Origin::Lazy(lazy) => session.driver().compile_lazy_function(lazy, function, self.compile_options())?,
-            _ => session.driver().compile_function(&self.ir()?.first, function, self.compile_options())?,
+            _ => session.driver().compile_function(self.split()?, function, self.compile_options())?,
         };
+        self.tiered.iter().try_for_each(|tiered| first.attach(tiered.header))?;
         holding(self.extend(session)?, |extension| {
-            extension.link(object, &[])?;
+            extension.link(first.object, &[])?;
+            let table = first.counted.and_then(|counted| Some((counted, extension.address_of(TABLE)?)));
             let bodies = self.bodies_in(extension);
             let mut state = self.state();
             if state.functions[function as usize].body.is_unmade() {
                 let code = state.codes.add(extension.keep(), 1, Vec::new());
+                table
+                    .into_iter()
+                    .for_each(|(counted, address)| state.counters.add(counted.into(), Some((code, address))));
                 self.switch(&mut state, extension, &bodies, Body::First, Some(code))?;
                 self.tiers.record(Event::FirstCall);
             }
@@ -98,11 +104,7 @@ impl StubbedModule {
 
     /// Where the host wants a call to go that has no body to go to, or zero.
     fn fail_call(&self, function: u32, failure: Error) -> u64 {
-        let name = match self.origin.entries() {
-            // This is its own name, and not an alias's.
-            Some(entries) => entries.name(function),
-            None => self.functions.iter().find(|(_, index)| **index == function).map_or(&[][..], |(name, _)| name),
-        };
+        let name = self.name_of(function);
         let failure = failure.within(format_args!("the first call of {}", Quoted(name)));
         match self.tiers.hooks().lazy_failure {
             Some(handler) => handler(&CString::new(name).unwrap_or_default(), failure),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use hashbrown::HashSet;
 
-use super::module::{Body, NewModule, Origin, Stub, StubbedModule};
+use super::module::{Body, NewModule, Origin, Stub, StubbedModule, Stubs};
 use super::stubs::{StubWriter, Target};
 use super::upcalls::first_call_target;
 use super::{Event, Runtime};
@@ -111,7 +111,8 @@ impl Runtime {
         }
         let base = (!is_lazy).then_some((base_symbols, first_version));
         let bodies = vec![if makes_upcalls { Body::Missing } else { Body::First }; stubs.len() as usize];
-        let new = NewModule { id, options, origin: Origin::Foreign(foreign), base, writer, bodies, stubs };
+        let (origin, stubs) = (Origin::Foreign(foreign), Some(Stubs { writer, names: stubs }));
+        let new = NewModule { id, options, origin, base, stubs, bodies, tiered: None, counted: None };
         new.insert(&self.tiers, self, library)
     }
 }

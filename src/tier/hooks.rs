@@ -4,10 +4,8 @@ use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 
 use super::Task;
-use super::counts::Counts;
+use super::counts::Profile;
 use super::module::StubbedModule;
-use super::upcalls::REQUEST;
-use crate::compile::split::Upcall;
 use crate::compile::{CompileOptions, IrModule, OptimizationLevel, llvm};
 use crate::error::{Error, Quoted, Result, error};
 use crate::session::{LibraryId, ModuleId, Session};
@@ -35,17 +33,17 @@ pub struct Hooks {
 pub struct Revision<'a> {
     pub(super) session: &'a Session,
     pub(super) ir: &'a IrModule,
-    pub(super) upcall: Upcall,
+    pub(super) unit: u64,
     /// That of the code which it is to replace, or zero.
     pub version: u64,
     /// `None` for the first version.
-    pub(super) running: Option<(&'a StubbedModule, &'a Counts<'a>)>,
+    pub(super) running: Option<(&'a StubbedModule, &'a [Profile])>,
 }
 
 impl Revision<'_> {
     /// What [`super::Runtime::identify`] gives for the module.
     pub fn unit_id(&self) -> u64 {
-        self.upcall.unit
+        self.unit
     }
 
     /// `None` while the module is being added.
@@ -61,12 +59,13 @@ impl Revision<'_> {
 
     /// How often a function's first version was called, and how often its loops went round.
     pub fn counts(&self, name: &[u8]) -> Result<(u64, u64)> {
-        let Some((module, counts)) = self.running else { return Ok((0, 0)) };
+        let Some((module, profiles)) = self.running else { return Ok((0, 0)) };
         let function = module
             .functions
             .get(name)
             .ok_or_else(|| error!(SymbolNotFound, "no function {} is counted", Quoted(name)))?;
-        Ok((counts.calls(*function), counts.iterations(*function)))
+        let Profile { calls, iterations, .. } = profiles[*function as usize];
+        Ok((calls, iterations))
     }
 
     /// Inserts a request to reoptimize the version that this will be.
@@ -75,7 +74,7 @@ impl Revision<'_> {
     /// `before` is a live `LLVMValueRef`.
     pub unsafe fn insert_request(&self, before: *mut c_void) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.ir.insert_upcall(before, &self.upcall, REQUEST + self.version + 1) }
+        unsafe { self.ir.insert_request(before, self.version + 1) }
     }
 
     /// Runs LLVM's standard passes, if the IR is still valid.

@@ -15,6 +15,7 @@ mod foreign;
 mod hooks;
 mod module;
 mod old_code;
+mod optimizer;
 mod queue;
 mod reexports;
 mod reoptimize;

@@ -4,12 +4,15 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use hashbrown::HashMap;
 
+use super::counts::Counters;
 use super::foreign::Foreign;
 use super::old_code::{CodeId, Codes};
+use super::optimizer::Tiered;
 use super::requests::Requests;
 use super::stubs::StubWriter;
 use super::{Event, STUB_SUFFIX, Tiers};
-use crate::compile::split::{BODY_PREFIX, Entry, STUB_PREFIX, Upcall};
+use crate::compile::counters::{Counted, Site, TABLE};
+use crate::compile::split::{BODY_PREFIX, Entry, STUB_PREFIX};
 use crate::compile::{CompileOptions, LazyModule, Split};
 use crate::error::{Result, error};
 use crate::link::{Object, Symbol, SymbolList, SymbolState};
@@ -27,9 +30,10 @@ pub struct StubbedModule {
     pub id: u64,
     pub options: ModuleOptions,
     pub origin: Origin,
+    pub tiered: Option<Tiered>,
     /// By name, also that of an alias.
     pub functions: HashMap<Box<[u8]>, u32>,
-    /// The bytes from one slot to the next.
+    /// The bytes from one slot to the next, if its stubs are an object apart.
     record_size: u64,
     /// Known from when the session has it.
     place: OnceLock<Place>,
@@ -38,8 +42,11 @@ pub struct StubbedModule {
 
 /// Where a module's bodies come from.
 pub enum Origin {
-    Ir(SplitIr),
-    /// IR that LLVM has not seen, and whose functions have only one version.
+    /// One object, whose functions are their own stubs. They have its indices.
+    Whole(Arc<Counted>),
+    /// IR that LLVM has split.
+    Split(Box<Split>),
+    /// IR that LLVM has not seen.
     Lazy(Arc<LazyModule>),
     Foreign(Arc<Foreign>),
     /// It is a redirectable symbol.
@@ -47,22 +54,14 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// The functions of IR, and then their aliases.
+    /// The functions of IR that have stubs apart from them, and then their aliases.
     pub fn entries(&self) -> Option<&SymbolList<Entry>> {
         match self {
-            Origin::Ir(ir) => Some(&ir.first.entries),
+            Origin::Split(split) => Some(&split.entries),
             Origin::Lazy(lazy) => Some(&lazy.entries),
-            Origin::Foreign(_) | Origin::Host => None,
+            Origin::Whole(_) | Origin::Foreign(_) | Origin::Host => None,
         }
     }
-}
-
-pub struct SplitIr {
-    /// What version 1 is made of. Functions and loops have its indices.
-    pub first: Split,
-    /// What later versions are made of, if a profiler hook has changed `first`.
-    pub original: Option<Split>,
-    pub upcall: Upcall,
 }
 
 /// What the session knows a module by.
@@ -78,6 +77,7 @@ pub struct State {
     pub functions: Vec<Function>,
     pub codes: Codes,
     pub requests: Requests,
+    pub counters: Counters,
     /// Those that came through an unresolved stub of a foreign module.
     pub counted_calls: u64,
 }
@@ -109,11 +109,19 @@ pub struct NewModule {
     pub origin: Origin,
     /// The variables, and the bodies that are not lazy.
     pub base: Option<(SymbolList, Box<dyn Materializer>)>,
-    /// Has a record for each of `bodies`.
-    pub writer: StubWriter,
+    /// `None` if the base's functions are their own.
+    pub stubs: Option<Stubs>,
     /// What each function has at first.
     pub bodies: Vec<Body>,
-    pub stubs: SymbolList<Stub>,
+    pub tiered: Option<Tiered>,
+    /// The base's counters.
+    pub counted: Option<Arc<Counted>>,
+}
+
+pub struct Stubs {
+    /// Has a record for each function.
+    pub writer: StubWriter,
+    pub names: SymbolList<Stub>,
 }
 
 /// A name that leads to a stub. An alias has its function's.
@@ -138,15 +146,24 @@ impl Body {
 
 impl NewModule {
     pub fn insert(self, tiers: &Arc<Tiers>, session: &Session, library: LibraryId) -> Result<ModuleId> {
-        let NewModule { id, options, origin, base, writer, bodies, stubs } = self;
-        let record_size = writer.record_size();
-        let stub_unit = read_stubs(session, writer, &stubs).map_err(|failure| options.blame(failure))?;
+        let NewModule { id, options, origin, base, stubs, bodies, tiered, counted } = self;
+        let record_size = stubs.as_ref().map_or(0, |stubs| stubs.writer.record_size());
+        let by_name = match (&stubs, &counted) {
+            (Some(stubs), _) => stubs.names.iter().map(|(name, stub)| (name.into(), stub.function)).collect(),
+            (None, Some(own)) => own.functions.iter().zip(0..).map(|((name, _), index)| (name.into(), index)).collect(),
+            (None, None) => HashMap::new(),
+        };
+        let stub_unit = stubs.map(|it| read_stubs(session, it.writer, &it.names)).transpose();
+        let stub_unit = stub_unit.map_err(|failure| options.blame(failure))?;
+        let mut counters = Counters::default();
+        counted.into_iter().for_each(|counted| counters.add(counted, None));
         let functions = bodies.into_iter().map(|body| Function { body, target: 0, code: None, is_left_alone: false });
         let state = State {
             version: 1,
             functions: functions.collect(),
             codes: Codes::default(),
             requests: Requests::default(),
+            counters,
             counted_calls: 0,
         };
         let stubbed = Arc::new(StubbedModule {
@@ -154,7 +171,8 @@ impl NewModule {
             id,
             options,
             origin,
-            functions: stubs.iter().map(|(name, stub)| (name.into(), stub.function)).collect(),
+            tiered,
+            functions: by_name,
             record_size,
             place: OnceLock::new(),
             state: Mutex::new(state),
@@ -203,9 +221,18 @@ impl StubbedModule {
         self.state().version
     }
 
-    pub fn ir(&self) -> Result<&SplitIr> {
+    /// A function's own, and not an alias's.
+    pub fn name_of(&self, function: u32) -> &[u8] {
+        match (&self.origin, self.origin.entries()) {
+            (_, Some(entries)) => entries.name(function),
+            (Origin::Whole(counted), _) => counted.functions.name(function),
+            _ => self.functions.iter().find(|(_, index)| **index == function).map_or(&[], |(name, _)| name),
+        }
+    }
+
+    pub fn split(&self) -> Result<&Split> {
         match &self.origin {
-            Origin::Ir(ir) => Ok(ir),
+            Origin::Split(split) => Ok(split),
             _ => Err(error!(InvalidArgument, "Jitney has no IR of the module")),
         }
     }
@@ -270,8 +297,14 @@ impl StubbedModule {
 
     /// The first half of [`StubbedModule::switch`].
     pub fn write_slots(&self, extension: &Extension, targets: &[(u32, u64)]) -> Result<()> {
-        let records = extension.address_in_module(&[STUB_PREFIX, RECORDS].concat())?;
-        let slot = |&(function, target): &(u32, u64)| (records + u64::from(function) * self.record_size, target);
+        let start = match self.origin {
+            Origin::Whole(_) => extension.address_in_module(TABLE)?,
+            _ => extension.address_in_module(&[STUB_PREFIX, RECORDS].concat())?,
+        };
+        let slot = |&(function, target): &(u32, u64)| match &self.origin {
+            Origin::Whole(counted) => (start + u64::from(counted.functions[function].site + Site::SLOT), target),
+            _ => (start + u64::from(function) * self.record_size, target),
+        };
         // SAFETY: those are slots, and the extension keeps them mapped.
         unsafe { extension.process().write_pointers(&Vec::from_iter(targets.iter().map(slot))) }
     }

@@ -63,6 +63,11 @@ impl Codes {
         self.all[code].users += 1;
     }
 
+    /// False once it has been freed.
+    pub fn has(&self, code: CodeId) -> bool {
+        self.all.contains_key(code)
+    }
+
     pub fn extension(&self, code: CodeId) -> ExtensionId {
         self.all[code].extension
     }

@@ -1,12 +1,12 @@
 //! Collects what a tiered module's code and its host ask for, and has one task at a time serve that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, MutexGuard};
 
 use super::Runtime;
+use super::counts::SiteId;
 use super::module::{Function, Origin, State, StubbedModule};
 use super::reoptimize::Round;
-use crate::compile::split::Loop;
 use crate::compile::{CompilerKind, OptimizationLevel};
 use crate::error::{Result, catch, error};
 use crate::os::background::{admitting_forks, may_lack_llvm};
@@ -19,11 +19,10 @@ pub struct Requests {
     /// The version that is to be reoptimized whole.
     whole: Option<u64>,
     has_hot_function: bool,
-    pub hot_loops: BTreeSet<u32>,
+    /// By function, the loop that has rung last. Its continuation takes all the others along.
+    hot_loops: BTreeMap<u32, SiteId>,
     /// The loops that have a continuation, or for which that failed.
-    pub tried_loops: BTreeSet<u32>,
-    /// When each counter was next due, as last seen.
-    due: Vec<u64>,
+    pub tried_loops: BTreeSet<SiteId>,
     /// While there is a task: [`Forks::as_child`] of the process that has it.
     task: Option<u32>,
 }
@@ -32,7 +31,7 @@ pub struct Requests {
 pub struct Batch {
     pub version: u64,
     pub is_whole: bool,
-    pub hot_loops: BTreeSet<u32>,
+    pub hot_loops: BTreeMap<u32, SiteId>,
     /// Only the task replaces code that is called directly.
     pub functions: Vec<Function>,
 }
@@ -61,50 +60,53 @@ impl StubbedModule {
 
     /// Gives it a task if something of it has become hot.
     pub fn attend(self: &Arc<Self>, session: &Session) {
-        if self.notice(session) {
+        // It fails if the module is not linked yet, or gone.
+        if self.tiered.is_some() && self.notice(session).unwrap_or(false) {
             self.schedule(self.state());
         }
     }
 
-    /// Notes the counters that have come due since the last time, and says whether there is work.
-    fn notice(&self, session: &Session) -> bool {
-        let Origin::Ir(ir) = &self.origin else { return false };
-        let function_count = self.state().functions.len();
-        let Ok(counts) = self.read_counts(session, ir, function_count) else { return false };
-        let options = self.tiers.options;
-        let mut is_wanted = false;
-        let earlier = std::mem::replace(&mut self.state().requests.due, counts.due.clone());
-        for (site, &due) in counts.due.iter().enumerate() {
-            let threshold = if site < function_count { options.call_threshold } else { options.iteration_threshold };
-            if due > threshold && due != u64::MAX && earlier.get(site) != Some(&due) {
-                is_wanted |= self.notice_hot(site);
+    /// Notes what its code has asked for since the last time, and says whether there is work.
+    fn notice(&self, session: &Session) -> Result<bool> {
+        let extension = self.extend(session)?;
+        let state = &mut *self.state();
+        let news = self.read_counters(state, &extension, |_| true)?;
+        let mut has_work = false;
+        if let Some(version) = news.requested {
+            self.acknowledge(&extension, version)?;
+            has_work = version == state.version;
+            state.requests.whole = if has_work { Some(version) } else { state.requests.whole };
+        }
+        for site in news.rung {
+            match self.note_hot(state, site) {
+                true => has_work = true,
+                false => state.mute(&extension, site)?,
             }
         }
-        is_wanted
+        Ok(has_work)
     }
 
-    /// The counters are numbered with the functions first, and then the loops.
-    fn notice_hot(&self, counter: usize) -> bool {
-        let Origin::Ir(ir) = &self.origin else { return false };
-        let loops = &ir.first.loops;
-        let mut state = self.state();
-        let mut function = counter;
-        let mut is_wanted = false;
-        if let Some(index) = counter.checked_sub(state.functions.len()) {
-            let Some(hot_loop) = loops.get(index) else { return false };
-            function = hot_loop.function as usize;
-            if self.compile_options().level() != OptimizationLevel::O0
-                && state.requests.loop_to_continue(loops, index as u32).is_some()
-            {
-                state.requests.hot_loops.insert(index as u32);
-                is_wanted = true;
-            }
+    /// Says whether anything can be done for a site.
+    fn note_hot(&self, state: &mut State, site: SiteId) -> bool {
+        let awaits_optimizer = state.functions[site.function as usize].awaits_optimizer();
+        let can_move = site.loop_index.is_some()
+            && self.compile_options().level() != OptimizationLevel::O0
+            && state.counters.profiles[site.function as usize].traits.is_some_and(|it| !it.is_optnone)
+            && !state.requests.tried_loops.contains(&site);
+        state.requests.has_hot_function |= awaits_optimizer;
+        if can_move {
+            state.requests.hot_loops.insert(site.function, site);
         }
-        if state.functions[function].awaits_optimizer() {
-            state.requests.has_hot_function = true;
-            is_wanted = true;
-        }
-        is_wanted
+        awaits_optimizer || can_move
+    }
+
+    /// Takes no notice of what the loops of some functions have done so far. Those are sorted.
+    pub fn forget_rings(&self, session: &Session, functions: &[u32]) {
+        let Some(extension) = (!functions.is_empty()).then(|| self.extend(session).ok()).flatten() else { return };
+        let (state, is_listed) = (&mut *self.state(), |function| functions.binary_search(&function).is_ok());
+        // At worst a loop that has ended gets a continuation.
+        self.read_counters(state, &extension, is_listed).ok();
+        state.requests.hot_loops.retain(|&function, _| !is_listed(function));
     }
 
     /// A module has one task at a time.
@@ -154,22 +156,11 @@ impl StubbedModule {
         if let Origin::Foreign(foreign) = &self.origin {
             return self.recompile_foreign(session, foreign, batch.version);
         }
-        let ir = self.ir()?;
-        let counts = self.read_counts(session, ir, batch.functions.len())?;
-        Round { module: self, session, ir, batch, counts }.run()
-    }
-}
-
-impl Requests {
-    /// Of a loop and those around it, the outermost that could have a continuation and has none.
-    pub fn loop_to_continue(&self, loops: &[Loop], mut index: u32) -> Option<u32> {
-        let mut outermost = None;
-        while let Some(current) = loops.get(index as usize) {
-            if current.can_be_continued && !self.tried_loops.contains(&index) {
-                outermost = Some(index);
-            }
-            index = current.parent;
-        }
-        outermost
+        let extension = self.extend(session)?;
+        let mut state = self.state();
+        self.read_counters(&mut state, &extension, |_| false)?;
+        let profiles = state.counters.profiles.clone();
+        drop((state, extension));
+        Round { module: self, session, batch, profiles }.run()
     }
 }

@@ -50,7 +50,8 @@ impl StubWriter {
     /// Only with `upcalls` can stubs be lazy.
     pub fn new(upcalls: Option<Upcalls>) -> Result<StubWriter> {
         let mut object = ObjectBuilder::default();
-        let code = object.section(b".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
+        // gdb's `step` goes on through a section of this name, to the function behind it.
+        let code = object.section(b".plt", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
         let data = object.section(b".data", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_WRITE);
         let (code, data) = code.zip(data).ok_or_else(|| error!(Internal, "an empty object has no room"))?;
         Ok(StubWriter { object, code, data, upcalls })

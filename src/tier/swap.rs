@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Runtime;
-use super::module::{Body, NewModule, Origin, Stub, StubbedModule};
+use super::module::{Body, NewModule, Origin, Stub, StubbedModule, Stubs};
 use super::stubs::{StubWriter, Target};
 use crate::compile::Source;
 use crate::error::{Quoted, Result, error};
@@ -22,8 +22,9 @@ impl Runtime {
         let mut options = ModuleOptions::default();
         options.compile.is_swappable = true;
         let id = self.tiers.new_module_id();
+        let (stubs, bodies) = (Some(Stubs { writer, names: stubs }), vec![Body::Replaced]);
         let new =
-            NewModule { id, options, origin: Origin::Host, base: None, writer, bodies: vec![Body::Replaced], stubs };
+            NewModule { id, options, origin: Origin::Host, base: None, stubs, bodies, tiered: None, counted: None };
         new.insert(&self.tiers, self, library)
     }
 
@@ -41,7 +42,7 @@ impl Runtime {
     /// Replaces a swappable module's functions with those of the same names in some IR.
     pub fn replace(&self, id: ModuleId, source: Source) -> Result<()> {
         let module = self.swappable(id)?;
-        let compile = || self.driver().compile_replacement(&module.ir()?.first, source, module.compile_options());
+        let compile = || self.driver().compile_replacement(module.split()?, source, module.compile_options());
         let object = compile().map_err(|failure| module.options.blame(failure.within("the replacement")))?;
         self.link_module(id)?;
         holding(module.extend(self)?, |extension| {

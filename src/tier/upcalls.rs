@@ -9,10 +9,8 @@ use crate::executor::DOORBELL_UPCALL;
 use crate::os::{background, holding};
 use crate::session::Session;
 
-/// A message with this bit asks for the body of a function, by its index.
+/// A message with this bit asks for the body of a function, by its index. One without says that something is hot.
 const FIRST_CALL: u64 = 1 << 62;
-/// One with this bit requests that a version be reoptimized. One with neither says that something is hot.
-pub const REQUEST: u64 = 1 << 63;
 
 /// Where the stub of a function leads that has no body yet.
 pub fn first_call_target(module: u64, function: u32) -> Target<'static> {
@@ -35,7 +33,6 @@ impl Tiers {
         let Some(module) = self.module(module) else { return 0 };
         holding(module, |module| {
             match message {
-                REQUEST.. => module.request_whole(message - REQUEST),
                 FIRST_CALL.. => return module.first_call((message - FIRST_CALL) as u32),
                 _ => self.run_as_task(|session| module.attend(session)),
             }

@@ -1,7 +1,7 @@
 //! The definitions of a module that are left to LLVM: which they are, and how LLVM's object of them joins ours.
 
 use super::translate::Translation;
-use super::{Compiler, Failure, Options, Refusal, Workspace};
+use super::{Compiler, Failure, Options, Refusal};
 use crate::ir::{GlobalId, GlobalKind, Linkage, Module, Reader};
 use crate::link::builder::ObjectBuilder;
 
@@ -42,6 +42,7 @@ pub fn survey(reader: &mut Reader, options: Options, first: &Refusal) -> Option<
     let passed = first.passed?;
     let translation = Translation::new(&reader.module, options).ok()?;
     let mut compiler = Compiler::new(reader, translation);
+    compiler.begin_table(options).ok()?;
     let (module, globals) = (&compiler.reader.module, &compiler.translation.globals);
     if globals.has_too_much_data(module) {
         return None;
@@ -56,8 +57,11 @@ pub fn survey(reader: &mut Reader, options: Options, first: &Refusal) -> Option<
             Err(Failure::Refused(_)) => marks[id.index()] = true,
             Err(Failure::Unread(_)) => return None,
         }
+        let mut table = compiler.translation.globals.table.take();
         compiler.translation = Translation::new(&compiler.reader.module, options).ok()?;
-        *compiler.workspace = Workspace::default();
+        (*compiler.workspace, compiler.writer) = Default::default();
+        table.iter_mut().try_for_each(|table| table.restart(&mut compiler.workspace.buffers.builder.object)).ok()?;
+        compiler.translation.globals.table = table;
     }
     marks.contains(&true).then_some(marks)
 }

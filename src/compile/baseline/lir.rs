@@ -12,6 +12,7 @@ use std::ops::Range;
 use foldhash::fast::FixedState;
 use indexmap::IndexSet;
 
+use crate::compile::counters::Fragment;
 use crate::link::builder::{SectionId, SymbolId};
 
 pub type Var = u32;
@@ -302,6 +303,8 @@ pub enum Inst {
         first: u32,
         count: u8,
     },
+    /// Counts an iteration, at a label. It has the offset of its site in [`Function::table`].
+    Count(u32),
     Trap,
     Breakpoint,
     /// An instruction of the CPU's own that uses no register of ours, perhaps on a place in the frame.
@@ -376,6 +379,25 @@ pub struct Function {
     /// What its code may use of the CPU.
     pub features: super::target::Features,
     pub catches: super::catch_tables::Catches,
+    /// That of its object's counters. A callee in there is a slot to call through.
+    pub table: Option<SymbolId>,
+    pub counted: Option<Counted>,
+    /// What a continuation needs. A fragment with a variable is so many bytes into that one's home.
+    pub tracked: Vec<(Fragment, Option<(Var, u8)>)>,
+}
+
+/// Of a function that is version 1 of a tiered one.
+#[derive(Clone, Copy)]
+pub struct Counted {
+    /// Among the counted functions of its object.
+    pub position: u32,
+    /// An offset in the table.
+    pub site: u32,
+    /// It begins with a jump through its slot.
+    pub is_own_stub: bool,
+    /// The routines for its entry and for its loops.
+    pub when_due: SymbolId,
+    pub when_loop_is_due: SymbolId,
 }
 
 /// Where a function's code goes.
@@ -402,7 +424,8 @@ impl Function {
         self.arguments.clear();
         self.table_targets.clear();
         self.label_symbols.clear();
-        self.catches = Default::default();
+        self.tracked.clear();
+        (self.catches, self.table, self.counted) = Default::default();
         (self.frame_size, self.outgoing_size, self.outgoing_align, self.can_return_twice) = (0, 0, 16, false);
         (self.marks_branch_targets, self.wants_marks) = (false, false);
     }

@@ -37,7 +37,8 @@ use self::lir::Destination;
 use self::pipeline::{Job, Pipeline};
 pub use self::plan::Plan;
 pub use self::target::Target;
-use self::translate::{Buffers, Translation, Translator, check_properties};
+use self::translate::{Buffers, Table, Translation, Translator, check_properties, text_section};
+use super::counters::FirstVersion;
 use crate::error::{Error, Quoted};
 use crate::ir::{Body, GlobalId, GlobalKind, Origin, Reader};
 
@@ -56,6 +57,28 @@ pub struct Options<'p> {
     pub may_use_thread: bool,
     /// How much of the module is compiled.
     pub part: Part<'p>,
+    /// Makes it version 1 of a tiered module.
+    pub counting: Option<Counting<'p>>,
+}
+
+/// How an object counts. See `translate/counting.rs`.
+#[derive(Clone, Copy)]
+pub struct Counting<'p> {
+    /// Only a function that has a stub counts.
+    pub stubs: Stubs<'p>,
+    /// Whether to refuse a function that could never leave version 1.
+    pub refuses_untiered: bool,
+}
+
+/// Where the stubs of a tiered module's functions are.
+#[derive(Clone, Copy)]
+pub enum Stubs<'p> {
+    /// Each function is its own, and the object gives later ones a name for all that it defines.
+    Own,
+    /// In another object, as the part's plan says.
+    Planned,
+    /// In another object, for the functions of these names. LLVM has split the module.
+    Named(&'p dyn Fn(&[u8]) -> bool),
 }
 
 /// How much debug information is wanted, of a module that has some.
@@ -148,6 +171,11 @@ fn refuse<T>(construct: impl Display) -> Result<T> {
 
 /// Gives the object. Of a whole module, every body has then been read, even one that was not needed.
 pub fn compile(reader: &mut Reader, options: Options) -> Result<Vec<u8>, Failure> {
+    compile_counting(reader, options).map(|first| first.object)
+}
+
+/// The same, with what is known of its counters if the options ask for any.
+pub fn compile_counting(reader: &mut Reader, options: Options) -> Result<FirstVersion, Failure> {
     let translation = Translation::new(&reader.module, options).map_err(Failure::Refused)?;
     let mut compiler = Compiler::new(reader, translation);
     // A line table is written while its function's body is at hand, and so rules out the second thread.
@@ -156,6 +184,7 @@ pub fn compile(reader: &mut Reader, options: Options) -> Result<Vec<u8>, Failure
     } else if options.may_use_thread {
         compiler.pipeline = Some(Pipeline::default());
     }
+    compiler.begin_table(options).map_err(Failure::Refused)?;
     match options.part {
         Part::Function(_, function) => compiler.definition(function).and_then(|()| compiler.wanted(|_| {}))?,
         Part::Whole | Part::Rest(_) | Part::Base(_) => compiler.module(options.part)?,
@@ -189,9 +218,29 @@ impl<'r, 's, 'p> Compiler<'r, 's, 'p> {
         Compiler { reader, translation, workspace, lines: None, writer: Default::default(), pipeline: None }
     }
 
-    fn finish(mut self) -> Result<Vec<u8>, Failure> {
+    fn begin_table(&mut self, options: Options<'p>) -> Result<()> {
+        let table = Table::new(&mut self.workspace.buffers.builder.object, &self.reader.module, options)?;
+        self.writer.table = table.as_ref().map(|table| table.routines.section);
+        self.translation.globals.table = table;
+        Ok(())
+    }
+
+    /// Gives all but the object.
+    fn end_table(&mut self) -> Result<FirstVersion> {
+        let (buffers, mut first) = (&mut self.workspace.buffers, FirstVersion::plain(Vec::new()));
+        if let Some(table) = &mut self.translation.globals.table {
+            let object = &mut buffers.builder.object;
+            self.writer.add_routines(&table.routines, text_section(object)?, object)?;
+            let (counted, exposed) = table.finish(object, take(&mut self.writer.whereabouts));
+            (first.counted, first.exposed) = (Some(counted), exposed);
+        }
+        Ok(first)
+    }
+
+    fn finish(mut self) -> Result<FirstVersion, Failure> {
         const SMALL: usize = 1024;
         self.catch_up().map_err(Failure::Refused)?;
+        let first = self.end_table().map_err(Failure::Refused)?;
         let Compiler { reader, translation, mut workspace, lines, .. } = self;
         let builder = &mut workspace.buffers.builder;
         let (mut object, runtime) = (take(&mut builder.object), take(&mut builder.runtime));
@@ -205,7 +254,7 @@ impl<'r, 's, 'p> Compiler<'r, 's, 'p> {
         {
             *spare = Some(workspace);
         }
-        Ok(object)
+        Ok(FirstVersion { object, ..first })
     }
 
     fn module(&mut self, part: Part) -> Result<(), Failure> {

@@ -1,4 +1,4 @@
-//! How a lazy module is divided into objects, decided without reading any function's body.
+//! How a lazy module is divided into objects, decided without reading any function's body but for inline assembly.
 //!
 //! The *base* has the variables, and those functions that cannot be compiled apart. Every other function is reached
 //! through a stub, and is compiled into an object of its own at its first call. These objects refer to each other by name,
@@ -7,14 +7,12 @@
 //! A function that the baseline compiler refuses is cut out of the same module by LLVM, in `src/llvm/split/`. So the two
 //! must agree on every name, and whatever has a stub there must have one here.
 
-use std::borrow::Cow;
-
 use hashbrown::{HashMap, HashSet};
 
 use super::target::Convention;
 use super::translate::{anonymous_names, is_available, is_optional};
 use crate::executor::is_allocation_function;
-use crate::ir::{Constant, GlobalId, GlobalKind, Module, Slot};
+use crate::ir::{Constant, GlobalId, GlobalKind, Module, Slot, Value};
 use crate::link::is_part_of;
 
 /// Where a global's code is.
@@ -88,8 +86,8 @@ impl Plan {
     }
 
     /// What the objects call a definition.
-    pub fn name<'a>(&'a self, module: &'a Module, id: GlobalId) -> Cow<'a, [u8]> {
-        self.names.get(&id).map_or(module[id].symbol_name(), |name| name).into()
+    pub fn name<'a>(&'a self, module: &'a Module, id: GlobalId) -> &'a [u8] {
+        self.names.get(&id).map_or(module[id].symbol_name(), |name| name)
     }
 
     /// Reading a body may have declared an intrinsic since.
@@ -105,29 +103,30 @@ fn can_have_stub(module: &Module, id: GlobalId) -> bool {
     (function.is_own() || (is_available(module, id) && !is_optional(module, id)))
         && Convention::numbered(function.convention.into()).is_some()
         && function.section.as_ref().is_none_or(|section| is_part_of(section, b".text"))
-        && !function.properties.contains(&"prefix")
+        && function.properties.is_empty()
+        && ["patchable-function-entry", "patchable-function-prefix", "function-instrument", "implicit-section-name"]
+            .iter()
+            .all(|key| module.attributes.text(function.attributes, key).is_none())
         && !has("naked")
         && !has("presplitcoroutine")
-        && module.attributes.text(function.attributes, "implicit-section-name").is_none()
 }
 
 /// An `ifunc`'s resolver must be defined beside it, and a constructor's key beside the constructor. Assembly may call a
 /// local function that is marked as used by its plain name, which no stub has.
 fn pinned_functions(module: &Module) -> Option<HashSet<GlobalId>> {
-    let list = |name: &str| {
-        module.find(name.as_bytes()).and_then(|it| module[it].initializer).map_or(&[][..], |it| module.members(it))
+    // Only its own object finds a function's stack map.
+    let has_stack_map = |id: GlobalId| {
+        let families = [&b"llvm.experimental.stackmap"[..], b"llvm.experimental.patchpoint"];
+        module[id].properties.contains(&"gc") || families.iter().any(|it| module[id].name.starts_with(it))
     };
-    let entries = list("llvm.global_ctors").iter().chain(list("llvm.global_dtors"));
-    let mut pinned = HashSet::from_iter(entries.filter_map(|&entry| module.global_at(*module.members(entry).get(2)?)));
-
-    // Only what is linked along with a section finds its bounds, and only its own object a local key.
-    let is_bound = |id: GlobalId| {
-        !module[id].is_defined && [&b"__start_"[..], b"__stop_"].iter().any(|it| module[id].name.starts_with(it))
-    };
-    let is_odd_key = |&key: &GlobalId| module[key].linkage.is_local() || module[key].kind == GlobalKind::Alias;
-    if module.globals_of(GlobalKind::Variable).any(is_bound) || pinned.iter().any(is_odd_key) {
+    if module.globals_of(GlobalKind::Variable).any(|id| is_section_bound(module, id))
+        || module.globals_of(GlobalKind::Function).any(has_stack_map)
+        || module.constants().any(|it| matches!(it, Constant::Assembly(assembly) if may_define_symbol(&assembly.text)))
+        || has_odd_key(module)
+    {
         return None;
     }
+    let (mut pinned, list) = (HashSet::from_iter(keys_of_constructors(module)), |name| list(module, name));
     let used = list("llvm.used").iter().chain(list("llvm.compiler.used")).filter_map(|&it| module.global_at(it));
     pinned.extend(used.filter(|&id| module[id].linkage.is_local()));
     pinned
@@ -135,7 +134,37 @@ fn pinned_functions(module: &Module) -> Option<HashSet<GlobalId>> {
     Some(pinned)
 }
 
-fn new_names(module: &Module, names_functions: bool) -> HashMap<GlobalId, Box<[u8]>> {
+/// Other functions could refer to it, before the first call of the one that has the assembly.
+fn may_define_symbol(assembly: &[u8]) -> bool {
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.".contains(byte);
+    assembly.split(|byte| b"\n;".contains(byte)).map(<[u8]>::trim_ascii).any(|statement| {
+        let (word, rest) = statement.split_at(statement.iter().take_while(|it| is_in_name(it)).count());
+        let is_named = !word.iter().all(u8::is_ascii_digit) && matches!(rest.trim_ascii().first(), Some(b':' | b'='));
+        is_named || matches!(word, b".comm" | b".equ" | b".global" | b".globl" | b".set" | b".weak")
+    })
+}
+
+fn list<'m>(module: &'m Module, name: &str) -> &'m [Value] {
+    module.find(name.as_bytes()).and_then(|it| module[it].initializer).map_or(&[], |it| module.members(it))
+}
+
+fn keys_of_constructors(module: &Module) -> impl Iterator<Item = GlobalId> {
+    let entries = list(module, "llvm.global_ctors").iter().chain(list(module, "llvm.global_dtors"));
+    entries.filter_map(|&entry| module.global_at(*module.members(entry).get(2)?))
+}
+
+/// Only its own object finds a local key.
+pub fn has_odd_key(module: &Module) -> bool {
+    keys_of_constructors(module).any(|key| module[key].linkage.is_local() || module[key].kind == GlobalKind::Alias)
+}
+
+/// Only what is linked along with a section finds its bounds.
+pub fn is_section_bound(module: &Module, id: GlobalId) -> bool {
+    !module[id].is_defined && [&b"__start_"[..], b"__stop_"].iter().any(|it| module[id].name.starts_with(it))
+}
+
+/// For the definitions whose own names would not do among a module's objects.
+pub fn new_names(module: &Module, names_functions: bool) -> HashMap<GlobalId, Box<[u8]>> {
     const KINDS: [GlobalKind; 4] =
         [GlobalKind::Function, GlobalKind::Variable, GlobalKind::Alias, GlobalKind::IndirectFunction];
     let (mut names, mut numbers) = (if names_functions { anonymous_names(module) } else { HashMap::new() }, 0u32..);

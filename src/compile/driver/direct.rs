@@ -40,10 +40,15 @@ impl CompileOptions {
 
     /// Whether nothing asks for LLVM, unless the module itself does.
     pub(in crate::compile) fn needs_only_baseline(&self) -> bool {
+        self.compiler() == CompilerKind::Baseline && !self.is_swappable && self.leaves_ir_alone()
+    }
+
+    /// Whether the baseline compiler can honour them with no change to the IR.
+    pub(super) fn leaves_ir_alone(&self) -> bool {
         let changes_ir =
             self.transform.is_some() || self.passes.is_some() || self.packs_all || !self.entries.is_empty();
         let knows_cpu = || !self.chooses_cpu() || self.chosen_target().is_some();
-        self.compiler() == CompilerKind::Baseline && !changes_ir && !self.is_swappable && knows_cpu()
+        !changes_ir && knows_cpu()
     }
 
     /// What the baseline compiler is told in place of the changes that [`Driver::apply_options`] makes.
@@ -57,7 +62,15 @@ impl CompileOptions {
     pub(super) fn for_baseline<'p>(&self, part: Part<'p>, mut target: Target) -> baseline::Options<'p> {
         let CompileOptions { debug_info, names_functions, .. } = *self;
         target.llvm_major = llvm::expected_major();
-        baseline::Options { target, debug_info, omits_available: false, may_use_thread: false, names_functions, part }
+        baseline::Options {
+            target,
+            debug_info,
+            omits_available: false,
+            may_use_thread: false,
+            names_functions,
+            part,
+            counting: None,
+        }
     }
 
     /// Fails if they ask for more than this CPU has.

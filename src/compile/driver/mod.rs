@@ -7,7 +7,8 @@
 //! 2. [`Driver::run`] takes a job to the baseline compiler or to LLVM, and puts the object in the cache.
 //!
 //! `direct.rs` is the short way, for a module that needs nothing of LLVM, and `lazy.rs` the same a function at a time.
-//! `parts.rs` has both compilers share a module. `pieces.rs` compiles the parts of a module whose functions change while it runs, and `unchanged.rs` serves LLVM's own
+//! `parts.rs` has both compilers share a module. `tiered.rs` makes version 1 of a tiered module.
+//! `pieces.rs` compiles the parts of a module whose functions change while it runs, and `unchanged.rs` serves LLVM's own
 //! APIs.
 
 mod direct;
@@ -17,6 +18,7 @@ mod lazy;
 mod parts;
 mod pieces;
 mod reading;
+mod tiered;
 mod unchanged;
 
 use std::borrow::Cow;
@@ -27,8 +29,8 @@ pub use self::fallbacks::BaselineCounts;
 pub use self::inlining::InlineLibrary;
 pub use self::lazy::LazyModule;
 use self::parts::compile_in_parts;
-pub use self::pieces::PieceOptions;
 use self::reading::read_options;
+pub use self::tiered::WholeModule;
 pub use self::unchanged::HostMachine;
 use super::baseline::{Part, Refusal, Target};
 use super::cache::{Cache, Key, Store};
@@ -108,6 +110,7 @@ enum Work {
     /// The baseline compiler has had the last word.
     Attempted(Compiled),
     Lazy(Arc<LazyModule>),
+    Whole(Arc<WholeModule>),
 }
 
 /// The IR of a job, for a caller that splits it and so does not run the job.
@@ -116,6 +119,8 @@ pub enum Splittable<'a> {
     Module(&'a IrModule),
     /// It is split already.
     Lazy(&'a Arc<LazyModule>),
+    /// It is tiered, and need not be split.
+    Whole(&'a WholeModule),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -151,6 +156,7 @@ impl Job {
             Work::Module { module, .. } => module.symbols(),
             Work::Attempted(compiled) => Ok(compiled.symbols.clone()),
             Work::Lazy(lazy) => Ok(lazy.exported.clone()),
+            Work::Whole(whole) => Ok(whole.exported.clone()),
         }
     }
 
@@ -165,6 +171,7 @@ impl Job {
             Work::Module { module, .. } => Some(Splittable::Module(module)),
             Work::Attempted(..) => None,
             Work::Lazy(lazy) => Some(Splittable::Lazy(lazy)),
+            Work::Whole(whole) => Some(Splittable::Whole(whole)),
         }
     }
 
@@ -218,7 +225,7 @@ impl Driver {
                 let features = match &job.work {
                     Work::Module { module, .. } => module.needed_features()?,
                     Work::Attempted(compiled) => compiled.features.clone(),
-                    Work::Lazy(_) => return Err(error!(Internal, "a module that is saved is lazy")),
+                    Work::Lazy(_) | Work::Whole(_) => return Err(error!(Internal, "a module that is saved has stubs")),
                 };
                 let object = with_cpu_note(self.generate(job)?, &features)?;
                 self.store(key, &object);
@@ -313,6 +320,10 @@ impl Driver {
             options.code_model = None;
         }
 
+        if options.compiler() == CompilerKind::Tiered {
+            let work = self.prepare_tiered(source, &mut options)?;
+            return Ok(Prepared::Job(Job { work, options, key }));
+        }
         let mut refusal = None;
         if options.needs_only_baseline() {
             match self.prepare_directly(purpose, &mut source, &options)? {
@@ -367,15 +378,8 @@ impl Driver {
             Work::Module { module, is_shared, refusal } => (module, is_shared, refusal),
             Work::Attempted(Compiled { object: Ok(object), .. }) => return Ok(self.accept(object, &options)),
             Work::Attempted(Compiled { object: Err(refusal), .. }) => return Err(error!(Unsupported, "{refusal}")),
-            // Its functions could not have stubs after all.
-            Work::Lazy(lazy) => {
-                return match self
-                    .prepare(Source::Bytes(&lazy.bytes()), CompileOptions { is_lazy: Some(false), ..options })?
-                {
-                    Prepared::Object(object) => Ok(object),
-                    Prepared::Job(job) => self.run(job),
-                };
-            }
+            Work::Lazy(lazy) => return self.compile_without_stubs(&lazy.bytes(), options),
+            Work::Whole(whole) => return self.compile_without_stubs(&whole.original, options),
         };
         let mut level = options.level();
         if options.compiler() == CompilerKind::Baseline {
@@ -421,6 +425,7 @@ impl Driver {
         let baseline = options.for_baseline(Part::Whole, Target::default());
         let object =
             compile_in_parts(module, refusal, read_options(self.limits, false), baseline, &self.timers, compile)?;
+        let object = object.map(|joined| joined.object);
         Ok(object.inspect(|object| options.on_object.iter().for_each(|hook| hook(object))))
     }
 

@@ -10,6 +10,7 @@
 
 use crate::compile::IrModule;
 use crate::compile::baseline::{self, Left, Part, Refusal};
+use crate::compile::counters::FirstVersion;
 use crate::error::Result;
 use crate::ir::ReadOptions;
 use crate::timing::{Phase, Timers};
@@ -22,15 +23,17 @@ pub(super) fn compile_in_parts(
     options: baseline::Options,
     timers: &Timers,
     compile: impl FnOnce(IrModule) -> Result<Vec<u8>>,
-) -> Result<Option<Vec<u8>>> {
+) -> Result<Option<FirstVersion>> {
     let divide = || {
         let mut marks = module.read(reading, |reader| baseline::survey(reader.ok()?, options, refusal))?;
-        module.copy_part(&mut marks).map(|part| (part, marks))
+        // Of a tiered module, LLVM's part is optimized.
+        module.copy_part(&mut marks, options.counting.is_some()).map(|part| (part, marks))
     };
     let divided = if refusal.is_of_a_definition() { timers.time(Phase::GenerateCode, divide) } else { None };
     let Some((part, marks)) = divided else { return Ok(None) };
     let left = Left { marks, object: compile(part)? };
     let options = baseline::Options { part: Part::Rest(&left), ..options };
-    Ok(timers
-        .time(Phase::GenerateCode, || module.read(reading, |reader| baseline::compile(reader.ok()?, options).ok())))
+    Ok(timers.time(Phase::GenerateCode, || {
+        module.read(reading, |reader| baseline::compile_counting(reader.ok()?, options).ok())
+    }))
 }

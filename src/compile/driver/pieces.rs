@@ -3,70 +3,173 @@
 //! A piece is *sealed* just before its code is generated: its calls are sent through stubs, unless they may go
 //! straight to a body. That comes after the passes, which therefore see ordinary calls and can inline them.
 
+use hashbrown::HashMap;
+
 use super::{Driver, Job, Source, Work};
-use crate::compile::split::Selection;
+use crate::compile::baseline::{Refusal, Stubs};
+use crate::compile::counters::{FirstVersion, MulAdd};
+use crate::compile::request::{PieceRequest, RequestedFunction};
+use crate::compile::split::{LOOP_SUFFIX, Selection, SplitOptions};
 use crate::compile::{CompileOptions, CompilerKind, IrModule, Split, llvm};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::os::background;
 
-/// How [`Driver::compile_piece`] treats a piece.
-pub struct PieceOptions<'a> {
-    /// False if a hook has optimized it already.
-    pub runs_passes: bool,
-    /// Whether a function's present body, in another object, may be called without its stub.
-    pub may_call_directly: &'a dyn Fn(u32) -> bool,
-    /// Is asked between LLVM's passes.
-    pub is_cancelled: &'a dyn Fn() -> bool,
+/// The functions of a request, by name.
+struct Requested<'a>(HashMap<&'a [u8], &'a RequestedFunction>);
+
+impl<'a> Requested<'a> {
+    fn new(request: &'a PieceRequest) -> Requested<'a> {
+        Requested(request.functions.iter().map(|function| (&*function.name, function)).collect())
+    }
+
+    fn entry(&self, split: &Split, index: u32) -> Option<&RequestedFunction> {
+        self.0.get(split.entries.name(index)).copied()
+    }
+
+    /// By the name of a function in a piece, which may be a continuation or a copy that is only to be inlined.
+    fn muladd(&self, name: &[u8]) -> MulAdd {
+        let names = [&b""[..], LOOP_SUFFIX, b".inlined"].into_iter().filter_map(|suffix| name.strip_suffix(suffix));
+        names.filter_map(|name| self.0.get(name)).next().map_or(MulAdd::Either, |function| function.muladd)
+    }
 }
 
 impl Driver {
-    /// The variables of a split module, and unless it is lazy the first version of every body.
+    /// The variables of a split module that is not tiered, and unless it is lazy the first version of every body.
     ///
     /// That version is compiled from the module itself and all at once. A copy would take longer than the compilation,
     /// and compiling it lazily would move link errors, allocation and locks into the running program.
     pub fn first_version(&self, split: &Split, options: &CompileOptions) -> Job {
         let module = if options.is_lazy() { split.without_bodies() } else { split.whole() };
-        let options =
-            if options.compiler() == CompilerKind::Tiered { self.first_tier(options) } else { options.clone() };
-        Job { work: Work::Module { module, is_shared: true, refusal: None }, options, key: None }
-    }
-
-    /// Whoever debugs tiered code has not asked for the baseline compiler, and expects to see variables.
-    fn first_tier(&self, options: &CompileOptions) -> CompileOptions {
-        let may_be_full = options.compiler() == CompilerKind::Tiered && options.allows_fallback();
-        let debug_info = if may_be_full { self.debug_info } else { options.debug_info };
-        CompileOptions { compiler: Some(CompilerKind::Baseline), debug_info, ..options.clone() }
+        Job { work: Work::Module { module, is_shared: true, refusal: None }, options: options.clone(), key: None }
     }
 
     /// The first version of one function of a lazy module.
-    pub fn compile_function(&self, split: &Split, function: u32, options: &CompileOptions) -> Result<Vec<u8>> {
+    pub fn compile_function(&self, split: &Split, function: u32, options: &CompileOptions) -> Result<FirstVersion> {
         // By now `exit` may have destroyed statics that LLVM's code generator needs.
         if options.compiler() == CompilerKind::Llvm && !background::is_exiting() {
-            let piece = split.copy(Selection::Functions(&[function], &|_| false)).private_copy()?;
-            self.optimize(&piece, options.level(), options)?;
-            split.seal(&piece, Some(&|_| false));
-            return self.emit(&piece, options.level(), options);
+            return self.compile_optimized(split, function, options).map(FirstVersion::plain);
         }
-        let module = split.copy(Selection::FirstVersion(function));
+        let module = split.copy(Selection::FirstVersion(function))?;
         split.seal(&module, None);
-        let options = self.first_tier(options);
-        self.generate(Job { work: Work::Module { module, is_shared: false, refusal: None }, options, key: None })
+        if options.compiler() != CompilerKind::Tiered {
+            return self.compile_quickly(module, None, options).map(FirstVersion::plain);
+        }
+        match self.count_valid(&module, Stubs::Named(&|name| name == split.entries.name(function)), options)? {
+            Ok(first) => Ok(self.accept_first(first, options)),
+            Err(refusal) => self.compile_refused(split, function, refusal, options).map(FirstVersion::plain),
+        }
     }
 
-    /// Has LLVM compile a private copy of some functions or of a loop's continuation.
+    /// LLVM's code for one that the baseline compiler has refused. It will get no other, so if tiered it is optimized.
+    pub(super) fn compile_refused(
+        &self,
+        split: &Split,
+        function: u32,
+        refusal: Box<Refusal>,
+        options: &CompileOptions,
+    ) -> Result<Vec<u8>> {
+        if options.compiler() == CompilerKind::Tiered && !background::is_exiting() {
+            self.require_fallback(&refusal, options)?;
+            self.baseline_counts.add_fallback(&refusal.construct);
+            return self.compile_optimized(split, function, options);
+        }
+        let module = split.copy(Selection::FirstVersion(function))?;
+        split.seal(&module, None);
+        self.compile_quickly(module, Some(refusal), options)
+    }
+
+    fn compile_quickly(
+        &self,
+        module: IrModule,
+        refusal: Option<Box<Refusal>>,
+        options: &CompileOptions,
+    ) -> Result<Vec<u8>> {
+        let options = CompileOptions { compiler: Some(CompilerKind::Baseline), ..options.clone() };
+        self.generate(Job { work: Work::Module { module, is_shared: false, refusal }, options, key: None })
+    }
+
+    fn compile_optimized(&self, split: &Split, function: u32, options: &CompileOptions) -> Result<Vec<u8>> {
+        let piece = split.copy(Selection::Functions(&[function], &|_| false))?.private_copy()?;
+        if options.compiler() == CompilerKind::Tiered {
+            piece.fix_rounding(options.vector_library.is_none(), &|_| MulAdd::Either);
+        }
+        self.optimize(&piece, options.level(), options)?;
+        split.seal(&piece, Some(&|_| false));
+        self.emit(&piece, options.level(), options)
+    }
+
+    /// Has LLVM read a tiered module's original bytes, to make later versions from. That is slow, so keep the result.
+    pub fn split_original(&self, original: &[u8], options: &CompileOptions) -> Result<Split> {
+        llvm::in_background(|| {
+            // No instruction may change, since a continuation finds its values by their numbers.
+            let module = self.read(Source::Bytes(original), options)?;
+            module.allow_preemption();
+            if options.chooses_cpu() {
+                module.choose_cpu(options.cpu.as_deref(), options.features.as_deref())?;
+            }
+            if options.names_functions {
+                module.name_functions();
+            }
+            let (is_swappable, keeps_debug_info) = (options.is_swappable, self.keeps_debug_info());
+            Split::new(module, &SplitOptions { is_swappable, keeps_debug_info, ..SplitOptions::default() })
+        })
+    }
+
+    /// The object that a request describes. `is_cancelled` is asked between LLVM's passes.
+    ///
+    /// The error is `Unsupported` if the loop can have no continuation, and its cause then says why.
+    pub fn compile_request(
+        &self,
+        split: &Split,
+        request: &PieceRequest,
+        options: &CompileOptions,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Vec<u8>> {
+        let piece = self.copy_requested(split, request, options)?;
+        self.compile_piece(split, &piece, Some(request), options, is_cancelled)
+    }
+
+    /// The IR of that object, in a context of its own, so that it can be compiled beside other work.
+    pub fn copy_requested(&self, split: &Split, request: &PieceRequest, options: &CompileOptions) -> Result<IrModule> {
+        let requested = Requested::new(request);
+        let may_inline = |index| requested.entry(split, index).map_or(request.inlines_others, |it| it.may_be_inlined);
+        let functions = (0..split.entries.len()).filter(|&index| split.entries[index].function == index);
+        let mut copyable = functions.filter(|&index| split.entries[index].is_copyable);
+        let piece = if let Some(continuation) = &request.continuation {
+            let name = request.functions.get(continuation.function as usize).map(|function| &*function.name);
+            let function = copyable.find(|&index| Some(split.entries.name(index)) == name);
+            let function = function.ok_or_else(|| error!(Unsupported, "something is tied to its one copy"))?;
+            split.copy(Selection::Continuation(function, continuation, &may_inline))?
+        } else {
+            let wanted = copyable.filter(|&index| requested.entry(split, index).is_some_and(|it| it.is_wanted));
+            split.copy(Selection::Functions(&Vec::from_iter(wanted), &may_inline))?
+        };
+        let piece = piece.private_copy()?;
+        if let Some(is_allowed) = options.fuses {
+            piece.set_fusion(is_allowed);
+        }
+        piece.fix_rounding(options.vector_library.is_none(), &|name| requested.muladd(name));
+        Ok(piece)
+    }
+
+    /// Has LLVM compile such IR. With no request a hook has optimized it already, and it calls nothing else directly.
     pub fn compile_piece(
         &self,
         split: &Split,
         piece: &IrModule,
+        request: Option<&PieceRequest>,
         options: &CompileOptions,
-        piece_options: PieceOptions,
+        is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Vec<u8>> {
+        let requested = request.map(Requested::new);
+        let is_in_reach =
+            |index| requested.as_ref().and_then(|it| it.entry(split, index)).is_some_and(|it| it.is_in_reach);
         llvm::in_background(|| {
-            piece.interruptibly(piece_options.is_cancelled, || {
-                if piece_options.runs_passes {
+            piece.interruptibly(is_cancelled, || {
+                if request.is_some() {
                     self.optimize(piece, options.level(), options)?;
                 }
-                split.seal(piece, Some(piece_options.may_call_directly));
+                split.seal(piece, Some(&is_in_reach));
                 self.emit(piece, options.level(), options)
             })
         })

@@ -49,10 +49,10 @@ impl HostMachine {
                 Err(Failure::Refused(refusal)) => {
                     counts.add_fallback(&refusal.construct);
                     let compile = |part| lock(&self.machine).emit_unchanged(&part);
-                    if let Some(object) =
+                    if let Some(joined) =
                         compile_in_parts(module, &refusal, reading, options, &Timers::default(), compile)?
                     {
-                        return Ok(object);
+                        return Ok(joined.object);
                     }
                 }
                 Err(Failure::Unread(failure)) => counts.add_fallback(&refusal_for(&failure).construct),

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::interface::{Bytes, Callback};
 use super::{IrModule, Split, backend};
-use crate::compile::split::{Selection, SplitOptions, Upcall};
+use crate::compile::split::{Selection, SplitOptions};
 use crate::error::{Result, error};
 
 /// A function's index, and its bitcode. That is made only once, since doing so leaves metadata in the split's context.
@@ -31,15 +31,7 @@ impl Inlinable {
             ));
         }
         let has_constructors = library.with_facts(|facts| facts.has_constructors);
-        let options = SplitOptions {
-            is_compiled_whole: false,
-            is_swappable: false,
-            keeps_debug_info: false,
-            has_counters: false,
-            call_threshold: 0,
-            iteration_threshold: 0,
-            upcall: Upcall::default(),
-        };
+        let options = SplitOptions { chooses_stubs: true, ..SplitOptions::default() };
         let split = Split::new(library.private_copy()?, &options)?;
         let own = split.entries.iter().zip(0..).filter(|((_, it), index)| it.function == *index);
         let worthwhile = own.filter(|((_, it), _)| it.is_copyable && !it.is_optnone);
@@ -54,7 +46,13 @@ impl Inlinable {
         // SAFETY: the module is live and locked.
         module.with_raw(|its| unsafe { (backend().for_each_declaration)(its, Callback::new(&mut want)) });
         for (index, piece) in wanted {
-            let piece = piece.get_or_init(|| self.split.copy(Selection::Functions(&[*index], &|_| true)).bitcode());
+            let piece = match piece.get() {
+                Some(bitcode) => bitcode,
+                None => self
+                    .split
+                    .copy(Selection::Functions(&[*index], &|_| true))
+                    .map(|it| piece.get_or_init(|| it.bitcode()))?,
+            };
             // SAFETY: the module is live and locked.
             let outcome =
                 module.with_raw(|its| unsafe { (backend().import)(its, Bytes::new(piece), self.has_constructors) });

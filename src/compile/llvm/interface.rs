@@ -110,8 +110,6 @@ pub struct Table {
     pub includes_files: unsafe extern "C" fn(ModuleRef) -> bool,
     /// Whether folding constants could show that some of its code is dead.
     pub may_branch_on_constants: unsafe extern "C" fn(ModuleRef) -> bool,
-    /// Whether the address of a label may be kept outside its function.
-    pub lets_labels_out: unsafe extern "C" fn(ModuleRef) -> bool,
 
     // Reading a module into Jitney's own IR; see `src/ir/sweep.rs`. It need not be valid, and must not change meanwhile.
     pub begin_sweep: unsafe extern "C" fn(ModuleRef) -> SweepRef,
@@ -127,6 +125,8 @@ pub struct Table {
     pub set_cpu: unsafe extern "C" fn(ModuleRef, &CpuChoice),
     /// Lets every product be fused with a sum, or none.
     pub set_fusion: unsafe extern "C" fn(ModuleRef, is_allowed: bool),
+    /// Leaves the passes no choice of how to round. `muladd` is asked about functions by name.
+    pub fix_rounding: unsafe extern "C" fn(ModuleRef, keeps_maths: bool, muladd: &Callback<Bytes<'static>, MulAdd>),
     /// Gives its debug information a version if it has none, without which `read` would drop it.
     pub keep_debug_info: unsafe extern "C" fn(ModuleRef),
     /// Sees to it that each function gets a symbol, even one that is private or has no name.
@@ -140,8 +140,8 @@ pub struct Table {
     pub check_packing: unsafe extern "C" fn(ValueRef) -> Packing,
     /// Adds a packed entry point for one that can have it. Returns false if the name is taken.
     pub add_packed_entry: unsafe extern "C" fn(ModuleRef, ValueRef, name: *const c_char) -> bool,
-    /// Inserts a call of the host before an instruction. Returns false if nothing can go there.
-    pub insert_upcall: unsafe extern "C" fn(ModuleRef, before: ValueRef, &Upcall, message: u64) -> bool,
+    /// Inserts before an instruction a request to replace a version. Returns false if nothing can go there.
+    pub insert_request: unsafe extern "C" fn(ModuleRef, before: ValueRef, version: u64) -> bool,
     /// Exports all that is local, with a suffix on each name. Returns false if something cannot be renamed.
     pub export_locals: unsafe extern "C" fn(ModuleRef, suffix: *const c_char) -> bool,
     /// Gives the module, for inlining, the bodies in the bitcode of a piece.
@@ -161,8 +161,8 @@ pub struct Table {
     pub dispose_split: unsafe extern "C" fn(SplitRef),
     /// Returns false past the last one.
     pub split_entry: unsafe extern "C" fn(SplitRef, index: u32, found: &mut NamedEntry) -> bool,
-    /// Returns false past the last one.
-    pub split_loop: unsafe extern "C" fn(SplitRef, index: u32, found: &mut Loop) -> bool,
+    /// Says why a loop can have no continuation. The text is empty if it can.
+    pub find_obstacle: unsafe extern "C" fn(SplitRef, &LoopEntry) -> Bytes<'static>,
     /// A new module in the same context, without the bodies that can be compiled later.
     pub copy_without_bodies: unsafe extern "C" fn(SplitRef) -> ModuleRef,
     /// A new module in the same context, with the chosen bodies.
@@ -184,7 +184,7 @@ pub struct Table {
     // For a module that both compilers work on.
     /// A new module in the same context with the marked definitions, or null if LLVM has to take them all. There is a mark
     /// for each global, in the sweep's order, and it marks those too that must go along.
-    pub copy_part: unsafe extern "C" fn(ModuleRef, is_left: *mut bool, count: usize) -> ModuleRef,
+    pub copy_part: unsafe extern "C" fn(ModuleRef, is_left: *mut bool, count: usize, shows_callees: bool) -> ModuleRef,
 }
 
 // SAFETY: it never changes, and its one pointer is to a constant string.
@@ -333,33 +333,27 @@ pub enum Output {
     OrcObject,
 }
 
-/// How JIT code calls the runtime: `function(context, unit, message)`.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct Upcall {
-    pub function: u64,
-    pub context: u64,
-    pub unit: u64,
+/// What `llvm.fmuladd` is to mean in a function.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum MulAdd {
+    Either,
+    Apart,
+    Fused,
 }
 
 /// How to split a module.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct SplitOptions {
+    /// If not, the module is in the session already, and every function gets an entry whether it has a stub or not.
+    pub chooses_stubs: bool,
     /// Whether code is to be generated from the module itself, and not only from copies.
     pub is_compiled_whole: bool,
     /// No call may assume what any function does.
     pub is_swappable: bool,
     /// If not, it is dropped.
     pub keeps_debug_info: bool,
-    /// Whether calls and iterations are counted.
-    pub has_counters: bool,
-    /// The count at which a function first tells the number of its counter.
-    pub call_threshold: u64,
-    /// The same for a loop.
-    pub iteration_threshold: u64,
-    /// What they call.
-    pub upcall: Upcall,
 }
 
 /// A name that leads to a stub.
@@ -376,20 +370,61 @@ pub struct Entry {
     pub is_optnone: bool,
     /// It is `available_externally`, so its stub is used only if nothing else defines the name.
     pub is_available: bool,
-    /// It has loops, and a `tail` call that is a jump.
-    pub jumps_after_loops: bool,
 }
 
-/// A loop that has a counter.
-#[derive(Clone, Copy, Default)]
+/// Where a continuation begins, and what it finds there.
 #[repr(C)]
-pub struct Loop {
+pub struct LoopEntry {
     /// The index of its function.
     pub function: u32,
-    /// The index of the loop around it, or one that no loop has.
-    pub parent: u32,
-    /// Whether it can move to a continuation while it runs.
-    pub can_be_continued: bool,
+    /// The position of the loop's head among the function's blocks.
+    pub block: u32,
+    /// These two show that LLVM has read the function as the baseline compiler did.
+    pub block_count: u32,
+    /// Of the arguments and the instructions that have a result. Values are numbered in that order.
+    pub value_count: u32,
+    /// Sorted by value. Whatever they leave out is zero.
+    pub fragments: *const Fragment,
+    pub fragment_count: usize,
+}
+
+/// Some bits of a value, and where version 1 of its function has them at the head of any loop.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[repr(C)]
+pub struct Fragment {
+    /// Its number, or for a label that of its block.
+    pub value: u32,
+    /// As the value would lie in memory.
+    pub first_bit: u32,
+    pub bits: u16,
+    pub meaning: Meaning,
+    pub source: FragmentSource,
+    /// The constant, or an offset in bytes.
+    pub number: i64,
+}
+
+/// What a fragment is a part of.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[repr(u8)]
+pub enum Meaning {
+    Itself,
+    /// What an `alloca` holds, which has no address.
+    Content,
+    /// The address of a block in version 1.
+    Label,
+}
+
+/// A continuation has three parameters, which the last three of these are offsets from.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[repr(u8)]
+pub enum FragmentSource {
+    Constant,
+    /// The frame pointer and the offset, added up.
+    FrameAddress,
+    InFrame,
+    /// The first word there is zero.
+    InRegisters,
+    NearSite,
 }
 
 #[repr(C)]
@@ -405,9 +440,9 @@ pub struct NamedEntry {
 pub struct PieceSelection<'a> {
     pub functions: *const u32,
     pub function_count: usize,
-    /// A loop whose continuation is wanted, or `u32::MAX`.
-    pub continued_loop: u32,
-    /// Whether the counters stay.
+    /// A loop whose continuation is wanted.
+    pub continued_loop: Option<&'a LoopEntry>,
+    /// If so, nothing comes along that only an optimizer looks into.
     pub is_first_version: bool,
     /// Which callees may come along for the inliner.
     pub may_inline: Callback<'a, u32, bool>,

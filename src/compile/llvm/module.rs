@@ -137,9 +137,14 @@ impl IrModule {
 
     /// A copy in a context of its own.
     pub fn private_copy(&self) -> Result<IrModule> {
+        IrModule::parse(&self.lasting_bitcode())
+    }
+
+    /// Its bitcode, in a form that keeps its debug information when it is read again.
+    pub fn lasting_bitcode(&self) -> Vec<u8> {
         // SAFETY: the module is live and locked.
         self.with_raw(|module| unsafe { (backend().keep_debug_info)(module) });
-        IrModule::parse(&self.bitcode())
+        self.bitcode()
     }
 
     /// Itself if it is ours and alone in its context, and otherwise a copy. Only such a module can be left behind after

@@ -2,13 +2,13 @@
 
 use std::ffi::c_void;
 
-use super::interface::{Callback, NamedEntry, PieceSelection, SplitRef};
+use hashbrown::HashMap;
+
+use super::interface::{Bytes, Callback, LoopEntry, MulAdd, NamedEntry, PieceSelection, SplitRef};
 use super::{IrModule, backend};
-use crate::compile::split::{Entry, Loop, Selection, SplitOptions, Upcall};
+use crate::compile::split::{Entry, Selection, SplitOptions};
 use crate::error::{Result, error};
 use crate::link::SymbolList;
-
-const NONE: u32 = u32::MAX;
 
 /// A module that has been split, and that nothing changes any more.
 pub struct Split {
@@ -16,8 +16,6 @@ pub struct Split {
     module: IrModule,
     /// The functions, and then their aliases.
     pub entries: SymbolList<Entry>,
-    /// Each comes after the loop around it.
-    pub loops: Vec<Loop>,
 }
 
 // SAFETY: it never changes, and its IR is read only under the module's lock.
@@ -30,18 +28,20 @@ impl Split {
     pub fn new(module: IrModule, options: &SplitOptions) -> Result<Split> {
         // SAFETY: the module is live and locked.
         let raw = module.with_raw(|module| unsafe { (backend().split)(module, options) });
-        let mut split = Split { raw, module, entries: SymbolList::default(), loops: Vec::new() };
-        let (mut named, mut found) = <(NamedEntry, Loop)>::default();
+        let mut split = Split { raw, module, entries: SymbolList::default() };
+        let mut named = NamedEntry::default();
         // SAFETY: the split is live, and holds the names.
         unsafe {
             while (backend().split_entry)(raw, split.entries.len(), &mut named) {
                 split.entries.push(named.name.get(), named.entry)?;
             }
-            while (backend().split_loop)(raw, split.loops.len() as u32, &mut found) {
-                split.loops.push(found);
-            }
         }
         Ok(split)
+    }
+
+    /// Those of the entries, by name.
+    pub fn indices(&self) -> HashMap<&[u8], u32> {
+        self.entries.iter().zip(0..).map(|((name, _), index)| (name, index)).collect()
     }
 
     /// The module with the first version of every body. It must not be changed.
@@ -55,28 +55,45 @@ impl Split {
         unsafe { self.module.sibling(|| (backend().copy_without_bodies)(self.raw)) }
     }
 
-    /// A piece, in the module's context.
-    pub fn copy(&self, selection: Selection) -> IrModule {
-        let (functions, continued_loop, may_inline): (&[u32], _, &dyn Fn(u32) -> bool) = match &selection {
-            Selection::FirstVersion(function) => (std::slice::from_ref(function), NONE, &|_| false),
-            Selection::Functions(functions, may_inline) => (functions, NONE, may_inline),
-            Selection::Continuation(index, may_inline) => (&[], *index, may_inline),
+    /// A piece, in the module's context. It fails only for a loop that can have no continuation.
+    pub fn copy(&self, selection: Selection) -> Result<IrModule> {
+        let (functions, continued, mut may_inline): (&[u32], _, &dyn Fn(u32) -> bool) = match &selection {
+            Selection::FirstVersion(function) => (std::slice::from_ref(function), None, &|_| false),
+            Selection::Functions(functions, may_inline) => (functions, None, may_inline),
+            Selection::Continuation(function, continuation, may_inline) => {
+                (&[], Some((function, continuation)), may_inline)
+            }
         };
-        let is_first_version = matches!(selection, Selection::FirstVersion(_));
-        let may_copy = |entry: &Entry| entry.is_copyable || is_first_version;
-        let is_function = |&index: &u32| self.entries[index].function == index && may_copy(&self.entries[index]);
-        assert!(functions.iter().all(is_function));
-        assert!(continued_loop == NONE || self.loops[continued_loop as usize].can_be_continued);
-        let mut may_inline = may_inline;
+        let is_function = |&index: &u32| self.entries[index].function == index;
+        assert!(functions.iter().chain(continued.map(|(function, _)| function)).all(is_function));
+        let entry = continued.map(|(&function, it)| {
+            assert!(it.block < it.block_count);
+            let (fragments, fragment_count) = (it.fragments.as_ptr(), it.fragments.len());
+            LoopEntry {
+                function,
+                block: it.block,
+                block_count: it.block_count,
+                value_count: it.value_count,
+                fragments,
+                fragment_count,
+            }
+        });
+        if let Some(entry) = &entry {
+            // SAFETY: the indices were checked, and the module is locked.
+            let obstacle = self.module.with_raw(|_| unsafe { (backend().find_obstacle)(self.raw, entry) });
+            if !obstacle.get().is_empty() {
+                return Err(error!(Unsupported, "{}", String::from_utf8_lossy(obstacle.get())));
+            }
+        }
         let selection = PieceSelection {
             functions: functions.as_ptr(),
             function_count: functions.len(),
-            continued_loop,
-            is_first_version,
+            continued_loop: entry.as_ref(),
+            is_first_version: matches!(selection, Selection::FirstVersion(_)),
             may_inline: Callback::new(&mut may_inline),
         };
         // SAFETY: the indices were checked, the module is locked, and the copy is new.
-        unsafe { self.module.sibling(|| (backend().copy_piece)(self.raw, &selection)) }
+        Ok(unsafe { self.module.sibling(|| (backend().copy_piece)(self.raw, &selection)) })
     }
 
     /// Sends a piece's calls through stubs. With a predicate they go, where that is allowed, straight to its own bodies
@@ -109,19 +126,20 @@ impl IrModule {
         self.with_raw(|module| unsafe { (backend().name_definitions)(module) });
     }
 
-    /// Whether some function can have only one version, since the address of one of its labels may be kept.
-    pub fn lets_labels_out(&self) -> bool {
+    /// Leaves the passes no choice of how to round; see `src/llvm/rounding.cpp`. `muladd` gets a function's name.
+    pub fn fix_rounding(&self, keeps_maths: bool, muladd: &dyn Fn(&[u8]) -> MulAdd) {
+        let mut ask = |name: Bytes| muladd(name.get());
         // SAFETY: the module is live and locked.
-        self.with_raw(|module| unsafe { (backend().lets_labels_out)(module) })
+        self.with_raw(|module| unsafe { (backend().fix_rounding)(module, keeps_maths, &Callback::new(&mut ask)) });
     }
 
-    /// Inserts a call that tells the host something.
+    /// Inserts a request to replace a version.
     ///
     /// # Safety
     /// `before` is a live `LLVMValueRef`.
-    pub unsafe fn insert_upcall(&self, before: *mut c_void, upcall: &Upcall, message: u64) -> Result<()> {
+    pub unsafe fn insert_request(&self, before: *mut c_void, version: u64) -> Result<()> {
         // SAFETY: the caller's promise.
-        let is_inserted = self.with_raw(|it| unsafe { (backend().insert_upcall)(it, before, upcall, message) });
+        let is_inserted = self.with_raw(|it| unsafe { (backend().insert_request)(it, before, version) });
         is_inserted.then_some(()).ok_or_else(|| {
             error!(InvalidArgument, "the value is no instruction of this module, or is a phi or a landing pad")
         })

@@ -38,11 +38,11 @@ impl Drop for Sweep {
 
 impl IrModule {
     /// A copy of the definitions that are marked, by their indices in a reader of it. It marks those too that must go
-    /// along. There is none if that is all of them.
-    pub fn copy_part(&self, marks: &mut [bool]) -> Option<IrModule> {
+    /// along. There is none if that is all of them. Small callees can come along for the inliner.
+    pub fn copy_part(&self, marks: &mut [bool], shows_callees: bool) -> Option<IrModule> {
         // SAFETY: the module is live and locked, and the copy is in its context.
         self.with_raw(|module| unsafe {
-            let part = (backend().copy_part)(module, marks.as_mut_ptr(), marks.len());
+            let part = (backend().copy_part)(module, marks.as_mut_ptr(), marks.len(), shows_callees);
             (!part.is_null()).then(|| self.sibling(|| part))
         })
     }

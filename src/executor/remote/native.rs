@@ -132,8 +132,7 @@ impl Executor for NativeExecutor {
             context,
             reenter,
             resolve: address(names::RESOLVE_STUB)?,
-            notify: address(names::NOTIFY)?,
-            ring: address(names::RING).unwrap_or(0),
+            notify: address(names::NOTIFY).unwrap_or(0),
         })
     }
 

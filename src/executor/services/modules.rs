@@ -115,7 +115,6 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         (names::REENTER, upcalls.reenter),
         (names::RESOLVE_STUB, upcalls.resolve),
         (names::NOTIFY, upcalls.notify),
-        (names::RING, upcalls.ring),
         (names::WATCH, wrapper!(watch)),
         (names::MAP_SLAB, wrapper!(map_slab)),
         (names::MAP_PAGES, wrapper!(map_pages)),

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::ir::{Assembly, Constant, Float, GlobalKind, Instruction, Module, Opcode, Type, TypeKind, Value, unknown};
 use crate::limits::Limit;
 
-mod code {
+pub mod code {
     pub const SET_TYPE: u64 = 1;
     pub const NULL: u64 = 2;
     pub const UNDEF: u64 = 3;

@@ -119,6 +119,23 @@ impl Bodies {
         result.map_err(|error| error.within(format_args!("the function {}", Quoted(&module[function].name))))
     }
 
+    /// Looks only at the body's constants, which come before its instructions.
+    pub fn has_assembly(&self, file: &[u8], function: GlobalId) -> Result<bool> {
+        let Some(&Some((part, place))) = self.places.get(function.index()) else { return Ok(false) };
+        let (bytes, info) = (unwrap(file)?, &self.modules[part].0.info);
+        let mut body = Block::enter(bytes, place, info);
+        // The first record says how many blocks there are.
+        body.next_record()?;
+        let Entry::Block(place @ Place { kind: block::CONSTANTS, .. }) = body.next()? else { return Ok(false) };
+        let mut constants = Block::enter(bytes, place, info);
+        while let Some(code) = constants.next_record()? {
+            if code == constants::code::ASSEMBLY {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn origin(&mut self, file: &[u8], function: GlobalId, body: &Body) -> Option<Origin> {
         let (part, _) = (*self.places.get(function.index())?)?;
         let (numbering, _, nodes) = &mut self.modules[part];

@@ -1,303 +1,347 @@
 // On-stack replacement: a running loop moves to optimized code.
 //
-// A *continuation* is a copy of a function that begins at the head of one loop. When a loop's counter returns one, the
-// first version puts what is live into a buffer, calls the continuation with that, and returns its result. The old
-// frame stays below, so pointers into it stay good. Only the variables that nothing points to are copied out of it,
-// which lets them live in registers.
+// A *continuation* is a copy of a function that begins at the head of one loop. Version 1 calls it with its frame pointer,
+// a copy of its registers and the loop's site, and returns its result. Fragments say where among those each value is.
 //
-// A function that is entered in the middle of a nest of loops optimizes badly. So the continuation of an inner loop
-// keeps the exits of the loops around it, and soon leaves for the continuation of one of those.
+// The old frame stays below, so pointers into it stay good. A variable moves out of it only if nothing can point to it,
+// which lets it live in registers.
+//
+// Version 1 keeps only the values that its own code goes on to use, so any other may be anything. Whatever LLVM could
+// make of those is taken out: assumptions, and the questions whose answers have made code dead there.
 
 #include "split.h"
 
+#include <llvm/IR/Dominators.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
-#include <llvm/Transforms/Utils/SSAUpdater.h>
 
 namespace jitney {
 
 namespace {
 
-// Asking for the size of such a type is a fatal error.
-bool is_scalable(Type *type) {
-#if LLVM_VERSION_MAJOR < 17
-  auto *structure = dyn_cast<StructType>(type);
-  return isa<ScalableVectorType>(type) || (structure && structure->containsScalableVectorType());
-#else
-  return type->isScalableTy();
-#endif
+using Blocks = SmallPtrSet<BasicBlock *, 32>;
+
+BasicBlock &block_at(Function &function, uint32_t position) { return *std::next(function.begin(), position); }
+
+SmallVector<Value *, 0> numbered_values(Function &function) {
+  SmallVector<Value *, 0> values(make_pointer_range(function.args()));
+  for (Instruction &instruction : instructions(function))
+    if (!instruction.getType()->isVoidTy()) values.push_back(&instruction);
+  return values;
 }
 
-bool is_tied_to_frame(const Instruction &instruction) {
-  auto *call = dyn_cast<CallBase>(&instruction);
-  if (!call) return false;
-  switch (call->getIntrinsicID()) {
-  case Intrinsic::vastart:
-  case Intrinsic::frameaddress:
-  case Intrinsic::returnaddress:
-  case Intrinsic::addressofreturnaddress:
-  case Intrinsic::localescape:
-  case Intrinsic::eh_sjlj_setjmp:
+Blocks reached_from(BasicBlock &first, bool unwinds) {
+  Blocks reached;
+  for (SmallVector<BasicBlock *> work{&first}; !work.empty();)
+    if (BasicBlock *block = work.pop_back_val(); (unwinds || !block->isEHPad()) && reached.insert(block).second)
+      append_range(work, successors(block));
+  return reached;
+}
+
+bool any_calls(const Blocks &blocks, Intrinsic::ID which) {
+  auto calls = [&](Instruction &instruction) { return is_intrinsic(instruction, which); };
+  return any_of(blocks, [&](BasicBlock *block) { return any_of(*block, calls); });
+}
+
+StringRef obstacle_to(const Split &split, const LoopEntry &entry) {
+  const Body &body = split.bodies[entry.function];
+  Function &function = *body.function;
+  if (!body.is_copyable) return "something is tied to its one copy";
+  if (function.size() != entry.block_count || numbered_values(function).size() != entry.value_count)
+    return "LLVM has rewritten its old IR";
+  if (split.module.getNamedValue((function.getName() + loop_suffix).str())) return "its loop's name is taken";
+  BasicBlock &head = block_at(function, entry.block);
+  if (head.isEHPad()) return "its loop begins with a landing pad";
+  if (any_calls(reached_from(head, true), Intrinsic::vastart)) return "it calls va_start in or after its loop";
+  // A landing pad gets the exception's type as a number, which means something else in each version.
+  if (any_calls(reached_from(head, false), Intrinsic::eh_typeid_for) &&
+      !reached_from(function.getEntryBlock(), false).count(&head))
+    return "its loop is on the way to a catch clause";
+  // The continuation has tables of its own.
+  DominatorTree dominators(function);
+  for (Value *place : body.places)
+    if (auto *it = dyn_cast<Instruction>(place); it && it->isUsedOutsideOfBlock(it->getParent()))
+      if (dominators.dominates(it, &head)) return "its loop keeps a pointer into a table of labels";
+  return "";
+}
+
+// Reads the values of version 1, in the continuation's first block.
+class Restorer {
+  IRBuilder<> &builder;
+  Function &function;
+  ArrayRef<Fragment> all;
+
+  Value *pointer(Value *base, int64_t offset, Type *type) {
+    return builder.CreateBitCast(builder.CreateConstGEP1_64(builder.getInt8Ty(), base, offset), pointer_to(type));
+  }
+
+  Value *load(const Fragment &fragment, Type *type) {
+    Value *base = function.getArg(fragment.source - Fragment::in_frame);
+    return builder.CreateAlignedLoad(type, pointer(base, fragment.number, type), Align(1));
+  }
+
+  Value *read_bits(const Fragment &fragment) {
+    Type *type = builder.getIntNTy(fragment.bits);
+    if (fragment.source == Fragment::constant) return builder.CreateTrunc(builder.getInt64(fragment.number), type);
+    if (fragment.source == Fragment::frame_address) return builder.CreatePtrToInt(in_frame(fragment.number), type);
+    return builder.CreateTrunc(load(fragment, builder.getIntNTy(alignTo(fragment.bits, 8))), type);
+  }
+
+  // In memory, which the passes see through.
+  Value *assemble(ArrayRef<Fragment> fragments, Type *type) {
+    Value *room = builder.CreateAlloca(type);
+    uint64_t size = function.getParent()->getDataLayout().getTypeAllocSize(type);
+    builder.CreateMemSet(room, builder.getInt8(0), size, Align(1));
+    for (const Fragment &fragment : fragments) {
+      Type *bytes = builder.getIntNTy(alignTo(fragment.first_bit % 8 + fragment.bits, 8));
+      Value *place = pointer(builder.CreateBitCast(room, function.getArg(0)->getType()), fragment.first_bit / 8, bytes);
+      Value *bits = builder.CreateShl(builder.CreateZExt(read_bits(fragment), bytes), fragment.first_bit % 8);
+      builder.CreateAlignedStore(builder.CreateOr(builder.CreateAlignedLoad(bytes, place, Align(1)), bits), place, Align(1));
+    }
+    return builder.CreateLoad(type, room);
+  }
+
+public:
+  Restorer(IRBuilder<> &builder, Function &function, ArrayRef<Fragment> all)
+      : builder(builder), function(function), all(all) {}
+
+  ArrayRef<Fragment> fragments_of(uint32_t value) const {
+    auto rest = all.drop_front(partition_point(all, [&](auto &it) { return it.meaning != it.label && it.value < value; }) - all.begin());
+    return rest.take_while([&](auto &it) { return it.meaning != it.label && it.value == value; });
+  }
+
+  Value *in_frame(int64_t offset) { return pointer(function.getArg(0), offset, builder.getInt8Ty()); }
+
+  Value *restore(ArrayRef<Fragment> fragments, Type *type) {
+    // The value may be dead, and then LLVM must not know that it is null, and take a dead load from it for a mistake.
+    static constexpr Fragment unknown_zero{0, 0, 64, Fragment::itself, Fragment::in_registers, 0};
+    if (fragments.empty() && !type->isIntOrPtrTy()) return Constant::getNullValue(type);
+    if (fragments.size() > 1 || !type->isIntOrPtrTy()) return assemble(fragments, type);
+    const Fragment &only = fragments.empty() ? unknown_zero : fragments.front();
+    if (only.first_bit != 0) return assemble(fragments, type);
+    if (type->isIntegerTy()) return builder.CreateZExtOrTrunc(read_bits(only), type);
+    if (only.source == Fragment::frame_address) return builder.CreateBitCast(in_frame(only.number), type);
+    return only.source != Fragment::constant && only.bits == 64 ? load(only, type) : builder.CreateIntToPtr(read_bits(only), type);
+  }
+
+  // From the address of a block in version 1 to that of its copy.
+  Value *translate_label(Value *old, ArrayRef<BasicBlock *> blocks) {
+    Value *result = Constant::getNullValue(old->getType());
+    for (const Fragment &label : all)
+      if (label.meaning == Fragment::label && blocks[label.value]->hasAddressTaken()) {
+        Value *own = builder.CreateBitCast(BlockAddress::get(blocks[label.value]), old->getType());
+        result = builder.CreateSelect(builder.CreateICmpEQ(old, load(label, old->getType())), own, result);
+      }
+    return result;
+  }
+};
+
+// With typed pointers they are behind a cast.
+SmallVector<Instruction *, 2> lifetime_markers(Instruction &variable) {
+  SmallVector<Instruction *, 2> markers;
+  for (User *user : variable.users())
+    if (auto *it = cast<Instruction>(user); it->isLifetimeStartOrEnd()) markers.push_back(it);
+    else if (isa<BitCastInst>(it)) append_range(markers, lifetime_markers(*it));
+  return markers;
+}
+
+// Whether a variable has one lifetime that holds all its uses, and is not alive at the head. The search uses up `budget`.
+bool is_dead_at(BasicBlock &head, AllocaInst &variable, DominatorTree &dominators, int64_t &budget) {
+  auto [markers, start] = std::pair(lifetime_markers(variable), static_cast<Instruction *>(nullptr));
+  Blocks ends, reached;
+  for (Instruction *marker : markers)
+    if (is_intrinsic(*marker, Intrinsic::lifetime_end)) ends.insert(marker->getParent());
+    else if (std::exchange(start, marker)) return false;
+  auto follows_start = [&](User *user) { return dominators.dominates(start->getParent(), cast<Instruction>(user)->getParent()); };
+  if (!start || !all_of(variable.users(), follows_start)) return false;
+  if (any_of(markers, [&](Instruction *it) { return it->getParent() == start->getParent() && start->comesBefore(it); }))
     return true;
-  default:
-    return call->isMustTailCall() || call->hasFnAttr(Attribute::ReturnsTwice) || call->getType()->isTokenTy();
+  for (SmallVector<BasicBlock *> work(successors(start->getParent())); !work.empty();) {
+    BasicBlock *block = work.pop_back_val();
+    if (block == &head || --budget < 0) return false;
+    if (!ends.count(block) && reached.insert(block).second) append_range(work, successors(block));
+  }
+  return true;
+}
+
+// Variables that stay in the old frame may share their room, so no access to one may pass the start of another.
+void drop_lifetimes(Instruction &variable, bool may_share) {
+  for (Instruction *marker : lifetime_markers(variable)) {
+    if (may_share && is_intrinsic(*marker, Intrinsic::lifetime_start))
+      IRBuilder<>(marker).CreateFence(AtomicOrdering::SequentiallyConsistent, SyncScope::SingleThread);
+    marker->eraseFromParent();
   }
 }
 
-bool is_intrinsic(const Instruction &instruction, Intrinsic::ID which) {
-  auto *intrinsic = dyn_cast<IntrinsicInst>(&instruction);
-  return intrinsic && intrinsic->getIntrinsicID() == which;
+// What `llvm.frameaddress` and its kin are in version 1. A frame begins with its caller's, and the return address.
+Value *frame_question(CallBase &call, Value *frame) {
+  IRBuilder<> builder(&call);
+  auto load = [&](Value *from) { return builder.CreateLoad(frame->getType(), builder.CreateBitCast(from, pointer_to(frame->getType()))); };
+  uint64_t depth = call.arg_empty() ? 0 : cast<ConstantInt>(call.getArgOperand(0))->getZExtValue();
+  while (depth--) frame = load(frame);
+  if (is_intrinsic(call, Intrinsic::frameaddress)) return builder.CreateBitCast(frame, call.getType());
+  Value *place = builder.CreateConstGEP1_64(builder.getInt8Ty(), frame, 8);
+  return builder.CreateBitCast(is_intrinsic(call, Intrinsic::returnaddress) ? load(place) : place, call.getType());
 }
 
-std::string continuation_name(const Function &function) { return (function.getName() + ".loop").str(); }
-
-FunctionType *continuation_type(const Function &function) {
-  return FunctionType::get(function.getReturnType(), pointer_to(Type::getInt8Ty(function.getContext())), false);
+// Going back to a stack pointer of the old frame, as at the end of a variable-length array, would free the new one.
+void keep_frame(CallBase &restore, IRBuilder<> &at_start) {
+  Value *wanted = restore.getOperand(0);
+  SmallVector<Type *, 1> overloads(LLVM_VERSION_MAJOR < 18 ? 0 : 1, wanted->getType());
+  Value *own = at_start.CreateIntrinsic(Intrinsic::stacksave, overloads, {});
+  IRBuilder<> builder(&restore);
+  restore.setOperand(0, builder.CreateSelect(builder.CreateICmpULT(wanted, own), wanted, own));
 }
 
 // What the function promises of its arguments and of memory does not hold for its continuation.
-AttributeList continuation_attributes(const Function &function, bool is_definition) {
+AttributeList continuation_attributes(const Function &function) {
   AttrBuilder whole(function.getContext());
   for (Attribute attribute : function.getAttributes().getFnAttrs()) {
     auto kept = {Attribute::NoUnwind,           Attribute::UWTable,        Attribute::MinSize, Attribute::StrictFP,
                  Attribute::NullPointerIsValid, Attribute::OptimizeForSize};
-    if (is_definition && (attribute.isStringAttribute() || is_contained(kept, attribute.getKindAsEnum())))
-      whole.addAttribute(attribute);
+    if (attribute.isStringAttribute() || is_contained(kept, attribute.getKindAsEnum())) whole.addAttribute(attribute);
   }
   AttributeSet result = function.getAttributes().getRetAttrs();
   return AttributeList::get(function.getContext(), AttributeSet::get(function.getContext(), whole), result, {});
 }
 
-Type *type_in_buffer(const Saved &saved) {
-  return saved.form == Saved::content ? cast<AllocaInst>(saved.value)->getAllocatedType() : saved.value->getType();
-}
+// Turns the copy of a function into its continuation.
+class Continuer {
+  const Body &body;
+  Function &function;
+  IRBuilder<> builder;
+  Restorer restorer;
+  SmallVector<Value *, 0> originals;
+  SmallVector<BasicBlock *, 0> blocks;
+  // By the copy of each instruction.
+  DenseMap<const Value *, uint32_t> numbers;
+  // The function's `sret` argument, which the ABI has it return.
+  Value *result_pointer = nullptr;
 
-Value *place_in(IRBuilder<> &builder, Value *buffer, const Saved &saved, Type *type) {
-  return builder.CreateBitCast(builder.CreateConstGEP1_64(builder.getInt8Ty(), buffer, saved.offset), pointer_to(type));
-}
-
-// A label crosses as its number, since the continuation has labels of its own.
-Value *translate_label(IRBuilder<> &builder, Value *value, Function &function, bool to_number) {
-  Value *result = Constant::getNullValue(value->getType());
-  uint64_t index = 0;
-  for (Constant *address : labels_of(function)) {
-    Value *label = builder.CreateBitCast(address, value->getType());
-    Value *number = builder.CreateIntToPtr(builder.getInt64(++index), value->getType());
-    result = builder.CreateSelect(builder.CreateICmpEQ(value, to_number ? label : number), to_number ? number : label,
-                                  result);
-  }
-  return result;
-}
-
-void save(IRBuilder<> &builder, const Body &body, const Saved &saved) {
-  Value *value = saved.value;
-  if (saved.form == Saved::content) value = builder.CreateLoad(type_in_buffer(saved), value);
-  if (saved.form == Saved::label) value = translate_label(builder, value, *body.function, true);
-  builder.CreateAlignedStore(value, place_in(builder, body.buffer, saved, value->getType()), Align(1));
-}
-
-Value *restore(IRBuilder<> &builder, Function &continuation, const Saved &saved) {
-  Type *type = type_in_buffer(saved);
-  Value *value = builder.CreateAlignedLoad(type, place_in(builder, continuation.getArg(0), saved, type), Align(1));
-  return saved.form == Saved::label ? translate_label(builder, value, continuation, false) : value;
-}
-
-// Lays out the buffer, and keeps the work linear in the size of the function.
-class Planner {
-  Body &body;
-  DominatorTree &dominators;
-  int64_t budget;
-  DenseMap<BasicBlock *, SmallVector<Instruction *, 0>> used_outside;
-
-  void add(std::vector<Saved> &list, uint64_t &end, Value *value, Saved::Form form) {
-    list.push_back({value, end, body.labels.count(value) ? Saved::label : form});
-    if (is_scalable(type_in_buffer(list.back()))) return void(budget = -1);
-    end += alignTo(body.function->getParent()->getDataLayout().getTypeAllocSize(type_in_buffer(list.back())), 8);
-    size = std::max(size, end);
+  ArrayRef<Fragment> fragments_of(Instruction &value) {
+    auto found = numbers.find(&value);
+    return found == numbers.end() ? ArrayRef<Fragment>() : restorer.fragments_of(found->second);
   }
 
-  ArrayRef<Instruction *> exports_of(BasicBlock *block) {
-    auto [entry, is_new] = used_outside.try_emplace(block);
-    if (!is_new) return entry->second;
-    for (Instruction &instruction : *block) {
-      auto *variable = dyn_cast<AllocaInst>(&instruction);
-      if (!(variable && variable->isStaticAlloca()) && instruction.isUsedOutsideOfBlock(block))
-        entry->second.push_back(&instruction);
+  Value *entering_value(Instruction &value) {
+    Value *restored = restorer.restore(fragments_of(value), value.getType());
+    bool is_label = numbers.count(&value) && body.labels.count(originals[numbers[&value]]);
+    return is_label ? restorer.translate_label(restored, blocks) : restored;
+  }
+
+  void replace(Instruction &instruction, Value *with) {
+    if (with) instruction.replaceAllUsesWith(with);
+    numbers.erase(&instruction);
+    instruction.eraseFromParent();
+  }
+
+  void renew(AllocaInst &variable, Value *content) {
+    variable.removeFromParent();
+    builder.Insert(&variable);
+    if (!content) return;
+    drop_lifetimes(variable, false);
+    builder.CreateStore(content, &variable);
+  }
+
+  void move_variables(BasicBlock &head) {
+    DominatorTree dominators(function);
+    int64_t budget = 1000 + 16 * originals.size();
+    for (Instruction *instruction : to_vector<16>(make_pointer_range(*blocks.front()))) {
+      auto *variable = dyn_cast<AllocaInst>(instruction);
+      if (!variable || !isa<ConstantInt>(variable->getArraySize())) continue;
+      ArrayRef<Fragment> fragments = fragments_of(*variable);
+      Type *type = variable->getAllocatedType();
+      bool is_in_frame = fragments.size() == 1 && fragments[0].source == Fragment::frame_address;
+      if (!fragments.empty() && fragments[0].meaning == Fragment::content) {
+        renew(*variable, restorer.restore(fragments, type));
+      } else if (is_dead_at(head, *variable, dominators, budget)) {
+        renew(*variable, nullptr);
+      } else if (is_in_frame && type->isSingleValueType() && !variable->isArrayAllocation() && isAllocaPromotable(variable)) {
+        renew(*variable, builder.CreateAlignedLoad(type, entering_value(*variable), Align(1)));
+      } else {
+        drop_lifetimes(*variable, true);
+        replace(*variable, entering_value(*variable));
+      }
     }
-    return entry->second;
+  }
+
+  void adapt(Instruction &instruction) {
+    if (isa<AllocaInst>(instruction)) drop_lifetimes(instruction, false);
+    if (isa<ReturnInst>(instruction) && result_pointer) {
+      IRBuilder<>(&instruction).CreateRet(result_pointer);
+      return replace(instruction, nullptr);
+    }
+    auto *call = dyn_cast<CallInst>(&instruction);
+    if (call && call->isMustTailCall()) call->setTailCallKind(CallInst::TCK_Tail);
+    switch (call ? call->getIntrinsicID() : Intrinsic::not_intrinsic) {
+    case Intrinsic::assume:
+      return replace(*call, nullptr);
+    case Intrinsic::is_constant:
+    case Intrinsic::objectsize:
+      return replace(*call, fragments_of(*call).empty() ? Constant::getNullValue(call->getType()) : entering_value(*call));
+    case Intrinsic::frameaddress:
+    case Intrinsic::returnaddress:
+    case Intrinsic::addressofreturnaddress:
+      return replace(*call, frame_question(*call, function.getArg(0)));
+    case Intrinsic::stackrestore:
+      return keep_frame(*call, builder);
+    }
   }
 
 public:
-  uint64_t size = 0, frame_size = 0;
+  Continuer(const Body &body, Function &function, ArrayRef<Fragment> fragments)
+      : body(body), function(function), builder(BasicBlock::Create(function.getContext(), "", &function)),
+        restorer(builder, function, fragments), originals(numbered_values(*body.function)) {}
 
-  Planner(Body &body, DominatorTree &dominators, size_t instructions)
-      : body(body), dominators(dominators), budget(1000 + 2 * instructions) {
-    BasicBlock &entry = body.function->getEntryBlock();
-    auto is_elsewhere = [&](User *user) {
-      return isa<PHINode>(user) || cast<Instruction>(user)->getParent() != &entry;
-    };
-    for (Argument &argument : body.function->args())
-      if (any_of(argument.users(), is_elsewhere)) add(body.frame, frame_size, &argument, Saved::as_it_is);
-    for (Instruction &instruction : entry) {
-      auto *variable = dyn_cast<AllocaInst>(&instruction);
-      if (!variable || !variable->isStaticAlloca() || !variable->isUsedOutsideOfBlock(&entry)) continue;
-      bool is_scalar = variable->getAllocatedType()->isSingleValueType() && !variable->isArrayAllocation();
-      add(body.frame, frame_size, variable,
-          is_scalar && isAllocaPromotable(variable) ? Saved::content : Saved::as_it_is);
+  void copy(ValueToValueMapTy &copies, ValueMaterializer &materializer) {
+    Function &original = *body.function;
+    for (Argument &argument : original.args()) {
+      copies[&argument] = restorer.restore(restorer.fragments_of(argument.getArgNo()), argument.getType());
+      if (argument.hasStructRetAttr()) result_pointer = builder.CreateBitCast(copies[&argument], function.getReturnType());
     }
+    SmallVector<ReturnInst *> returns;
+    CloneFunctionInto(&function, &original, copies, CloneFunctionChangeType::DifferentModule, returns, "", nullptr,
+                      nullptr, &materializer);
+    function.setAttributes(continuation_attributes(original));
+    for (BasicBlock &block : original) blocks.push_back(cast<BasicBlock>(copies[&block]));
+    for (uint32_t number = original.arg_size(); number < originals.size(); number++)
+      numbers[copies[originals[number]]] = number;
+    builder.SetInsertPoint(builder.CreateBr(blocks.front()));
   }
 
-  // Whatever is live at the head of a loop is a phi there, or is defined in a block that dominates it.
-  bool plan(CountedLoop &loop) {
-    BasicBlock *head = loop.head;
-    uint64_t end = frame_size;
-    for (PHINode &phi : head->phis()) add(loop.live, end, &phi, Saved::as_it_is);
-    for (DomTreeNode *node = dominators[head]->getIDom(); node; node = node->getIDom()) {
-      ArrayRef<Instruction *> exports = exports_of(node->getBlock());
-      if ((budget -= 1 + exports.size()) < 0) return false;
-      for (Instruction *value : exports) {
-        if (!value->isTerminator() || dominators.dominates(value, head)) add(loop.live, end, value, Saved::as_it_is);
-      }
-    }
-    // The continuation has tables of its own.
-    return budget >= 0 && none_of(loop.live, [&](const Saved &saved) { return body.places.count(saved.value); });
+  void begin_at(uint32_t block) {
+    BasicBlock &head = *blocks[block];
+    move_variables(head);
+    // Adapting one may erase those that follow.
+    SmallVector<WeakVH, 0> all;
+    for (BasicBlock *its : blocks)
+      for (Instruction &instruction : *its) all.emplace_back(&instruction);
+    for (Value *instruction : all)
+      if (instruction) adapt(cast<Instruction>(*instruction));
+    enter_at(head, builder, [&](Instruction &value) { return entering_value(value); });
+    EliminateUnreachableBlocks(function);
   }
 };
 
-SmallPtrSet<BasicBlock *, 32> reached_without_unwinding(Function &function) {
-  SmallPtrSet<BasicBlock *, 32> reached;
-  for (SmallVector<BasicBlock *> work{&function.getEntryBlock()}; !work.empty();)
-    if (BasicBlock *block = work.pop_back_val(); !block->isEHPad() && reached.insert(block).second)
-      append_range(work, successors(block));
-  return reached;
-}
-
-// Going back to a stack pointer of the old frame, as at the end of a variable-length array, would free the new one.
-void keep_frame(Function &continuation, IRBuilder<> &at_start) {
-  for (Instruction &instruction : instructions(continuation)) {
-    if (!is_intrinsic(instruction, Intrinsic::stackrestore)) continue;
-    Value *wanted = instruction.getOperand(0);
-    SmallVector<Type *, 1> overloads(LLVM_VERSION_MAJOR < 18 ? 0 : 1, wanted->getType());
-    Value *own = at_start.CreateIntrinsic(Intrinsic::stacksave, overloads, {});
-    IRBuilder<> builder(&instruction);
-    instruction.setOperand(0, builder.CreateSelect(builder.CreateICmpULT(wanted, own), wanted, own));
-  }
-}
-
-// Makes the uses of a value see `entering` on the paths that come from the continuation's start.
-void merge(Instruction &value, BasicBlock &start, Value *entering) {
-  SSAUpdater updater;
-  updater.Initialize(value.getType(), value.getName());
-  updater.AddAvailableValue(value.getParent(), &value);
-  updater.AddAvailableValue(&start, entering);
-  for (Use *use : to_vector<8>(make_pointer_range(value.uses())))
-    if (isa<PHINode>(use->getUser()) || cast<Instruction>(use->getUser())->getParent() != value.getParent())
-      updater.RewriteUse(*use);
-}
-
 } // namespace
 
-// Returns the size of the buffer.
-uint64_t plan_exits(Body &body, MutableArrayRef<CountedLoop> loops, DominatorTree &dominators) {
-  Function &function = *body.function;
-  if (function.hasOptNone() || function.getParent()->getNamedValue(continuation_name(function))) return 0;
-  size_t instruction_count = 0;
-  bool tells_types_apart = false;
-  for (Instruction &instruction : instructions(function)) {
-    if (is_tied_to_frame(instruction)) return 0;
-    tells_types_apart |= is_intrinsic(instruction, Intrinsic::eh_typeid_for);
-    if (auto *call = dyn_cast<CallInst>(&instruction); call && dominators.isReachableFromEntry(call->getParent()))
-      body.jumps_after_loops |= is_jump(*call);
-    instruction_count++;
-  }
-  // A landing pad gets the exception's type as a number, which means something else in each version.
-  auto ordinary = tells_types_apart ? reached_without_unwinding(function) : SmallPtrSet<BasicBlock *, 32>();
-  Planner planner(body, dominators, instruction_count);
-  for (CountedLoop &loop : loops)
-    loop.can_be_continued = (!tells_types_apart || ordinary.count(loop.head)) && planner.plan(loop);
-  return planner.size;
+extern "C" Bytes jitney_llvm_find_obstacle(const Split *split, const LoopEntry *entry) {
+  return bytes_of(obstacle_to(*split, *entry));
 }
 
-void add_exits(Body &body, ArrayRef<CountedLoop> loops, uint64_t buffer_size) {
-  if (none_of(loops, [](const CountedLoop &loop) { return loop.can_be_continued; })) return;
-  Function &function = *body.function;
-  IRBuilder<> builder(&function.getEntryBlock().front());
-  body.buffer = builder.CreateAlloca(builder.getInt8Ty(), builder.getInt64(buffer_size));
-  BasicBlock *leave = BasicBlock::Create(function.getContext(), "", &function);
-  builder.SetInsertPoint(leave);
-  PHINode *continuation = builder.CreatePHI(builder.getInt64Ty(), loops.size());
-  for (const Saved &saved : body.frame) save(builder, body, saved);
-  FunctionType *type = continuation_type(function);
-  CallInst *result = builder.CreateCall(type, builder.CreateIntToPtr(continuation, pointer_to(type)), body.buffer);
-  result->setAttributes(continuation_attributes(function, false));
-  result->getType()->isVoidTy() ? builder.CreateRetVoid() : builder.CreateRet(result);
-
-  for (const CountedLoop &loop : loops) {
-    if (!loop.can_be_continued) continue;
-    CallInst *target = loop.counter.call;
-    BasicBlock *saving = BasicBlock::Create(function.getContext(), "", &function, leave);
-    target->getNextNode()->eraseFromParent();
-    builder.SetInsertPoint(target->getParent());
-    builder.CreateCondBr(builder.CreateIsNotNull(target), saving, loop.counter.skip->getSuccessor(0));
-    builder.SetInsertPoint(saving);
-    for (const Saved &saved : loop.live) save(builder, body, saved);
-    builder.CreateBr(leave);
-    continuation->addIncoming(target, saving);
-  }
-}
-
-Function *copy_as_continuation(const Split &split, uint32_t index, Module &piece, ValueToValueMapTy &copies,
-                               ValueMaterializer &materializer) {
-  const CountedLoop &loop = split.loops[index];
-  const Body &body = split.bodies[loop.function];
-  Function &original = *body.function;
-  Function *function =
-      Function::Create(continuation_type(original), GlobalValue::ExternalLinkage, continuation_name(original), piece);
-  BasicBlock *start = BasicBlock::Create(piece.getContext(), "", function);
-  IRBuilder<> builder(start);
-  for (Argument &argument : original.args()) copies[&argument] = UndefValue::get(argument.getType());
-  for (const Saved &saved : body.frame)
-    if (isa<Argument>(saved.value)) copies[saved.value] = restore(builder, *function, saved);
-  SmallVector<ReturnInst *> returns;
-  CloneFunctionInto(function, &original, copies, CloneFunctionChangeType::DifferentModule, returns, "", nullptr,
-                    nullptr, &materializer);
-  function->setCallingConv(CallingConv::C);
-  function->setAttributes(continuation_attributes(original, true));
-
-  // These may mark only the function's own variables.
-  for (Instruction &instruction : make_early_inc_range(instructions(*function)))
-    if (instruction.isLifetimeStartOrEnd()) instruction.eraseFromParent();
-  auto renew = [&](Value *variable) {
-    auto *copy = cast<Instruction>(copies[variable]);
-    copy->removeFromParent();
-    return builder.Insert(copy);
-  };
-  renew(body.buffer);
-  for (const Saved &saved : body.frame) {
-    if (isa<Argument>(saved.value)) continue;
-    Value *restored = restore(builder, *function, saved);
-    if (saved.form == Saved::content)
-      builder.CreateStore(restored, renew(saved.value));
-    else
-      copies[saved.value]->replaceAllUsesWith(restored);
-  }
-  auto *head = cast<BasicBlock>(copies[loop.head]);
-  SmallVector<std::pair<Instruction *, Value *>> others;
-  for (const Saved &saved : loop.live) {
-    auto *copy = cast<Instruction>(copies[saved.value]);
-    Value *restored = restore(builder, *function, saved);
-    if (copy->getParent() == head)
-      cast<PHINode>(copy)->addIncoming(restored, start);
-    else
-      others.push_back({copy, restored});
-  }
-  keep_frame(*function, builder);
-  builder.CreateBr(head);
-  for (auto [value, restored] : others) merge(*value, *start, restored);
-  remove_counters(split, body, copies, loop.parent);
-  return function;
+void copy_as_continuation(const Split &split, const LoopEntry &entry, Module &piece, ValueToValueMapTy &copies,
+                          ValueMaterializer &materializer) {
+  const Body &body = split.bodies[entry.function];
+  Type *pointer = pointer_to(Type::getInt8Ty(piece.getContext()));
+  Type *result = body.function->hasStructRetAttr() ? pointer : body.function->getReturnType();
+  Function *function = Function::Create(FunctionType::get(result, {pointer, pointer, pointer}, false),
+                                        GlobalValue::ExternalLinkage, body.function->getName() + loop_suffix, piece);
+  Continuer continuer(body, *function, ArrayRef<Fragment>(entry.fragments, entry.fragment_count));
+  continuer.copy(copies, materializer);
+  continuer.begin_at(entry.block);
 }
 
 } // namespace jitney

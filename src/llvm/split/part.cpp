@@ -3,7 +3,6 @@
 // The copy declares whatever else it refers to. What was local is external in it, and local again once the two objects
 // are one.
 
-#include "../interface.h"
 #include "split.h"
 
 #include <llvm/IR/InstIterator.h>
@@ -87,6 +86,7 @@ public:
 class PartCopier final : ValueMaterializer {
   Module &part;
   const Closure &closure;
+  int64_t inlining_budget;
   DenseMap<const GlobalValue *, uint32_t> numbers;
   ValueToValueMapTy copies;
   SmallVector<const Function *> functions;
@@ -96,6 +96,14 @@ class PartCopier final : ValueMaterializer {
     auto *function = dyn_cast<Function>(&global);
     return closure.members.count(&global) || (function && is_only_copied(global) && !has_labels(*function) &&
                                               function->hasFnAttribute(Attribute::AlwaysInline));
+  }
+
+  // Only the baseline compiler knows whether its own copy fuses a product with a sum.
+  bool is_worth_showing(const Function &function) {
+    auto may_fuse = [](const Instruction &instruction) { return is_intrinsic(instruction, Intrinsic::fmuladd); };
+    return inlining_budget > 0 && !function.empty() && !function.isInterposable() &&
+           is_worth_inlining(function, inlining_budget) && is_safe_to_copy(function) &&
+           none_of(instructions(function), may_fuse);
   }
 
   GlobalObject *declare(const GlobalValue &global) {
@@ -138,9 +146,11 @@ class PartCopier final : ValueMaterializer {
     copy->setVisibility(global->getVisibility());
     copy->setDSOLocal(global->isDSOLocal());
     if (global->hasExternalWeakLinkage()) copy->setLinkage(GlobalValue::ExternalWeakLinkage);
-    if (!is_defined(*global)) return copy;
-    link_like(cast<GlobalObject>(*global), *copy);
-    if (auto *function = dyn_cast<Function>(global)) functions.push_back(function);
+    auto *function = dyn_cast<Function>(global);
+    if (is_defined(*global)) link_like(cast<GlobalObject>(*global), *copy);
+    else if (function && is_worth_showing(*function)) copy->setLinkage(GlobalValue::AvailableExternallyLinkage);
+    else return copy;
+    if (function) functions.push_back(function);
     else variables.push_back(cast<GlobalVariable>(global));
     return copy;
   }
@@ -151,6 +161,7 @@ class PartCopier final : ValueMaterializer {
     SmallVector<ReturnInst *> returns;
     CloneFunctionInto(&copy, &original, copies, CloneFunctionChangeType::DifferentModule, returns, "", nullptr, nullptr,
                       this);
+    if (!is_defined(original)) copy.addFnAttr(imported_attribute);
   }
 
   void define(const GlobalVariable &original) {
@@ -163,7 +174,9 @@ class PartCopier final : ValueMaterializer {
   }
 
 public:
-  PartCopier(Module &part, const Closure &closure) : part(part), closure(closure) {}
+  PartCopier(Module &part, const Closure &closure, bool shows_callees)
+      : part(part), closure(closure),
+        inlining_budget(shows_callees ? most_inlined_for_each * (1 + closure.members.size()) : 0) {}
 
   void run(Module &module, ArrayRef<GlobalValue *> globals) {
     copy_metadata(module, part, copies);
@@ -185,7 +198,7 @@ public:
 
 } // namespace
 
-extern "C" Module *jitney_llvm_copy_part(Module *module, bool *is_left, size_t count) {
+extern "C" Module *jitney_llvm_copy_part(Module *module, bool *is_left, size_t count, bool shows_callees) {
   SmallVector<GlobalValue *, 16> globals = numbered_globals(*module);
   if (count != globals.size()) return nullptr;
   Closure closure;
@@ -198,7 +211,7 @@ extern "C" Module *jitney_llvm_copy_part(Module *module, bool *is_left, size_t c
   if (!closure.is_possible || none_of(*module, is_baselines)) return nullptr;
   for (size_t number = 0; number < globals.size(); number++) is_left[number] = closure.members.count(globals[number]);
   Module *part = module_like(*module);
-  PartCopier(*part, closure).run(*module, globals);
+  PartCopier(*part, closure, shows_callees).run(*module, globals);
   return part;
 }
 

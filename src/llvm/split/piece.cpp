@@ -11,9 +11,9 @@ namespace jitney {
 struct Selection {
   const uint32_t *functions;
   size_t function_count;
-  // The loop to make a continuation of, or `none`.
-  uint32_t loop;
-  // A first version keeps its counters, and has no use for what only an optimizer looks into.
+  // The loop to make a continuation of, or null.
+  const LoopEntry *loop;
+  // A first version has no use for what only an optimizer looks into.
   bool is_first_version;
   Predicate may_inline;
 };
@@ -21,7 +21,7 @@ struct Selection {
 namespace {
 
 // In instructions before optimization, and in bytes.
-constexpr size_t largest_inlined = 400, most_inlined_for_each = 4000, largest_visible_constant = 4096;
+constexpr size_t largest_inlined = 400, largest_visible_constant = 4096;
 
 bool means_the_same_anywhere(const Value *constant) {
   if (auto *global = dyn_cast<GlobalValue>(constant)) return !is_section_bound(*global);
@@ -39,11 +39,7 @@ class Copier final : ValueMaterializer {
   int64_t inlining_budget;
 
   bool is_worth_showing(const Function &function) {
-    if (selection.is_first_version || function.hasFnAttribute(Attribute::NoInline)) return false;
-    size_t size = 0;
-    for (const BasicBlock &block : function)
-      if (block.hasAddressTaken() || (size += block.size()) > largest_inlined) return false;
-    return (inlining_budget -= size) >= 0;
+    return !selection.is_first_version && is_worth_inlining(function, inlining_budget);
   }
 
   Function *declare(const Function &original, StringRef name, GlobalValue::LinkageTypes linkage) {
@@ -61,12 +57,17 @@ class Copier final : ValueMaterializer {
 
   Value *materialize_function(const Function &function) {
     StringRef name = function.getName();
+    // Under another name it is not taken for the entry, which may have no code.
+    if (split.entry(name) && must_be_inlined(function) && !piece.getFunction(name)) {
+      to_define.push_back(&function);
+      return declare(function, (name + ".inlined").str(), function.getLinkage());
+    }
     if (const Entry *found = split.entry(name)) {
       const Entry &entry = *found;
       const Body &body = split.bodies[entry.function];
       bool is_new = !piece.getFunction(entry.name), is_alias = found != &split.entries[entry.function];
       // The counter of an available function stands still if another definition is in use.
-      if (is_new && !is_alias && split.is_known(entry) &&
+      if (is_new && !is_alias && body.is_copyable && split.is_known(entry) &&
           (entry.is_available() || selection.may_inline(entry.function)) && is_worth_showing(*body.function)) {
         to_define.push_back(body.function);
         declare(entry)->setLinkage(GlobalValue::AvailableExternallyLinkage);
@@ -101,7 +102,18 @@ class Copier final : ValueMaterializer {
     return copy;
   }
 
+  // Of another function, in a lazy module whose bodies were not read in time to keep the two together. If nothing can jump
+  // to it, any address will do.
+  Value *materialize_label(const BlockAddress &label) {
+    Function &owner = *label.getFunction();
+    if (none_of(owner, [](BasicBlock &block) { return isa<IndirectBrInst>(block.getTerminator()); }))
+      return ConstantExpr::getBitCast(MapValue(cast<Constant>(&owner), copies, RF_None, nullptr, this), label.getType());
+    std::string name = ("a label of " + owner.getName() + ", which is compiled apart").str();
+    return piece.getOrInsertGlobal(name, Type::getInt8Ty(piece.getContext()));
+  }
+
   Value *materialize(Value *value) override {
+    if (auto *label = dyn_cast<BlockAddress>(value)) return materialize_label(*label);
     if (auto *function = dyn_cast<Function>(value)) return materialize_function(*function);
     if (auto *variable = dyn_cast<GlobalVariable>(value)) return materialize_variable(*variable);
     auto *alias = dyn_cast<GlobalValue>(value);
@@ -113,13 +125,12 @@ class Copier final : ValueMaterializer {
   }
 
   void define(const Function &original) {
-    Function &copy = *piece.getFunction(original.getName());
+    Function *inlined = must_be_inlined(original) ? cast_or_null<Function>(copies.lookup(&original)) : nullptr;
+    Function &copy = inlined ? *inlined : *piece.getFunction(original.getName());
     for (const Argument &argument : original.args()) copies[&argument] = copy.getArg(argument.getArgNo());
     SmallVector<ReturnInst *> returns;
     CloneFunctionInto(&copy, &original, copies, CloneFunctionChangeType::DifferentModule, returns, "", nullptr, nullptr,
                       this);
-    const Entry *entry = split.entry(original.getName());
-    if (entry && !selection.is_first_version) remove_counters(split, split.bodies[entry->function], copies, none);
   }
 
   // What was local is external now, but must not be taken for the C library's function of that name.
@@ -143,10 +154,10 @@ public:
       else declare(entry);
     }
     for (uint32_t index : functions) define(*split.bodies[index].function);
-    if (selection.loop != none) {
+    if (selection.loop) {
       // It is not for inlining into itself.
-      declare(split.entries[split.loops[selection.loop].function]);
-      copy_as_continuation(split, selection.loop, piece, copies, *this);
+      declare(split.entries[selection.loop->function]);
+      copy_as_continuation(split, *selection.loop, piece, copies, *this);
     }
     for (size_t next = 0; next < to_define.size(); next++) {
       if (auto *variable = dyn_cast<GlobalVariable>(to_define[next]))
@@ -155,9 +166,6 @@ public:
       else define(*cast<Function>(to_define[next]));
     }
     if (!selection.is_first_version) forbid_shadowed_builtins();
-    for (const Value *original : std::initializer_list<const Value *>{split.counters, split.when_due})
-      if (auto *copy = cast_or_null<GlobalValue>(copies.lookup(original)); copy && copy->use_empty())
-        copy->eraseFromParent();
     drop_empty_units(piece);
   }
 };
@@ -175,6 +183,14 @@ bool refuse(char **message, const Twine &text) {
 }
 
 } // namespace
+
+bool is_worth_inlining(const Function &function, int64_t &budget) {
+  if (function.hasFnAttribute(Attribute::NoInline)) return false;
+  size_t size = 0;
+  for (const BasicBlock &block : function)
+    if (block.hasAddressTaken() || (size += block.size()) > largest_inlined) return false;
+  return (budget -= size) >= 0;
+}
 
 Module *module_like(const Module &module) {
   auto *piece = new Module(module.getModuleIdentifier(), module.getContext());
@@ -232,6 +248,18 @@ void seal(const Split &split, Module &piece, const Predicate *is_in_reach) {
 
 extern "C" void jitney_llvm_split_seal(const Split *split, Module *piece, const Predicate *is_in_reach) {
   seal(*split, *piece, is_in_reach);
+}
+
+// Fails if the value is no instruction of the module, or one that nothing can go in front of.
+extern "C" bool jitney_llvm_insert_request(Module *module, Value *before, uint64_t version) {
+  auto *instruction = dyn_cast<Instruction>(before);
+  if (!instruction || !instruction->getParent() || instruction->getModule() != module) return false;
+  if (isa<PHINode>(instruction) || instruction->isEHPad()) return false;
+  IRBuilder<> builder(instruction);
+  std::string name = std::string(body_prefix) + request_name;
+  FunctionCallee request = module->getOrInsertFunction(name, builder.getVoidTy(), builder.getInt64Ty());
+  builder.CreateCall(request, builder.getInt64(version))->setDoesNotThrow();
+  return true;
 }
 
 // Fails with a message for LLVMDisposeMessage if a function does not have the type that its callers expect.

@@ -29,18 +29,18 @@ AttributeList passing_of(const Function &function) {
   return kept;
 }
 
+bool has_code(const Function &function) {
+  return !function.isDeclarationForLinker() ||
+         (is_available(function) && !function.use_empty() && !is_always_inlined(function));
+}
+
 // A stub overwrites a scratch register, lies in a section of its own and has nothing in front of it.
 bool can_have_stub(const Function &function) {
   CallingConv::ID convention = function.getCallingConv();
   bool is_plain =
       convention == CallingConv::C || convention == CallingConv::Fast || convention == CallingConv::X86_64_SysV;
-  bool has_code = !function.isDeclarationForLinker() ||
-                  (is_available(function) && !function.use_empty() && !is_always_inlined(function));
-  bool is_in_text = !function.hasSection() || function.getSection() == ".text" ||
-                    function.getSection().substr(0, 6) == ".text.";
-  return is_plain && has_code && is_in_text && !must_be_inlined(function) && !function.hasPrefixData() &&
-         !function.hasFnAttribute(Attribute::Naked) && !function.isPresplitCoroutine() &&
-         !function.hasFnAttribute("implicit-section-name");
+  return is_plain && has_plain_entry(function) && !must_be_inlined(function) &&
+         !function.hasFnAttribute(Attribute::Naked) && !function.isPresplitCoroutine();
 }
 
 bool is_builtin(const Function &function) {
@@ -55,6 +55,8 @@ void name_definitions(Module &module) {
   for (GlobalValue &global : module.global_values()) {
     StringRef name = GlobalValue::dropLLVMManglingEscape(global.getName());
     if (global.isDeclaration()) continue;
+    // No other module can refer to it, whatever its linkage.
+    if (name.empty() && !global.isDeclarationForLinker()) global.setLinkage(GlobalValue::InternalLinkage);
     if (name.empty() || (global.hasLocalLinkage() && (name.substr(0, 2) == ".L" || name.contains('\0'))))
       global.setName("jitney.unnamed." + Twine(unnamed++));
     else if (name.size() != global.getName().size()) global.setName(name.str());
@@ -71,8 +73,8 @@ void add_entry(Split &split, GlobalValue &global, uint32_t index, const Function
 
 using Globals = SmallPtrSet<const GlobalValue *, 4>;
 
-void pin_users(const GlobalValue &global, Globals &pinned) {
-  SmallVector<const Value *> work{&global};
+void pin_users(const Value &value, Globals &pinned) {
+  SmallVector<const Value *> work{&value};
   while (!work.empty())
     for (const User *user : work.pop_back_val()->users()) {
       if (auto *instruction = dyn_cast<Instruction>(user)) {
@@ -101,6 +103,16 @@ Globals keys_of_constructors(Module &module) {
   return keys;
 }
 
+// Only what is linked along with a section finds its bounds, and only its own object a local key or its stack maps.
+Globals tied_to_object(Module &module, const Globals &keys) {
+  Globals tied;
+  for (GlobalVariable &variable : module.globals())
+    if (is_section_bound(variable) || variable.getName() == "__LLVM_StackMaps") pin_users(variable, tied);
+  for (const GlobalValue *key : keys)
+    if (key->hasLocalLinkage()) pin_users(*key, tied);
+  return tied;
+}
+
 // An IFUNC's resolver and what an alias points into must be defined beside them. Assembly may call a local function
 // that is marked as used by its plain name, which no stub has.
 Globals pinned_functions(Module &module, const Globals &keys) {
@@ -113,11 +125,6 @@ Globals pinned_functions(Module &module, const Globals &keys) {
   for (GlobalAlias &alias : module.aliases())
     if (alias.isDeclarationForLinker() || !isa<Function>(alias.getAliasee()->stripPointerCastsAndAliases()))
       add_named_by(alias, pinned);
-  // Only what is linked along with a section finds its bounds, and only its own object a local key.
-  for (GlobalVariable &variable : module.globals())
-    if (is_section_bound(variable)) pin_users(variable, pinned);
-  for (const GlobalValue *key : keys)
-    if (key->hasLocalLinkage()) pin_users(*key, pinned);
   return pinned;
 }
 
@@ -238,32 +245,39 @@ extern "C" Split *jitney_llvm_split(Module *module, const Options *options) {
   auto *split = new Split{*module, *options};
   if (!options->keeps_debug_info && module->getNamedMetadata("llvm.dbg.cu")) StripDebugInfo(*module);
   name_definitions(*module);
-  Globals keys = keys_of_constructors(*module), pinned = pinned_functions(*module, keys);
+  Globals keys = keys_of_constructors(*module), tied = tied_to_object(*module, keys);
+  Globals pinned = pinned_functions(*module, keys);
   for (Function &function : *module) {
     if (function.hasLocalLinkage() && is_builtin(function))
       split->shadowed_builtins.push_back(function.getName().str());
-    if (!can_have_stub(function) || pinned.count(&function)) continue;
+    bool is_tied = tied.count(&function);
+    if (!has_code(function)) continue;
+    if (options->chooses_stubs && (!can_have_stub(function) || pinned.count(&function) || is_tied)) continue;
     add_entry(*split, function, split->bodies.size(), function);
-    split->bodies.push_back({&function, true});
+    split->bodies.push_back({&function, !is_tied});
     if (split->entries.back().is_available()) function.setLinkage(GlobalValue::ExternalLinkage);
   }
-  if (options->has_counters) begin_counters(*split);
   for (uint32_t index = 0; index < split->bodies.size(); index++) {
     Body &body = split->bodies[index];
     Function &stub = *body.function;
-    if (options->is_compiled_whole || options->has_counters) jitney_llvm_prefetch(&stub);
+    jitney_llvm_prefetch(&stub);
     if (options->is_compiled_whole) {
       body.function = detach_body(stub);
       make_stub(*split, split->entries[index], stub);
     }
-    body.is_copyable = follow_labels(body, split->companions);
-    if (options->has_counters && body.is_copyable) add_counters(*split, index);
+    body.is_copyable = body.is_copyable && is_safe_to_copy(*body.function) && follow_labels(body, split->companions);
   }
-  if (options->has_counters) finish_counters(*split);
+  // Whatever has a label that gets out stays with that label's function.
+  Globals with_labels;
+  for (Body &body : split->bodies)
+    if (!body.is_copyable)
+      for (Constant *label : labels_of(*body.function)) pin_users(*label, with_labels);
+  for (Body &body : split->bodies) body.is_copyable &= !with_labels.count(body.function);
 
   SmallVector<std::pair<GlobalAlias *, Function *>> aliases;
   for (GlobalAlias &alias : module->aliases())
-    if (auto *aliased = dyn_cast_or_null<Function>(alias.getAliaseeObject()); aliased && split->entry(aliased->getName()))
+    if (auto *aliased = dyn_cast<Function>(alias.getAliasee()->stripPointerCastsAndAliases());
+        aliased && !alias.isDeclarationForLinker() && split->entry(aliased->getName()))
       aliases.push_back({&alias, aliased});
   for (auto [alias, stub] : aliases) replace_alias(*split, *alias, *stub);
   // A piece could only declare an alias, and would then take it for another object.
@@ -325,7 +339,7 @@ struct EntryFacts {
   const char *name;
   size_t name_size;
   uint32_t function, align;
-  bool is_copyable, is_optnone, is_available, jumps_after_loops;
+  bool is_copyable, is_optnone, is_available;
 };
 
 extern "C" bool jitney_llvm_split_entry(const Split *split, uint32_t index, EntryFacts *facts) {
@@ -333,19 +347,7 @@ extern "C" bool jitney_llvm_split_entry(const Split *split, uint32_t index, Entr
   const Entry &it = split->entries[index];
   const Body &body = split->bodies[it.function];
   *facts = {it.name.data(), it.name.size(), it.function, it.align, body.is_copyable, body.function->hasOptNone(),
-            it.is_available(), body.jumps_after_loops};
-  return true;
-}
-
-struct LoopFacts {
-  uint32_t function, parent;
-  bool can_be_continued;
-};
-
-extern "C" bool jitney_llvm_split_loop(const Split *split, uint32_t index, LoopFacts *facts) {
-  if (index >= split->loops.size()) return false;
-  const CountedLoop &it = split->loops[index];
-  *facts = {it.function, it.parent, it.can_be_continued};
+            it.is_available()};
   return true;
 }
 

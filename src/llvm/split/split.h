@@ -12,12 +12,11 @@
 #pragma once
 
 #include "../available.h"
-#include "../tail_calls.h"
+#include "../interface.h"
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/SmallPtrSet.h>
 #include <llvm/ADT/StringMap.h>
-#include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/ValueMapper.h>
@@ -28,19 +27,10 @@ using namespace llvm;
 
 // These names are in `compile/split.rs` too.
 constexpr char stub_prefix[] = "jitney.stub.", body_prefix[] = "jitney.body.";
-constexpr char anchor_name[] = "jitney.anchor", counters_name[] = "jitney.counters";
-
-constexpr uint32_t none = ~0u;
-
-// How JIT code calls the runtime: `function(context, unit, message)`.
-struct Upcall {
-  uint64_t function, context, unit;
-};
+constexpr char anchor_name[] = "jitney.anchor", request_name[] = "jitney.request", loop_suffix[] = ".loop";
 
 struct Options {
-  bool is_compiled_whole, is_swappable, keeps_debug_info, has_counters;
-  uint64_t call_threshold, iteration_threshold;
-  Upcall upcall;
+  bool chooses_stubs, is_compiled_whole, is_swappable, keeps_debug_info;
 };
 
 // A name that leads to a stub: a function's own, or an alias.
@@ -55,41 +45,27 @@ struct Entry {
   bool is_available() const { return GlobalValue::isAvailableExternallyLinkage(linkage); }
 };
 
-// Something that a loop needs in order to go on elsewhere, and its place in the buffer that takes it there.
-struct Saved {
-  Value *value;
-  uint64_t offset;
-  enum Form { as_it_is, content, label } form;
+// Some bits of a value, and where version 1 has them. This and the next are explained in `compile/llvm/interface.rs`.
+struct Fragment {
+  uint32_t value, first_bit;
+  uint16_t bits;
+  enum Meaning : uint8_t { itself, content, label } meaning;
+  enum Source : uint8_t { constant, frame_address, in_frame, in_registers, near_site } source;
+  int64_t number;
 };
 
-// The code that counts: from `first` to the branch that skips the call, unless the count is due.
-struct Counter {
-  Instruction *first;
-  BranchInst *skip;
-  CallInst *call;
+struct LoopEntry {
+  uint32_t function, block, block_count, value_count;
+  const Fragment *fragments;
+  size_t fragment_count;
 };
 
 struct Body {
   Function *function;
-  // It has no label whose address gets out, so it may have more than one version.
+  // Nothing is tied to one copy of it, so it may have more than one version.
   bool is_copyable;
   // The values that hold addresses of its labels, and those that point into tables of them.
   SmallPtrSet<Value *, 1> labels = {}, places = {};
-  // It has loops, and a `tail` call that is a jump.
-  bool jumps_after_loops = false;
-  Counter counter = {};
-  uint32_t first_loop = 0, loop_count = 0;
-  // The buffer, and what all its loops put there.
-  AllocaInst *buffer = nullptr;
-  std::vector<Saved> frame = {};
-};
-
-struct CountedLoop {
-  uint32_t function, parent;
-  BasicBlock *head;
-  Counter counter = {};
-  bool can_be_continued = false;
-  std::vector<Saved> live = {};
 };
 
 struct Split {
@@ -99,9 +75,6 @@ struct Split {
   // The first are those of the bodies, in order.
   std::vector<Entry> entries = {};
   StringMap<uint32_t> entry_indices = {};
-  std::vector<CountedLoop> loops = {};
-  GlobalVariable *counters = nullptr;
-  Function *when_due = nullptr;
   // What is copied along with the code that uses it: tables of labels, functions that must be inlined, and the
   // `available_externally` definitions that have no stub.
   SmallPtrSet<const GlobalValue *, 8> companions = {};
@@ -123,6 +96,9 @@ struct Split {
   }
 };
 
+// How many instructions may come along for the inliner, for each function that is compiled.
+constexpr int64_t most_inlined_for_each = 4000;
+
 // A question about a function, by its index.
 struct Predicate {
   bool (*function)(void *context, uint32_t index);
@@ -137,6 +113,11 @@ inline PointerType *pointer_to(Type *type) {
 #else
   return PointerType::get(type->getContext(), 0);
 #endif
+}
+
+inline bool is_intrinsic(const Value &value, Intrinsic::ID which) {
+  auto *call = dyn_cast<CallBase>(&value);
+  return call && call->getIntrinsicID() == which;
 }
 
 inline bool is_section_bound(const GlobalValue &global) {
@@ -155,23 +136,21 @@ std::string signature_of(const Function &function);
 Module *module_like(const Module &module);
 void copy_metadata(const Module &module, Module &piece, ValueToValueMapTy &copies);
 void drop_empty_units(Module &piece);
+bool is_worth_inlining(const Function &function, int64_t &budget);
 void seal(const Split &split, Module &piece, const Predicate *is_in_reach);
 
-// In `labels.cpp`.
+// In `copyable.cpp`.
+bool has_plain_entry(const Function &function);
+bool is_safe_to_copy(const Function &function);
 bool follow_labels(Body &body, SmallPtrSetImpl<const GlobalValue *> &tables);
 bool has_labels(const Function &function);
 SmallVector<Constant *, 0> labels_of(Function &function);
 
-// In `counters.cpp`.
-void begin_counters(Split &split);
-void add_counters(Split &split, uint32_t index);
-void finish_counters(Split &split);
-void remove_counters(const Split &split, const Body &body, ValueToValueMapTy &copies, uint32_t kept_loop);
-
 // In `continuation.cpp`.
-uint64_t plan_exits(Body &body, MutableArrayRef<CountedLoop> loops, DominatorTree &dominators);
-void add_exits(Body &body, ArrayRef<CountedLoop> loops, uint64_t buffer_size);
-Function *copy_as_continuation(const Split &split, uint32_t loop, Module &piece, ValueToValueMapTy &copies,
-                               ValueMaterializer &materializer);
+void copy_as_continuation(const Split &split, const LoopEntry &entry, Module &piece, ValueToValueMapTy &copies,
+                          ValueMaterializer &materializer);
+
+// In `reentry.cpp`.
+void enter_at(BasicBlock &head, IRBuilder<> &at_start, function_ref<Value *(Instruction &)> entering_value);
 
 } // namespace jitney

@@ -168,8 +168,9 @@ impl Visit<'_> {
     fn resolve_import(&mut self, unit: &Unit, name: &CStr, is_weak: bool) -> Option<Definition> {
         let state = self.state;
         let mut search = |name, is_weak| self.resolve(&SearchOrder::reference(unit, is_weak), name, is_weak);
-        let found = match unit.part.as_ref().and_then(|part| part.route(&state.units, name.to_bytes())) {
+        let found = match unit.part.as_ref().and_then(|part| part.route(&state.units, name)) {
             None => search(name, is_weak)?,
+            Some(Route::Elsewhere(name)) => search(name, is_weak)?,
             Some(Route::To(definition)) => definition,
             Some(Route::Contested(name, own)) => search(name, true).unwrap_or(own),
             Some(Route::Available(name, own)) => search(name, false).unwrap_or(own),

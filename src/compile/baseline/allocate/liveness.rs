@@ -177,6 +177,7 @@ impl Liveness {
                     | Inst::SaveStack { .. }
                     | Inst::Fence
                     | Inst::Trap
+                    | Inst::Count(_)
                     | Inst::Breakpoint
                     | Inst::Native { .. } => {}
                 }

@@ -56,6 +56,13 @@ struct Place {
     slot: i32,
 }
 
+/// Where a variable is at every label that it lives over.
+#[derive(Clone, Copy)]
+pub enum Home {
+    Register(Register),
+    Slot(i32),
+}
+
 /// Hands out room in the frame, whose size is the bytes below the frame pointer.
 #[derive(Default)]
 pub struct Slots {
@@ -171,6 +178,13 @@ impl<C: Cpu> Allocator<C> {
     #[inline]
     pub fn class_of(&self, var: Var) -> Class {
         self.liveness.lives[var as usize].class
+    }
+
+    /// A local variable has none. Continuations count on there being just one.
+    pub fn home_of(&self, var: Var) -> Option<Home> {
+        let Place { home, slot, .. } = self.places[var as usize];
+        let in_frame = (slot != 0 && self.liveness.lives[var as usize].is_global).then_some(Home::Slot(slot));
+        home.map(Home::Register).or(in_frame)
     }
 
     /// The position of a local variable's use, if it has just one.

@@ -40,6 +40,8 @@ pub struct Builder {
     pub entry: Entry,
     /// The position of the last label.
     block_start: u32,
+    /// That of the last [`Inst::Count`].
+    last_count: u32,
     /// The variable that is one exactly when the condition holds.
     condition: Option<Var>,
     /// Frame slots of 16 bytes, whose content lasts for one operation.
@@ -54,7 +56,7 @@ impl Builder {
         self.origins.clear();
         // No use is then at position zero.
         self.push(Inst::Nothing);
-        self.block_start = 0;
+        (self.block_start, self.last_count) = (0, 0);
     }
 
     #[inline(always)]
@@ -170,7 +172,7 @@ impl Builder {
     pub fn definition(&self, operand: Operand) -> (&Inst, u32) {
         let Operand::Var(var) = operand else { return (&Inst::Nothing, 0) };
         let Variable { definition, is_opaque, .. } = self.function.variables[var as usize];
-        let position = if is_opaque { 0 } else { definition };
+        let position = if is_opaque || definition < self.last_count { 0 } else { definition };
         (&self.function.insts[position as usize], position)
     }
 
@@ -198,6 +200,15 @@ impl Builder {
         }
         self.block_start = self.function.insts.len() as u32;
         self.push(Inst::Label(label));
+    }
+
+    /// Counts at a label that has just been placed. A continuation may take over there, and gets only the variables of the
+    /// IR's values. So from here on, none of those is looked through.
+    pub fn count(&mut self, label: Label, site: u32) {
+        // Even if no jump comes back, only homes may hold anything here.
+        self.refer(label);
+        self.last_count = self.function.insts.len() as u32;
+        self.push(Inst::Count(site));
     }
 
     pub fn jump(&mut self, target: Label) {

@@ -5,7 +5,7 @@ use super::globals::is_optional;
 use super::shapes::Shape;
 use super::treatment::{self, Subject};
 use super::{Lanes, Translator};
-use crate::compile::baseline::lir::{Operand, Unwind};
+use crate::compile::baseline::lir::Unwind;
 use crate::compile::baseline::lower::Value;
 use crate::compile::baseline::target::{CallStyle, Passed, Passing, Tail};
 use crate::compile::baseline::{Result, refuse};
@@ -103,19 +103,19 @@ impl Translator<'_, '_> {
             };
             self.pass(shape, passing, Some(lanes));
         }
+        let tail = match it.variant {
+            ir::tail::MUST_TAIL => Tail::Always,
+            ir::tail::TAIL if self.can_be_jump(caller, index) => Tail::IfPossible,
+            _ => Tail::Never,
+        };
         let target = match function {
-            Some(function) => Operand::Symbol(self.globals.callee(&mut self.builder.object, module, function)?, 0),
+            Some(function) => self.globals.callee(&mut self.builder.object, module, function, tail == Tail::Never)?,
             None => self.scalar(callee)?.low,
         };
         let (length, result) = (self.passed.len(), self.shape_of_type(it.ty)?);
         self.pass(result, Passing::Plain, None);
         let (size, align) =
             if result.length > 1 { (module.types.size(it.ty), module.types.preferred_align(it.ty)) } else { (0, 0) };
-        let tail = match it.variant {
-            ir::tail::MUST_TAIL => Tail::Always,
-            ir::tail::TAIL if self.can_be_jump(caller, index) => Tail::IfPossible,
-            _ => Tail::Never,
-        };
         if tail != Tail::Never {
             self.check_canary();
         }

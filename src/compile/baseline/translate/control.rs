@@ -51,6 +51,7 @@ struct BlockInfo {
     action: Option<u32>,
     /// Where it jumps, if that is all it does and it begins no loop.
     onward: Option<u32>,
+    begins_loop: bool,
     is_indirect_target: bool,
     entered_from: Sources,
     /// It has been translated, or skipped.
@@ -95,6 +96,9 @@ impl Translator<'_, '_> {
                 _ => {}
             }
             self.builder.place(index);
+            if self.flow.blocks[index as usize].begins_loop {
+                self.count_iterations(index)?;
+            }
             self.flow.locals.begin_block();
             let last = body.block(index).end - 1;
             for position in self.flow.blocks[index as usize].start..last {
@@ -471,6 +475,11 @@ impl Flow {
         !self.blocks[index as usize].phis.is_empty()
     }
 
+    /// The blocks that an `indirectbr` has listed.
+    pub fn indirect_targets(&self) -> Vec<u32> {
+        self.blocks.iter().zip(0..).filter(|(block, _)| block.is_indirect_target).map(|(_, index)| index).collect()
+    }
+
     /// Positions in [`Flow::assignments`].
     fn assignments_of(&self, from: u32, to: u32) -> std::ops::Range<usize> {
         let start = self.assignments.partition_point(|it| (it.0, it.1) < (from, to));
@@ -511,6 +520,7 @@ impl Flow {
                 Some(next) if std::mem::replace(&mut self.blocks[next as usize].is_reachable, true) => {
                     // It closes a loop unless the search has left that block.
                     let block = &mut self.blocks[next as usize];
+                    block.begins_loop |= !block.is_left;
                     block.onward = block.onward.filter(|_| block.is_left);
                 }
                 Some(next) => {

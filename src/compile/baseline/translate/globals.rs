@@ -3,10 +3,12 @@
 //! An `available_externally` definition is a copy of one that is said to be elsewhere, and often is nowhere. So an object
 //! that refers to one *carries it along*, for the linker to use if it finds no other; see `link/available.rs`.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use object::elf::{self, SectionFlags, SectionType};
 
+use super::Table;
 use super::treatment::{self, Subject};
+use crate::compile::baseline::lir::Operand;
 use crate::compile::baseline::{Options, Part, Result, refuse, target};
 use crate::compile::split::STUB_PREFIX;
 use crate::error::Quoted;
@@ -38,6 +40,10 @@ pub struct Globals<'p> {
     pointers: HashMap<SymbolId, SymbolId>,
     /// The blocks whose addresses are taken.
     blocks: HashMap<(GlobalId, u32), SymbolId>,
+    /// The functions that those are in.
+    labelled: HashSet<GlobalId>,
+    /// Of version 1 of a tiered module.
+    pub table: Option<Box<Table<'p>>>,
     anonymous: Option<HashMap<GlobalId, Box<[u8]>>>,
     /// The definitions that are written only because something has referred to them, and that are yet to be.
     pub wanted: Vec<GlobalId>,
@@ -47,8 +53,8 @@ pub struct Globals<'p> {
 
 impl<'p> Globals<'p> {
     pub fn new(options: Options<'p>) -> Globals<'p> {
-        let (symbols, pointers, blocks, wanted) = Default::default();
-        Globals { options, symbols, pointers, blocks, anonymous: None, wanted, data_size: 0 }
+        let (symbols, pointers, blocks, labelled, wanted) = Default::default();
+        Globals { options, symbols, pointers, blocks, labelled, table: None, anonymous: None, wanted, data_size: 0 }
     }
 
     #[inline]
@@ -56,9 +62,36 @@ impl<'p> Globals<'p> {
         self.symbol(object, module, id, Purpose::Address)
     }
 
+    /// If anything has taken it.
+    pub fn known_address(&self, id: GlobalId) -> Option<SymbolId> {
+        self.symbols.get(&(id, Purpose::Address)).map(|&(symbol, _)| symbol)
+    }
+
+    /// A function's symbol, or if that is allowed and it has one, its slot.
     #[inline]
-    pub fn callee(&mut self, object: &mut ObjectBuilder, module: &Module, id: GlobalId) -> Result<SymbolId> {
-        Ok(self.symbol(object, module, id, Purpose::Call)?.0)
+    pub fn callee(
+        &mut self,
+        object: &mut ObjectBuilder,
+        module: &Module,
+        id: GlobalId,
+        may_be_slot: bool,
+    ) -> Result<Operand> {
+        let (symbol, access) = self.symbol(object, module, id, Purpose::Call)?;
+        let slot = match &mut self.table {
+            Some(table) if may_be_slot && access == Access::Near => table.slot_of(object, module, id)?,
+            _ => None,
+        };
+        Ok(slot.unwrap_or(Operand::Symbol(symbol, 0)))
+    }
+
+    /// Whether the address of one of its blocks has been taken so far.
+    pub fn has_labels(&self, function: GlobalId) -> bool {
+        self.labelled.contains(&function)
+    }
+
+    /// Whether it is a function that is its own stub, which later objects refer to.
+    fn is_own_stub(&self, module: &Module, id: GlobalId) -> bool {
+        self.table.as_ref().is_some_and(|table| table.has_own_stubs() && table.counts(module, id))
     }
 
     /// The symbol of the global itself, and not of what stands in for it.
@@ -89,7 +122,7 @@ impl<'p> Globals<'p> {
     }
 
     pub fn is_carried_along(&self, module: &Module, id: GlobalId) -> bool {
-        !module[id].is_own() && !self.defines(module, id)
+        !module[id].is_own() && !self.defines(module, id) && !self.is_own_stub(module, id)
     }
 
     #[inline]
@@ -119,7 +152,12 @@ impl<'p> Globals<'p> {
                 self.definition(object, module, id)?
             }
             _ if let Some(plan) = stubbed => {
-                (object.symbol(&[STUB_PREFIX, &plan.name(module, id)].concat()), Access::Far)
+                (object.symbol(&[STUB_PREFIX, plan.name(module, id)].concat()), Access::Far)
+            }
+            // The session chooses between the definition elsewhere and this copy, once for all versions.
+            _ if is_available(module, id) && self.may_copy(module, id) && self.is_own_stub(module, id) => {
+                self.definition(object, module, id)?;
+                (object.symbol(&[STUB_PREFIX, module[id].symbol_name()].concat()), Access::Far)
             }
             // Its calls mean this body, but its address is that of the definition elsewhere.
             Purpose::Address if !module[id].is_own() && is_optional(module, id) && self.may_copy(module, id) => {
@@ -149,11 +187,19 @@ impl<'p> Globals<'p> {
         let is_defined = is_planned || is_copy;
         check_properties(module, id, false)?;
         // The objects of a split module reach each other's definitions by name.
-        let shared_name = plan.filter(|_| global.is_defined && !is_copy).map(|plan| plan.name(module, id));
+        let mut shared_name = plan.filter(|_| global.is_defined && !is_copy).map(|plan| plan.name(module, id));
         // No other module can refer to a definition that has no name, whatever its linkage.
         let is_unnamed = global.name.is_empty() && global.is_own() && global.linkage != Linkage::Common;
         let is_local = global.linkage.is_local() || is_unnamed;
-        let is_exposed = plan.is_some_and(|plan| is_local || plan.has_stub(id) || !is_defined);
+        let mut is_exposed = plan.is_some_and(|plan| is_local || plan.has_stub(id) || !is_defined);
+        // So do the later versions of a tiered one. What LLVM has put in a group would have to compete for its name.
+        let is_grouped = global.comdat.is_some() && matches!(self.options.part, Part::Rest(left) if left.has(id));
+        let is_lasting = global.is_own() && !is_optional(module, id) && !is_grouped;
+        let is_shared = if is_copy { self.is_own_stub(module, id) } else { is_lasting };
+        if let Some(table) = self.table.as_mut().filter(|it| it.has_own_stubs() && is_shared && (is_local || is_copy)) {
+            table.expose_definition(module, id)?;
+            (shared_name, is_exposed) = (Some(table.name(module, id)), true);
+        }
         let binding = match global.linkage {
             _ if shared_name.is_some() && is_exposed => elf::STB_GLOBAL,
             Linkage::Internal | Linkage::Private => elf::STB_LOCAL,
@@ -182,7 +228,7 @@ impl<'p> Globals<'p> {
         };
         let is_named = self.options.names_functions && global.kind == GlobalKind::Function;
         let symbol = match shared_name {
-            Some(name) => object.symbol(&name),
+            Some(name) => object.symbol(name),
             None if is_named && global.name.is_empty() => object
                 .symbol(self.anonymous.get_or_insert_with(|| anonymous_names(module)).get(&id).map_or(&[], |it| it)),
             None if global.name.contains(&0) || (global.linkage == Linkage::Private && !is_named) => object.symbol(b""),
@@ -211,6 +257,7 @@ impl<'p> Globals<'p> {
         if self.options.part.plan().is_some() && !self.defines(module, function) {
             return refuse("the address of a block in a function that is compiled apart");
         }
+        self.labelled.insert(function);
         Ok(*self.blocks.entry((function, block)).or_insert_with(|| local_symbol(object)))
     }
 
@@ -236,7 +283,8 @@ impl<'p> Globals<'p> {
     ) -> Result<()> {
         // It may be defined by the very operation that is done by calling it.
         let is_replaced = |&id: &GlobalId| {
-            self.defines(module, id) && (self.options.part.plan().is_some() || !module[id].linkage.is_local())
+            let is_exposed = self.options.part.plan().is_some() || self.table.is_some();
+            self.defines(module, id) && (is_exposed || !module[id].linkage.is_local())
         };
         if let Some(id) = runtime.filter_map(|name| module.find(name.as_bytes())).filter(is_replaced).min() {
             return refuse(format_args!("a definition of {}, which its own code calls", Quoted(&module[id].name)));
@@ -326,6 +374,10 @@ pub fn check_properties(module: &Module, id: GlobalId, is_defined: bool) -> Resu
 pub fn section(object: &mut ObjectBuilder, name: &[u8], kind: SectionType, flags: SectionFlags) -> Result<SectionId> {
     let section = if name.contains(&0) { None } else { object.section(name, kind, flags | elf::SHF_ALLOC) };
     section.map_or_else(|| refuse_section(name), Ok)
+}
+
+pub fn text_section(object: &mut ObjectBuilder) -> Result<SectionId> {
+    section(object, b".text", elf::SHT_PROGBITS, elf::SHF_EXECINSTR)
 }
 
 pub fn refuse_section<T>(name: &[u8]) -> Result<T> {

@@ -5,11 +5,13 @@ mod atomics;
 mod attributes;
 mod calls;
 mod control;
+mod counting;
 mod data;
 mod frames;
 mod globals;
 mod instructions;
 mod intrinsics;
+mod labels;
 mod lifetimes;
 mod locals;
 mod native;
@@ -20,14 +22,16 @@ mod treatment;
 mod values;
 mod variables;
 mod vectors;
+mod whereabouts;
 mod wide;
 
 use object::elf;
 
 use self::attributes::AttributeCache;
 use self::control::Flow;
+pub use self::counting::Table;
 use self::data::Content;
-pub use self::globals::{Globals, anonymous_names, check_properties, is_available, is_optional};
+pub use self::globals::{Globals, anonymous_names, check_properties, is_available, is_optional, text_section};
 use self::shapes::Shapes;
 use self::treatment::Subject;
 use self::vectors::Vectors;
@@ -125,8 +129,10 @@ impl Translator<'_, '_> {
         self.builder.function.wants_marks = wants_marks;
         self.builder.function.features = self.attributes.features(self.module, function.attributes);
         self.values.resize(self.body.instructions.len(), NO_LANES);
+        self.begin_counting(id)?;
         self.parameters(id)?;
         self.blocks(id)?;
+        self.end_counting(id)?;
         if self.always_needs_personality(id) {
             self.use_personality(id)?;
         }

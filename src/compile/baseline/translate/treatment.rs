@@ -58,6 +58,8 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
         (Attribute, b"uwtable" | b"noredzone") => Honoured,
         // It matters only on a local or an `available_externally` function. See `globals.rs`.
         (Attribute, b"alwaysinline") => Honoured,
+        // Tiering leaves such a function alone.
+        (Attribute, b"optnone") => Honoured,
         // See `protector.rs`.
         (Attribute, b"ssp" | b"sspreq" | b"sspstrong") => Honoured,
         // They change a function's frame, its instructions or its shape.

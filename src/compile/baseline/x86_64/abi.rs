@@ -127,6 +127,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether it has an `sret` parameter, or returns what registers cannot hold.
+    pub fn has_result_pointer(&self) -> bool {
+        self.result_pointer.is_some()
+    }
+
     /// Whether a callee can take this function's place. Its arguments must fit where the parameters are, with no `byval`
     /// copy to move, and it must leave in %rax and on the x87 stack what this function would.
     fn can_jump(&self, arguments: &[Passed], placed: &Placed, taken: Cursor, returned: &Placed) -> bool {

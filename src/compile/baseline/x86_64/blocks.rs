@@ -2,12 +2,12 @@
 
 use object::elf;
 
-use super::Features;
 use super::abi::UPPER_HALVES;
 use super::encode::{Arithmetic, Assembler, Fixup, LEA, LOAD, Place, R10, RAX, RSP, frame, op};
 use super::frame::{BRANCH_TARGET, descend};
 use super::layout::{Exit, Fragment};
 use super::select::Selector;
+use super::{Features, counters};
 use crate::compile::baseline::allocate::{Cpu, each};
 use crate::compile::baseline::flow::Flow;
 use crate::compile::baseline::lir::{Argument, Class, Effect, Function, Inst, Operand, Var, indices, run};
@@ -138,7 +138,7 @@ impl Selector {
                 self.moves_stack = true;
             }
             Inst::Call { callee, first, count, is_tail, unwind } => {
-                let tail_call = self.call(callee, &function.arguments[run(first, count)], is_tail);
+                let tail_call = self.call(function, callee, &function.arguments[run(first, count)], is_tail);
                 unwind.inspect(|&unwind| self.registers.code.note(Fixup::Invoke(unwind)));
                 self.registers.after_call();
                 return tail_call.unwrap_or(onward);
@@ -146,6 +146,10 @@ impl Selector {
             Inst::Return { first, count } => {
                 self.pass(function.arguments[run(first, count)].iter().copied());
                 return Exit::Return;
+            }
+            Inst::Count(site) => {
+                let distance = function.table.map(|table| counters::count(&mut registers.code, table, site));
+                registers.code.fixups.extend(distance.map(|distance| (distance, Fixup::Due(site))));
             }
             Inst::Trap => {
                 registers.code.put(&[0x0f, 0x0b]); // ud2
@@ -170,15 +174,21 @@ impl Selector {
     }
 
     /// A tail call is left for the layout to write, after the epilogue.
-    fn call(&mut self, callee: Operand, arguments: &[Argument], is_tail: bool) -> Option<Exit> {
-        let symbol = if let Operand::Symbol(symbol, 0) = callee { Some(symbol) } else { None };
-        let pointer = symbol.is_none().then_some(Argument::scalar(R10, callee));
+    fn call(&mut self, function: &Function, callee: Operand, arguments: &[Argument], is_tail: bool) -> Option<Exit> {
+        let (symbol, slot) = match callee {
+            Operand::Symbol(symbol, 0) => (Some(symbol), None),
+            Operand::Symbol(table, slot) if function.table == Some(table) => {
+                (None, Some(Place::Symbol(table, slot, elf::R_X86_64_PC32)))
+            }
+            _ => (None, None),
+        };
+        let pointer = (symbol.is_none() && slot.is_none()).then_some(Argument::scalar(R10, callee));
         self.registers.before_call();
         self.pass(arguments.iter().copied().chain(pointer));
         match symbol {
             _ if is_tail => return Some(Exit::TailCall(symbol)),
             Some(symbol) => self.registers.code.branch_to_symbol(0xe8, symbol),
-            None => self.registers.code.emit(op(0xff, false), 2, Place::Register(R10)),
+            None => self.registers.code.emit(op(0xff, false), 2, slot.unwrap_or(Place::Register(R10))),
         }
         None
     }

@@ -134,6 +134,8 @@ pub enum Fixup {
     Invoke(Unwind),
     /// The start of the code for an instruction of the IR.
     Mark(u32),
+    /// The distance to the rare path of the site at this offset in the table.
+    Due(u32),
 }
 
 #[derive(Clone, Default)]

@@ -8,11 +8,13 @@ use std::ops::Range;
 
 use object::elf::RelocationType;
 
+use super::counters::{self, COUNT_SIZE};
 use super::encode::{Assembler, Condition, Fixup, Place, R10, op};
 use super::frame::Frame;
 use crate::compile::baseline::catch_tables::CallSite;
 use crate::compile::baseline::flow::Flow;
 use crate::compile::baseline::lir::{Function, Unwind, indices};
+use crate::compile::counters::Fragment as ValueFragment;
 use crate::link::builder::SymbolId;
 
 /// A block of up to this many bytes is repeated where that saves a jump to it.
@@ -60,6 +62,10 @@ pub struct Code {
     pub labels: Vec<(SymbolId, u32)>,
     /// Offsets, each with the instruction of the IR that the code from there on is for.
     pub rows: Vec<(u32, u32)>,
+    /// If it counts: where its slot leads at first, each distance to a rare path with its site, and where its values are.
+    pub body: u32,
+    pub sites: Vec<(u32, u32)>,
+    pub whereabouts: Vec<ValueFragment>,
 }
 
 /// What a distance in the code leads to.
@@ -103,13 +109,14 @@ impl Layout {
         code.epilogues.clear();
         code.rows.clear();
         self.skip_empty_blocks();
-        self.arrange(flow);
+        self.arrange(flow, if function.counted.is_some() { COUNT_SIZE } else { 0 });
         self.measure();
         self.offsets.clear();
         self.offsets.resize(self.fragments.len(), 0);
         for index in 0..self.pieces.len() {
             self.write(self.pieces[index], body, code);
         }
+        counters::close(code, function);
         code.size = code.assembler.here();
         self.finish(body, function, flow, code);
     }
@@ -140,13 +147,14 @@ impl Layout {
         }
     }
 
-    fn arrange(&mut self, flow: &mut Flow) {
+    /// `counting` is the bytes by which a counter has made each loop's head longer.
+    fn arrange(&mut self, flow: &mut Flow, counting: usize) {
         flow.lay_out(&mut self.order);
         self.order.retain(|&block| block == 0 || self.destinations[block as usize] == block);
         self.pieces.clear();
         for (index, &block) in self.order.iter().enumerate() {
             let (next, info) = (self.order.get(index + 1).copied().unwrap_or(u32::MAX), &flow.blocks[block as usize]);
-            let copies = if info.is_rare { 0 } else { self.copies_after(block, next) };
+            let copies = if info.is_rare { 0 } else { self.copies_after(block, next, counting) };
             let is_aligned = info.is_header && !info.has_inner_loop && info.frequency >= 2.0;
             self.pieces.push(Piece { block, copies, next, is_aligned });
         }
@@ -161,16 +169,16 @@ impl Layout {
     }
 
     #[inline]
-    fn copies_after(&self, block: u32, next: u32) -> usize {
+    fn copies_after(&self, block: u32, next: u32, counting: usize) -> usize {
         const MOST_COPIES: usize = 3;
         let mut length = 0;
         for (target, copies) in self.way_from(block).zip(0..=MOST_COPIES).skip(1).take_while(|it| it.0 != next) {
             let Fragment { bytes, exit, .. } = &self.fragments[target as usize];
             length += bytes.len();
             match exit {
-                Exit::Dispatch if length <= LONGEST_DISPATCH => return copies,
+                Exit::Dispatch if length <= LONGEST_DISPATCH + counting => return copies,
                 Exit::Return if length <= LONGEST_COPY / 2 => return copies,
-                Exit::Branch(..) if length <= LONGEST_COPY && target <= block => return copies,
+                Exit::Branch(..) if length <= LONGEST_COPY + counting && target <= block => return copies,
                 _ => {}
             }
         }
@@ -255,6 +263,7 @@ impl Layout {
                 Fixup::Pool(within) => self.distances.push((offset, Target::Pool(within))),
                 Fixup::Tables => self.distances.push((offset, Target::Tables)),
                 Fixup::Invoke(unwind) => self.invokes.push((offset, unwind)),
+                Fixup::Due(site) => code.sites.push((offset, site)),
                 Fixup::Mark(instruction) => {
                     code.rows.pop_if(|last| last.0 == offset);
                     code.rows.push((offset, instruction));

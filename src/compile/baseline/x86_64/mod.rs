@@ -7,6 +7,7 @@ mod abi;
 pub mod assembly;
 mod blocks;
 mod compare;
+mod counters;
 mod encode;
 mod features;
 mod frame;
@@ -27,6 +28,7 @@ mod x87;
 use object::elf::{self, RelocationType};
 
 pub use self::abi::{CallStyle, Convention, Entry, Passed, Passing, RETURN_ADDRESS, Tail, VA_LIST_SIZE};
+pub use self::counters::Routines;
 pub use self::features::{Features, Target};
 use self::frame::Frame;
 pub use self::layout::Code;
@@ -36,7 +38,8 @@ use self::unwind::UnwindTable;
 use super::flow::Flow;
 use super::lir::{Destination, Function, LARGEST_FRAME};
 use super::{Result, refuse};
-use crate::link::builder::{ObjectBuilder, Place};
+use crate::compile::counters::{Fragment, Site};
+use crate::link::builder::{ObjectBuilder, Place, SectionId};
 
 /// The relocations for a pointer, for a 32-bit offset and for a 32-bit distance.
 pub const ABSOLUTE: RelocationType = elf::R_X86_64_64;
@@ -72,6 +75,8 @@ impl Generator {
             return refuse("a function of gigabytes");
         }
         code.assembler.begin(function);
+        counters::open(code, function);
+        code.whereabouts = counters::locate(function, &selector.registers);
         code.frame = Frame::open(&mut code.assembler, function, locals, preserved, selector.moves_stack)?;
         layout.join(body, function, flow, code);
         Ok(code)
@@ -82,9 +87,21 @@ impl Generator {
 #[derive(Default)]
 pub struct CodeWriter {
     unwind_table: UnwindTable,
+    /// That of its counters, if it has any.
+    pub table: Option<SectionId>,
+    /// Where the values of each function with counted loops are, by its position.
+    pub whereabouts: Vec<(u32, Vec<Fragment>)>,
 }
 
 impl CodeWriter {
+    /// Adds the routines that its sites call.
+    pub fn add_routines(&mut self, routines: &Routines, section: SectionId, object: &mut ObjectBuilder) -> Result<()> {
+        for (symbol, code) in routines.generate(object) {
+            self.write(&Function::default(), &code, Destination { symbol, section, align: 0 }, object)?;
+        }
+        Ok(())
+    }
+
     pub fn write(
         &mut self,
         function: &Function,
@@ -100,6 +117,14 @@ impl CodeWriter {
         (object[symbol].place, object[symbol].size) = (Place::In(section, start), code.size.into());
         for &(symbol, offset) in &code.labels {
             object[symbol].place = Place::In(section, start + u64::from(offset));
+        }
+        if let Some((counted, table)) = function.counted.zip(self.table) {
+            if counted.is_own_stub {
+                let (slot, text) = (counted.site + Site::SLOT, object.section_symbol(section));
+                object[table].relocate(slot.into(), ABSOLUTE, text, (start + u64::from(code.body)) as i64);
+            }
+            self.whereabouts
+                .extend((!code.whereabouts.is_empty()).then(|| (counted.position, code.whereabouts.clone())));
         }
         let catches = function.catches.personality.map(|personality| {
             function.catches.write(object, &code.call_sites, code.size, RELATIVE).map(|table| (personality, table))

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use super::shapes::Shape;
 use super::{Lanes, Translator};
 use crate::compile::baseline::lir::{Inst, Operand};
-use crate::compile::baseline::lower::vectors::{Range, Vector};
+use crate::compile::baseline::lower::vectors::{Range, Sign, Vector};
 use crate::compile::baseline::lower::{Scalar, Value, ones};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Constant, Operation, Type};
@@ -31,12 +31,24 @@ pub struct Vectors {
     kept: Vec<Vector>,
     /// By local value, once it has been asked for. See `sums.rs`.
     are_observed: Vec<bool>,
+    /// How many of `kept` came before the last counted loop.
+    passed: usize,
 }
 
 impl Vectors {
     pub fn clear(&mut self) {
         self.kept.clear();
         self.are_observed.clear();
+        self.passed = 0;
+    }
+
+    /// At the head of a counted loop. Knowing its range could make a vector dead that a continuation goes on to use.
+    pub fn forget_ranges(&mut self) {
+        for vector in &mut self.kept[self.passed..] {
+            let is_mask = Range::MASK.contains(vector.range);
+            vector.range = if is_mask { Range::MASK } else { Range::of(vector.bits(), Sign::Signed) };
+        }
+        self.passed = self.kept.len();
     }
 }
 

@@ -1,0 +1,216 @@
+//! Version 1 of a tiered module: the baseline compiler's code with counters, and LLVM's optimized code for what it refuses.
+//!
+//! The module's bytes are kept, and later versions are made from those. So LLVM is not loaded unless something is refused.
+
+use std::ffi::CString;
+use std::sync::{Arc, Mutex};
+
+use super::direct::refusal_for;
+use super::parts::compile_in_parts;
+use super::reading::{may_be_overruled, read_options};
+use super::{Driver, Job, Prepared, Purpose, Source, Work};
+use crate::compile::baseline::{self, Counting, Failure, Part, Refusal, Stubs, Target};
+use crate::compile::counters::{FirstVersion, MulAdd};
+use crate::compile::{CompileOptions, CompilerKind, DebugInfo, IrModule, Split, symbols};
+use crate::error::{Result, error};
+use crate::ir::Reader;
+use crate::link::SymbolList;
+use crate::os::lock;
+use crate::timing::Phase;
+
+/// A tiered module that is one object, in which each function is its own stub.
+pub struct WholeModule {
+    /// The text or bitcode that its later versions are made from.
+    pub original: Arc<[u8]>,
+    /// What other modules can refer to.
+    pub(super) exported: SymbolList,
+    first: Mutex<Option<FirstVersion>>,
+}
+
+impl WholeModule {
+    /// It can be taken only once.
+    pub fn take(&self) -> Result<FirstVersion> {
+        lock(&self.first).take().ok_or_else(|| error!(Internal, "a tiered module is added twice"))
+    }
+}
+
+fn whole(original: Arc<[u8]>, exported: SymbolList, first: FirstVersion) -> Work {
+    Work::Whole(Arc::new(WholeModule { original, exported, first: Some(first).into() }))
+}
+
+impl Driver {
+    /// The first half for a tiered module. If that gives LLVM's module and the options still say that it is tiered, it
+    /// is for `tier/` to split.
+    pub(super) fn prepare_tiered(&self, source: Source, options: &mut CompileOptions) -> Result<Work> {
+        let mut refusal = None;
+        let is_direct = options.leaves_ir_alone() && options.inline_libraries.is_empty() && !options.is_swappable;
+        if is_direct {
+            match (&source, options.is_lazy()) {
+                (_, false) => match self.count_directly(&source, options) {
+                    Ok(Ok(work)) => return Ok(work),
+                    Ok(Err(reason)) => refusal = Some(self.require_fallback(&reason, options).map(|()| reason)?),
+                    // LLVM has the last word.
+                    Err(failure) if may_be_overruled(&failure) => {}
+                    Err(failure) => return Err(failure),
+                },
+                (Source::Bytes(bytes), true) if let Some(lazy) = self.read_lazily(bytes, options) => {
+                    return lazy.check_cpu(options).map(|()| Work::Lazy(lazy.into()));
+                }
+                _ => {}
+            }
+        }
+        let was_tried = is_direct && matches!(source, Source::Bytes(_));
+        let module = self.import_inlinable(self.read(source, options)?, options)?;
+        let module = self.apply_options(Purpose::Run, module, options)?;
+        // Whoever prepares it again must not repeat those changes.
+        (options.inline_libraries, options.entries, options.packs_all) = Default::default();
+        options.passes = options.passes.take().map(|_| CString::default());
+
+        if options.is_lazy() && !options.is_swappable && !was_tried {
+            if let Some(lazy) = self.read_lazily(&module.lasting_bitcode(), options) {
+                return Ok(Work::Lazy(lazy.into()));
+            }
+        } else if !options.is_lazy() && !options.is_swappable {
+            match self.count_module(&module, Stubs::Own, refusal, options)? {
+                Some(first) => return Ok(whole(module.lasting_bitcode().into(), module.symbols()?, first)),
+                None => options.compiler = Some(CompilerKind::Llvm),
+            }
+        }
+        Ok(Work::Module { module, is_shared: false, refusal: None })
+    }
+
+    fn count_directly(&self, source: &Source, options: &CompileOptions) -> Result<Result<Work, Box<Refusal>>> {
+        let count = |reader: &mut Reader| {
+            options.check_cpu(&reader.module)?;
+            let exported = symbols::exported(&reader.module)?;
+            let first = self.count(reader, Part::Whole, options.target(Purpose::Run), Stubs::Own, options)?;
+            Ok(first.map(|first| (exported, self.accept_first(first, options))))
+        };
+        Ok(match source {
+            Source::Bytes(bytes) => count(&mut self.open((*bytes).into(), options.verifies())?)?
+                .map(|(exported, first)| whole((*bytes).into(), exported, first)),
+            Source::Module(module) => module
+                .read(read_options(self.limits, options.verifies()), |reader| count(reader?))?
+                .map(|(exported, first)| whole(module.lasting_bitcode().into(), exported, first)),
+        })
+    }
+
+    /// Runs the baseline compiler, with counters. An error is the reader's or the checker's.
+    pub(super) fn count(
+        &self,
+        reader: &mut Reader,
+        part: Part,
+        target: Target,
+        stubs: Stubs,
+        options: &CompileOptions,
+    ) -> Result<Result<FirstVersion, Box<Refusal>>> {
+        let baseline = self.for_first_version(part, target, stubs, options);
+        match self.timers.time(Phase::GenerateCode, || baseline::compile_counting(reader, baseline)) {
+            Ok(first) => Ok(Ok(first)),
+            Err(Failure::Refused(refusal)) => Ok(Err(refusal)),
+            Err(Failure::Unread(failure)) => Err(failure),
+        }
+    }
+
+    /// See [`Driver::accept`].
+    pub(super) fn accept_first(&self, first: FirstVersion, options: &CompileOptions) -> FirstVersion {
+        FirstVersion { object: self.accept(first.object, options), ..first }
+    }
+
+    /// Like [`Driver::count`], for a valid module that the options have been applied to.
+    pub(super) fn count_valid(
+        &self,
+        module: &IrModule,
+        stubs: Stubs,
+        options: &CompileOptions,
+    ) -> Result<Result<FirstVersion, Box<Refusal>>> {
+        let count = |reader: Result<&mut Reader>| self.count(reader?, Part::Whole, Target::default(), stubs, options);
+        module.read(read_options(self.limits, false), count).or_else(|failure| match may_be_overruled(&failure) {
+            true => Ok(Err(refusal_for(&failure))),
+            false => Err(failure),
+        })
+    }
+
+    /// With LLVM's code for what is refused. There is none if that is all of it.
+    fn count_module(
+        &self,
+        module: &IrModule,
+        stubs: Stubs,
+        refusal: Option<Box<Refusal>>,
+        options: &CompileOptions,
+    ) -> Result<Option<FirstVersion>> {
+        let refusal = match refusal.map_or_else(|| self.count_valid(module, stubs, options), |it| Ok(Err(it)))? {
+            Ok(first) => return Ok(Some(self.accept_first(first, options))),
+            Err(refusal) => refusal,
+        };
+        self.require_fallback(&refusal, options)?;
+        self.baseline_counts.add_fallback(&refusal.construct);
+        let compile = |part: IrModule| {
+            if options.debug_info == DebugInfo::Ignored {
+                part.strip_debug_info();
+            }
+            self.compile_once(&part, &CompileOptions { on_object: None, ..options.clone() })
+        };
+        let baseline = self.for_first_version(Part::Whole, Target::default(), stubs, options);
+        let first =
+            compile_in_parts(module, &refusal, read_options(self.limits, false), baseline, &self.timers, compile)?;
+        Ok(first.inspect(|first| options.on_object.iter().for_each(|hook| hook(&first.object))))
+    }
+
+    /// What cannot be tiered is optimized from the start.
+    fn compile_once(&self, module: &IrModule, options: &CompileOptions) -> Result<Vec<u8>> {
+        let module = module.private_copy()?;
+        module.fix_rounding(options.vector_library.is_none(), &|_| MulAdd::Either);
+        self.optimize(&module, options.level(), options)?;
+        self.emit(&module, options.level(), options)
+    }
+
+    /// The base of a tiered module that LLVM has split, and what it defines.
+    pub fn count_base(&self, split: &Split, options: &CompileOptions) -> Result<(SymbolList, FirstVersion)> {
+        let module = if options.is_lazy() { split.without_bodies() } else { split.whole() };
+        let indices = split.indices();
+        let has_stub = |name: &[u8]| indices.get(name).is_some_and(|&index| split.entries[index].is_copyable);
+        let first = match self.count_module(&module, Stubs::Named(&has_stub), None, options)? {
+            Some(first) => first,
+            None => FirstVersion::plain(self.compile_once(&module, options)?),
+        };
+        Ok((module.symbols()?, first))
+    }
+
+    fn for_first_version<'p>(
+        &self,
+        part: Part<'p>,
+        target: Target,
+        stubs: Stubs<'p>,
+        options: &CompileOptions,
+    ) -> baseline::Options<'p> {
+        let counting = Some(Counting { stubs, refuses_untiered: options.allows_fallback() });
+        // Whoever debugs tiered code has not asked for the baseline compiler, and expects to see variables.
+        let debug_info = if options.allows_fallback() { self.debug_info } else { options.debug_info };
+        baseline::Options {
+            counting,
+            debug_info,
+            may_use_thread: self.may_use_thread,
+            ..options.for_baseline(part, target)
+        }
+    }
+
+    /// A copy of a tiered job's IR, for a hook to change.
+    pub fn module_of(&self, job: &Job) -> Result<IrModule> {
+        match &job.work {
+            Work::Module { module, .. } => module.private_copy(),
+            Work::Whole(whole) => self.read(Source::Bytes(&whole.original), &job.options),
+            Work::Lazy(lazy) => self.read(Source::Bytes(&lazy.bytes()), &job.options),
+            Work::Attempted(_) => Err(error!(Internal, "a module that is not tiered is profiled")),
+        }
+    }
+
+    /// The object of a module whose functions cannot have stubs after all.
+    pub(super) fn compile_without_stubs(&self, bytes: &[u8], options: CompileOptions) -> Result<Vec<u8>> {
+        let compiler = Some(options.compiler().without_tiers());
+        match self.prepare(Source::Bytes(bytes), CompileOptions { compiler, is_lazy: Some(false), ..options })? {
+            Prepared::Object(object) => Ok(object),
+            Prepared::Job(job) => self.run(job),
+        }
+    }
+}
