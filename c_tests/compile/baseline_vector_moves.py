@@ -140,6 +140,10 @@ class Moves(VectorTest):
     def test_shuffles(self):
         self.check(shuffles, ["i1", *INTEGERS, "float"], samples=2)
 
+    def test_long_vectors(self):
+        for family in (masks, elements, shuffles):
+            self.check(family, ["i8"], lengths=[96, 128])
+
     def test_masked_accesses(self):
         self.check(masked_accesses, [*INTEGERS, *FLOATS])
 

@@ -257,6 +257,9 @@ class Vectors(VectorTest):
     def test_shifts_and_divisions(self):
         self.check(shifts_and_divisions, INTEGERS)
 
+    def test_odd_elements(self):
+        self.check(arithmetic, ["i24"], lengths=[2, 3])
+
     def test_floats(self):
         self.check(floats, [*FLOATS, "half"])
 

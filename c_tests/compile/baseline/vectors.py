@@ -192,13 +192,13 @@ class Case:
 class VectorTest(RowsTest):
     seeds = range(1, 2)
 
-    def check(self, family, elements, samples=1, kind=Case):
+    def check(self, family, elements, samples=1, kind=Case, lengths=None):
         """Each element type meets each level `samples` times, and 10 times as often under THOROUGH."""
         for seed in self.seeds:
             rng, functions = random.Random(seed), []
             for element, level in itertools.product(elements, LEVELS):
-                lengths = [it for it in LENGTHS if it * width(element) <= 1024]
-                for count in rng.sample(lengths, min(len(lengths), samples * (10 if THOROUGH else 1))):
+                choices = lengths or [it for it in LENGTHS if it * width(element) <= 1024]
+                for count in rng.sample(choices, min(len(choices), samples * (10 if THOROUGH else 1))):
                     functions += family(kind(rng, count, level), element)
             with self.subTest(seed=seed):
                 self.compare(functions)

@@ -299,7 +299,8 @@ impl Builder {
             let kept = self.bytes(pattern.len(), |at| if pattern[at] == Pick::Zero { 0 } else { 0xff });
             self.step(PAND, pattern.class(), &[moved, kept], 0)
         } else if let Some(words) = pattern.in_units(2) {
-            self.words_by_sse2(source, &words)
+            let quick = self.words_by_sse2(source, &words).or_else(|| self.every_other(pattern));
+            quick.unwrap_or_else(|| self.word_by_word(source, &words))
         } else {
             self.every_other(pattern).unwrap_or_else(|| self.bytes_by_sse2(source, pattern))
         }
@@ -325,23 +326,19 @@ impl Builder {
     }
 
     /// Words can be shuffled within each 64 bits, once the pairs that they are in have been brought there.
-    fn words_by_sse2(&mut self, source: Operand, words: &Pattern) -> Operand {
+    fn words_by_sse2(&mut self, source: Operand, words: &Pattern) -> Option<Operand> {
         let (mut pairs, mut within) = ([None; 4], [IN_ORDER; 2]);
         for (to, from) in words.iter().enumerate().filter_map(|(to, pick)| Some((to, pick.position()?))) {
             let near = &mut pairs[to / 4 * 2..][..2];
             let free = || [from / 2 % 2, 1 - from / 2 % 2].into_iter().find(|&index| near[index].is_none());
-            let Some(index) = near.iter().position(|&pair| pair == Some(from / 2)).or_else(free) else {
-                return self.word_by_word(source, words);
-            };
+            let index = near.iter().position(|&pair| pair == Some(from / 2)).or_else(free)?;
             near[index] = Some(from / 2);
             within[to / 4] = within[to / 4] & !(3 << (to % 4 * 2)) | ((2 * index + from % 2) << (to % 4 * 2)) as u8;
         }
         let first = (0..4).map(|index| (pairs[index].unwrap_or(index) << (2 * index)) as u8).sum();
         let steps = [(PSHUFD, first), (PSHUFLW, within[0]), (PSHUFHW, within[1])];
-        steps
-            .into_iter()
-            .filter(|step| step.1 != IN_ORDER)
-            .fold(source, |value, (instruction, immediate)| self.step(instruction, Class::Vector, &[value], immediate))
+        let needed = steps.into_iter().filter(|step| step.1 != IN_ORDER);
+        Some(needed.fold(source, |value, (instruction, order)| self.step(instruction, Class::Vector, &[value], order)))
     }
 
     fn word_by_word(&mut self, source: Operand, words: &Pattern) -> Operand {
