@@ -64,7 +64,11 @@ impl Deref for Pattern {
 
 impl Pattern {
     pub fn new(length: usize, mut pick: impl FnMut(usize) -> Pick) -> Pattern {
-        Pattern { picks: std::array::from_fn(|at| if at < length { pick(at) } else { Pick::Any }), length }
+        let mut picks = [Pick::Any; 32];
+        for (at, place) in picks[..length].iter_mut().enumerate() {
+            *place = pick(at);
+        }
+        Pattern { picks, length }
     }
 
     /// Of the result, for a pattern of bytes.
@@ -120,7 +124,7 @@ impl Pattern {
 
     /// The same in units of so many picks, if those stay together and aligned.
     pub fn in_units(&self, size: usize) -> Option<Pattern> {
-        let mut units = Pattern::new(self.length / size, |_| Pick::Any);
+        let mut units = Pattern { picks: [Pick::Any; 32], length: self.length / size };
         for (at, &pick) in self.iter().enumerate() {
             let unit = match pick.origin() {
                 Some((_, position)) if position % size != at % size => return None,
@@ -134,7 +138,7 @@ impl Pattern {
 
     /// For a pattern that keeps each byte among its 16: a pattern of 16 that does for all of them.
     pub fn in_either_half(&self) -> Option<Pattern> {
-        let mut half = Pattern::new(16, |_| Pick::Any);
+        let mut half = Pattern { picks: [Pick::Any; 32], length: 16 };
         for (at, &pick) in self.iter().enumerate() {
             let pick = pick.origin().map_or(pick, |(source, position)| Pick::of(source, position % 16));
             half.picks[at % 16] = half.picks[at % 16].unite(pick)?;

@@ -10,6 +10,12 @@ pub type Source = Option<(Operand, usize)>;
 impl Builder {
     /// A register that begins with `size` bytes. `source` gets the position of each `unit` of them.
     pub fn rearrange(&mut self, size: usize, unit: usize, source: impl Fn(usize) -> Source) -> Operand {
+        // Most often it is a register as it is.
+        if let Some((first @ Operand::Var(_), 0)) = source(0)
+            && (unit..size).step_by(unit).all(|at| source(at) == Some((first, at)))
+        {
+            return first;
+        }
         let (mut picks, mut constants, class) = ([Pick::Any; 32], [None; 32], class_for(size));
         for start in (0..size).step_by(unit) {
             let Some((operand, from)) = source(start) else { continue };
@@ -30,8 +36,10 @@ impl Builder {
                 return literal;
             }
             let var = self.as_variable(literal, class);
-            for at in (0..size).filter(|&at| constants[at].is_some() || picks[at] == Pick::Zero).collect::<Vec<_>>() {
-                picks[at] = Pick::of(var, at);
+            for (at, pick) in picks.iter_mut().enumerate() {
+                if constants[at].is_some() || *pick == Pick::Zero {
+                    *pick = Pick::of(var, at);
+                }
             }
         }
         self.native_shuffle(&Pattern::new(class.size().into(), |at| picks[at]))

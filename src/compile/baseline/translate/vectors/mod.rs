@@ -100,8 +100,11 @@ impl Translator<'_, '_> {
     }
 
     fn vectors<const N: usize>(&mut self, it: Operation) -> Option<[Vector; N]> {
-        let all: [_; N] = std::array::from_fn(|index| self.vector(it.operands[index]));
-        all.iter().all(Option::is_some).then(|| all.map(|vector| vector.unwrap_or_else(|| unreachable!())))
+        let mut all = std::array::from_fn(|_| Vector::new(BOOLEAN, 0, SmallVec::new()));
+        for (vector, &operand) in all.iter_mut().zip(it.operands) {
+            *vector = self.vector(operand)?;
+        }
+        Some(all)
     }
 
     /// An undefined element is made equal to another, which may leave them all equal.

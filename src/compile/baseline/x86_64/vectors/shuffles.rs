@@ -60,6 +60,10 @@ impl Builder {
     }
 
     fn broadcast(&mut self, pattern: &Pattern) -> Option<Operand> {
+        // This rules out most patterns at once.
+        if pattern[0].origin().zip(pattern[8].origin()).is_some_and(|(first, later)| first != later) {
+            return None;
+        }
         let instructions = [(1, VPBROADCASTB), (2, VPBROADCASTW), (4, VPBROADCASTD), (8, VPBROADCASTQ)];
         let (size, instruction, (source, index)) = instructions
             .into_iter()
