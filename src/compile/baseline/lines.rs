@@ -9,7 +9,8 @@ use gimli::constants::*;
 use indexmap::IndexSet;
 use object::elf::{self, SectionFlags};
 
-use super::{Result, refuse, target};
+use super::target::Architecture;
+use super::{Result, refuse};
 use crate::ir::{Origin, SourceFile};
 use crate::link::builder::{ObjectBuilder, Place, SymbolId};
 
@@ -108,19 +109,19 @@ impl LineTable {
     }
 
     /// Writes the sections, if any function was added.
-    pub fn finish(mut self, object: &mut ObjectBuilder) -> Result<()> {
+    pub fn finish(mut self, object: &mut ObjectBuilder, cpu: Architecture) -> Result<()> {
         let Some(SourceFile { directory, name }) = self.files.first() else { return Ok(()) };
-        let abbreviations = abbreviations().write(object, ".debug_abbrev")?;
-        let ranges = self.ranges.bytes(&[0; 2 * ADDRESS_SIZE as usize]).write(object, ".debug_ranges")?;
+        let abbreviations = abbreviations().write(object, cpu, ".debug_abbrev")?;
+        let ranges = self.ranges.bytes(&[0; 2 * ADDRESS_SIZE as usize]).write(object, cpu, ".debug_ranges")?;
         let mut lines = Writer::default();
         lines.bytes(&VERSION.to_le_bytes()).append(&self.header().with_length()).append(&self.program);
-        let lines = lines.with_length().write(object, ".debug_line")?;
+        let lines = lines.with_length().write(object, cpu, ".debug_line")?;
 
         let mut unit = Writer::default();
         unit.bytes(&VERSION.to_le_bytes()).offset(abbreviations).bytes(&[ADDRESS_SIZE, UNIT]).string(b"Jitney");
         unit.bytes(&self.language.unwrap_or(DW_LANG_C99).0.to_le_bytes()).string(file_name(name)).string(directory);
         unit.bytes(&[0; ADDRESS_SIZE as usize]).offset(ranges).offset(lines).append(&self.functions).bytes(&[0]);
-        unit.with_length().write(object, ".debug_info").map(drop)
+        unit.with_length().write(object, cpu, ".debug_info").map(drop)
     }
 
     /// Of the line program, after its length. Directory 0 is the unit's, and an empty name ends each list.
@@ -178,7 +179,8 @@ struct Row {
 #[derive(Default)]
 struct Writer {
     bytes: Vec<u8>,
-    relocations: Vec<(usize, elf::RelocationType, SymbolId, u64)>,
+    /// The flag says that it is of an address, and not of a 32-bit offset.
+    relocations: Vec<(usize, bool, SymbolId, u64)>,
 }
 
 impl Writer {
@@ -209,13 +211,13 @@ impl Writer {
     }
 
     fn address(&mut self, section: SymbolId, offset: u64) -> &mut Writer {
-        self.relocations.push((self.bytes.len(), target::ABSOLUTE, section, offset));
+        self.relocations.push((self.bytes.len(), true, section, offset));
         self.bytes(&[0; ADDRESS_SIZE as usize])
     }
 
     /// Of a place in another section of debug information.
     fn offset(&mut self, (section, offset): (SymbolId, u64)) -> &mut Writer {
-        self.relocations.push((self.bytes.len(), target::ABSOLUTE_32, section, offset));
+        self.relocations.push((self.bytes.len(), false, section, offset));
         self.bytes(&[0; 4])
     }
 
@@ -248,12 +250,13 @@ impl Writer {
     }
 
     /// Gives its place.
-    fn write(&self, object: &mut ObjectBuilder, name: &str) -> Result<(SymbolId, u64)> {
+    fn write(&self, object: &mut ObjectBuilder, cpu: Architecture, name: &str) -> Result<(SymbolId, u64)> {
         let Some(section) = object.section(name.as_bytes(), elf::SHT_PROGBITS, SectionFlags(0)) else {
             return refuse(format_args!("a section named {name}"));
         };
         let start = object[section].append(&self.bytes, 1);
-        for &(at, kind, symbol, addend) in &self.relocations {
+        for &(at, is_address, symbol, addend) in &self.relocations {
+            let kind = if is_address { cpu.absolute } else { cpu.absolute_32 };
             object[section].relocate(start + at as u64, kind, symbol, addend as i64);
         }
         Ok((object.section_symbol(section), start))
@@ -289,7 +292,7 @@ mod tests {
         (object[symbol].place, object[symbol].size) = (Place::In(text, 0), u64::from(offset) + 1);
         let origin = Origin { name: [].into(), line: 7, scope_line: 0, files, lines };
         table.add(&mut object, symbol, b"f", &origin, &rows);
-        assert!(table.finish(&mut object).is_ok());
+        assert!(table.finish(&mut object, Architecture::default()).is_ok());
 
         let section = object.section(b".debug_line", elf::SHT_PROGBITS, SectionFlags(0)).unwrap();
         let program = DebugLine::new(&object[section].bytes, LittleEndian).program(DebugLineOffset(0), 8, None, None);

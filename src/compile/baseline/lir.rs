@@ -376,6 +376,7 @@ pub struct Function {
     pub wants_marks: bool,
     /// For a line table: positions, each with the instruction of the IR that the code from there on is for.
     pub marks: Vec<(u32, u32)>,
+    pub architecture: super::target::Architecture,
     /// What its code may use of the CPU.
     pub features: super::target::Features,
     pub catches: super::catch_tables::Catches,

@@ -7,7 +7,7 @@
 //!    and folds what it can on the way: constants, comparisons into branches, and address arithmetic into accesses.
 //! 2. `flow.rs` finds the loops, and guesses how often each block runs.
 //! 3. `allocate/` drops what is unused, and gives each long-lived variable a register or a slot.
-//! 4. The CPU's folder selects and encodes the instructions, with registers for the short-lived ones, and lays out the blocks.
+//! 4. A CPU's folder, behind `target.rs`, selects and encodes the instructions, with registers for the short-lived ones, and lays out the blocks.
 //!
 //! Whatever is not known here is a [`Refusal`], be it an instruction or something that
 //! `translate/treatment.rs` does not list.
@@ -21,9 +21,9 @@ mod lir;
 mod lower;
 mod pipeline;
 mod plan;
-#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
 mod target;
 mod translate;
+mod x86_64;
 
 use std::fmt::{self, Display};
 use std::mem::take;
@@ -245,7 +245,8 @@ impl<'r, 's, 'p> Compiler<'r, 's, 'p> {
         let builder = &mut workspace.buffers.builder;
         let (mut object, runtime) = (take(&mut builder.object), take(&mut builder.runtime));
         let finished = translation.globals.finish(&mut object, &reader.module, runtime.keys().map(String::as_str));
-        let finished = finished.and_then(|()| lines.map_or(Ok(()), |lines| lines.finish(&mut object)));
+        let finished = finished
+            .and_then(|()| lines.map_or(Ok(()), |lines| lines.finish(&mut object, builder.function.architecture)));
         let object = finished.map(|()| object.finish()).map_err(Failure::Refused)?;
         let longest = builder.function.insts.capacity().max(workspace.body.instructions.capacity());
         if longest <= SMALL

@@ -9,7 +9,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::target::Convention;
+use super::target::Architecture;
 use super::translate::{anonymous_names, is_available, is_optional};
 use crate::executor::is_allocation_function;
 use crate::ir::{Constant, GlobalId, GlobalKind, Module, Slot, Value};
@@ -101,7 +101,7 @@ fn can_have_stub(module: &Module, id: GlobalId) -> bool {
     let function = &module[id];
     let has = |keyword| module.attributes.has(function.attributes, Slot::Whole, keyword);
     (function.is_own() || (is_available(module, id) && !is_optional(module, id)))
-        && Convention::numbered(function.convention.into()).is_some()
+        && (Architecture::default().convention)(function.convention).is_some()
         && function.section.as_ref().is_none_or(|section| is_part_of(section, b".text"))
         && function.properties.is_empty()
         && ["patchable-function-entry", "patchable-function-prefix", "function-instrument", "implicit-section-name"]

@@ -107,7 +107,7 @@ impl Builder {
     /// With the CPU's own instruction, if it has one, or where a bit beyond the number can stop the search.
     fn count_in_word(&mut self, from: Shift, bits: u8, word: Operand) -> Option<Operand> {
         let operation = if from == Shift::Left { Unary::LeadingZeros } else { Unary::TrailingZeros };
-        match (from, self.function.features.offers(operation)) {
+        match (from, self.has_unary(operation)) {
             (Shift::Left, true) => {
                 let count = self.unary(operation, bits > 32, word);
                 Some(self.binary(Subtract, false, count, Constant(u64::from(if bits > 32 { 64 } else { 32 } - bits))))
@@ -124,7 +124,7 @@ impl Builder {
     /// The same for a number that is not zero.
     pub fn count_zeros_of_nonzero(&mut self, from: Shift, bits: u8, value: Value) -> Value {
         match from {
-            _ if bits > 64 || self.function.features.offers(Unary::LeadingZeros) => self.count_zeros(from, bits, value),
+            _ if bits > 64 || self.has_unary(Unary::LeadingZeros) => self.count_zeros(from, bits, value),
             Shift::Right => {
                 let index = self.unary(Unary::LowestBit, bits > 32, value.low);
                 self.mask(index, bits).into()
@@ -146,7 +146,7 @@ impl Builder {
         let [low, high] = [value.low, value.high].map(|mut word| {
             if word == ZERO {
                 return ZERO;
-            } else if self.function.features.offers(Unary::CountOnes) {
+            } else if self.has_unary(Unary::CountOnes) {
                 return self.unary(Unary::CountOnes, true, word);
             }
             for (step, mask) in STEPS {

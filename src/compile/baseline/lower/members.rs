@@ -1,8 +1,7 @@
 //! Aggregates in memory. The elements of a vector of odd integers lie bit against bit, and all else has its own bytes.
 
-use super::{Builder, Words};
+use super::{Builder, Passed, Words};
 use crate::compile::baseline::lir::Operand;
-use crate::compile::baseline::target::Passed;
 
 /// How many scalars from this one on share their bytes, and how many bytes those are.
 fn packed_run(first: Passed) -> Option<(usize, u64)> {

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod bits;
+mod calls;
 mod conditions;
 mod copies;
 mod division;
@@ -19,6 +20,7 @@ mod wide_bits;
 use hashbrown::HashMap;
 
 pub use self::bits::{Overflowing, Shift};
+pub use self::calls::{CallStyle, Convention, Passed, Passing, Tail};
 pub use self::copies::Manner;
 pub use self::floats::Extreme;
 pub use self::memory::{Update, Words};

@@ -7,7 +7,7 @@
 use super::{Lanes, Translator};
 use crate::compile::baseline::lir::Inst;
 use crate::compile::baseline::lower::{Scalar, Value, ZERO};
-use crate::compile::baseline::target::assembly::{AssemblyOperand, fixed_register, is_blank};
+use crate::compile::baseline::target::{Architecture, AssemblyOperand};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Assembly, Attribute, Opcode, Operation, Slot, Type};
 
@@ -27,8 +27,8 @@ struct Constraint<'a> {
 
 impl Constraint<'_> {
     /// The input that shares the place of this output.
-    fn source<'c>(&self, index: usize, all: &'c [Constraint]) -> Option<&'c Constraint<'c>> {
-        let register = fixed_register(self.code);
+    fn source<'c>(&self, index: usize, all: &'c [Constraint], cpu: Architecture) -> Option<&'c Constraint<'c>> {
+        let (fixed_register, register) = (cpu.fixed_register, (cpu.fixed_register)(self.code));
         let shares = |code: &str| code.parse() == Ok(index) || (register.is_some() && fixed_register(code) == register);
         all.iter().find(|input| !input.is_output && shares(input.code))
     }
@@ -50,11 +50,12 @@ impl Translator<'_, '_> {
         let Some(constraints) = self.constraints(it, list).filter(|_| it.opcode == Opcode::Call) else {
             return refuse_assembly();
         };
-        if is_blank(template) {
+        if (self.builder.function.architecture.is_blank)(template) {
             return self.blank_assembly(it, &constraints);
         }
-        let operands =
-            constraints.iter().enumerate().map(|(index, it)| self.assembly_operand(it, it.source(index, &constraints)));
+        let operands = constraints.iter().enumerate().map(|(index, it)| {
+            self.assembly_operand(it, it.source(index, &constraints, self.builder.function.architecture))
+        });
         let mut operands = operands.collect::<Result<Vec<_>>>()?;
         let clobbers = Vec::from_iter(list.split(',').filter_map(|it| it.strip_prefix('~')));
         if self.builder.assembly((template, assembly.flags & INTEL_SYNTAX != 0), &mut operands, &clobbers).is_none() {
@@ -135,7 +136,7 @@ impl Translator<'_, '_> {
         self.builder.inline(&[], &[], 0);
         let mut results = Vec::new();
         for (index, output) in constraints.iter().enumerate().filter(|it| it.1.is_output) {
-            let source = output.source(index, constraints);
+            let source = output.source(index, constraints, self.builder.function.architecture);
             if output.is_indirect && source.is_none() {
                 continue;
             }

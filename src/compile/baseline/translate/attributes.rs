@@ -3,7 +3,8 @@
 use hashbrown::HashMap;
 
 use super::treatment::{self, Subject, Treatment, refuse_named, treatment};
-use crate::compile::baseline::target::{Convention, Features, Passing, Target};
+use crate::compile::baseline::lower::{Convention, Passing};
+use crate::compile::baseline::target::{Architecture, Features, Target};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Attribute, Module, Slot};
 
@@ -140,6 +141,6 @@ fn passing(module: &Module, attributes: &[Attribute]) -> Result<Passing> {
 
 /// By LLVM's number.
 #[inline]
-pub fn convention(number: u16) -> Result<Convention> {
-    Convention::numbered(number.into()).map_or_else(|| refuse(format_args!("the calling convention {number}")), Ok)
+pub fn convention(cpu: Architecture, number: u16) -> Result<Convention> {
+    (cpu.convention)(number).map_or_else(|| refuse(format_args!("the calling convention {number}")), Ok)
 }

@@ -7,7 +7,7 @@ use super::treatment::{self, Subject};
 use super::{Lanes, Translator};
 use crate::compile::baseline::lir::Unwind;
 use crate::compile::baseline::lower::Value;
-use crate::compile::baseline::target::{CallStyle, Passed, Passing, Tail};
+use crate::compile::baseline::lower::{CallStyle, Passed, Passing, Tail};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Constant, GlobalId, GlobalKind, Operation};
 
@@ -32,8 +32,10 @@ impl Translator<'_, '_> {
 
     pub(super) fn parameters(&mut self, id: GlobalId) -> Result<()> {
         let (function, signature) = (&self.module[id], self.module.signature(id));
-        let (convention, attributes) =
-            (convention(function.convention)?, self.attributes.of(self.module, function.attributes)?);
+        let (convention, attributes) = (
+            convention(self.builder.function.architecture, function.convention)?,
+            self.attributes.of(self.module, function.attributes)?,
+        );
         self.passed.clear();
         for (index, &ty) in signature.parameters.iter().enumerate() {
             self.values[index] = self.passed.len() as Lanes;
@@ -120,7 +122,12 @@ impl Translator<'_, '_> {
             self.check_canary();
         }
         let is_variadic = module.types.signature(it.named_type).is_some_and(|signature| signature.is_variadic);
-        let style = CallStyle { convention: convention(it.convention)?, is_variadic, tail, unwind };
+        let style = CallStyle {
+            convention: convention(self.builder.function.architecture, it.convention)?,
+            is_variadic,
+            tail,
+            unwind,
+        };
         let (arguments, results) = self.passed.split_at_mut(length);
         self.builder.call(target, arguments, (results, size, align), style)?;
         let lanes = self.each_lane(result.length, |this, lane| this.passed[length + lane as usize].value);

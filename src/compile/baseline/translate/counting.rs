@@ -13,7 +13,7 @@ use super::globals::{is_optional, section};
 use super::treatment::{Subject, Treatment, treatment};
 use crate::compile::baseline::lir::{self, Class, Inst, Operand};
 use crate::compile::baseline::plan::{has_odd_key, is_section_bound, new_names};
-use crate::compile::baseline::target::{ABSOLUTE, Features, Routines};
+use crate::compile::baseline::target::{Architecture, Features, Routines};
 use crate::compile::baseline::{Counting, Options, Part, Result, Stubs, refuse};
 use crate::compile::counters::{self, Counted, CountedFunction, Header, Loops, MulAdd, Site, Traits};
 use crate::compile::split::USES;
@@ -27,6 +27,7 @@ const LARGEST_TABLE: u64 = 1 << 30;
 /// An object's table, under construction.
 pub struct Table<'p> {
     counting: Counting<'p>,
+    architecture: Architecture,
     part: Part<'p>,
     /// Whether calls go through slots. A debugger's breakpoint at a function's first byte would miss those.
     skips_stubs: bool,
@@ -60,6 +61,7 @@ impl<'p> Table<'p> {
         }
         let mut table = Table {
             counting,
+            architecture: options.target.architecture,
             part: options.part,
             skips_stubs: has_own_stubs && !options.names_functions,
             routines: begin_table(object)?,
@@ -137,7 +139,7 @@ impl<'p> Table<'p> {
     /// Gives the offset of a word that holds an address.
     pub fn add_address(&mut self, object: &mut ObjectBuilder, symbol: SymbolId, addend: i64) -> Result<u32> {
         let word = self.reserve(object, 8)?;
-        object[self.routines.section].relocate(word.into(), ABSOLUTE, symbol, addend);
+        object[self.routines.section].relocate(word.into(), self.architecture.absolute, symbol, addend);
         Ok(word)
     }
 

@@ -8,7 +8,7 @@ use super::shapes::{is_packed, scalar_of};
 use super::treatment::{self, Subject};
 use crate::compile::baseline::lir::{Destination, Inst, Operand};
 use crate::compile::baseline::lower::{Scalar, ones};
-use crate::compile::baseline::{Result, refuse, target};
+use crate::compile::baseline::{Result, refuse};
 use crate::compile::split::{ANCHOR, USES};
 use crate::ir::{Constant, GlobalId, GlobalKind, Linkage, Opcode, Value};
 use crate::link::builder::{Place, SymbolId};
@@ -150,13 +150,18 @@ impl Translator<'_, '_> {
                     self.write_bytes(offset, &(number as u128 & ones(bits)).to_le_bytes()[..bits.div_ceil(8).into()]);
                 }
                 (Sum { plus: Some(symbol), minus: None, number }, Scalar::Integer(64)) => {
-                    self.content.relocations.push((offset, target::ABSOLUTE, symbol, number));
+                    self.content.relocations.push((
+                        offset,
+                        self.builder.function.architecture.absolute,
+                        symbol,
+                        number,
+                    ));
                 }
                 // An entry of a relative table.
                 (Sum { plus: Some(symbol), minus, number }, Scalar::Integer(32)) if minus == Some(owner) => {
                     self.content.relocations.push((
                         offset,
-                        target::RELATIVE,
+                        self.builder.function.architecture.relative,
                         symbol,
                         number.wrapping_add_unsigned(offset),
                     ));
@@ -301,7 +306,7 @@ impl Translator<'_, '_> {
                 None => section(object, name, section_kind, elf::SHF_WRITE)?,
             };
             let offset = object[section].reserve(8, 8);
-            object[section].relocate(offset, target::ABSOLUTE, symbol, number);
+            object[section].relocate(offset, self.builder.function.architecture.absolute, symbol, number);
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use super::Translator;
 use crate::compile::baseline::lir::Operand;
 use crate::compile::baseline::lower::{POINTER, Value};
-use crate::compile::baseline::{Result, refuse, target};
+use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Constant, GlobalKind, Linkage, Opcode, Operation};
 
 /// How many `getelementptr`s and casts are followed back from a pointer, so that a long chain takes linear time.
@@ -26,8 +26,7 @@ impl<'a> Translator<'a, '_> {
         if !wants_return {
             return Ok(frame);
         }
-        let Operand::Frame(offset) = target::RETURN_ADDRESS else { unreachable!("it lies in the frame") };
-        let place = self.builder.offset(frame, offset.into());
+        let place = self.builder.offset(frame, self.builder.function.architecture.return_address.into());
         Ok(self.builder.load(POINTER, place).low)
     }
 

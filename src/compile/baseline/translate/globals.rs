@@ -9,7 +9,7 @@ use object::elf::{self, SectionFlags, SectionType};
 use super::Table;
 use super::treatment::{self, Subject};
 use crate::compile::baseline::lir::Operand;
-use crate::compile::baseline::{Options, Part, Result, refuse, target};
+use crate::compile::baseline::{Options, Part, Result, refuse};
 use crate::compile::split::STUB_PREFIX;
 use crate::error::Quoted;
 use crate::executor::is_allocation_function;
@@ -34,7 +34,7 @@ enum Purpose {
 }
 
 pub struct Globals<'p> {
-    options: Options<'p>,
+    pub options: Options<'p>,
     symbols: HashMap<(GlobalId, Purpose), (SymbolId, Access)>,
     /// By what each points to.
     pointers: HashMap<SymbolId, SymbolId>,
@@ -268,7 +268,7 @@ impl<'p> Globals<'p> {
         }
         let section = section(object, b".data.rel.ro", elf::SHT_PROGBITS, elf::SHF_WRITE)?;
         let (pointer, offset) = (local_symbol(object), object[section].reserve(8, 8));
-        object[section].relocate(offset, target::ABSOLUTE, symbol, 0);
+        object[section].relocate(offset, self.options.target.architecture.absolute, symbol, 0);
         object[pointer].place = Place::In(section, offset);
         self.pointers.insert(symbol, pointer);
         Ok(pointer)

@@ -4,8 +4,8 @@ use super::shapes::{Shape, is_packed, scalar_of};
 use super::{Lanes, Translator};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Inst, Relation};
+use crate::compile::baseline::lower::Passing;
 use crate::compile::baseline::lower::{Builder, Scalar, Value, Words};
-use crate::compile::baseline::target::Passing;
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{Opcode, Operation, Ordering, Type, TypeKind};
 

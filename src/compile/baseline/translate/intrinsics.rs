@@ -6,7 +6,7 @@ use crate::compile::baseline::lir::Binary::{self, *};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Inst, Relation};
 use crate::compile::baseline::lower::{Builder, Extreme, Manner, Overflowing, POINTER, Scalar, Shift, Value};
-use crate::compile::baseline::{Result, refuse, target};
+use crate::compile::baseline::{Result, refuse};
 use crate::ir::Operation;
 
 /// An operation on two scalars that also has a reduction.
@@ -89,9 +89,9 @@ impl Translator<'_, '_> {
                 work(self.builder, to, source, size, manner);
             }
             "va_start" => self.words(it).and_then(|[list]| self.builder.start_variadic(list))?,
-            "va_copy" => self
-                .words(it)
-                .map(|[to, from]| self.builder.copy_memory(to, from, Constant(target::VA_LIST_SIZE), false))?,
+            "va_copy" => self.words(it).map(|[to, from]| {
+                self.builder.copy_memory(to, from, Constant(self.builder.function.architecture.va_list_size), false)
+            })?,
             "stackrestore" => self.words(it).map(|[saved]| self.builder.push(Inst::RestoreStack(saved)))?,
             "trap" | "ubsantrap" => self.builder.push(Inst::Trap),
             "debugtrap" => self.builder.push(Inst::Breakpoint),
@@ -124,7 +124,7 @@ impl Translator<'_, '_> {
             "eh.typeid.for" => Constant(self.selector_of(it.operands[0])? as u64),
             "stacksave" => self.builder.define(|to| Inst::SaveStack { to }),
             "frameaddress" | "returnaddress" => self.outer_frame(it, name == "returnaddress")?,
-            "addressofreturnaddress" => target::RETURN_ADDRESS,
+            "addressofreturnaddress" => Operand::Frame(self.builder.function.architecture.return_address),
             "load.relative" => {
                 let ([table], index_bits) = (self.words(it)?, self.shape(it.operands[1])?.scalar.bits());
                 let offset =
@@ -135,7 +135,7 @@ impl Translator<'_, '_> {
                 self.builder.index(table, distance, 1)
             }
             _ if self.is_on_wide(it) => return self.wide_intrinsic(it, name),
-            "fmuladd" if self.builder.function.features.fuses(self.shapes.of(module, it.ty)?.scalar) => {
+            "fmuladd" if self.builder.fuses(self.shapes.of(module, it.ty)?.scalar) => {
                 return self.valued_intrinsic(it, "fma");
             }
             _ if let Some(lanes) = self.packed_intrinsic(it, name) => return Ok(lanes),

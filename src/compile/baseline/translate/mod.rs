@@ -36,8 +36,9 @@ use self::shapes::Shapes;
 use self::treatment::Subject;
 use self::vectors::Vectors;
 use super::lir::Destination;
+use super::lower::Passed;
 use super::lower::{Builder, Value};
-use super::target::{Features, Passed};
+use super::target::Features;
 use super::{DebugInfo, Options, Result, refuse};
 use crate::ir::{Body, GlobalId, Module};
 use crate::link::AVAILABLE_CODE;
@@ -113,7 +114,8 @@ impl<'p> Translation<'p> {
             Buffers { builder, content, values, lanes, vectors, flow, passed },
         ) = (self, buffers);
         builder.begin_function();
-        builder.function.features = Features::NONE;
+        (builder.function.architecture, builder.function.features) =
+            (globals.options.target.architecture, Features::NONE);
         values.clear();
         lanes.clear();
         vectors.clear();

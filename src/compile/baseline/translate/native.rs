@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::shapes::scalar_of;
 use super::{Lanes, Translator};
 use crate::compile::baseline::lower::{Shift, Wide};
-use crate::compile::baseline::target::intrinsics::{Intrinsic, Kind};
+use crate::compile::baseline::target::{Intrinsic, Kind};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Operation, Type, TypeKind};
 
@@ -15,12 +15,13 @@ impl Translator<'_, '_> {
     /// The operands of `it` are only the arguments.
     pub(super) fn unchecked_intrinsic(&mut self, it: Operation, whole_name: &[u8]) -> Result<Lanes> {
         let (types, name) = (&self.module.types, ir::without_types(whole_name));
+        let cpu = self.builder.function.architecture;
         let lanes = match (name, it.operands) {
             (b"llvm.experimental.cttz.elts", &[vector, _]) if types.is_integer(it.ty) => {
                 self.first_element_set(it.ty, vector)?
             }
-            (b"llvm.readcyclecounter", []) => self.cpu_intrinsic(it, Intrinsic::cycle_counter())?,
-            _ => self.cpu_intrinsic(it, name.strip_prefix(b"llvm.").and_then(Intrinsic::named))?,
+            (b"llvm.readcyclecounter", []) => self.cpu_intrinsic(it, (cpu.intrinsic)(cpu.cycle_counter))?,
+            _ => self.cpu_intrinsic(it, name.strip_prefix(b"llvm.").and_then(cpu.intrinsic))?,
         };
         lanes.map_or_else(|| refuse(format_args!("the intrinsic {}", name.escape_ascii())), Ok)
     }

@@ -8,7 +8,8 @@
 //! `globals.rs` and `data.rs` honour or refuse. `dso_local` and `unnamed_addr` only permit what is never done here.
 //! Metadata on instructions may be dropped by definition, and named metadata yields no section that is loaded.
 
-use crate::compile::baseline::{Result, refuse, target};
+use crate::compile::baseline::target::Architecture;
+use crate::compile::baseline::{Result, refuse};
 use crate::error::Quoted;
 use crate::link::is_part_of;
 
@@ -86,7 +87,7 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
             | b"no-trapping-math" | b"reciprocal-estimates" | b"unsafe-fp-math") => Ignored,
         // The code runs on every CPU of its family, and passes no vector that these would bear on.
         (StringAttribute, b"min-legal-vector-width" | b"prefer-vector-width" | b"target-cpu" | b"tune-cpu") => Ignored,
-        (StringAttribute, b"target-features") => ignored_if(value.split(|&it| it == b',').all(target::allows_feature)),
+        (StringAttribute, b"target-features") => ignored_if(value.split(|&it| it == b',').all(Architecture::default().allows_feature)),
         (StringAttribute, b"no-jump-tables" | b"use-soft-float") => ignored_if(value == b"false"),
         // For the optimizer. LLVM itself makes nothing of the "readonly" that PostgreSQL writes as a string.
         (StringAttribute, b"alloc-family" | b"alloc-variant-zeroed" | b"modular-format" | b"no-inline-line-tables"

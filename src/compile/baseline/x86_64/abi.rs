@@ -13,10 +13,11 @@ use self::places::{Cursor, Location, Placed, place_arguments, place_results, x87
 pub use self::variadic::VA_LIST_SIZE;
 use self::vectors::Part;
 pub use self::vectors::UPPER_HALVES;
+use super::Lowering;
 use super::encode::{R8, R9, RAX, RCX, RDI, RDX, RSI, XMM0};
 use crate::compile::baseline::lir::Operand::{self, Constant, Frame};
-use crate::compile::baseline::lir::{Argument, Class, Inst, LARGEST_FRAME, Register, Unwind};
-use crate::compile::baseline::lower::{Builder, Scalar, Value};
+use crate::compile::baseline::lir::{Argument, Class, Inst, LARGEST_FRAME, Register};
+use crate::compile::baseline::lower::{CallStyle, Convention, Passed, Passing, Scalar, Tail, Value};
 use crate::compile::baseline::{Result, refuse};
 
 const INTEGER_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
@@ -24,34 +25,7 @@ const INTEGER_RESULTS: [Register; 3] = [RAX, RDX, RCX];
 const FLOAT_ARGUMENTS: u8 = 8;
 /// Above the frame pointer are its saved value and the return address.
 const FIRST_PARAMETER: i32 = 16;
-pub const RETURN_ADDRESS: Operand = Frame(8);
-
-#[derive(Clone, Copy, PartialEq, Eq, Default)]
-pub enum Passing {
-    #[default]
-    Plain,
-    SignExtended,
-    /// A pointer that stands for a copy of this size and alignment.
-    ByValue(u64, u64),
-    /// A pointer to where the result goes, which the function returns too.
-    ResultPointer,
-}
-
-/// One scalar of an argument or a result.
-#[derive(Clone, Copy)]
-pub struct Passed {
-    pub scalar: Scalar,
-    /// If it begins a vector, the elements of that; else zero.
-    pub lanes: u16,
-    /// It is the first limb of an integer of over 128 bits.
-    pub begins_wide: bool,
-    /// In memory, from the start of its argument.
-    pub offset: u32,
-    /// Of a structure or an array.
-    pub is_member: bool,
-    pub passing: Passing,
-    pub value: Value,
-}
+pub const RETURN_ADDRESS: i32 = 8;
 
 impl Passed {
     /// If it takes just one register: whether that is one for floats.
@@ -72,42 +46,14 @@ fn are_simple(scalars: &[Passed], registers: usize) -> bool {
     scalars.len() <= registers && scalars.iter().all(|scalar| scalar.as_simple().is_some())
 }
 
-/// The two differ only in the floats that they return beyond those that C can.
-#[derive(Clone, Copy, PartialEq, Eq, Default)]
-pub enum Convention {
-    #[default]
-    C,
-    Fast,
-}
-
-impl Convention {
-    /// By LLVM's number. 78 is `x86_64_sysvcc`.
-    #[inline]
-    pub fn numbered(number: u32) -> Option<Convention> {
-        match number {
-            0 | 78 => Some(Convention::C),
-            8 => Some(Convention::Fast),
-            _ => None,
-        }
+/// By LLVM's number. 78 is `x86_64_sysvcc`.
+#[inline]
+pub fn convention(number: u16) -> Option<Convention> {
+    match number {
+        0 | 78 => Some(Convention::C),
+        8 => Some(Convention::Fast),
+        _ => None,
     }
-}
-
-/// Whether a call is to be a jump.
-#[derive(Clone, Copy, PartialEq, Eq, Default)]
-pub enum Tail {
-    #[default]
-    Never,
-    /// Its function does nothing afterwards but return what is then in the registers.
-    IfPossible,
-    Always,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct CallStyle {
-    pub convention: Convention,
-    pub is_variadic: bool,
-    pub tail: Tail,
-    pub unwind: Option<Unwind>,
 }
 
 /// What a function's later instructions need to know of its entry.
@@ -151,8 +97,7 @@ impl Entry {
     }
 }
 
-impl Builder {
-    /// Fills in the values of a function's parameters.
+impl Lowering<'_> {
     pub fn enter(
         &mut self,
         parameters: &mut [Passed],
@@ -176,7 +121,6 @@ impl Builder {
         Ok(())
     }
 
-    /// Fills in the values of the results, which have that size and alignment in memory. What follows a jump never runs.
     pub fn call(
         &mut self,
         callee: Operand,
@@ -229,25 +173,6 @@ impl Builder {
         Ok(())
     }
 
-    /// Calls a function of the C library or the compiler's.
-    pub fn call_runtime(&mut self, name: &str, arguments: &[(Scalar, Value)], result: Scalar) -> Value {
-        let passed = |&(scalar, value): &_| Passed {
-            scalar,
-            lanes: 0,
-            begins_wide: false,
-            offset: 0,
-            is_member: false,
-            passing: Passing::Plain,
-            value,
-        };
-        let symbol = *self.runtime.entry_ref(name).or_insert_with(|| self.object.symbol(name.as_bytes()));
-        let (callee, mut results) = (Operand::Symbol(symbol, 0), [passed(&(result, Value::ZERO))]);
-        let arguments: SmallVec<[_; 3]> = arguments.iter().map(passed).collect();
-        self.call(callee, &arguments, (&mut results, 0, 0), CallStyle::default())
-            .unwrap_or_else(|_| unreachable!("a few scalars can always be passed"));
-        results[0].value
-    }
-
     pub fn leave(&mut self, results: &[Passed]) -> Result<()> {
         let entry = self.entry;
         if entry.result_pointer.is_none() && are_simple(results, 1) {
@@ -269,7 +194,6 @@ impl Builder {
         Ok(())
     }
 
-    /// The exception and the selector that a landing pad is entered with.
     pub fn land(&mut self) -> [Operand; 2] {
         let (exception, selector) = (self.incoming(RAX), self.incoming(RDX));
         [exception, self.mask(selector, 32)]

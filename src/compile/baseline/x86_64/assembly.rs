@@ -5,10 +5,10 @@
 
 use std::fmt::Write;
 
+use super::Lowering;
 use super::encode::{R8, R9, R10, R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP, XMM0};
 use super::statements::{assemble, register_name, register_named, statements};
 use crate::compile::baseline::lir::{Operand, Register};
-use crate::compile::baseline::lower::Builder;
 
 /// In the order in which they are handed out.
 const POOL: [Register; 8] = [RSI, RDI, R8, R9, R10, RCX, RDX, RAX];
@@ -34,20 +34,17 @@ enum Location {
     Number(i64),
 }
 
-/// Whether a template has no instruction.
 pub fn is_blank(template: &str) -> bool {
     statements(template).is_some_and(|all| all.is_empty())
 }
 
-/// The register that a constraint names, by its number.
 pub fn fixed_register(code: &str) -> Option<Register> {
     let name = code.strip_prefix('{')?.strip_suffix('}')?;
     let vector = ["xmm", "ymm", "zmm"].iter().find_map(|prefix| name.strip_prefix(prefix)?.parse::<u8>().ok());
     vector.filter(|&number| number < 16).map(|number| XMM0 + number).or_else(|| Some(register_named(name)?.0))
 }
 
-impl Builder {
-    /// Fills in the values of the outputs, with anything above their sizes. `None` leaves the assembly to LLVM.
+impl Lowering<'_> {
     pub fn assembly(
         &mut self,
         (template, is_intel): (&str, bool),

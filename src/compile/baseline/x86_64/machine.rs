@@ -4,11 +4,11 @@
 //! and this file knows only their few forms. Intel's manual calls the operands *reg* and *r/m*, from the ModRM byte, and
 //! *vvvv*, from the VEX prefix. Without that prefix there is no vvvv, and reg is both the first source and the result.
 
-use super::Features;
 use super::encode::{Condition, Opcode, Place, XMM0, op};
 use super::select::Selector;
+use super::{Features, Lowering};
 use crate::compile::baseline::lir::{Address, Class, Effect, Operand, Register, Var};
-use crate::compile::baseline::lower::{Builder, ZERO};
+use crate::compile::baseline::lower::ZERO;
 
 /// Where an instruction's operands go, in their order. An *address* is three operands: see [`Builder::emit_at`].
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -198,7 +198,7 @@ impl Encoding {
     }
 }
 
-impl Builder {
+impl Lowering<'_> {
     /// Adds an instruction that has no effect but its result.
     pub fn emit(&mut self, encoding: Encoding, class: Class, operands: &[Operand], immediate: u8) -> Operand {
         self.machine(encoding.0, immediate, Effect::None, Some(class), operands)

@@ -25,9 +25,11 @@ mod unwind;
 mod vectors;
 mod x87;
 
+use std::ops::{Deref, DerefMut};
+
 use object::elf::{self, RelocationType};
 
-pub use self::abi::{CallStyle, Convention, Entry, Passed, Passing, RETURN_ADDRESS, Tail, VA_LIST_SIZE};
+pub use self::abi::Entry;
 pub use self::counters::Routines;
 pub use self::features::{Features, Target};
 use self::frame::Frame;
@@ -37,17 +39,48 @@ use self::select::Selector;
 use self::unwind::UnwindTable;
 use super::flow::Flow;
 use super::lir::{Destination, Function, LARGEST_FRAME};
+use super::lower::Builder;
+use super::target::Description;
 use super::{Result, refuse};
 use crate::compile::counters::{Fragment, Site};
 use crate::link::builder::{ObjectBuilder, Place, SectionId};
 
-/// The relocations for a pointer, for a 32-bit offset and for a 32-bit distance.
-pub const ABSOLUTE: RelocationType = elf::R_X86_64_64;
-pub const ABSOLUTE_32: RelocationType = elf::R_X86_64_32;
-pub const RELATIVE: RelocationType = elf::R_X86_64_PC32;
+const ABSOLUTE: RelocationType = elf::R_X86_64_64;
+const RELATIVE: RelocationType = elf::R_X86_64_PC32;
 
-/// Whether a function may be compiled with one of its `target-features`, such as `+avx2` or `-sse2`.
-pub fn allows_feature(feature: &[u8]) -> bool {
+pub static DESCRIPTION: Description = Description {
+    absolute: ABSOLUTE,
+    absolute_32: elf::R_X86_64_32,
+    relative: RELATIVE,
+    return_address: abi::RETURN_ADDRESS,
+    va_list_size: abi::VA_LIST_SIZE,
+    widest_vector: vectors::widest,
+    convention: abi::convention,
+    allows_feature,
+    intrinsic: intrinsics::Intrinsic::named,
+    cycle_counter: b"x86.rdtsc",
+    fixed_register: assembly::fixed_register,
+    is_blank: assembly::is_blank,
+};
+
+/// A builder, with what this CPU adds to it.
+pub struct Lowering<'b>(pub &'b mut Builder);
+
+impl Deref for Lowering<'_> {
+    type Target = Builder;
+
+    fn deref(&self) -> &Builder {
+        self.0
+    }
+}
+
+impl DerefMut for Lowering<'_> {
+    fn deref_mut(&mut self) -> &mut Builder {
+        self.0
+    }
+}
+
+fn allows_feature(feature: &[u8]) -> bool {
     let changes_code = [&b"+retpoline"[..], b"+lvi", b"+harden", b"+seses", b"+soft-float", b"+reserve"];
     !matches!(feature, b"-sse" | b"-sse2" | b"-x87" | b"-cmov")
         && !changes_code.iter().any(|it| feature.starts_with(it))

@@ -1,8 +1,8 @@
 //! Chooses the instructions for arithmetic.
 
-use super::Features;
 use super::encode::{Arithmetic, Assembler, Condition, Opcode, Place, RAX, RCX, RDX, op, sse};
 use super::memory::FoldedLoad;
+use super::{Features, Lowering};
 use crate::compile::baseline::allocate::Allocator;
 use crate::compile::baseline::lir::Class::{Float, Integer};
 use crate::compile::baseline::lir::{Binary, Class, Operand, Register, Unary, Var};
@@ -29,10 +29,9 @@ pub fn size(wide: bool) -> u8 {
     if wide { 8 } else { 4 }
 }
 
-impl Features {
-    /// Whether an operation that not every CPU has may be used.
-    pub fn offers(self, operation: Unary) -> bool {
-        self.has(match operation {
+impl Lowering<'_> {
+    pub fn has_unary(&self, operation: Unary) -> bool {
+        self.function.features.has(match operation {
             Unary::LeadingZeros => Features::LZCNT,
             Unary::TrailingZeros => Features::BMI,
             Unary::CountOnes => Features::POPCNT,

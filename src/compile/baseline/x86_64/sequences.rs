@@ -2,11 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::Features;
 use super::encode::{RAX, RBX, RCX, RDI, RDX, XMM0};
 use super::machine::{Encoding, Form};
+use super::{Features, Lowering};
 use crate::compile::baseline::lir::{Argument, Class, Operand, Register};
-use crate::compile::baseline::lower::{Builder, Value};
+use crate::compile::baseline::lower::Value;
 
 /// Instructions, as LLVM's assembler spells and encodes them.
 pub(super) struct Sequence {
@@ -24,7 +24,7 @@ pub(super) const LOAD_PAIR: Sequence = Sequence {
     code: &[0xc5, 0xf9, 0x6f, 0x07, 0xc4, 0xe1, 0xf9, 0x7e, 0xc0, 0xc4, 0xe3, 0xf9, 0x16, 0xc2, 1],
 };
 
-impl Builder {
+impl Lowering<'_> {
     /// Inline code with its operands in registers. It overwrites those, and the others in `clobbers`.
     pub(super) fn in_registers(&mut self, code: &[u8], operands: &[(Register, Operand)], clobbers: u64) {
         let arguments = operands.iter().map(|&(register, value)| Argument::scalar(register, value));
@@ -36,13 +36,11 @@ impl Builder {
         self.incoming_as(Class::Integer, register)
     }
 
-    /// The secret of the stack protector, where glibc and musl keep it.
     pub fn stack_guard(&mut self) -> Operand {
         self.in_registers(LOAD_GUARD.code, &[], 1 << RAX);
         self.result_in(RAX)
     }
 
-    /// Whether the next two are possible.
     pub fn converts_halves(&self) -> bool {
         self.function.features.has(Features::F16C)
     }
@@ -57,19 +55,16 @@ impl Builder {
         self.mask(halves, 16)
     }
 
-    /// Whether the next two are possible. They want 16 aligned bytes.
     pub fn has_atomic_pairs(&self) -> bool {
         self.function.features.has(Features::CX16)
     }
 
-    /// Gives the old value.
     pub fn compare_exchange_pair(&mut self, pointer: Operand, expected: Value, new: Value) -> Value {
         let arguments = [(RDI, pointer), (RAX, expected.low), (RDX, expected.high), (RBX, new.low), (RCX, new.high)];
         self.in_registers(EXCHANGE_PAIR.code, &arguments, 0);
         Value { low: self.result_in(RAX), high: self.result_in(RDX) }
     }
 
-    /// Only a CPU with AVX promises to read them at once. Any other must write what it finds.
     pub fn load_pair_atomically(&mut self, pointer: Operand) -> Value {
         if !self.function.features.has(Features::AVX) {
             return self.compare_exchange_pair(pointer, Value::ZERO, Value::ZERO);

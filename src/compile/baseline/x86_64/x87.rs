@@ -1,7 +1,8 @@
 //! `long double`. Its values live as integers, and visit the x87 stack, by way of the frame, for one operation each.
 
+use super::Lowering;
 use crate::compile::baseline::lir::{Binary, Inst, Operand};
-use crate::compile::baseline::lower::{Builder, Scalar, Value};
+use crate::compile::baseline::lower::{Scalar, Value};
 
 /// The opcode and its extension for loading a scalar, and for storing and popping one.
 fn moves_of(scalar: Scalar) -> [[u8; 2]; 2] {
@@ -13,7 +14,7 @@ fn moves_of(scalar: Scalar) -> [[u8; 2]; 2] {
     }
 }
 
-impl Builder {
+impl Lowering<'_> {
     pub(super) fn push_x87(&mut self, scalar: Scalar, value: Value) {
         let slot = Some(self.stash(0, scalar, value));
         self.push(Inst::Native { code: moves_of(scalar)[0], slot });
@@ -45,7 +46,6 @@ impl Builder {
         self.pop_x87(Scalar::Extended)
     }
 
-    /// An integer here is signed and has 64 bits.
     pub fn convert_extended(&mut self, value: Value, from: Scalar, to: Scalar) -> Value {
         const STORE_CONTROL: [u8; 2] = [0xd9, 7];
         const LOAD_CONTROL: [u8; 2] = [0xd9, 5];

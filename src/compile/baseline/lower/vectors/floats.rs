@@ -64,7 +64,7 @@ impl Builder {
         )
     }
 
-    fn negated(&self, format: Format, operand: Operand) -> Option<Operand> {
+    fn negated(&mut self, format: Format, operand: Operand) -> Option<Operand> {
         let [x, y] = match *self.recent_definition(operand) {
             Inst::Binary { operation: Binary::Xor, wide, left, right, .. }
                 if format.class == Class::Float && wide == (format.bits() == 64) =>

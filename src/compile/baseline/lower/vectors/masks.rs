@@ -11,7 +11,7 @@ use crate::compile::baseline::lower::{Builder, Scalar, Words, ZERO};
 impl Builder {
     /// For a mask that no comparison has given a width. It is a guess at the width of what the mask will choose from.
     pub fn usual_mask_bits(&self, count: usize) -> u8 {
-        let register_bits = 8 * usize::from(self.function.features.widest_vector().size());
+        let register_bits = 8 * usize::from(self.widest_vector().size());
         (register_bits / count.next_power_of_two()).clamp(8, 32) as u8
     }
 

@@ -113,7 +113,7 @@ impl Vector {
 impl Builder {
     /// Of the pieces of a vector of so many bytes.
     pub fn piece_class(&self, size: usize) -> Class {
-        if size > 16 { self.function.features.widest_vector() } else { Class::Vector }
+        if size > 16 { self.widest_vector() } else { Class::Vector }
     }
 
     pub fn format_of(&self, vector: &Vector) -> Format {

@@ -140,7 +140,7 @@ impl Builder {
         })
     }
 
-    fn with_either_sign(&self, operation: fn(Sign) -> Packed, vector: &Vector) -> Packed {
+    fn with_either_sign(&mut self, operation: fn(Sign) -> Packed, vector: &Vector) -> Packed {
         operation(Sign::of(!self.has_native(operation(Sign::Unsigned), self.format_of(vector))))
     }
 
@@ -165,7 +165,7 @@ impl Builder {
     }
 
     /// What an operand has just been made of by [`Builder::invert`].
-    fn inverted(&self, format: Format, operand: Operand) -> Option<Operand> {
+    fn inverted(&mut self, format: Format, operand: Operand) -> Option<Operand> {
         let [x, y] = self.native_operands(Packed::Xor, format, operand)?;
         (self.repeated_in(format, y) == Some(format.all_ones())).then_some(x)
     }

@@ -6,8 +6,8 @@ use super::vectors::Part;
 use super::{Convention, FLOAT_ARGUMENTS, INTEGER_ARGUMENTS, INTEGER_RESULTS, Passed, Passing};
 use crate::compile::baseline::lir::{LARGEST_FRAME, Register};
 use crate::compile::baseline::lower::Scalar;
-use crate::compile::baseline::target::Features;
-use crate::compile::baseline::target::encode::XMM0;
+use crate::compile::baseline::x86_64::Features;
+use crate::compile::baseline::x86_64::encode::XMM0;
 use crate::compile::baseline::{Result, refuse};
 use crate::compile::llvm::expected_major;
 

@@ -5,8 +5,9 @@ use super::places::Cursor;
 use super::{FIRST_PARAMETER, FLOAT_ARGUMENTS, INTEGER_ARGUMENTS};
 use crate::compile::baseline::lir::Operand::{self, Constant, Frame};
 use crate::compile::baseline::lir::{Binary, Class, Domain, Relation};
-use crate::compile::baseline::lower::{Builder, POINTER, Scalar, Value};
-use crate::compile::baseline::target::encode::XMM0;
+use crate::compile::baseline::lower::{POINTER, Scalar, Value};
+use crate::compile::baseline::x86_64::Lowering;
+use crate::compile::baseline::x86_64::encode::XMM0;
 use crate::compile::baseline::{Result, refuse};
 
 pub const VA_LIST_SIZE: u64 = 24;
@@ -14,7 +15,7 @@ pub const VA_LIST_SIZE: u64 = 24;
 const SAVED_FLOATS: u64 = 8 * INTEGER_ARGUMENTS.len() as u64;
 const SAVED_END: u64 = SAVED_FLOATS + 16 * FLOAT_ARGUMENTS as u64;
 
-impl Builder {
+impl Lowering<'_> {
     /// Names the registers that are left, each with its offset among the saved ones.
     pub(super) fn receive_unnamed(&mut self, taken: Cursor) -> Vec<(u64, Operand)> {
         let integers = INTEGER_ARGUMENTS.into_iter().zip(0..).skip(taken.integers.into());
@@ -27,9 +28,10 @@ impl Builder {
     /// Gives their place in the frame.
     pub(super) fn save_unnamed(&mut self, registers: &[(u64, Operand)]) -> Result<i32> {
         let place @ Frame(saved) = self.allocate(SAVED_END, 16)? else { unreachable!("it needs no aligning") };
-        registers
-            .iter()
-            .for_each(|&(offset, value)| self.store_piece(place, offset, self.class_of(value).size(), value));
+        for &(offset, value) in registers {
+            let size = self.class_of(value).size();
+            self.store_piece(place, offset, size, value);
+        }
         Ok(saved)
     }
 

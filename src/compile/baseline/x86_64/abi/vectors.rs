@@ -12,10 +12,10 @@ use smallvec::SmallVec;
 use super::Passed;
 use crate::compile::baseline::lir::{Argument, Class, Inst, Operand, Register};
 use crate::compile::baseline::lower::vectors::{Vector, class_for};
-use crate::compile::baseline::lower::{Builder, Scalar, Value};
-use crate::compile::baseline::target::Features;
-use crate::compile::baseline::target::encode::{Assembler, XMM0};
-use crate::compile::baseline::target::machine::{Encoding, Form};
+use crate::compile::baseline::lower::{Scalar, Value};
+use crate::compile::baseline::x86_64::encode::{Assembler, XMM0};
+use crate::compile::baseline::x86_64::machine::{Encoding, Form};
+use crate::compile::baseline::x86_64::{Features, Lowering};
 
 /// An [`Argument`] in this register, or one after it, is the frame address of the upper half of %zmm0, or of one after that.
 pub const UPPER_HALVES: Register = XMM0 + 16;
@@ -80,7 +80,7 @@ impl Assembler {
     }
 }
 
-impl Builder {
+impl Lowering<'_> {
     fn part_as_vector(&mut self, part: Part, scalars: &[Passed]) -> Vector {
         let elements: SmallVec<[Operand; 16]> = match scalars {
             [Passed { scalar: Scalar::Quadruple, value, .. }] => [value.low, value.high].into_iter().collect(),

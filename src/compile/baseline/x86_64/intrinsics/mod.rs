@@ -5,13 +5,13 @@ pub(super) mod table;
 use smallvec::SmallVec;
 
 use self::table::{FEATURES, ROWS, Row};
-use super::Features;
 use super::encode::{Assembler, Condition, Place, RAX, RCX, RDI, RDX, XMM0, op, sized};
 use super::machine::{Encoding, Form};
 use super::statements::assemble;
+use super::{Features, Lowering};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Address, Binary, Class, Domain, Inst, Register, Relation};
-use crate::compile::baseline::lower::{Builder, Overflowing, Scalar, ZERO};
+use crate::compile::baseline::lower::{Overflowing, Scalar, ZERO};
 
 /// How an intrinsic's arguments become an instruction's operands. An immediate is always the last argument.
 #[derive(Clone, Copy)]
@@ -75,16 +75,10 @@ pub struct Intrinsic {
 }
 
 impl Intrinsic {
-    /// `name` is what follows "llvm.".
     pub fn named(name: &[u8]) -> Option<Intrinsic> {
         let name = name.strip_prefix(b"x86.").filter(|name| !name.is_empty())?;
         let find = |row: &'static Row| Some((row, row.names.iter().position(|it| it.as_bytes() == name)?));
         ROWS.iter().find_map(find).map(|(row, position)| Intrinsic { row, is_long: position == 1 })
-    }
-
-    /// The one that `llvm.readcyclecounter` stands for.
-    pub fn cycle_counter() -> Option<Intrinsic> {
-        Intrinsic::named(b"x86.rdtsc")
     }
 
     /// What the CPU must have.
@@ -118,8 +112,7 @@ impl Intrinsic {
     }
 }
 
-impl Builder {
-    /// Gives as many results as the intrinsic has, or `None` if no instruction has its immediate.
+impl Lowering<'_> {
     pub fn cpu_intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Operand]) -> Option<[Operand; 2]> {
         let (operands, immediate) = match (intrinsic.parameters().last(), arguments) {
             (Some(Kind::Immediate(_)), &[ref rest @ .., Constant(number)]) => (rest, Some(u8::try_from(number).ok()?)),

@@ -12,6 +12,7 @@ use super::{INTEL, disassemble, disassemble_as};
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Address, Binary, Class, Domain, Inst, Relation, Unary};
 use crate::compile::baseline::lower::{Builder, Scalar, Value};
+use crate::compile::baseline::x86_64::Lowering;
 
 /// What a function begins with.
 struct Inputs {
@@ -241,10 +242,10 @@ fn every_instruction_on_vectors() {
                 let Operand::Var(index) = vectors[2] else { unreachable!() };
                 let address = Address { base, index: (form == Form::Gather).then_some((index, 2)), displacement: 8 };
                 match form {
-                    Form::MaskedLoad => builder.emit_at(encoding, Some(class), address, &vectors[..1]),
-                    Form::MaskedStore => builder.emit_at(encoding, None, address, &vectors[..2]),
-                    Form::Gather => builder.emit_at(encoding, Some(class), address, &vectors[..2]),
-                    _ => builder.emit(encoding, class, &vectors[..operand_count(form)], 2),
+                    Form::MaskedLoad => Lowering(builder).emit_at(encoding, Some(class), address, &vectors[..1]),
+                    Form::MaskedStore => Lowering(builder).emit_at(encoding, None, address, &vectors[..2]),
+                    Form::Gather => Lowering(builder).emit_at(encoding, Some(class), address, &vectors[..2]),
+                    _ => Lowering(builder).emit(encoding, class, &vectors[..operand_count(form)], 2),
                 }
             });
         }
@@ -285,7 +286,7 @@ fn no_instruction_reads_more_than_the_load_that_it_stands_for() {
                     let class = [Class::Integer, Class::Vector, Class::WideVector][usize::from(size / 16)];
                     let count = operand_count(encoding.form());
                     vectors[count - 1] = builder.load_piece(pointer, 0, size, class);
-                    builder.emit(encoding, Class::Vector, &vectors[..count], 2)
+                    Lowering(builder).emit(encoding, Class::Vector, &vectors[..count], 2)
                 },
             );
         }

@@ -4,14 +4,14 @@ use super::instructions::*;
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Class, Inst};
 use crate::compile::baseline::lower::vectors::Format;
-use crate::compile::baseline::lower::{Builder, Scalar, ZERO};
-use crate::compile::baseline::target::machine::Encoding;
+use crate::compile::baseline::lower::{Scalar, ZERO};
+use crate::compile::baseline::x86_64::Lowering;
+use crate::compile::baseline::x86_64::machine::Encoding;
 
 /// The bytes of a half.
 pub const HALF: usize = 16;
 
-impl Builder {
-    /// An operand whose low 16 bytes are the half with this index.
+impl Lowering<'_> {
     pub fn half(&mut self, whole: Operand, index: usize) -> Operand {
         if let Some(bytes) = self.constant_bytes(whole) {
             self.literal(&bytes[HALF * index..][..HALF])
@@ -29,7 +29,6 @@ impl Builder {
         }
     }
 
-    /// From the low 16 bytes of each.
     pub fn join_halves(&mut self, low: Operand, high: Operand) -> Operand {
         match (self.constant_bytes(low), self.constant_bytes(high)) {
             (Some(low), Some(high)) => self.literal(&[&low[..HALF], &high[..HALF]].concat()),
@@ -44,7 +43,6 @@ impl Builder {
         result
     }
 
-    /// The element that begins at a byte of a register.
     pub fn native_element(&mut self, element: Scalar, whole: Operand, at: usize) -> Operand {
         let (bits, size) = (element.bits(), usize::from(element.bits() / 8));
         let (half, at) = (self.half(whole, at / HALF), at % HALF);
@@ -65,7 +63,6 @@ impl Builder {
         }
     }
 
-    /// A register that begins with a scalar.
     pub fn native_vector_of(&mut self, element: Scalar, value: Operand) -> Operand {
         if matches!(value, Constant(_)) || self.class_of(value) != Class::Integer {
             return value;
@@ -75,7 +72,6 @@ impl Builder {
         loaded.unwrap_or_else(|| self.apply(if size == 8 { MOVQ_IN } else { MOVD_IN }, Class::Vector, &[value], 0))
     }
 
-    /// Replaces the element that begins at a byte of a register.
     pub fn native_insertion(&mut self, format: Format, whole: Operand, at: usize, value: Operand) -> Operand {
         if format.class == Class::WideVector {
             let (mut halves, index) = ([0, 1].map(|index| self.half(whole, index)), at / HALF);

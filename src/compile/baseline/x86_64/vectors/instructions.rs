@@ -1,7 +1,7 @@
 //! The instructions that vectors are lowered to, under Intel's mnemonics. Each is listed at 128 bits if it has that length.
 
-use crate::compile::baseline::target::Features;
-use crate::compile::baseline::target::machine::{Encoding, Form};
+use crate::compile::baseline::x86_64::Features;
+use crate::compile::baseline::x86_64::machine::{Encoding, Form};
 
 #[derive(Clone, Copy)]
 pub struct Instruction {

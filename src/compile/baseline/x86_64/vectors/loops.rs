@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::compile::baseline::lir::{Class, Function, Inst, Operand, Var, Variable, run};
 use crate::compile::baseline::lower::vectors::leaves_memory;
-use crate::compile::baseline::target::Features;
+use crate::compile::baseline::x86_64::Features;
 
 /// In instructions, the unused ones too. A longer loop needs its registers for other things.
 const LONGEST_LOOP: usize = 160;

@@ -11,22 +11,20 @@ mod shuffles;
 
 use self::instructions::Instruction;
 pub use self::loops::tighten_loops;
-use super::Features;
 use super::machine::Encoding;
+use super::{Features, Lowering};
 use crate::compile::baseline::lir::{Class, Inst, Operand, run};
-use crate::compile::baseline::lower::{Builder, Scalar};
+use crate::compile::baseline::lower::Scalar;
 
-impl Features {
-    /// The class of the registers that long vectors are split into.
-    pub fn widest_vector(self) -> Class {
-        if self.has(Features::AVX2) { Class::WideVector } else { Class::Vector }
-    }
+pub fn widest(features: Features) -> Class {
+    if features.has(Features::AVX2) { Class::WideVector } else { Class::Vector }
+}
 
-    /// Whether `llvm.fmuladd` rounds once.
-    pub fn fuses(self, scalar: Scalar) -> bool {
+impl Lowering<'_> {
+    pub fn fuses(&self, scalar: Scalar) -> bool {
         match scalar {
-            Scalar::Float | Scalar::Double => self.has(Features::FUSED_MULADD),
-            Scalar::Half => self.has(Features::FUSED_MULADD | Features::AVX512FP16),
+            Scalar::Float | Scalar::Double => self.function.features.has(Features::FUSED_MULADD),
+            Scalar::Half => self.function.features.has(Features::FUSED_MULADD | Features::AVX512FP16),
             _ => false,
         }
     }
@@ -39,7 +37,7 @@ impl Instruction {
     }
 }
 
-impl Builder {
+impl Lowering<'_> {
     fn offers(&self, instruction: Instruction) -> bool {
         self.function.features.has(instruction.features)
     }

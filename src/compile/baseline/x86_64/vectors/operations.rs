@@ -2,11 +2,11 @@
 
 use super::instructions::*;
 use crate::compile::baseline::lir::{Address, Class, Operand, Relation};
+use crate::compile::baseline::lower::Scalar;
 use crate::compile::baseline::lower::vectors::Direction::{Left, Right, SignedRight};
 use crate::compile::baseline::lower::vectors::Sign::{Signed, Unsigned};
 use crate::compile::baseline::lower::vectors::{Format, Packed, Rounding, Sign};
-use crate::compile::baseline::lower::{Builder, Scalar};
-use crate::compile::baseline::target::Features;
+use crate::compile::baseline::x86_64::{Features, Lowering};
 
 /// For vectors of `i8`, `i16`, `i32`, `i64`, `float` and `double`, and then for one `float` and one `double`.
 type Row = [Option<Instruction>; 8];
@@ -103,7 +103,7 @@ fn conversion(from: Scalar, to: Scalar, sign: Sign) -> Option<Instruction> {
     Some(if sign == Signed { signed } else { unsigned })
 }
 
-impl Builder {
+impl Lowering<'_> {
     /// With its immediate.
     fn instruction_for(&self, operation: Packed, format: Format) -> Option<(Instruction, u8)> {
         let features = self.function.features;
@@ -135,7 +135,6 @@ impl Builder {
         self.instruction_for(operation, format).is_some()
     }
 
-    /// Adds the instruction for an operation, if there is one.
     pub fn native(&mut self, operation: Packed, format: Format, operands: &[Operand]) -> Option<Operand> {
         let (instruction, immediate) = self.instruction_for(operation, format)?;
         Some(match (operation, format.class) {
@@ -145,7 +144,6 @@ impl Builder {
         })
     }
 
-    /// The two operands that an operand has just been made of, if it was by this operation's instruction.
     pub fn native_operands(&self, operation: Packed, format: Format, operand: Operand) -> Option<[Operand; 2]> {
         self.operands_of(self.instruction_for(operation, format)?.0.for_class(format.class), operand)
     }
@@ -154,15 +152,12 @@ impl Builder {
         conversion(from, to, sign).is_some_and(|instruction| self.offers(instruction))
     }
 
-    /// The larger elements fill a register of the class, and the others begin one. Floats count as signed. One that is too
-    /// large for an integer gives the least.
     pub fn native_conversion(&mut self, from: Format, to: Scalar, sign: Sign, operand: Operand) -> Option<Operand> {
         let instruction = conversion(from.element, to, sign).filter(|&it| self.offers(it))?;
         let result = if to.bits() < from.bits() { Class::Vector } else { from.class };
         Some(self.emit(instruction.for_class(from.class), result, &[operand], IN_CURRENT_MODE))
     }
 
-    /// Puts the signed elements of two registers into one, in half their width. They saturate to the range of that `sign`.
     pub fn native_narrowing(&mut self, from: Format, sign: Sign, operands: [Operand; 2]) -> Option<Operand> {
         let instruction = match (from.bits(), sign) {
             (16, Signed) => PACKSSWB,
@@ -180,7 +175,6 @@ impl Builder {
         })
     }
 
-    /// An integer with a bit for each element's sign.
     pub fn native_signs(&mut self, format: Format, operand: Operand) -> Option<Operand> {
         let instruction = match format.bits() {
             8 => PMOVMSKB,
@@ -191,12 +185,10 @@ impl Builder {
         Some(self.emit_integer(instruction.for_class(format.class), format.count() as u8, operand, 0))
     }
 
-    /// Whether the two functions that follow may be used.
     pub fn has_masked_accesses(&self, element: Scalar) -> bool {
         self.offers(VMASKMOVPS_LOAD) && element.bits() >= 32
     }
 
-    /// The elements outside the mask are zero.
     pub fn native_masked_load(&mut self, format: Format, address: Address, mask: Operand) -> Operand {
         let instruction = if format.bits() == 32 { VMASKMOVPS_LOAD } else { VMASKMOVPD_LOAD };
         self.emit_at(instruction.for_class(format.class), Some(format.class), address, &[mask])
@@ -211,8 +203,6 @@ impl Builder {
         self.offers(VPGATHERDD) && element.bits() >= 32
     }
 
-    /// The address's index is a register of signed integers of 32 or 64 bits. Those or the elements, whichever are larger,
-    /// fill a register of the class. The elements outside the mask are those of `kept`.
     pub fn native_gather(
         &mut self,
         format: Format,

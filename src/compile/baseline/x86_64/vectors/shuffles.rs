@@ -11,7 +11,8 @@ use super::elements::HALF;
 use super::instructions::*;
 use crate::compile::baseline::lir::{Class, Operand, Var};
 use crate::compile::baseline::lower::vectors::{Pattern, Pick};
-use crate::compile::baseline::lower::{Builder, Scalar, ZERO};
+use crate::compile::baseline::lower::{Scalar, ZERO};
+use crate::compile::baseline::x86_64::Lowering;
 
 /// A source, and the index of a half of it.
 type Half = (Var, usize);
@@ -42,7 +43,7 @@ fn selectors(picks: &[Pick], bits: usize) -> u8 {
 /// Four fields that leave everything in place.
 const IN_ORDER: u8 = 0b11_10_01_00;
 
-impl Builder {
+impl Lowering<'_> {
     pub fn native_shuffle(&mut self, pattern: &Pattern) -> Operand {
         if let Some(unchanged) = pattern.as_unchanged() {
             unchanged
