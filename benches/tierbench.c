@@ -173,6 +173,17 @@ static void bench_counters(const char *path) {
   printf("us %.0f plain_us %.0f ratio %.4f\n", median(counted, PAIRS), median(plain, PAIRS), median(ratios, PAIRS));
 }
 
+/* Without the files, whose share changes whenever another process maps one. */
+static long own_bytes(void) {
+  char line[256];
+  long total = 0, kib;
+  FILE *file = fopen("/proc/self/smaps_rollup", "r");
+  while (fgets(line, sizeof line, file))
+    if (sscanf(line, "Pss_Anon: %ld", &kib) == 1 || sscanf(line, "Pss_Shmem: %ld", &kib) == 1) total += kib;
+  fclose(file);
+  return total * 1024;
+}
+
 static jitney_module *add_one_line(int index) {
   char name[16], ir[96];
   jitney_module *module;
@@ -190,11 +201,11 @@ static void bench_modules(const char *engine, int count) {
   memset(modules, 1, count * sizeof *modules);
   start_engine(engine, false);
   add_one_line(count);
-  long before = pss_bytes();
+  long before = own_bytes();
   for (int i = 0; i < count; i++) modules[i] = add_one_line(i);
-  long live = pss_bytes() - before;
+  long live = own_bytes() - before;
   for (int i = 0; i < count; i++) check(jitney_module_remove(modules[i]));
-  printf("each %ld left %ld\n", live / count, pss_bytes() - before);
+  printf("each %ld left %ld\n", live / count, own_bytes() - before);
 }
 
 /* Function i counts its call and returns 3x + i for a positive x. */

@@ -146,7 +146,13 @@ class Gdb(ScratchTest):
             run(CLANG, "-g", "-c", "-emit-llvm", "program.c")
             for way in [[], ["--lazy"], ["--no-fallback"], ["--lazy", "--compiler", "baseline"]]:
                 output = gdb([JITNEY, "run", "--gdb", *way, "program.bc"], "break program.c:6", "run", "step")
-                self.assertRegex(output, r"\ntwice \(.*\) at .*program.c:2", way)
+                self.assertRegex(output, r"\ntwice \(.*\) at .*program.c:[12]", way)
+
+        def test_a_breakpoint_is_hit_in_tiered_code_without_debug_information(self):
+            Path("program.c").write_text("static int one(void) { return 1; } int main(void) { return one(); }")
+            run(CLANG, "-c", "-emit-llvm", "program.c")
+            output = gdb([JITNEY, "run", "--gdb", "program.bc"], "break one", "run", "backtrace")
+            self.assertRegex(output, r"#0 .* in one .*\n#1 .* in main ")
 
         def test_breakpoints_and_backtraces_span_versions(self):
             for lazy in [[], ["--lazy"]]:

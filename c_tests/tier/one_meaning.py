@@ -215,7 +215,8 @@ class Rounding(Test):
         search = """
             static double sum_of_sines(void) {
               double sum = 0;
-              _Pragma("clang loop unroll(full)") for (int i = 1; i < 400; i++) sum += sinf(i * 0.37f) + coshf(i * 0.01f);
+              _Pragma("clang loop unroll(full)")
+              for (int i = 1; i < 400; i++) sum += sinf(i * 0.37f) + coshf(i * 0.01f);
               return sum;
             }
             volatile double step = 0.7310585;

@@ -1,7 +1,7 @@
 //! Adds IR that is to be lazy, tiered or swappable.
 //!
-//! A module that is only tiered is one object, in which each function is its own stub. In any other, the stubs are an object
-//! apart, and the module is divided by the baseline compiler's plan if it is only lazy, or else split by LLVM.
+//! A module that is only tiered is one object, in which each function is its own stub. In any other, and under a debugger,
+//! the stubs are an object apart, and the module is divided by the baseline compiler's plan if it is only lazy, or else split by LLVM.
 
 use std::sync::{Arc, Mutex};
 

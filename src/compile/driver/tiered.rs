@@ -43,7 +43,9 @@ impl Driver {
     /// is for `tier/` to split.
     pub(super) fn prepare_tiered(&self, source: Source, options: &mut CompileOptions) -> Result<Work> {
         let mut refusal = None;
-        let is_direct = options.leaves_ir_alone() && options.inline_libraries.is_empty() && !options.is_swappable;
+        // A debugger expects every call to pass a function's first byte, and to go on to the code that follows it.
+        let is_split = options.is_swappable || (self.debug_info == DebugInfo::Full && !options.is_lazy());
+        let is_direct = options.leaves_ir_alone() && options.inline_libraries.is_empty() && !is_split;
         if is_direct {
             match (&source, options.is_lazy()) {
                 (_, false) => match self.count_directly(&source, options) {
@@ -66,11 +68,11 @@ impl Driver {
         (options.inline_libraries, options.entries, options.packs_all) = Default::default();
         options.passes = options.passes.take().map(|_| CString::default());
 
-        if options.is_lazy() && !options.is_swappable && !was_tried {
+        if options.is_lazy() && !is_split && !was_tried {
             if let Some(lazy) = self.read_lazily(&module.lasting_bitcode(), options) {
                 return Ok(Work::Lazy(lazy.into()));
             }
-        } else if !options.is_lazy() && !options.is_swappable {
+        } else if !options.is_lazy() && !is_split {
             match self.count_module(&module, Stubs::Own, refusal, options)? {
                 Some(first) => return Ok(whole(module.lasting_bitcode().into(), module.symbols()?, first)),
                 None => options.compiler = Some(CompilerKind::Llvm),

@@ -29,8 +29,6 @@ pub struct Table<'p> {
     counting: Counting<'p>,
     architecture: Architecture,
     part: Part<'p>,
-    /// Whether calls go through slots. A debugger's breakpoint at a function's first byte would miss those.
-    skips_stubs: bool,
     pub routines: Routines,
     /// By global, the offset of its site, or zero.
     sites: Vec<u32>,
@@ -63,7 +61,6 @@ impl<'p> Table<'p> {
             counting,
             architecture: options.target.architecture,
             part: options.part,
-            skips_stubs: has_own_stubs && !options.names_functions,
             routines: begin_table(object)?,
             sites: vec![0; module.globals().len()],
             names: if has_own_stubs { new_names(module, options.names_functions) } else { HashMap::new() },
@@ -154,7 +151,7 @@ impl<'p> Table<'p> {
     /// The slot of a function whose definition here is final. Its stub would only jump through that, so a call can.
     #[inline]
     pub fn slot_of(&mut self, object: &mut ObjectBuilder, module: &Module, id: GlobalId) -> Result<Option<Operand>> {
-        if !self.skips_stubs || !self.counts(module, id) {
+        if !self.has_own_stubs() || !self.counts(module, id) {
             return Ok(None);
         }
         Ok(Some(Operand::Symbol(self.routines.table, (self.site_of(object, id)? + Site::SLOT) as i32)))
