@@ -68,6 +68,8 @@ if(llvm_major)
     target_include_directories(test_${name} SYSTEM PRIVATE ${llvm_${llvm_major}_include_dir})
   endforeach()
   add_host_test(capi/cpp_header.cpp)
+  add_host_test(tier/disturbance.c)
+  add_host_test(tier/isolation.c)
 endif()
 
 foreach(script

@@ -619,6 +619,11 @@ typedef struct {
 #define JITNEY_STATISTIC_CACHE_MISSES 17
 
 /**
+ * Times that a hot function of a tiered module has stayed in version 1; `jitney_session_stuck_function` says why.
+ */
+#define JITNEY_STATISTIC_STUCK_FUNCTIONS 18
+
+/**
  * Jitney takes the context too, with any other module in it, and compiles when a symbol is first needed.
  */
 #define JITNEY_CONTEXT_HANDED_OVER 1
@@ -1072,7 +1077,8 @@ jitney_error *jitney_session_options_set_tier_thresholds(jitney_session_options 
 /**
  * Sets whether a thread of the session's watches for hot code, as one does by default from the first tiered module on.
  * If not, hot code calls into Jitney, and its thread does the work or submits it before it goes on. Such code must not
- * run in a signal handler or in a child of `vfork`, and needs the stack that LLVM does.
+ * run in a signal handler or in a child of `vfork`, and needs the stack that LLVM does. Jitney then starts no helper
+ * process, and the baseline compiler no second thread for a large module.
  */
 jitney_error *jitney_session_options_set_background_thread(jitney_session_options *options, bool enabled);
 
@@ -1527,6 +1533,13 @@ jitney_error *jitney_module_reoptimize(jitney_module *module, uint64_t version);
  * Version 1 of a module that is not lazy shares its memory with the variables, and stays.
  */
 jitney_error *jitney_module_release_code(jitney_module *module, uint64_t version);
+
+/**
+ * The name of a function that became hot and has stayed in version 1, and in `reason`, unless that is NULL, why.
+ * Indices go from 0 in the order that they were found; past the end the result is NULL. The session keeps the first
+ * 1,000 distinct pairs, even of modules that have been removed, and the strings last as long as it does.
+ */
+const char *jitney_session_stuck_function(jitney_session *session, size_t index, const char **reason);
 
 /**
  * Makes a caller, which the host frees. Once a session has one, every thread that runs its code must have one, and

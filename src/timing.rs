@@ -46,6 +46,18 @@ impl Timers {
         result
     }
 
+    /// The totals, which start again from zero.
+    pub fn take(&self) -> [u64; Phase::ALL.len()] {
+        self.nanoseconds.each_ref().map(|total| total.swap(0, Ordering::Relaxed))
+    }
+
+    /// Adds the totals of other timers.
+    pub fn add(&self, nanoseconds: [u64; Phase::ALL.len()]) {
+        for (total, more) in self.nanoseconds.iter().zip(nanoseconds) {
+            total.fetch_add(more, Ordering::Relaxed);
+        }
+    }
+
     /// The total of a phase so far.
     pub fn nanoseconds(&self, phase: Phase) -> u64 {
         self.nanoseconds[phase as usize].load(Ordering::Relaxed)

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <pthread.h>
 #include <setjmp.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -163,6 +165,20 @@ TEST(a_failure_goes_to_the_handler_and_the_next_call_tries_again) {
     FAILS(jitney_module_remove(late), IN_USE, "'m'");
     REMOVE_ALL(module, late);
   }
+}
+
+TEST(a_failure_with_no_handler_is_printed_before_the_trap) {
+  Blob ir = C_IR(int missing(void); int needy(void) { return missing(); });
+  int status;
+  if (!fork()) {
+    START(.lazy = true);
+    add("m", ir);
+    CHECK(freopen("errors", "w", stderr) && !prctl(PR_SET_DUMPABLE, 0));
+    _exit(call("needy"));
+  }
+  CHECK(wait(&status) > 0 && WTERMSIG(status) == SIGILL);
+  const char *errors = read_blob("errors").bytes;
+  CHECK(strstr(errors, "'missing'") && strstr(errors, "the first call of 'needy'"));
 }
 
 TEST(constructors_their_threads_and_destructors_make_first_calls) {

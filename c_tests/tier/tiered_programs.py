@@ -29,6 +29,7 @@ OTHER_WAYS = [
     ["--executor", EXECUTOR, *EAGER],
     ["--lazy", "--compiler", "llvm"],
 ]
+OPTNONE_NOTE = re.compile(r"jitney: note: .* is hot but marked optnone.*\n")
 
 
 def outcome(*command):
@@ -60,7 +61,9 @@ class Programs(ScratchTest):
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for flags, way, actual in itertools.chain(*pool.map(run_variant, VARIANTS, ways_by_variant)):
                 with self.subTest(flags=flags, way=way):
-                    self.assertEqual(actual, expected)
+                    status, output, errors = actual
+                    errors = OPTNONE_NOTE.sub("", errors) if "-O0" in flags else errors
+                    self.assertEqual((status, output, errors), expected)
 
 
 for path in (ROOT / "c_tests/tier/programs").glob("*.c*"):
@@ -134,6 +137,34 @@ class Options(ScratchTest):
         source = self.KNOWN + "int main(void) { volatile long slow = 0; while (!known(3)) slow++; return 41 + !!slow; }"
         for options in [[], ["--compiler", "tiered"], ["--lazy"], ["--executor", EXECUTOR]]:
             self.assertEqual(self.outcome(source, *options), (42, "", ""), options)
+
+    def test_a_forked_child_is_optimized_too(self):
+        source = """int fork(void), wait(int *);
+            int main(void) { int status; if (fork()) return wait(&status) > 0 && !status ? 42 : 1;
+                             for (volatile long slow = 0; !known(3);) slow++; }"""
+        self.assertEqual(self.outcome(self.KNOWN + source), (42, "", ""))
+
+    def test_optnone_gets_one_note_with_the_flags_to_use(self):
+        source = """int usleep(int); int f(void) { return 1; } int g(void) { return 2; }
+            int main(void) { for (int i = 0; i < 300000; i++) f(), g(), i % 1000 || usleep(1000); return 42; }"""
+        run(CLANG, "-O0", "-c", "-emit-llvm", "-x", "c", "-", "-o", "program.bc", input=source)
+        for options in [[], ["--no-background"], ["--executor", EXECUTOR]]:
+            status, _, errors = outcome(JITNEY, "run", *options, "program.bc")
+            self.assertEqual((status, len(errors.splitlines())), (42, 1), errors)
+            self.assertRegex(errors, "optnone.*clang -O2 -Xclang -disable-llvm-passes")
+        for options in [["-O0"], ["--compiler", "baseline"]]:
+            self.assertEqual(outcome(JITNEY, "run", *options, "program.bc"), (42, "", ""))
+        errors = outcome(JITNEY, "run", "--stats", "--no-background", "program.bc")[2]
+        self.assertEqual(sorted(re.findall(r"hot but stuck +'(.*)': it is marked optnone", errors)), ["f", "g", "main"])
+
+    def test_the_statistics_name_a_function_that_a_memory_limit_holds_back(self):
+        source = """#include <sys/resource.h>
+            int main(void) { setrlimit(RLIMIT_AS, &(struct rlimit){MOST, MOST});
+                             for (volatile int i = 0; i < 50000000; i++) {} return 42; }"""
+        self.assertEqual(self.outcome(source.replace("MOST", "1 << 20")), (42, "", ""))
+        status, _, errors = self.outcome(source.replace("MOST", "300 << 20"), "--stats")
+        self.assertEqual(status, 42)
+        self.assertRegex(errors, "hot but stuck +'main': .*limit of memory")
 
     def test_the_threshold_is_the_number_of_slow_rounds(self):
         source = self.KNOWN + "int main(void) { int slow = 0; while (slow < 99 && !known(3)) slow++; return slow; }"

@@ -33,6 +33,10 @@ TEST(what_forbids_optimization_is_left_alone) {
   jitney_module *module = add("m", compile(CLANG " -c -emit-llvm -x c", "int f(void) { int n = 0; while (n < 99) n++; return n; }"));
   for (int i = 0; i < 9; i++) EQUAL(call("f"), 99);
   CHECK(version(module) == 1 && STATISTIC(LOOP_REPLACEMENTS) == 0);
+  const char *reason;
+  SAME_TEXT(jitney_session_stuck_function(session(), 0, &reason), "f");
+  SAME_TEXT(reason, "it is marked optnone");
+  CHECK(STATISTIC(STUCK_FUNCTIONS) == 1 && !jitney_session_stuck_function(session(), 1, NULL) && !jitney_session_stuck_function(NULL, 0, NULL));
 }
 
 TEST(the_nth_call_makes_a_request) {
@@ -138,6 +142,22 @@ static jitney_module *probe_with_a_held_task(void) {
   for (int i = 0; i < 100; i++) EQUAL(call("f"), 0);
   while (!held_count) usleep(100);
   return module;
+}
+
+static void count_and_run(void *count, jitney_task *task) { ++*(int *)count, jitney_task_run(task); }
+
+TEST(a_loop_that_cannot_move_is_named_and_gets_one_task) {
+  int tasks = 0;
+  const char *reason;
+  START(.iterations = 10);
+  OK(jitney_session_set_work_queue(session(), count_and_run, &tasks, NULL));
+  jitney_module *module = add("m", C_IR(int f(int n, ...) { __builtin_va_list rest; volatile int i = 0; while (i < n) i++;
+                                                            __builtin_va_start(rest, n); return i + __builtin_va_arg(rest, int); }));
+  int (*f)(int, ...) = lookup("f");
+  EQUAL(f(1000, 1), 1001);
+  SAME_TEXT(jitney_session_stuck_function(session(), 0, &reason), "f");
+  CHECK(strstr(reason, "loop cannot move") && tasks == 1 && version(module) == 1);
+  CHECK(f(1000, 2) == 1002 && version(module) == 2);
 }
 
 TEST(the_hosts_queue_decides_when_work_is_done) {

@@ -139,7 +139,8 @@ pub unsafe extern "C" fn jitney_session_options_set_tier_thresholds(
 
 /// Sets whether a thread of the session's watches for hot code, as one does by default from the first tiered module on.
 /// If not, hot code calls into Jitney, and its thread does the work or submits it before it goes on. Such code must not
-/// run in a signal handler or in a child of `vfork`, and needs the stack that LLVM does.
+/// run in a signal handler or in a child of `vfork`, and needs the stack that LLVM does. Jitney then starts no helper
+/// process, and the baseline compiler no second thread for a large module.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_background_thread(
     options: *mut jitney_session_options,

@@ -61,6 +61,8 @@ pub const JITNEY_STATISTIC_LOOP_REPLACEMENTS: jitney_statistic = 15;
 pub const JITNEY_STATISTIC_CACHE_HITS: jitney_statistic = 16;
 /// Modules that were looked for there in vain.
 pub const JITNEY_STATISTIC_CACHE_MISSES: jitney_statistic = 17;
+/// Times that a hot function of a tiered module has stayed in version 1; `jitney_session_stuck_function` says why.
+pub const JITNEY_STATISTIC_STUCK_FUNCTIONS: jitney_statistic = 18;
 
 impl jitney_session {
     fn library_handle(&self, id: LibraryId, name: &CStr) -> *mut jitney_library {
@@ -234,6 +236,7 @@ pub unsafe extern "C" fn jitney_session_statistic(
             JITNEY_STATISTIC_LOOP_REPLACEMENTS => handle.session.count_of(Event::LoopReplacement),
             JITNEY_STATISTIC_CACHE_HITS => of_session(Statistic::CacheHits),
             JITNEY_STATISTIC_CACHE_MISSES => of_session(Statistic::CacheMisses),
+            JITNEY_STATISTIC_STUCK_FUNCTIONS => handle.session.stuck_functions().count() as u64,
             _ => return Err(error!(InvalidArgument, "there is no statistic {statistic}")),
         });
         Ok(())

@@ -123,6 +123,25 @@ pub unsafe extern "C" fn jitney_module_release_code(module: *mut jitney_module, 
     guard(|| unsafe { required(module, "module") }.and_then(|module| module.session().release_code(module.id, version)))
 }
 
+/// The name of a function that became hot and has stayed in version 1, and in `reason`, unless that is NULL, why.
+/// Indices go from 0 in the order that they were found; past the end the result is NULL. The session keeps the first
+/// 1,000 distinct pairs, even of modules that have been removed, and the strings last as long as it does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_stuck_function(
+    session: *mut jitney_session,
+    index: usize,
+    reason: *mut *const c_char,
+) -> *const c_char {
+    // SAFETY: the API's contract.
+    let (session, reason) = unsafe { (session.as_ref(), output(reason, "reason").ok()) };
+    let log = session.map(|handle| handle.session.stuck_functions()).filter(|log| index < log.count());
+    let Some((name, why)) = log.and_then(|log| log.get(index)) else { return std::ptr::null() };
+    if let Some(reason) = reason {
+        reason.write(why.as_ptr());
+    }
+    name.as_ptr()
+}
+
 /// Makes a caller, which the host frees. Once a session has one, every thread that runs its code must have one, and
 /// replaced code is freed when each has quiesced since, or been freed.
 #[unsafe(no_mangle)]

@@ -38,6 +38,11 @@ impl Helper {
         RELAYED.iter().zip(FIRST_STATUS..).find_map(|(&relayed, status)| (relayed == code).then_some(status))
     }
 
+    /// The failure that a status stands for.
+    pub(super) fn code_for(status: i32) -> Code {
+        RELAYED.into_iter().find(|&code| Helper::status_for(code) == Some(status)).unwrap_or(Code::CompileFailed)
+    }
+
     fn arguments(options: &CompileOptions, limits: &Limits) -> Result<Vec<Vec<u8>>> {
         let CompileOptions {
             // These are passed with their defaults filled in.
@@ -135,9 +140,8 @@ pub(super) fn run(
     match ending {
         _ if output.len() as u64 > most => Err(error!(OverLimit, "the object's size is over the limit of {most}")),
         Ending::Late => Err(error!(TimedOut, "the compile helper took longer than {:?}", budget.time)),
-        Ending::Failed(status) if status.code().is_some() => {
-            let code = RELAYED.into_iter().find(|&code| Helper::status_for(code) == status.code());
-            Err(Error::new(code.unwrap_or(Code::CompileFailed), said).within("the compile helper"))
+        Ending::Failed(status) if let Some(status) = status.code() => {
+            Err(Error::new(Helper::code_for(status), said).within("the compile helper"))
         }
         Ending::Failed(status) => {
             let failure = error!(CompileFailed, "the compile helper was killed by {status}");

@@ -18,8 +18,8 @@ use std::ffi::CString;
 
 pub use self::baseline::DebugInfo;
 pub use self::driver::{
-    BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, Prepared, Source,
-    Splittable, WholeModule, digest_of,
+    BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, Optimizer, Order,
+    Prepared, Source, Splittable, WholeModule, digest_of, serve_as_optimizer,
 };
 pub use self::helper::Helper;
 pub use self::input::{InputKind, is_ir};

@@ -148,7 +148,23 @@ impl CompileOptions {
 
     /// Whether a hook would miss a compilation that the cache made needless.
     pub(super) fn has_output_hooks(&self) -> bool {
-        self.on_optimized.is_some() || self.on_assembly.is_some() || self.on_object.is_some()
+        self.shows_llvms_work() || self.on_object.is_some()
+    }
+
+    /// Whether a hook wants to see what only LLVM in this process can show.
+    pub fn shows_llvms_work(&self) -> bool {
+        self.on_optimized.is_some() || self.on_assembly.is_some()
+    }
+
+    /// Whether generating code may call the host.
+    pub fn calls_host(&self) -> bool {
+        self.has_output_hooks() || self.on_warning.is_some()
+    }
+
+    /// A copy that holds nothing of the host's.
+    pub fn without_callbacks(&self) -> CompileOptions {
+        let (transform, on_optimized, on_assembly, on_object, on_warning) = Default::default();
+        CompileOptions { transform, on_optimized, on_assembly, on_object, on_warning, ..self.clone() }
     }
 }
 

@@ -14,10 +14,9 @@ use std::mem::offset_of;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU32};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::os::{Forks, Headroom, bystanders, futex, lock};
+use crate::os::{Forks, Headroom, Thread, bystanders, futex, lock};
 
 /// Code has its layout built in.
 #[repr(C, align(8))]
@@ -73,7 +72,7 @@ pub fn has_room_to_optimize() -> bool {
 pub(super) struct Watcher {
     doorbell: OnceLock<Arc<Doorbell>>,
     /// With [`Forks::as_child`] of the process that has it.
-    thread: Mutex<Option<(u32, JoinHandle<()>)>>,
+    thread: Mutex<Option<(u32, Thread)>>,
 }
 
 impl Watcher {
@@ -105,7 +104,7 @@ impl Watcher {
         doorbell.rung.store(1, SeqCst);
         futex::wake(&doorbell.rung);
         futex::wake(&doorbell.is_stopping);
-        thread.join().ok();
+        thread.join();
     }
 }
 

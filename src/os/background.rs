@@ -9,14 +9,13 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::ops::Range;
 use std::sync::Once;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::thread::LocalKey;
 use std::time::{Duration, Instant};
 
-use super::{Library, bystanders, finally, find_global_symbol, freeze, futex};
+use super::{Library, finally, find_global_symbol, freeze, futex};
 
 /// The longest that ending a session or the process waits for work that can be left behind.
 pub const GRACE: Duration = Duration::from_millis(25);
@@ -32,8 +31,6 @@ struct Activity {
 static TASKS: Activity = Activity { threads: AtomicUsize::new(0), is_own: &IS_IN_TASK };
 static LOCKING: Activity = Activity { threads: AtomicUsize::new(0), is_own: &IS_LOCKING };
 static IN_LLVM: Activity = Activity { threads: AtomicUsize::new(0), is_own: &IS_IN_LLVM };
-/// Nothing but their own work can stop the host's threads: an exit handler may be about to join them.
-static AWAITED: Activity = Activity { threads: AtomicUsize::new(0), is_own: &IS_AWAITED };
 
 static FORKING: AtomicUsize = AtomicUsize::new(0);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
@@ -46,7 +43,6 @@ thread_local! {
     static IS_IN_TASK: Cell<bool> = const { Cell::new(false) };
     static IS_LOCKING: Cell<bool> = const { Cell::new(false) };
     static IS_IN_LLVM: Cell<bool> = const { Cell::new(false) };
-    static IS_AWAITED: Cell<bool> = const { Cell::new(false) };
     static HAS_WAITED_IN_VAIN: Cell<bool> = const { Cell::new(false) };
     static MAIN_THREAD_END: MainThreadEnd = const { MainThreadEnd };
 }
@@ -92,9 +88,21 @@ pub extern "C" fn before_exit() {
         return;
     }
     announce();
+    // A hook had better end by itself, since it may hold a lock of the host's.
     wait_until(GRACE, || !TASKS.has_others());
-    wait_until(PATIENCE, freeze::try_all);
-    wait_until(Duration::MAX, || !AWAITED.has_others());
+    let are_stopped = |activity: &Activity| {
+        freeze::try_all();
+        !activity.has_others()
+    };
+    wait_until(GRACE / 4, || are_stopped(&TASKS));
+    // This takes long only for a thread of the host's, which has to get to the end of a pass.
+    wait_until(5 * PATIENCE, || are_stopped(&IN_LLVM));
+}
+
+/// For a thread that is being frozen.
+pub(super) fn leave_for_good() {
+    TASKS.set(false);
+    IN_LLVM.set(false);
 }
 
 extern "C" fn before_fork() {
@@ -110,7 +118,7 @@ extern "C" fn in_child() {
     MAY_LACK_LOCKS.fetch_or(HAS_WAITED_IN_VAIN.get(), SeqCst);
     MAY_LACK_LLVM.fetch_or(IN_LLVM.has_others(), SeqCst);
     FORKING.store(0, SeqCst);
-    for activity in [&TASKS, &LOCKING, &IN_LLVM, &AWAITED] {
+    for activity in [&TASKS, &LOCKING, &IN_LLVM] {
         activity.forget_others();
     }
     freeze::forget_all();
@@ -128,13 +136,14 @@ pub fn wait_until(limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
     true
 }
 
-/// Sleeps until `find` gives something. Whoever changes what it looks at then calls [`announce`].
+/// Sleeps until `find` gives something. It looks again after each [`announce`], and otherwise now and then.
 pub fn wait_for<T>(mut find: impl FnMut() -> Option<T>) -> T {
+    const PAUSE: Duration = Duration::from_millis(100);
     loop {
         let seen = NEWS.load(SeqCst);
         match find() {
             Some(found) => return found,
-            None => admitting_forks(|| futex::wait(&NEWS, seen, None)),
+            None => admitting_forks(|| futex::wait(&NEWS, seen, Some(PAUSE))),
         }
     }
 }
@@ -178,11 +187,6 @@ pub fn run_task(work: impl FnOnce()) {
     TASKS.during(|| (!is_exiting() && !may_lack_locks()).then(work));
 }
 
-/// The same, but `exit` waits until it has.
-pub fn run_before_exit(work: impl FnOnce()) {
-    AWAITED.during(|| run_task(work));
-}
-
 /// Keeps [`before_exit`] ahead of a library's static destructors, on whichever thread calls `exit`. Handlers run last to
 /// first, and LLVM makes statics as it needs them, so ours is registered again after each. Call this once.
 pub fn stay_ahead_of(library: &Library) {
@@ -209,10 +213,9 @@ pub fn stay_ahead_of(library: &Library) {
     }
 }
 
-/// Runs `work`, which uses the LLVM whose code is at those addresses, unless the process is exiting.
-pub fn run_in_llvm<T>(code: Range<u64>, work: impl FnOnce() -> T) -> Option<T> {
-    let work = || (!is_exiting()).then(|| admitting_forks(work));
-    IN_LLVM.during(|| if bystanders::is_one() { freeze::allowing(code, work) } else { AWAITED.during(work) })
+/// Runs `work`, which uses LLVM, unless the process is exiting. `exit` goes on only when it has ended or is frozen.
+pub fn run_in_llvm<T>(work: impl FnOnce() -> T) -> Option<T> {
+    IN_LLVM.during(|| (!is_exiting()).then(|| admitting_forks(|| freeze::allowing(work))))
 }
 
 /// Runs `work` that takes locks. It is brief, apart from what it does in [`admitting_forks`].

@@ -11,10 +11,10 @@ use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::thread::{Builder, JoinHandle};
+use std::thread::Builder;
 use std::time::Duration;
 
-use super::{BlockedSignals, Forks, SignalMask, thread_count, thread_number};
+use super::{BlockedSignals, Forks, SignalMask, Thread, thread_count, thread_number};
 
 /// What LLVM and a program's exit handlers expect.
 const STACK_SIZE: usize = 8 << 20;
@@ -39,9 +39,9 @@ pub(super) fn forget_all() {
     CENSUS.store(u64::from(is_one()), SeqCst);
 }
 
-/// Starts one.
-pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<T>> {
-    let thread = spawn_with(|builder, presence| builder.spawn(move || presence.during(work)))?;
+/// Starts one, which allocates nothing unless `work` does.
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
+    let thread = count_in(|presence| Thread::spawn(STACK_SIZE, move || presence.during(work)))?;
     listen_for_mains_end();
     if WILL_HEAR_OF_MAINS_END.load(SeqCst) != std::process::id() {
         start_closer();
@@ -51,11 +51,14 @@ pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io
 
 /// Has `start` make one from a builder. The new thread does all its work in [`Presence::during`].
 pub fn spawn_with<H>(start: impl FnOnce(Builder, Presence) -> io::Result<H>) -> io::Result<H> {
+    count_in(|presence| start(Builder::new().name("jitney".to_owned()).stack_size(STACK_SIZE), presence))
+}
+
+fn count_in<H>(start: impl FnOnce(Presence) -> io::Result<H>) -> io::Result<H> {
     // From now on a child calls `forget_all`.
     Forks::current();
     let _inherited = BlockedSignals::new();
-    let builder = Builder::new().name("jitney".to_owned()).stack_size(STACK_SIZE);
-    start(builder, Presence(())).inspect(|_| _ = CENSUS.fetch_add(CHANGE + 1, SeqCst))
+    start(Presence(())).inspect(|_| _ = CENSUS.fetch_add(CHANGE + 1, SeqCst))
 }
 
 /// A thread's place in the count.
@@ -109,7 +112,7 @@ fn start_closer() {
     let process = std::process::id();
     let mask = SignalMask::current();
     if HAS_CLOSER.swap(process, SeqCst) != process
-        && spawn_with(|builder, presence| builder.spawn(move || presence.during(|| close_when_alone(mask)))).is_err()
+        && count_in(|presence| Thread::spawn(STACK_SIZE, move || presence.during(|| close_when_alone(mask)))).is_err()
     {
         HAS_CLOSER.store(0, SeqCst);
     }

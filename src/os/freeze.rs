@@ -6,32 +6,42 @@
 //!
 //! The signal is one that Linux never sends and programs do not use. Its handler is installed only during `exit`.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use super::background::run_between_forks;
-use super::{finally, lock, thread_number};
+use super::background::{self, run_between_forks};
+use super::{bystanders, finally, lock, thread_number};
 
 const SIGNAL: c_int = libc::SIGSTKFLT;
 
 /// The threads that may be frozen, by the kernel's numbers.
 static THREADS: Mutex<Vec<i32>> = Mutex::new(Vec::new());
-static FROZEN: AtomicUsize = AtomicUsize::new(0);
 static CODE_START: AtomicU64 = AtomicU64::new(0);
 static CODE_END: AtomicU64 = AtomicU64::new(0);
 
-/// Runs `work`, during which this thread may be frozen anywhere in `code`. That is the same for all threads.
-pub(super) fn allowing<T>(code: Range<u64>, work: impl FnOnce() -> T) -> T {
+thread_local!(static IS_LISTED: Cell<bool> = const { Cell::new(false) });
+
+/// Says where LLVM's code is.
+pub fn allow_within(code: Range<u64>) {
     CODE_START.store(code.start, SeqCst);
     CODE_END.store(code.end, SeqCst);
+}
+
+/// Runs `work`, during which this thread may be frozen there. Not if it is the host's: an exit handler may join it.
+pub fn allowing<T>(work: impl FnOnce() -> T) -> T {
+    if !bystanders::is_one() || IS_LISTED.replace(true) {
+        return work();
+    }
     let own = thread_number();
     run_between_forks(|| lock(&THREADS).push(own));
     change_mask(libc::SIG_UNBLOCK);
     finally(work, || {
         change_mask(libc::SIG_BLOCK);
+        IS_LISTED.set(false);
         run_between_forks(|| lock(&THREADS).retain(|&thread| thread != own));
     })
 }
@@ -50,35 +60,29 @@ pub(super) fn forget_all() {
     if let Ok(mut threads) = THREADS.try_lock() {
         threads.clear();
     }
-    FROZEN.store(0, SeqCst);
 }
 
-/// Says whether all the others are frozen, and if not makes another attempt.
-pub(super) fn try_all() -> bool {
-    let Ok(threads) = THREADS.try_lock() else { return false };
+/// Makes one attempt at each of the others.
+pub(super) fn try_all() {
+    let Ok(threads) = THREADS.try_lock() else { return };
     let own = thread_number();
-    let others = || threads.iter().filter(|&&thread| thread != own);
-    if others().count() == FROZEN.load(SeqCst) {
-        return true;
-    }
     // SAFETY: the handler is safe anywhere, and a thread leaves the list before it ends.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         action.sa_sigaction = stay_if_harmless as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-        libc::sigaction(SIGNAL, &action, std::ptr::null_mut());
-        for &thread in others() {
+        for &thread in threads.iter().filter(|&&thread| thread != own) {
+            libc::sigaction(SIGNAL, &action, std::ptr::null_mut());
             libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, SIGNAL);
         }
     }
-    false
 }
 
 extern "C" fn stay_if_harmless(_signal: c_int, _info: *mut c_void, context: &libc::ucontext_t) {
     #[cfg(target_arch = "x86_64")]
     let interrupted_at = context.uc_mcontext.gregs[libc::REG_RIP as usize] as u64;
     if (CODE_START.load(SeqCst)..CODE_END.load(SeqCst)).contains(&interrupted_at) {
-        FROZEN.fetch_add(1, SeqCst);
+        background::leave_for_good();
         loop {
             // SAFETY: no preconditions.
             unsafe { libc::pause() };

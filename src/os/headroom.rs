@@ -30,6 +30,12 @@ impl Headroom {
     }
 }
 
+/// Gives the system what `malloc` has free.
+pub fn trim_heap() {
+    // SAFETY: no preconditions.
+    unsafe { libc::malloc_trim(0) };
+}
+
 fn probe(bytes: u64) -> std::io::Result<()> {
     const MARGIN: u64 = 2 << 20;
     Mapping::anywhere((bytes + MARGIN).next_multiple_of(MARGIN), 1).map(drop)

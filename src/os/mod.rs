@@ -10,19 +10,23 @@ mod escape;
 mod file;
 mod filter;
 mod floats;
-mod freeze;
+pub mod freeze;
 pub mod futex;
 mod headroom;
+mod hidden_child;
 mod library;
 mod mapping;
 mod peer;
 mod process;
+#[cfg(target_arch = "x86_64")]
+mod raw_calls;
 mod references;
 mod resources;
 mod shared_memory;
 mod start;
 pub mod stream;
 mod target;
+mod thread;
 mod thread_blocks;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -34,7 +38,8 @@ pub use escape::{finally, holding, on_escape, without_cancellation};
 pub use file::{append, open_own_file, replace_file};
 pub use filter::{Budget, Ending, Filtered, forked_filter, private_bytes, run_filter};
 pub use floats::clear_float_flags;
-pub use headroom::Headroom;
+pub use headroom::{Headroom, trim_heap};
+pub use hidden_child::{HiddenChild, OwnDescriptors, become_expendable, with_own_descriptors};
 pub use library::{
     Library, addresses_of_library_at, find_global_symbol, find_name, library_at, load_count, loaded_libraries,
     loader_addresses, own_file,
@@ -53,6 +58,7 @@ use resources::{is_memory_limited, resource_limit};
 pub use shared_memory::SharedName;
 pub use start::{Signals, errno, set_errno, set_program_name};
 pub use target::{DATA_LAYOUT, ELF_MACHINE, TRIPLE, library_folders, runs_here};
+pub use thread::Thread;
 pub use thread_blocks::{ThreadBlock, library_thread_block, library_thread_blocks};
 
 /// Locks a mutex. A panic was already reported as an error by the call it ended, so poison is ignored.

@@ -60,6 +60,14 @@ pub struct News {
     pub requested: Option<u64>,
 }
 
+impl Profile {
+    /// Whether a new body would be entered. Each call that moves to a continuation leaves its frame, so a chain of jumps
+    /// must not come back to the old body.
+    pub fn is_called_again(&self) -> bool {
+        self.calls > 1 || self.traits.is_some_and(|it| it.has_jumps)
+    }
+}
+
 impl Counters {
     pub fn add(&mut self, counted: Arc<Counted>, place: Option<(CodeId, u64)>) {
         self.tables.reserve_exact(usize::from(self.tables.is_empty()));

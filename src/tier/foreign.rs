@@ -15,7 +15,7 @@ use crate::compile::CompilerKind;
 use crate::compile::split::BODY_PREFIX;
 use crate::error::{Quoted, Result, error};
 use crate::link::{Symbol, SymbolList, SymbolState};
-use crate::os::background::admitting_forks;
+use crate::os::background::run_in_llvm;
 use crate::os::holding;
 use crate::session::{Extension, LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Session};
 
@@ -166,7 +166,8 @@ impl StubbedModule {
 
     /// Asks for the version after this one, and gives its functions their new bodies.
     pub fn recompile_foreign(&self, session: &Session, foreign: &Foreign, version: u64) -> Result<()> {
-        let object = admitting_forks(|| foreign.object(session, version + 1))?;
+        // The host may well be using an LLVM of its own.
+        let Some(object) = run_in_llvm(|| foreign.object(session, version + 1)).transpose()? else { return Ok(()) };
         if !self.is_live(session) {
             return Ok(());
         }

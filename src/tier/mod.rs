@@ -21,6 +21,7 @@ mod reexports;
 mod reoptimize;
 mod requests;
 mod stubs;
+mod stuck;
 mod swap;
 mod upcalls;
 mod watch;
@@ -35,6 +36,8 @@ use self::module::StubbedModule;
 pub use self::old_code::Caller;
 pub use self::queue::{Task, Work};
 pub use self::reexports::{Reexports, Resolver};
+pub use self::stuck::StuckFunctions;
+use crate::compile::Optimizer;
 use crate::error::{Result, catch, error};
 use crate::os::{Forks, background, holding, lock};
 use crate::session::{ModuleId, Session, SessionOptions};
@@ -51,11 +54,13 @@ pub struct TierOptions {
     pub iteration_threshold: u64,
     /// If not, and the host has no queue, the thread that asks does the work.
     pub uses_thread: bool,
+    /// Is told the name of the first hot function that is marked `optnone`. It must not call the session.
+    pub on_optnone: Option<fn(&[u8])>,
 }
 
 impl Default for TierOptions {
     fn default() -> Self {
-        TierOptions { call_threshold: 2_000, iteration_threshold: 20_000, uses_thread: true }
+        TierOptions { call_threshold: 2_000, iteration_threshold: 20_000, uses_thread: true, on_optnone: None }
     }
 }
 
@@ -90,7 +95,9 @@ struct Tiers {
     /// Its address in the executor, once a module has needed it.
     doorbell: OnceLock<u64>,
     queue: queue::Queue,
+    optimizer: Optimizer,
     callers: old_code::Callers,
+    stuck: Mutex<stuck::Log>,
     is_closing: AtomicBool,
     events: [AtomicU64; Event::LoopReplacement as usize + 1],
 }
@@ -109,7 +116,9 @@ impl Runtime {
             last_module: AtomicU64::new(0),
             doorbell: OnceLock::new(),
             queue: queue::Queue::default(),
+            optimizer: Optimizer::default(),
             callers: old_code::Callers::default(),
+            stuck: Mutex::default(),
             is_closing: AtomicBool::new(false),
             events: Default::default(),
         });
@@ -156,6 +165,7 @@ impl Runtime {
         let is_idle =
             || if self.is_inherited() { self.tiers.queue.is_idle() } else { self.tiers.session.strong_count() <= 1 };
         background::wait_until(Duration::MAX, is_idle);
+        self.tiers.optimizer.close();
         self.wind_down();
         self.change_hooks(std::mem::take);
     }

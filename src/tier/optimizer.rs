@@ -1,13 +1,17 @@
 //! Has LLVM make the later versions of a tiered module, from its original bytes.
+//!
+//! That is the session's [`crate::compile::Optimizer`]'s work, which a task can walk away from. Only where the host has
+//! asked for no thread, or is to be called in the midst of it, does the task's own thread do it.
 
 use std::sync::{Arc, Mutex};
 
 use super::module::StubbedModule;
-use crate::compile::Split;
 use crate::compile::counters::Header;
 use crate::compile::request::PieceRequest;
+use crate::compile::{CompileOptions, Driver, IrModule, Order, Split, llvm};
 use crate::error::{Result, error};
-use crate::os::lock;
+use crate::os::background::admitting_forks;
+use crate::os::{freeze, lock};
 use crate::session::Session;
 
 /// What only a tiered module of IR has.
@@ -16,7 +20,7 @@ pub struct Tiered {
     pub original: Arc<[u8]>,
     /// For each object of version 1.
     pub header: Header,
-    /// LLVM's reading of the original, once this process has needed it.
+    /// LLVM's reading of the original, once a task's own thread has needed it.
     pub split: Mutex<Option<Arc<Split>>>,
 }
 
@@ -26,13 +30,54 @@ impl StubbedModule {
     }
 
     /// The object that a request describes.
-    pub fn make_piece(&self, session: &Session, request: &PieceRequest) -> Result<Vec<u8>> {
-        let split = self.split_original(session)?;
-        session.driver().compile_request(&split, request, self.compile_options(), &|| self.tiers.is_cancelled())
+    pub fn make_piece(&self, session: &Session, request: PieceRequest) -> Result<Vec<u8>> {
+        let (driver, options) = (session.driver(), self.compile_options());
+        if !self.tiers.uses_thread() || options.shows_llvms_work() {
+            let split = self.split_original(session)?;
+            return llvm::in_background(|| {
+                driver.compile_request(&split, &request, options, &|| self.tiers.is_cancelled())
+            });
+        }
+        let order =
+            Order { module: self.id, original: self.tiered()?.original.clone(), options: options.clone(), request };
+        self.tiers.optimizer.compile(driver, order, &|| !self.is_live(session))
+    }
+
+    /// The same, but `revise` changes the IR in place of LLVM's passes.
+    pub fn make_revised_piece(
+        &self,
+        session: &Session,
+        request: PieceRequest,
+        revise: impl FnOnce(&IrModule) -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        let original = self.tiered()?.original.clone();
+        let (split, ir) = self.run_llvm(session, move |driver, options, _| {
+            let split = driver.split_original(&original, options)?;
+            driver.copy_requested(&split, &request, options).map(|ir| (split, ir))
+        })?;
+        admitting_forks(|| freeze::allowing(|| revise(&ir)))?;
+        self.run_llvm(session, move |driver, options, is_cancelled| {
+            driver.verify(&ir, options)?;
+            driver.compile_piece(&split, &ir, None, options, is_cancelled)
+        })
+    }
+
+    fn run_llvm<T: Send + 'static>(
+        &self,
+        session: &Session,
+        work: impl FnOnce(&Driver, &CompileOptions, &dyn Fn() -> bool) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (driver, options) = (session.driver(), self.compile_options());
+        if !self.tiers.uses_thread() || options.calls_host() {
+            return llvm::in_background(|| work(driver, options, &|| self.tiers.is_cancelled()));
+        }
+        let options = options.without_callbacks();
+        driver
+            .run_detached(&|| !self.is_live(session), move |driver, is_cancelled| work(driver, &options, is_cancelled))
     }
 
     /// Only the module's task calls this.
-    pub fn split_original(&self, session: &Session) -> Result<Arc<Split>> {
+    fn split_original(&self, session: &Session) -> Result<Arc<Split>> {
         let tiered = self.tiered()?;
         if let Some(split) = lock(&tiered.split).clone() {
             return Ok(split);

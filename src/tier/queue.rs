@@ -157,7 +157,7 @@ impl Runtime {
         self.set_dispatcher(Some(Arc::new(move |task: MaterializationTask| {
             background::prepare();
             let tiers = tiers.clone();
-            dispatch(Box::new(move || background::run_before_exit(|| tiers.run_counted(|session| task.run(session)))));
+            dispatch(Box::new(move || _ = background::run_in_llvm(|| tiers.run_counted(|session| task.run(session)))));
         })));
     }
 

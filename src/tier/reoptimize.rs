@@ -10,13 +10,14 @@ use super::counts::{Profile, SiteId};
 use super::module::{Body, Function, Origin, StubbedModule};
 use super::old_code::CodeId;
 use super::requests::Batch;
+use super::stuck::Obstacle;
 use super::{Event, Revision, RevisionHook};
 use crate::compile::OptimizationLevel;
 use crate::compile::counters::MulAdd;
 use crate::compile::request::{Continuation, PieceRequest, RequestedFunction, bodies_called_by};
 use crate::compile::split::LOOP_SUFFIX;
 use crate::error::{Code, Result, error};
-use crate::os::background::admitting_forks;
+use crate::os::finally;
 use crate::session::{Extension, Session};
 
 /// A function is optimized along with others from this fraction of a threshold on.
@@ -41,12 +42,7 @@ impl Round<'_> {
         } else {
             self.optimize_hot(&hot)
         };
-        let mut state = self.module.state();
-        for &function in &hot {
-            let function = &mut state.functions[function as usize];
-            function.is_left_alone = outcome.is_err() || hook.is_none();
-        }
-        drop(state);
+        self.leave_alone(&hot, &outcome, hook.is_some());
         // Whether their loops go on in the old bodies is yet to be seen.
         self.module.forget_rings(self.session, &hot);
         for &hot_loop in self.batch.hot_loops.values().filter(|it| self.is_stuck(it.function)) {
@@ -55,20 +51,36 @@ impl Round<'_> {
         outcome
     }
 
+    /// Keeps the functions that have had their turn from getting another, unless a hook is to hear of them again.
+    fn leave_alone(&self, functions: &[u32], outcome: &Result<()>, has_hook: bool) {
+        let is_wanted =
+            self.module.compile_options().level() != OptimizationLevel::O0 && self.module.is_live(self.session);
+        let mut state = self.module.state();
+        for &index in functions {
+            let function = &mut state.functions[index as usize];
+            function.is_left_alone = outcome.is_err() || !has_hook;
+            if is_wanted && function.is_left_alone && function.body == Body::First && !self.is_optnone(index) {
+                self.module.note_stuck(index, outcome.as_ref().map_or_else(Obstacle::Failure, |()| Obstacle::OneCopy));
+            }
+        }
+    }
+
+    fn is_optnone(&self, function: u32) -> bool {
+        self.profiles[function as usize].traits.is_some_and(|it| it.is_optnone)
+    }
+
     fn function(&self, index: u32) -> Function {
         self.batch.functions[index as usize]
     }
 
     /// A hook hears of every hot function, even of one that a new body would not help.
     fn is_hot(&self, function: u32, has_hook: bool) -> bool {
-        let (Profile { calls, iterations, traits }, options) =
+        let (profile @ Profile { calls, iterations, .. }, options) =
             (self.profiles[function as usize], self.module.tiers.options);
         let has_hot_loops = iterations >= options.iteration_threshold.div_ceil(NEARLY_HOT);
-        // Each call that moves to a continuation leaves its frame, so a chain of jumps must not come back to the old body.
-        let is_called_again = calls > 1 || traits.is_some_and(|it| it.has_jumps);
         self.function(function).awaits_optimizer()
             && (calls >= options.call_threshold.div_ceil(NEARLY_HOT)
-                || (has_hot_loops && (has_hook || is_called_again)))
+                || (has_hot_loops && (has_hook || profile.is_called_again())))
     }
 
     /// Of a function that has a hot loop.
@@ -97,12 +109,11 @@ impl Round<'_> {
     }
 
     fn optimize_hot(&self, hot: &[u32]) -> Result<()> {
-        let is_allowed = |&function: &u32| self.profiles[function as usize].traits.is_none_or(|it| !it.is_optnone);
-        let hot: Vec<u32> = hot.iter().copied().filter(is_allowed).collect();
+        let hot: Vec<u32> = hot.iter().copied().filter(|&function| !self.is_optnone(function)).collect();
         if hot.is_empty() || self.module.compile_options().level() == OptimizationLevel::O0 {
             return Ok(());
         }
-        let object = self.module.make_piece(self.session, &self.request(|it| hot.binary_search(&it).is_ok()))?;
+        let object = self.module.make_piece(self.session, self.request(|it| hot.binary_search(&it).is_ok()))?;
         self.link(object, |extension, callees| self.module.install(extension, callees))
     }
 
@@ -112,25 +123,18 @@ impl Round<'_> {
         request.inlines_others = false;
         request.functions.iter_mut().for_each(|it| (it.may_be_inlined, it.is_in_reach) = (false, false));
         let object = match hook {
-            None => module.make_piece(session, &request)?,
-            Some(hook) => {
-                let (driver, options, split) =
-                    (session.driver(), module.compile_options(), module.split_original(session)?);
-                let ir = driver.copy_requested(&split, &request, options)?;
+            None => module.make_piece(session, request)?,
+            Some(hook) => module.make_revised_piece(session, request, |ir| {
                 let running = Some((*module, &self.profiles[..]));
-                admitting_forks(|| {
-                    hook(&Revision { session, ir: &ir, unit: module.id, version: self.batch.version, running })
-                })?;
-                driver.verify(&ir, options)?;
-                driver.compile_piece(&split, &ir, None, options, &|| module.tiers.is_cancelled())?
-            }
+                hook(&Revision { session, ir, unit: module.id, version: self.batch.version, running })
+            })?,
         };
         self.link(object, |extension, callees| module.install(extension, callees))
     }
 
     fn continue_loop(&self, site: SiteId) -> Result<()> {
-        let mut state = self.module.state();
-        if !state.requests.tried_loops.insert(site) {
+        let state = self.module.state();
+        if state.requests.tried_loops.contains(&site) {
             return Ok(());
         }
         let Some((loops, index)) = state.counters.loops(site).zip(site.loop_index) else { return Ok(()) };
@@ -140,15 +144,24 @@ impl Round<'_> {
         };
         drop(state);
         let make = |it| {
-            self.module.make_piece(self.session, &PieceRequest { continuation: Some(it), ..self.request(|_| false) })
+            self.module.make_piece(self.session, PieceRequest { continuation: Some(it), ..self.request(|_| false) })
         };
-        match continuation.and_then(make) {
+        // Only then has it been tried: a child that is forked meanwhile has to try for itself.
+        let note_tried = || _ = self.module.state().requests.tried_loops.insert(site);
+        match finally(|| continuation.and_then(make), note_tried) {
             Ok(object) => {
                 self.link(object, |extension, callees| self.install_continuation(site, extension, callees))?
             }
             // That is no failure: the loop only stays where it is.
-            Err(obstacle) if obstacle.code() == Code::Unsupported => {}
-            Err(failure) => return Err(failure),
+            Err(obstacle) if obstacle.code() == Code::Unsupported => {
+                self.module.note_stuck(site.function, Obstacle::Loop(&obstacle));
+            }
+            Err(failure) => {
+                if self.module.is_live(self.session) {
+                    self.module.note_stuck(site.function, Obstacle::Failure(&failure));
+                }
+                return Err(failure);
+            }
         }
         // The loops around it have gone along.
         self.module.forget_rings(self.session, &[site.function]);

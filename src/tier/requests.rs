@@ -7,6 +7,7 @@ use super::Runtime;
 use super::counts::SiteId;
 use super::module::{Function, Origin, State, StubbedModule};
 use super::reoptimize::Round;
+use super::stuck::Obstacle;
 use crate::compile::{CompilerKind, OptimizationLevel};
 use crate::error::{Result, catch, error};
 use crate::os::background::{admitting_forks, may_lack_llvm};
@@ -34,6 +35,14 @@ pub struct Batch {
     pub hot_loops: BTreeMap<u32, SiteId>,
     /// Only the task replaces code that is called directly.
     pub functions: Vec<Function>,
+}
+
+/// When something can be done for a hot site.
+enum Prospect {
+    Now,
+    /// It is a loop that cannot move, and a new body will help only if its function is called again.
+    Later,
+    Never,
 }
 
 impl Runtime {
@@ -79,25 +88,39 @@ impl StubbedModule {
         }
         for site in news.rung {
             match self.note_hot(state, site) {
-                true => has_work = true,
-                false => state.mute(&extension, site)?,
+                Prospect::Now => has_work = true,
+                Prospect::Later => {}
+                Prospect::Never => state.mute(&extension, site)?,
             }
         }
         Ok(has_work)
     }
 
-    /// Says whether anything can be done for a site.
-    fn note_hot(&self, state: &mut State, site: SiteId) -> bool {
+    /// Enters in the requests what can be done for a site.
+    fn note_hot(&self, state: &mut State, site: SiteId) -> Prospect {
+        let profile = state.counters.profiles[site.function as usize];
+        let is_wanted = self.compile_options().level() != OptimizationLevel::O0;
+        let is_allowed = is_wanted && profile.traits.is_some_and(|it| !it.is_optnone);
+        // A hook does as it likes, and hears of every hot function.
+        let has_hook = self.tiers.hooks().reoptimizer.is_some();
+        if !is_allowed && !has_hook {
+            if is_wanted {
+                self.note_stuck(site.function, Obstacle::Optnone);
+            }
+            return Prospect::Never;
+        }
         let awaits_optimizer = state.functions[site.function as usize].awaits_optimizer();
-        let can_move = site.loop_index.is_some()
-            && self.compile_options().level() != OptimizationLevel::O0
-            && state.counters.profiles[site.function as usize].traits.is_some_and(|it| !it.is_optnone)
-            && !state.requests.tried_loops.contains(&site);
-        state.requests.has_hot_function |= awaits_optimizer;
+        let wants_body = awaits_optimizer && (has_hook || site.loop_index.is_none() || profile.is_called_again());
+        let can_move = is_allowed && site.loop_index.is_some() && !state.requests.tried_loops.contains(&site);
+        state.requests.has_hot_function |= wants_body;
         if can_move {
             state.requests.hot_loops.insert(site.function, site);
         }
-        awaits_optimizer || can_move
+        match (wants_body || can_move, awaits_optimizer) {
+            (true, _) => Prospect::Now,
+            (false, true) => Prospect::Later,
+            (false, false) => Prospect::Never,
+        }
     }
 
     /// Takes no notice of what the loops of some functions have done so far. Those are sorted.

@@ -6,7 +6,9 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::module::StubbedModule;
+use super::stuck::Obstacle;
 use super::{Runtime, Tiers};
+use crate::compile::Optimizer;
 use crate::error::Result;
 use crate::executor::{Doorbell, program};
 use crate::os::{self, background, lock};
@@ -18,6 +20,7 @@ impl Tiers {
         if !self.uses_thread() {
             return Ok(0);
         }
+        Optimizer::prepare();
         self.listen(session)?;
         let address = session.executor().watch()?;
         Ok(address.map_or(0, |address| *self.doorbell.get_or_init(|| address)))
@@ -32,6 +35,18 @@ impl Tiers {
                 module.attend(session);
             }
         });
+    }
+
+    /// Enters the functions that have rung in vain in the log.
+    pub(super) fn note_unanswered(&self) {
+        let Some((&doorbell, session)) = self.doorbell.get().zip(self.session().ok()) else { return };
+        for module in self.take_flags(&session, doorbell).unwrap_or_default() {
+            let Ok(extension) = module.extend(&session) else { continue };
+            let state = &mut *module.state();
+            for site in module.read_counters(state, &extension, |_| true).unwrap_or_default().rung {
+                module.note_stuck(site.function, Obstacle::Memory);
+            }
+        }
     }
 
     /// Clears the flags that are set, and gives the modules that share them.

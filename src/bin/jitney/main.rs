@@ -12,7 +12,7 @@ use std::ffi::{CString, OsString, c_int};
 use std::os::unix::ffi::OsStringExt;
 
 use clap::Parser;
-use jitney::compile::Helper;
+use jitney::compile::{Helper, serve_as_optimizer};
 use jitney::executor::program;
 
 /// The exit status of Jitney's own failures, which few programs use for theirs.
@@ -33,6 +33,10 @@ enum Command {
     /// For the library: turn IR on standard input into verified bitcode, with this major version of LLVM
     #[command(hide = true)]
     Rewrite { llvm: u32 },
+
+    /// For the library: optimize the hot code that it sends, with this major version of LLVM
+    #[command(hide = true)]
+    Optimize { llvm: u32 },
 
     /// For tests: print IR on standard input as Jitney has read it
     #[command(hide = true)]
@@ -61,6 +65,10 @@ extern "C-unwind" fn main() -> c_int {
         Ok(Command::Rewrite { llvm }) => {
             is_helper = true;
             reading::rewrite(llvm).map(|()| 0)
+        }
+        Ok(Command::Optimize { llvm }) => {
+            program::settle_allocator();
+            serve_as_optimizer(llvm).map(|()| 0)
         }
         Ok(Command::Print { through_llvm }) => reading::print(through_llvm).map(|()| 0),
         Err(usage) if usage.print().is_err() || usage.use_stderr() => return FAILURE,

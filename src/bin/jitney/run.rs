@@ -1,6 +1,7 @@
 //! `jitney run`.
 
 use std::ffi::{OsString, c_int};
+use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use clap::Args;
 use jitney::compile::CompileOptions;
 use jitney::engine::{AllocatorKind, HostOptions, Program, Reports, run_program};
-use jitney::error::{Code, Result, error};
+use jitney::error::{Code, Quoted, Result, error};
 use jitney::executor::Launch;
 use jitney::executor::wire::Secret;
 use jitney::session::{ModuleOptions, SessionOptions};
@@ -77,7 +78,7 @@ struct Tiering {
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
     tier_threshold: Option<u64>,
 
-    /// Optimize hot code on the thread that runs it, which waits meanwhile
+    /// Start no thread or process: optimize hot code on the thread that runs it, which waits meanwhile
     #[arg(long, conflicts_with = "work_queue")]
     no_background: bool,
 }
@@ -169,10 +170,23 @@ impl Kernels {
 
 impl Tiering {
     fn options(&self) -> TierOptions {
-        let defaults = TierOptions { uses_thread: !self.no_background, ..TierOptions::default() };
+        let defaults = TierOptions {
+            uses_thread: !self.no_background,
+            on_optnone: Some(advise_on_optnone),
+            ..TierOptions::default()
+        };
         let with = |count| TierOptions { call_threshold: count, iteration_threshold: count, ..defaults };
         self.tier_threshold.map_or(defaults, with)
     }
+}
+
+fn advise_on_optnone(function: &[u8]) {
+    let advice = format!(
+        "jitney: note: {} is hot but marked optnone, as by clang -O0; for speed use clang -O2 -Xclang -disable-llvm-passes\n",
+        Quoted(function)
+    );
+    // The program may have closed it.
+    std::io::stderr().write_all(advice.as_bytes()).ok();
 }
 
 impl Run {

@@ -9,10 +9,9 @@
 //! the back end's scope is put first. Elsewhere it is not, since that also hides whatever a host has replaced on purpose.
 
 use std::ffi::{CStr, CString};
-use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use super::interface::{TABLE_SYMBOL, Table, VERSION};
 use crate::error::{Error, Quoted, Result, error};
@@ -20,7 +19,7 @@ use crate::executor::program;
 use crate::os::{self, Headroom, Library, background};
 
 /// The variable in which a user names the back end, by its major or its path.
-const CHOICE: &str = "JITNEY_LLVM_BACKEND";
+pub const CHOICE: &str = "JITNEY_LLVM_BACKEND";
 
 /// Every copy of LLVM has these, even one that exports no C API. The last two exclude each other.
 const LLVM_SYMBOLS: [&CStr; 4] = [
@@ -92,19 +91,16 @@ pub fn backend() -> &'static Table {
 
 /// Loads the back end and runs `work`, which uses it, where neither `fork` nor `exit` waits for that.
 pub fn in_background<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    static CODE: OnceLock<Range<u64>> = OnceLock::new();
+    static PREPARED: Once = Once::new();
     if background::may_lack_llvm() {
         return Err(error!(InUse, "another thread was using LLVM when the process forked"));
     }
-    let code = background::run_between_forks(|| {
-        let table = std::ptr::from_ref(load()?) as u64;
-        Ok(CODE.get_or_init(|| prepare_for_exit(table)).clone())
-    });
-    background::run_in_llvm(code?, work).unwrap_or_else(|| Err(error!(InUse, "the process is exiting")))
+    background::run_between_forks(|| load().map(|table| PREPARED.call_once(|| prepare_for_exit(table))))?;
+    background::run_in_llvm(work).unwrap_or_else(|| Err(error!(InUse, "the process is exiting")))
 }
 
-/// Gives the addresses at which a thread can be frozen: those of the LLVM that a back end's table leads to.
-fn prepare_for_exit(table: u64) -> Range<u64> {
+fn prepare_for_exit(table: &Table) {
+    let table = std::ptr::from_ref(table) as u64;
     let in_backends_scope = || Library::loaded(&os::library_at(table)?)?.find(LLVM_SYMBOLS[0]);
     // A static LLVM may export nothing.
     let in_llvm = in_backends_scope().unwrap_or(table);
@@ -113,7 +109,9 @@ fn prepare_for_exit(table: u64) -> Range<u64> {
     }
     let code = os::addresses_of_library_at(in_llvm);
     // A thread must not be frozen with an allocator's lock held.
-    if os::find_global_symbol(c"malloc").is_some_and(|malloc| code.contains(&malloc)) { 0..0 } else { code }
+    if os::find_global_symbol(c"malloc").is_none_or(|malloc| !code.contains(&malloc)) {
+        os::freeze::allow_within(code);
+    }
 }
 
 /// The version of the back end's LLVM, such as "22.1.8".

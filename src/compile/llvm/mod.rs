@@ -16,7 +16,7 @@ use std::sync::Mutex;
 pub use self::inlinable::Inlinable;
 use self::interface::{Bytes, Callback, ModuleRef, Outcome, Output, Passes};
 pub use self::loading::{
-    backend, expected_major, in_background, installed_program, llvm_version, load, load_major, loaded_llvms,
+    CHOICE, backend, expected_major, in_background, installed_program, llvm_version, load, load_major, loaded_llvms,
 };
 pub use self::module::{IrContext, IrModule};
 pub use self::split::Split;

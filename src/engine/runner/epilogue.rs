@@ -14,7 +14,7 @@ use crate::error::{Quoted, Result};
 use crate::memory::Segment;
 use crate::os::{self, lock};
 use crate::session::{Session, Statistic};
-use crate::tier::Runtime;
+use crate::tier::{Runtime, StuckFunctions};
 use crate::timing::Phase;
 
 /// Which optional ones are made.
@@ -32,6 +32,7 @@ pub struct Reports {
 
 pub struct Epilogue {
     session: Weak<Session>,
+    stuck: StuckFunctions,
     reports: Reports,
     allocator: AllocatorKind,
     expectations: Mutex<Expectations>,
@@ -43,7 +44,15 @@ pub struct Epilogue {
 impl Epilogue {
     pub fn new(runtime: &Runtime, reports: Reports, allocator: AllocatorKind) -> Epilogue {
         let (expectations, has_failed, is_cut_short) = Default::default();
-        Epilogue { session: runtime.downgrade(), reports, allocator, expectations, has_failed, is_cut_short }
+        Epilogue {
+            session: runtime.downgrade(),
+            stuck: runtime.stuck_functions(),
+            reports,
+            allocator,
+            expectations,
+            has_failed,
+            is_cut_short,
+        }
     }
 
     pub fn expect_from(&self, path: &Path, bytes: &[u8]) -> Result<()> {
@@ -135,12 +144,16 @@ impl Epilogue {
         let fallbacks = (0..).map_while(|index| session.driver().baseline_counts().fallback_reason(index));
         let fallbacks =
             fallbacks.map(|(why, count)| format!("  {:<22}{count:12} for {}\n", "left to LLVM", why.to_string_lossy()));
+        let stuck = (0..self.stuck.count()).filter_map(|index| self.stuck.get(index)).map(|(name, reason)| {
+            format!("  {:<22}{}: {}\n", "hot but stuck", Quoted(name.to_bytes()), reason.to_string_lossy())
+        });
         Some(
             ["jitney: statistics\n".to_owned()]
                 .into_iter()
                 .chain(Phase::ALL.map(time))
                 .chain(figures)
                 .chain(fallbacks)
+                .chain(stuck)
                 .collect(),
         )
     }

@@ -1,0 +1,175 @@
+//! Makes the later versions of tiered modules where that cannot hurt the program.
+//!
+//! LLVM may crash, run out of memory or take minutes, and cannot be interrupted. So whoever wants a piece hands an
+//! *order* to a *worker* and waits, and may walk away at any time. A worker is a thread that owns all that it uses. It
+//! passes its orders on to a helper process (`helper.rs`), and only if none can be started serves them itself. When it
+//! has been idle for a while it ends, and with it the helper and all that LLVM held.
+//!
+//! Each thread that is waiting has a worker of its own, so a host's queue decides how many there are.
+
+mod errand;
+mod helper;
+mod order;
+mod workbench;
+
+use std::mem::ManuallyDrop;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use self::errand::Errand;
+pub use self::helper::serve_as_optimizer;
+pub use self::order::Order;
+use self::order::{Piece, Settings};
+use self::workbench::Workbench;
+use super::Driver;
+use crate::compile::llvm;
+use crate::error::{Result, catch, error};
+use crate::os::{self, Forks, Headroom, background, bystanders, lock};
+
+/// Starting afresh means loading LLVM and reading the module again, and hot code tends to come in bursts.
+const IDLE_TIME: Duration = Duration::from_secs(2);
+
+/// A session's workers.
+#[derive(Default)]
+pub struct Optimizer(Mutex<Workers>);
+
+#[derive(Default)]
+struct Workers {
+    /// The latest is last. Some may have ended.
+    idle: Vec<SyncSender<Assignment>>,
+    /// Each thread holds a clone.
+    alive: Arc<()>,
+    forks: u32,
+}
+
+struct Assignment {
+    order: Box<Order>,
+    errand: Arc<Errand<Piece>>,
+}
+
+impl Optimizer {
+    /// Notes what starting a helper will need. It is for a call of the host's: other threads must not read the
+    /// environment, which the program may be changing.
+    pub fn prepare() {
+        helper::Launch::get();
+    }
+
+    /// The object for an order. This returns soon after `is_cancelled` says so, whatever LLVM is doing.
+    pub fn compile(&self, driver: &Driver, mut order: Order, is_cancelled: &dyn Fn() -> bool) -> Result<Vec<u8>> {
+        // A worker may outlive the session, so it gets nothing of the host's.
+        let options = std::mem::take(&mut order.options);
+        order.options = options.without_callbacks();
+        let errand = Arc::new(Errand::default());
+        let worker = self.assign(Settings::of(driver), Assignment { order: order.into(), errand: errand.clone() })?;
+        let Piece { object, warnings, nanoseconds } = errand.wait(is_cancelled)?;
+        self.workers().idle.push(worker);
+        driver.timers.add(nanoseconds);
+        background::admitting_forks(|| {
+            options.on_warning.iter().for_each(|hook| warnings.iter().for_each(|warning| hook(warning)));
+            object.inspect(|object| options.on_object.iter().for_each(|hook| hook(object)))
+        })
+    }
+
+    /// Ends the workers, and gives them a moment to go. Nobody may be waiting for one.
+    pub fn close(&self) {
+        let Workers { idle, alive, .. } = std::mem::take(&mut *self.workers());
+        drop(idle);
+        background::wait_until(background::GRACE, || Arc::strong_count(&alive) == 1);
+    }
+
+    /// A forked child starts afresh, since it has none of the threads.
+    fn workers(&self) -> MutexGuard<'_, Workers> {
+        let mut workers = lock(&self.0);
+        let forks = Forks::current().as_child;
+        if workers.forks != forks {
+            std::mem::forget(std::mem::replace(&mut *workers, Workers { forks, ..Workers::default() }));
+        }
+        workers
+    }
+
+    /// Gives the worker that has taken it. The channel holds nothing, so one that is just ending cannot lose it.
+    fn assign(&self, settings: Settings, mut assignment: Assignment) -> Result<SyncSender<Assignment>> {
+        while let Some(worker) = { self.workers().idle.pop() } {
+            match background::admitting_forks(|| worker.send(assignment)) {
+                Ok(()) => return Ok(worker),
+                Err(refused) => assignment = refused.0,
+            }
+        }
+        let (worker, later) = sync_channel(0);
+        let inbox = Inbox { first: Some(assignment), later };
+        let alive = self.workers().alive.clone();
+        start(move || {
+            work(settings, inbox);
+            drop(alive);
+        })?;
+        Ok(worker)
+    }
+}
+
+/// A worker's assignments, until it has been idle for long or the session ends.
+struct Inbox {
+    first: Option<Assignment>,
+    later: Receiver<Assignment>,
+}
+
+impl Iterator for Inbox {
+    type Item = Assignment;
+
+    fn next(&mut self) -> Option<Assignment> {
+        self.first.take().or_else(|| self.later.recv_timeout(IDLE_TIME).ok())
+    }
+}
+
+impl Drop for Assignment {
+    /// Nobody is left waiting, however a worker ends.
+    fn drop(&mut self) {
+        self.errand.deliver(|| Err(error!(Internal, "the optimizer has dropped an order")));
+    }
+}
+
+/// A worker's life.
+fn work(settings: Settings, mut inbox: Inbox) {
+    if helper::pass_on(settings, &mut inbox) {
+        return;
+    }
+    let mut workbench = Workbench::new(settings, Headroom::of_process());
+    for assignment in inbox {
+        let Assignment { order, errand } = &assignment;
+        let outcome = catch(|| llvm::in_background(|| Ok(workbench.serve(order, &|| errand.is_abandoned()))));
+        errand.deliver(|| outcome);
+    }
+    // Not even freeing LLVM's objects is safe once the process is exiting.
+    let workbench = ManuallyDrop::new(workbench);
+    llvm::in_background(|| {
+        drop(ManuallyDrop::into_inner(workbench));
+        Ok(())
+    })
+    .ok();
+    os::trim_heap();
+}
+
+impl Driver {
+    /// Runs `work` on a thread and with a driver of its own, for LLVM's work on what cannot leave this process. This too
+    /// returns soon after `is_cancelled` says so.
+    pub fn run_detached<T: Send + 'static>(
+        &self,
+        is_cancelled: &dyn Fn() -> bool,
+        work: impl FnOnce(&Driver, &dyn Fn() -> bool) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let errand = Arc::new(Errand::default());
+        let (its_errand, settings, timers) = (errand.clone(), Settings::of(self), self.timers.clone());
+        start(move || {
+            let run = || work(&settings.driver(Headroom::of_process(), timers), &|| its_errand.is_abandoned());
+            let outcome = catch(|| llvm::in_background(run));
+            its_errand.deliver(|| outcome);
+        })?;
+        errand.wait(is_cancelled)
+    }
+}
+
+fn start(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    bystanders::spawn(work)
+        .map(drop)
+        .map_err(|cause| error!(OutOfMemory, "cannot start the optimizer's thread: {cause}"))
+}
