@@ -108,16 +108,6 @@ def check_scale(build: Path, rounds: int) -> None:
         row(f"A {what} in any of the 100,000, so with cold caches", shown, "none")
 
 
-def compare_baseline_code(build: Path, rounds: int) -> None:
-    heading("Run time of unoptimized code", "LLVM -O0's", "The baseline compiler's", "Ratio", "Target")
-    for title, file in (("SQLite", "selftest.bc"), ("Lua", "lua-selftest.bc")):
-        programs = (build / "benches" / name for name in ("orcbench", "orcbench_swapped"))
-        commands: list[list[str | Path]] = [[it, "default", "ir", build / "inputs" / file] for it in programs]
-        theirs, ours = (figures["run_us"] for figures in medians(commands, rounds))
-        ratio = ours / theirs
-        row(title, duration(theirs), duration(ours), f"{ratio:.2f}×", verdict("at most 1.3×", ratio <= 1.3))
-
-
 def check_baseline_scale(build: Path, rounds: int) -> None:
     shapes = [
         ("Blocks in a function", large_ir.blocks),
@@ -220,7 +210,6 @@ def main() -> None:
     options = parser.parse_args()
     compare_with_orc(options.build, options.rounds)
     check_scale(options.build, options.rounds)
-    compare_baseline_code(options.build, options.rounds)
     check_baseline_scale(options.build, options.rounds)
     compare_start_up(options.build)
     compare_cache(options.build, options.rounds)

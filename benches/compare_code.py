@@ -85,7 +85,7 @@ class Bench:
 
     def compile_time(self, program: Program, module: Path) -> Pair:
         """The baseline compiler reads as it goes, so its time includes reading the bitcode. LLVM's does not."""
-        command: list[str | Path] = [self.jitney, "run", "--stats", "--no-verify"]
+        command: list[str | Path] = [self.jitney, "run", "--stats", "--no-verify", "--no-background"]
         inputs: list[str | Path] = [*compile_driver(program, self.scratch), module, "--", program.workloads[0]]
         only_code_generator = ["--compiler=llvm", "--passes=no-op-module", "--codegen-level=2"]
         llvm = partial(time_in_phases, [*command, *only_code_generator, *inputs], "generating code")

@@ -13,6 +13,7 @@ def compare_first_calls(build: Path, rounds: int) -> None:
     bitcode, text = (build / f"inputs/selftest.{form}" for form in ("bc", "ll"))
     workloads: list[tuple[str, list[str | Path], tuple[str, ...], int]] = [
         ("SQLite's bitcode", ["bytes", bitcode], ORC_SETUPS, 12),
+        ("The same with Jitney's second thread", ["bytes-threaded", bitcode], ORC_SETUPS, 12),
         ("SQLite as text", ["bytes", text], ORC_SETUPS, 10),
         ("A small module as text", ["small-text", "3000"], ORC_SETUPS, 15),
         ("One function of SQLite's bitcode, lazily", ["lazy", bitcode], ("default",), 30),

@@ -11,7 +11,7 @@ static void check(jitney_error *error) {
   if (error) die(jitney_error_message(error));
 }
 
-enum { CHECKED = 1, LAZY = 2 };
+enum { CHECKED = 1, LAZY = 2, THREADED = 4 };
 
 static jitney_session *new_session_with(int choices) {
   jitney_session_options *options;
@@ -21,6 +21,7 @@ static jitney_session *new_session_with(int choices) {
   check(jitney_session_options_set_fallback(options, false));
   check(jitney_session_options_set_verification(options, choices & CHECKED));
   check(jitney_session_options_set_lazy(options, choices & LAZY));
+  check(jitney_session_options_set_background_thread(options, choices & THREADED));
   check(jitney_session_new(options, &session));
   jitney_session_options_free(options);
   return session;
@@ -245,8 +246,8 @@ static void bench_small_text(int count) {
   printf("us %.2f\n", elapsed / count);
 }
 
-static void bench_bytes(const char *path) {
-  jitney_library *library = jitney_session_main_library(new_session_with(CHECKED));
+static void bench_bytes(const char *path, int choices) {
+  jitney_library *library = jitney_session_main_library(new_session_with(CHECKED | choices));
   LLVMMemoryBufferRef buffer = load_file(path);
   double start = now_us();
   add(library, buffer, NULL, NULL);
@@ -339,7 +340,8 @@ int main(int argc, char **argv) {
   else if (!strcmp(workload, "object")) bench_file(argv[2], 0, second);
   else if (!strcmp(workload, "ir")) bench_file(argv[2], 1, second);
   else if (!strcmp(workload, "small-text")) bench_small_text(count);
-  else if (!strcmp(workload, "bytes")) bench_bytes(argv[2]);
+  else if (!strcmp(workload, "bytes")) bench_bytes(argv[2], 0);
+  else if (!strcmp(workload, "bytes-threaded")) bench_bytes(argv[2], THREADED);
   else if (!strcmp(workload, "lazy")) bench_lazy(argv[2]);
   else if (!strcmp(workload, "module")) bench_module(argv[2], second);
   else die("unknown workload");

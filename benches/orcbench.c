@@ -211,7 +211,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(workload, "object")) bench_file(argv[3], 0, level);
   else if (!strcmp(workload, "ir")) bench_file(argv[3], 1, level);
   else if (!strcmp(workload, "small-text")) bench_small_text(count);
-  else if (!strcmp(workload, "bytes")) bench_bytes(argv[3]);
+  else if (!strcmp(workload, "bytes") || !strcmp(workload, "bytes-threaded")) bench_bytes(argv[3]);
 #ifdef WITH_CPP_API
   else if (!strcmp(workload, "lazy")) bench_lazy(argv[3]);
 #endif

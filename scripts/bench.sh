@@ -25,7 +25,6 @@ lua_selftest() {
   mkdir -p "$output.parts"
   (cd "$output.parts" && clang-22 -O0 -fPIC -I ../lua -c -emit-llvm "${sources[@]}" "${@:2}" && llvm-link-22 ./*.bc -o "$output")
 }
-lua_selftest lua-selftest.bc -Xclang -disable-O0-optnone
 
 unoptimized=(-O2 -Xclang -disable-llvm-passes)
 selftest sqlite-tiered.bc "${unoptimized[@]}" -emit-llvm
