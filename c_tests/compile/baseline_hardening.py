@@ -160,10 +160,19 @@ class Hardening(BaselineTest):
             '"bswap %h0" : "+Q"(x)',
             '"nop" : "+x"(x)',
             '"nop" : : : "rbp"',
+            '"addq %q1, %0" : "+r"(x) : "er"(-1)',
             '".p2align 4, 0xcc"',
         ]:
             module = self.bitcode(f"long f(long x) {{ __asm__ volatile({statement}); return x; }}")
             self.assertIn("inline assembly", attempt(JITNEY, "compile", *OPTIONS, module, "-o", "ours.o").stderr)
+
+    def test_blank_assembly_reads_the_register_that_it_names(self):
+        source = """int main(void) {
+          register char *top __asm__("rsp");
+          __asm__ volatile("" : "=r"(top));
+          return (unsigned long)((char *)__builtin_frame_address(0) - top) < 4096 ? 42 : 1;
+        }"""
+        self.assertEqual(attempt(JITNEY, "run", "--compiler=baseline", self.bitcode(source, "-O1")).returncode, 42)
 
     def test_outer_frames_and_distances_between_labels(self):
         source = r"""int printf(const char *, ...);

@@ -69,6 +69,53 @@ int main(void) {
 }
 """
 
+# In each line a variable is assigned while something that was computed from its old value is yet to be used.
+OLD_VALUES = r"""
+#include <stdio.h>
+long same(long x) { return x; }
+int main(void) {
+  unsigned x = -1, y = 2, z;
+  long a = 1, b = 2, c, cells[4] = {0}, *p = cells;
+  if (__builtin_add_overflow(x, y, &x)) puts("it carries");
+  if (__builtin_sub_overflow(x, y, &x)) puts("it borrows");
+  z = __builtin_rotateleft32(y, 0) + (y = 9, 0), printf("%u\n", z);
+  c = __builtin_expect(a, 0) + (a = 5, 0), printf("%ld\n", c);
+  c = same(a) + (a = 6, 0), printf("%ld\n", c);
+  __asm__("" : "=r"(a), "=r"(b) : "1"(a), "0"(b));
+  *p++ = a, p[b++ & 1] = 3, c = b-- > 6 ? b : -b;
+  printf("%ld %ld %ld %ld %ld %ld\n", a, b, c, cells[0], cells[1], cells[2]);
+}
+"""
+
+VECTOR_CORNERS = """
+@pair = global <2 x double> <double 1.0, double 2.0>
+@seen = global [4 x i64] zeroinitializer
+declare i32 @getpid()
+declare <8 x i8> @llvm.abs.v8i8(<8 x i8>, i1)
+declare i8 @llvm.vector.reduce.add.v8i8(<8 x i8>)
+define i32 @main() {
+  %pair = load volatile <2 x double>, ptr @pair
+  %first = extractelement <2 x double> %pair, i32 0
+  %one = insertelement <4 x double> poison, double %first, i32 0
+  %two = insertelement <4 x double> %one, double %first, i32 2
+  %frozen = freeze <4 x double> %two
+  store volatile <4 x double> %frozen, ptr @seen, align 8
+  call i32 @getpid()
+  %words = bitcast <4 x double> %frozen to <4 x i64>
+  %after = extractelement <4 x i64> %words, i32 1
+  %before = load volatile i64, ptr getelementptr (i64, ptr @seen, i64 1)
+  %stays = icmp eq i64 %before, %after
+
+  %differences = sub <8 x i8> <i8 100, i8 100, i8 100, i8 100, i8 100, i8 100, i8 100, i8 110>, zeroinitializer
+  %distances = call <8 x i8> @llvm.abs.v8i8(<8 x i8> %differences, i1 false)
+  %terms = add <8 x i8> %distances, zeroinitializer
+  %sum = call i8 @llvm.vector.reduce.add.v8i8(<8 x i8> %terms)
+  %wrapped = zext i8 %sum to i32
+  %status = select i1 %stays, i32 %wrapped, i32 1
+  ret i32 %status
+}
+"""
+
 
 class RegistersTest(ScratchTest):
     def compile_ir(self, source, *flags):
@@ -96,6 +143,17 @@ class RegistersTest(ScratchTest):
     def test_a_value_that_was_loaded_before_setjmp_stays_as_it_was(self):
         self.compile_ir(LOAD_BEFORE_SETJMP, "-O0")
         self.assertEqual(self.on_baseline().returncode, 11)
+
+    def test_an_assignment_leaves_older_values_alone(self):
+        self.compile_ir(OLD_VALUES, "-O0")
+        run(CLANG, "program.bc", "-o", "native")
+        self.assertEqual(self.on_baseline().stdout, run("./native"))
+
+    def test_frozen_elements_stay_and_sums_of_bytes_wrap(self):
+        Path("corners.ll").write_text(VECTOR_CORNERS)
+        for cpu in ("x86-64", "x86-64-v3"):
+            result = attempt(JITNEY, "run", "--compiler=baseline", "--no-fallback", "--cpu", cpu, "corners.ll")
+            self.assertEqual(result.returncode, 42, result.stderr)
 
     def test_a_volatile_copy_touches_each_byte_once(self):
         self.compile_ir("struct s { char bytes[27]; }; void f(volatile struct s *a, struct s *b) { *a = *b; }", "-O1")

@@ -281,7 +281,10 @@ pub enum Inst {
         expected: Operand,
         value: Operand,
     },
-    Fence,
+    Fence {
+        /// It also keeps a later load after an earlier store.
+        is_sequential: bool,
+    },
     /// Room on the stack, aligned to 16 bytes.
     Allocate {
         to: Var,

@@ -54,7 +54,7 @@ bool has_plain_entry(const Function &function) {
                                              "prof",        "section_prefix", "srcloc",   "type"};
   SmallVector<std::pair<unsigned, MDNode *>, 2> attachments;
   function.getAllMetadata(attachments);
-  auto is_harmless = [&](auto &attachment) {
+  auto is_harmless = [&](const std::pair<unsigned, MDNode *> &attachment) {
     return any_of(harmless, [&](StringRef kind) { return function.getContext().getMDKindID(kind) == attachment.first; });
   };
   auto is_instrumentation = [](Attribute attribute) {

@@ -175,7 +175,7 @@ impl Liveness {
                     | Inst::FarAddress { .. }
                     | Inst::ThreadAddress { .. }
                     | Inst::SaveStack { .. }
-                    | Inst::Fence
+                    | Inst::Fence { .. }
                     | Inst::Trap
                     | Inst::Count(_)
                     | Inst::Breakpoint

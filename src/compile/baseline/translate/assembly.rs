@@ -50,14 +50,23 @@ impl Translator<'_, '_> {
         let Some(constraints) = self.constraints(it, list).filter(|_| it.opcode == Opcode::Call) else {
             return refuse_assembly();
         };
-        if (self.builder.function.architecture.is_blank)(template) {
+        // Even with no instruction, it can read a register that it names, or have one saved.
+        let (cpu, clobbers) =
+            (self.builder.function.architecture, Vec::from_iter(list.split(',').filter_map(|it| it.strip_prefix('~'))));
+        let untied = constraints
+            .iter()
+            .enumerate()
+            .filter(|(index, it)| it.is_output && it.source(*index, &constraints, cpu).is_none());
+        let names_register =
+            untied.map(|it| it.1.code).chain(clobbers.iter().copied()).any(|it| (cpu.fixed_register)(it).is_some());
+        if (cpu.is_blank)(template) && !names_register {
             return self.blank_assembly(it, &constraints);
         }
-        let operands = constraints.iter().enumerate().map(|(index, it)| {
-            self.assembly_operand(it, it.source(index, &constraints, self.builder.function.architecture))
-        });
+        let operands = constraints
+            .iter()
+            .enumerate()
+            .map(|(index, it)| self.assembly_operand(it, it.source(index, &constraints, cpu)));
         let mut operands = operands.collect::<Result<Vec<_>>>()?;
-        let clobbers = Vec::from_iter(list.split(',').filter_map(|it| it.strip_prefix('~')));
         if self.builder.assembly((template, assembly.flags & INTEL_SYNTAX != 0), &mut operands, &clobbers).is_none() {
             return refuse_assembly();
         }

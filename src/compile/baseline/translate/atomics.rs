@@ -45,7 +45,7 @@ impl Translator<'_, '_> {
                 Ok(self.keep(old))
             }
             _ => {
-                self.builder.push(Inst::Fence);
+                self.builder.push(Inst::Fence { is_sequential: it.ordering == Ordering::SequentiallyConsistent });
                 Ok(0)
             }
         }

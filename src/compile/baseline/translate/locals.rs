@@ -91,13 +91,23 @@ impl Translator<'_, '_> {
             let ends_statement = |&position: &u32| match self.body.instructions[position as usize].opcode {
                 Opcode::Store => self.is_promoted(self.body.operation(position).operands[1]),
                 // One that returns twice can have an assignment before its second return.
-                opcode => opcode == Opcode::Call || opcode.is_terminator(),
+                Opcode::Call => self.calls_a_function(self.body.operation(position)),
+                opcode => opcode.is_terminator(),
             };
             let end = (load + 1..).find(ends_statement).unwrap_or(load);
             let outliving = last_uses[load as usize..end as usize].iter().rposition(|&last_use| last_use > end);
             self.flow.locals.lending = outliving.map_or(load, |index| load + index as u32 + 1)..end;
         }
         load >= self.flow.locals.lending.start
+    }
+
+    /// An intrinsic or assembly does not, and like any instruction may give a result that is made of its operands.
+    #[inline]
+    fn calls_a_function(&self, call: Operation) -> bool {
+        match call.operands[0].as_global() {
+            Some(callee) => !self.module[callee].has_reserved_name(),
+            None => !matches!(self.module.constant(call.operands[0]), Some(ir::Constant::Assembly(_))),
+        }
     }
 
     #[inline]

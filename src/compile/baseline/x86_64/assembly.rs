@@ -111,6 +111,8 @@ fn locate(operand: &AssemblyOperand, earlier: &[Location], taken: &mut u64) -> O
         }
         _ if flag_of(code).is_some() && operand.is_output => free().map(Location::Register),
         _ if !code.bytes().all(|it| b"rqimnoeIJN".contains(&it)) => None,
+        // LLVM would print a constant with its sign, and an instruction may then use more of it than its own size.
+        Operand::Constant(number) if allows("ine") && operand.size < 8 && number >> (8 * operand.size - 1) != 0 => None,
         _ if allows("rq") => free().map(Location::Register),
         Operand::Constant(number @ ..0x80) if !operand.is_output && allows("ine") => {
             Some(Location::Number(number as i64))

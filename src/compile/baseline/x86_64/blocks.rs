@@ -126,7 +126,8 @@ impl Selector {
             Inst::CompareExchange { to, size, pointer, expected, value } => {
                 registers.compare_exchange(to, size, pointer, expected, value);
             }
-            Inst::Fence => registers.code.put(&[0x0f, 0xae, 0xf0]), // mfence
+            Inst::Fence { is_sequential: false } => {}
+            Inst::Fence { .. } => registers.code.put(&[0x0f, 0xae, 0xf0]), // mfence
             Inst::Allocate { to, size } => self.allocate(function, to, size),
             Inst::SaveStack { to } => {
                 let register = registers.result(Class::Integer);

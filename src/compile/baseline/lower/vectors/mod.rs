@@ -139,6 +139,9 @@ impl Builder {
         mut operation: impl FnMut(&mut Builder, Format, [Operand; N]) -> Option<Operand>,
     ) -> Option<Vector> {
         let (first, format) = (vectors[0], self.format_of(vectors[0]));
+        if vectors.iter().any(|it| it.pieces.len() != first.pieces.len()) {
+            return None;
+        }
         let pieces = (0..first.pieces.len()).map(|index| operation(self, format, vectors.map(|it| it.pieces[index])));
         Some(Vector::new(first.element, first.count, pieces.collect::<Option<_>>()?))
     }

@@ -122,11 +122,9 @@ impl Builder {
     /// The same vector, in which even what was undefined stays as it is.
     pub fn freeze(&mut self, vector: &Vector) -> Option<Vector> {
         let format = self.format_of(vector).integers(8);
-        // A variable loses whatever lies beyond its class when it is spilled.
+        // A variable loses whatever lies beyond its class when it is spilled, and a wide one may be looked through to such.
         let pieces = vector.pieces.iter().map(|&piece| match piece {
-            Operand::Var(_) if self.class_of(piece) < format.class => {
-                self.native(super::Packed::Or, format, &[piece; 2])
-            }
+            Operand::Var(_) => self.native(super::Packed::Or, format, &[piece; 2]),
             _ => Some(piece),
         });
         Some(Vector { pieces: pieces.collect::<Option<Pieces>>()?, ..*vector })

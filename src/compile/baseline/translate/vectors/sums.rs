@@ -16,7 +16,8 @@ impl Translator<'_, '_> {
         let [x, y] =
             self.operands_of(Opcode::Sub, call.arguments()[0])?.map(|it| self.unextended(it, 8, Sign::Unsigned));
         let (word, wide) = (Scalar::Integer(64), self.vector(term)?);
-        if !wide.count.is_multiple_of(8) || self.is_observed(term) {
+        // Eight distances must fit one element.
+        if self.is_mask(term) || wide.element.bits() < 16 || !wide.count.is_multiple_of(8) || self.is_observed(term) {
             return None;
         }
         let sums = self.builder.vector_operation(Packed::SumOfDistances, [&x?.cast(word), &y?.cast(word)])?;

@@ -166,7 +166,7 @@ fn conditions_atomics_and_the_x87() {
         cases.scalar(&wanted, base, |builder, Inputs { integers: [pointer, value, expected, _], .. }| {
             builder.define(|to| Inst::Exchange { to, size, pointer, value });
             builder.define(|to| Inst::FetchAdd { to, size, pointer, value });
-            [Inst::Fence, Inst::Breakpoint].into_iter().for_each(|inst| builder.push(inst));
+            [Inst::Fence { is_sequential: true }, Inst::Breakpoint].into_iter().for_each(|inst| builder.push(inst));
             builder.define(|to| Inst::CompareExchange { to, size, pointer, expected, value })
         });
     }
