@@ -91,7 +91,7 @@ def compare_memory(build: Path) -> None:
     baseline, tiered = (run([build / "benches/tierbench", "modules", it, "20000"]) for it in ("baseline", "tiered"))
     heading("20,000 modules of one line", "Baseline", "Tiered", "Target")
     each = (f"{it['each']:,.0f} B" for it in (baseline, tiered))
-    row("Each, live", *each, verdict("at most 2 KB", tiered["each"] <= 2000))
+    row("Each, live", *each, verdict("at most 2 KB", tiered["each"] <= 2048))
     left = (f"{it['left'] / 1e6:.1f} MB" for it in (baseline, tiered))
     row("Left once all are removed", *left, verdict("at most 10 MB", tiered["left"] <= 10e6))
 

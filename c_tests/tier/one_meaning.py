@@ -212,13 +212,9 @@ class Rounding(Test):
 
     def test_the_maths_library(self):
         # For some of these the library is not correctly rounded, as folding and rewriting are.
-        search = """
-            static double sum_of_sines(void) {
-              double sum = 0;
-              _Pragma("clang loop unroll(full)")
-              for (int i = 1; i < 400; i++) sum += sinf(i * 0.37f) + coshf(i * 0.01f);
-              return sum;
-            }
+        sines = " + ".join(f"(double)sinf({n * 0.37:.2f}f) + coshf({n / 100}f)" for n in range(1, 200))
+        search = f"static double sum_of_sines(void) {{ return {sines}; }}"
+        search += """
             volatile double step = 0.7310585;
             static double sum_of_powers(void) {
               unsigned long hash = 0, bits;

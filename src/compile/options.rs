@@ -111,6 +111,35 @@ impl CompileOptions {
         CompileOptions { compiler, level, allows_fallback, verifies, is_lazy, ..rest }
     }
 
+    /// Whether one can stand for the other, in a module that has been added.
+    pub fn is_like(&self, other: &CompileOptions) -> bool {
+        fn address<T: ?Sized>(callback: &Option<Arc<T>>) -> Option<*const ()> {
+            callback.as_ref().map(|it| Arc::as_ptr(it).cast())
+        }
+        fn key(it: &CompileOptions) -> impl PartialEq {
+            #[rustfmt::skip]
+            let CompileOptions {
+                compiler, level, allows_fallback, verifies, is_lazy, is_swappable, transform, inline_libraries, entries,
+                packs_all, cpu, features, names_functions, debug_info, passes, codegen_level, relocation, code_model,
+                fuses, vector_library, on_optimized, on_assembly, on_object, on_warning,
+            } = it;
+            let libraries = Vec::from_iter(inline_libraries.iter().map(Arc::as_ptr));
+            (
+                (compiler, level, allows_fallback, verifies, is_lazy, is_swappable, libraries, entries, packs_all),
+                (cpu, features, names_functions, debug_info, passes),
+                (codegen_level, relocation, code_model, fuses, vector_library),
+                [
+                    address(transform),
+                    address(on_optimized),
+                    address(on_assembly),
+                    address(on_object),
+                    address(on_warning),
+                ],
+            )
+        }
+        key(self) == key(other)
+    }
+
     /// LLVM unless chosen.
     pub fn compiler(&self) -> CompilerKind {
         self.compiler.unwrap_or(CompilerKind::Llvm)

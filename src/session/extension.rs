@@ -35,7 +35,7 @@ pub struct ExtensibleModule {
     /// Its imports are the base's bodies. `None` if the base's functions are their own stubs.
     pub stubs: Option<(Box<Object>, SymbolList)>,
     /// How the parts refer to each other.
-    pub prefixes: Prefixes,
+    pub prefixes: &'static Prefixes,
     /// What [`Session::user_data`] gives.
     pub user_data: UserData,
 }
@@ -69,9 +69,9 @@ type Names = HashMap<Box<[u8]>, Definition>;
 struct Shared {
     base: UnitId,
     stubs: UnitId,
-    prefixes: Prefixes,
+    prefixes: &'static Prefixes,
     /// The base's, and with their prefix those of a unit of stubs. Most modules never need them.
-    names: OnceLock<Names>,
+    names: OnceLock<Box<Names>>,
     user_data: UserData,
 }
 
@@ -240,7 +240,7 @@ impl Shared {
         let names = self.names.get_or_init(|| {
             let stubs = Some(self.stubs).filter(|&stubs| stubs != self.base);
             let of_stubs = stubs.into_iter().flat_map(|stubs| names_of(units, stubs, self.prefixes.stub));
-            names_of(units, self.base, b"").chain(of_stubs).collect()
+            names_of(units, self.base, b"").chain(of_stubs).collect::<Names>().into()
         });
         names.get(name).or_else(|| names.get(name.strip_prefix(self.prefixes.stub)?)).copied()
     }

@@ -85,7 +85,7 @@ impl Tiers {
                 Some(Splittable::Whole(whole)) => whole.original.clone(),
                 None => return Ok(None),
             };
-            return addition.finish(job, Some(Tiered { original, header, split: Mutex::default() }));
+            return addition.finish(job, Some((original, header)));
         };
         // The profiler changes a copy, and says itself when that is hot.
         let profiled = session.driver().module_of(job)?;
@@ -95,7 +95,7 @@ impl Tiers {
         let header = Header { call_threshold: Header::NEVER, iteration_threshold: Header::NEVER, ..header };
         match session.driver().prepare(Source::Module(profiled), addition.options.compile.clone())? {
             Prepared::Job(job) if job.options().compiler() == CompilerKind::Tiered => {
-                addition.finish(&job, Some(Tiered { original, header, split: Mutex::default() }))
+                addition.finish(&job, Some((original, header)))
             }
             _ => Ok(None),
         }
@@ -120,7 +120,8 @@ impl Tiers {
 }
 
 impl Addition<'_> {
-    fn finish(self, job: &Job, tiered: Option<Tiered>) -> Result<Option<NewModule>> {
+    /// A tiered module comes with the bytes for its later versions, and the header of its counters.
+    fn finish(self, job: &Job, tiered: Option<(Arc<[u8]>, Header)>) -> Result<Option<NewModule>> {
         let Some(ir) = job.splittable() else { return Ok(None) };
         let (mut base, origin) = match ir {
             Splittable::Whole(whole) => (Base::Made(job.symbols()?, whole.take()?), None),
@@ -135,17 +136,18 @@ impl Addition<'_> {
             }
         };
         let mut counted = None;
-        if let (Base::Made(_, first), Some(tiered)) = (&mut base, &tiered) {
-            first.attach(tiered.header)?;
+        if let (Base::Made(_, first), Some((_, header))) = (&mut base, &tiered) {
+            first.attach(*header)?;
             counted = first.counted.take().map(Arc::new);
         }
         let origin = origin.or_else(|| counted.clone().map(Origin::Whole));
         let origin = origin.ok_or_else(|| error!(Internal, "a tiered module has no counters"))?;
-        let (stubs, bodies) = match (&origin, origin.entries()) {
-            (_, Some(entries)) => self.write_stubs(entries).map(|(stubs, bodies)| (Some(stubs), bodies))?,
-            (Origin::Whole(counted), None) => (None, vec![Body::First; counted.functions.len() as usize]),
-            _ => return Err(error!(Internal, "a split module has no entries")),
-        };
+        let stubs = origin.entries().map(|entries| self.write_stubs(entries)).transpose()?;
+        let (stubs, bodies) = stubs.map_or((None, Vec::new()), |(stubs, bodies)| (Some(stubs), bodies));
+        let tiered = tiered.map(|(original, header)| {
+            let header = self.options.compile.is_lazy().then(|| header.into());
+            Tiered { original, header, split: Mutex::default() }
+        });
         let base = Some(self.declare(base, origin.entries())?);
         Ok(Some(NewModule { id: self.id, options: self.options, origin, base, stubs, bodies, tiered, counted }))
     }

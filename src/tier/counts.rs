@@ -152,7 +152,7 @@ impl StubbedModule {
         let thresholds = [offset_of!(Header, call_threshold), offset_of!(Header, iteration_threshold)];
         let mut next = 0;
         for ((name, counted), position) in counted.functions.iter().zip(0..) {
-            let Some(&function) = self.functions.get(name) else { continue };
+            let Some(&function) = self.functions().get(name) else { continue };
             let mut profile = Profile { traits: Some(counted.traits), ..Profile::default() };
             let loops = counted.loops.iter().flat_map(|loops| &loops.sites).zip(0..);
             for (offset, loop_index) in

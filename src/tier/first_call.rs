@@ -84,7 +84,7 @@ impl StubbedModule {
             Origin::Lazy(lazy) => session.driver().compile_lazy_function(lazy, function, self.compile_options())?,
             _ => session.driver().compile_function(self.split()?, function, self.compile_options())?,
         };
-        self.tiered.iter().try_for_each(|tiered| first.attach(tiered.header))?;
+        self.tiered.iter().filter_map(|it| it.header.as_deref()).try_for_each(|&header| first.attach(header))?;
         holding(self.extend(session)?, |extension| {
             extension.link(first.object, &[])?;
             let table = first.counted.and_then(|counted| Some((counted, extension.address_of(TABLE)?)));

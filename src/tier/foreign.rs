@@ -138,7 +138,7 @@ impl StubbedModule {
     }
 
     fn bodies_in_base(&self, extension: &Extension) -> Result<Vec<(u32, u64)>> {
-        self.functions.iter().map(|(name, &index)| Ok((index, extension.address_in_module(name)?))).collect()
+        self.functions().iter().map(|(name, &index)| Ok((index, extension.address_in_module(name)?))).collect()
     }
 
     /// For a call that came through an unresolved stub. A module that is not tiered has nothing to count for.

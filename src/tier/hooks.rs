@@ -61,7 +61,7 @@ impl Revision<'_> {
     pub fn counts(&self, name: &[u8]) -> Result<(u64, u64)> {
         let Some((module, profiles)) = self.running else { return Ok((0, 0)) };
         let function = module
-            .functions
+            .functions()
             .get(name)
             .ok_or_else(|| error!(SymbolNotFound, "no function {} is counted", Quoted(name)))?;
         let Profile { calls, iterations, .. } = profiles[*function as usize];

@@ -14,9 +14,9 @@ use super::{Event, STUB_SUFFIX, Tiers};
 use crate::compile::counters::{Counted, Site, TABLE};
 use crate::compile::split::{BODY_PREFIX, Entry, STUB_PREFIX};
 use crate::compile::{CompileOptions, LazyModule, Split};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::link::{Object, Symbol, SymbolList, SymbolState};
-use crate::os::{ThreadId, lock};
+use crate::os::{self, ThreadId, lock};
 use crate::session::{
     BaseId, ExtensibleModule, Extension, LibraryId, Materializer, ModuleId, ModuleOptions, Prefixes, Session,
 };
@@ -28,15 +28,21 @@ pub struct StubbedModule {
     pub tiers: Arc<Tiers>,
     /// The receiver of its upcalls.
     pub id: u64,
-    pub options: ModuleOptions,
+    name: Option<Box<[u8]>>,
+    options: Arc<CompileOptions>,
     pub origin: Origin,
     pub tiered: Option<Tiered>,
-    /// By name, also that of an alias.
-    pub functions: HashMap<Box<[u8]>, u32>,
     /// The bytes from one slot to the next, if its stubs are an object apart.
     record_size: u64,
     /// Known from when the session has it.
     place: OnceLock<Place>,
+    /// Most modules never get hot, so one that is only tiered has none until it is needed.
+    detail: OnceLock<Box<Detail>>,
+}
+
+struct Detail {
+    /// By name, also that of an alias.
+    functions: HashMap<Box<[u8]>, u32>,
     state: Mutex<State>,
 }
 
@@ -111,7 +117,7 @@ pub struct NewModule {
     pub base: Option<(SymbolList, Box<dyn Materializer>)>,
     /// `None` if the base's functions are their own.
     pub stubs: Option<Stubs>,
-    /// What each function has at first.
+    /// What each function that has one of those has at first.
     pub bodies: Vec<Body>,
     pub tiered: Option<Tiered>,
     /// The base's counters.
@@ -144,17 +150,12 @@ impl Body {
     }
 }
 
-impl NewModule {
-    pub fn insert(self, tiers: &Arc<Tiers>, session: &Session, library: LibraryId) -> Result<ModuleId> {
-        let NewModule { id, options, origin, base, stubs, bodies, tiered, counted } = self;
-        let record_size = stubs.as_ref().map_or(0, |stubs| stubs.writer.record_size());
-        let by_name = match (&stubs, &counted) {
-            (Some(stubs), _) => stubs.names.iter().map(|(name, stub)| (name.into(), stub.function)).collect(),
-            (None, Some(own)) => own.functions.iter().zip(0..).map(|((name, _), index)| (name.into(), index)).collect(),
-            (None, None) => HashMap::new(),
-        };
-        let stub_unit = stubs.map(|it| read_stubs(session, it.writer, &it.names)).transpose();
-        let stub_unit = stub_unit.map_err(|failure| options.blame(failure))?;
+impl Detail {
+    fn new<'a>(
+        names: impl Iterator<Item = (&'a [u8], u32)>,
+        bodies: Vec<Body>,
+        counted: Option<Arc<Counted>>,
+    ) -> Box<Detail> {
         let mut counters = Counters::default();
         counted.into_iter().for_each(|counted| counters.add(counted, None));
         let functions = bodies.into_iter().map(|body| Function { body, target: 0, code: None, is_left_alone: false });
@@ -166,22 +167,37 @@ impl NewModule {
             counters,
             counted_calls: 0,
         };
+        Box::new(Detail { functions: names.map(|(name, index)| (name.into(), index)).collect(), state: state.into() })
+    }
+}
+
+impl NewModule {
+    pub fn insert(self, tiers: &Arc<Tiers>, session: &Session, library: LibraryId) -> Result<ModuleId> {
+        let NewModule { id, options, origin, base, stubs, bodies, tiered, counted } = self;
+        let record_size = stubs.as_ref().map_or(0, |stubs| stubs.writer.record_size());
+        let names = stubs.as_ref().map(|stubs| stubs.names.iter().map(|(name, stub)| (name, stub.function)));
+        let detail = names.map_or_else(OnceLock::new, |names| Detail::new(names, bodies, counted).into());
+        let stub_unit = stubs.map(|it| read_stubs(session, it.writer, &it.names)).transpose();
+        let stub_unit = stub_unit.map_err(|failure| options.blame(failure))?;
+        let last = lock(&tiers.modules).last_options.upgrade();
+        let shared = last.filter(|it| it.is_like(&options.compile)).unwrap_or_else(|| options.compile.clone().into());
+        lock(&tiers.modules).last_options = Arc::downgrade(&shared);
         let stubbed = Arc::new(StubbedModule {
             tiers: tiers.clone(),
             id,
-            options,
+            name: options.name.clone(),
+            options: shared,
             origin,
             tiered,
-            functions: by_name,
             record_size,
             place: OnceLock::new(),
-            state: Mutex::new(state),
+            detail,
         });
         lock(&tiers.modules).insert(id, Arc::downgrade(&stubbed));
-        let prefixes = Prefixes { stub: STUB_PREFIX, body: BODY_PREFIX };
+        let prefixes = &Prefixes { stub: STUB_PREFIX, body: BODY_PREFIX };
         let extensible = ExtensibleModule { base, stubs: stub_unit, prefixes, user_data: stubbed.clone() };
         let announce = |module, base| _ = stubbed.place.set(Place { library, module, base });
-        session.add_extensible(library, &stubbed.options, extensible, announce)
+        session.add_extensible(library, &options, extensible, announce)
     }
 }
 
@@ -214,7 +230,25 @@ fn read_stubs(
 
 impl StubbedModule {
     pub fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        lock(&self.detail().state)
+    }
+
+    /// By name, also that of an alias.
+    pub fn functions(&self) -> &HashMap<Box<[u8]>, u32> {
+        &self.detail().functions
+    }
+
+    fn detail(&self) -> &Detail {
+        self.detail.get_or_init(|| {
+            let Origin::Whole(counted) = &self.origin else { unreachable!("any other module has it from the start") };
+            let names = counted.functions.iter().zip(0..).map(|((name, _), index)| (name, index));
+            Detail::new(names, vec![Body::First; counted.functions.len() as usize], Some(counted.clone()))
+        })
+    }
+
+    /// Names the module in an error about it.
+    pub fn blame(&self, failure: Error) -> Error {
+        ModuleOptions { name: self.name.clone(), ..ModuleOptions::default() }.blame(failure)
     }
 
     pub fn version(&self) -> u64 {
@@ -226,7 +260,7 @@ impl StubbedModule {
         match (&self.origin, self.origin.entries()) {
             (_, Some(entries)) => entries.name(function),
             (Origin::Whole(counted), _) => counted.functions.name(function),
-            _ => self.functions.iter().find(|(_, index)| **index == function).map_or(&[], |(name, _)| name),
+            _ => self.functions().iter().find(|(_, index)| **index == function).map_or(&[], |(name, _)| name),
         }
     }
 
@@ -238,7 +272,7 @@ impl StubbedModule {
     }
 
     pub fn compile_options(&self) -> &CompileOptions {
-        &self.options.compile
+        &self.options
     }
 
     pub fn place(&self) -> Option<Place> {
@@ -259,7 +293,7 @@ impl StubbedModule {
     pub fn bodies_in(&self, extension: &Extension) -> Vec<(u32, u64)> {
         let mut bodies = Vec::new();
         extension.for_each_function(|name, address| {
-            if let Some(&function) = self.functions.get(name) {
+            if let Some(&function) = self.functions().get(name) {
                 bodies.push((function, address));
             }
         });
@@ -325,7 +359,10 @@ impl StubbedModule {
 
 impl Drop for StubbedModule {
     fn drop(&mut self) {
-        lock(&self.tiers.modules).remove(&self.id);
+        let has_shrunk = lock(&self.tiers.modules).remove(self.id);
         self.tiers.callers.forget(self.id);
+        if has_shrunk {
+            os::trim_heap();
+        }
     }
 }

@@ -18,8 +18,8 @@ use crate::session::Session;
 pub struct Tiered {
     /// Text or bitcode.
     pub original: Arc<[u8]>,
-    /// For each object of version 1.
-    pub header: Header,
+    /// For the objects of version 1 that are yet to be made.
+    pub header: Option<Box<Header>>,
     /// LLVM's reading of the original, once a task's own thread has needed it.
     pub split: Mutex<Option<Arc<Split>>>,
 }

@@ -185,7 +185,7 @@ impl Round<'_> {
         if !module.is_live(session) {
             return Ok(());
         }
-        let called = bodies_called_by(&object).into_iter().filter_map(|name| module.functions.get(name).copied());
+        let called = bodies_called_by(&object).into_iter().filter_map(|name| module.functions().get(name).copied());
         let callees = Vec::from_iter(called.filter_map(|function| Some((function, self.optimized_code(function)?))));
         let extension = module.extend(session)?;
         let state = module.state();

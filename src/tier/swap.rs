@@ -31,8 +31,8 @@ impl Runtime {
     /// Sends the calls of a redirectable symbol, or of a swappable module's function, to an address.
     pub fn redirect(&self, id: ModuleId, name: &[u8], target: u64) -> Result<()> {
         let module = self.swappable(id)?;
-        let Some(&function) = module.functions.get(name) else {
-            return Err(module.options.blame(error!(SymbolNotFound, "no function {} can be redirected", Quoted(name))));
+        let Some(&function) = module.functions().get(name) else {
+            return Err(module.blame(error!(SymbolNotFound, "no function {} can be redirected", Quoted(name))));
         };
         self.link_module(id)?;
         let extension = module.extend(self)?;
@@ -43,14 +43,14 @@ impl Runtime {
     pub fn replace(&self, id: ModuleId, source: Source) -> Result<()> {
         let module = self.swappable(id)?;
         let compile = || self.driver().compile_replacement(module.split()?, source, module.compile_options());
-        let object = compile().map_err(|failure| module.options.blame(failure.within("the replacement")))?;
+        let object = compile().map_err(|failure| module.blame(failure.within("the replacement")))?;
         self.link_module(id)?;
         holding(module.extend(self)?, |extension| {
             extension.link(object, &[])?;
             let bodies = module.bodies_in(extension);
             if bodies.is_empty() {
                 let failure = error!(InvalidArgument, "the replacement defines none of the functions");
-                return Err(module.options.blame(failure));
+                return Err(module.blame(failure));
             }
             let state = &mut *module.state();
             state.version += 1;
