@@ -155,6 +155,30 @@ class NothingStaysSlow(Test):
               return count + fast;
             }""")
 
+    def test_an_interpreter_with_a_table_of_labels(self):
+        self.check("""int main(void) {
+              static void *const steps[] = {&&add, &&probe, &&end};
+              int count = 0, fast = 0;
+              goto *steps[count];
+            add:
+              count++;
+              goto *steps[1];
+            probe:
+              fast = FAST;
+              goto *steps[count < 41 ? 0 : 2];
+            end:
+              return count + fast;
+            }""")
+
+    def test_a_loop_whose_function_returns_a_structure(self):
+        self.check("""struct Large { long count, unused[3], fast; };
+            __attribute__((noinline)) static struct Large make(int limit) {
+              struct Large result = {0};
+              while (result.count < limit) result.count++, result.fast = FAST;
+              return result;
+            }
+            int main(void) { struct Large it = make(41); return it.count + it.fast; }""")
+
     def test_a_loop_in_a_catch_clause(self):
         source = """int main() {
               try { throw 41; } catch (char) { return 1; } catch (int limit) {
