@@ -14,7 +14,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-from support.harness import BUILD, CLANG, EXECUTOR, HAS_LLVM, JITNEY, ROOT, attempt, run
+from support.harness import BUILD, CLANG, EXECUTOR, HAS_LLVM, JITNEY, ROOT, attempt, run, without_advice
 
 VARIANTS = [
     "gcc -O0",
@@ -57,7 +57,7 @@ def check(sources, variant):
         if "fork()" in sources[0].read_text():
             ways = [way for way in ways if not {"--lazy", "--executor"} <= set(way)]
         actual = [attempt(JITNEY, "run", *way, *objects, cwd=folder) for way in ways]
-    expected, *actual = [(it.returncode, it.stdout, it.stderr) for it in (expected, *actual)]
+    expected, *actual = [(it.returncode, it.stdout, without_advice(it.stderr)) for it in (expected, *actual)]
     if expected[0] == 42 and set(actual) == {expected}:
         return None
     return f"{sources[0].name} with {variant}\n  system: {expected}\n  jitney: {actual}"

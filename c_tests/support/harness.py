@@ -1,6 +1,7 @@
 """What the script tests share. CTest sets the environment."""
 
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -21,6 +22,11 @@ CLANG = os.environ["CLANG"]
 
 def attempt(*command, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, **options)
+
+
+def without_advice(errors):
+    """What `jitney run` has printed, but for its note on hot code from `clang -O0`."""
+    return re.sub(r"jitney: note: .* is hot but marked optnone.*\n", "", errors)
 
 
 def run(*command, **options):

@@ -12,7 +12,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from support.harness import CLANG, EXECUTOR, JITNEY, ROOT, ScratchTest, attempt, run
+from support.harness import CLANG, EXECUTOR, JITNEY, ROOT, ScratchTest, attempt, run, without_advice
 
 UNOPTIMIZED = ["-O2", "-Xclang", "-disable-llvm-passes"]
 VARIANTS = [[*level, *debug] for debug in ([], ["-g"]) for level in (["-O0"], UNOPTIMIZED, ["-O2"])]
@@ -29,7 +29,6 @@ OTHER_WAYS = [
     ["--executor", EXECUTOR, *EAGER],
     ["--lazy", "--compiler", "llvm"],
 ]
-OPTNONE_NOTE = re.compile(r"jitney: note: .* is hot but marked optnone.*\n")
 
 
 def outcome(*command):
@@ -62,7 +61,7 @@ class Programs(ScratchTest):
             for flags, way, actual in itertools.chain(*pool.map(run_variant, VARIANTS, ways_by_variant)):
                 with self.subTest(flags=flags, way=way):
                     status, output, errors = actual
-                    errors = OPTNONE_NOTE.sub("", errors) if "-O0" in flags else errors
+                    errors = without_advice(errors) if "-O0" in flags else errors
                     self.assertEqual((status, output, errors), expected)
 
 
