@@ -59,8 +59,8 @@ class Generated(unittest.TestCase):
         self.assertGreater(len(compared), len(outcomes) // 2)
 
     def test_torture(self):
-        # Some ask what the optimizer knows, or call what exists only if it has failed.
-        asks_optimizer = re.compile(rb"__builtin_constant_p|link_error|__OPTIMIZE__")
+        # Some ask what the optimizer knows, or call what exists only if it has failed, or compare return addresses.
+        asks_optimizer = re.compile(rb"__builtin_constant_p|link_error|__OPTIMIZE__|__builtin_return_address")
         sources = [it for it in torture_sources() if not asks_optimizer.search(it.read_bytes())]
         with_loops = [it for it in sources if re.search(rb"\b(for|while|goto)\b", it.read_bytes())]
 
