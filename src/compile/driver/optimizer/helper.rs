@@ -89,16 +89,21 @@ struct Helper<'a> {
     channel: Channel,
     child: HiddenChild<'a>,
     has_greeted: bool,
+    /// The one that the host was when it started this.
+    user: u32,
 }
 
 impl Relay<'_> {
     /// `None` if no helper can be started.
     fn serve(&mut self, assignment: &Assignment) -> Option<Result<Piece>> {
+        // A host that has given up its rights must not keep a servant who has them.
+        self.helper.take_if(|helper| helper.user != os::user_id());
         let mut attempts = 0;
         loop {
             let mut helper = self.helper.take().or_else(|| {
+                let user = os::user_id();
                 let (child, socket) = HiddenChild::spawn(self.thread, self.arguments, self.environment).ok()?;
-                Some(Helper { channel: Channel::new(socket).ok()?, child, has_greeted: false })
+                Some(Helper { channel: Channel::new(socket).ok()?, child, has_greeted: false, user })
             })?;
             let failure = match helper.ask(self.settings, assignment) {
                 Ok(piece) => {
@@ -107,7 +112,7 @@ impl Relay<'_> {
                 }
                 Err(failure) => failure,
             };
-            let Helper { channel, mut child, has_greeted } = helper;
+            let Helper { channel, mut child, has_greeted, .. } = helper;
             drop(channel);
             let status = child.end();
             let was_killed = matches!(status.signal(), Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT));
