@@ -92,13 +92,13 @@ if(llvm_major)
   foreach(script
       install/backends.py
       orc/orc_conformance.py
-      tier/first_version.py tier/one_meaning.py tier/tiered_programs.py tier/tiered_suites.py
+      tier/first_version.py tier/moved_loops.py tier/one_meaning.py tier/tiered_programs.py tier/tiered_suites.py
       ${baseline_tests} compile/ir_constants.py compile/ir_meaning.py compile/tail_calls.py
       ir/readers.py)
     add_script_test(${script})
   endforeach()
   set_tests_properties(ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal
-                       first_version one_meaning tiered_programs
+                       first_version moved_loops one_meaning tiered_programs
                        orc_conformance baseline_operations baseline_calls baseline_conventions tail_calls
                        ir_meaning ir_constants backends PROPERTIES LABELS every_llvm)
   # For the majors between the oldest and the newest, these few reach most of a back end.

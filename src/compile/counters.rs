@@ -82,8 +82,8 @@ pub struct CountedFunction {
 pub struct Traits {
     /// It forbids optimization.
     pub is_optnone: bool,
-    /// Some `tail` call in it is a jump.
-    pub has_jumps: bool,
+    /// It has loops, and may be entered again before it returns: by recursion, or by a `tail` call that is a jump.
+    pub may_recur: bool,
     /// How it rounds.
     pub muladd: MulAdd,
 }

@@ -23,6 +23,7 @@ const SOURCES: &[&str] = &[
     "target.cpp",
     "split/continuation.cpp",
     "split/copyable.cpp",
+    "split/obstacles.cpp",
     "split/part.cpp",
     "split/piece.cpp",
     "split/prepare.cpp",

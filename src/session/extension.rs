@@ -65,6 +65,9 @@ pub struct Extension<'a> {
 
 type Names = HashMap<Box<[u8]>, Definition>;
 
+/// `None` is for a weak reference that nothing had defined.
+type Bindings = HashMap<Box<[u8]>, Option<Definition>>;
+
 /// What all the parts of a module have in common.
 struct Shared {
     base: UnitId,
@@ -81,6 +84,8 @@ pub struct Part {
     is_extension: bool,
     /// While an extension is being linked: its own symbols, and with their prefix the bodies that it calls in others.
     names: Names,
+    /// Of a base: what the parts have got for the names that are not the module's. Many modules have none.
+    bindings: Option<Box<Bindings>>,
 }
 
 /// What a part's import means.
@@ -248,7 +253,7 @@ impl Shared {
 
 impl Part {
     fn new(shared: &Arc<Shared>, is_extension: bool) -> Box<Part> {
-        Box::new(Part { shared: shared.clone(), is_extension, names: Names::new() })
+        Box::new(Part { shared: shared.clone(), is_extension, names: Names::new(), bindings: None })
     }
 
     pub fn base(&self) -> UnitId {
@@ -257,6 +262,19 @@ impl Part {
 
     pub fn stubs(&self) -> UnitId {
         self.shared.stubs
+    }
+
+    /// What an extension gets for a name that an earlier part has imported, whatever has been defined since.
+    pub fn earlier_binding(&self, units: &Units, name: &CStr, is_weak: bool) -> Option<Option<Definition>> {
+        let base = units.get(self.base()).filter(|_| self.is_extension)?;
+        let binding = *base.part.as_ref()?.bindings.as_ref()?.get(name.to_bytes())?;
+        // The part may have been freed, and then the definer removed.
+        let is_offered = |it: Definition| {
+            let definer = units.get(it.unit);
+            definer
+                .is_some_and(|unit| !unit.state().is_removed() || unit.symbols[it.index].strength != Strength::Strong)
+        };
+        binding.map_or(is_weak, is_offered).then_some(binding)
     }
 
     /// `None` for an import that is looked for as usual.
@@ -291,6 +309,19 @@ impl Unit {
     /// The base, if this is an extension.
     pub fn extended_base(&self) -> Option<UnitId> {
         self.part.as_ref().filter(|part| part.is_extension).map(|part| part.base())
+    }
+}
+
+/// Notes what a unit's imports have got, if it is a part, so that later code of its module gets the same.
+pub fn remember_bindings(units: &mut Units, id: UnitId, object: &Object, definitions: &[Option<Definition>]) {
+    let Some((base, stub)) = units[id].part.as_ref().map(|it| (it.base(), it.shared.prefixes.stub)) else { return };
+    for ((name, import), &definition) in object.imports().iter().zip(definitions) {
+        let is_foreign = |it: Definition| units[it.unit].part.as_ref().is_none_or(|part| part.base() != base);
+        if definition.map_or(import.is_weak, is_foreign)
+            && let Some(part) = &mut units[base].part
+        {
+            part.bindings.get_or_insert_default().insert(name.strip_prefix(stub).unwrap_or(name).into(), definition);
+        }
     }
 }
 

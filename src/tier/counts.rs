@@ -61,10 +61,10 @@ pub struct News {
 }
 
 impl Profile {
-    /// Whether a new body would be entered. Each call that moves to a continuation leaves its frame, so a chain of jumps
-    /// must not come back to the old body.
+    /// Whether a new body would be entered. Each call that moves to a continuation leaves its frame and its registers on
+    /// the stack, so a recursion or a chain of jumps must not come back to the old body.
     pub fn is_called_again(&self) -> bool {
-        self.calls > 1 || self.traits.is_some_and(|it| it.has_jumps)
+        self.calls > 1 || self.traits.is_some_and(|it| it.may_recur)
     }
 }
 

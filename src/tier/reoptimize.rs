@@ -2,7 +2,7 @@
 //!
 //! One hot counter brings in every function that is nearly as hot, so that they can be inlined into each other and call
 //! each other directly. A loop gets a continuation if a new body would not help it: its function was entered only once,
-//! or has a new body already and the loop is still running in the old one.
+//! or has a new body already and the loop is still running in the old one. A function that may recur gets both.
 //!
 //! The loop calls its continuation from the old frame. No frame is rewritten, and no thread is stopped.
 

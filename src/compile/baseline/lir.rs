@@ -402,6 +402,8 @@ pub struct Counted {
     /// The routines for its entry and for its loops.
     pub when_due: SymbolId,
     pub when_loop_is_due: SymbolId,
+    /// For after a continuation: where the frame has the stack protector's canary, and what to call if that has changed.
+    pub canary: Option<(i32, SymbolId)>,
 }
 
 /// Where a function's code goes.

@@ -3,8 +3,8 @@
 // A *continuation* is a copy of a function that begins at the head of one loop. Version 1 calls it with its frame pointer,
 // a copy of its registers and the loop's site, and returns its result. Fragments say where among those each value is.
 //
-// The old frame stays below, so pointers into it stay good. A variable moves out of it only if nothing can point to it,
-// which lets it live in registers.
+// The old frame stays below, so pointers into it stay good. A variable moves out of it only if it is small and
+// nothing can point to it, which lets it live in registers.
 //
 // Version 1 keeps only the values that its own code goes on to use, so any other may be anything. Whatever LLVM could
 // make of those is taken out: assumptions, and the questions whose answers have made code dead there.
@@ -22,51 +22,8 @@ namespace jitney {
 
 namespace {
 
-using Blocks = SmallPtrSet<BasicBlock *, 32>;
-
-BasicBlock &block_at(Function &function, uint32_t position) { return *std::next(function.begin(), position); }
-
-SmallVector<Value *, 0> numbered_values(Function &function) {
-  SmallVector<Value *, 0> values(make_pointer_range(function.args()));
-  for (Instruction &instruction : instructions(function))
-    if (!instruction.getType()->isVoidTy()) values.push_back(&instruction);
-  return values;
-}
-
-Blocks reached_from(BasicBlock &first, bool unwinds) {
-  Blocks reached;
-  for (SmallVector<BasicBlock *> work{&first}; !work.empty();)
-    if (BasicBlock *block = work.pop_back_val(); (unwinds || !block->isEHPad()) && reached.insert(block).second)
-      append_range(work, successors(block));
-  return reached;
-}
-
-bool any_calls(const Blocks &blocks, Intrinsic::ID which) {
-  auto calls = [&](Instruction &instruction) { return is_intrinsic(instruction, which); };
-  return any_of(blocks, [&](BasicBlock *block) { return any_of(*block, calls); });
-}
-
-StringRef obstacle_to(const Split &split, const LoopEntry &entry) {
-  const Body &body = split.bodies[entry.function];
-  Function &function = *body.function;
-  if (!body.is_copyable) return "something is tied to its one copy";
-  if (function.size() != entry.block_count || numbered_values(function).size() != entry.value_count)
-    return "LLVM has rewritten its old IR";
-  if (split.module.getNamedValue((function.getName() + loop_suffix).str())) return "its loop's name is taken";
-  BasicBlock &head = block_at(function, entry.block);
-  if (head.isEHPad()) return "its loop begins with a landing pad";
-  if (any_calls(reached_from(head, true), Intrinsic::vastart)) return "it calls va_start in or after its loop";
-  // A landing pad gets the exception's type as a number, which means something else in each version.
-  if (any_calls(reached_from(head, false), Intrinsic::eh_typeid_for) &&
-      !reached_from(function.getEntryBlock(), false).count(&head))
-    return "its loop is on the way to a catch clause";
-  // The continuation has tables of its own.
-  DominatorTree dominators(function);
-  for (Value *place : body.places)
-    if (auto *it = dyn_cast<Instruction>(place); it && it->isUsedOutsideOfBlock(it->getParent()))
-      if (dominators.dominates(it, &head)) return "its loop keeps a pointer into a table of labels";
-  return "";
-}
+// In bytes, of the variables that get new room though the old frame has some for them.
+constexpr uint64_t largest_renewed = 256, most_renewed = 2048;
 
 // Reads the values of version 1, in the continuation's first block.
 class Restorer {
@@ -200,8 +157,9 @@ void keep_frame(CallBase &restore, IRBuilder<> &at_start) {
 AttributeList continuation_attributes(const Function &function) {
   AttrBuilder whole(function.getContext());
   for (Attribute attribute : function.getAttributes().getFnAttrs()) {
-    auto kept = {Attribute::NoUnwind,           Attribute::UWTable,        Attribute::MinSize, Attribute::StrictFP,
-                 Attribute::NullPointerIsValid, Attribute::OptimizeForSize};
+    auto kept = {Attribute::NoUnwind,     Attribute::UWTable,            Attribute::MinSize,
+                 Attribute::StrictFP,     Attribute::NullPointerIsValid, Attribute::OptimizeForSize,
+                 Attribute::StackProtect, Attribute::StackProtectStrong, Attribute::StackProtectReq};
     if (attribute.isStringAttribute() || is_contained(kept, attribute.getKindAsEnum())) whole.addAttribute(attribute);
   }
   AttributeSet result = function.getAttributes().getRetAttrs();
@@ -249,15 +207,19 @@ class Continuer {
   void move_variables(BasicBlock &head) {
     DominatorTree dominators(function);
     int64_t budget = 1000 + 16 * originals.size();
+    uint64_t room = most_renewed;
     for (Instruction *instruction : to_vector<16>(make_pointer_range(*blocks.front()))) {
       auto *variable = dyn_cast<AllocaInst>(instruction);
       if (!variable || !isa<ConstantInt>(variable->getArraySize())) continue;
       ArrayRef<Fragment> fragments = fragments_of(*variable);
       Type *type = variable->getAllocatedType();
       bool is_in_frame = fragments.size() == 1 && fragments[0].source == Fragment::frame_address;
+      uint64_t size = SaturatingMultiply<uint64_t>(function.getParent()->getDataLayout().getTypeAllocSize(type),
+                                                   cast<ConstantInt>(variable->getArraySize())->getLimitedValue());
       if (!fragments.empty() && fragments[0].meaning == Fragment::content) {
         renew(*variable, restorer.restore(fragments, type));
-      } else if (is_dead_at(head, *variable, dominators, budget)) {
+      } else if (size <= std::min(room, largest_renewed) && is_dead_at(head, *variable, dominators, budget)) {
+        room -= size;
         renew(*variable, nullptr);
       } else if (is_in_frame && type->isSingleValueType() && !variable->isArrayAllocation() && isAllocaPromotable(variable)) {
         renew(*variable, builder.CreateAlignedLoad(type, entering_value(*variable), Align(1)));
@@ -328,8 +290,11 @@ public:
 
 } // namespace
 
-extern "C" Bytes jitney_llvm_find_obstacle(const Split *split, const LoopEntry *entry) {
-  return bytes_of(obstacle_to(*split, *entry));
+SmallVector<Value *, 0> numbered_values(Function &function) {
+  SmallVector<Value *, 0> values(make_pointer_range(function.args()));
+  for (Instruction &instruction : instructions(function))
+    if (!instruction.getType()->isVoidTy()) values.push_back(&instruction);
+  return values;
 }
 
 void copy_as_continuation(const Split &split, const LoopEntry &entry, Module &piece, ValueToValueMapTy &copies,

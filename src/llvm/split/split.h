@@ -147,6 +147,9 @@ bool has_labels(const Function &function);
 SmallVector<Constant *, 0> labels_of(Function &function);
 
 // In `continuation.cpp`.
+using Blocks = SmallPtrSet<BasicBlock *, 32>;
+// The arguments and then the instructions that have a result, as version 1 numbers them.
+SmallVector<Value *, 0> numbered_values(Function &function);
 void copy_as_continuation(const Split &split, const LoopEntry &entry, Module &piece, ValueToValueMapTy &copies,
                           ValueMaterializer &materializer);
 

@@ -5,6 +5,7 @@ use super::checks::check_imports;
 use super::lists::{Reached, ReachedUnits};
 use crate::error::{Error, Result, catch};
 use crate::link::{Bounds, Strength};
+use crate::session::extension::remember_bindings;
 use crate::session::lifetime::{self, Dependency};
 use crate::session::loading::{ConstructorOrder, Group, Member, PerImport, PerMember, Target};
 use crate::session::state::State;
@@ -95,6 +96,7 @@ fn take_member(state: &mut State, member: &Reached, all: &ReachedUnits, bounds: 
             targets.push(Target::Address(0));
         }
     }
+    remember_bindings(&mut state.units, id, &object, &member.imports);
     // An extension's destructors are its base's.
     let mut owner = None;
     if object.needs_helpers()

@@ -167,7 +167,10 @@ impl Visit<'_> {
 
     fn resolve_import(&mut self, unit: &Unit, name: &CStr, is_weak: bool) -> Option<Definition> {
         let state = self.state;
-        let mut search = |name, is_weak| self.resolve(&SearchOrder::reference(unit, is_weak), name, is_weak);
+        let mut search = |name, is_weak| {
+            let earlier = unit.part.as_ref().and_then(|part| part.earlier_binding(&state.units, name, is_weak));
+            earlier.unwrap_or_else(|| self.resolve(&SearchOrder::reference(unit, is_weak), name, is_weak))
+        };
         let found = match unit.part.as_ref().and_then(|part| part.route(&state.units, name)) {
             None => search(name, is_weak)?,
             Some(Route::Elsewhere(name)) => search(name, is_weak)?,

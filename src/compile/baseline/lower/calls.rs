@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Builder, Scalar, Value};
 use crate::compile::baseline::lir::{Operand, Unwind};
+use crate::link::builder::SymbolId;
 
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
 pub enum Passing {
@@ -70,11 +71,15 @@ impl Builder {
             passing: Passing::Plain,
             value,
         };
-        let symbol = *self.runtime.entry_ref(name).or_insert_with(|| self.object.symbol(name.as_bytes()));
+        let symbol = self.runtime_symbol(name);
         let (callee, mut results) = (Operand::Symbol(symbol, 0), [passed(&(result, Value::ZERO))]);
         let arguments: SmallVec<[_; 3]> = arguments.iter().map(passed).collect();
         self.call(callee, &arguments, (&mut results, 0, 0), CallStyle::default())
             .unwrap_or_else(|_| unreachable!("a few scalars can always be passed"));
         results[0].value
+    }
+
+    pub fn runtime_symbol(&mut self, name: &str) -> SymbolId {
+        *self.runtime.entry_ref(name).or_insert_with(|| self.object.symbol(name.as_bytes()))
     }
 }

@@ -194,6 +194,7 @@ impl Translator<'_, '_> {
                 is_own_stub: table.has_own_stubs(),
                 when_due: table.routines.for_calls,
                 when_loop_is_due: table.routines.for_calls,
+                canary: None,
             });
         } else if table.counting.refuses_untiered
             && module[id].is_own()
@@ -227,6 +228,9 @@ impl Translator<'_, '_> {
         let mut loops = (!sites.is_empty()).then(|| Box::new(Loops { sites, ..Loops::default() }));
         if let Some(loops) = &mut loops {
             self.track_values(id, loops)?;
+            if let Some(Operand::Frame(offset)) = self.builder.entry.canary {
+                counted.canary = Some((offset, self.builder.runtime_symbol("__stack_chk_fail")));
+            }
         }
         let (function, object) = (&mut self.builder.function, &mut self.builder.object);
         let Some(table) = &mut self.globals.table else { return Ok(()) };
@@ -236,10 +240,12 @@ impl Translator<'_, '_> {
             counted.when_loop_is_due = table.routines.for_loops(object, is_wide);
             function.counted = Some(counted);
         }
+        // A second body of `main` would nearly always be wasted.
+        let is_main = module[id].symbol_name() == b"main";
+        let may_lead_back = |inst: &Inst| matches!(*inst, Inst::Call { is_tail, .. } if is_tail || !is_main);
         let traits = Traits {
             is_optnone: module.attributes.has(module[id].attributes, Slot::Whole, "optnone"),
-            has_jumps: loops.is_some()
-                && function.insts.iter().any(|it| matches!(it, Inst::Call { is_tail: true, .. })),
+            may_recur: loops.is_some() && function.insts.iter().any(may_lead_back),
             muladd: if function.features.has(Features::FUSED_MULADD) { MulAdd::Fused } else { MulAdd::Apart },
         };
         let (name, entry) = (table.name(module, id).to_vec(), CountedFunction { site: counted.site, traits, loops });

@@ -136,6 +136,14 @@ pub fn close(code: &mut Code, function: &Function) {
     let out = &mut code.assembler;
     let leave = out.here();
     if code.sites.len() > 1 {
+        if let Some((offset, fail)) = counted.canary {
+            out.put(&[0x64, 0x4c, 0x8b, 0x1c, 0x25, 40, 0, 0, 0]); // mov %fs:40, %r11
+            out.arithmetic(Arithmetic::Compare, true, R11, Place::Memory(RBP, None, offset));
+            out.skip_if(Condition::EQUAL, |out| {
+                out.branch_to_symbol(0xe8, fail);
+                out.put(&[0x0f, 0x0b]); // ud2
+            });
+        }
         code.frame.close(out);
         out.put(&[0xc3]); // ret
         code.epilogues.push(out.here() - 1..out.here());

@@ -31,7 +31,7 @@ pub struct Vectors {
     kept: Vec<Vector>,
     /// By local value, once it has been asked for. See `sums.rs`.
     are_observed: Vec<bool>,
-    /// How many of `kept` came before the last counted loop.
+    /// How many of `kept` came before the last counted loop. Their ranges do not count.
     passed: usize,
 }
 
@@ -44,10 +44,6 @@ impl Vectors {
 
     /// At the head of a counted loop. Knowing its range could make a vector dead that a continuation goes on to use.
     pub fn forget_ranges(&mut self) {
-        for vector in &mut self.kept[self.passed..] {
-            let is_mask = Range::MASK.contains(vector.range);
-            vector.range = if is_mask { Range::MASK } else { Range::of(vector.bits(), Sign::Signed) };
-        }
         self.passed = self.kept.len();
     }
 }
@@ -92,7 +88,12 @@ impl Translator<'_, '_> {
         if value.is_local()
             && let Some(vector) = self.kept_vector(self.values[value.index() as usize])
         {
-            return Some(vector.clone());
+            if (self.values[value.index() as usize] - FIRST_VECTOR) as usize >= self.vectors.passed {
+                return Some(vector.clone());
+            }
+            // A continuation reads one bit for each `i1`, so to it even a dead mask is a mask. Wider elements are anything.
+            let range = if self.is_mask(value) { Range::MASK } else { Range::of(vector.bits(), Sign::Signed) };
+            return Some(vector.clone().within(range));
         }
         let shape = self.vector_shape(self.type_of(value))?;
         self.plain_constant(shape, value)
