@@ -6,7 +6,7 @@ import sys
 import unittest
 
 from compile.baseline.programs import UNOPTIMIZED, ProgramTest
-from support.harness import JITNEY, ROOT, attempt, run
+from support.harness import JITNEY, ROOT, attempt, run, without_advice
 
 sys.path.append(str(ROOT / "benches"))
 from large_ir import constructors, nested_loops, program  # noqa: E402
@@ -21,7 +21,7 @@ PROBE = "static int is_known(int x) { return __builtin_constant_p(x); }\n#define
 class Test(ProgramTest):
     def output(self, *arguments, **options):
         result = attempt(JITNEY, "run", *arguments, **options)
-        self.assertEqual((result.returncode, result.stderr), (42, ""), arguments)
+        self.assertEqual((result.returncode, without_advice(result.stderr)), (42, ""), arguments)
         return result.stdout
 
 
