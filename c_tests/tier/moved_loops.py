@@ -40,7 +40,8 @@ class Results(Test):
 
     def test_a_catch_clause_within_another_gets_its_own_type(self):
         main = """int main() {
-              try { fail(first); } catch (char) { return 2; } catch (long) { return 3; } catch (double) { return count(); }
+              try { fail(first); }
+              catch (char) { return 2; } catch (long) { return 3; } catch (double) { return count(); }
             }"""
         inlined = self.CATCHER.replace("static int count", "__attribute__((always_inline)) static inline int count")
         program = self.ir("program.cpp", "#define FAST 1\n" + inlined + main, "-O2")
