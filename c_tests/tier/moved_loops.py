@@ -73,10 +73,12 @@ class Results(Test):
               %x = load volatile <4 x i32>, <4 x i32>* @input
               %is_zero = icmp eq <4 x i32> %x, zeroinitializer
               %mask = sext <4 x i1> %is_zero to <4 x i32>
+              br label %first
+            first: ; The mask has a home here, which another vector then takes.
+              %is_again = phi i1 [true, %entry], [false, %first]
               store volatile <4 x i32> %mask, <4 x i32>* @sink
-              br label %between
+              br i1 %is_again, label %first, label %between
             between:
-              store volatile <4 x i32> %mask, <4 x i32>* @sink
               %y = load volatile <4 x i32>, <4 x i32>* @input
               %large = add <4 x i32> %y, <i32 1, i32 1, i32 1, i32 1>
               br label %loop
