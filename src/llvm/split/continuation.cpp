@@ -208,9 +208,11 @@ class Continuer {
     DominatorTree dominators(function);
     int64_t budget = 1000 + 16 * originals.size();
     uint64_t room = most_renewed;
-    for (Instruction *instruction : to_vector<16>(make_pointer_range(*blocks.front()))) {
-      auto *variable = dyn_cast<AllocaInst>(instruction);
-      if (!variable || !isa<ConstantInt>(variable->getArraySize())) continue;
+    // Moving one erases its markers, which may be in the same block.
+    SmallVector<AllocaInst *, 16> variables;
+    for (Instruction &instruction : *blocks.front())
+      if (auto *it = dyn_cast<AllocaInst>(&instruction); it && isa<ConstantInt>(it->getArraySize())) variables.push_back(it);
+    for (AllocaInst *variable : variables) {
       ArrayRef<Fragment> fragments = fragments_of(*variable);
       Type *type = variable->getAllocatedType();
       bool is_in_frame = fragments.size() == 1 && fragments[0].source == Fragment::frame_address;
