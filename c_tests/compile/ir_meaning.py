@@ -338,7 +338,9 @@ class AvailableExternally(ProgramTest):
               %upper = call i32 @toupper(i32 %letter)
               ret i32 %upper
             }"""
-        self.check(self.ir("itself.ll", source), oracle=["-O0"], ways=self.UNOPTIMIZED_WAYS)
+        # An optimizer makes a loop of it, and tiering optimizes what the baseline compiler refuses.
+        ways = [way for way in self.UNOPTIMIZED_WAYS if "--compiler" in way]
+        self.check(self.ir("itself.ll", source), oracle=["-O0"], ways=ways)
 
     def test_a_copy_is_no_key_for_a_constructor(self):
         entry, routine = f"{{ i32, {pointer('void ()')}, {PTR} }}", pointer("void ()")

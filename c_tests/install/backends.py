@@ -96,14 +96,15 @@ class Privacy(ScratchTest):
         run(CLANG, "-c", "-emit-llvm", "-fPIC", "-xc", "-", "-o", "main.bc", input=source)
         return "main.bc"
 
-    def test_only_ir_loads_llvm(self):
+    def test_llvm_is_loaded_only_to_compile(self):
         source = """#include <stdio.h>
             int main(void) {
               FILE *maps = fopen("/proc/self/maps", "r");
               for (int c; (c = getc(maps)) != EOF;) putchar(c);
             }"""
         self.assertNotRegex(run(JITNEY, "run", self.compile("main.c", source)), r"libLLVM|libstdc|/libm\.")
-        self.assertIn("libLLVM", run(JITNEY, "run", self.bitcode(source)))
+        self.assertNotIn("libLLVM", run(JITNEY, "run", self.bitcode(source)))
+        self.assertIn("libLLVM", run(JITNEY, "run", "--compiler=llvm", self.bitcode(source)))
 
     def test_a_program_sees_neither_llvm_nor_its_libraries(self):
         main = self.bitcode("""#include <dlfcn.h>

@@ -177,7 +177,8 @@ TEST(one_lazy_function_can_go_to_llvm) {
   START(BASELINE, .lazy = true);
   add("m", C_IR(static int count = 1; __attribute__((noinline)) static int bump(void) { return count++; }
                 int plain(int x) { return x + bump(); }
-                int odd(int x) { void *volatile to = &&end; __asm__("incl %0" : "+r"(x)); goto *to; end: return x + bump() + count; }));
+                int (__attribute__((ms_abi)) *volatile foreign)(int);
+                int odd(int x) { void *volatile to = &&end; x += foreign ? foreign(x) : 1; goto *to; end: return x + bump() + count; }));
   EQUAL(call_with("plain", 1), 2);
   CHECK(!has_loaded_llvm());
   EQUAL(call_with("odd", 1), 7);

@@ -1,4 +1,4 @@
-//! The thread's floating-point flags.
+//! The thread's floating-point flags and modes.
 
 /// Lowers every flag. The rounding mode and the traps stay. `feclearexcept` would make every process load libm.
 #[cfg(target_arch = "x86_64")]
@@ -7,4 +7,15 @@ pub fn clear_float_flags() {
     unsafe {
         std::arch::asm!("fnclex", "stmxcsr [{0}]", "and dword ptr [{0}], -64", "ldmxcsr [{0}]", in(reg) &mut 0u32)
     };
+}
+
+/// Runs `work` with the rounding mode and traps that a program starts with. The host's flags stay as they were too.
+#[cfg(target_arch = "x86_64")]
+pub fn with_default_floats<T>(work: impl FnOnce() -> T) -> T {
+    const DEFAULT: u32 = 0x1f80;
+    let mut own = 0u32;
+    // SAFETY: the first word is writable, and the default is the state that Rust assumes.
+    unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut own, in(reg) &DEFAULT) };
+    // SAFETY: it is the state that the caller had.
+    super::finally(work, move || unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &own) })
 }

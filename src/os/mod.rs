@@ -37,7 +37,7 @@ pub use cpu_features::{CPU_FEATURES, CpuFeature, require_cpu_features};
 pub use escape::{finally, holding, on_escape, without_cancellation};
 pub use file::{append, open_own_file, replace_file};
 pub use filter::{Budget, Ending, Filtered, forked_filter, private_bytes, run_filter};
-pub use floats::clear_float_flags;
+pub use floats::{clear_float_flags, with_default_floats};
 pub use headroom::{Headroom, trim_heap};
 pub use hidden_child::{HiddenChild, OwnDescriptors, become_expendable, with_own_descriptors};
 pub use library::{

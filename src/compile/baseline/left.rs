@@ -1,6 +1,6 @@
 //! The definitions of a module that are left to LLVM: which they are, and how LLVM's object of them joins ours.
 
-use super::translate::Translation;
+use super::translate::{Translation, is_optional};
 use super::{Compiler, Failure, Options, Refusal};
 use crate::ir::{GlobalId, GlobalKind, Linkage, Module, Reader};
 use crate::link::builder::ObjectBuilder;
@@ -29,6 +29,10 @@ impl Left {
         let named = [name, &[b"\x01", name].concat()].map(|name| module.find(name));
         let named = named.into_iter().flatten().filter(|&id| module[id].linkage != Linkage::Private);
         let id = named.max_by_key(|&id| module[id].is_defined).or_else(numbered)?;
+        // Its calls have been inlined. What is left is its address, which is that of the definition elsewhere.
+        if !module[id].is_own() && is_optional(module, id) {
+            return None;
+        }
         // Assembly may define what the module only declares. Any other definition is a copy that LLVM keeps to itself.
         (!is_defined || !module[id].is_defined || (self.has(id) && module[id].is_own())).then_some(id)
     }

@@ -11,6 +11,7 @@ pub use super::x86_64::assembly::AssemblyOperand;
 pub use super::x86_64::intrinsics::{Intrinsic, Kind};
 pub use super::x86_64::{Code, CodeWriter, Entry, Features, Routines, Target};
 use super::{Result, x86_64};
+use crate::os::with_default_floats;
 
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
 pub enum Architecture {
@@ -62,9 +63,10 @@ pub struct Generator {
 
 impl Generator {
     pub fn compile(&mut self, function: &mut Function) -> Result<&Code> {
-        match function.architecture {
+        // Frequencies are floats, and the thread may be a program's, with traps enabled or flags that it will test.
+        with_default_floats(|| match function.architecture {
             Architecture::X86_64 => self.x86_64.compile(function),
-        }
+        })
     }
 }
 

@@ -26,7 +26,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::marker::PhantomData;
 
 /// The version of this interface.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The name of a back end's [`Table`].
 pub const TABLE_SYMBOL: &CStr = c"jitney_llvm_backend";

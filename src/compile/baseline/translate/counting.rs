@@ -55,7 +55,8 @@ impl<'p> Table<'p> {
         let Some(counting) = options.counting else { return Ok(None) };
         let has_own_stubs = matches!(counting.stubs, Stubs::Own);
         if has_own_stubs && has_odd_key(module) {
-            return refuse("a constructor whose key is local or an alias");
+            let cause = "a constructor whose key is local or an alias";
+            return if counting.refuses_untiered { refuse(cause) } else { Ok(None) };
         }
         let mut table = Table {
             counting,
