@@ -55,7 +55,7 @@ impl Doorbell {
     fn sleep(&self) {
         self.is_asleep.store(1, SeqCst);
         if self.is_stopping.load(SeqCst) == 0 {
-            futex::wait(&self.rung, 0, None);
+            futex::wait(&self.rung, 0, bystanders::follow_raw_exit());
         }
         self.is_asleep.store(0, SeqCst);
     }

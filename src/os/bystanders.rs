@@ -10,7 +10,7 @@ use std::ffi::c_void;
 use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::thread::Builder;
 use std::time::Duration;
 
@@ -26,6 +26,8 @@ const CHANGE: u64 = 1 << 32;
 // Each holds a process ID, so that it is false in a forked child.
 static WILL_HEAR_OF_MAINS_END: AtomicU32 = AtomicU32::new(0);
 static HAS_CLOSER: AtomicU32 = AtomicU32::new(0);
+
+static MAY_EXIT_RAW: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static IS_ONE: Cell<bool> = const { Cell::new(false) });
 
@@ -77,6 +79,37 @@ pub fn are_all_but_one() -> Option<bool> {
     let before = CENSUS.load(SeqCst);
     let threads = thread_count()?;
     Some(CENSUS.load(SeqCst) == before && threads == u64::from(before as u32) + 1)
+}
+
+/// Says that the first thread is a program's, which may end it with the `exit` system call, as freestanding code does.
+/// Nothing tells of that, so from now on a bystander that would sleep for ever has to look.
+pub fn expect_raw_exit() {
+    MAY_EXIT_RAW.store(true, SeqCst);
+}
+
+/// Ends the process if that has happened and only bystanders are left. Otherwise gives how soon to ask again.
+pub fn follow_raw_exit() -> Option<Duration> {
+    if !MAY_EXIT_RAW.load(SeqCst) || WILL_HEAR_OF_MAINS_END.load(SeqCst) != std::process::id() {
+        return None;
+    }
+    // Until the link has gone with the first thread, nothing is opened that the program could notice.
+    if std::fs::metadata("/proc/self/exe").is_err()
+        && are_all_but_one() == Some(true)
+        && let Some(status) = status_of_first_thread()
+        && WILL_HEAR_OF_MAINS_END.load(SeqCst) != 0
+    {
+        // SAFETY: no preconditions. The program has asked for no exit handlers.
+        unsafe { libc::_exit(status) };
+    }
+    Some(Duration::from_millis(500))
+}
+
+/// If it has ended. After the name come its state, and as the 50th field its status in the form that `wait` gives.
+fn status_of_first_thread() -> Option<i32> {
+    let line = std::fs::read("/proc/self/stat").ok()?;
+    let line = String::from_utf8_lossy(&line);
+    let fields = Vec::from_iter(line.rsplit_once(')')?.1.split_whitespace());
+    (*fields.first()? == "Z").then_some(libc::WEXITSTATUS(fields.get(49)?.parse().ok()?))
 }
 
 /// The loader usually runs this on the first thread, which a host may never use for Jitney again.

@@ -234,6 +234,7 @@ impl Run {
             jitney::executor::program::settle_allocator();
         }
         jitney::carry_thread_reserve!()?;
+        jitney::os::bystanders::expect_raw_exit();
         // The program's threads and `exit` handlers may outlive `main`, so its code stays until its process ends.
         let session = ManuallyDrop::new(Runtime::new(&options, tiering.options())?);
         session.change_hooks(|hooks| {
