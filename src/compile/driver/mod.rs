@@ -111,6 +111,8 @@ enum Work {
     },
     /// The baseline compiler has had the last word.
     Attempted(Compiled),
+    /// Version 1 of a module that can have no other, and what it defines.
+    Plain(SymbolList, Vec<u8>),
     Lazy(Arc<LazyModule>),
     Whole(Arc<WholeModule>),
 }
@@ -157,6 +159,7 @@ impl Job {
         match &self.work {
             Work::Module { module, .. } => module.symbols(),
             Work::Attempted(compiled) => Ok(compiled.symbols.clone()),
+            Work::Plain(symbols, _) => Ok(symbols.clone()),
             Work::Lazy(lazy) => Ok(lazy.exported.clone()),
             Work::Whole(whole) => Ok(whole.exported.clone()),
         }
@@ -171,7 +174,7 @@ impl Job {
     pub fn splittable(&self) -> Option<Splittable<'_>> {
         match &self.work {
             Work::Module { module, .. } => Some(Splittable::Module(module)),
-            Work::Attempted(..) => None,
+            Work::Attempted(_) | Work::Plain(..) => None,
             Work::Lazy(lazy) => Some(Splittable::Lazy(lazy)),
             Work::Whole(whole) => Some(Splittable::Whole(whole)),
         }
@@ -227,7 +230,9 @@ impl Driver {
                 let features = match &job.work {
                     Work::Module { module, .. } => module.needed_features()?,
                     Work::Attempted(compiled) => compiled.features.clone(),
-                    Work::Lazy(_) | Work::Whole(_) => return Err(error!(Internal, "a module that is saved has stubs")),
+                    Work::Plain(..) | Work::Lazy(_) | Work::Whole(_) => {
+                        return Err(error!(Internal, "a module that is saved has stubs"));
+                    }
                 };
                 let object = with_cpu_note(self.generate(job)?, &features)?;
                 self.store(key, &object);
@@ -380,6 +385,7 @@ impl Driver {
             Work::Module { module, is_shared, refusal } => (module, is_shared, refusal),
             Work::Attempted(Compiled { object: Ok(object), .. }) => return Ok(self.accept(object, &options)),
             Work::Attempted(Compiled { object: Err(refusal), .. }) => return Err(error!(Unsupported, "{refusal}")),
+            Work::Plain(_, object) => return Ok(object),
             Work::Lazy(lazy) => return self.compile_without_stubs(&lazy.bytes(), options),
             Work::Whole(whole) => return self.compile_without_stubs(&whole.original, options),
         };

@@ -34,7 +34,11 @@ impl WholeModule {
     }
 }
 
+/// With no counters nothing would ever ask for a later version, so that is a plain object.
 fn whole(original: Arc<[u8]>, exported: SymbolList, first: FirstVersion) -> Work {
+    if first.counted.is_none() {
+        return Work::Plain(exported, first.object);
+    }
     Work::Whole(Arc::new(WholeModule { original, exported, first: Some(first).into() }))
 }
 
@@ -203,7 +207,7 @@ impl Driver {
             Work::Module { module, .. } => module.private_copy(),
             Work::Whole(whole) => self.read(Source::Bytes(&whole.original), &job.options),
             Work::Lazy(lazy) => self.read(Source::Bytes(&lazy.bytes()), &job.options),
-            Work::Attempted(_) => Err(error!(Internal, "a module that is not tiered is profiled")),
+            Work::Attempted(_) | Work::Plain(..) => Err(error!(Internal, "a module that is not tiered is profiled")),
         }
     }
 
