@@ -56,6 +56,8 @@ impl Helper {
             names_functions: _,
             debug_info: _,
             inline_libraries: _,
+            // Only LLVM's own APIs have one, and they have no helper.
+            machine_cpu: _,
             // These are called in this process.
             on_object: _,
             on_warning: _,

@@ -43,6 +43,8 @@ pub struct CompileOptions {
     pub cpu: Option<CString>,
     /// Such as `+avx2,-fma`, after those that a function has anyway.
     pub features: Option<CString>,
+    /// The CPU and the features of a host's target machine, for functions that name none. By default this machine's.
+    pub machine_cpu: Option<[CString; 2]>,
     /// Whether every function gets a symbol, even a private one.
     pub names_functions: bool,
     /// What the baseline compiler keeps of a module's debug information. The driver settles it.
@@ -72,6 +74,17 @@ pub struct CompileOptions {
 }
 
 impl CompileOptions {
+    /// Those that stand for a host's target machine, which runs no IR passes. Above level 0, hot code gets its code generator.
+    pub fn like_machine(level: OptimizationLevel, cpu: Option<[CString; 2]>) -> CompileOptions {
+        CompileOptions {
+            compiler: Some(if level == OptimizationLevel::O0 { CompilerKind::Baseline } else { CompilerKind::Tiered }),
+            level: Some(OptimizationLevel::O0),
+            codegen_level: Some(level),
+            machine_cpu: cpu,
+            ..CompileOptions::default()
+        }
+    }
+
     /// These, and the defaults for what they leave open. Entry points and being swappable are each module's own.
     pub fn or(&self, defaults: &CompileOptions) -> CompileOptions {
         fn either<T: Clone>(own: &Option<T>, default: &Option<T>) -> Option<T> {
@@ -90,6 +103,7 @@ impl CompileOptions {
             packs_all: self.packs_all,
             cpu: either(&self.cpu, &defaults.cpu),
             features: either(&self.features, &defaults.features),
+            machine_cpu: either(&self.machine_cpu, &defaults.machine_cpu),
             names_functions: self.names_functions,
             debug_info: self.debug_info,
             passes: either(&self.passes, &defaults.passes),
@@ -120,13 +134,13 @@ impl CompileOptions {
             #[rustfmt::skip]
             let CompileOptions {
                 compiler, level, allows_fallback, verifies, is_lazy, is_swappable, transform, inline_libraries, entries,
-                packs_all, cpu, features, names_functions, debug_info, passes, codegen_level, relocation, code_model,
-                fuses, vector_library, on_optimized, on_assembly, on_object, on_warning,
+                packs_all, cpu, features, machine_cpu, names_functions, debug_info, passes, codegen_level, relocation,
+                code_model, fuses, vector_library, on_optimized, on_assembly, on_object, on_warning,
             } = it;
             let libraries = Vec::from_iter(inline_libraries.iter().map(Arc::as_ptr));
             (
                 (compiler, level, allows_fallback, verifies, is_lazy, is_swappable, libraries, entries, packs_all),
-                (cpu, features, names_functions, debug_info, passes),
+                (cpu, features, machine_cpu, names_functions, debug_info, passes),
                 (codegen_level, relocation, code_model, fuses, vector_library),
                 [
                     address(transform),
@@ -148,6 +162,11 @@ impl CompileOptions {
     /// 2 unless chosen.
     pub fn level(&self) -> OptimizationLevel {
         self.level.unwrap_or_default()
+    }
+
+    /// Whether LLVM's code would be worth having in place of the baseline compiler's.
+    pub fn optimizes(&self) -> bool {
+        self.level() != OptimizationLevel::O0 || self.codegen_level.is_some_and(|it| it != OptimizationLevel::O0)
     }
 
     /// True unless chosen.

@@ -9,7 +9,7 @@ use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErr
 use inkwell::llvm_sys::prelude::{LLVMBool, LLVMMemoryBufferRef};
 use inkwell::llvm_sys::target_machine::LLVMCodeGenFileType;
 
-use crate::cpu::jitney_llvm_is_unoptimized;
+use crate::cpu::jitney_llvm_machine_level;
 use crate::diagnostics::{capture, failure, take_message};
 use crate::fatal::survive;
 use crate::floats::with_default_floats;
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn emit(
                 generate()
             } else {
                 survive(|| {
-                    jitney_llvm_legalize(module, jitney_llvm_is_unoptimized(machine));
+                    jitney_llvm_legalize(module, jitney_llvm_machine_level(machine) == 0);
                     generate()
                 })?
             };

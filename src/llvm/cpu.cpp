@@ -12,8 +12,8 @@
 
 using namespace llvm;
 
-extern "C" bool jitney_llvm_is_unoptimized(const TargetMachine *machine) {
-  return static_cast<int>(machine->getOptLevel()) == 0;
+extern "C" uint8_t jitney_llvm_machine_level(const TargetMachine *machine) {
+  return static_cast<uint8_t>(machine->getOptLevel());
 }
 
 extern "C" bool jitney_llvm_knows_cpu(const char *cpu) {

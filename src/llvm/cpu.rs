@@ -17,7 +17,7 @@ use crate::module::borrow;
 
 unsafe extern "C" {
     /// In `cpu.cpp`.
-    pub fn jitney_llvm_is_unoptimized(machine: MachineRef) -> bool;
+    pub fn jitney_llvm_machine_level(machine: MachineRef) -> u8;
 }
 
 const CPU: &str = "target-cpu";
@@ -60,12 +60,12 @@ pub unsafe extern "C" fn create_machine(options: &MachineOptions) -> Outcome<Mac
 
 pub unsafe extern "C" fn describe_machine(raw: MachineRef) -> MachineFacts {
     // SAFETY: the interface's contract, and the wrapper is kept from disposing of the machine.
-    let (machine, is_unoptimized) =
-        unsafe { (ManuallyDrop::new(TargetMachine::new(raw.cast())), jitney_llvm_is_unoptimized(raw)) };
+    let (machine, level) =
+        unsafe { (ManuallyDrop::new(TargetMachine::new(raw.cast())), jitney_llvm_machine_level(raw)) };
     MachineFacts {
         triple: copy_of(machine.get_triple().as_str()),
         data_layout: copy_of(machine.get_target_data().get_data_layout().as_str()),
-        is_unoptimized,
+        level,
     }
 }
 

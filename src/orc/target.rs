@@ -31,7 +31,7 @@ impl Default for MachineBuilder {
 impl MachineBuilder {
     pub fn build(self) -> Result<(CString, Machine)> {
         check_triple(&self.triple)?;
-        let machine = self.machine.map_or_else(|| TargetMachine::new(Default::default()), Ok)?;
+        let machine = self.machine.map_or_else(|| TargetMachine::new(&Default::default()), Ok)?;
         let description = machine.describe();
         check_triple(&description.triple)?;
         let allows_baseline = std::env::var_os("JITNEY_BASELINE").is_none_or(|value| value != "0");

@@ -12,7 +12,6 @@ use super::old_code::CodeId;
 use super::requests::Batch;
 use super::stuck::Obstacle;
 use super::{Event, Revision, RevisionHook};
-use crate::compile::OptimizationLevel;
 use crate::compile::counters::MulAdd;
 use crate::compile::request::{Continuation, PieceRequest, RequestedFunction, bodies_called_by};
 use crate::compile::split::LOOP_SUFFIX;
@@ -53,8 +52,7 @@ impl Round<'_> {
 
     /// Keeps the functions that have had their turn from getting another, unless a hook is to hear of them again.
     fn leave_alone(&self, functions: &[u32], outcome: &Result<()>, has_hook: bool) {
-        let is_wanted =
-            self.module.compile_options().level() != OptimizationLevel::O0 && self.module.is_live(self.session);
+        let is_wanted = self.module.compile_options().optimizes() && self.module.is_live(self.session);
         let mut state = self.module.state();
         for &index in functions {
             let function = &mut state.functions[index as usize];
@@ -110,7 +108,7 @@ impl Round<'_> {
 
     fn optimize_hot(&self, hot: &[u32]) -> Result<()> {
         let hot: Vec<u32> = hot.iter().copied().filter(|&function| !self.is_optnone(function)).collect();
-        if hot.is_empty() || self.module.compile_options().level() == OptimizationLevel::O0 {
+        if hot.is_empty() || !self.module.compile_options().optimizes() {
             return Ok(());
         }
         let object = self.module.make_piece(self.session, self.request(|it| hot.binary_search(&it).is_ok()))?;

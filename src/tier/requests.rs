@@ -8,7 +8,7 @@ use super::counts::SiteId;
 use super::module::{Function, Origin, State, StubbedModule};
 use super::reoptimize::Round;
 use super::stuck::Obstacle;
-use crate::compile::{CompilerKind, OptimizationLevel};
+use crate::compile::CompilerKind;
 use crate::error::{Result, catch, error};
 use crate::os::background::{admitting_forks, may_lack_llvm};
 use crate::os::{Forks, on_escape};
@@ -99,7 +99,7 @@ impl StubbedModule {
     /// Enters in the requests what can be done for a site.
     fn note_hot(&self, state: &mut State, site: SiteId) -> Prospect {
         let profile = state.counters.profiles[site.function as usize];
-        let is_wanted = self.compile_options().level() != OptimizationLevel::O0;
+        let is_wanted = self.compile_options().optimizes();
         let is_allowed = is_wanted && profile.traits.is_some_and(|it| !it.is_optnone);
         // A hook does as it likes, and hears of every hot function.
         let has_hook = self.tiers.hooks().reoptimizer.is_some();

@@ -75,6 +75,7 @@ impl Key {
             packs_all,
             cpu,
             features,
+            machine_cpu,
             names_functions,
             passes,
             codegen_level,
@@ -94,6 +95,7 @@ impl Key {
         for library in inline_libraries {
             circumstances.extend(library.digest);
         }
+        circumstances.extend(machine_cpu.iter().flatten().flat_map(|text| text.as_bytes_with_nul()));
         let [llvm, host_cpu, host_features] =
             if options.needs_only_baseline() { expected_generator() } else { generator()? };
 

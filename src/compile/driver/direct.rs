@@ -61,6 +61,9 @@ impl CompileOptions {
 
     pub(super) fn for_baseline<'p>(&self, part: Part<'p>, mut target: Target) -> baseline::Options<'p> {
         let CompileOptions { debug_info, names_functions, .. } = *self;
+        if let Some([name, features]) = &self.machine_cpu {
+            target = target.on_machine(name.as_bytes(), features.as_bytes());
+        }
         target.llvm_major = llvm::expected_major();
         baseline::Options {
             target,

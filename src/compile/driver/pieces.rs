@@ -10,7 +10,7 @@ use crate::compile::baseline::{Refusal, Stubs};
 use crate::compile::counters::{FirstVersion, MulAdd};
 use crate::compile::request::{PieceRequest, RequestedFunction};
 use crate::compile::split::{LOOP_SUFFIX, Selection, SplitOptions};
-use crate::compile::{CompileOptions, CompilerKind, IrModule, Split, llvm};
+use crate::compile::{CompileOptions, CompilerKind, IrModule, OptimizationLevel, Split, llvm};
 use crate::error::{Result, error};
 use crate::os::background;
 
@@ -168,6 +168,10 @@ impl Driver {
             piece.interruptibly(is_cancelled, || {
                 if request.is_some() {
                     self.optimize(piece, options.level(), options)?;
+                }
+                // A continuation begins with all its values in memory.
+                if options.level() == OptimizationLevel::O0 && request.is_some_and(|it| it.continuation.is_some()) {
+                    self.llvm.run_passes(piece, options.level(), "function(mem2reg)", options)?;
                 }
                 split.seal(piece, Some(&is_in_reach));
                 self.emit(piece, options.level(), options)

@@ -8,9 +8,9 @@ use super::BaselineCounts;
 use super::direct::refusal_for;
 use super::parts::compile_in_parts;
 use super::reading::read_options;
-use crate::compile::IrModule;
 use crate::compile::baseline::{self, DebugInfo, Failure, Target};
 use crate::compile::llvm::{self, TargetMachine};
+use crate::compile::{IrModule, OptimizationLevel};
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::os::lock;
@@ -28,10 +28,11 @@ impl HostMachine {
     /// The baseline compiler, if it is allowed, takes the place of a machine that does not optimize. `cpu` is the name
     /// and the features of the machine's CPU, unless that is this one.
     pub fn new(machine: TargetMachine, cpu: Option<[CString; 2]>, allows_baseline: bool) -> HostMachine {
-        let of_machine = |[name, features]: [CString; 2]| Target::of_machine(name.as_bytes(), features.as_bytes());
+        let of_machine =
+            |[name, features]: [CString; 2]| Target::default().on_machine(name.as_bytes(), features.as_bytes());
         let mut target = cpu.map(of_machine).unwrap_or_default();
         target.llvm_major = llvm::expected_major();
-        let baseline = (allows_baseline && machine.describe().is_unoptimized).then_some(target);
+        let baseline = (allows_baseline && machine.describe().level == OptimizationLevel::O0).then_some(target);
         HostMachine { machine: machine.into(), baseline }
     }
 

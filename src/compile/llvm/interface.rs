@@ -239,7 +239,8 @@ pub enum CodeModel {
 pub struct MachineFacts {
     pub triple: Buffer,
     pub data_layout: Buffer,
-    pub is_unoptimized: bool,
+    /// Of its code generator, from 0 to 3.
+    pub level: u8,
 }
 
 #[repr(C)]

@@ -96,11 +96,16 @@ impl Compiler {
         step: impl FnOnce(ModuleRef, &TargetMachine, Callback<Bytes<'static>>) -> Outcome<T>,
     ) -> Result<T> {
         let CompileOptions { codegen_level, relocation, code_model, on_warning, .. } = options;
-        let kind = (codegen_level.unwrap_or(level), relocation.unwrap_or_default(), code_model.unwrap_or_default());
+        let kind = MachineKind {
+            level: codegen_level.unwrap_or(level),
+            relocation: relocation.unwrap_or_default(),
+            code_model: code_model.unwrap_or_default(),
+            cpu: options.machine_cpu.clone(),
+        };
         let idle = lock(&self.idle).extract_if(.., |(its_kind, _)| *its_kind == kind).next();
         let machine = match idle {
             Some((_, machine)) => machine,
-            None => TargetMachine::new(kind)?,
+            None => TargetMachine::new(&kind)?,
         };
         let mut warnings = Vec::new();
         let mut keep = |text: Bytes| warnings.push(text.get().to_vec());

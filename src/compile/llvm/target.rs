@@ -18,8 +18,8 @@ pub fn host_target() -> Result<&'static Target> {
         let host = unsafe { (backend.initialize)() };
         let (cpu, features) = (c_string(&host.name), c_string(&host.features));
         let mut target = Target { cpu, features, data_layout: CString::default() };
-        let kind = (OptimizationLevel::O0, Relocation::default(), CodeModel::default());
-        target.data_layout = TargetMachine::for_target(&target, kind)?.describe().data_layout;
+        let kind = MachineKind { level: OptimizationLevel::O0, ..MachineKind::default() };
+        target.data_layout = TargetMachine::for_target(&target, &kind)?.describe().data_layout;
         Ok(target)
     };
     TARGET.get_or_init(describe).as_ref().map_err(Clone::clone)
@@ -35,7 +35,14 @@ fn c_string(text: &Buffer) -> CString {
 }
 
 /// What target machines differ in.
-pub type MachineKind = (OptimizationLevel, Relocation, CodeModel);
+#[derive(Clone, PartialEq, Eq, Default)]
+pub struct MachineKind {
+    pub(super) level: OptimizationLevel,
+    pub(super) relocation: Relocation,
+    pub(super) code_model: CodeModel,
+    /// A name and features, in place of this machine's.
+    pub(super) cpu: Option<[CString; 2]>,
+}
 
 /// LLVM's code generator, with its settings.
 pub struct TargetMachine(MachineRef);
@@ -48,12 +55,12 @@ unsafe impl Send for TargetMachine {}
 pub struct MachineDescription {
     pub triple: CString,
     pub data_layout: CString,
-    pub is_unoptimized: bool,
+    pub level: OptimizationLevel,
 }
 
 impl TargetMachine {
-    /// One for this CPU.
-    pub fn new(kind: MachineKind) -> Result<TargetMachine> {
+    /// One for this system.
+    pub fn new(kind: &MachineKind) -> Result<TargetMachine> {
         TargetMachine::for_target(host_target()?, kind)
     }
 
@@ -65,14 +72,15 @@ impl TargetMachine {
         TargetMachine(raw)
     }
 
-    fn for_target(target: &Target, (level, relocation, model): MachineKind) -> Result<TargetMachine> {
+    fn for_target(target: &Target, kind: &MachineKind) -> Result<TargetMachine> {
+        let [cpu, features] = kind.cpu.as_ref().map_or([&target.cpu, &target.features], |it| it.each_ref());
         let options = MachineOptions {
             triple: os::TRIPLE.as_ptr(),
-            cpu: target.cpu.as_ptr(),
-            features: target.features.as_ptr(),
-            level: level as u8,
-            is_position_independent: relocation == Relocation::Pic,
-            code_model: match model {
+            cpu: cpu.as_ptr(),
+            features: features.as_ptr(),
+            level: kind.level as u8,
+            is_position_independent: kind.relocation == Relocation::Pic,
+            code_model: match kind.code_model {
                 CodeModel::Small => interface::CodeModel::Small,
                 CodeModel::Medium => interface::CodeModel::Medium,
                 CodeModel::Large => interface::CodeModel::Large,
@@ -82,8 +90,8 @@ impl TargetMachine {
         match unsafe { (backend().create_machine)(&options) } {
             Outcome::Done(raw) => Ok(TargetMachine(raw)),
             Outcome::Failed(failure) => {
-                let (cpu, cause) = (target.cpu.to_string_lossy(), String::from_utf8_lossy(failure.message.get()));
-                Err(error!(Internal, "LLVM cannot generate code for this machine's CPU, {cpu}: {cause}"))
+                let (cpu, cause) = (cpu.to_string_lossy(), String::from_utf8_lossy(failure.message.get()));
+                Err(error!(Internal, "LLVM cannot generate code for the CPU {cpu}: {cause}"))
             }
         }
     }
@@ -99,7 +107,7 @@ impl TargetMachine {
         MachineDescription {
             triple: c_string(&facts.triple),
             data_layout: c_string(&facts.data_layout),
-            is_unoptimized: facts.is_unoptimized,
+            level: u32::from(facts.level).try_into().unwrap_or_default(),
         }
     }
 

@@ -98,12 +98,14 @@ impl Encode for CompileOptions {
             names_functions,
             cpu,
             features,
+            machine_cpu,
             fuses,
             vector_library,
         } = self;
         (level.map(|it| it as u32), codegen_level.map(|it| it as u32)).encode(output);
         (verifies, is_swappable, names_functions).encode(output);
         (cpu, features, fuses, vector_library.map(|it| it as u8)).encode(output);
+        machine_cpu.as_ref().map(|[name, features]| (name, features)).encode(output);
     }
 }
 
@@ -121,6 +123,7 @@ impl Decode<'_> for CompileOptions {
             names_functions,
             cpu,
             features,
+            machine_cpu: Option::<(_, _)>::decode(input)?.map(Into::into),
             fuses,
             vector_library: library.and_then(|it| VectorLibrary::value_variants().get(usize::from(it)).copied()),
             ..CompileOptions::default()
@@ -178,6 +181,7 @@ mod tests {
             codegen_level: Some(OptimizationLevel::O1),
             names_functions: true,
             features: Some(c"+avx2".into()),
+            machine_cpu: Some([c"x86-64".into(), c"+sse4.2".into()]),
             fuses: Some(false),
             vector_library: Some(VectorLibrary::Svml),
             ..CompileOptions::default()

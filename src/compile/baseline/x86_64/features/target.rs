@@ -33,10 +33,10 @@ struct Choice {
 }
 
 impl Target {
-    /// That of a host's target machine.
-    pub fn of_machine(cpu: &[u8], changes: &[u8]) -> Target {
+    /// With a host's target machine in place of this one.
+    pub fn on_machine(self, cpu: &[u8], changes: &[u8]) -> Target {
         let cpu = cpus::named(if cpu.is_empty() { b"generic" } else { cpu }).unwrap_or_default();
-        Target { machine: Some((cpu, Changes::parse(changes))), ..Target::default() }
+        Target { machine: Some((cpu, Changes::parse(changes))), ..self }
     }
 
     /// This machine, with a choice of CPU or of features, or neither. There is none if only LLVM may know a name.
@@ -127,7 +127,7 @@ mod tests {
 
     #[test]
     fn each_attribute_replaces_its_half_of_the_machine() {
-        let machine = Target::of_machine(b"nehalem", b"+bmi");
+        let machine = Target::default().on_machine(b"nehalem", b"+bmi");
         let has = |attributes| {
             [Features::POPCNT, Features::BMI, Features::LZCNT].map(|it| features(machine, attributes).has(it))
         };
@@ -138,7 +138,8 @@ mod tests {
 
     #[test]
     fn wide_registers_depend_on_tuning_and_need() {
-        let has = |attributes: &str| features(Target::of_machine(b"x86-64-v4", b""), attributes).has(Features::ZMM);
+        let has =
+            |attributes: &str| features(Target::default().on_machine(b"x86-64-v4", b""), attributes).has(Features::ZMM);
         assert!(has(""));
         assert!(!has(r#""min-legal-vector-width"="256""#));
         assert!(has(r#""min-legal-vector-width"="512""#));
