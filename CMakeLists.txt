@@ -74,6 +74,18 @@ if(llvm_major)
     BYPRODUCTS ${stage}/lib/libjitney-orc.so
     VERBATIM)
   list(APPEND targets Jitney::orc)
+
+  # What `jitney exec` preloads.
+  file(GLOB preload_files CONFIGURE_DEPENDS src/preload/*)
+  file(GLOB preload_sources src/preload/*.c)
+  add_custom_command(OUTPUT ${stage}/lib/jitney/preload.so
+    COMMAND ${link_shared} -o ${stage}/lib/jitney/preload.so -O2 -fPIC -fvisibility=hidden -Wall -Wextra -Werror
+            ${preload_sources} -Wl,--as-needed -ldl -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/preload-exports.map
+    DEPENDS ${preload_files} cmake/preload-exports.map
+    VERBATIM)
+  add_custom_target(jitney_preload DEPENDS ${stage}/lib/jitney/preload.so)
+  add_dependencies(jitney_backends jitney_preload)
+
   set(static_backend ${backends}/llvm-${llvm_major}.a)
 endif()
 

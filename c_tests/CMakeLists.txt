@@ -91,6 +91,7 @@ if(llvm_major)
   file(GLOB baseline_tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS compile/baseline_*.py)
   foreach(script
       install/backends.py
+      bin/exec.py
       orc/orc_conformance.py
       tier/first_version.py tier/moved_loops.py tier/one_meaning.py tier/tiered_programs.py tier/tiered_suites.py
       ${baseline_tests} compile/ir_constants.py compile/ir_meaning.py compile/tail_calls.py

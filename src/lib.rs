@@ -21,6 +21,8 @@ pub mod executor;
 
 pub mod memory;
 
+pub mod statistics;
+
 pub mod os;
 
 pub mod limits;

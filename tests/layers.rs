@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["compile"],
     &["ir", "link"],
     &["executor"],
-    &["memory"],
+    &["memory", "statistics"],
     &["os"],
     &["limits", "timing"],
     &["error"],

@@ -112,7 +112,7 @@ class Conformance(unittest.TestCase):
         exported = dynamic_symbols(LIBRARY, "--defined-only")
         self.assertEqual(declared_functions() - exported, set())
         # No function came after the oldest version and went before the newest.
-        self.assertEqual(exported, declared_functions(14) | declared_functions(22))
+        self.assertEqual(exported, declared_functions(14) | declared_functions(22) | {"jitney_attach"})
 
     def test_the_cases_call_every_function(self):
         self.assertEqual(declared_functions() - dynamic_symbols("relinked", "--undefined-only"), set())

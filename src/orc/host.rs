@@ -3,17 +3,43 @@
 //! Errors, messages and buffers are made with the host's own functions, so that the host can read the error even when
 //! there is no back end for its LLVM.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use jitney::compile::llvm::{self, loaded_llvms};
 use jitney::error::{Result, error};
-use jitney::os::{self, Library};
+use jitney::os::{self, Library, lock};
+use jitney::statistics;
 
 pub type LLVMErrorRef = *mut c_void;
 
+/// The host's LLVM, if `jitney exec` has said which that is.
+static ATTACHED: OnceLock<Library> = OnceLock::new();
+
+/// For `src/preload/`: whether this library serves the LLVM that has a function. The answer for an LLVM never changes.
+#[unsafe(no_mangle)]
+extern "C" fn jitney_attach(function: u64) -> bool {
+    static ANSWERS: Mutex<BTreeMap<CString, bool>> = Mutex::new(BTreeMap::new());
+    let path = os::library_at(function).unwrap_or_default();
+    if let Some(&answer) = lock(&ANSWERS).get(&path) {
+        return answer;
+    }
+    let (backend, library) = (llvm::load_for(function), Library::loaded(&path));
+    *lock(&ANSWERS).entry(path).or_insert_with(|| match backend {
+        Ok(_) => library.map(|library| ATTACHED.get_or_init(|| library)).is_some(),
+        Err(reason) => {
+            statistics::left_to_llvm(&reason.to_string());
+            false
+        }
+    })
+}
+
 /// The address of a function of the host's LLVM. A host that hides its LLVM gets that of the back end.
 fn find(name: &CStr) -> Option<u64> {
+    if let Some(llvm) = ATTACHED.get() {
+        return llvm.find(name);
+    }
     let find_shared = || Library::loaded(&loaded_llvms().first()?.1)?.find(name);
     os::find_global_symbol(name).or_else(find_shared).or_else(|| llvm::load().ok().and_then(|_| find_shared()))
 }

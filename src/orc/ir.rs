@@ -8,7 +8,9 @@ use jitney::compile::llvm::{IrContext, IrModule};
 use jitney::error::{Result, error};
 use jitney::os::lock;
 use jitney::session::{Materialization, Materializer, Session};
+use jitney::statistics;
 
+use crate::Opaque;
 use crate::buffer::MemoryBuffer;
 use crate::dylib::Dylib;
 use crate::error::{guard, take};
@@ -16,7 +18,6 @@ use crate::host::{self, LLVMContextCreate, LLVMErrorRef};
 use crate::jit::Jit;
 use crate::responsibility::Responsibility;
 use crate::tracker::Tracker;
-use crate::{Opaque, statistics};
 
 pub type Transform =
     extern "C" fn(Opaque, &mut ManuallyDrop<Option<Box<IrModule>>>, &mut Responsibility) -> LLVMErrorRef;
@@ -59,7 +60,9 @@ extern "C" fn LLVMOrcIRTransformLayerEmit(jit: &Jit, mut responsibility: Box<Res
     let compiled = outcome.and_then(|()| {
         let module = module.take().ok_or_else(|| error!(Host, "the transform left no module"))?;
         Ok((
-            statistics::compiling(|| jit.machine.compiler.compile(&module, debug_info, &statistics::BASELINE))?,
+            statistics::compiling(|| {
+                jit.machine.compiler.compile(&module, debug_info, jit.session.driver().baseline_counts())
+            })?,
             jit.transforms_objects().then(|| module.name()),
         ))
     });

@@ -4,6 +4,7 @@ use std::ffi::{CString, c_char};
 use std::io::Write;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use jitney::engine::Settings;
 use jitney::error::{Error, Result};
 use jitney::executor::SymbolSource;
 use jitney::os::lock;
@@ -16,7 +17,7 @@ use crate::host::{self, LLVMErrorRef};
 use crate::layer::{Layers, ObjectLayer};
 use crate::pool::Pool;
 use crate::target::{Machine, MachineBuilder};
-use crate::{Opaque, Out, ir, statistics};
+use crate::{Opaque, Out, ir};
 
 type Reporter = extern "C" fn(Opaque, LLVMErrorRef);
 type LayerCreator = extern "C" fn(Opaque, &'static Jit, *const c_char) -> *const ObjectLayer;
@@ -58,9 +59,13 @@ pub struct Jit {
 
 impl Jit {
     fn new(builder: Builder) -> Result<&'static Jit> {
+        let settings = Settings::of_process()?;
         let (triple, machine) = builder.machine.map_or_else(MachineBuilder::default, |it| *it).build()?;
-        let session =
-            Session::new(&SessionOptions { policies: POLICIES, uses_process_symbols: false, ..Default::default() })?;
+        let session = Session::new(&SessionOptions {
+            policies: POLICIES,
+            uses_process_symbols: false,
+            ..settings.session_options()
+        })?;
         // From LLVM 17 on, code in the main dylib is linked against the process without asking.
         let process = (host::major() >= 17).then(|| session.create_library(b"<Process Symbols>")).transpose()?;
         if let Some(process) = process {
@@ -89,7 +94,7 @@ impl Jit {
         // SAFETY: the creator gives up a layer that it made.
         let layer = created.filter(|layer| !layer.is_null()).map(|layer| unsafe { Arc::from_raw(layer) });
         jit.layers.main.get_or_init(|| layer.unwrap_or_else(|| ObjectLayer::new(jit, None)));
-        statistics::watch(&jit.session);
+        settings.watch(&jit.session);
         Ok(jit)
     }
 

@@ -32,7 +32,6 @@ mod lookup;
 mod memory;
 mod pool;
 mod responsibility;
-mod statistics;
 mod symbols;
 mod target;
 mod tracker;

@@ -4,6 +4,7 @@ pub mod background;
 mod buffer;
 pub mod bystanders;
 mod child;
+mod command;
 #[cfg(target_arch = "x86_64")]
 mod cpu_features;
 mod escape;
@@ -33,6 +34,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use buffer::Buffer;
 pub use child::Child;
+pub use command::{Command, end_as};
 pub use cpu_features::{CPU_FEATURES, CpuFeature, require_cpu_features};
 pub use escape::{finally, holding, on_escape, without_cancellation};
 pub use file::{append, open_own_file, replace_file};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::{Args, ValueEnum};
 use jitney::compile::cache::Folder;
 use jitney::compile::{CodeModel, CompileOptions, CompilerKind, OptimizationLevel, Relocation, VectorLibrary};
-use jitney::engine::{Emit, compile_file};
+use jitney::engine::{Emit, compile_file, parse_size};
 use jitney::error::Result;
 use jitney::limits::{Limit, Limits};
 use jitney::session::{ModuleOptions, SessionOptions};
@@ -113,14 +113,6 @@ pub struct Compiling {
     /// Change the limit on module-bytes, sections, symbols, alignment, nesting or session-bytes
     #[arg(long, value_name = "NAME=MOST", value_parser = parse_limit)]
     limit: Vec<(Limit, u64)>,
-}
-
-/// A number, perhaps followed by K, M or G.
-pub fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let units = [(['K', 'k'], 1 << 10), (['M', 'm'], 1 << 20), (['G', 'g'], 1 << 30)];
-    let scaled = units.into_iter().find_map(|(letters, unit)| Some((text.strip_suffix(letters)?, unit)));
-    let (digits, unit) = scaled.unwrap_or((text, 1));
-    digits.parse::<u64>().ok().and_then(|count| count.checked_mul(unit)).ok_or("write a size such as 4096, 64K or 2G")
 }
 
 fn parse_limit(text: &str) -> Result<(Limit, u64), String> {

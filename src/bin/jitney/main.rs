@@ -4,6 +4,7 @@
 #![no_main]
 
 mod compile;
+mod exec;
 mod reading;
 mod run;
 mod stand_ins;
@@ -25,6 +26,10 @@ enum Command {
     /// Link files in memory and run their `main`, or other functions
     #[command(after_help = run::EXAMPLES)]
     Run(Box<run::Run>),
+
+    /// Run a program with Jitney in place of its LLVM JIT
+    #[command(after_help = exec::EXAMPLES)]
+    Exec(Box<exec::Exec>),
 
     /// Compile IR to an ELF object that records the CPU features it needs
     #[command(after_help = compile::EXAMPLES)]
@@ -57,6 +62,7 @@ extern "C-unwind" fn main() -> c_int {
     let mut is_helper = false;
     let outcome = match Command::try_parse() {
         Ok(Command::Run(run)) => run.run().inspect(|_| program::side::leave_to_program()),
+        Ok(Command::Exec(exec)) => exec.run(),
         Ok(Command::Compile(compile)) => {
             program::settle_allocator();
             is_helper = compile.as_helper;

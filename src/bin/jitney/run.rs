@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use clap::Args;
 use jitney::compile::CompileOptions;
-use jitney::engine::{AllocatorKind, HostOptions, Program, Reports, run_program};
+use jitney::engine::{AllocatorKind, HostOptions, Program, Reports, parse_size, run_program};
 use jitney::error::{Code, Quoted, Result, error};
 use jitney::executor::Launch;
 use jitney::executor::wire::Secret;
 use jitney::session::{ModuleOptions, SessionOptions};
 use jitney::tier::{Runtime, TierOptions};
 
-use crate::compile::{Compiling, parse_size};
+use crate::compile::Compiling;
 use crate::{FAILURE, c_string};
 
 pub const EXAMPLES: &str = "\
@@ -65,6 +65,14 @@ pub struct Run {
 
     #[command(flatten)]
     tools: Tools,
+
+    /// List the address and size of each object's code, functions and variables on standard error
+    #[arg(long)]
+    print_map: bool,
+
+    /// Print the time of each phase, and the memory used, at the end
+    #[arg(long)]
+    stats: bool,
 }
 
 #[derive(Args)]
@@ -123,28 +131,21 @@ struct Kernels {
     verify_diagnostics: bool,
 }
 
+// `jitney exec` has these too.
 #[derive(Args)]
 #[command(next_help_heading = "Debugging and profiling")]
-struct Tools {
+pub struct Tools {
     /// Let gdb see the code
     #[arg(long)]
-    gdb: bool,
+    pub gdb: bool,
 
     /// List the functions in /tmp/perf-PID.map, for perf
     #[arg(long)]
-    perf_map: bool,
+    pub perf_map: bool,
 
     /// Write code and source lines to jit-PID.dump, for `perf inject --jit`
     #[arg(long, value_name = "FOLDER", num_args = 0..=1, require_equals = true, default_missing_value = ".")]
-    jitdump: Option<OsString>,
-
-    /// List the address and size of each object's code, functions and variables on standard error
-    #[arg(long)]
-    print_map: bool,
-
-    /// Print the time of each phase, and the memory used, at the end
-    #[arg(long)]
-    stats: bool,
+    pub jitdump: Option<OsString>,
 }
 
 fn parse_threads(text: &str) -> Result<u32, &'static str> {
@@ -202,6 +203,8 @@ impl Run {
             tiering,
             kernels,
             tools,
+            print_map,
+            stats,
         } = self;
         let ((options, module_options), host_options) = (compiling.into_options()?, kernels.host_options()?);
         let options = SessionOptions {
@@ -225,8 +228,8 @@ impl Run {
             runs_all_functions: kernels.all_functions,
         };
         let reports = Reports {
-            link_map: tools.print_map,
-            statistics: tools.stats,
+            link_map: print_map,
+            statistics: stats,
             error_codes: kernels.print_error_code,
             verifies_diagnostics: kernels.verify_diagnostics,
         };

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use indexmap::IndexMap;
 
 use crate::os::lock;
+use crate::statistics::{self, Figure};
 
 /// A reason can quote the input, so without a limit the list could grow for ever.
 const MOST_REASONS: usize = 256;
@@ -41,10 +42,12 @@ impl BaselineCounts {
     }
 
     pub(super) fn add_compiled(&self) {
+        statistics::add(Figure::Baseline, 1);
         lock(&self.0).compiled += 1;
     }
 
     pub(super) fn add_fallback(&self, construct: &str) {
+        statistics::refused(construct);
         let fallbacks = &mut lock(&self.0).fallbacks;
         let reason = match CString::new(construct) {
             Ok(reason) if fallbacks.len() < MOST_REASONS || fallbacks.contains_key(&reason) => reason,

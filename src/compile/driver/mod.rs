@@ -41,6 +41,7 @@ use crate::error::{Result, error};
 use crate::limits::{Limit, Limits};
 use crate::link::{SymbolList, with_cpu_note};
 use crate::os::{Headroom, require_cpu_features};
+use crate::statistics::{self, Figure};
 use crate::timing::{Phase, Timers};
 
 /// Compiles IR, on any number of threads.
@@ -450,7 +451,7 @@ impl Driver {
 
     fn find_in_cache(&self, key: Option<Key>) -> Option<Vec<u8>> {
         let (cache, key) = (self.cache.as_ref()?, key?);
-        self.timers.time(Phase::Read, || cache.get(key))
+        self.timers.time(Phase::Read, || cache.get(key)).inspect(|_| statistics::add(Figure::Cached, 1))
     }
 
     fn store(&self, key: Option<Key>, object: &[u8]) {

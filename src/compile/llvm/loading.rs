@@ -46,6 +46,25 @@ pub fn load_major(major: u32) -> Result<&'static Table> {
     load_preferring(Some(major))
 }
 
+/// The back end for the LLVM that has this function. It loads none for another. The error completes "left to LLVM for".
+pub fn load_for(function: u64) -> Result<&'static Table> {
+    let file = os::library_at(function).unwrap_or_default();
+    let hosts = Library::loaded(&file).and_then(|library| library.find(LLVM_SYMBOLS[0]));
+    let Some(major) = hosts.and_then(os::library_at).and_then(|path| major_of(&path)) else {
+        return Err(error!(WrongTarget, "the statically linked LLVM in {}", Quoted(file.to_bytes())));
+    };
+    let may_suit = |(path, its): &(PathBuf, Option<u32>)| its.is_none_or(|its| its == major) && path.exists();
+    if !candidates(&backend_folder()).is_ok_and(|candidates| candidates.iter().any(may_suit)) {
+        return Err(error!(NoLlvm, "LLVM {major}, which has no back end; build Jitney with {major} in JITNEY_LLVM"));
+    }
+    let table = load_major(major).map_err(|cause| error!(NoLlvm, "LLVM {major}, whose back end failed: {cause}"))?;
+    if hosts != Some(table.create_context as usize as u64) {
+        let ours = table.llvm_major;
+        return Err(error!(WrongTarget, "LLVM {major}, since Jitney already uses another LLVM, of version {ours}"));
+    }
+    Ok(table)
+}
+
 /// The major of the back end that is loaded or would be tried first, if any is installed. This loads nothing.
 pub fn expected_major() -> Option<u32> {
     static EXPECTED: OnceLock<Option<u32>> = OnceLock::new();
@@ -129,7 +148,7 @@ pub fn loaded_llvms() -> Vec<(u32, CString)> {
 }
 
 /// From the path of a shared LLVM, such as `libLLVM-14.so.1` or `libLLVM.so.22.1`.
-fn major_of(path: &CStr) -> Option<u32> {
+pub fn major_of(path: &CStr) -> Option<u32> {
     let name = std::str::from_utf8(path.to_bytes().rsplit(|&byte| byte == b'/').next()?).ok()?;
     let version = ["libLLVM-", "libLLVM.so.", "libLLVMCore.so."].iter().find_map(|it| name.strip_prefix(it))?;
     version.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()

@@ -4,6 +4,7 @@ mod epilogue;
 mod expectations;
 mod kernels;
 mod link_map;
+mod preloading;
 mod progress;
 
 use std::ffi::{CStr, CString};
@@ -15,6 +16,7 @@ use std::sync::{Arc, OnceLock};
 use self::epilogue::Epilogue;
 pub use self::epilogue::Reports;
 use self::kernels::Kernels;
+pub use self::preloading::Preloading;
 use self::progress::Progress;
 use super::{AllocatorKind, HostContext, HostOptions};
 use crate::compile::split::LOOP_SUFFIX;

@@ -26,6 +26,7 @@ use super::Driver;
 use crate::compile::llvm;
 use crate::error::{Result, catch, error};
 use crate::os::{self, Forks, Headroom, background, bystanders, lock};
+use crate::statistics::{self, Figure};
 
 /// Starting afresh means loading LLVM and reading the module again, and hot code tends to come in bursts.
 const IDLE_TIME: Duration = Duration::from_secs(2);
@@ -65,6 +66,8 @@ impl Optimizer {
         let Piece { object, warnings, nanoseconds } = errand.wait(is_cancelled)?;
         self.workers().idle.push(worker);
         driver.timers.add(nanoseconds);
+        statistics::add(Figure::Pieces, object.is_ok().into());
+        statistics::add(Figure::OptimizerNanoseconds, nanoseconds.iter().sum());
         background::admitting_forks(|| {
             options.on_warning.iter().for_each(|hook| warnings.iter().for_each(|warning| hook(warning)));
             object.inspect(|object| options.on_object.iter().for_each(|hook| hook(object)))

@@ -1,0 +1,15 @@
+// The ways to make an MCJIT. LLVM calls its own functions directly, so each has to be caught where the host calls it.
+// They all go on to LLVM, which by then has Jitney's engine in its hook.
+#include <stddef.h>
+
+#include "binding.h"
+
+static void *attach_first(__attribute__((unused)) const char *name, void *llvms) {
+  if (llvms) jitney_attach(llvms);
+  return llvms;
+}
+
+INTERPOSE(_ZN4llvm13EngineBuilder6createEPNS_13TargetMachineE, attach_first);
+INTERPOSE(LLVMCreateExecutionEngineForModule, attach_first);
+INTERPOSE(LLVMCreateJITCompilerForModule, attach_first);
+INTERPOSE(LLVMCreateMCJITCompilerForModule, attach_first);
