@@ -36,7 +36,7 @@ pub struct LLVMOpaqueModule;
 /// What happens to an LLVM module's context: one of the `JITNEY_CONTEXT_` values.
 pub type jitney_context_ownership = u32;
 
-/// Jitney takes the context too, with any other module in it, and compiles when a symbol is first needed.
+/// Jitney takes the context too, with any other module in it, and disposes of both when it has no more use for them.
 pub const JITNEY_CONTEXT_HANDED_OVER: jitney_context_ownership = 1;
 /// The context stays the host's. Jitney compiles or copies the module, and disposes of it, before the call returns.
 pub const JITNEY_CONTEXT_KEPT: jitney_context_ownership = 2;
@@ -118,8 +118,9 @@ pub unsafe extern "C" fn jitney_library_set_link_order(
 }
 
 /// Adds text IR, bitcode, an object or an archive, told apart by content. The bytes stay the caller's, at any
-/// alignment. They are checked now, and compiled and linked when a lookup needs them; an archive gives only the
-/// members that are needed. `options` and `out` may be NULL. The session owns the module.
+/// alignment. They are checked now, and linked when a lookup needs them; an archive gives only the members that are
+/// needed. IR gets its first code now, unless LLVM is its compiler or it is lazy. `options` and `out` may be NULL.
+/// The session owns the module.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_library_add(
     library: *mut jitney_library,

@@ -96,6 +96,8 @@ pub unsafe extern "C" fn jitney_session_add_listener(
         let listener =
             HostListener { callback: listener, user_data, owner: session as usize, loaded: Mutex::default() };
         handle.session.add_listener(Arc::new(listener));
+        // Tiering would call it from a thread of its own, which the host must have asked for.
+        handle.session.driver().set_tiered_by_default(false);
         Ok(())
     })
 }

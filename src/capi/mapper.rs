@@ -75,6 +75,7 @@ pub unsafe extern "C" fn jitney_session_options_set_memory_mapper(
         let map = map.ok_or_else(|| null("map"))?;
         let protect = protect.ok_or_else(|| null("protect"))?;
         let unmap = unmap.ok_or_else(|| null("unmap"))?;
+        options.keep_to_hosts_threads();
         options.0.mapper =
             Some(Arc::new(HostMapper { map, protect, unmap, data: UserData::owned(user_data, destructor) }));
         Ok(())

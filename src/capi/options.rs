@@ -13,6 +13,13 @@ use crate::tier::TierOptions;
 #[derive(Default)]
 pub struct jitney_session_options(pub(super) SessionOptions, pub(super) TierOptions);
 
+impl jitney_session_options {
+    /// For a callback that tiering would call from a thread of its own, which the host must have asked for.
+    pub(super) fn keep_to_hosts_threads(&mut self) {
+        self.1.is_default = false;
+    }
+}
+
 /// Settings for adding a module. Any number of calls may read them at once, and none keeps them.
 #[derive(Default)]
 pub struct jitney_module_options(pub(super) ModuleOptions);
@@ -53,7 +60,8 @@ pub unsafe extern "C" fn jitney_session_options_free(options: *mut jitney_sessio
     drop(unsafe { take_back(options) });
 }
 
-/// Sets how much IR is optimized, from 0 to 3 as in `-O0` to `-O3`. The default is 2.
+/// Sets how much IR is optimized, from 0 to 3 as in `-O0` to `-O3`. The default is 2. Unless a compiler is set too,
+/// setting a level chooses LLVM.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_optimization_level(
     options: *mut jitney_session_options,
@@ -66,7 +74,15 @@ pub unsafe extern "C" fn jitney_session_options_set_optimization_level(
     })
 }
 
-/// Sets what compiles IR. The default is LLVM. A Jitney that has none uses the baseline compiler unless LLVM is set.
+/// Sets what compiles IR. By default it is tiered. The default is LLVM instead:
+///
+/// - for a module that has an optimization level, passes, a control such as a code model or a hook, or an inlinable
+///   runtime in its library;
+/// - in a session with gdb, or with an executor that cannot run tiered code;
+/// - in a session with a listener, a memory mapper, an unwind registrar or callbacks for the cache, since tiering
+///   calls those from a thread of its own.
+///
+/// A Jitney that has no LLVM uses the baseline compiler unless LLVM is set.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_compiler(
     options: *mut jitney_session_options,
@@ -80,7 +96,8 @@ pub unsafe extern "C" fn jitney_session_options_set_compiler(
 }
 
 /// Sets whether what the baseline compiler does not take of a module goes to LLVM at level 0, as it does by default. If
-/// not, compiling it fails with `JITNEY_ERROR_UNSUPPORTED` and names the construct.
+/// not, compiling it fails with `JITNEY_ERROR_UNSUPPORTED` and names the construct. This holds only where a compiler
+/// is set.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_fallback(
     options: *mut jitney_session_options,
@@ -94,7 +111,7 @@ pub unsafe extern "C" fn jitney_session_options_set_fallback(
 }
 
 /// Sets whether IR is checked when it is added, as it is by default. Invalid IR that is not checked may crash the
-/// process. Under the baseline compiler, a lazy function of text or bitcode is read and checked at its first call.
+/// process. Unless LLVM compiles it, a lazy function of text or bitcode is read and checked at its first call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_verification(
     options: *mut jitney_session_options,
@@ -291,7 +308,8 @@ pub unsafe extern "C" fn jitney_module_options_set_private(
     })
 }
 
-/// Sets how much the module's IR is optimized, from 0 to 3. The default is the session's level.
+/// Sets how much the module's IR is optimized, from 0 to 3. The default is the session's level. Unless the module or
+/// the session has a compiler set, setting a level chooses LLVM.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_module_options_set_optimization_level(
     options: *mut jitney_module_options,

@@ -78,6 +78,9 @@ pub unsafe extern "C" fn jitney_session_options_set_cache(
         let options = unsafe { required_mut(options, "options") }?;
         let store = HostStore(get, put, UserData::owned(user_data, destructor));
         options.0.cache = (get.is_some() || put.is_some()).then(|| Arc::new(store) as _);
+        if options.0.cache.is_some() {
+            options.keep_to_hosts_threads();
+        }
         Ok(())
     })
 }

@@ -76,6 +76,7 @@ pub unsafe extern "C" fn jitney_session_options_set_unwind_registrar(
         register_table.ok_or_else(|| null("register_table"))?;
         deregister_table.ok_or_else(|| null("deregister_table"))?;
         let registrar = HostRegistrar(register_table, deregister_table, UserData::owned(user_data, destructor));
+        options.keep_to_hosts_threads();
         options.0.unwind_registrar = Some(Arc::new(registrar));
         Ok(())
     })

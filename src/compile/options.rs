@@ -154,7 +154,7 @@ impl CompileOptions {
         key(self) == key(other)
     }
 
-    /// LLVM unless chosen.
+    /// LLVM unless chosen, by the host or by the driver.
     pub fn compiler(&self) -> CompilerKind {
         self.compiler.unwrap_or(CompilerKind::Llvm)
     }

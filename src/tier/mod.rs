@@ -54,13 +54,21 @@ pub struct TierOptions {
     pub iteration_threshold: u64,
     /// If not, and the host has no queue, the thread that asks does the work.
     pub uses_thread: bool,
+    /// Whether IR is tiered that names no compiler.
+    pub is_default: bool,
     /// Is told the name of the first hot function that is marked `optnone`. It must not call the session.
     pub on_optnone: Option<fn(&[u8])>,
 }
 
 impl Default for TierOptions {
     fn default() -> Self {
-        TierOptions { call_threshold: 2_000, iteration_threshold: 20_000, uses_thread: true, on_optnone: None }
+        TierOptions {
+            call_threshold: 2_000,
+            iteration_threshold: 20_000,
+            uses_thread: true,
+            is_default: true,
+            on_optnone: None,
+        }
     }
 }
 
@@ -122,6 +130,9 @@ impl Runtime {
             is_closing: AtomicBool::new(false),
             events: Default::default(),
         });
+        // In LLVM's executor, or an old one of Jitney's, hot code could not say so.
+        let hears_of_hot_code = session.executor().upcalls().is_some_and(|upcalls| upcalls.notify != 0);
+        session.driver().set_tiered_by_default(options.is_default && hears_of_hot_code);
         let layer = tiers.clone();
         session.set_ir_layer(Box::new(move |library, job, when, options| layer.add(library, job, when, options)));
         Ok(Runtime { session: Some(session), tiers, forks: Forks::current().as_child })

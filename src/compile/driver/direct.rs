@@ -31,13 +31,6 @@ enum Attempt {
 }
 
 impl CompileOptions {
-    /// Where no LLVM is installed, the baseline compiler takes all that has not asked for LLVM by name.
-    pub(super) fn settle_compiler(&mut self) {
-        if matches!(self.compiler, None | Some(CompilerKind::Tiered)) && llvm::expected_major().is_none() {
-            self.compiler = Some(CompilerKind::Baseline);
-        }
-    }
-
     /// Whether nothing asks for LLVM, unless the module itself does.
     pub(in crate::compile) fn needs_only_baseline(&self) -> bool {
         self.compiler() == CompilerKind::Baseline && !self.is_swappable && self.leaves_ir_alone()

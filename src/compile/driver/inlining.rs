@@ -20,6 +20,10 @@ impl Driver {
     ///
     /// The transform has to come before the bodies are copied, and not again, so it is taken out of the options.
     pub fn read_inline_library(&self, bytes: &[u8], options: &mut CompileOptions) -> Result<(InlineLibrary, IrModule)> {
+        // What calls it is LLVM's by default, and then most of it is never needed.
+        if options.compiler.is_none() {
+            options.forgo_tiers();
+        }
         let module = self.read(Source::Bytes(bytes), options)?;
         if let Some(transform) = options.transform.take() {
             transform(&module)?;

@@ -6,11 +6,13 @@
 //!    IR, changes it as the options say, and gives a [`Job`], which can list the module's symbols.
 //! 2. [`Driver::run`] takes a job to the baseline compiler or to LLVM, and puts the object in the cache.
 //!
+//! `default.rs` chooses a compiler for a host that has named none.
 //! `direct.rs` is the short way, for a module that needs nothing of LLVM, and `lazy.rs` the same a function at a time.
 //! `parts.rs` has both compilers share a module. `tiered.rs` makes version 1 of a tiered module.
 //! `pieces.rs` compiles the parts of a module whose functions change while it runs, and `unchanged.rs` serves LLVM's own
 //! APIs.
 
+mod default;
 mod direct;
 mod fallbacks;
 mod inlining;
@@ -24,6 +26,7 @@ mod unchanged;
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use self::direct::{Compiled, Direct};
 pub use self::fallbacks::BaselineCounts;
@@ -55,6 +58,7 @@ pub struct Driver {
     debug_info: DebugInfo,
     timers: Arc<Timers>,
     baseline_counts: BaselineCounts,
+    is_tiered_by_default: AtomicBool,
 }
 
 /// What holds for every module of a driver.
@@ -201,6 +205,7 @@ impl Driver {
             debug_info,
             timers,
             baseline_counts: BaselineCounts::default(),
+            is_tiered_by_default: AtomicBool::new(false),
         }
     }
 
@@ -219,8 +224,7 @@ impl Driver {
 
     /// Both halves, for an object that can be saved. It lists the CPU features that it needs, and has no stubs.
     pub fn compile(&self, source: Source, mut options: CompileOptions) -> Result<Vec<u8>> {
-        options.settle_compiler();
-        options.compiler = Some(options.compiler().without_tiers());
+        options.forgo_tiers();
         options.is_lazy = Some(false);
         options.is_swappable = false;
         options.names_functions = true;
@@ -301,7 +305,7 @@ impl Driver {
         if let Some(helper) = &self.helper {
             return self.compile_in_helper(helper, &source.bytes(), &options).map(Prepared::Object);
         }
-        options.settle_compiler();
+        self.choose_compiler(&mut options);
         if purpose == Purpose::Save || self.keeps_debug_info() {
             options.debug_info = DebugInfo::Lines;
         }

@@ -142,8 +142,8 @@ impl NewUnit {
             InputKind::Object => NewUnit::of_object(session, || copy(bytes)),
             InputKind::Ir => {
                 let mut options = ir::compile_options(session, library, options);
-                // A member has no stubs, so it is compiled as if no compiler had been chosen.
-                options.compiler.take_if(|compiler| *compiler == crate::compile::CompilerKind::Tiered);
+                // A member has no stubs.
+                options.forgo_tiers();
                 ir::unit_of(session, session.driver().prepare(Source::Bytes(bytes), options)?, Compilation::OnDemand)
             }
             InputKind::Archive => Err(error!(Unsupported, "an archive inside an archive is not supported")),
