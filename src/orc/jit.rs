@@ -32,6 +32,7 @@ const POLICIES: Policies = Policies {
     batches_generator_requests: false,
     binds_weak_symbols_early: true,
     requires_declared_symbols: true,
+    confines_extensions: true,
 };
 
 #[derive(Default)]

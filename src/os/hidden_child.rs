@@ -61,8 +61,7 @@ struct Plan {
 ///
 /// The calling thread waits, so that the other is never the process's last, which would call `exit` with no files.
 pub fn with_own_descriptors<T: Send>(work: impl FnOnce(&OwnDescriptors) -> T + Send) -> Option<T> {
-    // Valgrind ends the process at a `clone` of this kind.
-    if run_between_forks(loaded_libraries).iter().any(|path| path.to_string_lossy().contains("/vgpreload_")) {
+    if is_under_valgrind() {
         return None;
     }
     let work = || (leave_descriptors() && !has_confined_itself()).then(|| work(&OwnDescriptors(PhantomData)));
@@ -70,6 +69,16 @@ pub fn with_own_descriptors<T: Send>(work: impl FnOnce(&OwnDescriptors) -> T + S
         let thread = bystanders::spawn_with(|builder, presence| builder.spawn_scoped(scope, || presence.during(work)));
         thread.ok()?.join().ok()?
     })
+}
+
+/// Whether nothing is known that keeps this process from starting such programs.
+pub fn allows_hidden_children() -> bool {
+    !is_under_valgrind() && !has_confined_itself()
+}
+
+/// That ends the process at a `clone` of this kind.
+fn is_under_valgrind() -> bool {
+    run_between_forks(loaded_libraries).iter().any(|path| path.to_string_lossy().contains("/vgpreload_"))
 }
 
 /// A seccomp filter may answer `clone` by killing the process, and cannot be asked whether it will. One that was there

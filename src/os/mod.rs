@@ -41,7 +41,7 @@ pub use file::{append, open_own_file, replace_file};
 pub use filter::{Budget, Ending, Filtered, forked_filter, private_bytes, run_filter};
 pub use floats::{clear_float_flags, with_default_floats};
 pub use headroom::{Headroom, trim_heap};
-pub use hidden_child::{HiddenChild, OwnDescriptors, become_expendable, with_own_descriptors};
+pub use hidden_child::{HiddenChild, OwnDescriptors, allows_hidden_children, become_expendable, with_own_descriptors};
 pub use library::{
     Library, addresses_of_library_at, find_global_symbol, find_name, library_at, load_count, loaded_libraries,
     loader_addresses, own_file,

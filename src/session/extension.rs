@@ -19,7 +19,7 @@ use super::lifetime::{self, Dependency};
 use super::state::State;
 use super::symbols::{Contents, Definition, Module};
 use super::unit::{Unit, UnitId, UnitList, UnitState, Units};
-use super::{LibraryId, Materializer, ModuleId, ModuleOptions, Query, SearchOrder, Session, lookup};
+use super::{LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Query, SearchOrder, Session, lookup};
 use crate::error::{Quoted, Result, error};
 use crate::executor::Process;
 use crate::link::{Object, Strength, SymbolList, SymbolState};
@@ -157,6 +157,21 @@ impl Session {
             }
         }
         lifetime::collect(self, state, UnitList::new(), extensions.iter().map(|extension| extension.0).collect());
+    }
+}
+
+impl Materialization {
+    /// Makes its unit the base of an extensible module, whose functions are their own stubs. It has yet to be delivered.
+    pub fn make_extensible(
+        self,
+        session: &Session,
+        prefixes: &'static Prefixes,
+        user_data: UserData,
+    ) -> Result<BaseId> {
+        let shared =
+            Arc::new(Shared { base: self.unit, stubs: self.unit, prefixes, names: OnceLock::new(), user_data });
+        self.lock(session)?.units[self.unit].part = Some(Part::new(&shared, false));
+        Ok(BaseId(self.unit))
     }
 }
 

@@ -193,7 +193,7 @@ impl Materialization {
     }
 
     /// Fails if it has ended.
-    fn lock(self, session: &Session) -> Result<Locked<'_>> {
+    pub(super) fn lock(self, session: &Session) -> Result<Locked<'_>> {
         let state = session.write();
         if !state.units.get(self.unit).is_some_and(|unit| unit.state().awaits_delivery()) {
             return Err(error!(InvalidArgument, "the symbols were removed or already made"));

@@ -86,6 +86,8 @@ impl Session {
         let timers = Arc::<Timers>::default();
         let mut state = State::new(options.policies);
         let process_library = state.symbols.libraries.process();
+        let for_extensions =
+            options.policies.confines_extensions.then(|| state.symbols.libraries.create_for_extensions());
         let main_library = state.symbols.libraries.create(b"main")?;
         let session = Session {
             executor,
@@ -104,6 +106,9 @@ impl Session {
         session.add_generator(process_library, DispatchGenerator)?;
         if options.uses_process_symbols {
             session.add_generator(process_library, SourceGenerator(SymbolSource::Process))?;
+        }
+        if let Some(library) = for_extensions {
+            session.add_generator(library, SourceGenerator(SymbolSource::Process))?;
         }
         Ok(session)
     }

@@ -32,6 +32,9 @@ pub struct Policies {
     pub binds_weak_symbols_early: bool,
     /// Whether an object fails that lacks a strong symbol which was declared for it. If not, the symbol is withdrawn.
     pub requires_declared_symbols: bool,
+    /// Whether a name that an extension imports, and its base did not, is looked for only in the process. Linking an
+    /// extension then asks no generator and no materializer of the host's.
+    pub confines_extensions: bool,
 }
 
 impl Default for Policies {
@@ -45,6 +48,7 @@ impl Default for Policies {
             batches_generator_requests: true,
             binds_weak_symbols_early: false,
             requires_declared_symbols: false,
+            confines_extensions: false,
         }
     }
 }

@@ -54,6 +54,8 @@ pub struct TierOptions {
     pub iteration_threshold: u64,
     /// If not, and the host has no queue, the thread that asks does the work.
     pub uses_thread: bool,
+    /// Whether LLVM must never run on a thread of ours, where it would take the host's fatal error handler and a signal.
+    pub needs_helper: bool,
     /// Whether IR is tiered that names no compiler.
     pub is_default: bool,
     /// Is told the name of the first hot function that is marked `optnone`. It must not call the session.
@@ -66,6 +68,7 @@ impl Default for TierOptions {
             call_threshold: 2_000,
             iteration_threshold: 20_000,
             uses_thread: true,
+            needs_helper: false,
             is_default: true,
             on_optnone: None,
         }
@@ -124,7 +127,7 @@ impl Runtime {
             last_module: AtomicU64::new(0),
             doorbell: OnceLock::new(),
             queue: queue::Queue::default(),
-            optimizer: Optimizer::default(),
+            optimizer: Optimizer::new(options.needs_helper),
             callers: old_code::Callers::default(),
             stuck: Mutex::default(),
             is_closing: AtomicBool::new(false),

@@ -167,16 +167,21 @@ impl Visit<'_> {
 
     fn resolve_import(&mut self, unit: &Unit, name: &CStr, is_weak: bool) -> Option<Definition> {
         let state = self.state;
-        let mut search = |name, is_weak| {
+        let confinement = unit.extended_base().and(state.symbols.libraries.for_extensions());
+        let mut search = |name, is_weak, only: Option<LibraryId>| {
+            let order = match only {
+                Some(library) => SearchOrder::Libraries([(library, false)].into()),
+                None => SearchOrder::reference(unit, is_weak),
+            };
             let earlier = unit.part.as_ref().and_then(|part| part.earlier_binding(&state.units, name, is_weak));
-            earlier.unwrap_or_else(|| self.resolve(&SearchOrder::reference(unit, is_weak), name, is_weak))
+            earlier.unwrap_or_else(|| self.resolve(&order, name, is_weak))
         };
         let found = match unit.part.as_ref().and_then(|part| part.route(&state.units, name)) {
-            None => search(name, is_weak)?,
-            Some(Route::Elsewhere(name)) => search(name, is_weak)?,
+            None => search(name, is_weak, confinement)?,
+            Some(Route::Elsewhere(name)) => search(name, is_weak, confinement)?,
             Some(Route::To(definition)) => definition,
-            Some(Route::Contested(name, own)) => search(name, true).unwrap_or(own),
-            Some(Route::Available(name, own)) => search(name, false).unwrap_or(own),
+            Some(Route::Contested(name, own)) => search(name, true, None).unwrap_or(own),
+            Some(Route::Available(name, own)) => search(name, false, confinement).unwrap_or(own),
         };
         if state.symbols.is_preemptible(&state.units, name.to_bytes(), found) {
             return Some(self.preempt(unit.library, name, found));

@@ -17,6 +17,8 @@ pub struct Libraries {
     all: SlotMap<LibraryId, Library>,
     names: HashMap<Box<[u8]>, LibraryId>,
     process: LibraryId,
+    /// See [`crate::session::Policies::confines_extensions`].
+    for_extensions: Option<LibraryId>,
 }
 
 /// Oldest first, each with a serial number.
@@ -40,13 +42,22 @@ impl Libraries {
     pub(super) fn new() -> Libraries {
         let mut all = SlotMap::default();
         let process = all.insert(Library::default());
-        Libraries { all, names: HashMap::new(), process }
+        Libraries { all, names: HashMap::new(), process, for_extensions: None }
     }
 
     /// The nameless, permanent library that remembers what was found in the process. It is searched last, so that a
     /// host's later definition of `strlen` is no duplicate.
     pub fn process(&self) -> LibraryId {
         self.process
+    }
+
+    /// Makes a second nameless one, which only extensions search.
+    pub fn create_for_extensions(&mut self) -> LibraryId {
+        *self.for_extensions.insert(self.all.insert(Library::default()))
+    }
+
+    pub fn for_extensions(&self) -> Option<LibraryId> {
+        self.for_extensions
     }
 
     pub fn create(&mut self, name: &[u8]) -> Result<LibraryId> {

@@ -32,8 +32,10 @@ use crate::statistics::{self, Figure};
 const IDLE_TIME: Duration = Duration::from_secs(2);
 
 /// A session's workers.
-#[derive(Default)]
-pub struct Optimizer(Mutex<Workers>);
+pub struct Optimizer {
+    workers: Mutex<Workers>,
+    needs_helper: bool,
+}
 
 #[derive(Default)]
 struct Workers {
@@ -50,6 +52,16 @@ struct Assignment {
 }
 
 impl Optimizer {
+    /// With `needs_helper`, an order fails where a worker would have to serve it itself.
+    pub fn new(needs_helper: bool) -> Optimizer {
+        Optimizer { workers: Mutex::default(), needs_helper }
+    }
+
+    /// Whether a helper could be started, as far as can be told without trying. It too is for a call of the host's.
+    pub fn has_helper() -> bool {
+        helper::Launch::get().is_some() && os::allows_hidden_children()
+    }
+
     /// Notes what starting a helper will need. It is for a call of the host's: other threads must not read the
     /// environment, which the program may be changing.
     pub fn prepare() {
@@ -83,7 +95,7 @@ impl Optimizer {
 
     /// A forked child starts afresh, since it has none of the threads.
     fn workers(&self) -> MutexGuard<'_, Workers> {
-        let mut workers = lock(&self.0);
+        let mut workers = lock(&self.workers);
         let forks = Forks::current().as_child;
         if workers.forks != forks {
             std::mem::forget(std::mem::replace(&mut *workers, Workers { forks, ..Workers::default() }));
@@ -102,8 +114,9 @@ impl Optimizer {
         let (worker, later) = sync_channel(0);
         let inbox = Inbox { first: Some(assignment), later };
         let alive = self.workers().alive.clone();
+        let needs_helper = self.needs_helper;
         start(move || {
-            work(settings, inbox);
+            work(settings, needs_helper, inbox);
             drop(alive);
         })?;
         Ok(worker)
@@ -132,9 +145,13 @@ impl Drop for Assignment {
 }
 
 /// A worker's life.
-fn work(settings: Settings, mut inbox: Inbox) {
+fn work(settings: Settings, needs_helper: bool, mut inbox: Inbox) {
     if helper::pass_on(settings, &mut inbox) {
         return;
+    }
+    if needs_helper {
+        let failure = || Err(error!(Io, "the optimizer's process cannot be started"));
+        return inbox.for_each(|assignment| assignment.errand.deliver(failure));
     }
     let mut workbench = Workbench::new(settings, Headroom::of_process());
     for assignment in inbox {
