@@ -32,6 +32,12 @@ static jitney_session *new_session(void) { return new_session_with(0); }
 
 static jitney_library *new_library(void) { return jitney_session_main_library(new_session()); }
 
+static jitney_library *new_default_library(void) {
+  jitney_session *session;
+  check(jitney_session_new(NULL, &session));
+  return jitney_session_main_library(session);
+}
+
 static void *find(jitney_library *library, const char *name) {
   uint64_t address;
   check(jitney_library_lookup(library, name, &address));
@@ -216,8 +222,8 @@ static void add_ir(jitney_library *library, LLVMModuleRef module) {
   check(jitney_library_add_llvm_module(library, module, JITNEY_CONTEXT_HANDED_OVER, NULL, NULL));
 }
 
-static void bench_small_ir(int count) {
-  jitney_library *library = new_library();
+static void bench_small_ir(int count, int has_defaults) {
+  jitney_library *library = has_defaults ? new_default_library() : new_library();
   double elapsed = 0;
   for (int i = 0; i < count; i++) {
     char name[16];
@@ -231,8 +237,8 @@ static void bench_small_ir(int count) {
   printf("us %.2f\n", elapsed / count);
 }
 
-static void bench_small_text(int count) {
-  jitney_library *library = jitney_session_main_library(new_session_with(CHECKED));
+static void bench_small_text(int count, int has_defaults) {
+  jitney_library *library = has_defaults ? new_default_library() : jitney_session_main_library(new_session_with(CHECKED));
   double elapsed = 0;
   for (int i = 0; i < count; i++) {
     char name[16], text[1024];
@@ -323,8 +329,8 @@ static void bench_file(const char *path, int is_ir, int with_peak) {
 int main(int argc, char **argv) {
   if (argc < 3)
     die("usage: jitneybench (session N | small N | private N | churn N | chain N | unwind N USED | lookup THREADS | "
-        "thread-local FILE [RESERVE] | "
-        "small-ir N | small-text N | object FILE | ir FILE [WITH_PEAK] | bytes FILE | lazy FILE | module FILE CHECKED)");
+        "thread-local FILE [RESERVE] | small-ir N [DEFAULTS] | small-text N [DEFAULTS] | "
+        "object FILE | ir FILE [WITH_PEAK] | bytes FILE | lazy FILE | module FILE CHECKED)");
   initialize_llvm();
   const char *workload = argv[1];
   int count = atoi(argv[2]), second = argc > 3 ? atoi(argv[3]) : 0;
@@ -336,10 +342,10 @@ int main(int argc, char **argv) {
   else if (!strcmp(workload, "unwind")) bench_unwind(count, second);
   else if (!strcmp(workload, "thread-local")) bench_thread_local(argv[2], second);
   else if (!strcmp(workload, "lookup")) bench_lookup(count);
-  else if (!strcmp(workload, "small-ir")) bench_small_ir(count);
+  else if (!strcmp(workload, "small-ir")) bench_small_ir(count, second);
   else if (!strcmp(workload, "object")) bench_file(argv[2], 0, second);
   else if (!strcmp(workload, "ir")) bench_file(argv[2], 1, second);
-  else if (!strcmp(workload, "small-text")) bench_small_text(count);
+  else if (!strcmp(workload, "small-text")) bench_small_text(count, second);
   else if (!strcmp(workload, "bytes")) bench_bytes(argv[2], 0);
   else if (!strcmp(workload, "bytes-threaded")) bench_bytes(argv[2], THREADED);
   else if (!strcmp(workload, "lazy")) bench_lazy(argv[2]);

@@ -141,8 +141,8 @@ static void bench_small_ir(int count, LLVMCodeGenOptLevel level) {
 }
 
 /* Here parsing counts. All the modules share a context, which is LLVM's fastest way. */
-static void bench_small_text(int count) {
-  Jit jit = new_jit(LLVMCodeGenLevelNone);
+static void bench_small_text(int count, LLVMCodeGenOptLevel level) {
+  Jit jit = new_jit(level);
   LLVMContextRef context = LLVMContextCreate();
   LLVMOrcThreadSafeContextRef shared = LLVMOrcCreateNewThreadSafeContextFromLLVMContext(context);
   double elapsed = 0;
@@ -197,7 +197,7 @@ static void bench_file(const char *path, int is_ir, LLVMCodeGenOptLevel level) {
 int main(int argc, char **argv) {
   if (argc < 4)
     die("usage: orcbench LINKER (session N | small N | churn N | lookup THREADS | "
-        "small-ir N [LEVEL] | small-text N | object FILE | ir FILE [LEVEL] | bytes FILE | lazy FILE)");
+        "small-ir N [LEVEL] | small-text N [LEVEL] | object FILE | ir FILE [LEVEL] | bytes FILE | lazy FILE)");
   initialize_llvm();
   linker = argv[1];
   const char *workload = argv[2];
@@ -210,7 +210,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(workload, "small-ir")) bench_small_ir(count, level);
   else if (!strcmp(workload, "object")) bench_file(argv[3], 0, level);
   else if (!strcmp(workload, "ir")) bench_file(argv[3], 1, level);
-  else if (!strcmp(workload, "small-text")) bench_small_text(count);
+  else if (!strcmp(workload, "small-text")) bench_small_text(count, level);
   else if (!strcmp(workload, "bytes") || !strcmp(workload, "bytes-threaded")) bench_bytes(argv[3]);
 #ifdef WITH_CPP_API
   else if (!strcmp(workload, "lazy")) bench_lazy(argv[3]);

@@ -71,8 +71,11 @@ class Server:
 
 
 @contextmanager
-def running_server(library: Path | None) -> Iterator[Server]:
-    """Preloads the library, if there is one. Leaving raises an error if any process of the server crashed."""
+def running_server(library: Path | None, *variables: str) -> Iterator[Server]:
+    """Preloads the library, if there is one, with variables of the form NAME=VALUE.
+
+    Leaving raises an error if any process of the server crashed.
+    """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Terminated"))
     with tempfile.TemporaryDirectory(prefix="jitney-postgresql-") as name:
         folder = Path(name)
@@ -84,8 +87,10 @@ def running_server(library: Path | None) -> Iterator[Server]:
         preload = []
         if library:
             # The server's user may be unable to read the originals.
-            shutil.copytree(library.parent / "jitney", folder / "jitney")
-            preload = ["env", f"LD_PRELOAD={shutil.copy(library, folder)}"]
+            shutil.copytree(library.parent / "jitney", folder / "lib/jitney")
+            (folder / "bin").mkdir()
+            shutil.copy(library.parent.parent / "bin/jitney", folder / "bin")
+            preload = ["env", f"LD_PRELOAD={shutil.copy(library, folder / 'lib')}", *variables]
         command = server.as_owner(*preload, BIN / "postgres", "-k", folder, *(f"--{each}" for each in SETTINGS))
         with (folder / "log").open("a") as log:
             process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
@@ -116,11 +121,12 @@ def stop(postmaster: subprocess.Popen[bytes]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--library", type=Path, help="the library to preload into the server")
+    parser.add_argument("--variable", action="append", default=[], help="NAME=VALUE, for that library")
     parser.add_argument("input", type=Path, help="the command runs in a copy of this folder")
     parser.add_argument("output", type=Path, help="where the copy goes afterwards, with the log as server.log")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
-    with running_server(options.library) as server:
+    with running_server(options.library, *options.variable) as server:
         copy = shutil.copytree(options.input, server.folder / "work")
         result = subprocess.run(server.as_owner(*options.command), cwd=copy, env=server.environment(), check=False)
         shutil.copytree(copy, options.output)

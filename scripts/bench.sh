@@ -45,6 +45,7 @@ counter counter.o -c
 
 python3 -B benches/compare.py build "$@"
 python3 -B benches/compare_ir.py build "$@"
+python3 -B benches/compare_default.py build "$@"
 python3 -B benches/compare_code.py build "$@"
 python3 -B benches/compare_tiers.py build --plot docs/tiering.svg
 build/venv/bin/python -B benches/compare_hosts.py build
