@@ -61,7 +61,7 @@ endforeach()
 if(llvm_major)
   foreach(source
       engine/engine.c
-      tier/lazy.c tier/swap.c tier/tiering.c tier/tiering_hooks.c tier/tiering_versions.c
+      tier/default.c tier/lazy.c tier/swap.c tier/tiering.c tier/tiering_hooks.c tier/tiering_versions.c
       compile/cache.c compile/compilers.c compile/controls.c compile/fatal.c compile/ir.c)
     add_host_test(${source} ${llvm_${llvm_major}_libraries})
     cmake_path(GET source STEM name)
