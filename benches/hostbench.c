@@ -11,8 +11,12 @@ static void check(jitney_error *error) {
 }
 
 static jitney_session *new_session(void) {
+  jitney_session_options *options;
   jitney_session *session;
-  check(jitney_session_new(NULL, &session));
+  check(jitney_session_options_new(&options));
+  check(jitney_session_options_set_compiler(options, JITNEY_COMPILER_LLVM));
+  check(jitney_session_new(options, &session));
+  jitney_session_options_free(options);
   return session;
 }
 

@@ -624,7 +624,7 @@ typedef struct {
 #define JITNEY_STATISTIC_STUCK_FUNCTIONS 18
 
 /**
- * Jitney takes the context too, with any other module in it, and compiles when a symbol is first needed.
+ * Jitney takes the context too, with any other module in it, and disposes of both when it has no more use for them.
  */
 #define JITNEY_CONTEXT_HANDED_OVER 1
 
@@ -910,8 +910,9 @@ jitney_error *jitney_library_set_link_order(jitney_library *library, jitney_libr
 
 /**
  * Adds text IR, bitcode, an object or an archive, told apart by content. The bytes stay the caller's, at any
- * alignment. They are checked now, and compiled and linked when a lookup needs them; an archive gives only the
- * members that are needed. `options` and `out` may be NULL. The session owns the module.
+ * alignment. They are checked now, and linked when a lookup needs them; an archive gives only the members that are
+ * needed. IR gets its first code now, unless LLVM is its compiler or it is lazy. `options` and `out` may be NULL.
+ * The session owns the module.
  */
 jitney_error *jitney_library_add(jitney_library *library,
                                  const void *bytes,
@@ -1039,24 +1040,34 @@ jitney_error *jitney_session_options_new(jitney_session_options **out);
 void jitney_session_options_free(jitney_session_options *options);
 
 /**
- * Sets how much IR is optimized, from 0 to 3 as in `-O0` to `-O3`. The default is 2.
+ * Sets how much IR is optimized, from 0 to 3 as in `-O0` to `-O3`. The default is 2. Unless a compiler is set too,
+ * setting a level chooses LLVM.
  */
 jitney_error *jitney_session_options_set_optimization_level(jitney_session_options *options, uint32_t level);
 
 /**
- * Sets what compiles IR. The default is LLVM. A Jitney that has none uses the baseline compiler unless LLVM is set.
+ * Sets what compiles IR. By default it is tiered. The default is LLVM instead:
+ *
+ * - for a module that has an optimization level, passes, a control such as a code model or a hook, or an inlinable
+ *   runtime in its library;
+ * - in a session with gdb, or with an executor that cannot run tiered code;
+ * - in a session with a listener, a memory mapper, an unwind registrar or callbacks for the cache, since tiering
+ *   calls those from a thread of its own.
+ *
+ * A Jitney that has no LLVM uses the baseline compiler unless LLVM is set.
  */
 jitney_error *jitney_session_options_set_compiler(jitney_session_options *options, jitney_compiler compiler);
 
 /**
  * Sets whether what the baseline compiler does not take of a module goes to LLVM at level 0, as it does by default. If
- * not, compiling it fails with `JITNEY_ERROR_UNSUPPORTED` and names the construct.
+ * not, compiling it fails with `JITNEY_ERROR_UNSUPPORTED` and names the construct. This holds only where a compiler
+ * is set.
  */
 jitney_error *jitney_session_options_set_fallback(jitney_session_options *options, bool enabled);
 
 /**
  * Sets whether IR is checked when it is added, as it is by default. Invalid IR that is not checked may crash the
- * process. Under the baseline compiler, a lazy function of text or bitcode is read and checked at its first call.
+ * process. Unless LLVM compiles it, a lazy function of text or bitcode is read and checked at its first call.
  */
 jitney_error *jitney_session_options_set_verification(jitney_session_options *options, bool enabled);
 
@@ -1151,7 +1162,8 @@ jitney_error *jitney_module_options_set_name(jitney_module_options *options, con
 jitney_error *jitney_module_options_set_private(jitney_module_options *options, bool is_private);
 
 /**
- * Sets how much the module's IR is optimized, from 0 to 3. The default is the session's level.
+ * Sets how much the module's IR is optimized, from 0 to 3. The default is the session's level. Unless the module or
+ * the session has a compiler set, setting a level chooses LLVM.
  */
 jitney_error *jitney_module_options_set_optimization_level(jitney_module_options *options, uint32_t level);
 

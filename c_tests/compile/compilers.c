@@ -50,7 +50,8 @@ static const char CONVENTION[] = "define internal win64cc i32 @g(i32 %x) { ret i
                                  "define i32 @f() { %x = call win64cc i32 @g(i32 7)\n ret i32 %x }";
 static const char FLAG[] = "define i32 @f() { ret i32 7 }\n!llvm.module.flags = !{!0}\n!0 = !{i32 1, !\"novel\", i32 1}";
 
-TEST(llvm_is_the_default) {
+TEST(llvm_leaves_nothing_to_the_baseline_compiler) {
+  start(LLVM);
   add("m", text(PLAIN));
   EQUAL(call("f"), 7);
   COUNTS(0, 0);

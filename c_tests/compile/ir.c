@@ -6,6 +6,7 @@
 static jitney_error *try_ir(const char *source) { return try_add(main_library(), "m.ll", text(source), NULL); }
 
 TEST(text_and_bitcode_link_with_objects) {
+  use_llvm();
   add("text", text("declare i32 @b()\ndefine i32 @a() { %x = call i32 @b()\n %y = add i32 %x, 1\n ret i32 %y }"));
   add("bitcode", compile(CLANG " -g -c -emit-llvm -x c", "int c(void); int b(void) { return c() * 2; }"));
   add("object", C(int c(void) { return 20; }));
@@ -37,6 +38,7 @@ static const char *const PROBE = "declare i1 @llvm.is.constant.i32(i32)\n"
     "define i32 @probe() { %k = call i1 @known(i32 3)\n %r = zext i1 %k to i32\n ret i32 %r }";
 
 TEST(optimization_levels) {
+  use_llvm();
   add("default", text(PROBE));
   EQUAL(call("probe"), 1);
   jitney_session_options *options;
@@ -159,6 +161,7 @@ static jitney_error *hand_over(LLVMModuleRef module, jitney_context_ownership co
 }
 
 TEST(a_module_is_handed_over_with_its_context) {
+  use_llvm();
   OK(hand_over(build(LLVMContextCreate(), "f", 5), JITNEY_CONTEXT_HANDED_OVER));
   OK(hand_over(build(LLVMContextCreate(), "never_compiled", 5), JITNEY_CONTEXT_HANDED_OVER));
   EQUAL(statistic(JITNEY_STATISTIC_CODEGEN_NANOSECONDS), 0);

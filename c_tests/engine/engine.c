@@ -181,6 +181,7 @@ static const char PROBE[] = "declare i1 @llvm.is.constant.i32(i32)\n"
     "define i32 @f() { %k = call i1 @known(i32 3)\n %r = zext i1 %k to i32\n ret i32 %r }";
 
 TEST(a_pipeline_takes_the_place_of_the_levels) {
+  OK(jitney_session_options_set_optimization_level(for_session(), 2));
   EQUAL(result_of(text(PROBE)), 1);
   OK(jitney_module_options_set_passes(for_module(), ""));
   EQUAL(result_of(text(PROBE)), 0);

@@ -148,6 +148,7 @@ TEST(what_the_readers_do_not_know_goes_to_llvm) {
 
 TEST(metadata_that_would_crash_llvm_does_not_reach_it) {
   enum { LENGTH = 100000 };
+  use_llvm();
   char *chain = calloc(LENGTH, 32), *end = stpcpy(chain, "!named = !{!0}\n");
   for (int i = 0; i < LENGTH; i++) end += sprintf(end, "!%d = distinct !{!%d}\n", i, i + (i + 1 < LENGTH));
   FAILS(try_ir(chain), OVER_LIMIT, "nesting of metadata");

@@ -104,8 +104,18 @@ Blob renamed(Blob object, const char *from, const char *to) {
 static jitney_session *the_session;
 
 jitney_session *session(void) {
+  if (!the_session && getenv("WITH_LLVM")) use_llvm();
   if (!the_session) OK(jitney_session_new(NULL, &the_session));
   return the_session;
+}
+
+void use_llvm(void) {
+  jitney_session_options *options;
+  end_session();
+  OK(jitney_session_options_new(&options));
+  OK(jitney_session_options_set_compiler(options, JITNEY_COMPILER_LLVM));
+  OK(jitney_session_new(options, &the_session));
+  jitney_session_options_free(options);
 }
 
 void end_session(void) {

@@ -51,8 +51,10 @@ Blob archive(const char *flags, const Blob *members, size_t count);
 /* A copy in which the first occurrence of one name is another of the same length. */
 Blob renamed(Blob object, const char *from, const char *to);
 
-/* Made on first use, and freed when the test ends. */
+/* Made on first use, and freed when the test ends. It has the defaults, unless WITH_LLVM is in the environment. */
 jitney_session *session(void);
+/* Gives the test a new session whose compiler is LLVM. */
+void use_llvm(void);
 void end_session(void);
 /* Makes the given session the test's. */
 void use_session(jitney_session *given);

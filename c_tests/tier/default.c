@@ -82,7 +82,7 @@ TEST(an_engine_is_tiered) {
 TEST(what_is_saved_or_in_an_archive_is_optimized_from_the_start) {
   jitney_buffer *saved;
   OK(jitney_session_compile(session(), QUICK, strlen(QUICK), NULL, &saved));
-  Blob object = {(char *)jitney_buffer_data(saved), jitney_buffer_size(saved), NULL};
+  Blob object = {(char *)jitney_buffer_bytes(saved), jitney_buffer_size(saved), NULL};
   EQUAL(call_in_module(add_private(object), "f"), 1);
   jitney_buffer_free(saved);
 

@@ -16,7 +16,10 @@ int main(int argc, char **argv) {
   void *context = CALL(llvm, LLVMContextCreate)(),
        *module = CALL(llvm, LLVMModuleCreateWithNameInContext)("m", context);
   jitney_session *session;
-  CALL(jitney, jitney_session_new)(NULL, &session);
+  jitney_session_options *options;
+  CALL(jitney, jitney_session_options_new)(&options);
+  CALL(jitney, jitney_session_options_set_compiler)(options, JITNEY_COMPILER_LLVM);
+  CALL(jitney, jitney_session_new)(options, &session);
   jitney_library *library = CALL(jitney, jitney_session_main_library)(session);
   jitney_buffer *object;
   jitney_engine *engine;
