@@ -99,6 +99,7 @@ if(llvm_major)
       bin/exec.py
       orc/orc_conformance.py
       tier/first_version.py tier/moved_loops.py tier/one_meaning.py tier/tiered_programs.py tier/tiered_suites.py
+      tier/stored_code.py
       ${baseline_tests} compile/ir_constants.py compile/ir_meaning.py compile/tail_calls.py
       ir/readers.py)
     add_script_test(${script})

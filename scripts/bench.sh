@@ -48,6 +48,7 @@ python3 -B benches/compare_ir.py build "$@"
 python3 -B benches/compare_default.py build "$@"
 python3 -B benches/compare_code.py build "$@"
 python3 -B benches/compare_tiers.py build --plot docs/tiering.svg
+python3 -B benches/compare_cached.py build
 build/venv/bin/python -B benches/compare_hosts.py build
 python3 -B benches/compare_exec.py build
 python3 -B benches/compare_postgresql.py build/stage/lib/libjitney-orc.so

@@ -118,12 +118,41 @@ TEST(a_transform_always_runs) {
   CHECK(is_hit(format("%s ; a comment", IR)));
 }
 
-TEST(code_with_stubs_and_failures_are_not_kept) {
+static jitney_error *do_nothing(void *user_data, jitney_revision *revision) { return (void)user_data, (void)revision, NULL; }
+
+static uint64_t version_when_linked(jitney_revision_hook hook, jitney_module **module) {
+  jitney_session *made;
+  uint64_t version;
+  OK(jitney_session_new(for_session, &made));
+  use_session(made);
+  OK(jitney_session_set_reoptimize_hook(made, hook, NULL, NULL));
+  *module = add("m", text(IR));
+  EQUAL(call("f"), 42);
+  OK(jitney_module_version(*module, &version));
+  return version;
+}
+
+TEST(later_versions_are_kept_unless_there_is_a_hook) {
   begin();
   OK(jitney_session_options_set_compiler(for_session, JITNEY_COMPILER_TIERED));
+  jitney_module *module;
+  for (int run = 0; run < 2; run++) {
+    EQUAL(version_when_linked(run ? NULL : do_nothing, &module), 1);
+    EQUAL(entry_count, 1);
+    OK(jitney_module_reoptimize(module, 1));
+    OK(jitney_session_wait_for_tasks(session()));
+  }
+  EQUAL(version_when_linked(NULL, &module), 2);
+  EQUAL(statistic(JITNEY_STATISTIC_CODEGEN_NANOSECONDS), 0);
+  EQUAL(version_when_linked(do_nothing, &module), 1);
+}
+
+TEST(lazy_code_and_failures_are_not_kept) {
+  begin();
+  OK(jitney_session_options_set_compiler(for_session, JITNEY_COMPILER_TIERED));
+  OK(jitney_module_options_set_lazy(for_module, true));
   CHECK(!is_hit(IR) && !is_hit(IR));
   OK(jitney_session_options_set_compiler(for_session, JITNEY_COMPILER_LLVM));
-  OK(jitney_module_options_set_lazy(for_module, true));
   CHECK(!is_hit(IR) && !is_hit(IR));
   add("bad", text("define void @g() { call void asm \"nonsense\", \"\"()\n ret void }"));
   FAILS(try_lookup("g"), COMPILE_FAILED, "nonsense");

@@ -141,7 +141,7 @@ class Cache(ScratchTest):
         [entry] = self.entries()
         content = entry.read_bytes()
         self.assertEqual((content[:16], content[16:48].hex()), (b"jitney object\0\1\0", entry.stem))
-        self.assertEqual(Path("cache/jitney-total").read_bytes(), struct.pack("<Q", 4096))
+        self.assertEqual(Path("cache/jitney-total").read_bytes(), struct.pack("<Q", -(-len(content) // 4096) * 4096))
         self.assertEqual(sorted(os.listdir("cache")), [entry.name, "jitney-total"])
         Path("taken.o").write_bytes(content[80:])
         self.assertEqual(attempt(JITNEY, "run", "taken.o").returncode, 1)
@@ -165,7 +165,7 @@ class Cache(ScratchTest):
         os.mkdir("cache", 0o700)
         Path("cache/notes.entry").write_text("not ours")
         for value in range(1, 13):
-            self.assertFalse(self.is_hit(value, "--cache-size", "100K", padding=15000))
+            self.assertFalse(self.is_hit(value, "--cache-size", "100K", padding=7000))
             self.assertTrue(self.is_hit(1, "--cache-size", "100K"))
             self.assertLessEqual(sum(entry.stat().st_size for entry in self.entries()), 100 << 10)
         self.assertEqual([self.is_hit(12), self.is_hit(2)], [True, False])
@@ -176,7 +176,7 @@ class Cache(ScratchTest):
 
     def test_processes_share_it(self):
         for value in range(8):
-            program(value, 10000)
+            program(value, 5000)
         with ThreadPoolExecutor(8) as pool:
             hits = list(pool.map(lambda turn: self.is_hit(turn // 8 % 8, "--cache-size", "64K"), range(96)))
         self.assertIn(False, hits)

@@ -95,7 +95,7 @@ TEST(the_host_asks_any_number_of_times_but_not_for_a_stale_version) {
     for (uint64_t asked = 0; asked < 7; asked++)
       if (asked != 4) OK(jitney_module_reoptimize(module, asked));
     OK(jitney_session_wait_for_tasks(session()));
-    CHECK(version(module) == 4 && STATISTIC(REOPTIMIZATIONS) == 3 && STATISTIC(CODE_BYTES) > bytes);
+    CHECK(version(module) == 4 && STATISTIC(REOPTIMIZATIONS) == 3 && STATISTIC(CODE_BYTES) == bytes);
     OK(jitney_module_release_code(module, UINT64_MAX));
     CHECK(STATISTIC(CODE_BYTES) <= bytes && call_with("f", 0) == 1);
     REMOVE_ALL(module);

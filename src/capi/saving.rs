@@ -42,7 +42,8 @@ impl Store for HostStore {
 }
 
 /// Makes the session keep what it compiles in a folder, which processes may share, and look there before it parses IR.
-/// Tiered, lazy and swappable modules are not kept. `capacity` is in bytes, and 0 means 1 GiB.
+/// A tiered module is kept with what has been optimized of it; lazy and swappable modules are not kept.
+/// `capacity` is in bytes, and 0 means 1 GiB.
 ///
 /// The folder is made now. If it cannot be, or is full or read-only, modules are compiled all the same. One that other
 /// users can write to is refused with `JITNEY_ERROR_IO`. NULL, the default, means no cache.

@@ -100,7 +100,7 @@ pub struct Loops {
     /// Here a [`FragmentSource::NearSite`] is from the start of the table.
     pub fragments: Vec<Fragment>,
     /// Why none of them can move to a continuation.
-    pub obstacle: Option<&'static str>,
+    pub obstacle: Option<Box<str>>,
 }
 
 /// An object of version 1.

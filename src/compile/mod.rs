@@ -11,6 +11,7 @@ mod options;
 pub mod request;
 pub mod rewrite;
 pub mod split;
+mod stored;
 mod symbols;
 pub mod text;
 
@@ -18,8 +19,8 @@ use std::ffi::CString;
 
 pub use self::baseline::DebugInfo;
 pub use self::driver::{
-    BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, Optimizer, Order,
-    Prepared, Source, Splittable, WholeModule, digest_of, serve_as_optimizer,
+    BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, ListedPiece, Optimizer,
+    Order, Prepared, Source, Splittable, WholeModule, digest_of, serve_as_optimizer,
 };
 pub use self::helper::Helper;
 pub use self::input::{InputKind, is_ir};

@@ -32,7 +32,7 @@ static MAY_EXIT_RAW: AtomicBool = AtomicBool::new(false);
 thread_local!(static IS_ONE: Cell<bool> = const { Cell::new(false) });
 
 /// Whether the calling thread is one.
-pub(super) fn is_one() -> bool {
+pub fn is_one() -> bool {
     IS_ONE.get()
 }
 

@@ -27,6 +27,9 @@ use crate::link::{Object, Strength, SymbolList, SymbolState};
 /// The caller's own, kept for as long as the module's code may run.
 pub type UserData = Arc<dyn Any + Send + Sync>;
 
+/// Is called once a base is linked and before any of it runs, with no lock held. It may extend the module.
+pub type OnLinked = Box<dyn FnOnce(&Session) + Send + Sync>;
+
 /// Such a module before it is in the session. The symbols that no other module may see are
 /// [`SymbolState::Internal`].
 pub struct ExtensibleModule {
@@ -36,6 +39,8 @@ pub struct ExtensibleModule {
     pub stubs: Option<(Box<Object>, SymbolList)>,
     /// How the parts refer to each other.
     pub prefixes: &'static Prefixes,
+    #[allow(missing_docs)]
+    pub on_linked: Option<OnLinked>,
     /// What [`Session::user_data`] gives.
     pub user_data: UserData,
 }
@@ -86,6 +91,8 @@ pub struct Part {
     names: Names,
     /// Of a base: what the parts have got for the names that are not the module's. Many modules have none.
     bindings: Option<Box<Bindings>>,
+    /// Of a base, until it is linked.
+    pub on_linked: Option<OnLinked>,
 }
 
 /// What a part's import means.
@@ -108,7 +115,7 @@ impl Session {
         new: ExtensibleModule,
         announce: impl FnOnce(ModuleId, BaseId),
     ) -> Result<ModuleId> {
-        let ExtensibleModule { base, stubs, prefixes, user_data } = new;
+        let ExtensibleModule { base, stubs, prefixes, on_linked, user_data } = new;
         let state = &mut *self.write();
         let module = state.symbols.insert_module(Module::with_options(library, Contents::Code, options))?;
         let (base, stubs) = match insert_parts(state, module, base, stubs) {
@@ -119,9 +126,8 @@ impl Session {
             }
         };
         let shared = Arc::new(Shared { base, stubs, prefixes, names: OnceLock::new(), user_data });
-        for unit in [base, stubs] {
-            state.units[unit].part = Some(Part::new(&shared, false));
-        }
+        state.units[stubs].part = Some(Part::new(&shared, false));
+        state.units[base].part.get_or_insert_with(|| Part::new(&shared, false)).on_linked = on_linked;
         announce(module, BaseId(base));
         Ok(module)
     }
@@ -268,7 +274,7 @@ impl Shared {
 
 impl Part {
     fn new(shared: &Arc<Shared>, is_extension: bool) -> Box<Part> {
-        Box::new(Part { shared: shared.clone(), is_extension, names: Names::new(), bindings: None })
+        Box::new(Part { shared: shared.clone(), is_extension, names: Names::new(), bindings: None, on_linked: None })
     }
 
     pub fn base(&self) -> UnitId {

@@ -123,6 +123,7 @@ impl Addition<'_> {
     /// A tiered module comes with the bytes for its later versions, and the header of its counters.
     fn finish(self, job: &Job, tiered: Option<(Arc<[u8]>, Header)>) -> Result<Option<NewModule>> {
         let Some(ir) = job.splittable() else { return Ok(None) };
+        let digest = if let Splittable::Whole(whole) = ir { whole.digest } else { None };
         let (mut base, origin) = match ir {
             Splittable::Whole(whole) => (Base::Made(job.symbols()?, whole.take()?), None),
             Splittable::Lazy(lazy) => {
@@ -146,7 +147,7 @@ impl Addition<'_> {
         let (stubs, bodies) = stubs.map_or((None, Vec::new()), |(stubs, bodies)| (Some(stubs), bodies));
         let tiered = tiered.map(|(original, header)| {
             let header = self.options.compile.is_lazy().then(|| header.into());
-            Tiered { original, header, split: Mutex::default() }
+            Tiered { original, digest, header, split: Mutex::default() }
         });
         let base = Some(self.declare(base, origin.entries())?);
         Ok(Some(NewModule { id: self.id, options: self.options, origin, base, stubs, bodies, tiered, counted }))

@@ -74,6 +74,13 @@ impl Counters {
         self.tables.push(Table { counted, place, seen: Vec::new() });
     }
 
+    /// A loop of a module that is one object.
+    pub fn loop_site(&self, function: u32, index: u32) -> Option<SiteId> {
+        let (_, counted) = self.tables.first()?.counted.functions.iter().nth(function as usize)?;
+        let &(offset, _) = counted.loops.as_ref()?.sites.get(index as usize)?;
+        Some(SiteId { function, loop_index: Some(index), table: 0, position: function, offset })
+    }
+
     /// Those of the function that a site is in.
     pub fn loops(&self, site: SiteId) -> Option<&Loops> {
         self.tables[site.table as usize].counted.functions[site.position].loops.as_deref()

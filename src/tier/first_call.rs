@@ -91,7 +91,7 @@ impl StubbedModule {
             let bodies = self.bodies_in(extension);
             let mut state = self.state();
             if state.functions[function as usize].body.is_unmade() {
-                let code = state.codes.add(extension.keep(), 1, Vec::new());
+                let code = state.codes.add(extension.keep(), 1, Vec::new(), None);
                 table
                     .into_iter()
                     .for_each(|(counted, address)| state.counters.add(counted.into(), Some((code, address))));

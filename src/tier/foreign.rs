@@ -131,7 +131,7 @@ impl StubbedModule {
             };
             let mut state = self.state();
             bodies.retain(|&(index, _)| matches!(state.functions[index as usize].body, Body::Compiling(_)));
-            let code = (is_lazy && !bodies.is_empty()).then(|| state.codes.add(extension.keep(), 1, Vec::new()));
+            let code = (is_lazy && !bodies.is_empty()).then(|| state.codes.add(extension.keep(), 1, Vec::new(), None));
             self.record(&mut state, &bodies, Body::First, code);
             Ok(())
         })
@@ -173,6 +173,9 @@ impl StubbedModule {
         }
         let extension = self.extend(session)?;
         extension.link(object, &[])?;
-        self.install(&extension, Vec::new())
+        if self.install(&extension, Vec::new(), None)? {
+            self.tiers.record(Event::Reoptimization);
+        }
+        Ok(())
     }
 }

@@ -16,6 +16,7 @@ mod hooks;
 mod module;
 mod old_code;
 mod optimizer;
+mod pieces;
 mod queue;
 mod reexports;
 mod reoptimize;

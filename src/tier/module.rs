@@ -10,7 +10,7 @@ use super::old_code::{CodeId, Codes};
 use super::optimizer::Tiered;
 use super::requests::Requests;
 use super::stubs::StubWriter;
-use super::{Event, STUB_SUFFIX, Tiers};
+use super::{STUB_SUFFIX, Tiers};
 use crate::compile::counters::{Counted, Site, TABLE};
 use crate::compile::split::{BODY_PREFIX, Entry, STUB_PREFIX};
 use crate::compile::{CompileOptions, LazyModule, Split};
@@ -195,7 +195,11 @@ impl NewModule {
         });
         lock(&tiers.modules).insert(id, Arc::downgrade(&stubbed));
         let prefixes = &Prefixes { stub: STUB_PREFIX, body: BODY_PREFIX };
-        let extensible = ExtensibleModule { base, stubs: stub_unit, prefixes, user_data: stubbed.clone() };
+        let on_linked = stubbed.stored_digest().map(|_| {
+            let stubbed = stubbed.clone();
+            Box::new(move |session: &Session| stubbed.restore_pieces(session)) as _
+        });
+        let extensible = ExtensibleModule { base, stubs: stub_unit, prefixes, on_linked, user_data: stubbed.clone() };
         let announce = |module, base| _ = stubbed.place.set(Place { library, module, base });
         session.add_extensible(library, &options, extensible, announce)
     }
@@ -298,21 +302,6 @@ impl StubbedModule {
             }
         });
         bodies
-    }
-
-    /// Makes an optimized extension the next version. It calls into `callees` directly.
-    pub fn install(&self, extension: &Extension, callees: Vec<CodeId>) -> Result<()> {
-        let mut bodies = self.bodies_in(extension);
-        let state = &mut *self.state();
-        bodies.retain(|&(function, _)| state.functions[function as usize].body != Body::Replaced);
-        if bodies.is_empty() {
-            return Ok(());
-        }
-        state.version += 1;
-        let code = state.codes.add(extension.keep(), state.version, callees);
-        self.switch(state, extension, &bodies, Body::Optimized, Some(code))?;
-        self.tiers.record(Event::Reoptimization);
-        Ok(())
     }
 
     /// Puts addresses in slots. They are in `code`, or if that is `None` in no extension of this module's.

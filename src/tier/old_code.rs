@@ -3,6 +3,9 @@
 //! A thread may still be in it, or have just read its address. So it gets the number of a new *epoch*, and each of the
 //! host's *callers* notes the epoch whenever it is outside all JIT code. When all have noted that epoch or a later one,
 //! none can be in the code, or get there.
+//!
+//! Without such word from the host it stays. Looking at the threads' stacks would be a guess: a coroutine, a saved context or
+//! a `jmp_buf` can lead back into any code that has ever run, and may be kept anywhere and in any form.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,6 +16,7 @@ use slotmap::SlotMap;
 
 use super::module::StubbedModule;
 use super::{Runtime, Tiers};
+use crate::compile::{Digest, ListedPiece};
 use crate::error::Result;
 use crate::os::lock;
 use crate::session::{ExtensionId, ModuleId, Session};
@@ -35,6 +39,16 @@ struct Code {
     /// The slots and the other extensions that lead to it.
     users: usize,
     callees: Vec<CodeId>,
+    /// It is waiting to be freed.
+    is_old: bool,
+    piece: Option<Piece>,
+}
+
+/// Code of the optimizer's that any copy of its object could stand in for.
+pub struct Piece {
+    pub listed: ListedPiece,
+    /// The functions that it has, with their addresses.
+    pub bodies: Vec<(u32, u64)>,
 }
 
 #[derive(Default)]
@@ -52,15 +66,35 @@ pub struct Caller {
 
 impl Codes {
     /// It calls into `callees` without going through stubs.
-    pub fn add(&mut self, extension: ExtensionId, version: u64, callees: Vec<CodeId>) -> CodeId {
+    pub fn add(&mut self, extension: ExtensionId, version: u64, callees: Vec<CodeId>, piece: Option<Piece>) -> CodeId {
         for &callee in &callees {
             self.hold(callee);
         }
-        self.all.insert(Code { extension, version, users: 0, callees })
+        self.all.insert(Code { extension, version, users: 0, callees, is_old: false, piece })
     }
 
+    /// Old code that is held again is no longer old.
     pub fn hold(&mut self, code: CodeId) {
         self.all[code].users += 1;
+        if std::mem::take(&mut self.all[code].is_old) {
+            self.old.retain(|&(_, old)| old != code);
+        }
+    }
+
+    /// Notes the latest version that code is a part of.
+    pub fn set_version(&mut self, code: CodeId, version: u64) {
+        self.all[code].version = version;
+    }
+
+    /// Each with its version, old ones too.
+    pub fn pieces(&self) -> impl Iterator<Item = (CodeId, u64, &Piece)> {
+        self.all.iter().filter_map(|(id, code)| Some((id, code.version, code.piece.as_ref()?)))
+    }
+
+    /// The code that linking an object again would only repeat, and its bodies.
+    pub fn find(&self, digest: Digest, callees: &[CodeId]) -> Option<(CodeId, Vec<(u32, u64)>)> {
+        let mut alike = self.pieces().filter(|(_, _, piece)| piece.listed.digest == digest);
+        alike.find(|&(id, ..)| self.all[id].callees == callees).map(|(id, _, piece)| (id, piece.bodies.clone()))
     }
 
     /// False once it has been freed.
@@ -78,6 +112,7 @@ impl StubbedModule {
     pub fn let_go(&self, codes: &mut Codes, code: CodeId) {
         codes.all[code].users -= 1;
         if codes.all[code].users == 0 {
+            codes.all[code].is_old = true;
             let callers = &self.tiers.callers;
             lock(&callers.modules_with_old_code).insert(self.id);
             codes.old.push_back((callers.epoch.fetch_add(1, Ordering::SeqCst) + 1, code));

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use super::module::StubbedModule;
 use crate::compile::counters::Header;
 use crate::compile::request::PieceRequest;
-use crate::compile::{CompileOptions, Driver, IrModule, Order, Split, llvm};
+use crate::compile::{CompileOptions, Digest, Driver, IrModule, Order, Split, llvm};
 use crate::error::{Result, error};
 use crate::os::background::admitting_forks;
 use crate::os::{freeze, lock};
@@ -18,6 +18,8 @@ use crate::session::Session;
 pub struct Tiered {
     /// Text or bitcode.
     pub original: Arc<[u8]>,
+    /// Of version 1 as a stored object, if its pieces go in the cache.
+    pub digest: Option<Digest>,
     /// For the objects of version 1 that are yet to be made.
     pub header: Option<Box<Header>>,
     /// LLVM's reading of the original, once a task's own thread has needed it.

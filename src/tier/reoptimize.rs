@@ -11,13 +11,12 @@ use super::module::{Body, Function, Origin, StubbedModule};
 use super::old_code::CodeId;
 use super::requests::Batch;
 use super::stuck::Obstacle;
-use super::{Event, Revision, RevisionHook};
+use super::{Revision, RevisionHook};
 use crate::compile::counters::MulAdd;
-use crate::compile::request::{Continuation, PieceRequest, RequestedFunction, bodies_called_by};
-use crate::compile::split::LOOP_SUFFIX;
+use crate::compile::request::{Continuation, PieceRequest, RequestedFunction};
 use crate::error::{Code, Result, error};
 use crate::os::finally;
-use crate::session::{Extension, Session};
+use crate::session::Session;
 
 /// A function is optimized along with others from this fraction of a threshold on.
 const NEARLY_HOT: u64 = 8;
@@ -91,7 +90,7 @@ impl Round<'_> {
         let describe = |(profile, index): (&Profile, u32)| RequestedFunction {
             name: self.module.name_of(index).into(),
             is_wanted: is_wanted(index),
-            may_be_inlined: profile.calls > 0,
+            may_be_inlined: profile.calls > 0 || self.optimized_code(index).is_some(),
             is_in_reach: self.optimized_code(index).is_some(),
             muladd: profile.traits.map_or(MulAdd::Either, |it| it.muladd),
         };
@@ -112,7 +111,7 @@ impl Round<'_> {
             return Ok(());
         }
         let object = self.module.make_piece(self.session, self.request(|it| hot.binary_search(&it).is_ok()))?;
-        self.link(object, |extension, callees| self.module.install(extension, callees))
+        self.module.add_piece(self.session, object, None)
     }
 
     fn optimize_whole(&self, hook: Option<&RevisionHook>) -> Result<()> {
@@ -127,7 +126,7 @@ impl Round<'_> {
                 hook(&Revision { session, ir, unit: module.id, version: self.batch.version, running })
             })?,
         };
-        self.link(object, |extension, callees| module.install(extension, callees))
+        module.add_piece(session, object, None)
     }
 
     fn continue_loop(&self, site: SiteId) -> Result<()> {
@@ -136,7 +135,7 @@ impl Round<'_> {
             return Ok(());
         }
         let Some((loops, index)) = state.counters.loops(site).zip(site.loop_index) else { return Ok(()) };
-        let continuation = match loops.obstacle {
+        let continuation = match &loops.obstacle {
             None => Ok(Continuation::new(site.function, loops, index)),
             Some(obstacle) => Err(error!(Unsupported, "{obstacle}")),
         };
@@ -147,9 +146,7 @@ impl Round<'_> {
         // Only then has it been tried: a child that is forked meanwhile has to try for itself.
         let note_tried = || _ = self.module.state().requests.tried_loops.insert(site);
         match finally(|| continuation.and_then(make), note_tried) {
-            Ok(object) => {
-                self.link(object, |extension, callees| self.install_continuation(site, extension, callees))?
-            }
+            Ok(object) => self.module.add_piece(self.session, object, Some(site))?,
             // That is no failure: the loop only stays where it is.
             Err(obstacle) if obstacle.code() == Code::Unsupported => {
                 self.module.note_stuck(site.function, Obstacle::Loop(&obstacle));
@@ -164,33 +161,5 @@ impl Round<'_> {
         // The loops around it have gone along.
         self.module.forget_rings(self.session, &[site.function]);
         Ok(())
-    }
-
-    /// It stays for as long as its module, since the first version may always enter it.
-    fn install_continuation(&self, site: SiteId, extension: &Extension, callees: Vec<CodeId>) -> Result<()> {
-        let address = extension.address_of(&[self.module.name_of(site.function), LOOP_SUFFIX].concat());
-        let address = address.ok_or_else(|| error!(Internal, "a piece lacks its continuation"))?;
-        let mut state = self.module.state();
-        let code = state.codes.add(extension.keep(), self.batch.version, callees);
-        state.codes.hold(code);
-        self.module.tiers.record(Event::LoopReplacement);
-        state.set_continuation(extension, site, address)
-    }
-
-    /// Links a piece, and hands it to `install` with the code that it calls directly.
-    fn link(&self, object: Vec<u8>, install: impl FnOnce(&Extension, Vec<CodeId>) -> Result<()>) -> Result<()> {
-        let Round { module, session, .. } = self;
-        if !module.is_live(session) {
-            return Ok(());
-        }
-        let called = bodies_called_by(&object).into_iter().filter_map(|name| module.functions().get(name).copied());
-        let callees = Vec::from_iter(called.filter_map(|function| Some((function, self.optimized_code(function)?))));
-        let extension = module.extend(session)?;
-        let state = module.state();
-        let named = callees.iter().map(|&(function, code)| (module.name_of(function), state.codes.extension(code)));
-        let named = Vec::from_iter(named);
-        drop(state);
-        extension.link(object, &named)?;
-        install(&extension, callees.iter().map(|&(_, code)| code).collect())
     }
 }

@@ -54,7 +54,7 @@ impl Runtime {
             }
             let state = &mut *module.state();
             state.version += 1;
-            let code = state.codes.add(extension.keep(), state.version, Vec::new());
+            let code = state.codes.add(extension.keep(), state.version, Vec::new(), None);
             module.switch(state, extension, &bodies, Body::Replaced, Some(code))
         })
     }

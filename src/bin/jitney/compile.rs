@@ -54,7 +54,7 @@ pub struct Compile {
 #[derive(Args)]
 #[command(next_help_heading = "Compiling")]
 pub struct Compiling {
-    /// What compiles IR [default: tiered to run it with no cache, and otherwise llvm; baseline if there is no LLVM]
+    /// What compiles IR [default: tiered to run it, and otherwise llvm; baseline if there is no LLVM]
     #[arg(long, value_enum)]
     compiler: Option<CompilerKind>,
 
@@ -102,7 +102,7 @@ pub struct Compiling {
     #[arg(long)]
     no_verify: bool,
 
-    /// Keep compiled objects in this folder, and use those that are there. Tiered and lazy code is not kept
+    /// Keep compiled objects in this folder, and use those that are there. Lazy code is not kept
     #[arg(long, value_name = "FOLDER")]
     cache_dir: Option<PathBuf>,
 
@@ -122,9 +122,8 @@ fn parse_limit(text: &str) -> Result<(Limit, u64), String> {
 
 impl Compiling {
     pub fn into_options(self) -> Result<(SessionOptions, ModuleOptions)> {
-        let default_compiler = self.cache_dir.is_none().then_some(CompilerKind::Tiered);
         let defaults = CompileOptions {
-            compiler: self.compiler.or(default_compiler),
+            compiler: self.compiler.or(Some(CompilerKind::Tiered)),
             level: Some(OptimizationLevel::try_from(self.optimization_level)?),
             allows_fallback: Some(!self.no_fallback),
             verifies: Some(!self.no_verify),

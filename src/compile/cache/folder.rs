@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use super::Store;
 use crate::error::{Quoted, Result, error};
-use crate::os::{self, background::wait_until};
+use crate::os::{self, background::wait_until, bystanders};
 
 const EXTENSION: &str = "entry";
 const TOTAL: &str = "jitney-total";
@@ -47,6 +47,22 @@ impl Folder {
 
     fn entry(&self, name: &str) -> PathBuf {
         self.path.join(name).with_extension(EXTENSION)
+    }
+
+    fn lock_and_write(&self, name: &str, entry: &[u8]) {
+        let size = entry.len() as u64;
+        if on_disk(size) > self.capacity || size.max(8) > os::file_size_limit() {
+            return;
+        }
+        let Ok(total_file) = open(File::options().read(true).write(true).create(true), &self.path.join(TOTAL)) else {
+            return;
+        };
+        let is_locked = wait_until(PATIENCE, || !matches!(total_file.try_lock(), Err(fs::TryLockError::WouldBlock)));
+        if is_locked && self.write(name, entry, &total_file).is_err() {
+            fs::remove_file(self.path.join(PARTIAL)).ok();
+        }
+        // Closing is not enough if another thread has forked meanwhile.
+        total_file.unlock().ok();
     }
 
     fn write(&self, name: &str, entry: &[u8], total_file: &File) -> io::Result<()> {
@@ -99,19 +115,10 @@ impl Store for Folder {
     }
 
     fn put(&self, name: &str, entry: &[u8]) {
-        let size = entry.len() as u64;
-        if on_disk(size) > self.capacity || size.max(8) > os::file_size_limit() {
-            return;
+        // A program that knows nothing of this thread may be counting on the next descriptor, or closing them all.
+        if !bystanders::is_one() || os::with_own_descriptors(|_| self.lock_and_write(name, entry)).is_none() {
+            self.lock_and_write(name, entry);
         }
-        let Ok(total_file) = open(File::options().read(true).write(true).create(true), &self.path.join(TOTAL)) else {
-            return;
-        };
-        let is_locked = wait_until(PATIENCE, || !matches!(total_file.try_lock(), Err(fs::TryLockError::WouldBlock)));
-        if is_locked && self.write(name, entry, &total_file).is_err() {
-            fs::remove_file(self.path.join(PARTIAL)).ok();
-        }
-        // Closing is not enough if another thread has forked meanwhile.
-        total_file.unlock().ok();
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use self::folder::Folder;
 use super::llvm::{expected_major, llvm_version};
-use super::{CompileOptions, Target, host_target};
+use super::{CompileOptions, CompilerKind, Digest, Target, host_target};
 use crate::error::Result;
 
 /// How every entry begins. It ends with the version of the format.
@@ -96,8 +96,8 @@ impl Key {
             circumstances.extend(library.digest);
         }
         circumstances.extend(machine_cpu.iter().flatten().flat_map(|text| text.as_bytes_with_nul()));
-        let [llvm, host_cpu, host_features] =
-            if options.needs_only_baseline() { expected_generator() } else { generator()? };
+        let starts_without_llvm = options.needs_only_baseline() || options.compiler() == CompilerKind::Tiered;
+        let [llvm, host_cpu, host_features] = if starts_without_llvm { expected_generator() } else { generator()? };
 
         let mut hasher = blake3::Hasher::new();
         let mut add = |field: &[u8]| _ = hasher.update(&(field.len() as u64).to_le_bytes()).update(field);
@@ -131,6 +131,16 @@ impl Key {
         Key(hasher.update(b"\0").update(hosts_key).finalize())
     }
 
+    /// For a piece of a tiered module, by the digest of its object.
+    pub fn of_piece(digest: Digest) -> Key {
+        Key(blake3::derive_key("jitney piece", &digest).into())
+    }
+
+    /// For the list of the pieces that go with a version 1, by the digest of that.
+    pub fn of_list(first: Digest) -> Key {
+        Key(blake3::derive_key("jitney list of pieces", &first).into())
+    }
+
     /// What follows an entry's header, if the header is right.
     fn object_in(self, mut entry: Vec<u8>) -> Option<Vec<u8>> {
         const HEADER_SIZE: usize = MAGIC.len() + 2 * blake3::OUT_LEN;
@@ -155,10 +165,15 @@ impl Cache {
 
     /// The object, if it is there and whole.
     pub fn get(&self, key: Key) -> Option<Vec<u8>> {
-        let object = self.store.get(&key.0.to_hex()).and_then(|entry| key.object_in(entry));
+        let object = self.get_uncounted(key);
         let count = if object.is_some() { &self.hits } else { &self.misses };
         count.fetch_add(1, Ordering::Relaxed);
         object
+    }
+
+    /// The same for an entry that stands for no compilation.
+    pub fn get_uncounted(&self, key: Key) -> Option<Vec<u8>> {
+        self.store.get(&key.0.to_hex()).and_then(|entry| key.object_in(entry))
     }
 
     /// Offers the store an object.
@@ -169,5 +184,37 @@ impl Cache {
     /// How often an object was found, and how often not.
     pub fn hits_and_misses(&self) -> (u64, u64) {
         (self.hits.load(Ordering::Relaxed), self.misses.load(Ordering::Relaxed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    /// Each step is spelt out as release 1.0.0 took it, for version 1 of an object that the host knows as "kernel".
+    #[test]
+    fn a_folder_of_the_first_release_is_hit_and_stays_whole_beside_pieces() {
+        let present = crate::os::CPU_FEATURES.iter().filter(|feature| (feature.is_present)());
+        let features = Vec::from_iter(present.flat_map(|feature| feature.name.to_bytes_with_nul()).copied());
+        let (magic, triple) = (&b"jitney object\0\x01\0"[..], crate::os::TRIPLE.to_bytes_with_nul());
+        let key = blake3::hash(&[magic, triple, &1u64.to_le_bytes(), &features, b"\0kernel"].concat());
+        let entry = [magic, key.as_bytes(), blake3::hash(b"object").as_bytes(), b"object"].concat();
+        let path = std::env::temp_dir().join(format!("jitney-old-cache-{}", std::process::id()));
+        let (file, total) = (path.join(format!("{key}.entry")), path.join("jitney-total"));
+        let cache = Cache::new(Arc::new(Folder::open(&path, Folder::DEFAULT_CAPACITY).unwrap()));
+        for (name, content) in [(&file, &entry[..]), (&total, &4096u64.to_le_bytes())] {
+            fs::write(name, content).unwrap();
+            fs::set_permissions(name, fs::Permissions::from_mode(0o644)).unwrap();
+        }
+
+        cache.put(Key::of_piece([1; _]), b"piece");
+        cache.put(Key::of_list([1; _]), b"list");
+        assert_eq!(cache.get(Key::foreign(b"kernel", 1)).unwrap(), b"object");
+        assert_eq!(cache.get(Key::of_piece([1; _])).unwrap(), b"piece");
+        assert_eq!((fs::read(file).unwrap(), fs::read(total).unwrap()), (entry, (3 * 4096u64).to_le_bytes().into()));
+        fs::remove_dir_all(path).unwrap();
     }
 }

@@ -8,7 +8,7 @@
 //!
 //! `default.rs` chooses a compiler for a host that has named none.
 //! `direct.rs` is the short way, for a module that needs nothing of LLVM, and `lazy.rs` the same a function at a time.
-//! `parts.rs` has both compilers share a module. `tiered.rs` makes version 1 of a tiered module.
+//! `parts.rs` has both compilers share a module. `tiered.rs` makes version 1 of a tiered module, and `stored.rs` keeps it.
 //! `pieces.rs` compiles the parts of a module whose functions change while it runs, and `unchanged.rs` serves LLVM's own
 //! APIs.
 
@@ -21,6 +21,7 @@ mod optimizer;
 mod parts;
 mod pieces;
 mod reading;
+mod stored;
 mod tiered;
 mod unchanged;
 
@@ -35,6 +36,7 @@ pub use self::lazy::LazyModule;
 pub use self::optimizer::{Optimizer, Order, serve_as_optimizer};
 use self::parts::compile_in_parts;
 use self::reading::read_options;
+pub use self::stored::ListedPiece;
 pub use self::tiered::WholeModule;
 pub use self::unchanged::HostMachine;
 use super::baseline::{Part, Refusal, Target};
@@ -211,7 +213,13 @@ impl Driver {
 
     /// The first half, for code that is to run on this machine.
     pub fn prepare(&self, source: Source, options: CompileOptions) -> Result<Prepared> {
-        self.prepare_for(Purpose::Run, source, options)
+        let hosts = self.cache.is_some().then(|| options.clone());
+        match (self.prepare_for(Purpose::Run, source, options)?, hosts) {
+            (Prepared::Object(object), Some(hosts)) => {
+                Ok(self.restore(&object, || hosts)?.unwrap_or(Prepared::Object(object)))
+            }
+            (prepared, _) => Ok(prepared),
+        }
     }
 
     /// The second half.
@@ -319,12 +327,14 @@ impl Driver {
         if options.compiler() == CompilerKind::Baseline && options.passes.is_none() {
             options.inline_libraries.clear();
         }
-        // Code with stubs holds addresses of this process, and needs its IR for the later versions.
+        // Stubs that are an object apart hold addresses of this process.
+        let is_debugged = options.compiler() == CompilerKind::Tiered && self.debug_info == DebugInfo::Full;
+        let has_stubs_apart = options.is_lazy() || options.is_swappable || is_debugged;
         let mut key = None;
-        if self.cache.is_some() && !options.wants_stubs() && !options.has_output_hooks() {
+        if self.cache.is_some() && !has_stubs_apart && !options.has_output_hooks() {
             key = Some(Key::new(&source.bytes(), &options, purpose == Purpose::Save, self.keeps_debug_info())?);
         }
-        if let Some(object) = self.find_in_cache(key) {
+        if let Some(object) = self.find_in_cache(key).filter(|object| !self.is_of_another_maker(object)) {
             return Ok(Prepared::Object(object));
         }
         if options.wants_stubs() {
@@ -333,8 +343,8 @@ impl Driver {
         }
 
         if options.compiler() == CompilerKind::Tiered {
-            let work = self.prepare_tiered(source, &mut options)?;
-            return Ok(Prepared::Job(Job { work, options, key }));
+            let work = self.prepare_tiered(source, &mut options, &mut key)?;
+            return self.keep_first_version(Job { work, options, key });
         }
         let mut refusal = None;
         if options.needs_only_baseline() {

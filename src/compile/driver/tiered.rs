@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex};
 use super::direct::refusal_for;
 use super::parts::compile_in_parts;
 use super::reading::{may_be_overruled, read_options};
-use super::{Driver, Job, Prepared, Purpose, Source, Work};
+use super::{Digest, Driver, Job, Prepared, Purpose, Source, Work};
 use crate::compile::baseline::{self, Counting, Failure, Part, Refusal, Stubs, Target};
+use crate::compile::cache::Key;
 use crate::compile::counters::{FirstVersion, MulAdd};
 use crate::compile::{CompileOptions, CompilerKind, DebugInfo, IrModule, Split, symbols};
 use crate::error::{Result, error};
@@ -22,9 +23,11 @@ use crate::timing::Phase;
 pub struct WholeModule {
     /// The text or bitcode that its later versions are made from.
     pub original: Arc<[u8]>,
+    /// Of version 1 as a stored object, if its later versions are to be cached.
+    pub digest: Option<Digest>,
     /// What other modules can refer to.
     pub(super) exported: SymbolList,
-    first: Mutex<Option<FirstVersion>>,
+    pub(super) first: Mutex<Option<FirstVersion>>,
 }
 
 impl WholeModule {
@@ -39,13 +42,18 @@ fn whole(original: Arc<[u8]>, exported: SymbolList, first: FirstVersion) -> Work
     if first.counted.is_none() {
         return Work::Plain(exported, first.object);
     }
-    Work::Whole(Arc::new(WholeModule { original, exported, first: Some(first).into() }))
+    Work::Whole(Arc::new(WholeModule { original, digest: None, exported, first: Some(first).into() }))
 }
 
 impl Driver {
     /// The first half for a tiered module. If that gives LLVM's module and the options still say that it is tiered, it
     /// is for `tier/` to split.
-    pub(super) fn prepare_tiered(&self, source: Source, options: &mut CompileOptions) -> Result<Work> {
+    pub(super) fn prepare_tiered(
+        &self,
+        source: Source,
+        options: &mut CompileOptions,
+        key: &mut Option<Key>,
+    ) -> Result<Work> {
         let mut refusal = None;
         // A debugger expects every call to pass a function's first byte, and to go on to the code that follows it.
         let is_split = options.is_swappable || (self.debug_info == DebugInfo::Full && !options.is_lazy());
@@ -67,6 +75,7 @@ impl Driver {
         }
         let was_tried = is_direct && matches!(source, Source::Bytes(_));
         let module = self.import_inlinable(self.read(source, options)?, options)?;
+        key.take_if(|_| module.includes_files());
         let module = self.apply_options(Purpose::Run, module, options)?;
         // Whoever prepares it again must not repeat those changes.
         (options.inline_libraries, options.entries, options.packs_all) = Default::default();

@@ -98,15 +98,24 @@ pub fn add(
     } else {
         options
     };
-    let blame = |failure| options.blame(failure);
-    let prepared = session.driver().prepare(source, compile_options).map_err(blame)?;
+    let prepared = session.driver().prepare(source, compile_options).map_err(|failure| options.blame(failure))?;
+    add_prepared(session, library, prepared, when, options)
+}
+
+pub fn add_prepared(
+    session: &Session,
+    library: LibraryId,
+    prepared: Prepared,
+    when: Compilation,
+    options: &ModuleOptions,
+) -> Result<ModuleId> {
     if let Some(layer) = session.inputs.layer.get()
         && let Prepared::Job(job) = &prepared
         && let Some(module) = layer(library, job, when, options)?
     {
         return Ok(module);
     }
-    unit_of(session, prepared, when).map_err(blame)?.insert(session, library, options)
+    unit_of(session, prepared, when).map_err(|failure| options.blame(failure))?.insert(session, library, options)
 }
 
 pub fn add_inlinable(session: &Session, library: LibraryId, bytes: &[u8], options: &ModuleOptions) -> Result<ModuleId> {

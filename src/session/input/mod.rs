@@ -86,6 +86,13 @@ impl Session {
         self.driver().compile(source, compile_options).map_err(|failure| options.blame(failure))
     }
 
+    /// Compiles IR to an object for a host's cache. Any linker can run it, and if the options make it tiered, it is tiered
+    /// again when it is given to [`Session::add`].
+    pub fn compile_to_store(&self, source: Source, options: &ModuleOptions) -> Result<Vec<u8>> {
+        let compile_options = ir::compile_options(self, self.main_library, &options.compile);
+        self.driver().compile_to_store(source, compile_options).map_err(|failure| options.blame(failure))
+    }
+
     /// Checks an object and lays it out, for this session's executor.
     pub fn read_object(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<(Box<Object>, SymbolList)> {
         let fix_thread_block = |content: &[u8], shape| self.executor.fix_thread_block(content, shape);
@@ -191,6 +198,10 @@ fn add_bytes(
     }
     if kind == InputKind::Archive {
         return archive::add(session, library, archive::read(session, bytes, folder).map_err(blame)?, options);
+    }
+    let hosts = || ir::compile_options(session, library, &options.compile);
+    if let Some(prepared) = session.driver().restore(bytes, hosts).map_err(blame)? {
+        return ir::add_prepared(session, library, prepared, Compilation::OnDemand, options);
     }
     NewUnit::read(session, library, kind, bytes, &options.compile).map_err(blame)?.insert(session, library, options)
 }

@@ -12,11 +12,12 @@ use crate::limits::Limit;
 use crate::link::{Addresses, Location, Placement, Routines, Symbol};
 use crate::memory::{Block, Pages, PerSegment};
 use crate::os::{ThreadId, holding};
+use crate::session::extension::OnLinked;
 use crate::session::lifetime::{self, Dependency};
 use crate::session::lookup::unlock_and_resume;
 use crate::session::state::State;
 use crate::session::unit::{UnitList, UnitState, cut_short};
-use crate::session::{Loaded, QueryResult, Session};
+use crate::session::{Loaded, Locked, QueryResult, Session};
 use crate::timing::Phase;
 
 /// A failure with the position of the member to blame.
@@ -53,12 +54,14 @@ impl Load<'_> {
             return Err(self.undo(culprit, failure));
         }
         let schedule = Schedule::of(&self.group, &self.routines, &self.blocks);
-        if schedule.is_none() && self.group.listeners.is_empty() {
-            let mut state = session.write();
+        let mut state = session.write();
+        let take_hook = |member: &Member| state.units[member.unit].part.as_mut()?.on_linked.take();
+        let hooks = Vec::from_iter(self.group.members.iter().filter_map(take_hook));
+        if schedule.is_none() && hooks.is_empty() && self.group.listeners.is_empty() {
             self.record(&mut state, || UnitState::Ready);
             unlock_and_resume(session, state);
         } else {
-            self.initialize(schedule)?;
+            self.initialize(state, hooks, schedule)?;
         }
         Ok(self.answers())
     }
@@ -165,11 +168,10 @@ impl Load<'_> {
         }
     }
 
-    /// Tells the listeners and runs the constructors. Other threads wait meanwhile.
+    /// Tells the listeners, calls the hooks and runs the constructors. Other threads wait meanwhile.
     #[inline(never)]
-    fn initialize(&mut self, schedule: Option<Schedule>) -> Result<()> {
+    fn initialize(&mut self, mut state: Locked, hooks: Vec<OnLinked>, schedule: Option<Schedule>) -> Result<()> {
         let session = self.session;
-        let mut state = session.write();
         self.record(&mut state, || UnitState::Initializing(ThreadId::current()));
         let mut events = Vec::new();
         if !self.group.listeners.is_empty() {
@@ -180,6 +182,9 @@ impl Load<'_> {
         unlock_and_resume(session, state);
 
         let mut outcome = self.group.listeners.announce_loaded(session, &events);
+        if outcome.is_ok() {
+            hooks.into_iter().for_each(|hook| hook(session));
+        }
         if let (Ok(()), Some(Schedule { constructors, finalizers })) = (&outcome, schedule) {
             let construct = || session.executor.start(&constructors, &finalizers, session.loader.arguments());
             outcome = session.timers.time(Phase::Construct, construct);

@@ -24,7 +24,7 @@ impl Translator<'_, '_> {
         let is_result = |index| module.attributes.has(module[function].attributes, Slot::Parameter(index), "sret");
         let result_pointer = (0..body.block(0).start).find(|&index| is_result(index));
         if self.builder.entry.has_result_pointer() && module.signature(function).result != Type::VOID {
-            loops.obstacle = Some("it returns a large aggregate by value");
+            loops.obstacle = Some("it returns a large aggregate by value".into());
         }
         let is_wanted = self.wanted_values(result_pointer);
         for (instruction, position) in body.instructions.iter().zip(0..).filter(|(it, _)| it.ty != Type::VOID) {
@@ -40,7 +40,7 @@ impl Translator<'_, '_> {
                 (instruction.ty, Meaning::Itself)
             };
             if module.types.size(ty) > LARGEST_VALUE {
-                loops.obstacle = Some("it has a value of many megabytes");
+                loops.obstacle = Some("it has a value of many megabytes".into());
                 continue;
             }
             let source = FragmentSource::Constant;
