@@ -77,7 +77,7 @@ class Examples(ScratchTest):
 
     def test_the_reference_is_complete_and_the_links_hold(self):
         reference, header = (ROOT / "docs/reference.md").read_text(), (STAGE / "include/jitney.h").read_text()
-        helps = "".join(run(STAGE / "bin/jitney", command, "-h") for command in ["run", "compile"])
+        helps = "".join(run(STAGE / "bin/jitney", command, "-h") for command in ["run", "exec", "compile"])
         names = re.findall(r"^ +(--[\w-]+)", helps, re.MULTILINE)
         names += re.findall(r"typedef struct (\w+) ", header) + re.findall(r"#define JITNEY_ERROR_(\w+)", header)
         self.assertEqual([name for name in names if f"`{name}`" not in reference], [])
