@@ -73,7 +73,15 @@ if(llvm_major)
     COMMAND ${CMAKE_COMMAND} -E copy_if_different ${linked}/libjitney-orc.so ${stage}/lib
     BYPRODUCTS ${stage}/lib/libjitney-orc.so
     VERBATIM)
-  list(APPEND targets Jitney::orc)
+  add_custom_command(TARGET jitney_core POST_BUILD
+    COMMAND ${link_shared} -o ${linked}/libjitney-mcjit.so -O2 -fPIC -fvisibility=hidden -Wall -Wextra -Werror
+            ${PROJECT_SOURCE_DIR}/src/preload/binding.c ${PROJECT_SOURCE_DIR}/src/preload/mcjit.c
+            -Wl,--whole-archive ${built}/libjitney_mcjit.a -Wl,--no-whole-archive,--as-needed ${system_libraries}
+            -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/mcjit-exports.map,-soname,libjitney-mcjit.so,--build-id
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${linked}/libjitney-mcjit.so ${stage}/lib
+    BYPRODUCTS ${stage}/lib/libjitney-mcjit.so
+    VERBATIM)
+  list(APPEND targets Jitney::orc Jitney::mcjit)
 
   # What `jitney exec` preloads.
   file(GLOB preload_files CONFIGURE_DEPENDS src/preload/*)

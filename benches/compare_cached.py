@@ -33,7 +33,11 @@ def compare(program: Program, options: argparse.Namespace, scratch: Path) -> Non
     files: list[str | Path] = [*driver, inputs / f"{program.name}-tiered.bc", "--", program.name]
     jitney: list[str | Path] = [options.build / "stage/bin/jitney", "run"]
     steps_in(options.first_run, [*jitney, "--cache-dir", cache, *files])
-    commands: list[list[str | Path]] = [[native, program.name], [*jitney, *files], [*jitney, "--cache-dir", copy, *files]]
+    commands: list[list[str | Path]] = [
+        [native, program.name],
+        [*jitney, *files],
+        [*jitney, "--cache-dir", copy, *files],
+    ]
     rounds = []
     for _ in range(options.rounds):
         shutil.copytree(cache, copy)

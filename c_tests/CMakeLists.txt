@@ -97,7 +97,7 @@ if(llvm_major)
   foreach(script
       install/backends.py
       bin/exec.py
-      orc/orc_conformance.py
+      mcjit/mcjit_conformance.py orc/orc_conformance.py
       tier/first_version.py tier/moved_loops.py tier/one_meaning.py tier/tiered_programs.py tier/tiered_suites.py
       tier/stored_code.py
       ${baseline_tests} compile/ir_constants.py compile/ir_meaning.py compile/tail_calls.py
@@ -106,10 +106,10 @@ if(llvm_major)
   endforeach()
   set_tests_properties(ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal
                        first_version moved_loops one_meaning tiered_programs
-                       orc_conformance baseline_operations baseline_calls baseline_conventions tail_calls
+                       mcjit_conformance orc_conformance baseline_operations baseline_calls baseline_conventions tail_calls
                        ir_meaning ir_constants backends PROPERTIES LABELS every_llvm)
   # For the majors between the oldest and the newest, these few reach most of a back end.
-  set_property(TEST ir compilers lazy tiering engine controls fatal orc_conformance backends own_ir readers
+  set_property(TEST ir compilers lazy tiering engine controls fatal mcjit_conformance orc_conformance backends own_ir readers
                APPEND PROPERTY LABELS short)
 endif()
 
@@ -127,6 +127,11 @@ endif()
 # Debian's PostgreSQL uses this LLVM.
 if(14 IN_LIST llvm_majors)
   add_script_test(orc/postgresql.py)
+endif()
+
+# Its Mesa uses the first of these, and its Halide and Numba the second.
+if(15 IN_LIST llvm_majors AND 14 IN_LIST llvm_majors)
+  add_script_test(mcjit/mcjit_hosts.py)
 endif()
 
 # One makes shared-memory names, and the other checks that there are none.

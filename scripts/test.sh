@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests: all of them with back ends for LLVM 22 and 14, and those that depend on LLVM again with 14 alone and
+# Runs the tests: all of them with back ends for LLVM 22, 15 and 14, and those that depend on LLVM again with 14 alone and
 # with none. THOROUGH=1 adds the slow cases, and a short set with each major in between.
 source "$(dirname "$0")/common.sh"
 need_packages binutils clang-14 clang-22 clang-tools-22 csmith dpkg-dev file gcc-12-source gdb git libc++-22-dev \
@@ -18,7 +18,7 @@ if [[ ${THOROUGH:-} ]]; then
 fi
 others=(14 OFF "${between[@]}")
 
-configure build 22 14
+configure build 22 15 14
 for llvm in "${others[@]}"; do configure "build/llvm-$llvm" "$llvm"; done
 build_others() { for llvm in "${others[@]}"; do build "build/llvm-$llvm"; done; }
 run_tests() { ctest --test-dir "$@" --output-on-failure --parallel "$(nproc)"; }

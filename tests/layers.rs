@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// From the top. Those in one row do not import each other.
 const LAYERS: &[&[&str]] = &[
-    &["capi", "orc", "bin", "llvm"],
+    &["capi", "orc", "mcjit", "bin", "llvm"],
     &["engine"],
     &["tier"],
     &["session"],

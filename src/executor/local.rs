@@ -30,8 +30,8 @@ pub struct LocalExecutor {
     debug_objects: Mutex<BTreeMap<u64, Registration>>,
     heap: Heap<LocalBacking>,
     has_allocated: AtomicBool,
-    /// By the start of each block.
-    host_memory: Mutex<BTreeMap<u64, Arc<dyn HostMemory>>>,
+    /// By the starts of a block's segments. One start alone may be used again; see [`HostMemory::registers_frames`].
+    host_memory: Mutex<BTreeMap<[u64; 3], Arc<dyn HostMemory>>>,
     /// Whether what modules register with `atexit` is ever run.
     runs_exit_handlers: bool,
     libraries: Mutex<Vec<Arc<Library>>>,
@@ -110,7 +110,7 @@ impl Executor for LocalExecutor {
 
     fn adopt(&self, memory: Box<dyn HostMemory>) -> Result<Block> {
         let block = Block::of_host(memory.segments());
-        lock(&self.host_memory).insert(block.start(), memory.into());
+        lock(&self.host_memory).insert(block.starts().0, memory.into());
         Ok(block)
     }
 
@@ -124,12 +124,15 @@ impl Executor for LocalExecutor {
         let filled = PerSegment::from_fn(|segment| shapes[segment].filled);
         // SAFETY: the caller's promise, and `free` forgets the table first.
         unsafe {
-            match block.is_hosts().then(|| lock(&self.host_memory).get(&block.start()).cloned()).flatten() {
+            match block.is_hosts().then(|| lock(&self.host_memory).get(&block.starts().0).cloned()).flatten() {
                 Some(memory) => {
                     write(PerSegment::from_fn(|it| {
                         &mut raw::zeroed(block.segments()[it].clone())[..filled[it] as usize]
                     }))?;
                     memory.finalize()?;
+                    if memory.registers_frames() {
+                        return Ok(());
+                    }
                 }
                 None => self.backing().fill(block.segments(), filled, write)?,
             }
@@ -153,10 +156,15 @@ impl Executor for LocalExecutor {
     }
 
     fn free(&self, block: Block) {
-        self.unload(block.segments()[Segment::Code].clone(), block.segments()[Segment::Data].clone());
-        if block.is_hosts() {
-            let _given_back_after_unlocking = lock(&self.host_memory).remove(&block.start());
-        } else {
+        let (code, data) = (block.segments()[Segment::Code].clone(), block.segments()[Segment::Data].clone());
+        let memory = block.is_hosts().then(|| lock(&self.host_memory).remove(&block.starts().0)).flatten();
+        if memory.as_ref().is_some_and(|memory| memory.registers_frames()) {
+            // Other code may be at those addresses by now, so the unwinder is left alone.
+            lock(&self.debug_objects).remove(&code.start);
+            return thread_locals::release(data, |_| true);
+        }
+        self.unload(code, data);
+        if !block.is_hosts() {
             self.heap.free_with(block, |start| self.unmap(start));
         }
     }

@@ -136,6 +136,12 @@ pub unsafe trait HostMemory: Send + Sync {
 
     /// Gives the segments their protection.
     fn finalize(&self) -> Result<()>;
+
+    /// Whether the host tells the unwinder of the code itself. Nothing then refers to the memory once it is loaded, so the
+    /// host may take back its code and constants before this is dropped.
+    fn registers_frames(&self) -> bool {
+        false
+    }
 }
 
 /// Calls and memory in an executor. The unsafe methods are so in one way: each address must be what the method says.

@@ -32,12 +32,22 @@ const SOURCES: &[&str] = &[
     "split/import.cpp",
     // This one uses `cache_order.cpp`.
     "sweep.cpp",
+    "mcjit/engine.cpp",
 ];
 
 /// The one source that catches exceptions, which LLVM's own classes are built without.
 const FATAL_ERRORS: &str = "fatal.cpp";
 
-const HEADERS: &[&str] = &["available.h", "interface.h", "lto.h", "split/split.h", "tail_calls.h"];
+const HEADERS: &[&str] = &[
+    "available.h",
+    "interface.h",
+    "lto.h",
+    "mcjit/interface.h",
+    "mcjit/manager.h",
+    "mcjit/run.h",
+    "split/split.h",
+    "tail_calls.h",
+];
 
 fn main() {
     let major = chosen_major();

@@ -60,6 +60,7 @@ unsafe extern "C" {
     fn jitney_llvm_buffer_name(buffer: *mut c_void) -> Bytes<'static>;
     fn jitney_llvm_notify_loaded(listener: *mut c_void, key: u64, object: Bytes, placed: Bytes);
     fn jitney_llvm_notify_freeing(listener: *mut c_void, key: u64);
+    fn jitney_llvm_attach_mcjit(calls: *const c_void);
 }
 
 const LLVM_VERSION: &str = concat!(env!("JITNEY_LLVM_VERSION"), "\0");
@@ -136,4 +137,6 @@ static TABLE: Table = Table {
     notify_freeing: jitney_llvm_notify_freeing,
 
     copy_part: jitney_llvm_copy_part,
+
+    attach_mcjit: jitney_llvm_attach_mcjit,
 };

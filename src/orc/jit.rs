@@ -26,6 +26,8 @@ type LayerCreator = extern "C" fn(Opaque, &'static Jit, *const c_char) -> *const
 const POLICIES: Policies = Policies {
     runs_resolvers: true,
     runs_constructors: false,
+    runs_exit_handlers: false,
+    later_definitions_win: false,
     protects_modules_in_use: false,
     retries_failed_links: false,
     reports_causes_separately: true,

@@ -51,8 +51,8 @@ pub use peer::peer_user;
 use process::thread_count;
 pub use process::{
     BlockedSignals, Forks, SavedErrno, SignalMask, ThreadId, arguments, decide_exit_status, environment, exit_at_once,
-    exit_thread_at_once, flush_and_exit, in_forked_children, now, peak_resident_size, random_bytes, thread_number,
-    trusted_variable, user_id,
+    exit_thread_at_once, flush_and_exit, in_forked_children, now, peak_resident_size, peek, random_bytes,
+    thread_number, trusted_variable, user_id,
 };
 pub use references::Reference;
 pub use resources::file_size_limit;

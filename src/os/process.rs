@@ -150,6 +150,19 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// The bytes at an address, or `None` if they cannot be read. It never faults. The error is a sandbox's refusal.
+pub fn peek<const N: usize>(address: u64) -> std::io::Result<Option<[u8; N]>> {
+    let mut bytes = [0; N];
+    let to = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: N };
+    let from = libc::iovec { iov_base: address as *mut _, iov_len: N };
+    // SAFETY: the bytes are writable, and the kernel checks the address. The main thread may have ended, so it is not named.
+    let count = unsafe { libc::process_vm_readv(thread_number(), &to, 1, &from, 1, 0) };
+    match std::io::Error::last_os_error() {
+        failure if count < 0 && failure.raw_os_error() != Some(libc::EFAULT) => Err(failure),
+        _ => Ok((count == N as isize).then_some(bytes)),
+    }
+}
+
 /// Bytes that nobody can guess.
 pub fn random_bytes() -> std::io::Result<[u8; 32]> {
     let mut bytes = [0; 32];

@@ -13,3 +13,7 @@ INTERPOSE(_ZN4llvm13EngineBuilder6createEPNS_13TargetMachineE, attach_first);
 INTERPOSE(LLVMCreateExecutionEngineForModule, attach_first);
 INTERPOSE(LLVMCreateJITCompilerForModule, attach_first);
 INTERPOSE(LLVMCreateMCJITCompilerForModule, attach_first);
+
+// It is as empty as LLVM's. Mesa keys its shader cache on the build of the library that has this, and so version 1 stays
+// out of the cache that it uses without Jitney, where nothing would ever optimize it.
+__attribute__((visibility("default"))) void LLVMLinkInMCJIT(void) {}

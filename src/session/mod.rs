@@ -163,7 +163,10 @@ impl Drop for Session {
 
 fn open_executor(options: &SessionOptions) -> Result<Box<dyn Executor>> {
     let Some(launch) = &options.executor else {
-        return Ok(Box::new(LocalExecutor::new(options.policies.runs_constructors, options.unwind_registrar.clone())?));
+        return Ok(Box::new(LocalExecutor::new(
+            options.policies.runs_exit_handlers,
+            options.unwind_registrar.clone(),
+        )?));
     };
     if options.mapper.is_some() || options.unwind_registrar.is_some() {
         return Err(error!(InvalidArgument, "another process sees to its memory and its unwinder itself"));

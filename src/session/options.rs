@@ -17,8 +17,12 @@ use crate::limits::Limits;
 pub struct Policies {
     /// Whether IFUNC resolvers run.
     pub runs_resolvers: bool,
-    /// Whether constructors, finalizers and `atexit` handlers run.
+    /// Whether constructors and finalizers run.
     pub runs_constructors: bool,
+    /// Whether `atexit` handlers run.
+    pub runs_exit_handlers: bool,
+    /// Whether a name that is defined again means the new definition from then on. If not, that is an error.
+    pub later_definitions_win: bool,
     /// Whether a module cannot be removed while another is bound to it. If it can, its memory still waits for them.
     pub protects_modules_in_use: bool,
     /// Whether a unit that could not be linked is tried again by the next lookup. If not, it has failed for good.
@@ -42,6 +46,8 @@ impl Default for Policies {
         Policies {
             runs_resolvers: true,
             runs_constructors: true,
+            runs_exit_handlers: true,
+            later_definitions_win: false,
             protects_modules_in_use: true,
             retries_failed_links: true,
             reports_causes_separately: false,

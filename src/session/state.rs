@@ -27,7 +27,7 @@ pub struct State {
 impl State {
     pub fn new(policies: Policies) -> State {
         State {
-            symbols: Symbols::new(policies.binds_weak_symbols_early),
+            symbols: Symbols::new(policies),
             units: Units::default(),
             waiting: Waiting::default(),
             listeners: Listeners::default(),

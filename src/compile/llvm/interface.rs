@@ -185,6 +185,9 @@ pub struct Table {
     /// A new module in the same context with the marked definitions, or null if LLVM has to take them all. There is a mark
     /// for each global, in the sweep's order, and it marks those too that must go along.
     pub copy_part: unsafe extern "C" fn(ModuleRef, is_left: *mut bool, count: usize, shows_callees: bool) -> ModuleRef,
+
+    /// Has LLVM make Jitney's engines in place of MCJIT's. It takes the table in `src/mcjit/interface.rs`.
+    pub attach_mcjit: unsafe extern "C" fn(calls: *const c_void),
 }
 
 // SAFETY: it never changes, and its one pointer is to a constant string.

@@ -15,8 +15,8 @@ pub use self::libraries::{Libraries, LibraryId};
 pub use self::modules::{Contents, Members, Module, ModuleId, Modules};
 pub use self::search::{Found, Probe, SearchOrder};
 pub use self::table::{Definition, Entry, Scope, SymbolTable};
-use super::Session;
 use super::unit::{Unit, UnitId, UnitState, Units};
+use super::{Policies, Session};
 use crate::error::{Error, Quoted, Result, error};
 use crate::executor::SymbolSource;
 use crate::link::{Strength, Symbol, SymbolList, SymbolState};
@@ -26,19 +26,19 @@ pub struct Symbols {
     pub libraries: Libraries,
     pub modules: Modules,
     pub table: SymbolTable,
-    binds_weak_symbols_early: bool,
+    policies: Policies,
     /// How many of the table's names were found in the process.
     process_symbols: u64,
     last_serial: u64,
 }
 
 impl Symbols {
-    pub fn new(binds_weak_symbols_early: bool) -> Symbols {
+    pub fn new(policies: Policies) -> Symbols {
         Symbols {
             libraries: Libraries::new(),
             modules: Modules::default(),
             table: SymbolTable::default(),
-            binds_weak_symbols_early,
+            policies,
             process_symbols: 0,
             last_serial: 0,
         }
@@ -137,14 +137,17 @@ impl Symbols {
         self.table.reserve((symbols.len() - first) as usize);
         let is_bound = |holder: UnitId| match units[holder].state() {
             UnitState::Declared(_) => false,
-            state => state.is_bound() || (self.binds_weak_symbols_early && holder != unit),
+            state => state.is_bound() || (self.policies.binds_weak_symbols_early && holder != unit),
         };
         for index in first..symbols.len() {
             let new = Definition { unit, index };
-            if symbols[index].state != SymbolState::Internal
+            while symbols[index].state != SymbolState::Internal
                 && let Err(earlier) = self.table.define(units, new, is_bound)
             {
-                return Err(self.duplicate(units, new, earlier));
+                if !self.policies.later_definitions_win {
+                    return Err(self.duplicate(units, new, earlier));
+                }
+                self.table.withdraw(units, earlier);
             }
         }
         Ok(())

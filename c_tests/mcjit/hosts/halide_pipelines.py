@@ -1,10 +1,12 @@
-"""Runs vectorized and parallel image pipelines, and prints the values of each on a line."""
+"""Runs vectorized and parallel image pipelines, and prints the values of each on a line. See also timing.py."""
 
 import halide as hl
 import numpy as np
+import timing
 
-SIDE = 64
+SIDE = 512 if timing.SECONDS else 64
 x, y = hl.Var("x"), hl.Var("y")
+work = {}
 generator = np.random.default_rng(1)
 
 
@@ -18,9 +20,9 @@ def stage(value):
     return function
 
 
-def show(name, function, lanes):
+def add(name, function, lanes):
     function.vectorize(x, lanes).parallel(y, 16)
-    print(name, *np.asarray(function.realize([SIDE, SIDE])).ravel())
+    work[name] = lambda: np.asarray(function.realize([SIDE, SIDE])).ravel()
 
 
 bytes_ = image(generator.integers(0, 256, (SIDE, SIDE), np.uint8))
@@ -31,24 +33,25 @@ wide = stage(hl.u16(bytes_[x, y]))
 across = stage((wide[x - 1, y] + wide[x, y] + wide[x + 1, y]) / 3)
 blurred = stage(hl.u8((across[x, y - 1] + across[x, y] + across[x, y + 1]) / 3))
 across.compute_at(blurred, y).vectorize(x, 16)
-show("blur", blurred, 32)
+add("blur", blurred, 32)
 
 edges = hl.absd(bytes_[x + 1, y], bytes_[x - 1, y])
 brighter = hl.u8(hl.min(wide[x, y] + hl.u16(edges), 255))
 average = hl.u8((wide[2 * x, y] + wide[2 * x + 1, y] + 1) / 2)
-show("saturate", stage(hl.select(edges > 40, brighter, average)), 32)
+add("saturate", stage(hl.select(edges > 40, brighter, average)), 32)
 
 product = hl.i32(shorts[x, y]) * shorts[x + 1, y] + hl.i32(shorts[x, y + 1]) * 77
-show("fixed_point", stage(hl.i16(hl.clamp(product >> 12, -32768, 32767))), 16)
+add("fixed_point", stage(hl.i16(hl.clamp(product >> 12, -32768, 32767))), 16)
 
 curve = hl.Func()
 curve[x] = hl.pow(hl.f32(x) / 255, 0.45)
 curve.compute_root().vectorize(x, 8)
 level = hl.exp(-floats[x, y]) + hl.sqrt(floats[x + 1, y]) + hl.floor(floats[x, y + 1] * 8)
-show("tone", stage(hl.lerp(curve[hl.i32(bytes_[x, y])], level, floats[x, y - 1])), 8)
+add("tone", stage(hl.lerp(curve[hl.i32(bytes_[x, y])], level, floats[x, y - 1])), 8)
 
-k = hl.RDom([(0, SIDE)])
+k = hl.RDom([(0, 64)])
 products = stage(hl.f32(0))
 products[x, y] += floats[k.x, y] * floats[x, k.x]
 products.compute_root().update().vectorize(x, 16)
-show("matrix_product", stage(products[x, y]), 8)
+add("matrix_product", stage(products[x, y]), 8)
+timing.run(work)

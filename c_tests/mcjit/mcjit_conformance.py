@@ -1,0 +1,90 @@
+"""libjitney-mcjit.so behaves as LLVM's own MCJIT does: one program prints the same traces on both."""
+
+import os
+import tempfile
+import unittest
+from pathlib import Path
+
+from support.harness import BUILD, LLVM_CONFIGS, attempt, run
+
+CONFIG = LLVM_CONFIGS[os.environ["JITNEY_LLVM"]]
+LIBRARIES = BUILD / "stage/lib"
+STOCK = os.environ | {"JITNEY_STATS": "1"}
+JITNEY = STOCK | {"LD_PRELOAD": str(LIBRARIES / "libjitney-mcjit.so")}
+REASONS = {"left_interpreter": "the interpreter", "left_other_target": "the target bpfel"}
+SOURCES = {
+    "object": "long member(void); long in_object(void) { return member() + 10; }",
+    "member": "long member(void) { return 1; }",
+    "other": "long other_member(void) { return 2; }",
+}
+
+
+def setUpModule():
+    os.chdir(unittest.enterModuleContext(tempfile.TemporaryDirectory(dir=BUILD)))
+    unittest.addModuleCleanup(os.chdir, BUILD)
+    include, folder, *libraries = run(CONFIG, "--includedir", "--libdir", "--libs").split()
+    flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-fno-rtti", "-isystem", include]
+    run("g++", "-c", *flags, Path(__file__).with_name("interface.cpp"))
+    llvm = [f"-L{folder}", f"-Wl,-rpath,{folder}", *libraries, "-pthread"]
+    run("g++", "interface.o", *llvm, "-o", "interface")
+    jitney = ["-Wl,--as-needed", f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-ljitney-mcjit"]
+    run("g++", "interface.o", *jitney, *llvm, "-o", "relinked")
+    for name, source in SOURCES.items():
+        run("gcc", "-c", "-fPIC", "-xc", "-", "-o", f"{name}.o", input=source)
+    run("ar", "rcs", "archive.a", "member.o", "other.o")
+
+
+class Conformance(unittest.TestCase):
+    def passing(self, environment, *arguments, program="./interface"):
+        result = attempt(program, *arguments, env=environment)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        return result
+
+    def test_traces_are_the_same(self):
+        names = [name for name in run("./interface").split() if not name.startswith("own_")]
+        self.assertGreater(len(names), 15)
+        for name in names:
+            with self.subTest(name):
+                theirs, ours = self.passing(STOCK, name), self.passing(JITNEY, name)
+                self.assertTrue(theirs.stdout)
+                self.assertEqual(ours.stdout, theirs.stdout)
+                reached = (
+                    f"1 left to LLVM for {REASONS[name]}" if name in REASONS else r"jitney: [1-9]\d* modules compiled"
+                )
+                self.assertRegex(ours.stderr, reached)
+
+    def test_relinking(self):
+        ours = self.passing(STOCK, "c_api", program="./relinked")
+        self.assertEqual(ours.stdout, self.passing(STOCK, "c_api").stdout)
+        self.assertIn("jitney: 3 modules compiled", ours.stderr)
+
+    def test_the_choice_of_llvm_gives_mcjit(self):
+        errors = self.passing(JITNEY | {"JITNEY_COMPILER": "llvm"}, "c_api").stderr
+        self.assertIn("3 left to LLVM for the choice of LLVM", errors)
+
+    def test_an_llvm_with_no_back_end_keeps_mcjit(self):
+        Path("alone").mkdir()
+        Path("alone/libjitney-mcjit.so").write_bytes((LIBRARIES / "libjitney-mcjit.so").read_bytes())
+        ours = self.passing(STOCK | {"LD_PRELOAD": "alone/libjitney-mcjit.so"}, "c_api")
+        self.assertEqual(ours.stdout, self.passing(STOCK, "c_api").stdout)
+        self.assertRegex(ours.stderr, r"left to LLVM for LLVM \d+, which has no back end")
+
+    def test_hot_code_is_optimized_for_as_long_as_it_lives(self):
+        for name in ["own_tiering", "own_tiering_after_the_engine", "own_freeing_while_hot"]:
+            with self.subTest(name):
+                self.passing(JITNEY, name)
+
+    def test_a_stored_object_runs_anywhere_and_is_optimized_here(self):
+        for environment in [JITNEY, STOCK]:
+            self.assertRegex(self.passing(environment, "own_stored_runs", "stored.o").stdout, "= 100000\n")
+        errors = self.passing(JITNEY, "own_stored_is_optimized", "stored.o").stderr
+        self.assertIn("jitney: 0 modules compiled", errors)
+
+    def test_engines_level_off(self):
+        count = 100_000 if os.getenv("THOROUGH") else 10_000
+        kib, mappings = map(int, self.passing(JITNEY, "own_churn", str(count)).stdout.split())
+        self.assertLess(kib, 256)
+        self.assertLess(mappings, 20)
+
+
+unittest.main()
