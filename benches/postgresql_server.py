@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,8 +71,8 @@ class Server:
 
 
 @contextmanager
-def running_server(library: Path | None, *variables: str) -> Iterator[Server]:
-    """Preloads the library, if there is one, with variables of the form NAME=VALUE.
+def running_server(library: Path | None, variables: Sequence[str] = (), settings: Sequence[str] = ()) -> Iterator[Server]:
+    """Preloads the library, if there is one, with some variables. Those and the settings have the form NAME=VALUE.
 
     Leaving raises an error if any process of the server crashed.
     """
@@ -91,7 +91,8 @@ def running_server(library: Path | None, *variables: str) -> Iterator[Server]:
             (folder / "bin").mkdir()
             shutil.copy(library.parent.parent / "bin/jitney", folder / "bin")
             preload = ["env", f"LD_PRELOAD={shutil.copy(library, folder / 'lib')}", *variables]
-        command = server.as_owner(*preload, BIN / "postgres", "-k", folder, *(f"--{each}" for each in SETTINGS))
+        flags = (f"--{each}" for each in (*SETTINGS, *settings))
+        command = server.as_owner(*preload, BIN / "postgres", "-k", folder, *flags)
         with (folder / "log").open("a") as log:
             process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
         try:
@@ -122,11 +123,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--library", type=Path, help="the library to preload into the server")
     parser.add_argument("--variable", action="append", default=[], help="NAME=VALUE, for that library")
+    parser.add_argument("--setting", action="append", default=[], help="NAME=VALUE, for the server")
     parser.add_argument("input", type=Path, help="the command runs in a copy of this folder")
     parser.add_argument("output", type=Path, help="where the copy goes afterwards, with the log as server.log")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
-    with running_server(options.library, *options.variable) as server:
+    with running_server(options.library, options.variable, options.setting) as server:
         copy = shutil.copytree(options.input, server.folder / "work")
         result = subprocess.run(server.as_owner(*options.command), cwd=copy, env=server.environment(), check=False)
         shutil.copytree(copy, options.output)

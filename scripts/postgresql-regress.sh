@@ -3,6 +3,7 @@
 # compiled: first by LLVM's ORC, then by Jitney. Fails unless each test's output is the same under both.
 # The outputs and the server's logs stay in build/postgresql-regress.
 #   JITNEY_ORC_LIBRARY=FILE  preloads this libjitney-orc.so, which has a back end for LLVM 14, instead of building one.
+#   THOROUGH=1               under Jitney, optimizes every query too, and moves each function at its first call.
 #   JITNEY_REUSE_STOCK=1     skips the run under LLVM's ORC if the last one was of the same tests and version.
 library=${JITNEY_ORC_LIBRARY:+$(realpath -e "$JITNEY_ORC_LIBRARY")} || exit
 source "$(dirname "$0")/common.sh"
@@ -73,10 +74,14 @@ run_suite() {
 mkdir -p "$outputs"
 [[ ${JITNEY_REUSE_STOCK-} == 1 && $(cat "$outputs/stock/selection" 2>/dev/null) == "$version ${tests[*]}" ]] ||
   run_suite stock
-run_suite jitney --library "$library"
+# With no thread, a query waits for its hot code, which would otherwise nearly always come too late.
+moving=(--variable=JITNEY_TIER_THRESHOLD=1 --variable=JITNEY_NO_BACKGROUND=1 --setting=jit_optimize_above_cost=0)
+run_suite jitney --library "$library" ${THOROUGH:+"${moving[@]}"}
 
 cat "$outputs"/{stock,jitney}/summary
 diff -rq "$outputs"/{stock,jitney}/results
 grep -q 'jitney: [1-9][0-9]* modules\? compiled' "$outputs/jitney/server.log" ||
   { echo "The outputs are the same, but Jitney compiled nothing: the preload had no effect." >&2; exit 1; }
+[[ -z ${THOROUGH-} ]] || grep -q 'jitney: [1-9][0-9]* pieces' "$outputs/jitney/server.log" ||
+  { echo "The outputs are the same, but no function has moved." >&2; exit 1; }
 echo "Every test's output is the same under both."

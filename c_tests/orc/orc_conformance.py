@@ -12,7 +12,7 @@ from support.harness import BUILD, LLVM_CONFIGS, ROOT, attempt, run
 LLVM = int(os.environ["JITNEY_LLVM"])
 LIBRARY = BUILD / "stage/lib/libjitney-orc.so"
 PRELOAD = {"LD_PRELOAD": str(LIBRARY)}
-SETTINGS = ["JITNEY_STATS", "JITNEY_BASELINE"]
+SETTINGS = ["JITNEY_STATS", "JITNEY_BASELINE", "JITNEY_COMPILER"]
 # Before 16, LLVM leaks a handle in every call of an IR transform.
 ORACLE = {"LSAN_OPTIONS": "detect_leaks=0"} if LLVM < 16 else {}
 
@@ -123,7 +123,7 @@ class Conformance(unittest.TestCase):
             summary = self.run_case(program, "removing_a_module", environment | {"JITNEY_STATS": "1"}).stderr
             self.assertRegex(summary, r"(?m)^jitney:")
 
-    def test_the_baseline_compiler_serves_level_none_only(self):
+    def test_the_baseline_compiler_comes_first_unless_a_variable_says_otherwise(self):
         def summary(case, **settings):
             return self.run_case("relinked", case, {"JITNEY_STATS": "1"} | settings).stderr
 
@@ -131,9 +131,28 @@ class Conformance(unittest.TestCase):
         self.assertRegex(
             summary(unoptimised), r", 1 by the baseline compiler, .*\njitney: 1 left to LLVM for inline assembly\n\Z"
         )
-        for text in [summary(unoptimised, JITNEY_BASELINE="0"), summary("removing_a_module")]:
+        self.assertIn(", 0 by LLVM", summary("removing_a_module"))
+        for text in [summary(unoptimised, JITNEY_BASELINE="0"), summary("removing_a_module", JITNEY_COMPILER="llvm")]:
             self.assertIn(", 0 by the baseline compiler", text)
             self.assertNotIn("left to LLVM", text)
+
+    def test_code_is_not_tiered_where_llvm_would_run_on_another_thread_of_the_hosts(self):
+        def kind(**settings):
+            return self.run_case("stock", "which_compiler_serves_the_default_machine", PRELOAD | settings).stdout
+
+        self.assertEqual(kind(), "tiered\n")
+        self.assertEqual(kind(JITNEY_COMPILER="llvm"), "plain\n")
+        Path("parted/lib").mkdir(parents=True)
+        Path("parted/lib/jitney").symlink_to(LIBRARY.parent / "jitney")
+        self.assertEqual(kind(LD_PRELOAD=shutil.copy(LIBRARY, self.folder / "parted/lib")), "plain\n")
+
+    def test_a_second_run_gets_its_code_from_the_cache(self):
+        for compiler in ["tiered", "baseline", "llvm"]:
+            settings = {"JITNEY_STATS": "1", "JITNEY_COMPILER": compiler, "JITNEY_CACHE_DIR": str(self.folder / "cache")}
+            for hits in [0, 1]:
+                result = self.run_case("relinked", "which_compiler_serves_the_default_machine", settings)
+                self.assertIn(f" {hits} from a cache", result.stderr)
+                self.assertEqual(result.stdout, "tiered\n" if compiler == "tiered" else "plain\n")
 
     def run_smallest_host(self, version, **variables):
         run("gcc", *compile_flags(version), "-xc", "-", *link_flags(version), "-o", "other", input=SMALLEST_HOST)

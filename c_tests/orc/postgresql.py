@@ -76,6 +76,25 @@ class PostgreSQL(unittest.TestCase):
                 script = f"\\o | grep Options:\n{EXPLAIN} {JOIN}\n\\o\n{JOIN}"
                 self.check(script, f"Options: Inlining {inlining}, Optimization true", settings, modules=2)
 
+    def test_hot_expressions_move_while_the_query_runs(self):
+        library = BUILD / "stage/lib/libjitney-orc.so"
+        with running_server(library, ["JITNEY_TIER_THRESHOLD=100", "JITNEY_NO_BACKGROUND=1"]) as moving:
+            moving.create_tables()
+            for settings in [OPTIMIZED, INLINED]:
+                self.assertEqual(moving.sql(JOIN, settings), self.stock.sql(JOIN, settings))
+            self.assertIn("pieces of hot code", self.await_log(moving, "pieces of hot code"))
+
+    def test_a_query_ends_or_fails_while_its_code_is_optimized_in_the_background(self):
+        series = "SELECT sum(1000 / (n - {})) FROM (SELECT generate_series(1, 3000000) n) numbers;"
+        script = f"\\set ON_ERROR_STOP off\n{series.format(0)} {series.format(2999999)} {COUNT}"
+        self.check(script, f"ERROR:  division by zero\n{COUNTED}", INLINED, modules=3)
+
+    def await_log(self, server, text):
+        deadline = time.monotonic() + 5
+        while text not in server.log() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return server.log()
+
     def test_parallel_workers(self):
         free = {"parallel_setup_cost": "0", "parallel_tuple_cost": "0", "min_parallel_table_scan_size": "0"}
         script = f"\\o | grep Launched:\n{EXPLAIN} {JOIN}\n\\o\n{JOIN}"

@@ -21,6 +21,7 @@ use crate::tier::TierOptions;
 pub mod variable {
     pub const COMPILER: &str = "JITNEY_COMPILER";
     pub const TIER_THRESHOLD: &str = "JITNEY_TIER_THRESHOLD";
+    pub const NO_BACKGROUND: &str = "JITNEY_NO_BACKGROUND";
     pub const CACHE_DIR: &str = "JITNEY_CACHE_DIR";
     pub const CACHE_SIZE: &str = "JITNEY_CACHE_SIZE";
     pub const GDB: &str = "JITNEY_GDB";
@@ -33,6 +34,7 @@ pub struct Settings {
     /// `None` leaves it to the library.
     pub compiler: Option<CompilerKind>,
     tier_threshold: Option<u64>,
+    uses_thread: bool,
     cache: Option<Arc<dyn Store>>,
     uses_gdb: bool,
     writes_perf_map: bool,
@@ -81,6 +83,7 @@ impl Settings {
             compiler: parsed(variable::COMPILER, "tiered, baseline or llvm", compiler)?
                 .or(forbids_baseline.then_some(CompilerKind::Llvm)),
             tier_threshold: parsed(variable::TIER_THRESHOLD, "a count from 1 on", count)?,
+            uses_thread: !is_on(variable::NO_BACKGROUND),
             cache: value_of(variable::CACHE_DIR).map(open).transpose()?.map(|folder| Arc::new(folder) as _),
             uses_gdb: is_on(variable::GDB),
             writes_perf_map: is_on(variable::PERF_MAP),
@@ -101,7 +104,7 @@ impl Settings {
 
     /// The defaults, with the threshold that is asked for.
     pub fn tier_options(&self) -> TierOptions {
-        let defaults = TierOptions::default();
+        let defaults = TierOptions { uses_thread: self.uses_thread, ..TierOptions::default() };
         let with = |count| TierOptions { call_threshold: count, iteration_threshold: count, ..defaults };
         self.tier_threshold.map_or(defaults, with)
     }

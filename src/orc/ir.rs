@@ -5,6 +5,8 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use jitney::compile::llvm::{IrContext, IrModule};
+use jitney::compile::{CompilerKind, Prepared};
+use jitney::engine::Settings;
 use jitney::error::{Result, error};
 use jitney::os::lock;
 use jitney::session::{Materialization, Materializer, Session};
@@ -56,22 +58,36 @@ extern "C" fn LLVMOrcIRTransformLayerEmit(jit: &Jit, mut responsibility: Box<Res
     // SAFETY: the API's contract.
     let outcome =
         transform.map_or(Ok(()), |(it, context)| unsafe { take(it(context, &mut module, &mut responsibility)) });
-    let debug_info = jit.layers.main.get().map(|layer| layer.wanted_debug_info()).unwrap_or_default();
-    let compiled = outcome.and_then(|()| {
+    let materialization = responsibility.materialization;
+    let prepared = outcome.and_then(|()| {
         let module = module.take().ok_or_else(|| error!(Host, "the transform left no module"))?;
-        Ok((
-            statistics::compiling(|| {
-                jit.machine.compiler.compile(&module, debug_info, jit.session.driver().baseline_counts())
-            })?,
-            jit.transforms_objects().then(|| module.name()),
-        ))
+        Ok((statistics::compiling(|| jit.prepare(&module))?, jit.transforms_objects().then(|| module.name())))
     });
-    match compiled {
-        Ok((bytes, Some(name))) => {
-            let buffer = MemoryBuffer::copy_of(&bytes, &[&name[..], b"-jitted-objectbuffer"].concat());
-            jit.transform_and_deliver(responsibility.materialization, buffer);
+    match prepared {
+        Ok((Prepared::Job(job), _)) => {
+            jit.session.deliver_tiered(materialization, &job);
+            jit.report_failures();
         }
-        compiled => jit.deliver(responsibility.materialization, compiled.map(|(bytes, _)| bytes.into())),
+        Ok((Prepared::Object(bytes), Some(name))) => {
+            let buffer = MemoryBuffer::copy_of(&bytes, &[&name[..], b"-jitted-objectbuffer"].concat());
+            jit.transform_and_deliver(materialization, buffer);
+        }
+        Ok((Prepared::Object(bytes), None)) => jit.deliver(materialization, Ok(bytes.into())),
+        Err(failure) => jit.deliver(materialization, Err(failure)),
+    }
+}
+
+impl Jit {
+    fn prepare(&self, module: &IrModule) -> Result<Prepared> {
+        let machine = &self.machine.compiler;
+        let compiler = match Settings::of_process()?.compiler.unwrap_or(CompilerKind::Tiered) {
+            CompilerKind::Tiered if !machine.optimizes() => CompilerKind::Baseline,
+            // A host that sees the code may copy it or store it, and its callbacks are for its own threads.
+            CompilerKind::Tiered if self.layers.show_code() || !self.session.can_optimize() => CompilerKind::Llvm,
+            compiler => compiler,
+        };
+        let debug_info = self.layers.main.get().map(|layer| layer.wanted_debug_info()).unwrap_or_default();
+        self.session.driver().prepare_unchanged(machine, module, compiler, debug_info)
     }
 }
 

@@ -8,8 +8,8 @@ use jitney::engine::Settings;
 use jitney::error::{Error, Result};
 use jitney::executor::SymbolSource;
 use jitney::os::lock;
-use jitney::session::{Policies, SearchOrder, Session, SessionOptions, SourceGenerator};
-use jitney::tier::Reexports;
+use jitney::session::{Policies, SearchOrder, SessionOptions, SourceGenerator};
+use jitney::tier::{Runtime, TierOptions};
 
 use crate::dylib::Dylib;
 use crate::error::{give, guard};
@@ -45,11 +45,10 @@ struct Builder {
 
 /// The fields go in this order, so that callbacks of the session still find the rest.
 pub struct Jit {
-    pub session: Session,
+    pub session: Runtime,
     pub layers: Layers,
     pub ir_transform: Mutex<Option<(ir::Transform, Opaque)>>,
     pub machine: Machine,
-    pub reexports: Reexports,
     /// Where `LLVMOrcLLJITLookup` looks: all of the main dylib, and nowhere else.
     pub main_order: SearchOrder,
     /// Oldest first.
@@ -64,11 +63,8 @@ impl Jit {
     fn new(builder: Builder) -> Result<&'static Jit> {
         let settings = Settings::of_process()?;
         let (triple, machine) = builder.machine.map_or_else(MachineBuilder::default, |it| *it).build()?;
-        let session = Session::new(&SessionOptions {
-            policies: POLICIES,
-            uses_process_symbols: false,
-            ..settings.session_options()
-        })?;
+        let options = SessionOptions { policies: POLICIES, uses_process_symbols: false, ..settings.session_options() };
+        let session = Runtime::new(&options, TierOptions { needs_helper: true, ..settings.tier_options() })?;
         // From LLVM 17 on, code in the main dylib is linked against the process without asking.
         let process = (host::major() >= 17).then(|| session.create_library(b"<Process Symbols>")).transpose()?;
         if let Some(process) = process {
@@ -81,7 +77,6 @@ impl Jit {
             layers: Layers::default(),
             ir_transform: Mutex::default(),
             machine,
-            reexports: Reexports::default(),
             main_order,
             dylibs: Mutex::default(),
             main: OnceLock::new(),
@@ -156,7 +151,7 @@ unsafe extern "C" fn LLVMOrcDisposeLLJIT(handle: *mut Jit) -> LLVMErrorRef {
     guard(|| unsafe {
         let Some(jit) = handle.as_ref() else { return Ok(()) };
         let cleared = Error::join(jit.dylibs().iter().rev().map(|dylib| dylib.clear()));
-        jit.session.wind_down();
+        jit.session.close();
         drop(Box::from_raw(handle));
         cleared
     })

@@ -1,6 +1,7 @@
 //! Object layers. All of ORC's linkers are Jitney's one; a layer only says whose memory and listeners an object gets.
 
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use hashbrown::{HashMap, HashSet};
@@ -36,9 +37,20 @@ pub struct Layers {
     /// For the few modules that went through another.
     others: Mutex<HashMap<ModuleId, Arc<ObjectLayer>>>,
     transform: Mutex<Option<(Transform, Opaque)>>,
+    has_callbacks: AtomicBool,
 }
 
 impl Layers {
+    /// Says that one of them has a listener, or memory from the host.
+    pub fn note_callbacks(&self) {
+        self.has_callbacks.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the host gets to see objects, or the memory that they are linked in.
+    pub fn show_code(&self) -> bool {
+        self.has_callbacks.load(Ordering::Relaxed) || lock(&self.transform).is_some()
+    }
+
     pub fn of(&self, module: ModuleId) -> Option<Arc<ObjectLayer>> {
         lock(&self.others).get(&module).or(self.main.get()).cloned()
     }

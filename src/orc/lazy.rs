@@ -51,7 +51,7 @@ impl UnitMaterializer for Aliases {
                 })
             })
         };
-        let object = jit.reexports.object(&jit.session, &materialization.symbols(&jit.session), resolver_for);
+        let object = jit.session.reexports(&materialization.symbols(&jit.session), resolver_for);
         jit.deliver(materialization, object.map(Into::into));
     }
 }

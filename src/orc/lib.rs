@@ -2,7 +2,7 @@
 //!
 //! | ORC | Here |
 //! |---|---|
-//! | LLJIT, ExecutionSession and the two transform layers | one [`jit::Jit`] around a session |
+//! | LLJIT, ExecutionSession and the two transform layers | one [`jit::Jit`] around a session and its tiers |
 //! | JITDylib | a library |
 //! | ResourceTracker | a list of modules |
 //! | MaterializationUnit | symbols with a materializer |

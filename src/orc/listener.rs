@@ -69,6 +69,7 @@ extern "C" fn LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener(layer: &Ob
     // LLVM's listeners refuse to hear of an object twice.
     if !listener.0.is_null() && lock(&layer.listeners).insert(listener.0 as usize) {
         let listener = EventListener { listener, layer: Arc::downgrade(&layer.share()), notified: Mutex::default() };
+        layer.jit.layers.note_callbacks();
         layer.jit.session.add_listener(Arc::new(listener));
     }
 }

@@ -101,6 +101,7 @@ extern "C" fn LLVMOrcCreateRTDyldObjectLinkingLayerWithMCJITMemoryManagerLikeCal
     finalize: Finalize,
     destroy: extern "C" fn(Opaque),
 ) -> *const ObjectLayer {
+    jit.layers.note_callbacks();
     jit.session.set_allocator(Box::new(|module, shapes| allocate(jit.layers.of(module)?, shapes)));
     let callbacks = Callbacks { context, create, terminate, allocate_code, allocate_data, finalize, destroy };
     Arc::into_raw(ObjectLayer::new(jit, Some(callbacks)))

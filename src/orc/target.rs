@@ -2,9 +2,8 @@
 
 use std::ffi::{CStr, CString, c_char, c_void};
 
+use jitney::compile::HostMachine;
 use jitney::compile::llvm::TargetMachine;
-use jitney::compile::{CompilerKind, HostMachine};
-use jitney::engine::Settings;
 use jitney::error::{Quoted, Result, error};
 use jitney::os;
 
@@ -35,8 +34,7 @@ impl MachineBuilder {
         let machine = self.machine.map_or_else(|| TargetMachine::new(&Default::default()), Ok)?;
         let description = machine.describe();
         check_triple(&description.triple)?;
-        let allows_baseline = Settings::of_process()?.compiler != Some(CompilerKind::Llvm);
-        let compiler = HostMachine::new(machine, self.cpu, allows_baseline);
+        let compiler = HostMachine::new(machine, self.cpu);
         Ok((self.triple, Machine { compiler, data_layout: description.data_layout }))
     }
 }

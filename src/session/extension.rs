@@ -167,17 +167,29 @@ impl Session {
 }
 
 impl Materialization {
-    /// Makes its unit the base of an extensible module, whose functions are their own stubs. It has yet to be delivered.
-    pub fn make_extensible(
+    /// Like [`Session::add_extensible`], for a unit that is declared already. The base's functions are their own stubs.
+    pub fn deliver_extensible(
         self,
         session: &Session,
-        prefixes: &'static Prefixes,
-        user_data: UserData,
-    ) -> Result<BaseId> {
+        new: ExtensibleModule,
+        announce: impl FnOnce(BaseId),
+    ) -> Result<()> {
+        let ExtensibleModule { base: Some((symbols, materializer)), stubs: None, prefixes, on_linked, user_data } = new
+        else {
+            return Err(error!(Internal, "a module with stubs apart is delivered"));
+        };
         let shared =
             Arc::new(Shared { base: self.unit, stubs: self.unit, prefixes, names: OnceLock::new(), user_data });
-        self.lock(session)?.units[self.unit].part = Some(Part::new(&shared, false));
-        Ok(BaseId(self.unit))
+        let mut state = self.lock(session)?;
+        let unit = &mut state.units[self.unit];
+        for (name, symbol) in symbols.iter().filter(|(_, symbol)| symbol.state == SymbolState::Internal) {
+            unit.symbols.push(name, *symbol)?;
+        }
+        unit.part.insert(Part::new(&shared, false)).on_linked = on_linked;
+        announce(BaseId(self.unit));
+        drop(state);
+        materializer.materialize(session, self);
+        Ok(())
     }
 }
 

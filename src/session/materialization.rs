@@ -268,8 +268,8 @@ fn reconcile(state: &mut State, unit: UnitId, compiled: &SymbolList) -> Result<(
                 symbol.size = actual.size;
             }
         } else if !symbols[index].has_no_address {
-            let is_required =
-                symbols[index].strength == Strength::Strong && symbols[index].state != SymbolState::Withdrawn;
+            let is_offered = !matches!(symbols[index].state, SymbolState::Withdrawn | SymbolState::Internal);
+            let is_required = symbols[index].strength == Strength::Strong && is_offered;
             if is_required && state.policies.requires_declared_symbols {
                 let name = Quoted(symbols.name(index));
                 return Err(error!(InvalidObject, "the object lacks the declared symbol {name}"));

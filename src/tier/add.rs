@@ -11,7 +11,7 @@ use super::module::{Body, NewModule, Origin, Stub, Stubs};
 use super::optimizer::Tiered;
 use super::stubs::{StubWriter, Target};
 use super::upcalls::first_call_target;
-use super::{Revision, Tiers};
+use super::{Revision, Runtime, Tiers};
 use crate::compile::counters::{FirstVersion, Header};
 use crate::compile::split::{ANCHOR, BODY_PREFIX, Entry, SplitOptions};
 use crate::compile::{CompileOptions, CompilerKind, Job, Prepared, Source, Split, Splittable};
@@ -36,6 +36,20 @@ struct Addition<'a> {
     when: Compilation,
     options: ModuleOptions,
     exports: Exports<'a>,
+}
+
+impl Runtime {
+    /// Ends a materialization with version 1 of a tiered module, as [`crate::compile::Driver::prepare_unchanged`] gives it.
+    pub fn deliver_tiered(&self, materialization: Materialization, job: &Job) {
+        let deliver = || {
+            let new = self.tiers.prepare(self, job, Compilation::Now, &ModuleOptions::default())?;
+            let new = new.ok_or_else(|| error!(Internal, "a module that is delivered is not tiered"))?;
+            new.deliver(&self.tiers, self, materialization)
+        };
+        if let Err(failure) = deliver() {
+            materialization.deliver(self, Err(failure));
+        }
+    }
 }
 
 impl Tiers {

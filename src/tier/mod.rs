@@ -36,10 +36,11 @@ pub use self::hooks::{Hooks, Revision, RevisionHook};
 use self::module::StubbedModule;
 pub use self::old_code::Caller;
 pub use self::queue::{Task, Work};
-pub use self::reexports::{Reexports, Resolver};
+pub use self::reexports::Resolver;
 pub use self::stuck::StuckFunctions;
 use crate::compile::Optimizer;
 use crate::error::{Result, catch, error};
+use crate::executor::has_room_to_optimize;
 use crate::os::{Forks, background, holding, lock};
 use crate::session::{ModuleId, Session, SessionOptions};
 
@@ -104,10 +105,13 @@ struct Tiers {
     hooks: Mutex<Hooks>,
     modules: Mutex<directory::Directory>,
     last_module: AtomicU64,
+    /// Those of the lazy re-exports.
+    resolvers: Mutex<Vec<Arc<Resolver>>>,
     /// Its address in the executor, once a module has needed it.
     doorbell: OnceLock<u64>,
     queue: queue::Queue,
     optimizer: Optimizer,
+    has_helper: OnceLock<bool>,
     callers: old_code::Callers,
     stuck: Mutex<stuck::Log>,
     is_closing: AtomicBool,
@@ -126,9 +130,11 @@ impl Runtime {
             hooks: Mutex::default(),
             modules: Mutex::default(),
             last_module: AtomicU64::new(0),
+            resolvers: Mutex::default(),
             doorbell: OnceLock::new(),
             queue: queue::Queue::default(),
             optimizer: Optimizer::new(options.needs_helper),
+            has_helper: OnceLock::new(),
             callers: old_code::Callers::default(),
             stuck: Mutex::default(),
             is_closing: AtomicBool::new(false),
@@ -152,6 +158,13 @@ impl Runtime {
     /// From now on, as if [`TierOptions::uses_thread`] had been false.
     pub fn use_no_thread(&self) {
         self.tiers.uses_thread.store(false, Ordering::Relaxed);
+    }
+
+    /// Whether hot code would be optimized, as far as can be told beforehand.
+    pub fn can_optimize(&self) -> bool {
+        let lacks_helper =
+            || self.tiers.options.needs_helper && !*self.tiers.has_helper.get_or_init(Optimizer::has_helper);
+        !self.tiers.uses_thread() || (has_room_to_optimize() && !lacks_helper())
     }
 
     /// The session, for what may outlive it.

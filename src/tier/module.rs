@@ -18,7 +18,8 @@ use crate::error::{Error, Result, error};
 use crate::link::{Object, Symbol, SymbolList, SymbolState};
 use crate::os::{self, ThreadId, lock};
 use crate::session::{
-    BaseId, ExtensibleModule, Extension, LibraryId, Materializer, ModuleId, ModuleOptions, Prefixes, Session,
+    BaseId, ExtensibleModule, Extension, LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Prefixes,
+    Session,
 };
 
 /// The start of the stubs' records.
@@ -173,6 +174,24 @@ impl Detail {
 
 impl NewModule {
     pub fn insert(self, tiers: &Arc<Tiers>, session: &Session, library: LibraryId) -> Result<ModuleId> {
+        let (stubbed, extensible, options) = self.register(tiers, session)?;
+        let announce = |module, base| _ = stubbed.place.set(Place { library, module, base });
+        session.add_extensible(library, &options, extensible, announce)
+    }
+
+    /// For a module that the session has already.
+    pub fn deliver(self, tiers: &Arc<Tiers>, session: &Session, materialization: Materialization) -> Result<()> {
+        let (stubbed, extensible, _) = self.register(tiers, session)?;
+        let Materialization { library, module, .. } = materialization;
+        let announce = |base| _ = stubbed.place.set(Place { library, module, base });
+        materialization.deliver_extensible(session, extensible, announce)
+    }
+
+    fn register(
+        self,
+        tiers: &Arc<Tiers>,
+        session: &Session,
+    ) -> Result<(Arc<StubbedModule>, ExtensibleModule, ModuleOptions)> {
         let NewModule { id, options, origin, base, stubs, bodies, tiered, counted } = self;
         let record_size = stubs.as_ref().map_or(0, |stubs| stubs.writer.record_size());
         let names = stubs.as_ref().map(|stubs| stubs.names.iter().map(|(name, stub)| (name, stub.function)));
@@ -200,8 +219,7 @@ impl NewModule {
             Box::new(move |session: &Session| stubbed.restore_pieces(session)) as _
         });
         let extensible = ExtensibleModule { base, stubs: stub_unit, prefixes, on_linked, user_data: stubbed.clone() };
-        let announce = |module, base| _ = stubbed.place.set(Place { library, module, base });
-        session.add_extensible(library, &options, extensible, announce)
+        Ok((stubbed, extensible, options))
     }
 }
 

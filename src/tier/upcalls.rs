@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Tiers;
+use super::reexports::REEXPORT;
 use super::stubs::{Message, Target, answer_upcalls};
 use crate::error::Result;
 use crate::executor::DOORBELL_UPCALL;
@@ -29,6 +30,9 @@ impl Tiers {
         if (module, message) == DOORBELL_UPCALL {
             self.answer_doorbell();
             return 0;
+        }
+        if module >= REEXPORT {
+            return self.resolve_reexport(module - REEXPORT, message);
         }
         let Some(module) = self.module(module) else { return 0 };
         holding(module, |module| {

@@ -38,7 +38,7 @@ impl WholeModule {
 }
 
 /// With no counters nothing would ever ask for a later version, so that is a plain object.
-fn whole(original: Arc<[u8]>, exported: SymbolList, first: FirstVersion) -> Work {
+pub(super) fn whole(original: Arc<[u8]>, exported: SymbolList, first: FirstVersion) -> Work {
     if first.counted.is_none() {
         return Work::Plain(exported, first.object);
     }

@@ -4,13 +4,16 @@
 use std::ffi::CString;
 use std::sync::Mutex;
 
-use super::BaselineCounts;
 use super::direct::refusal_for;
 use super::parts::compile_in_parts;
 use super::reading::read_options;
-use crate::compile::baseline::{self, DebugInfo, Failure, Target};
-use crate::compile::llvm::{self, TargetMachine};
-use crate::compile::{IrModule, OptimizationLevel};
+use super::tiered::whole;
+use super::{BaselineCounts, Driver, Job, Prepared};
+use crate::compile::baseline::{self, Counting, DebugInfo, Failure, Part, Stubs, Target};
+use crate::compile::cache::Key;
+use crate::compile::counters::FirstVersion;
+use crate::compile::llvm::TargetMachine;
+use crate::compile::{CompileOptions, CompilerKind, IrModule};
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::os::lock;
@@ -20,45 +23,83 @@ use crate::timing::Timers;
 pub struct HostMachine {
     /// It serves one thread at a time.
     machine: Mutex<TargetMachine>,
-    /// What the baseline compiler generates code for, if it takes the machine's place.
-    baseline: Option<Target>,
+    options: CompileOptions,
 }
 
 impl HostMachine {
-    /// The baseline compiler, if it is allowed, takes the place of a machine that does not optimize. `cpu` is the name
-    /// and the features of the machine's CPU, unless that is this one.
-    pub fn new(machine: TargetMachine, cpu: Option<[CString; 2]>, allows_baseline: bool) -> HostMachine {
-        let of_machine =
-            |[name, features]: [CString; 2]| Target::default().on_machine(name.as_bytes(), features.as_bytes());
-        let mut target = cpu.map(of_machine).unwrap_or_default();
-        target.llvm_major = llvm::expected_major();
-        let baseline = (allows_baseline && machine.describe().level == OptimizationLevel::O0).then_some(target);
-        HostMachine { machine: machine.into(), baseline }
+    /// `cpu` is the name and the features of the machine's CPU, unless that is this one.
+    pub fn new(machine: TargetMachine, cpu: Option<[CString; 2]>) -> HostMachine {
+        let options = CompileOptions::like_machine(machine.describe().level, cpu);
+        HostMachine { machine: machine.into(), options: CompileOptions { verifies: Some(false), ..options } }
     }
 
-    /// Gives the object, with LLVM's code for what the baseline compiler refuses.
-    pub fn compile(&self, module: &IrModule, debug_info: DebugInfo, counts: &BaselineCounts) -> Result<Vec<u8>> {
-        if let Some(target) = self.baseline {
-            let options = baseline::Options { target, debug_info, omits_available: true, ..Default::default() };
-            let reading = read_options(Limits::default(), false);
-            let compiled = module.read(reading, |reader| baseline::compile(reader.map_err(Failure::Unread)?, options));
-            match compiled {
-                Ok(object) => {
-                    counts.add_compiled();
-                    return Ok(object);
-                }
-                Err(Failure::Refused(refusal)) => {
-                    counts.add_fallback(&refusal.construct);
-                    let compile = |part| lock(&self.machine).emit_unchanged(&part);
-                    if let Some(joined) =
-                        compile_in_parts(module, &refusal, reading, options, &Timers::default(), compile)?
-                    {
-                        return Ok(joined.object);
-                    }
-                }
-                Err(Failure::Unread(failure)) => counts.add_fallback(&refusal_for(&failure).construct),
+    /// Whether it is above level none.
+    pub fn optimizes(&self) -> bool {
+        self.options.optimizes()
+    }
+
+    /// Gives the object, with the machine's code for what the baseline compiler refuses.
+    fn compile(&self, module: &IrModule, options: &CompileOptions, counts: &BaselineCounts) -> Result<FirstVersion> {
+        let emit = |module: &IrModule| lock(&self.machine).emit_unchanged(module);
+        let counting = match options.compiler() {
+            CompilerKind::Llvm => return emit(module).map(FirstVersion::plain),
+            CompilerKind::Baseline => None,
+            CompilerKind::Tiered => Some(Counting { stubs: Stubs::Own, refuses_untiered: true }),
+        };
+        let options = options.for_baseline(Part::Whole, Target::default());
+        let options = baseline::Options { counting, omits_available: true, ..options };
+        let reading = read_options(Limits::default(), false);
+        match module.read(reading, |reader| baseline::compile_counting(reader.map_err(Failure::Unread)?, options)) {
+            Ok(first) => {
+                counts.add_compiled();
+                return Ok(first);
             }
+            Err(Failure::Refused(refusal)) => {
+                counts.add_fallback(&refusal.construct);
+                if let Some(joined) =
+                    compile_in_parts(module, &refusal, reading, options, &Timers::default(), |part| emit(&part))?
+                {
+                    return Ok(joined);
+                }
+            }
+            Err(Failure::Unread(failure)) => counts.add_fallback(&refusal_for(&failure).construct),
         }
-        lock(&self.machine).emit_unchanged(module)
+        emit(module).map(FirstVersion::plain)
+    }
+}
+
+impl Driver {
+    /// Gives the finished object, or the job of a tiered module, whose version 1 is made. Nothing refers to the module then.
+    pub fn prepare_unchanged(
+        &self,
+        machine: &HostMachine,
+        module: &IrModule,
+        compiler: CompilerKind,
+        debug_info: DebugInfo,
+    ) -> Result<Prepared> {
+        let debug_info = debug_info.max(self.debug_info);
+        let is_debugged = debug_info == DebugInfo::Full;
+        let compiler = Some(if is_debugged { compiler.without_tiers() } else { compiler });
+        let options = CompileOptions { compiler, debug_info, ..machine.options.clone() };
+        let mut key = None;
+        if self.cache.is_some() && !is_debugged && !module.includes_files() {
+            key = Some(Key::new(&module.bitcode(), &options, false, debug_info != DebugInfo::Ignored)?);
+        }
+        let object = match self.find_in_cache(key).filter(|object| !self.is_of_another_maker(object)) {
+            Some(object) => object,
+            None => {
+                let first = machine.compile(module, &options, &self.baseline_counts)?;
+                if first.counted.is_none() {
+                    self.store(key, &first.object);
+                    return Ok(Prepared::Object(first.object));
+                }
+                let work = whole(module.lasting_bitcode().into(), module.symbols()?, first);
+                match self.keep_first_version(Job { work, options: options.clone(), key })? {
+                    Prepared::Object(stored) => stored,
+                    job => return Ok(job),
+                }
+            }
+        };
+        Ok(self.restore(&object, || options)?.unwrap_or(Prepared::Object(object)))
     }
 }
