@@ -140,11 +140,11 @@ class Conformance(unittest.TestCase):
         def kind(**settings):
             return self.run_case("stock", "which_compiler_serves_the_default_machine", PRELOAD | settings).stdout
 
-        self.assertEqual(kind(), "tiered\n")
-        self.assertEqual(kind(JITNEY_COMPILER="llvm"), "plain\n")
+        self.assertEqual(kind(), "tiered\nend\n")
+        self.assertEqual(kind(JITNEY_COMPILER="llvm"), "plain\nend\n")
         Path("parted/lib").mkdir(parents=True)
         Path("parted/lib/jitney").symlink_to(LIBRARY.parent / "jitney")
-        self.assertEqual(kind(LD_PRELOAD=shutil.copy(LIBRARY, self.folder / "parted/lib")), "plain\n")
+        self.assertEqual(kind(LD_PRELOAD=shutil.copy(LIBRARY, self.folder / "parted/lib")), "plain\nend\n")
 
     def test_a_second_run_gets_its_code_from_the_cache(self):
         for compiler in ["tiered", "baseline", "llvm"]:
@@ -152,7 +152,7 @@ class Conformance(unittest.TestCase):
             for hits in [0, 1]:
                 result = self.run_case("relinked", "which_compiler_serves_the_default_machine", settings)
                 self.assertIn(f" {hits} from a cache", result.stderr)
-                self.assertEqual(result.stdout, "tiered\n" if compiler == "tiered" else "plain\n")
+                self.assertEqual(result.stdout, "tiered\nend\n" if compiler == "tiered" else "plain\nend\n")
 
     def run_smallest_host(self, version, **variables):
         run("gcc", *compile_flags(version), "-xc", "-", *link_flags(version), "-o", "other", input=SMALLEST_HOST)

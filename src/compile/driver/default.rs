@@ -17,7 +17,7 @@ impl Driver {
         options.do_without_missing_llvm();
         // Only LLVM describes variables to a debugger.
         let may_be_tiered = self.is_tiered_by_default.load(Ordering::Relaxed) && self.debug_info != DebugInfo::Full;
-        if options.compiler.is_none() && may_be_tiered && self.cache.is_none() && !options.steers_llvm() {
+        if options.compiler.is_none() && may_be_tiered && !options.steers_llvm() {
             // Turning the fallback off is for a compiler that the host has named.
             (options.compiler, options.allows_fallback) = (Some(CompilerKind::Tiered), None);
         }
