@@ -132,6 +132,12 @@ endif()
 # Its Mesa uses the first of these, and its Halide and Numba the second.
 if(15 IN_LIST llvm_majors AND 14 IN_LIST llvm_majors)
   add_script_test(mcjit/mcjit_hosts.py)
+  add_script_test(bin/exec_suites.py)
+  set_tests_properties(exec_suites PROPERTIES TIMEOUT 3600)
+endif()
+
+if(22 IN_LIST llvm_majors AND 14 IN_LIST llvm_majors)
+  add_script_test(bin/exec_hosts.py)
 endif()
 
 # One makes shared-memory names, and the other checks that there are none.

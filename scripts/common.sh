@@ -17,7 +17,7 @@ need_packages() {
 
 # Installs the Python packages that the tests, the benchmarks and the linters use, in build/venv.
 need_python_packages() {
-  local wanted=(llvmlite==0.50.0 mypy==1.18.2 numpy==2.3.4 ruff==0.14.0)
+  local wanted=(drjit==1.5.0 llvmlite==0.50.0 mypy==1.18.2 numpy==2.3.4 ruff==0.14.0)
   [[ $(cat build/venv/installed 2>/dev/null) == "${wanted[*]}" ]] && return
   need_packages python3-venv
   python3 -m venv build/venv

@@ -4,8 +4,8 @@
 source "$(dirname "$0")/common.sh"
 need_packages binutils clang-14 clang-22 clang-tools-22 csmith dpkg-dev file gcc-12-source gdb git libc++-22-dev \
   libc++abi-22-dev libclang-rt-22-dev libcsmith-dev libgc-dev libllvm19 liblua5.4-dev libmpich-dev libncurses-dev \
-  libosmesa6-dev libpng-dev libssl-dev libunwind-22-dev linux-perf lld-22 llvm-14-dev llvm-15-dev mpich pkgconf \
-  postgresql-15 postgresql-client-15 python3 python3-halide python3-numba util-linux xz-utils zlib1g-dev
+  libfaust2 libosmesa6-dev libpng-dev libssl-dev libunwind-22-dev linux-perf lld-22 llvm-14-dev llvm-15-dev mpich \
+  pkgconf postgresql-15 postgresql-client-15 python3 python3-halide python3-numba util-linux xz-utils zlib1g-dev
 need_python_packages
 need_libgcc 14.2.0
 
@@ -13,6 +13,7 @@ need_conda glibc-2.28 sysroot_linux-64=2.28
 
 between=()
 if [[ ${THOROUGH:-} ]]; then
+  need_packages libegl-mesa0 libgl1-mesa-dri libopenvdb-ax-tools piglit python3-openvdb
   need_libgcc 13.2.0 13.3.0 15.2.0
   between=(15 16 17 18 19 20 21)
 fi

@@ -38,7 +38,7 @@ pub enum Figure {
     CompileNanoseconds,
     /// Modules that the baseline compiler took.
     Baseline,
-    /// Objects that a cache had.
+    /// Modules whose object a cache had.
     Cached,
     /// Objects that were linked.
     Linked,

@@ -12,7 +12,7 @@ from support.harness import BACKENDS, BUILD, JITNEY, LLVM_CONFIGS, ROOT, Scratch
 
 HERE = ROOT / "c_tests/bin/exec"
 GCC = ["gcc", "-Wall", "-Wextra", "-Werror"]
-APIS = ["orc"]
+APIS = ["orc", "mcjit"]
 MODES = [[], ["--stats"]]
 LLVM = BACKENDS[0]
 OTHER_LLVM = "14" if LLVM != "14" else "22"
@@ -56,7 +56,7 @@ class Hosts(ScratchTest):
     def test_a_host_however_it_comes_by_llvm(self):
         build_host("by_path", LLVM, "-DBY_PATH")
         build_host("no_plt", LLVM, "-fno-plt", *shared(LLVM))
-        ours = [f"-L{BUILD}/stage/lib", f"-Wl,-rpath,{BUILD}/stage/lib", "-ljitney-orc"]
+        ours = [f"-L{BUILD}/stage/lib", f"-Wl,-rpath,{BUILD}/stage/lib", "-ljitney-orc", "-ljitney-mcjit"]
         build_host("relinked", LLVM, *ours, *shared(LLVM))
         library = llvm_config(LLVM, "--libfiles")[0]
         for api in APIS:
@@ -70,6 +70,12 @@ class Hosts(ScratchTest):
             result = execute("--", self.host, api)
             self.assertEqual((result.stdout, result.stderr), ("42\n", ""))
             self.assertRegex(execute(self.host, api, JITNEY_STATS="1").stderr, "^jitney: 1 modules compiled")
+
+    def test_children_and_both_apis_make_one_summary(self):
+        script = '"$0" orc 2>/dev/null; cd /; "$1" exec -- "$0" mcjit & wait'
+        self.summary("sh", "-c", script, self.host, JITNEY, calls=2, modules=2)
+        plugin = self.built / f"{LLVM}.so"
+        self.summary(self.plugins, "orc", plugin, "mcjit", plugin, calls=2, modules=2)
 
     def test_an_llvm_with_no_back_end_keeps_its_jit(self):
         for api in APIS:

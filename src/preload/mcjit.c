@@ -14,6 +14,8 @@ INTERPOSE(LLVMCreateExecutionEngineForModule, attach_first);
 INTERPOSE(LLVMCreateJITCompilerForModule, attach_first);
 INTERPOSE(LLVMCreateMCJITCompilerForModule, attach_first);
 
-// It is as empty as LLVM's. Mesa keys its shader cache on the build of the library that has this, and so version 1 stays
-// out of the cache that it uses without Jitney, where nothing would ever optimize it.
-__attribute__((visibility("default"))) void LLVMLinkInMCJIT(void) {}
+static void *pass_on(__attribute__((unused)) const char *name, void *llvms) { return llvms; }
+
+// Only its address matters. Mesa keys its shader cache on the build of the library that has this, and so version 1
+// stays out of the cache that it uses without Jitney, where nothing would ever optimize it.
+INTERPOSE(LLVMLinkInMCJIT, pass_on);

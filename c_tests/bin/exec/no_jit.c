@@ -27,7 +27,7 @@ int main(void) {
   void *middle = dlopen("libmiddle.so", RTLD_NOW | RTLD_LOCAL), *program = dlopen(NULL, RTLD_NOW);
   ((void (*)(void))dlsym(middle, "ask_from_library"))();
   void *scopes[] = {RTLD_DEFAULT, RTLD_NEXT, program, middle};
-  const char *names[] = {"puts", "cbrt", "_Unwind_Resume", "LLVMOrcCreateLLJIT", "LLVMCreateMCJITCompilerForModule"};
+  const char *names[] = {"puts", "cbrt", "_Unwind_Resume", "LLVMOrcCreateLLJIT", "LLVMLinkInMCJIT"};
   for (int scope = 0; scope < 4; scope++)
     for (int name = 0; name < 5; name++) show(names[name], dlsym(scopes[scope], names[name]));
 

@@ -335,6 +335,7 @@ impl Driver {
             key = Some(Key::new(&source.bytes(), &options, purpose == Purpose::Save, self.keeps_debug_info())?);
         }
         if let Some(object) = self.find_in_cache(key).filter(|object| !self.is_of_another_maker(object)) {
+            statistics::add(Figure::Cached, 1);
             return Ok(Prepared::Object(object));
         }
         if options.wants_stubs() {
@@ -465,7 +466,7 @@ impl Driver {
 
     fn find_in_cache(&self, key: Option<Key>) -> Option<Vec<u8>> {
         let (cache, key) = (self.cache.as_ref()?, key?);
-        self.timers.time(Phase::Read, || cache.get(key)).inspect(|_| statistics::add(Figure::Cached, 1))
+        self.timers.time(Phase::Read, || cache.get(key))
     }
 
     fn store(&self, key: Option<Key>, object: &[u8]) {
