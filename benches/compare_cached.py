@@ -1,7 +1,7 @@
 """Compares the first second of a second run, with a cache, with that of the same program from `clang -O2`.
 
 The second begins just before the process is started, so it includes loading. Both sides count the steps of one driver.
-The first run fills an empty cache. Each later run gets its own copy of what that left, so that none learns from another.
+The first run fills an empty cache. Each later run gets its own copy of that, so that none learns from another.
 The sides take turns in random order, and a ratio is the median of the rounds' ratios.
 """
 

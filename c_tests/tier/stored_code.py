@@ -32,7 +32,8 @@ int main(int argc, char **argv) {
   for (int which = 0; which < 2; which++)
     while (strchr(argv[argc - 1], 'a' + which) && !functions[which]()) repeat(which);
   if (strchr(argv[argc - 1], 'l')) printf(" %s", rounds_until_moved() < 2 ? "at once" : "later");
-  for (glob_t found; strchr(argv[argc - 1], 'w') && (glob("cache/*.entry", 0, 0, &found) || found.gl_pathc < 3);) usleep(999);
+  for (glob_t found; strchr(argv[argc - 1], 'w') && (glob("cache/*.entry", 0, 0, &found) || found.gl_pathc < 3);)
+    usleep(999);
   FILE *maps = fopen("/proc/self/maps", "r");
   for (char line[999]; fgets(line, sizeof line, maps);) has_llvm |= !!strstr(line, "libLLVM");
   return printf("%s", has_llvm ? " LLVM" : ""), 42;
@@ -117,7 +118,9 @@ class Stored(Test):
         result = attempt(JITNEY, "run", "--stats", "--gdb", stored, "--", "ab")
         self.assertEqual(result.returncode, 42)
         self.assertRegex(result.stderr, r"baseline compilations +1\n")
-        cached = [self.output(JITNEY, "run", "--no-background", "--cache-dir", "cache", stored, "--", "a") for _ in "12"]
+        cached = [
+            self.output(JITNEY, "run", "--no-background", "--cache-dir", "cache", stored, "--", "a") for _ in "12"
+        ]
         self.assertEqual(cached, ["000 LLVM", "110"])
 
     def test_other_linkers_run_several_that_have_the_same_private_names(self):
@@ -140,7 +143,9 @@ class Stored(Test):
             text = source.replace("NUMBER", number).replace("NAME", name).replace("WORD", name)
             objects.append(self.store(self.ir(f"{name}.cpp", text)))
         Path("main.ll").write_text("""declare i32 @one()  declare i32 @two()
-            define i32 @main() { %a = call i32 @one()  %b = call i32 @two()  %c = add i32 %a, %b  %d = add i32 %c, 1  ret i32 %d }""")
+            define i32 @main() {
+              %a = call i32 @one()  %b = call i32 @two()  %c = add i32 %a, %b  %d = add i32 %c, 1  ret i32 %d
+            }""")
         run(CLANG, "-c", "-w", "main.ll")
         commands = [[JITNEY, "run", "main.o", *objects]]
         for linker in ["bfd", "gold"]:
