@@ -125,6 +125,7 @@ class Stored(Test):
 
     def test_other_linkers_run_several_that_have_the_same_private_names(self):
         source = """#include <cstdio>
+            extern "C" { extern inline __attribute__((gnu_inline)) int toupper(int it) { return it & ~32; } }
             namespace { struct Problem { int code; }; int count = NUMBER; }
             inline int &shared() { static int it; return it; }
             static void fail() { throw Problem{count}; }
@@ -135,13 +136,14 @@ class Stored(Test):
               return 0;
             }
             extern "C" int NAME() {
-              try { fail(); } catch (Problem &it) { std::printf("%s %d %d ", "WORD", it.code, ++shared()); }
+              try { fail(); } catch (Problem &it) { std::printf("%c%d%d ", toupper(*"WORD"), it.code, ++shared()); }
               return interpret(0) * 1.01;
             }"""
         objects = []
         for number, name in [("1", "one"), ("2", "two")]:
             text = source.replace("NUMBER", number).replace("NAME", name).replace("WORD", name)
             objects.append(self.store(self.ir(f"{name}.cpp", text)))
+            self.assertIn("U toupper", run("nm", objects[-1]))
         Path("main.ll").write_text("""declare i32 @one()  declare i32 @two()
             define i32 @main() {
               %a = call i32 @one()  %b = call i32 @two()  %c = add i32 %a, %b  %d = add i32 %c, 1  ret i32 %d
@@ -157,7 +159,7 @@ class Stored(Test):
             commands.append([lli, "--jit-kind=mcjit", *(f"--extra-object={it}" for it in objects), "main.ll"])
         run("ld", "-r", *objects, "-o", "joined.o")
         for command in [*commands, [JITNEY, "run", "main.o", "joined.o"]]:
-            self.assertEqual(self.output(*command), "one 1 1 two 2 2 ", command)
+            self.assertEqual(self.output(*command), "O11 T22 ", command)
 
     def test_one_that_was_changed_runs_as_it_is_or_is_refused(self):
         stored = self.store(self.ir("program.c", PROGRAM))

@@ -2,7 +2,7 @@
 
 A program is NAME.c or NAME.cpp with any files NAME.*.c, and exits with 42. Each of its VARIANTS runs EAGER and in two
 of the OTHER_WAYS, or in all of them if JITNEY_EXHAUSTIVE is set. A line `// without: OPTION...` leaves out the ways
-with those options.
+with those options. A way with a cache runs twice.
 """
 
 import itertools
@@ -21,6 +21,7 @@ EAGER = ["--tier-threshold", "2", "--no-background"]
 OTHER_WAYS = [
     [],
     ["--tier-threshold", "1", "--no-background"],
+    ["--cache-dir", "cache", *EAGER],
     ["--lazy"],
     ["--tier-threshold", "7", "--no-background"],
     ["--tier-threshold", "2"],
@@ -55,7 +56,8 @@ class Programs(ScratchTest):
             files = [f"{source.name}{''.join(flags)}.bc" for source in sources]
             for source, file in zip(sources, files, strict=True):
                 run(CLANG, *flags, "-c", "-emit-llvm", source, "-o", file)
-            return [(flags, way, outcome(JITNEY, "run", *way, *files)) for way in ways]
+            again = [way for way in ways if "--cache-dir" in way]
+            return [(flags, way, outcome(JITNEY, "run", *way, *files)) for way in [*ways, *again]]
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for flags, way, actual in itertools.chain(*pool.map(run_variant, VARIANTS, ways_by_variant)):

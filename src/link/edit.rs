@@ -5,7 +5,7 @@
 use std::mem::offset_of;
 use std::ops::Range;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionFlags, SectionType, SymbolBind};
 use object::pod::{Pod, bytes_of_slice, slice_from_all_bytes_mut};
@@ -91,6 +91,28 @@ impl Editor {
         let start = end.checked_sub(count).ok_or_else(|| damaged("it has too few local symbols"))?;
         self.sections[self.symbols].sh_info.set(LE, start);
         self.bind(start as usize..end as usize, elf::STB_GLOBAL)
+    }
+
+    /// Pairs the index of each import whose name is a prefix and that of a definition with the definition's.
+    pub fn imports_of_own(&self, prefix: &[u8]) -> Result<Vec<(u32, u32)>> {
+        let file = Elf::open(&self.bytes)?;
+        let named = |is_import| {
+            let chosen = file.symbols.iter().zip(0..).filter(move |(symbol, _)| symbol.is_undefined(LE) == is_import);
+            chosen.filter_map(|(symbol, index)| Some((file.symbol_name(symbol).ok()?, index)))
+        };
+        let imports: HashMap<_, _> =
+            named(true).filter_map(|(name, index)| Some((name.strip_prefix(prefix)?, index))).collect();
+        Ok(named(false).filter_map(|(name, index)| Some((*imports.get(name)?, index))).collect())
+    }
+
+    /// Gives each symbol of a pair the other's name.
+    pub fn exchange_names(&mut self, pairs: &[(u32, u32)]) -> Result<()> {
+        let symbols = self.entries::<RawSymbol>(self.symbols)?;
+        for &(one, other) in pairs {
+            let [one, other] = symbols.get_disjoint_mut([one as usize, other as usize]).map_err(damaged)?;
+            std::mem::swap(&mut one.st_name, &mut other.st_name);
+        }
+        Ok(())
     }
 
     /// Gives a name to each local symbol that has none. LLVM's RuntimeDyld finds even those by their names.

@@ -12,6 +12,7 @@ mod encoding;
 use object::elf;
 
 use super::counters::FirstVersion;
+use super::split::STUB_PREFIX;
 use super::{CompileOptions, DebugInfo, Digest, llvm};
 use crate::error::{Error, Result, error};
 use crate::executor::wire::{Bytes, decode, encode};
@@ -58,8 +59,11 @@ pub fn write(description: Description, original: &[u8], maker: &[u8]) -> Result<
     let Description { first: FirstVersion { object, counted, exposed }, exported, options } = description;
     let mut editor = Editor::new(object)?;
     let local_count = editor.make_local(&exposed.iter().map(|(name, _)| name).collect())?;
+    // Only a session can choose between an `available_externally` function and its copy here. Other linkers import it.
+    let exchanged = editor.imports_of_own(STUB_PREFIX)?;
+    editor.exchange_names(&exchanged)?;
     editor.name_local_symbols()?;
-    let description = encode(&(local_count, (counted, exposed), exported, options));
+    let description = encode(&((local_count, exchanged), (counted, exposed), exported, options));
     let contents = encode(&(Bytes(maker), Bytes(original), Bytes(&description)));
     let parts = [&MAGIC[..], &[0; CONTENTS - HASH], &contents];
     let start = editor.add_section(SECTION, elf::SHT_PROGBITS, elf::SHF_EXCLUDE, &parts)?;
@@ -106,9 +110,11 @@ impl<'a> Stored<'a> {
 
     /// What [`write`] was given. Only its maker may ask.
     pub fn describe(&self) -> Result<Description> {
-        let (local_count, (counted, exposed), exported, options) = decode(self.description).ok_or_else(damaged)?;
+        let (edits, (counted, exposed), exported, options) = decode(self.description).ok_or_else(damaged)?;
+        let (local_count, exchanged): (_, Vec<_>) = edits;
         let mut editor = Editor::new(self.file.to_vec())?;
         editor.remove_last_section();
+        editor.exchange_names(&exchanged)?;
         editor.make_global(local_count)?;
         Ok(Description { first: FirstVersion { object: editor.finish(), counted, exposed }, exported, options })
     }
