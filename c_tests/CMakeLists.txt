@@ -75,6 +75,7 @@ if(llvm_major)
   add_host_test(capi/cpp_header.cpp)
   add_host_test(tier/disturbance.c)
   add_host_test(tier/isolation.c)
+  add_host_test(tier/long_running.c)
 endif()
 
 foreach(script
