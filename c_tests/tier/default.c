@@ -3,6 +3,7 @@
 
 #include <llvm-c/Core.h>
 #include <llvm-c/IRReader.h>
+#include <malloc.h>
 #include <sys/mman.h>
 
 typedef int (*Function)(void);
@@ -50,11 +51,34 @@ TEST(text_starts_in_the_baseline_compiler_and_is_optimized_when_hot) {
   EQUAL(STATISTIC(BASELINE_MODULES), 1);
 }
 
+static LLVMModuleRef parse_quick(LLVMContextRef context) {
+  LLVMModuleRef ir;
+  CHECK(!LLVMParseIRInContext(context, LLVMCreateMemoryBufferWithMemoryRangeCopy(QUICK, strlen(QUICK), ""), &ir, NULL));
+  return ir;
+}
+
+/* Their contexts would come to over 80 MiB. */
+TEST(modules_that_are_handed_over_do_not_stay_in_llvms_memory) {
+  enum { MODULES = 4000 };
+  jitney_module_options *options = new_module_options();
+  jitney_module *modules[MODULES];
+  size_t before = mallinfo2().uordblks;
+  for (int i = 0; i < MODULES; i++)
+    OK(jitney_library_add_llvm_module(main_library(), parse_quick(LLVMContextCreate()), JITNEY_CONTEXT_HANDED_OVER, options,
+                                      &modules[i]));
+  jitney_module_options_free(options);
+  SOON(mallinfo2().uordblks < before + (48 << 20));
+  EITHER(is_last) {
+    uint64_t f;
+    OK(jitney_module_lookup(modules[is_last ? MODULES - 1 : 0], "f", &f));
+    heat_until_optimized((Function)f);
+  }
+}
+
 TEST(an_llvm_module_is_optimized_after_its_context_has_gone) {
   EITHER(is_kept) {
     LLVMContextRef context = LLVMContextCreate();
-    LLVMModuleRef ir;
-    CHECK(!LLVMParseIRInContext(context, LLVMCreateMemoryBufferWithMemoryRangeCopy(QUICK, strlen(QUICK), ""), &ir, NULL));
+    LLVMModuleRef ir = parse_quick(context);
     OK(jitney_library_add_llvm_module(main_library(), ir, is_kept ? JITNEY_CONTEXT_KEPT : JITNEY_CONTEXT_HANDED_OVER, NULL,
                                       NULL));
     if (is_kept) LLVMContextDispose(context);

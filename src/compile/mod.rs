@@ -20,7 +20,7 @@ use std::ffi::CString;
 pub use self::baseline::DebugInfo;
 pub use self::driver::{
     BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, ListedPiece, Optimizer,
-    Order, Prepared, Source, Splittable, WholeModule, digest_of, serve_as_optimizer,
+    Order, Original, Prepared, Source, Splittable, WholeModule, digest_of, serve_as_optimizer,
 };
 pub use self::helper::Helper;
 pub use self::input::{InputKind, is_ir};

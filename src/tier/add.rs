@@ -14,10 +14,11 @@ use super::upcalls::first_call_target;
 use super::{Revision, Runtime, Tiers};
 use crate::compile::counters::{FirstVersion, Header};
 use crate::compile::split::{ANCHOR, BODY_PREFIX, Entry, SplitOptions};
-use crate::compile::{CompileOptions, CompilerKind, Job, Prepared, Source, Split, Splittable};
+use crate::compile::{CompileOptions, CompilerKind, Job, Original, Prepared, Source, Split, Splittable};
 use crate::error::{Result, error};
 use crate::executor::Doorbell;
 use crate::link::{Strength, Symbol, SymbolList, SymbolState};
+use crate::os::lock;
 use crate::session::{Compilation, LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Session};
 
 /// What a module offered to others before it was split.
@@ -65,8 +66,16 @@ impl Tiers {
             return Ok(None);
         }
         let session = self.session()?;
+        let object_size = if let Some(Splittable::Whole(whole)) = job.splittable() { whole.object_size() } else { 0 };
         let new = self.prepare(&session, job, when, options).map_err(|failure| options.blame(failure))?;
-        new.map(|new| new.insert(self, &session, library)).transpose()
+        let Some(new) = new else { return Ok(None) };
+        let is_unwritten = new.tiered.as_ref().is_some_and(|it| matches!(*lock(&it.original), Original::Module(_)));
+        let id = new.id;
+        let module = new.insert(self, &session, library)?;
+        if is_unwritten {
+            self.write_original_later(id, object_size);
+        }
+        Ok(Some(module))
     }
 
     fn prepare(
@@ -94,9 +103,12 @@ impl Tiers {
         let header = self.header(session, addition.id)?;
         let Some(profiler) = self.hooks().profiler else {
             let original = match job.splittable() {
-                Some(Splittable::Module(module)) => module.lasting_bitcode().into(),
-                Some(Splittable::Lazy(lazy)) => lazy.bytes().into(),
-                Some(Splittable::Whole(whole)) => whole.original.clone(),
+                Some(Splittable::Module(module)) => Original::Bytes(module.lasting_bitcode().into()),
+                Some(Splittable::Lazy(lazy)) => Original::Bytes(lazy.bytes().into()),
+                Some(Splittable::Whole(whole)) if when == Compilation::OnDemand && self.uses_thread() => {
+                    whole.original.clone()
+                }
+                Some(Splittable::Whole(whole)) => Original::Bytes(whole.original.bytes()),
                 None => return Ok(None),
             };
             return addition.finish(job, Some((original, header)));
@@ -104,7 +116,7 @@ impl Tiers {
         // The profiler changes a copy, and says itself when that is hot.
         let profiled = session.driver().module_of(job)?;
         profiled.name_definitions();
-        let original = profiled.lasting_bitcode().into();
+        let original = Original::Bytes(profiled.lasting_bitcode().into());
         profiler(&Revision { session, ir: &profiled, unit: addition.id, version: 0, running: None })?;
         let header = Header { call_threshold: Header::NEVER, iteration_threshold: Header::NEVER, ..header };
         match session.driver().prepare(Source::Module(profiled), addition.options.compile.clone())? {
@@ -134,8 +146,8 @@ impl Tiers {
 }
 
 impl Addition<'_> {
-    /// A tiered module comes with the bytes for its later versions, and the header of its counters.
-    fn finish(self, job: &Job, tiered: Option<(Arc<[u8]>, Header)>) -> Result<Option<NewModule>> {
+    /// A tiered module comes with the IR for its later versions, and the header of its counters.
+    fn finish(self, job: &Job, tiered: Option<(Original, Header)>) -> Result<Option<NewModule>> {
         let Some(ir) = job.splittable() else { return Ok(None) };
         let digest = if let Splittable::Whole(whole) = ir { whole.digest } else { None };
         let (mut base, origin) = match ir {
@@ -161,7 +173,7 @@ impl Addition<'_> {
         let (stubs, bodies) = stubs.map_or((None, Vec::new()), |(stubs, bodies)| (Some(stubs), bodies));
         let tiered = tiered.map(|(original, header)| {
             let header = self.options.compile.is_lazy().then(|| header.into());
-            Tiered { original, digest, header, split: Mutex::default() }
+            Tiered { original: original.into(), digest, header, split: Mutex::default() }
         });
         let base = Some(self.declare(base, origin.entries())?);
         Ok(Some(NewModule { id: self.id, options: self.options, origin, base, stubs, bodies, tiered, counted }))

@@ -16,6 +16,7 @@ mod hooks;
 mod module;
 mod old_code;
 mod optimizer;
+mod originals;
 mod pieces;
 mod queue;
 mod reexports;
@@ -112,6 +113,7 @@ struct Tiers {
     queue: queue::Queue,
     optimizer: Optimizer,
     has_helper: OnceLock<bool>,
+    unwritten: originals::Unwritten,
     callers: old_code::Callers,
     stuck: Mutex<stuck::Log>,
     is_closing: AtomicBool,
@@ -135,6 +137,7 @@ impl Runtime {
             queue: queue::Queue::default(),
             optimizer: Optimizer::new(options.needs_helper),
             has_helper: OnceLock::new(),
+            unwritten: originals::Unwritten::default(),
             callers: old_code::Callers::default(),
             stuck: Mutex::default(),
             is_closing: AtomicBool::new(false),

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use super::module::StubbedModule;
 use crate::compile::counters::Header;
 use crate::compile::request::PieceRequest;
-use crate::compile::{CompileOptions, Digest, Driver, IrModule, Order, Split, llvm};
+use crate::compile::{CompileOptions, Digest, Driver, IrModule, Order, Original, Split, llvm};
 use crate::error::{Result, error};
 use crate::os::background::admitting_forks;
 use crate::os::{freeze, lock};
@@ -16,8 +16,8 @@ use crate::session::Session;
 
 /// What only a tiered module of IR has.
 pub struct Tiered {
-    /// Text or bitcode.
-    pub original: Arc<[u8]>,
+    /// See `originals.rs`.
+    pub original: Mutex<Original>,
     /// Of version 1 as a stored object, if its pieces go in the cache.
     pub digest: Option<Digest>,
     /// For the objects of version 1 that are yet to be made.
@@ -40,8 +40,7 @@ impl StubbedModule {
                 driver.compile_request(&split, &request, options, &|| self.tiers.is_cancelled())
             });
         }
-        let order =
-            Order { module: self.id, original: self.tiered()?.original.clone(), options: options.clone(), request };
+        let order = Order { module: self.id, original: self.original()?, options: options.clone(), request };
         self.tiers.optimizer.compile(driver, order, &|| !self.is_live(session))
     }
 
@@ -52,7 +51,7 @@ impl StubbedModule {
         request: PieceRequest,
         revise: impl FnOnce(&IrModule) -> Result<()>,
     ) -> Result<Vec<u8>> {
-        let original = self.tiered()?.original.clone();
+        let original = self.original()?;
         let (split, ir) = self.run_llvm(session, move |driver, options, _| {
             let split = driver.split_original(&original, options)?;
             driver.copy_requested(&split, &request, options).map(|ir| (split, ir))
@@ -84,7 +83,7 @@ impl StubbedModule {
         if let Some(split) = lock(&tiered.split).clone() {
             return Ok(split);
         }
-        let split = Arc::new(session.driver().split_original(&tiered.original, self.compile_options())?);
+        let split = Arc::new(session.driver().split_original(&self.original()?, self.compile_options())?);
         Ok(lock(&tiered.split).insert(split).clone())
     }
 }

@@ -16,12 +16,12 @@ use crate::session::Session;
 
 impl Tiers {
     /// The address of the doorbell, which is watched from now on. Zero if hot code is to make an upcall instead.
+    /// [`Tiers::listen`] must come first.
     pub(super) fn doorbell(self: &Arc<Self>, session: &Session) -> Result<u64> {
         if !self.uses_thread() {
             return Ok(0);
         }
         Optimizer::prepare();
-        self.listen(session)?;
         let address = session.executor().watch()?;
         Ok(address.map_or(0, |address| *self.doorbell.get_or_init(|| address)))
     }

@@ -37,7 +37,7 @@ pub use self::optimizer::{Optimizer, Order, serve_as_optimizer};
 use self::parts::compile_in_parts;
 use self::reading::read_options;
 pub use self::stored::ListedPiece;
-pub use self::tiered::WholeModule;
+pub use self::tiered::{Original, WholeModule};
 pub use self::unchanged::HostMachine;
 use super::baseline::{Part, Refusal, Target};
 use super::cache::{Cache, Key, Store};
@@ -403,7 +403,7 @@ impl Driver {
             Work::Attempted(Compiled { object: Err(refusal), .. }) => return Err(error!(Unsupported, "{refusal}")),
             Work::Plain(_, object) => return Ok(object),
             Work::Lazy(lazy) => return self.compile_without_stubs(&lazy.bytes(), options),
-            Work::Whole(whole) => return self.compile_without_stubs(&whole.original, options),
+            Work::Whole(whole) => return self.compile_without_stubs(&whole.original.bytes(), options),
         };
         let mut level = options.level();
         if options.compiler() == CompilerKind::Baseline {

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::tiered::WholeModule;
+use super::tiered::{Original, WholeModule};
 use super::{Digest, Driver, Job, Prepared, Purpose, Source, Work};
 use crate::compile::cache::Key;
 use crate::compile::stored::{self, Description, Stored};
@@ -65,7 +65,12 @@ impl Driver {
             ..options
         });
         let digest = (self.cache.is_some() && !options.has_output_hooks()).then_some(stored.digest);
-        let whole = WholeModule { original: stored.original.into(), digest, exported, first: Some(first).into() };
+        let whole = WholeModule {
+            original: Original::Bytes(stored.original.into()),
+            digest,
+            exported,
+            first: Some(first).into(),
+        };
         Ok(Some(Prepared::Job(Job { work: Work::Whole(Arc::new(whole)), options, key: None })))
     }
 
@@ -84,7 +89,7 @@ impl Driver {
 
     fn write_stored(&self, whole: &WholeModule, options: CompileOptions) -> Result<Vec<u8>> {
         let description = Description { first: whole.take()?, exported: whole.exported.clone(), options };
-        stored::write(description, &whole.original, &stored::maker(self.debug_info))
+        stored::write(description, &whole.original.bytes(), &stored::maker(self.debug_info))
     }
 
     /// The pieces that were last in use with a version 1, in the order to add them.

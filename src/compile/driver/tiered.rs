@@ -1,6 +1,6 @@
 //! Version 1 of a tiered module: the baseline compiler's code with counters, and LLVM's optimized code for what it refuses.
 //!
-//! The module's bytes are kept, and later versions are made from those. So LLVM is not loaded unless something is refused.
+//! The module's IR is kept, and later versions are made from that. So LLVM is not loaded unless something is refused.
 
 use std::ffi::CString;
 use std::sync::{Arc, Mutex};
@@ -19,10 +19,29 @@ use crate::link::SymbolList;
 use crate::os::lock;
 use crate::timing::Phase;
 
+/// The IR that a module's later versions are made from.
+#[derive(Clone)]
+pub enum Original {
+    /// Text or bitcode.
+    Bytes(Arc<[u8]>),
+    /// It may still be the host's.
+    Module(IrModule),
+}
+
+impl Original {
+    /// Its text or bitcode.
+    pub fn bytes(&self) -> Arc<[u8]> {
+        match self {
+            Original::Bytes(bytes) => bytes.clone(),
+            Original::Module(module) => module.lasting_bitcode().into(),
+        }
+    }
+}
+
 /// A tiered module that is one object, in which each function is its own stub.
 pub struct WholeModule {
-    /// The text or bitcode that its later versions are made from.
-    pub original: Arc<[u8]>,
+    #[allow(missing_docs)]
+    pub original: Original,
     /// Of version 1 as a stored object, if its later versions are to be cached.
     pub digest: Option<Digest>,
     /// What other modules can refer to.
@@ -31,6 +50,11 @@ pub struct WholeModule {
 }
 
 impl WholeModule {
+    /// The size of version 1, until that is taken.
+    pub fn object_size(&self) -> usize {
+        lock(&self.first).as_ref().map_or(0, |first| first.object.len())
+    }
+
     /// It can be taken only once.
     pub fn take(&self) -> Result<FirstVersion> {
         lock(&self.first).take().ok_or_else(|| error!(Internal, "a tiered module is added twice"))
@@ -38,7 +62,7 @@ impl WholeModule {
 }
 
 /// With no counters nothing would ever ask for a later version, so that is a plain object.
-pub(super) fn whole(original: Arc<[u8]>, exported: SymbolList, first: FirstVersion) -> Work {
+pub(super) fn whole(original: Original, exported: SymbolList, first: FirstVersion) -> Work {
     if first.counted.is_none() {
         return Work::Plain(exported, first.object);
     }
@@ -87,7 +111,7 @@ impl Driver {
             }
         } else if !options.is_lazy() && !is_split {
             match self.count_module(&module, Stubs::Own, refusal, options)? {
-                Some(first) => return Ok(whole(module.lasting_bitcode().into(), module.symbols()?, first)),
+                Some(first) => return Ok(whole(Original::Module(module.clone()), module.symbols()?, first)),
                 None => options.compiler = Some(CompilerKind::Llvm),
             }
         }
@@ -103,10 +127,10 @@ impl Driver {
         };
         Ok(match source {
             Source::Bytes(bytes) => count(&mut self.open((*bytes).into(), options.verifies())?)?
-                .map(|(exported, first)| whole((*bytes).into(), exported, first)),
+                .map(|(exported, first)| whole(Original::Bytes((*bytes).into()), exported, first)),
             Source::Module(module) => module
                 .read(read_options(self.limits, options.verifies()), |reader| count(reader?))?
-                .map(|(exported, first)| whole(module.lasting_bitcode().into(), exported, first)),
+                .map(|(exported, first)| whole(Original::Module(module.clone()), exported, first)),
         })
     }
 
@@ -214,7 +238,7 @@ impl Driver {
     pub fn module_of(&self, job: &Job) -> Result<IrModule> {
         match &job.work {
             Work::Module { module, .. } => module.private_copy(),
-            Work::Whole(whole) => self.read(Source::Bytes(&whole.original), &job.options),
+            Work::Whole(whole) => self.read(Source::Bytes(&whole.original.bytes()), &job.options),
             Work::Lazy(lazy) => self.read(Source::Bytes(&lazy.bytes()), &job.options),
             Work::Attempted(_) | Work::Plain(..) => Err(error!(Internal, "a module that is not tiered is profiled")),
         }

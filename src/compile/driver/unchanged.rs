@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use super::direct::refusal_for;
 use super::parts::compile_in_parts;
 use super::reading::read_options;
-use super::tiered::whole;
+use super::tiered::{Original, whole};
 use super::{BaselineCounts, Driver, Job, Prepared};
 use crate::compile::baseline::{self, Counting, DebugInfo, Failure, Part, Stubs, Target};
 use crate::compile::cache::Key;
@@ -93,7 +93,7 @@ impl Driver {
                     self.store(key, &first.object);
                     return Ok(Prepared::Object(first.object));
                 }
-                let work = whole(module.lasting_bitcode().into(), module.symbols()?, first);
+                let work = whole(Original::Bytes(module.lasting_bitcode().into()), module.symbols()?, first);
                 match self.keep_first_version(Job { work, options: options.clone(), key })? {
                     Prepared::Object(stored) => stored,
                     job => return Ok(job),
