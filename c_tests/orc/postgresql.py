@@ -82,18 +82,16 @@ class PostgreSQL(unittest.TestCase):
             moving.create_tables()
             for settings in [OPTIMIZED, INLINED]:
                 self.assertEqual(moving.sql(JOIN, settings), self.stock.sql(JOIN, settings))
-            self.assertIn("pieces of hot code", self.await_log(moving, "pieces of hot code"))
+            # A backend prints its summary as it exits.
+            deadline = time.monotonic() + 5
+            while moving.log().count("pieces of hot code") < 2:
+                self.assertLess(time.monotonic(), deadline, moving.log())
+                time.sleep(0.02)
 
     def test_a_query_ends_or_fails_while_its_code_is_optimized_in_the_background(self):
         series = "SELECT sum(1000 / (n - {})) FROM (SELECT generate_series(1, 3000000) n) numbers;"
         script = f"\\set ON_ERROR_STOP off\n{series.format(0)} {series.format(2999999)} {COUNT}"
         self.check(script, f"ERROR:  division by zero\n{COUNTED}", INLINED, modules=3)
-
-    def await_log(self, server, text):
-        deadline = time.monotonic() + 5
-        while text not in server.log() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        return server.log()
 
     def test_parallel_workers(self):
         free = {"parallel_setup_cost": "0", "parallel_tuple_cost": "0", "min_parallel_table_scan_size": "0"}

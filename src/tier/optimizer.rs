@@ -13,6 +13,7 @@ use crate::error::{Result, error};
 use crate::os::background::admitting_forks;
 use crate::os::{freeze, lock};
 use crate::session::Session;
+use crate::statistics::{self, Figure};
 
 /// What only a tiered module of IR has.
 pub struct Tiered {
@@ -36,9 +37,8 @@ impl StubbedModule {
         let (driver, options) = (session.driver(), self.compile_options());
         if !self.tiers.uses_thread() || options.shows_llvms_work() {
             let split = self.split_original(session)?;
-            return llvm::in_background(|| {
-                driver.compile_request(&split, &request, options, &|| self.tiers.is_cancelled())
-            });
+            let compile = || driver.compile_request(&split, &request, options, &|| self.tiers.is_cancelled());
+            return llvm::in_background(compile).inspect(|_| statistics::add(Figure::Pieces, 1));
         }
         let order = Order { module: self.id, original: self.original()?, options: options.clone(), request };
         self.tiers.optimizer.compile(driver, order, &|| !self.is_live(session))
