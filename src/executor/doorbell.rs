@@ -84,7 +84,8 @@ impl Watcher {
             Arc::new(Doorbell { rung, is_asleep, flags: [const { AtomicU8::new(0) }; _], is_stopping })
         });
         let process = Forks::current().as_child;
-        let mut thread = lock(&self.thread);
+        // Whoever has the lock is starting it, or was when this process was forked. Then `fork` itself may be the caller.
+        let Ok(mut thread) = self.thread.try_lock() else { return Arc::as_ptr(doorbell) as u64 };
         std::mem::forget(thread.take_if(|(owner, _)| *owner != process));
         if thread.is_none() && has_room_to_optimize() {
             doorbell.is_stopping.store(0, SeqCst);
