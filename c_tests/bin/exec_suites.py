@@ -23,6 +23,9 @@ PIGLIT_VARIABLES = {
 SHADERS_PER_FOLDER, SHADERS_PER_PROCESS = 60, 40
 
 LLVMLITE = {f"llvmlite.tests.test_{name}": 1000 for name in ["binding", "ir", "llvmpy", "refprune", "valuerepr"]}
+NUMBA_SUBJECTS = """array_exprs array_reductions cfunc closure codegen complex ctypes dictobject dispatcher exceptions
+    extending func_lifetime function_type generators gil globals jitclasses mathlib nrt operators random recursion
+    serialize try_except typedlist unicode usecases"""
 # How many tests to take of each. The first have `parallel=True` or `cache=True`.
 NUMBA = {
     "test_parfors.TestParfors": 10,
@@ -32,12 +35,7 @@ NUMBA = {
     "npyufunc.test_caching": 3,
     "npyufunc.test_gufunc": 4,
     "npyufunc.test_parallel_ufunc_issues": 3,
-} | {
-    f"test_{name}": 4
-    for name in """array_exprs array_reductions cfunc closure codegen complex ctypes dictobject dispatcher exceptions
-    extending func_lifetime function_type generators gil globals jitclasses mathlib nrt operators random recursion
-    serialize try_except typedlist unicode usecases""".split()
-}
+} | {f"test_{name}": 4 for name in NUMBA_SUBJECTS.split()}
 
 
 def shader_tests():
