@@ -5,6 +5,8 @@ endif()
 
 add_compile_options(-O2 -Wall -Wextra -Werror -Wno-deprecated-declarations $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
 add_executable(wirebench wirebench.c)
+add_executable(warmbench warmbench.c)
+target_link_libraries(warmbench Jitney::jitney)
 
 include_directories(SYSTEM ${llvm_${llvm_major}_include_dir})
 link_libraries(${llvm_${llvm_major}_libraries} -lpthread)
@@ -25,4 +27,4 @@ endforeach()
 # It times two of LLVM's functions by defining them.
 set_target_properties(jitneybench PROPERTIES ENABLE_EXPORTS ON)
 
-add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench tierbench hostbench expressions wirebench)
+add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench tierbench hostbench expressions warmbench wirebench)

@@ -1,15 +1,16 @@
-"""The programs whose code compare_code.py measures, and how they are built."""
+"""The programs whose code compare_code.py and compare_warm.py measure, and how they are built."""
 
 import hashlib
 import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 CODE = Path(__file__).resolve().with_name("code")
 KERNELS = CODE / "kernels.c"
+UNOPTIMIZED = ("-O2", "-Xclang", "-disable-llvm-passes")
 # The strategies of the higher levels take most of the time to compile, and the default level uses none of them.
 ZSTD_UNUSED = ("GREEDY", "LAZY", "LAZY2", "BTLAZY2", "BTOPT", "BTULTRA")
 
@@ -41,9 +42,15 @@ def programs(inputs: Path) -> list[Program]:
     ]
 
 
+def driver_sources(program: Program) -> list[Path]:
+    """The kernels are there a second time, as their own reference."""
+    driver = next(CODE.glob(f"{program.name}_driver.*"))
+    return [CODE / "support.c", driver, *([KERNELS] if KERNELS in program.sources else [])]
+
+
 def compile_driver(program: Program, folder: Path) -> list[Path]:
     """Gives the objects that make a whole program of the module, which takes a workload's name as its argument."""
-    sources = [CODE / "timer.c", CODE / f"{program.name}_driver.c", *([KERNELS] if KERNELS in program.sources else [])]
+    sources = [CODE / "timer.c", *driver_sources(program)]
     flags = ["-O1", "-fPIC", "-Wall", "-Wextra", "-Werror", "-DKERNELS=reference", f"-I{program.headers}"]
     subprocess.run(["clang-22", *flags, "-c", *sources], cwd=folder, check=True)
     return [folder / f"{source.stem}.o" for source in sources]
@@ -67,3 +74,27 @@ def module_and_llvms_object(program: Program, level: str, cache: Path) -> tuple[
         subprocess.run(["llc-22", level, "-relocation-model=pic", "-filetype=obj", module, "-o", llvms], check=True)
         stamp.write_text(digest)
     return module, llvms
+
+
+def whole_programs(inputs: Path) -> list[Program]:
+    """With two more, of which the one in C++ is all driver."""
+    zlib = inputs.resolve() / "zlib"
+    zlib_sources = [file for file in sorted(zlib.glob("*.c")) if not file.name.startswith("gz")]
+    more = [Program("zlib", zlib, zlib_sources, [], ["deflate", "inflate"]), Program("stl", CODE, [], [], ["stl"])]
+    return [*programs(inputs), *more]
+
+
+def whole_module_and_library(program: Program, cache: Path) -> tuple[Path, Path]:
+    """The program and its driver as one module that is not optimized yet, and what `clang -O2` makes of that module."""
+    module, library = cache / f"{program.name}-whole.bc", cache / f"{program.name}-whole.so"
+    newest = max(file.stat().st_mtime for file in [*program.sources, *driver_sources(program), Path(__file__)])
+    if not library.exists() or library.stat().st_mtime < newest:
+        cache.mkdir(exist_ok=True)
+        flags = [*UNOPTIMIZED, "-fPIC", "-fvisibility=protected", f"-I{program.headers}"]
+        parts = [replace(program, sources=driver_sources(program), flags=["-DKERNELS=reference"]), program]
+        with tempfile.TemporaryDirectory(dir=cache) as folder:
+            for index, part in enumerate(part for part in parts if part.sources):
+                compile_module(part, flags, Path(folder, f"{index}.bc"))
+            subprocess.run(["llvm-link-22", *sorted(Path(folder).iterdir()), "-o", module], check=True)
+        subprocess.run(["clang++-22", "-O2", "-fPIC", "-shared", "-Wl,-Bsymbolic", module, "-o", library], check=True)
+    return module, library

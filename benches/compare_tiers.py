@@ -1,13 +1,11 @@
-"""Measures tiered, lazy and replaced code, prints the tables of docs/performance.md, and draws its plot."""
+"""Measures tiered, lazy and replaced code, and prints the tables of docs/performance.md."""
 
 import argparse
-import math
 import os
 import statistics
 import subprocess
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 from compare import duration, heading, medians, row, run, verdict
 from large_ir import constructors, nested_loops, program
@@ -29,26 +27,6 @@ int main(int argc, char **argv) {
   printf("%lu %lu %a", state, counts[7], sum);
 }
 """
-
-
-class Engine(NamedTuple):
-    name: str
-    title: str
-    seconds: int  # How long it runs once it has code.
-    colour: str
-
-
-# The colours, and the grey of the text, have a contrast of at least 3:1 with both white and near-black.
-GREY = "#777f88"
-ENGINES = (
-    Engine("baseline", "Baseline", 5, "#c26a00"),
-    Engine("llvm-O2", "LLVM -O2", 4, "#1a9468"),
-    Engine("orc-O2", "ORC, after the -O2 passes", 4, "#c4569b"),
-    Engine("tiered", "Tiered", 30, "#2f7fe0"),
-)
-
-# Seconds since the module was added, and runs a second.
-Curve = list[tuple[float, float]]
 
 
 def at_most(ratio: float, target: float) -> tuple[str, str]:
@@ -117,27 +95,6 @@ def compare_starts(build: Path, rounds: int) -> None:
             row(f"{title}: to {what}", *map(duration, times), *at_most(times[1] / times[0], 1.5))
 
 
-def compare_warm_code(build: Path) -> None:
-    heading("Run time after warming up", "Warming up", "`clang -O2`", "Tiered", "Ratio", "Target")
-    for title, name in PROGRAMS:
-        files = (build / f"inputs/{name}-{kind}" for kind in ("tiered.bc", "O2.so"))
-        it = run([build / "benches/tierbench", "warm", *files, "0"])
-        warming = f"{duration(it['warm_us'])}, {it['compilations']:.0f} compilations"
-        warming += "" if it["warm_us"] <= 30e6 else ": **over 30 s**"
-        row(title, warming, duration(it["native_us"]), duration(it["us"]), *at_most(it["ratio"], 1.15))
-
-
-def compare_thresholds(build: Path) -> None:
-    heading("Calls that make a function hot", *(f"{title}: warming up, ratio" for title, _ in PROGRAMS))
-    for calls in (10, 200, 2_000, 20_000, 200_000, 2_000_000):
-        cells = []
-        for _, name in PROGRAMS:
-            files = (build / f"inputs/{name}-{kind}" for kind in ("tiered.bc", "O2.so"))
-            it = run([build / "benches/tierbench", "warm", *files, str(calls)])
-            cells.append(f"{duration(it['warm_us'])}, {it['ratio']:.2f}×")
-        row(f"{calls:,}", *cells)
-
-
 def compare_one_loop(build: Path) -> None:
     file = build / "inputs/one-loop.bc"
     flags = ["-O2", "-Xclang", "-disable-llvm-passes", "-c", "-emit-llvm", "-x", "c"]
@@ -182,67 +139,10 @@ def check_replacement(build: Path) -> None:
     row("100,000 replacements", duration(figures["us"]), f"{growth:.0f} KiB", verdict("flat", growth <= 256))
 
 
-def measure_curve(build: Path, engine: Engine) -> Curve:
-    """Steps up from zero when there is code. Later points average longer stretches, of up to a second."""
-    file = build / "inputs/sqlite-tiered.bc"
-    starts = [
-        us / 1e6 for us in run([build / "benches/tierbench", "curve", engine.name, file, str(engine.seconds)]).values()
-    ]
-    curve, first = [], 0
-    for last, end in enumerate(starts):
-        if (length := end - starts[first]) >= min(1, end / 5):
-            curve.append((end - length / 2, (last - first) / length))
-            first = last
-    return [(starts[0], 0), (starts[0], curve[0][1]), *curve]
-
-
-def draw(curves: dict[Engine, Curve]) -> str:
-    left, right, top, bottom = 56, 704, 56, 316
-    earliest = min(curve[0][0] for curve in curves.values()) / 1.5
-    latest = max(curve[-1][0] for curve in curves.values()) * 1.5
-    highest = max(rate for curve in curves.values() for _, rate in curve) * 1.08
-    round_numbers = [digit * 10.0**power for power in range(-3, 5) for digit in (1, 2, 5)]
-    step = next(number for number in round_numbers if highest / number <= 6)
-
-    def x(seconds: float) -> float:
-        return left + (right - left) * math.log(seconds / earliest) / math.log(latest / earliest)
-
-    def y(rate: float) -> float:
-        return bottom - (bottom - top) * rate / highest
-
-    def text(x: float, y: float, content: str, anchor: str = "middle") -> str:
-        return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{content}</text>'
-
-    def line(points: list[tuple[float, float]], colour: str, style: str = 'stroke-width="2.5"') -> str:
-        path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-        return f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-linejoin="round" {style}/>'
-
-    parts = [text(8, 18, "SQLite's selftest, in runs a second. Dots carry the last measured rate on.", "start")]
-    parts.append(text((left + right) / 2, bottom + 42, "Seconds since the parsed module was added (log scale)"))
-    for rate in (step * i for i in range(int(highest / step) + 1)):
-        parts.append(line([(left, y(rate)), (right, y(rate))], GREY, 'stroke-opacity="0.35"'))
-        parts.append(text(left - 8, y(rate) + 4, f"{rate:g}", "end"))
-    for seconds in (number for number in round_numbers if earliest <= number <= latest):
-        parts.append(line([(x(seconds), bottom), (x(seconds), bottom + 5)], GREY, ""))
-        parts.append(text(x(seconds), bottom + 20, f"{seconds:g}"))
-    key = left
-    for engine, curve in curves.items():
-        points = [(x(seconds), y(rate)) for seconds, rate in curve]
-        parts.append(line(points, engine.colour))
-        parts.append(
-            line([points[-1], (right, points[-1][1])], engine.colour, 'stroke-width="2" stroke-dasharray="2 5"')
-        )
-        parts += [line([(key, 38), (key + 22, 38)], engine.colour), text(key + 28, 42, engine.title, "start")]
-        key += 56 + 7 * len(engine.title)
-    frame = f'viewBox="0 0 720 368" width="720" font-family="sans-serif" font-size="13" fill="{GREY}"'
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>\n"])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the CMake build folder")
     parser.add_argument("--rounds", type=int, default=5, help="how many short runs to take the median of")
-    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="also draw SQLite's throughput against time")
     parser.add_argument("--cold", action="store_true", help="measure only what version 1 costs")
     options = parser.parse_args()
     compare_whole_processes(options.build, options.rounds)
@@ -252,13 +152,9 @@ def main() -> None:
     if options.cold:
         return
     compare_starts(options.build, options.rounds)
-    compare_warm_code(options.build)
-    compare_thresholds(options.build)
     compare_one_loop(options.build)
     compare_lazy_code(options.build, options.rounds)
     check_replacement(options.build)
-    if options.plot:
-        options.plot.write_text(draw({engine: measure_curve(options.build, engine) for engine in ENGINES}))
 
 
 if __name__ == "__main__":

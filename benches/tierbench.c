@@ -3,8 +3,8 @@
  *   tierbench WORKLOAD ARG...      prints "name value" pairs on one line
  *   ENGINE: baseline | tiered | llvm-O0 | llvm-O2 | orc-O0 | orc-O2
  */
+#include "median.h"
 #include "workload.h"
-#include <dlfcn.h>
 #include <jitney.h>
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -107,58 +107,11 @@ static void bench_start(const char *engine, const char *path) {
   printf("address_us %.0f result_us %.0f\n", linked, linked + time_of(selftest));
 }
 
-/* Prints when run 0, 1 and so on began, for some seconds from the first. */
-static void bench_curve(const char *engine, const char *path, double seconds) {
-  double start;
-  Selftest selftest = load(engine, path, &start);
-  double end = now_us() + 1e6 * seconds;
-  for (int run = 0; printf("%d %.0f ", run, now_us() - start), now_us() < end; run++) time_of(selftest);
-  puts("");
-}
-
 static uint64_t compilations(void) {
   uint64_t units, loops;
   check(jitney_session_statistic(session, JITNEY_STATISTIC_REOPTIMIZATIONS, &units));
   check(jitney_session_statistic(session, JITNEY_STATISTIC_LOOP_REPLACEMENTS, &loops));
   return units + loops;
-}
-
-/* Runs until a second has brought nothing new and no task is left. Returns when the last new code arrived. */
-static double warm_up(Selftest selftest, double deadline) {
-  double changed = now_us();
-  for (uint64_t seen = compilations(); now_us() < deadline;) {
-    time_of(selftest);
-    bool is_quiet = now_us() - changed > 1e6;
-    if (is_quiet) check(jitney_session_wait_for_tasks(session));
-    if (compilations() != seen) seen = compilations(), changed = now_us();
-    else if (is_quiet) break;
-  }
-  return changed;
-}
-
-static int by_value(const void *a, const void *b) {
-  double x = *(const double *)a, y = *(const double *)b;
-  return (x > y) - (x < y);
-}
-
-static double median(double *values, size_t count) {
-  qsort(values, count, sizeof *values, by_value);
-  return values[count / 2];
-}
-
-/* The two take turns, and neighbouring runs are compared, since the machine's speed drifts. */
-static void bench_warm(const char *path, const char *shared_library) {
-  enum { PAIRS = 41 };
-  void *handle = dlopen(shared_library, RTLD_NOW | RTLD_LOCAL);
-  Selftest native = handle ? (Selftest)dlsym(handle, "selftest") : NULL;
-  if (!native) die(dlerror());
-  double start, ours[PAIRS], theirs[PAIRS], ratios[PAIRS];
-  Selftest tiered = load("tiered", path, &start);
-  double warm = warm_up(tiered, start + 30e6) - start;
-  uint64_t count = compilations();
-  for (int i = 0; i < PAIRS; i++) ours[i] = time_of(tiered), theirs[i] = time_of(native), ratios[i] = ours[i] / theirs[i];
-  printf("warm_us %.0f compilations %lu us %.0f native_us %.0f ratio %.4f\n", warm, count, median(ours, PAIRS),
-         median(theirs, PAIRS), median(ratios, PAIRS));
 }
 
 /* The same code with counters that never come due, and without. The two take turns. */
@@ -290,14 +243,12 @@ static void bench_replace(int count) {
 int main(int argc, char **argv) {
   initialize_llvm();
   if (argc == 4 && !strcmp(argv[1], "start")) bench_start(argv[2], argv[3]);
-  else if (argc == 5 && !strcmp(argv[1], "curve")) bench_curve(argv[2], argv[3], atof(argv[4]));
-  else if (argc == 5 && !strcmp(argv[1], "warm")) call_threshold = atol(argv[4]), bench_warm(argv[2], argv[3]);
   else if (argc == 5 && !strcmp(argv[1], "lazy")) bench_lazy(argv[2], atoi(argv[3]), atoi(argv[4]));
   else if (argc == 3 && !strcmp(argv[1], "counters")) bench_counters(argv[2]);
   else if (argc == 4 && !strcmp(argv[1], "modules")) bench_modules(argv[2], atoi(argv[3]));
   else if (argc == 3 && !strcmp(argv[1], "replace")) bench_replace(atoi(argv[2]));
-  else die("usage: tierbench (start ENGINE FILE | curve ENGINE FILE SECONDS | counters FILE | modules ENGINE N | "
-           "warm FILE SHARED_LIBRARY THRESHOLD | lazy ENGINE FUNCTIONS CALLED | replace N)");
+  else die("usage: tierbench (start ENGINE FILE | counters FILE | modules ENGINE N | "
+           "lazy ENGINE FUNCTIONS CALLED | replace N)");
   /* A normal exit might wait for an optimization that nothing needs. */
   fflush(stdout);
   _Exit(0);

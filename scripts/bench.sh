@@ -29,14 +29,8 @@ lua_selftest() {
 unoptimized=(-O2 -Xclang -disable-llvm-passes)
 selftest sqlite-tiered.bc "${unoptimized[@]}" -emit-llvm
 lua_selftest lua-tiered.bc "${unoptimized[@]}"
-optimized() {
-  [[ build/inputs/$1-O2.so -nt benches/$1_selftest.c ]] ||
-    clang-22 -O2 -fPIC -shared -fvisibility=protected -I "build/inputs/$1" "benches/$1_selftest.c" "${@:2}" -lm -o "build/inputs/$1-O2.so"
-}
 gcc -O2 -I build/inputs/sqlite -c examples/sql.c -o build/inputs/sql.o
 clang-22 -O2 -c -emit-llvm examples/expressions/runtime.c -o build/inputs/runtime.bc
-optimized sqlite
-optimized lua build/inputs/lua/*.c
 
 counter() { gcc -O2 -x c - -o "build/inputs/$1" "${@:2}" <<<'__thread long count; long count_up(void) { return ++count; }'; }
 counter counter.so -fPIC -shared
@@ -47,8 +41,10 @@ python3 -B benches/compare.py build "$@"
 python3 -B benches/compare_ir.py build "$@"
 python3 -B benches/compare_default.py build "$@"
 python3 -B benches/compare_code.py build "$@"
-python3 -B benches/compare_tiers.py build --plot docs/tiering.svg
+python3 -B benches/compare_tiers.py build
+python3 -B benches/compare_warm.py build
 python3 -B benches/compare_cached.py build
+python3 -B benches/compare_lli.py build --plot docs/tiering.svg
 build/venv/bin/python -B benches/compare_hosts.py build
 python3 -B benches/compare_exec.py build
 python3 -B benches/compare_mcjit.py build

@@ -1,5 +1,9 @@
-/* What a driver gives to timer.c. A driver is compiled natively, and calls the code that is measured. */
+/* What a driver gives to a benchmark, and what support.c gives to it. A driver calls the code that is measured. */
 #include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
 
 /* Sets up the workload of that name. */
 void prepare(const char *name);
@@ -12,3 +16,7 @@ void check(void);
 void require(int condition, const char *what);
 /* The same sequence in every run. */
 uint32_t next_random(void);
+
+#ifdef __cplusplus
+}
+#endif

@@ -7,7 +7,7 @@ use crate::error::{Result, error};
 use crate::executor::Launch;
 use crate::executor::wire::Secret;
 use crate::session::{ModuleOptions, SessionOptions};
-use crate::tier::TierOptions;
+use crate::tier::{Thresholds, TierOptions};
 
 /// Settings for `jitney_session_new`. Any number of calls may read them at once, and none keeps them.
 #[derive(Default)]
@@ -135,8 +135,8 @@ pub unsafe extern "C" fn jitney_session_options_set_lazy(
     guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.compile.is_lazy = Some(enabled)))
 }
 
-/// Sets how many calls make a tiered function hot, and how many iterations a loop. Neither may be 0. The defaults are
-/// 2,000 and 20,000, and may change between releases.
+/// Sets how many calls make a tiered function hot, and how many iterations a loop. Neither may be 0. By default there are
+/// no fixed counts, and code is optimized when the time that it has taken pays for that.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_session_options_set_tier_thresholds(
     options: *mut jitney_session_options,
@@ -149,7 +149,7 @@ pub unsafe extern "C" fn jitney_session_options_set_tier_thresholds(
         if calls == 0 || iterations == 0 {
             return Err(error!(InvalidArgument, "a threshold must be at least 1"));
         }
-        (tiering.call_threshold, tiering.iteration_threshold) = (calls, iterations);
+        tiering.thresholds = Some(Thresholds { calls, iterations });
         Ok(())
     })
 }

@@ -1,8 +1,9 @@
 //! What version 1 of a tiered module counts with, as the baseline compiler and `tier/` agree on it.
 //!
 //! Each object of it has a *table* in writable data: a [`Header`], and a *site* for each function and each loop. A site
-//! counts down. At zero it is *due*: it is granted another threshold's worth, and rings the session's doorbell. So a site
-//! has run `granted - left` times. Threads may lose each other's counts, which only moves a request a little.
+//! counts down. At zero it is *due*: it is granted another threshold's worth, or half of all so far if that is more, and
+//! rings the session's doorbell. So a site has run `granted - left` times. The table also has *probes*, which only count up,
+//! for the optimizer. Threads may lose each other's counts, which only moves a request or blurs a profile a little.
 //!
 //! An object knows nothing of a session until its header is filled in. Without that it counts, and never rings.
 
@@ -12,7 +13,7 @@ use object::LittleEndian as LE;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, SectionHeader};
 
-pub use super::llvm::interface::{Fragment, FragmentSource, Meaning, MulAdd};
+pub use super::llvm::interface::{Count, Fragment, FragmentSource, Meaning, MulAdd, Probed};
 use crate::error::{Result, error};
 use crate::link::SymbolList;
 
@@ -75,6 +76,34 @@ pub struct CountedFunction {
     pub traits: Traits,
     /// `None` if it has none.
     pub loops: Option<Box<Loops>>,
+    /// In instructions of the baseline compiler's.
+    pub size: u32,
+    /// A guess at how many of those a call runs outside its loops.
+    pub work: u32,
+    /// `None` if no pass is ever to look at a profile.
+    pub probes: Option<Box<[Probe]>>,
+}
+
+/// Counts how often control passes one place. There are just enough to work out all the edges from them and the sites.
+#[derive(Clone, Copy)]
+pub struct Probe {
+    /// Of its 32 bits in the table, or of its [`Bucket`]s.
+    pub offset: u32,
+    /// A position among the function's blocks.
+    pub block: u32,
+    /// See [`Count::call`].
+    pub call: u16,
+    #[allow(missing_docs)]
+    pub what: Probed,
+}
+
+/// An indirect call has a few, and the bits of a callee's address choose one. Callees that share it count as the last.
+#[repr(C)]
+pub struct Bucket {
+    #[allow(missing_docs)]
+    pub callee: u64,
+    #[allow(missing_docs)]
+    pub calls: u32,
 }
 
 /// What the optimizer's plans depend on.
@@ -93,6 +122,8 @@ pub struct Traits {
 pub struct Loops {
     /// The offset of each one's site, and the position of its head among the blocks. An outer loop comes before an inner one.
     pub sites: Vec<(u32, u32)>,
+    /// For each of those, a guess at how many instructions an iteration runs outside inner loops.
+    pub work: Vec<u32>,
     /// See [`super::llvm::interface::LoopEntry`].
     pub block_count: u32,
     /// Likewise.
@@ -160,6 +191,45 @@ impl Site {
     }
 }
 
+impl Bucket {
+    /// The bytes that those of one call take. They are aligned to that.
+    pub const ROOM: u32 = 4 * size_of::<Bucket>() as u32;
+}
+
+impl CountedFunction {
+    /// The instructions that a call stands for, or an iteration of one of its loops.
+    pub fn work_of(&self, loop_index: Option<u32>) -> u64 {
+        let of_loop = |index: u32| self.loops.as_ref()?.work.get(index as usize).copied();
+        loop_index.map_or(Some(self.work), of_loop).unwrap_or(0).max(1).into()
+    }
+
+    /// What a copy of its table says of its blocks, its edges and those of its callees that `identify` knows by address.
+    pub fn counts(&self, table: &[u8], identify: impl Fn(u64) -> Option<u32>) -> Vec<Count> {
+        let Some(probes) = self.probes.as_ref().filter(|_| Site::read(table, self.site).count() > 0) else {
+            return Vec::new();
+        };
+        let sites = [(self.site, 0)].into_iter().chain(self.loops.iter().flat_map(|it| it.sites.iter().copied()));
+        let of_site = |(site, block)| {
+            let count = Site::read(table, site).count();
+            Count { count, block, callee: 0, call: 0, what: Probed::Block }
+        };
+        let mut counts = Vec::from_iter(sites.map(of_site));
+        let read = |at: usize| table.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |&it| u32::from_le_bytes(it));
+        for &Probe { offset, block, call, what } in probes {
+            if what != Probed::Callee {
+                counts.push(Count { count: read(offset as usize).into(), block, callee: 0, call, what });
+                continue;
+            }
+            for bucket in (offset as usize..).take(Bucket::ROOM as usize).step_by(size_of::<Bucket>()) {
+                let count = read(bucket + offset_of!(Bucket, calls)).into();
+                let callee = identify(word_at(table, bucket + offset_of!(Bucket, callee)));
+                counts.extend(callee.map(|callee| Count { count, block, callee, call, what }));
+            }
+        }
+        counts
+    }
+}
+
 /// Of a copy of a table. It is zero past the end.
 pub fn word_at(table: &[u8], offset: usize) -> u64 {
     table.get(offset..).and_then(<[u8]>::first_chunk).map_or(0, |&bytes| u64::from_le_bytes(bytes))
@@ -196,6 +266,25 @@ mod tests {
         assert_eq!(table.len(), size_of::<Header>());
         let offsets = [offset_of!(Header, unit), offset_of!(Header, iteration_threshold), offset_of!(Header, served)];
         assert_eq!(offsets.map(|offset| word_at(&table, offset)), [5, 7, 9]);
+    }
+
+    #[test]
+    fn counts_come_from_sites_probes_and_the_callees_that_are_known() {
+        let probe = |offset, what| Probe { offset, block: 2, call: 0, what };
+        let function = CountedFunction {
+            site: 0,
+            traits: Traits { is_optnone: false, may_recur: false, muladd: MulAdd::Apart },
+            loops: None,
+            size: 1,
+            work: 1,
+            probes: Some([probe(24, Probed::IfFalse), probe(64, Probed::Callee)].into()),
+        };
+        let words: [u64; 16] = [1, 10, 0, 4, 0, 0, 0, 0, 0x100, 3, 0, 0, 0x220, 6, 0, 0];
+        let table = words.map(u64::to_le_bytes);
+        let counts = function.counts(table.as_flattened(), |address| (address == 0x220).then_some(7));
+        let counts = Vec::from_iter(counts.iter().map(|it| (it.what, it.block, it.callee, it.count)));
+        assert_eq!(counts, [(Probed::Block, 0, 0, 9), (Probed::IfFalse, 2, 0, 4), (Probed::Callee, 2, 7, 6)]);
+        assert!(function.counts(&[0; 128], |_| Some(0)).is_empty());
     }
 
     #[test]

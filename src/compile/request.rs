@@ -7,8 +7,8 @@ use object::LittleEndian as LE;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, Sym};
 
-use super::counters::{Fragment, FragmentSource, Loops, Meaning, MulAdd};
-use super::split::BODY_PREFIX;
+use super::counters::{Count, Fragment, FragmentSource, Loops, Meaning, MulAdd, Probed};
+use super::split::{BODY_PREFIX, Role};
 use crate::executor::wire::{Bytes, Decode, Encode};
 
 /// See the top of this file.
@@ -26,10 +26,10 @@ pub struct PieceRequest {
 pub struct RequestedFunction {
     #[allow(missing_docs)]
     pub name: Box<[u8]>,
-    /// The piece is to have a body for it. It gets none if it can have only one.
-    pub is_wanted: bool,
-    #[allow(missing_docs)]
-    pub may_be_inlined: bool,
+    /// Whatever this says, it gets no body if it can have only one.
+    pub role: Role,
+    /// Its profile. A callee is a position in [`PieceRequest::functions`].
+    pub counts: Vec<Count>,
     /// Its present body may be called without its stub.
     pub is_in_reach: bool,
     /// How version 1 rounds.
@@ -85,15 +85,41 @@ impl Decode<'_> for PieceRequest {
 
 impl Encode for RequestedFunction {
     fn encode(&self, output: &mut Vec<u8>) {
-        (Bytes(&self.name), (self.is_wanted, self.may_be_inlined, self.is_in_reach), self.muladd as u8).encode(output);
+        (Bytes(&self.name), (self.role as u8, self.is_in_reach, self.muladd as u8), &self.counts).encode(output);
     }
 }
 
 impl Decode<'_> for RequestedFunction {
     fn decode(input: &mut &[u8]) -> Option<Self> {
-        let (Bytes(name), (is_wanted, may_be_inlined, is_in_reach), muladd): (_, _, u8) = Decode::decode(input)?;
+        let (Bytes(name), (role, is_in_reach, muladd), counts): (_, (u8, _, u8), _) = Decode::decode(input)?;
+        let role = *[Role::Opaque, Role::Inlinable, Role::Absorbed, Role::Hot, Role::Root].get(usize::from(role))?;
         let muladd = *[MulAdd::Either, MulAdd::Apart, MulAdd::Fused].get(usize::from(muladd))?;
-        Some(RequestedFunction { name: name.into(), is_wanted, may_be_inlined, is_in_reach, muladd })
+        Some(RequestedFunction { name: name.into(), role, counts, is_in_reach, muladd })
+    }
+}
+
+impl Encode for Count {
+    fn encode(&self, output: &mut Vec<u8>) {
+        ((self.count, self.block, self.callee, self.call), self.what).encode(output);
+    }
+}
+
+impl Decode<'_> for Count {
+    fn decode(input: &mut &[u8]) -> Option<Self> {
+        let ((count, block, callee, call), what) = Decode::decode(input)?;
+        Some(Count { count, block, callee, call, what })
+    }
+}
+
+impl Encode for Probed {
+    fn encode(&self, output: &mut Vec<u8>) {
+        (*self as u8).encode(output);
+    }
+}
+
+impl Decode<'_> for Probed {
+    fn decode(input: &mut &[u8]) -> Option<Self> {
+        [Probed::Block, Probed::IfTrue, Probed::IfFalse, Probed::Callee].get(usize::from(u8::decode(input)?)).copied()
     }
 }
 
@@ -139,8 +165,8 @@ mod tests {
         let loops = Loops { sites: vec![(96, 1), (120, 4)], fragments: vec![word, in_frame], ..Loops::default() };
         let function = RequestedFunction {
             name: b"f"[..].into(),
-            is_wanted: false,
-            may_be_inlined: true,
+            role: Role::Absorbed,
+            counts: vec![Count { count: 9, block: 8, callee: 7, call: 6, what: Probed::Callee }],
             is_in_reach: false,
             muladd: MulAdd::Fused,
         };

@@ -1,6 +1,7 @@
 //! What the compiler and `tier/` agree on about a module whose functions are called through stubs.
 
-pub use super::llvm::interface::{Entry, SplitOptions};
+use super::counters::Count;
+pub use super::llvm::interface::{Entry, Role, SplitOptions};
 use super::request::Continuation;
 
 /// Code refers to the stub of a function `f` by this and `f`.
@@ -20,8 +21,11 @@ pub const USES: &[u8] = b"jitney.uses";
 pub enum Selection<'a> {
     /// One function, for the baseline compiler.
     FirstVersion(u32),
-    /// These functions, and for the inliner those of their small callees that are accepted.
-    Functions(&'a [u32], &'a dyn Fn(u32) -> bool),
+    /// These functions, and for the inliner those of their callees whose roles allow it.
+    Functions(&'a [u32], Describe<'a>),
     /// The continuation of a loop in a function, likewise. It is named after its function, with `.loop`.
-    Continuation(u32, &'a Continuation, &'a dyn Fn(u32) -> bool),
+    Continuation(u32, &'a Continuation, Describe<'a>),
 }
+
+/// Gives a function's role and its profile.
+pub type Describe<'a> = &'a dyn Fn(u32) -> (Role, &'a [Count]);

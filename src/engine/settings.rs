@@ -14,7 +14,7 @@ use crate::memory::Segment;
 use crate::os;
 use crate::session::{Listener, Loaded, Session, SessionOptions};
 use crate::statistics::{self, Figure};
-use crate::tier::TierOptions;
+use crate::tier::{Thresholds, TierOptions};
 
 /// The names of the variables, each after its option of `jitney run`.
 #[allow(missing_docs)]
@@ -104,9 +104,8 @@ impl Settings {
 
     /// The defaults, with the threshold that is asked for.
     pub fn tier_options(&self) -> TierOptions {
-        let defaults = TierOptions { uses_thread: self.uses_thread, ..TierOptions::default() };
-        let with = |count| TierOptions { call_threshold: count, iteration_threshold: count, ..defaults };
-        self.tier_threshold.map_or(defaults, with)
+        let thresholds = self.tier_threshold.map(|count| Thresholds { calls: count, iterations: count });
+        TierOptions { thresholds, uses_thread: self.uses_thread, ..TierOptions::default() }
     }
 
     /// Has the statistics count what a session links.

@@ -22,11 +22,13 @@ const SOURCES: &[&str] = &[
     "orc.cpp",
     "target.cpp",
     "split/continuation.cpp",
+    "split/copier.cpp",
     "split/copyable.cpp",
     "split/obstacles.cpp",
     "split/part.cpp",
     "split/piece.cpp",
     "split/prepare.cpp",
+    "split/profile.cpp",
     "split/reentry.cpp",
     // This one uses what `prepare.cpp` keeps to itself.
     "split/import.cpp",

@@ -35,6 +35,8 @@ extern "C" LLVMErrorRef jitney_llvm_run_passes(Module *module, TargetMachine *ma
   if (library != Library::none) add_functions(known, library, machine->getTargetTriple());
   PipelineTuningOptions tuning;
   tuning.SLPVectorization = vectorizes_blocks;
+  // That is advice for a linker, which Jitney's does not take.
+  tuning.CallGraphProfile = false;
   PassInstrumentationCallbacks callbacks;
   PassBuilder builder(machine, tuning, {}, &callbacks);
 

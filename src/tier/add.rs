@@ -138,8 +138,8 @@ impl Tiers {
             notify,
             context,
             unit,
-            call_threshold: self.options.call_threshold.min(Header::NEVER),
-            iteration_threshold: self.options.iteration_threshold.min(Header::NEVER),
+            call_threshold: self.options.first_rings().calls.min(Header::NEVER),
+            iteration_threshold: self.options.first_rings().iterations.min(Header::NEVER),
             ..Header::DETACHED
         })
     }
@@ -185,6 +185,7 @@ impl Addition<'_> {
             is_compiled_whole: !self.options.compile.is_lazy(),
             is_swappable: self.options.compile.is_swappable,
             keeps_debug_info: self.session.driver().keeps_debug_info(),
+            finds_constants: false,
         }
     }
 

@@ -3,14 +3,23 @@
 //! Each object of version 1 has a table, so a lazy module gets one more with each first call. Such a table goes with its
 //! code, and is therefore touched only with the module's state locked.
 
+use std::hash::BuildHasher;
 use std::mem::offset_of;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use super::module::{State, StubbedModule};
+use foldhash::quality::FixedState;
+use hashbrown::HashMap;
+
+use super::module::{Origin, State, StubbedModule};
 use super::old_code::CodeId;
-use crate::compile::counters::{Counted, Header, Loops, Site, TABLE, Traits, word_at};
+use crate::compile::counters::{Count, Counted, Header, Loops, Site, TABLE, Traits, word_at};
+use crate::compile::split::STUB_PREFIX;
 use crate::error::Result;
 use crate::session::Extension;
+
+/// A seed, with which the optimizer gets nonsense for a profile. That must never change a result.
+static RANDOM_PROFILE: LazyLock<Option<u64>> =
+    LazyLock::new(|| std::env::var("JITNEY_RANDOM_PROFILE").ok()?.parse().ok());
 
 /// What is known of a module's counters.
 #[derive(Default)]
@@ -34,6 +43,9 @@ pub struct Profile {
     pub calls: u64,
     /// Of all its loops.
     pub iterations: u64,
+    /// A guess at the instructions that it has run, and how many it has.
+    pub work: u64,
+    pub size: u32,
     /// `None` if it has no version that counts.
     pub traits: Option<Traits>,
 }
@@ -66,9 +78,28 @@ impl Profile {
     pub fn is_called_again(&self) -> bool {
         self.calls > 1 || self.traits.is_some_and(|it| it.may_recur)
     }
+
+    pub fn is_optnone(&self) -> bool {
+        self.traits.is_some_and(|it| it.is_optnone)
+    }
+
+    /// Without what it had counted at an earlier time.
+    pub fn since(self, earlier: Profile) -> Profile {
+        Profile {
+            calls: self.calls.saturating_sub(earlier.calls),
+            iterations: self.iterations.saturating_sub(earlier.iterations),
+            work: self.work.saturating_sub(earlier.work),
+            ..self
+        }
+    }
 }
 
 impl Counters {
+    /// That of all the functions.
+    pub fn work(&self) -> u64 {
+        self.profiles.iter().map(|profile| profile.work).fold(0, u64::saturating_add)
+    }
+
     pub fn add(&mut self, counted: Arc<Counted>, place: Option<(CodeId, u64)>) {
         self.tables.reserve_exact(usize::from(self.tables.is_empty()));
         self.tables.push(Table { counted, place, seen: Vec::new() });
@@ -94,6 +125,14 @@ impl State {
             None => extension.address_in_module(TABLE).map(Some),
             Some((code, address)) => Ok(self.codes.has(code).then_some(address)),
         }
+    }
+
+    fn copy_table(&self, extension: &Extension, table: u32) -> Result<Option<Vec<u8>>> {
+        let Some(address) = self.address_of_table(extension, table)? else { return Ok(None) };
+        let (size, mut bytes) = (self.counters.tables[table as usize].counted.size, Vec::new());
+        // SAFETY: that is the table. The extension keeps the base mapped, and the state any other code.
+        unsafe { extension.process().read_memory(address..address + u64::from(size), &mut |part| bytes.extend(part))? };
+        Ok(Some(bytes))
     }
 
     /// Makes a loop leave for an address at its next iteration, or if a thread races with this, soon after.
@@ -125,12 +164,7 @@ impl StubbedModule {
         let mut news = News::default();
         state.counters.profiles.resize(state.functions.len(), Profile::default());
         for table in 0..state.counters.tables.len() as u32 {
-            let Some(address) = state.address_of_table(extension, table)? else { continue };
-            let (size, mut bytes) = (state.counters.tables[table as usize].counted.size, Vec::new());
-            // SAFETY: that is the table. The extension keeps the base mapped, and the state any other code.
-            unsafe {
-                extension.process().read_memory(address..address + u64::from(size), &mut |part| bytes.extend(part))?;
-            }
+            let Some(bytes) = state.copy_table(extension, table)? else { continue };
             self.read_table(&mut state.counters, table, &bytes, &accepts, &mut news.rung);
             let [requested, served] = [offset_of!(Header, requested), offset_of!(Header, served)];
             if word_at(&bytes, requested) > word_at(&bytes, served) {
@@ -138,6 +172,25 @@ impl StubbedModule {
             }
         }
         Ok(news)
+    }
+
+    /// By function, what its probes have counted. The profiles must be up to date.
+    pub fn read_probes(&self, state: &State, extension: &Extension) -> Result<Vec<Vec<Count>>> {
+        let prefix = if matches!(self.origin, Origin::Whole(_)) { &[] } else { STUB_PREFIX };
+        let called = state.counters.profiles.iter().zip(0..).filter(|(profile, _)| profile.calls > 0);
+        let address_of = |function| extension.address_in_module(&[prefix, self.name_of(function)].concat()).ok();
+        let callees: HashMap<_, _> = called.filter_map(|(_, it)| Some((address_of(it)?, it))).collect();
+        let mut counts = vec![Vec::new(); state.functions.len()];
+        for (table, index) in state.counters.tables.iter().zip(0..) {
+            let Some(bytes) = state.copy_table(extension, index)? else { continue };
+            for (name, counted) in table.counted.functions.iter() {
+                if let Some(&function) = self.functions().get(name) {
+                    counts[function as usize] = counted.counts(&bytes, |address| callees.get(&address).copied());
+                }
+            }
+        }
+        RANDOM_PROFILE.inspect(|&seed| scramble(&mut counts, seed));
+        Ok(counts)
     }
 
     /// Tells the code that it need not ring for a request again. Only the base gets those.
@@ -160,7 +213,7 @@ impl StubbedModule {
         let mut next = 0;
         for ((name, counted), position) in counted.functions.iter().zip(0..) {
             let Some(&function) = self.functions().get(name) else { continue };
-            let mut profile = Profile { traits: Some(counted.traits), ..Profile::default() };
+            let mut profile = Profile { traits: Some(counted.traits), size: counted.size, ..Profile::default() };
             let loops = counted.loops.iter().flat_map(|loops| &loops.sites).zip(0..);
             for (offset, loop_index) in
                 [(counted.site, None)].into_iter().chain(loops.map(|(it, index)| (it.0, Some(index))))
@@ -168,6 +221,7 @@ impl StubbedModule {
                 let site = Site::read(bytes, offset);
                 let total = if loop_index.is_some() { &mut profile.iterations } else { &mut profile.calls };
                 *total = total.saturating_add(site.count());
+                profile.work = profile.work.saturating_add(site.count().saturating_mul(counted.work_of(loop_index)));
                 seen.resize(seen.len().max(next + 1), 0);
                 let is_hot = site.count() >= word_at(bytes, thresholds[usize::from(loop_index.is_some())]);
                 if accepts(function)
@@ -181,5 +235,14 @@ impl StubbedModule {
             }
             counters.profiles[function as usize] = profile;
         }
+    }
+}
+
+fn scramble(counts: &mut [Vec<Count>], seed: u64) {
+    let functions = counts.len() as u64;
+    for (count, position) in counts.iter_mut().flatten().zip(0u64..) {
+        let random = FixedState::with_seed(seed).hash_one(position);
+        count.count = [0, random >> 60, random >> 44, random][random as usize % 4];
+        count.callee = ((random >> 8) % functions) as u32;
     }
 }

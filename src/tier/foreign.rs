@@ -19,6 +19,9 @@ use crate::os::background::run_in_llvm;
 use crate::os::holding;
 use crate::session::{Extension, LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Session};
 
+/// Unless the host has set a threshold. Nothing is known of what its compiler costs.
+const HOT_CALLS: u64 = 2_000;
+
 /// Gives the object of a version, counting from 1.
 pub type ForeignCompiler = dyn Fn(u64) -> Result<Vec<u8>> + Send + Sync;
 
@@ -148,7 +151,7 @@ impl StubbedModule {
         }
         let mut state = self.state();
         state.counted_calls += 1;
-        if state.counted_calls >= self.tiers.options.call_threshold {
+        if state.counted_calls >= self.tiers.options.thresholds.map_or(HOT_CALLS, |it| it.calls) {
             drop(state);
             self.resolve_stubs(session)?;
             self.request_whole(1);

@@ -8,6 +8,7 @@
 //! do the rest. The session knows nothing of all this but that a module can be extended.
 
 mod add;
+mod cost;
 mod counts;
 mod directory;
 mod first_call;
@@ -18,6 +19,7 @@ mod old_code;
 mod optimizer;
 mod originals;
 mod pieces;
+mod plan;
 mod queue;
 mod reexports;
 mod reoptimize;
@@ -51,10 +53,8 @@ pub const STUB_SUFFIX: &[u8] = b".stub";
 /// When and where hot code is optimized.
 #[derive(Clone, Copy)]
 pub struct TierOptions {
-    /// The calls that make a function hot.
-    pub call_threshold: u64,
-    /// The iterations that make a loop hot.
-    pub iteration_threshold: u64,
+    /// With none, code is optimized when that pays.
+    pub thresholds: Option<Thresholds>,
     /// If not, and the host has no queue, the thread that asks does the work.
     pub uses_thread: bool,
     /// Whether LLVM must never run on a thread of ours, where it would take the host's fatal error handler and a signal.
@@ -67,14 +67,23 @@ pub struct TierOptions {
 
 impl Default for TierOptions {
     fn default() -> Self {
-        TierOptions {
-            call_threshold: 2_000,
-            iteration_threshold: 20_000,
-            uses_thread: true,
-            needs_helper: false,
-            is_default: true,
-            on_optnone: None,
-        }
+        TierOptions { thresholds: None, uses_thread: true, needs_helper: false, is_default: true, on_optnone: None }
+    }
+}
+
+/// Fixed counts that make code hot.
+#[derive(Clone, Copy)]
+pub struct Thresholds {
+    /// Of a function.
+    pub calls: u64,
+    /// Of a loop.
+    pub iterations: u64,
+}
+
+impl TierOptions {
+    /// The counts at which code first asks to be looked at.
+    fn first_rings(&self) -> Thresholds {
+        self.thresholds.unwrap_or(Thresholds { calls: 20_000, iterations: 200_000 })
     }
 }
 
@@ -114,6 +123,7 @@ struct Tiers {
     optimizer: Optimizer,
     has_helper: OnceLock<bool>,
     unwritten: originals::Unwritten,
+    patience: cost::Patience,
     callers: old_code::Callers,
     stuck: Mutex<stuck::Log>,
     is_closing: AtomicBool,
@@ -138,6 +148,7 @@ impl Runtime {
             optimizer: Optimizer::new(options.needs_helper),
             has_helper: OnceLock::new(),
             unwritten: originals::Unwritten::default(),
+            patience: cost::Patience::default(),
             callers: old_code::Callers::default(),
             stuck: Mutex::default(),
             is_closing: AtomicBool::new(false),

@@ -3,7 +3,7 @@
 //! Our thread lives only while there is work. A task holds off `fork`, but for the time in which it waits for the
 //! optimizer or for the host.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
@@ -30,8 +30,8 @@ pub(super) struct Queue {
 
 #[derive(Default)]
 struct State {
-    /// For our thread.
-    waiting: VecDeque<Weak<StubbedModule>>,
+    /// For our thread, by their urgency and their ids. The most urgent goes first.
+    waiting: BTreeMap<(u64, u64), Weak<StubbedModule>>,
     has_thread: bool,
     /// Wherever they are.
     unfinished: usize,
@@ -69,8 +69,9 @@ impl Queue {
 }
 
 impl Tiers {
-    pub(super) fn submit(self: &Arc<Self>, module: Weak<StubbedModule>) {
+    pub(super) fn submit(self: &Arc<Self>, module: &Arc<StubbedModule>, urgency: u64) {
         background::prepare();
+        let (key, module) = ((urgency, module.id), Arc::downgrade(module));
         let hosts = self.hooks().queue;
         let mut state = self.queue.state();
         state.unfinished += 1;
@@ -82,7 +83,7 @@ impl Tiers {
                 None => task.run(),
             };
         }
-        state.waiting.push_back(module);
+        state.waiting.insert(key, module);
         let needs_thread = !std::mem::replace(&mut state.has_thread, true);
         drop(state);
         let tiers = self.clone();
@@ -95,7 +96,7 @@ impl Tiers {
         let next = || {
             let mut state = self.queue.state();
             state.has_thread = !state.waiting.is_empty();
-            state.waiting.pop_front().map(|module| Task { tiers: self.clone(), module, forks: state.forks })
+            state.waiting.pop_last().map(|(_, module)| Task { tiers: self.clone(), module, forks: state.forks })
         };
         while let Some(task) = background::run_between_forks(next) {
             task.run();

@@ -1,135 +1,152 @@
-//! Decides what to optimize, and installs the result.
+//! Asks the optimizer for the pieces that a plan calls for, and installs them.
 //!
-//! One hot counter brings in every function that is nearly as hot, so that they can be inlined into each other and call
-//! each other directly. A loop gets a continuation if a new body would not help it: its function was entered only once,
-//! or has a new body already and the loop is still running in the old one. A function that may recur gets both.
-//!
-//! The loop calls its continuation from the old frame. No frame is rewritten, and no thread is stopped.
+//! A loop calls its continuation from the old frame. No frame is rewritten, and no thread is stopped.
 
 use super::counts::{Profile, SiteId};
 use super::module::{Body, Function, Origin, StubbedModule};
-use super::old_code::CodeId;
-use super::requests::Batch;
+use super::plan::Plan;
 use super::stuck::Obstacle;
 use super::{Revision, RevisionHook};
-use crate::compile::counters::MulAdd;
+use crate::compile::OptimizationLevel;
+use crate::compile::counters::{Count, MulAdd};
 use crate::compile::request::{Continuation, PieceRequest, RequestedFunction};
+use crate::compile::split::Role;
 use crate::error::{Code, Result, error};
 use crate::os::finally;
 use crate::session::Session;
 
-/// A function is optimized along with others from this fraction of a threshold on.
-const NEARLY_HOT: u64 = 8;
-
-/// Serves one batch of requests.
+/// Makes one piece, from the module as it was at the start. Only its task replaces code that is called directly.
 pub struct Round<'a> {
-    pub module: &'a StubbedModule,
-    pub session: &'a Session,
-    pub batch: Batch,
-    /// By function.
-    pub profiles: Vec<Profile>,
+    module: &'a StubbedModule,
+    session: &'a Session,
+    version: u64,
+    /// These are all by function.
+    functions: Vec<Function>,
+    profiles: Vec<Profile>,
+    counts: Vec<Vec<Count>>,
+    are_absorbed: Vec<bool>,
 }
 
-impl Round<'_> {
-    pub fn run(&self) -> Result<()> {
+impl<'a> Round<'a> {
+    pub fn new(module: &'a StubbedModule, session: &'a Session) -> Result<Round<'a>> {
+        let extension = module.extend(session)?;
+        let state = &mut *module.state();
+        module.read_counters(state, &extension, |_| false)?;
+        Ok(Round {
+            module,
+            session,
+            version: state.version,
+            functions: state.functions.clone(),
+            profiles: state.counters.profiles.clone(),
+            counts: module.read_probes(state, &extension)?,
+            are_absorbed: (0..state.functions.len() as u32).map(|it| state.turn(it).is_absorbed).collect(),
+        })
+    }
+
+    /// Gives new bodies to the plan's functions, or if `is_whole` to all.
+    pub fn optimize(&self, plan: &Plan, is_whole: bool) -> Result<()> {
         let hook = self.module.tiers.hooks().reoptimizer;
-        let all = 0..self.batch.functions.len() as u32;
-        let hot: Vec<u32> = all.filter(|&function| self.is_hot(function, hook.is_some())).collect();
-        let outcome = if self.batch.is_whole || (hook.is_some() && !hot.is_empty()) {
+        let outcome = if is_whole || (hook.is_some() && !plan.hot.is_empty()) {
             self.optimize_whole(hook.as_deref())
         } else {
-            self.optimize_hot(&hot)
+            self.optimize_hot(plan)
         };
-        self.leave_alone(&hot, &outcome, hook.is_some());
         // Whether their loops go on in the old bodies is yet to be seen.
-        self.module.forget_rings(self.session, &hot);
-        for &hot_loop in self.batch.hot_loops.values().filter(|it| self.is_stuck(it.function)) {
-            self.continue_loop(hot_loop)?;
+        self.module.end_turns(self.session, &plan.hot);
+        if hook.is_none() || outcome.is_err() {
+            self.settle(&plan.hot, &outcome);
         }
         outcome
     }
 
-    /// Keeps the functions that have had their turn from getting another, unless a hook is to hear of them again.
-    fn leave_alone(&self, functions: &[u32], outcome: &Result<()>, has_hook: bool) {
+    /// Deals with the functions that have had their turn and got no body. The first time, they are taken for absorbed.
+    fn settle(&self, functions: &[u32], outcome: &Result<()>) {
         let is_wanted = self.module.compile_options().optimizes() && self.module.is_live(self.session);
-        let mut state = self.module.state();
+        let state = &mut *self.module.state();
         for &index in functions {
             let function = &mut state.functions[index as usize];
-            function.is_left_alone = outcome.is_err() || !has_hook;
-            if is_wanted && function.is_left_alone && function.body == Body::First && !self.is_optnone(index) {
+            let lacks_body = function.body == Body::First;
+            let is_absorbed = lacks_body && is_wanted && outcome.is_ok() && !self.are_absorbed[index as usize];
+            if let Some(turn) = state.requests.turns.get_mut(index as usize) {
+                turn.is_absorbed = is_absorbed;
+            }
+            function.is_left_alone = !is_absorbed;
+            if is_wanted && lacks_body && !is_absorbed && !self.profiles[index as usize].is_optnone() {
                 self.module.note_stuck(index, outcome.as_ref().map_or_else(Obstacle::Failure, |()| Obstacle::OneCopy));
             }
         }
     }
 
-    fn is_optnone(&self, function: u32) -> bool {
-        self.profiles[function as usize].traits.is_some_and(|it| it.is_optnone)
-    }
-
     fn function(&self, index: u32) -> Function {
-        self.batch.functions[index as usize]
+        self.functions[index as usize]
     }
 
-    /// A hook hears of every hot function, even of one that a new body would not help.
-    fn is_hot(&self, function: u32, has_hook: bool) -> bool {
-        let (profile @ Profile { calls, iterations, .. }, options) =
-            (self.profiles[function as usize], self.module.tiers.options);
-        let has_hot_loops = iterations >= options.iteration_threshold.div_ceil(NEARLY_HOT);
-        self.function(function).awaits_optimizer()
-            && (calls >= options.call_threshold.div_ceil(NEARLY_HOT)
-                || (has_hot_loops && (has_hook || profile.is_called_again())))
-    }
-
-    /// Of a function that has a hot loop.
-    fn is_stuck(&self, function: u32) -> bool {
-        self.profiles[function as usize].calls <= 1 || !self.function(function).awaits_optimizer()
-    }
-
-    /// For some functions. It may inline those that have run: cold code is not worth the time, and if lazy may not even link.
-    fn request(&self, is_wanted: impl Fn(u32) -> bool) -> PieceRequest {
+    fn request(&self, role: impl Fn(u32) -> Role) -> PieceRequest {
         let describe = |(profile, index): (&Profile, u32)| RequestedFunction {
             name: self.module.name_of(index).into(),
-            is_wanted: is_wanted(index),
-            may_be_inlined: profile.calls > 0 || self.optimized_code(index).is_some(),
-            is_in_reach: self.optimized_code(index).is_some(),
+            role: role(index),
+            counts: self.counts[index as usize].clone(),
+            is_in_reach: self.function(index).body == Body::Optimized,
             muladd: profile.traits.map_or(MulAdd::Either, |it| it.muladd),
         };
         PieceRequest {
             functions: self.profiles.iter().zip(0..).map(describe).collect(),
-            inlines_others: matches!(self.module.origin, Origin::Whole(_)),
+            inlines_others: self.may_inline_cold_code(),
             continuation: None,
         }
     }
 
-    fn optimized_code(&self, function: u32) -> Option<CodeId> {
-        Some(self.function(function)).filter(|it| it.body == Body::Optimized)?.code
+    /// Without passes nothing is inlined. In a lazy module, what has not run may not even link.
+    fn may_inline_cold_code(&self) -> bool {
+        self.runs_passes() && matches!(self.module.origin, Origin::Whole(_))
     }
 
-    fn optimize_hot(&self, hot: &[u32]) -> Result<()> {
-        let hot: Vec<u32> = hot.iter().copied().filter(|&function| !self.is_optnone(function)).collect();
-        if hot.is_empty() || !self.module.compile_options().optimizes() {
+    fn runs_passes(&self) -> bool {
+        self.module.compile_options().level() != OptimizationLevel::O0
+    }
+
+    /// Of a function that the piece is not to define.
+    fn role_of_callee(&self, index: u32) -> Role {
+        let has_run = self.profiles[index as usize].calls > 0 || self.function(index).body == Body::Optimized;
+        match self.function(index).body {
+            Body::First if self.are_absorbed[index as usize] => Role::Absorbed,
+            _ if (has_run && self.runs_passes()) || self.may_inline_cold_code() => Role::Inlinable,
+            _ => Role::Opaque,
+        }
+    }
+
+    fn optimize_hot(&self, plan: &Plan) -> Result<()> {
+        if plan.hot.is_empty() || !self.module.compile_options().optimizes() {
             return Ok(());
         }
-        let object = self.module.make_piece(self.session, self.request(|it| hot.binary_search(&it).is_ok()))?;
+        let role = |index: u32| match plan.hot.binary_search(&index) {
+            Ok(_) if self.are_absorbed[index as usize] => Role::Root,
+            Ok(_) => Role::Hot,
+            Err(_) if plan.renewed_size > 0 && self.function(index).body == Body::Optimized => Role::Root,
+            Err(_) => self.role_of_callee(index),
+        };
+        self.module.state().requests.renewed_size += plan.renewed_size;
+        let object = self.module.make_piece(self.session, self.request(role))?;
         self.module.add_piece(self.session, object, None)
     }
 
     fn optimize_whole(&self, hook: Option<&RevisionHook>) -> Result<()> {
         let Round { module, session, .. } = self;
-        let mut request = self.request(|it| self.function(it).body != Body::Replaced);
+        let mut request =
+            self.request(|it| if self.function(it).body == Body::Replaced { Role::Opaque } else { Role::Root });
         request.inlines_others = false;
-        request.functions.iter_mut().for_each(|it| (it.may_be_inlined, it.is_in_reach) = (false, false));
+        request.functions.iter_mut().for_each(|it| it.is_in_reach = false);
         let object = match hook {
             None => module.make_piece(session, request)?,
             Some(hook) => module.make_revised_piece(session, request, |ir| {
                 let running = Some((*module, &self.profiles[..]));
-                hook(&Revision { session, ir, unit: module.id, version: self.batch.version, running })
+                hook(&Revision { session, ir, unit: module.id, version: self.version, running })
             })?,
         };
         module.add_piece(session, object, None)
     }
 
-    fn continue_loop(&self, site: SiteId) -> Result<()> {
+    pub fn continue_loop(&self, site: SiteId) -> Result<()> {
         let state = self.module.state();
         if state.requests.tried_loops.contains(&site) {
             return Ok(());
@@ -141,7 +158,10 @@ impl Round<'_> {
         };
         drop(state);
         let make = |it| {
-            self.module.make_piece(self.session, PieceRequest { continuation: Some(it), ..self.request(|_| false) })
+            self.module.make_piece(
+                self.session,
+                PieceRequest { continuation: Some(it), ..self.request(|it| self.role_of_callee(it)) },
+            )
         };
         // Only then has it been tried: a child that is forked meanwhile has to try for itself.
         let note_tried = || _ = self.module.state().requests.tried_loops.insert(site);
@@ -159,7 +179,7 @@ impl Round<'_> {
             }
         }
         // The loops around it have gone along.
-        self.module.forget_rings(self.session, &[site.function]);
+        self.module.end_turns(self.session, &[site.function]);
         Ok(())
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, MutexGuard};
+use std::time::Instant;
 
 use super::Runtime;
 use super::counts::SiteId;
-use super::module::{Function, Origin, State, StubbedModule};
+use super::module::{Origin, State, StubbedModule};
+use super::plan::{Plan, Turn};
 use super::reoptimize::Round;
 use super::stuck::Obstacle;
 use crate::compile::CompilerKind;
@@ -14,35 +16,35 @@ use crate::os::background::{admitting_forks, may_lack_llvm};
 use crate::os::{Forks, on_escape};
 use crate::session::{ModuleId, Session};
 
+/// A look at a module's counters is followed by a pause that is this many times as long.
+const PAUSE: u32 = 32;
+
 /// What has been asked of a module since its task last looked.
 #[derive(Default)]
 pub struct Requests {
     /// The version that is to be reoptimized whole.
     whole: Option<u64>,
-    has_hot_function: bool,
+    /// A function that awaits the optimizer has.
+    pub has_rung: bool,
     /// By function, the loop that has rung last. Its continuation takes all the others along.
-    hot_loops: BTreeMap<u32, SiteId>,
+    pub hot_loops: BTreeMap<u32, SiteId>,
     /// The loops that have a continuation, or for which that failed.
     pub tried_loops: BTreeSet<SiteId>,
+    /// By function. Empty until the first has had one.
+    pub turns: Vec<Turn>,
+    /// Of all the code that has been renewed so far.
+    pub renewed_size: u64,
+    /// Rings before this time are ignored. They come again.
+    next_look: Option<Instant>,
     /// While there is a task: [`Forks::as_child`] of the process that has it.
     task: Option<u32>,
 }
 
-/// The requests that a task has taken, and the module as it was then.
-pub struct Batch {
-    pub version: u64,
-    pub is_whole: bool,
-    pub hot_loops: BTreeMap<u32, SiteId>,
-    /// Only the task replaces code that is called directly.
-    pub functions: Vec<Function>,
-}
-
-/// When something can be done for a hot site.
-enum Prospect {
-    Now,
-    /// It is a loop that cannot move, and a new body will help only if its function is called again.
-    Later,
-    Never,
+/// The requests that a task has taken.
+struct Batch {
+    /// The version that is to be reoptimized whole.
+    whole: Option<u64>,
+    plan: Plan,
 }
 
 impl Runtime {
@@ -63,41 +65,47 @@ impl StubbedModule {
         let mut state = self.state();
         if version == state.version {
             state.requests.whole = Some(version);
-            self.schedule(state);
+            self.schedule(state, u64::MAX);
         }
     }
 
     /// Gives it a task if something of it has become hot.
     pub fn attend(self: &Arc<Self>, session: &Session) {
         // It fails if the module is not linked yet, or gone.
-        if self.tiered.is_some() && self.notice(session).unwrap_or(false) {
-            self.schedule(self.state());
+        if let Some(Ok(Some(urgency))) = self.tiered.is_some().then(|| self.notice(session)) {
+            self.schedule(self.state(), urgency);
         }
     }
 
-    /// Notes what its code has asked for since the last time, and says whether there is work.
-    fn notice(&self, session: &Session) -> Result<bool> {
-        let extension = self.extend(session)?;
-        let state = &mut *self.state();
+    /// Notes what its code has asked for since the last time. If there is work, it says how urgent that is.
+    fn notice(&self, session: &Session) -> Result<Option<u64>> {
+        let (extension, hooks) = (self.extend(session)?, self.tiers.hooks());
+        let (state, start) = (&mut *self.state(), Instant::now());
+        let is_exact =
+            self.tiers.options.thresholds.is_some() || hooks.profiler.is_some() || hooks.reoptimizer.is_some();
+        if !is_exact && state.requests.next_look.is_some_and(|next| start < next) {
+            return Ok(None);
+        }
         let news = self.read_counters(state, &extension, |_| true)?;
-        let mut has_work = false;
+        let mut urgency = None;
         if let Some(version) = news.requested {
             self.acknowledge(&extension, version)?;
-            has_work = version == state.version;
-            state.requests.whole = if has_work { Some(version) } else { state.requests.whole };
-        }
-        for site in news.rung {
-            match self.note_hot(state, site) {
-                Prospect::Now => has_work = true,
-                Prospect::Later => {}
-                Prospect::Never => state.mute(&extension, site)?,
+            if version == state.version {
+                (state.requests.whole, urgency) = (Some(version), Some(u64::MAX));
             }
         }
-        Ok(has_work)
+        for site in news.rung {
+            if !self.note_hot(state, site) {
+                state.mute(&extension, site)?;
+            }
+        }
+        let plan = self.plan(state);
+        state.requests.next_look = start.checked_add(start.elapsed() * PAUSE);
+        Ok(urgency.or((!plan.is_empty()).then_some(plan.work)))
     }
 
-    /// Enters in the requests what can be done for a site.
-    fn note_hot(&self, state: &mut State, site: SiteId) -> Prospect {
+    /// Enters in the requests what can be done for a site, and says whether anything ever can.
+    fn note_hot(&self, state: &mut State, site: SiteId) -> bool {
         let profile = state.counters.profiles[site.function as usize];
         let is_wanted = self.compile_options().optimizes();
         let is_allowed = is_wanted && profile.traits.is_some_and(|it| !it.is_optnone);
@@ -107,38 +115,39 @@ impl StubbedModule {
             if is_wanted {
                 self.note_stuck(site.function, Obstacle::Optnone);
             }
-            return Prospect::Never;
+            return false;
         }
         let awaits_optimizer = state.functions[site.function as usize].awaits_optimizer();
         let wants_body = awaits_optimizer && (has_hook || site.loop_index.is_none() || profile.is_called_again());
         let can_move = is_allowed && site.loop_index.is_some() && !state.requests.tried_loops.contains(&site);
-        state.requests.has_hot_function |= wants_body;
+        state.requests.has_rung |= wants_body;
         if can_move {
             state.requests.hot_loops.insert(site.function, site);
         }
-        match (wants_body || can_move, awaits_optimizer) {
-            (true, _) => Prospect::Now,
-            (false, true) => Prospect::Later,
-            (false, false) => Prospect::Never,
-        }
+        // If a loop cannot move, a new body will still help once its function is called again.
+        can_move || awaits_optimizer
     }
 
-    /// Takes no notice of what the loops of some functions have done so far. Those are sorted.
-    pub fn forget_rings(&self, session: &Session, functions: &[u32]) {
+    /// Takes no notice of what some functions have done so far. Those are sorted.
+    pub fn end_turns(&self, session: &Session, functions: &[u32]) {
         let Some(extension) = (!functions.is_empty()).then(|| self.extend(session).ok()).flatten() else { return };
         let (state, is_listed) = (&mut *self.state(), |function| functions.binary_search(&function).is_ok());
         // At worst a loop that has ended gets a continuation.
         self.read_counters(state, &extension, is_listed).ok();
         state.requests.hot_loops.retain(|&function, _| !is_listed(function));
+        state.requests.turns.resize(state.functions.len(), Turn::default());
+        for &function in functions {
+            state.requests.turns[function as usize].profile = state.counters.profiles[function as usize];
+        }
     }
 
     /// A module has one task at a time.
-    fn schedule(self: &Arc<Self>, mut state: MutexGuard<State>) {
+    fn schedule(self: &Arc<Self>, mut state: MutexGuard<State>, urgency: u64) {
         let process = Some(Forks::current().as_child);
         if state.requests.task != process {
             state.requests.task = process;
             drop(state);
-            self.tiers.submit(Arc::downgrade(self));
+            self.tiers.submit(self, urgency);
         }
     }
 
@@ -163,27 +172,37 @@ impl StubbedModule {
 
     /// Ends the task if there is nothing to do.
     fn take_requests(&self, session: &Session) -> Option<Batch> {
-        let is_live = self.is_live(session);
-        let State { version, requests, functions, .. } = &mut *self.state();
-        let is_whole = requests.whole.take() == Some(*version);
-        let has_hot_function = std::mem::take(&mut requests.has_hot_function);
-        let hot_loops = std::mem::take(&mut requests.hot_loops);
-        if is_live && (is_whole || has_hot_function || !hot_loops.is_empty()) {
-            return Some(Batch { version: *version, is_whole, hot_loops, functions: functions.clone() });
+        let extension = self.is_live(session).then(|| self.extend(session).ok()).flatten();
+        let state = &mut *self.state();
+        let whole = state.requests.whole.take().filter(|&version| version == state.version);
+        if let Some(extension) = &extension {
+            // It fails only if the executor is gone, which the round then reports.
+            self.read_counters(state, extension, |_| false).ok();
+            let plan = self.plan(state);
+            state.requests.has_rung = false;
+            plan.loops.iter().for_each(|site| _ = state.requests.hot_loops.remove(&site.function));
+            if whole.is_some() || !plan.is_empty() {
+                return Some(Batch { whole, plan });
+            }
         }
-        requests.task = None;
+        state.requests.task = None;
         None
     }
 
-    fn serve(&self, session: &Session, batch: Batch) -> Result<()> {
-        if let Origin::Foreign(foreign) = &self.origin {
-            return self.recompile_foreign(session, foreign, batch.version);
+    fn serve(&self, session: &Session, Batch { whole, plan }: Batch) -> Result<()> {
+        if let (Origin::Foreign(foreign), Some(version)) = (&self.origin, whole) {
+            return self.recompile_foreign(session, foreign, version);
         }
-        let extension = self.extend(session)?;
-        let mut state = self.state();
-        self.read_counters(&mut state, &extension, |_| false)?;
-        let profiles = state.counters.profiles.clone();
-        drop((state, extension));
-        Round { module: self, session, batch, profiles }.run()
+        let work_so_far = || self.state().counters.work();
+        let is_first = self.state().requests.turns.is_empty();
+        let (start, work) = (Instant::now(), work_so_far());
+        let outcome = Round::new(self, session)?.optimize(&plan, whole.is_some());
+        for &site in &plan.loops {
+            Round::new(self, session)?.continue_loop(site)?;
+        }
+        if is_first && whole.is_none() && self.tiers.has_spare_core() {
+            self.tiers.patience.learn(start.elapsed().as_nanos() as u64, work_so_far().saturating_sub(work));
+        }
+        outcome
     }
 }

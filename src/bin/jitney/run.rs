@@ -13,7 +13,7 @@ use jitney::error::{Code, Quoted, Result, error};
 use jitney::executor::Launch;
 use jitney::executor::wire::Secret;
 use jitney::session::{ModuleOptions, SessionOptions};
-use jitney::tier::{Runtime, TierOptions};
+use jitney::tier::{Runtime, Thresholds, TierOptions};
 
 use crate::compile::Compiling;
 use crate::{FAILURE, c_string};
@@ -82,7 +82,7 @@ struct Tiering {
     #[arg(long)]
     lazy: bool,
 
-    /// Count a function or a loop as hot when it has run this often
+    /// Count a function or a loop as hot when it has run this often, and not when optimizing it would pay
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
     tier_threshold: Option<u64>,
 
@@ -171,13 +171,12 @@ impl Kernels {
 
 impl Tiering {
     fn options(&self) -> TierOptions {
-        let defaults = TierOptions {
+        TierOptions {
+            thresholds: self.tier_threshold.map(|count| Thresholds { calls: count, iterations: count }),
             uses_thread: !self.no_background,
             on_optnone: Some(advise_on_optnone),
             ..TierOptions::default()
-        };
-        let with = |count| TierOptions { call_threshold: count, iteration_threshold: count, ..defaults };
-        self.tier_threshold.map_or(defaults, with)
+        }
     }
 }
 

@@ -86,6 +86,27 @@ impl Flow {
         self.edges[indices(&self.blocks[block as usize].successors)].iter().map(|edge| edge.to)
     }
 
+    /// Guesses how many instructions run for a call, and for each time that an [`Inst::Count`] does.
+    pub fn estimate_work(&self, function: &Function) -> (u32, Vec<u32>) {
+        let (mut of_call, mut by_header) = (0.0, Vec::new());
+        for (block, index) in self.blocks.iter().zip(0..) {
+            let work = block.frequency * block.positions.len() as f32;
+            match if block.is_header { index } else { block.parent } {
+                NO_BLOCK => of_call += work,
+                header => {
+                    by_header.resize(self.blocks.len(), 0.0);
+                    by_header[header as usize] += work / self.blocks[header as usize].frequency.max(FREQUENCIES.start);
+                }
+            }
+        }
+        let mut of_iterations = Vec::new();
+        for (block, work) in self.blocks.iter().zip(by_header) {
+            let counts = function.insts[indices(&block.positions)].iter().filter(|it| matches!(it, Inst::Count(_)));
+            of_iterations.extend(counts.map(|_| work as u32));
+        }
+        (of_call as u32, of_iterations)
+    }
+
     /// Gives the *hub*: an empty block that all indirect jumps pass through, so that their edges are not a product.
     fn cut(&mut self, function: &Function) -> Option<u32> {
         self.blocks.clear();
@@ -320,6 +341,18 @@ mod tests {
         let frequency = |block: usize| flow.blocks[block].frequency;
         assert_eq!([frequency(1), frequency(2)], [ITERATIONS, ITERATIONS * ITERATIONS]);
         assert!(frequency(3) <= frequency(1) && frequency(4) <= 1.0 && frequency(4) > 0.5);
+    }
+
+    #[test]
+    fn work_is_that_of_the_innermost_loop_or_else_of_the_call() {
+        let mut function = Function { references: vec![1; 2], ..Function::default() };
+        function.insts.extend([Inst::Nothing; 10]);
+        function.insts.extend([Inst::Label(0), Inst::Count(0), Inst::Branch { when: true, chance: 128, target: 0 }]);
+        function.insts.extend([Inst::Nothing; 1000].into_iter().chain([Inst::Return { first: 0, count: 0 }]));
+        let mut flow = Flow::default();
+        flow.analyse(&function);
+        let (of_call, of_iterations) = flow.estimate_work(&function);
+        assert!((500..=1011).contains(&of_call) && of_iterations == [3]);
     }
 
     #[test]

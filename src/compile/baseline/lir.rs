@@ -308,6 +308,10 @@ pub enum Inst {
     },
     /// Counts an iteration, at a label. It has the offset of its site in [`Function::table`].
     Count(u32),
+    /// Adds one to a probe in that table.
+    Probe(u32),
+    /// The next call through a pointer is to count its callee in these buckets.
+    ProbeCallee(u32),
     Trap,
     Breakpoint,
     /// An instruction of the CPU's own that uses no register of ours, perhaps on a place in the frame.
@@ -404,6 +408,15 @@ pub struct Counted {
     pub when_loop_is_due: SymbolId,
     /// For after a continuation: where the frame has the stack protector's canary, and what to call if that has changed.
     pub canary: Option<(i32, SymbolId)>,
+}
+
+/// What only code generation finds out about a counted function. See `compile/counters.rs`.
+#[derive(Clone, Default)]
+pub struct Findings {
+    pub size: u32,
+    pub work_of_call: u32,
+    pub work_of_iterations: Vec<u32>,
+    pub whereabouts: Vec<Fragment>,
 }
 
 /// Where a function's code goes.

@@ -68,6 +68,8 @@ pub struct Counting<'p> {
     pub stubs: Stubs<'p>,
     /// Whether to refuse a function that could never leave version 1.
     pub refuses_untiered: bool,
+    /// Whether to count edges and callees too.
+    pub has_probes: bool,
 }
 
 /// Where the stubs of a tiered module's functions are.
@@ -231,7 +233,7 @@ impl<'r, 's, 'p> Compiler<'r, 's, 'p> {
         if let Some(table) = &mut self.translation.globals.table {
             let object = &mut buffers.builder.object;
             self.writer.add_routines(&table.routines, text_section(object)?, object)?;
-            let (counted, exposed) = table.finish(object, take(&mut self.writer.whereabouts));
+            let (counted, exposed) = table.finish(object, take(&mut self.writer.findings));
             (first.counted, first.exposed) = (Some(counted), exposed);
         }
         Ok(first)

@@ -7,9 +7,9 @@ use hashbrown::HashMap;
 
 use super::{Driver, Job, Source, Work};
 use crate::compile::baseline::{Refusal, Stubs};
-use crate::compile::counters::{FirstVersion, MulAdd};
+use crate::compile::counters::{Count, FirstVersion, MulAdd, Probed};
 use crate::compile::request::{PieceRequest, RequestedFunction};
-use crate::compile::split::{LOOP_SUFFIX, Selection, SplitOptions};
+use crate::compile::split::{LOOP_SUFFIX, Role, Selection, SplitOptions};
 use crate::compile::{CompileOptions, CompilerKind, IrModule, OptimizationLevel, Split, llvm};
 use crate::error::{Result, error};
 use crate::os::background;
@@ -31,6 +31,23 @@ impl<'a> Requested<'a> {
         let names = [&b""[..], LOOP_SUFFIX, b".inlined"].into_iter().filter_map(|suffix| name.strip_suffix(suffix));
         names.filter_map(|name| self.0.get(name)).next().map_or(MulAdd::Either, |function| function.muladd)
     }
+}
+
+/// By the split's indices, which are those of the callees too.
+fn profiles(split: &Split, request: &PieceRequest) -> Vec<Vec<Count>> {
+    let by_name = split.indices();
+    let indices = Vec::from_iter(request.functions.iter().map(|it| by_name.get(&*it.name).copied()));
+    let translate = |&count: &Count| match count.what {
+        Probed::Callee => Some(Count { callee: (*indices.get(count.callee as usize)?)?, ..count }),
+        _ => Some(count),
+    };
+    let mut profiles = vec![Vec::new(); split.entries.len() as usize];
+    for (function, index) in request.functions.iter().zip(&indices) {
+        if let &Some(index) = index {
+            profiles[index as usize] = function.counts.iter().filter_map(translate).collect();
+        }
+    }
+    profiles
 }
 
 impl Driver {
@@ -89,7 +106,7 @@ impl Driver {
     }
 
     fn compile_optimized(&self, split: &Split, function: u32, options: &CompileOptions) -> Result<Vec<u8>> {
-        let piece = split.copy(Selection::Functions(&[function], &|_| false))?.private_copy()?;
+        let piece = split.copy(Selection::Functions(&[function], &|_| (Role::Opaque, &[])))?.private_copy()?;
         if options.compiler() == CompilerKind::Tiered {
             piece.fix_rounding(options.vector_library.is_none(), &|_| MulAdd::Either);
         }
@@ -111,7 +128,9 @@ impl Driver {
                 module.name_functions();
             }
             let (is_swappable, keeps_debug_info) = (options.is_swappable, self.keeps_debug_info());
-            Split::new(module, &SplitOptions { is_swappable, keeps_debug_info, ..SplitOptions::default() })
+            let finds_constants = !is_swappable && !keeps_debug_info;
+            let for_optimizer = SplitOptions { is_swappable, keeps_debug_info, finds_constants, ..Default::default() };
+            Split::new(module, &for_optimizer)
         })
     }
 
@@ -132,17 +151,20 @@ impl Driver {
     /// The IR of that object, in a context of its own, so that it can be compiled beside other work.
     pub fn copy_requested(&self, split: &Split, request: &PieceRequest, options: &CompileOptions) -> Result<IrModule> {
         let requested = Requested::new(request);
-        let may_inline = |index| requested.entry(split, index).map_or(request.inlines_others, |it| it.may_be_inlined);
+        let other = if request.inlines_others { Role::Inlinable } else { Role::Opaque };
+        let role = |index| requested.entry(split, index).map_or(other, |it| it.role);
+        let profiles = profiles(split, request);
+        let describe = |index| (role(index), &profiles[index as usize][..]);
         let functions = (0..split.entries.len()).filter(|&index| split.entries[index].function == index);
         let mut copyable = functions.filter(|&index| split.entries[index].is_copyable);
         let piece = if let Some(continuation) = &request.continuation {
             let name = request.functions.get(continuation.function as usize).map(|function| &*function.name);
             let function = copyable.find(|&index| Some(split.entries.name(index)) == name);
             let function = function.ok_or_else(|| error!(Unsupported, "something is tied to its one copy"))?;
-            split.copy(Selection::Continuation(function, continuation, &may_inline))?
+            split.copy(Selection::Continuation(function, continuation, &describe))?
         } else {
-            let wanted = copyable.filter(|&index| requested.entry(split, index).is_some_and(|it| it.is_wanted));
-            split.copy(Selection::Functions(&Vec::from_iter(wanted), &may_inline))?
+            let wanted = copyable.filter(|&index| matches!(role(index), Role::Hot | Role::Root));
+            split.copy(Selection::Functions(&Vec::from_iter(wanted), &describe))?
         };
         let piece = piece.private_copy()?;
         if let Some(is_allowed) = options.fuses {

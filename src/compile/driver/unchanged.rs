@@ -44,7 +44,7 @@ impl HostMachine {
         let counting = match options.compiler() {
             CompilerKind::Llvm => return emit(module).map(FirstVersion::plain),
             CompilerKind::Baseline => None,
-            CompilerKind::Tiered => Some(Counting { stubs: Stubs::Own, refuses_untiered: true }),
+            CompilerKind::Tiered => Some(Counting { stubs: Stubs::Own, refuses_untiered: true, has_probes: false }),
         };
         let options = options.for_baseline(Part::Whole, Target::default());
         let options = baseline::Options { counting, omits_available: true, ..options };

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::interface::{Bytes, Callback};
 use super::{IrModule, Split, backend};
-use crate::compile::split::{Selection, SplitOptions};
+use crate::compile::split::{Role, Selection, SplitOptions};
 use crate::error::{Result, error};
 
 /// A function's index, and its bitcode. That is made only once, since doing so leaves metadata in the split's context.
@@ -50,7 +50,7 @@ impl Inlinable {
                 Some(bitcode) => bitcode,
                 None => self
                     .split
-                    .copy(Selection::Functions(&[*index], &|_| true))
+                    .copy(Selection::Functions(&[*index], &|_| (Role::Inlinable, &[])))
                     .map(|it| piece.get_or_init(|| it.bitcode()))?,
             };
             // SAFETY: the module is live and locked.

@@ -358,6 +358,8 @@ pub struct SplitOptions {
     pub is_swappable: bool,
     /// If not, it is dropped.
     pub keeps_debug_info: bool,
+    /// A local variable that none of its code writes is taken for a constant.
+    pub finds_constants: bool,
 }
 
 /// A name that leads to a stub.
@@ -448,8 +450,59 @@ pub struct PieceSelection<'a> {
     pub continued_loop: Option<&'a LoopEntry>,
     /// If so, nothing comes along that only an optimizer looks into.
     pub is_first_version: bool,
-    /// Which callees may come along for the inliner.
-    pub may_inline: Callback<'a, u32, bool>,
+    /// Is asked about a function, by its index.
+    pub describe: Callback<'a, u32, Description<'a>>,
+}
+
+/// What is known of a function that a piece has or refers to.
+#[repr(C)]
+pub struct Description<'a> {
+    pub role: Role,
+    /// Its profile. There is none if it has not run.
+    pub counts: *const Count,
+    pub count_count: usize,
+    pub lifetime: PhantomData<&'a [Count]>,
+}
+
+/// What a piece may do with a function.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[repr(u8)]
+pub enum Role {
+    /// Only call it.
+    Opaque,
+    /// Inline it.
+    Inlinable,
+    /// Keep a copy to itself, as earlier pieces have: it is hot, and has no optimized body to call.
+    Absorbed,
+    /// Define it, but keep it to itself if the profile shows that only the piece calls it.
+    Hot,
+    /// Define it for all callers.
+    Root,
+}
+
+/// How often something has happened in a function.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[repr(C)]
+pub struct Count {
+    pub count: u64,
+    /// A position among its blocks.
+    pub block: u32,
+    /// The index of the function that was called.
+    pub callee: u32,
+    /// Which of the block's indirect calls that was.
+    pub call: u16,
+    pub what: Probed,
+}
+
+/// What a count is of.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[repr(u8)]
+pub enum Probed {
+    Block,
+    /// An edge of the branch that ends the block.
+    IfTrue,
+    IfFalse,
+    Callee,
 }
 
 /// A `Result` with C's layout.

@@ -1,12 +1,13 @@
 //! A module whose functions can be compiled one by one. The work is C++, and `src/llvm/split/split.h` explains it.
 
 use std::ffi::c_void;
+use std::marker::PhantomData;
 
 use hashbrown::HashMap;
 
-use super::interface::{Bytes, Callback, LoopEntry, MulAdd, NamedEntry, PieceSelection, SplitRef};
+use super::interface::{Bytes, Callback, Description, LoopEntry, MulAdd, NamedEntry, PieceSelection, SplitRef};
 use super::{IrModule, backend};
-use crate::compile::split::{Entry, Selection, SplitOptions};
+use crate::compile::split::{Describe, Entry, Role, Selection, SplitOptions};
 use crate::error::{Result, error};
 use crate::link::SymbolList;
 
@@ -57,11 +58,11 @@ impl Split {
 
     /// A piece, in the module's context. It fails only for a loop that can have no continuation.
     pub fn copy(&self, selection: Selection) -> Result<IrModule> {
-        let (functions, continued, mut may_inline): (&[u32], _, &dyn Fn(u32) -> bool) = match &selection {
-            Selection::FirstVersion(function) => (std::slice::from_ref(function), None, &|_| false),
-            Selection::Functions(functions, may_inline) => (functions, None, may_inline),
-            Selection::Continuation(function, continuation, may_inline) => {
-                (&[], Some((function, continuation)), may_inline)
+        let (functions, continued, describe): (&[u32], _, Describe) = match &selection {
+            Selection::FirstVersion(function) => (std::slice::from_ref(function), None, &|_| (Role::Opaque, &[])),
+            Selection::Functions(functions, describe) => (functions, None, *describe),
+            Selection::Continuation(function, continuation, describe) => {
+                (&[], Some((function, continuation)), *describe)
             }
         };
         let is_function = |&index: &u32| self.entries[index].function == index;
@@ -85,12 +86,16 @@ impl Split {
                 return Err(error!(Unsupported, "{}", String::from_utf8_lossy(obstacle.get())));
             }
         }
+        let mut describe = |function| {
+            let (role, counts) = describe(function);
+            Description { role, counts: counts.as_ptr(), count_count: counts.len(), lifetime: PhantomData }
+        };
         let selection = PieceSelection {
             functions: functions.as_ptr(),
             function_count: functions.len(),
             continued_loop: entry.as_ref(),
             is_first_version: matches!(selection, Selection::FirstVersion(_)),
-            may_inline: Callback::new(&mut may_inline),
+            describe: Callback::new(&mut describe),
         };
         // SAFETY: the indices were checked, the module is locked, and the copy is new.
         Ok(unsafe { self.module.sibling(|| (backend().copy_piece)(self.raw, &selection)) })

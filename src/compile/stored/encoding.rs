@@ -1,11 +1,11 @@
 //! The bytes of a stored object's description. Each type is taken apart whole, so that no new field can be forgotten.
 
-use crate::compile::counters::{Counted, CountedFunction, Loops, MulAdd, Traits};
+use crate::compile::counters::{Counted, CountedFunction, Loops, MulAdd, Probe, Traits};
 use crate::executor::wire::{Bytes, Decode, Encode};
 use crate::link::{Strength, Symbol, SymbolList};
 
 /// It tells builds of one release apart. Raise it when these bytes change, or what version 1 and its pieces agree on.
-pub const REVISION: u32 = 2;
+pub const REVISION: u32 = 3;
 
 impl Encode for Counted {
     fn encode(&self, output: &mut Vec<u8>) {
@@ -23,15 +23,29 @@ impl Decode<'_> for Counted {
 
 impl Encode for CountedFunction {
     fn encode(&self, output: &mut Vec<u8>) {
-        let CountedFunction { site, traits, loops } = self;
-        (site, traits, loops.as_deref()).encode(output);
+        let CountedFunction { site, traits, loops, size, work, probes } = self;
+        ((site, size, work), traits, loops.as_deref(), probes.as_deref()).encode(output);
     }
 }
 
 impl Decode<'_> for CountedFunction {
     fn decode(input: &mut &[u8]) -> Option<Self> {
-        let (site, traits, loops): (_, _, Option<Loops>) = Decode::decode(input)?;
-        Some(CountedFunction { site, traits, loops: loops.map(Box::new) })
+        let ((site, size, work), traits, loops, probes): (_, _, Option<Loops>, Option<Vec<_>>) = Decode::decode(input)?;
+        Some(CountedFunction { site, traits, loops: loops.map(Box::new), size, work, probes: probes.map(Vec::into) })
+    }
+}
+
+impl Encode for Probe {
+    fn encode(&self, output: &mut Vec<u8>) {
+        let Probe { offset, block, call, what } = self;
+        (offset, block, call, what).encode(output);
+    }
+}
+
+impl Decode<'_> for Probe {
+    fn decode(input: &mut &[u8]) -> Option<Self> {
+        let (offset, block, call, what) = Decode::decode(input)?;
+        Some(Probe { offset, block, call, what })
     }
 }
 
@@ -52,16 +66,18 @@ impl Decode<'_> for Traits {
 
 impl Encode for Loops {
     fn encode(&self, output: &mut Vec<u8>) {
-        let Loops { sites, block_count, value_count, fragments, obstacle } = self;
-        (sites, (block_count, value_count), fragments, obstacle.as_ref().map(|it| Bytes(it.as_bytes()))).encode(output);
+        let Loops { sites, work, block_count, value_count, fragments, obstacle } = self;
+        (sites, (work, block_count, value_count), fragments, obstacle.as_ref().map(|it| Bytes(it.as_bytes())))
+            .encode(output);
     }
 }
 
 impl Decode<'_> for Loops {
     fn decode(input: &mut &[u8]) -> Option<Self> {
-        let (sites, (block_count, value_count), fragments, obstacle): (_, _, _, Option<Bytes>) = Decode::decode(input)?;
+        let (sites, (work, block_count, value_count), fragments, obstacle): (_, _, _, Option<Bytes>) =
+            Decode::decode(input)?;
         let obstacle = obstacle.map(|Bytes(text)| String::from_utf8_lossy(text).into());
-        Some(Loops { sites, block_count, value_count, fragments, obstacle })
+        Some(Loops { sites, work, block_count, value_count, fragments, obstacle })
     }
 }
 

@@ -300,7 +300,7 @@ SmallVector<Value *, 0> numbered_values(Function &function) {
 }
 
 void copy_as_continuation(const Split &split, const LoopEntry &entry, Module &piece, ValueToValueMapTy &copies,
-                          ValueMaterializer &materializer) {
+                          ValueMaterializer &materializer, function_ref<void()> on_copied) {
   const Body &body = split.bodies[entry.function];
   Type *pointer = pointer_to(Type::getInt8Ty(piece.getContext()));
   Type *result = body.function->hasStructRetAttr() ? pointer : body.function->getReturnType();
@@ -308,6 +308,7 @@ void copy_as_continuation(const Split &split, const LoopEntry &entry, Module &pi
                                         GlobalValue::ExternalLinkage, body.function->getName() + loop_suffix, piece);
   Continuer continuer(body, *function, ArrayRef<Fragment>(entry.fragments, entry.fragment_count));
   continuer.copy(copies, materializer);
+  on_copied();
   continuer.begin_at(entry.block);
 }
 

@@ -5,6 +5,7 @@
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/GlobalStatus.h>
 
 extern "C" void jitney_llvm_prefetch(llvm::Function *function);
 
@@ -142,6 +143,14 @@ void replace_alias(Split &split, GlobalAlias &alias, Function &stub) {
   alias.eraseFromParent();
 }
 
+// A piece cannot find this out, since it does not have all the code.
+bool is_never_written(const GlobalVariable &variable) {
+  GlobalStatus status;
+  return variable.hasLocalLinkage() && !variable.hasSection() && !variable.isThreadLocal() &&
+         !GlobalStatus::analyzeGlobal(&variable, status) && status.StoredType == GlobalStatus::NotStored &&
+         status.Ordering == AtomicOrdering::NotAtomic;
+}
+
 void expose_locals(Split &split, const Globals &keys) {
   for (GlobalValue &global : split.module.global_values()) {
     auto *function = dyn_cast<Function>(&global);
@@ -154,6 +163,8 @@ void expose_locals(Split &split, const Globals &keys) {
       split.variables[variable->getName()] = {size, variable->isThreadLocal()};
     }
     if (!global.hasLocalLinkage() || keys.count(&global)) continue;
+    if (split.options.finds_constants && variable && !variable->isConstant() && is_never_written(*variable))
+      variable->setConstant(true);
     global.setLinkage(GlobalValue::ExternalLinkage);
     if (auto *object = dyn_cast<GlobalObject>(&global)) object->setComdat(nullptr);
   }

@@ -27,10 +27,12 @@ using namespace llvm;
 
 // These names are in `compile/split.rs` too.
 constexpr char stub_prefix[] = "jitney.stub.", body_prefix[] = "jitney.body.";
+// The attribute of a copy that a piece keeps to itself. It has its function's name, but is no body of it.
+constexpr char absorbed_attribute[] = "jitney.absorbed";
 constexpr char anchor_name[] = "jitney.anchor", request_name[] = "jitney.request", loop_suffix[] = ".loop";
 
 struct Options {
-  bool chooses_stubs, is_compiled_whole, is_swappable, keeps_debug_info;
+  bool chooses_stubs, is_compiled_whole, is_swappable, keeps_debug_info, finds_constants;
 };
 
 // A name that leads to a stub: a function's own, or an alias.
@@ -58,6 +60,38 @@ struct LoopEntry {
   uint32_t function, block, block_count, value_count;
   const Fragment *fragments;
   size_t fragment_count;
+};
+
+// These three are explained in `compile/llvm/interface.rs` too.
+struct Count {
+  uint64_t count;
+  uint32_t block, callee;
+  uint16_t call;
+  enum What : uint8_t { of_block, if_true, if_false, of_callee } what;
+};
+
+enum class Role : uint8_t { opaque, inlinable, absorbed, hot, root };
+
+struct Description {
+  Role role;
+  const Count *counts;
+  size_t count_count;
+};
+
+struct CallSite {
+  // Null once the call is gone.
+  WeakVH call;
+  uint64_t count;
+  // Of an indirect call.
+  SmallVector<Count, 0> callees;
+};
+
+// What a function's counts come to, in a copy of it.
+struct Profile {
+  uint64_t entries = 0;
+  // Of those that have run.
+  SmallVector<uint64_t, 0> blocks;
+  SmallVector<CallSite, 0> calls;
 };
 
 struct Body {
@@ -98,6 +132,8 @@ struct Split {
 
 // How many instructions may come along for the inliner, for each function that is compiled.
 constexpr int64_t most_inlined_for_each = 4000;
+// In instructions before optimization: the largest that the inliner may want at any call, and at a hot one.
+constexpr size_t largest_inlined = 400, largest_inlined_if_hot = 4000;
 
 // A question about a function, by its index.
 struct Predicate {
@@ -120,6 +156,11 @@ inline bool is_intrinsic(const Value &value, Intrinsic::ID which) {
   return call && call->getIntrinsicID() == which;
 }
 
+inline bool is_callee(Use &use) {
+  auto *call = dyn_cast<CallBase>(use.getUser());
+  return call && call->isCallee(&use);
+}
+
 inline bool is_section_bound(const GlobalValue &global) {
   StringRef name = global.getName();
   return global.isDeclaration() && (name.consume_front("__start_") || name.consume_front("__stop_"));
@@ -136,7 +177,7 @@ std::string signature_of(const Function &function);
 Module *module_like(const Module &module);
 void copy_metadata(const Module &module, Module &piece, ValueToValueMapTy &copies);
 void drop_empty_units(Module &piece);
-bool is_worth_inlining(const Function &function, int64_t &budget);
+bool is_worth_inlining(const Function &function, int64_t &budget, size_t largest = largest_inlined);
 void seal(const Split &split, Module &piece, const Predicate *is_in_reach);
 
 // In `copyable.cpp`.
@@ -150,8 +191,17 @@ SmallVector<Constant *, 0> labels_of(Function &function);
 using Blocks = SmallPtrSet<BasicBlock *, 32>;
 // The arguments and then the instructions that have a result, as version 1 numbers them.
 SmallVector<Value *, 0> numbered_values(Function &function);
+// `on_copied` comes while the copy is still like the original.
 void copy_as_continuation(const Split &split, const LoopEntry &entry, Module &piece, ValueToValueMapTy &copies,
-                          ValueMaterializer &materializer);
+                          ValueMaterializer &materializer, function_ref<void()> on_copied);
+
+// In `profile.cpp`. This gives a fresh copy its weights and its entry count.
+Profile apply_profile(const Function &original, ValueToValueMapTy &copies, ArrayRef<Count> counts);
+// Puts tests for the usual callees in front of an indirect call. `declare` may give null.
+void promote_callees(CallSite &site, function_ref<Function *(uint32_t)> declare,
+                     function_ref<void(Function &, uint64_t)> on_promoted);
+// Tells the passes which counts are hot.
+void summarize_profile(Module &piece, MutableArrayRef<uint64_t> blocks);
 
 // In `reentry.cpp`.
 void enter_at(BasicBlock &head, IRBuilder<> &at_start, function_ref<Value *(Instruction &)> entering_value);

@@ -178,6 +178,8 @@ impl Liveness {
                     | Inst::Fence { .. }
                     | Inst::Trap
                     | Inst::Count(_)
+                    | Inst::Probe(_)
+                    | Inst::ProbeCallee(_)
                     | Inst::Breakpoint
                     | Inst::Native { .. } => {}
                 }

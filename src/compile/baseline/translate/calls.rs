@@ -114,6 +114,9 @@ impl Translator<'_, '_> {
             Some(function) => self.globals.callee(&mut self.builder.object, module, function, tail == Tail::Never)?,
             None => self.scalar(callee)?.low,
         };
+        if callee.is_local() {
+            self.probe_callee(target)?;
+        }
         let (length, result) = (self.passed.len(), self.shape_of_type(it.ty)?);
         self.pass(result, Passing::Plain, None);
         let (size, align) =

@@ -16,6 +16,7 @@ use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::{Binary, Domain, Inst, Label, Relation, Unwind, Var};
 use crate::compile::baseline::lower::{POINTER, Value};
 use crate::compile::baseline::{Result, refuse};
+use crate::compile::counters::Probed;
 use crate::ir::{self, Body, GlobalId, Opcode, Operation, TypeKind};
 use crate::link::builder::SymbolId;
 
@@ -32,6 +33,8 @@ pub struct Flow {
     pub locals: Locals,
     pub lifetimes: Lifetimes,
     pub current: u32,
+    /// Of the current block so far.
+    pub indirect_calls: u16,
     next: Option<u32>,
     has_dead_edges: bool,
 }
@@ -53,6 +56,10 @@ struct BlockInfo {
     onward: Option<u32>,
     begins_loop: bool,
     is_indirect_target: bool,
+    /// More than one edge leads to it, dead ones included.
+    is_join: bool,
+    /// What its probe is to count, if it gets one: itself, or the edge from another.
+    probe: Option<(u32, Probed)>,
     entered_from: Sources,
     /// It has been translated, or skipped.
     is_passed: bool,
@@ -90,6 +97,7 @@ impl Translator<'_, '_> {
             (self.flow.current, self.flow.next) = (index, self.flow.post_order.last().copied());
             let block = &mut self.flow.blocks[index as usize];
             block.is_passed = true;
+            let probe = block.probe;
             match block.entered_from {
                 Sources::None if index != 0 => continue,
                 Sources::One(source) if self.flow.has_dead_edges => self.fold_phis(source, index)?,
@@ -98,7 +106,10 @@ impl Translator<'_, '_> {
             self.builder.place(index);
             if self.flow.blocks[index as usize].begins_loop {
                 self.count_iterations(index)?;
+            } else if let Some((block, what)) = probe {
+                self.probe(block, what)?;
             }
+            self.flow.indirect_calls = 0;
             self.flow.locals.begin_block();
             let last = body.block(index).end - 1;
             for position in self.flow.blocks[index as usize].start..last {
@@ -198,6 +209,9 @@ impl Translator<'_, '_> {
         let terminator = self.body.operation(position);
         let successors = terminator.blocks();
         let successor = |index: usize| successors[index].index();
+        if matches!(terminator.opcode, Opcode::Switch | Opcode::IndirectBr) && self.has_probes() {
+            successors.iter().map(|it| it.index()).for_each(|it| self.flow.plan_probe(it, (it, Probed::Block)));
+        }
         match terminator.opcode {
             Opcode::Ret => self.ret(function, terminator)?,
             Opcode::Unreachable => self.builder.push(Inst::Trap),
@@ -207,6 +221,7 @@ impl Translator<'_, '_> {
                     (self.scalar(terminator.operands[0])?.low, [0, 1].map(successor));
                 if let Constant(holds) = condition {
                     self.flow.has_dead_edges = true;
+                    self.probe(self.flow.current, Probed::edge(holds != 0))?;
                     return self.take_edge(if holds != 0 { if_true } else { if_false });
                 }
                 // The edge that follows here keeps the registers, so it should be one that has assignments.
@@ -216,8 +231,12 @@ impl Translator<'_, '_> {
                     _ => self.flow.next == Some(if_true),
                 };
                 let (falling, jumping) = if falls_if_true { (if_true, if_false) } else { (if_false, if_true) };
+                let lacks_probe = self.has_probes() && !self.flow.probe_either(if_true, if_false);
                 let target = self.edge(jumping)?;
                 self.builder.branch(condition, !falls_if_true, target);
+                if lacks_probe {
+                    self.probe(self.flow.current, Probed::edge(falls_if_true))?;
+                }
                 self.take_edge(falling)?;
             }
             Opcode::Switch => self.switch(terminator)?,
@@ -475,6 +494,21 @@ impl Flow {
         !self.blocks[index as usize].phis.is_empty()
     }
 
+    /// Has a successor of the current block count its edge, if that is the only way there. The rarer one would be best.
+    fn probe_either(&mut self, if_true: u32, if_false: u32) -> bool {
+        let mut edges = [(if_true, Probed::IfTrue), (if_false, Probed::IfFalse)];
+        if self.blocks[self.current as usize].begins_loop {
+            edges.reverse();
+        }
+        let found = edges.into_iter().find(|&(target, _)| !self.blocks[target as usize].is_join);
+        found.inspect(|&(target, what)| self.plan_probe(target, (self.current, what))).is_some()
+    }
+
+    fn plan_probe(&mut self, block: u32, counted: (u32, Probed)) {
+        let block = &mut self.blocks[block as usize];
+        (block.probe, block.onward) = (Some(counted), None);
+    }
+
     /// The blocks that an `indirectbr` has listed.
     pub fn indirect_targets(&self) -> Vec<u32> {
         self.blocks.iter().zip(0..).filter(|(block, _)| block.is_indirect_target).map(|(_, index)| index).collect()
@@ -520,6 +554,7 @@ impl Flow {
                 Some(next) if std::mem::replace(&mut self.blocks[next as usize].is_reachable, true) => {
                     // It closes a loop unless the search has left that block.
                     let block = &mut self.blocks[next as usize];
+                    block.is_join = true;
                     block.begins_loop |= !block.is_left;
                     block.onward = block.onward.filter(|_| block.is_left);
                 }

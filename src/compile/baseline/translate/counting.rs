@@ -11,11 +11,11 @@ use object::elf;
 use super::Translator;
 use super::globals::{is_optional, section};
 use super::treatment::{Subject, Treatment, treatment};
-use crate::compile::baseline::lir::{self, Class, Inst, Operand};
+use crate::compile::baseline::lir::{self, Class, Findings, Inst, Operand};
 use crate::compile::baseline::plan::{has_odd_key, is_section_bound, new_names};
 use crate::compile::baseline::target::{Architecture, Features, Routines};
 use crate::compile::baseline::{Counting, Options, Part, Result, Stubs, refuse};
-use crate::compile::counters::{self, Counted, CountedFunction, Header, Loops, MulAdd, Site, Traits};
+use crate::compile::counters::{self, Counted, CountedFunction, Header, Loops, MulAdd, Probe, Site, Traits};
 use crate::compile::split::USES;
 use crate::ir::{GlobalId, GlobalKind, Module, Slot};
 use crate::link::builder::{ObjectBuilder, Place, SymbolId};
@@ -40,6 +40,7 @@ pub struct Table<'p> {
     exposed: SymbolList,
     /// Those of the current function so far.
     loops: Vec<(u32, u32)>,
+    pub probes: Vec<Probe>,
 }
 
 /// Writes its header.
@@ -69,6 +70,7 @@ impl<'p> Table<'p> {
             functions: SymbolList::default(),
             exposed: SymbolList::default(),
             loops: Vec::new(),
+            probes: Vec::new(),
         };
         table.expose(counters::TABLE, Symbol::absolute(0))?;
         table.expose(counters::REQUEST, Symbol { is_function: true, ..Symbol::absolute(0) })?;
@@ -77,6 +79,10 @@ impl<'p> Table<'p> {
 
     pub fn has_own_stubs(&self) -> bool {
         matches!(self.counting.stubs, Stubs::Own)
+    }
+
+    pub fn has_probes(&self) -> bool {
+        self.counting.has_probes
     }
 
     /// Told from its declaration, since its callers may come before its body.
@@ -127,8 +133,8 @@ impl<'p> Table<'p> {
     }
 
     /// Gives the offset of some zeroed bytes.
-    fn reserve(&mut self, object: &mut ObjectBuilder, size: u32) -> Result<u32> {
-        match object[self.routines.section].reserve(size.into(), 8) {
+    pub fn reserve(&mut self, object: &mut ObjectBuilder, size: u32, align: u32) -> Result<u32> {
+        match object[self.routines.section].reserve(size.into(), align.into()) {
             offset @ ..LARGEST_TABLE => Ok(offset as u32),
             _ => refuse("counters of over 1 GiB"),
         }
@@ -136,7 +142,7 @@ impl<'p> Table<'p> {
 
     /// Gives the offset of a word that holds an address.
     pub fn add_address(&mut self, object: &mut ObjectBuilder, symbol: SymbolId, addend: i64) -> Result<u32> {
-        let word = self.reserve(object, 8)?;
+        let word = self.reserve(object, 8, 8)?;
         object[self.routines.section].relocate(word.into(), self.architecture.absolute, symbol, addend);
         Ok(word)
     }
@@ -144,7 +150,7 @@ impl<'p> Table<'p> {
     fn site_of(&mut self, object: &mut ObjectBuilder, function: GlobalId) -> Result<u32> {
         if self.sites[function.index()] == 0 {
             self.sites[function.index()] =
-                self.reserve(object, Site::SLOT + if self.has_own_stubs() { 8 } else { 0 })?;
+                self.reserve(object, Site::SLOT + if self.has_own_stubs() { 8 } else { 0 }, 8)?;
         }
         Ok(self.sites[function.index()])
     }
@@ -164,15 +170,13 @@ impl<'p> Table<'p> {
         Ok(())
     }
 
-    /// `fragments` are those of each function that has loops, by its position.
-    pub fn finish(
-        &mut self,
-        object: &ObjectBuilder,
-        fragments: Vec<(u32, Vec<counters::Fragment>)>,
-    ) -> (Counted, SymbolList) {
-        for (function, fragments) in fragments {
-            if let Some(loops) = &mut self.functions[function].loops {
-                loops.fragments = fragments;
+    /// `findings` come with their functions' positions.
+    pub fn finish(&mut self, object: &ObjectBuilder, findings: Vec<(u32, Findings)>) -> (Counted, SymbolList) {
+        for (position, Findings { size, work_of_call, work_of_iterations, whereabouts }) in findings {
+            let function = &mut self.functions[position];
+            (function.size, function.work) = (size, work_of_call);
+            if let Some(loops) = &mut function.loops {
+                (loops.work, loops.fragments) = (work_of_iterations, whereabouts);
             }
         }
         self.functions.shrink_to_fit();
@@ -189,6 +193,7 @@ impl Translator<'_, '_> {
         self.builder.function.table = Some(table.routines.table);
         if table.counts(module, id) {
             table.loops.clear();
+            table.probes.clear();
             self.builder.function.counted = Some(lir::Counted {
                 position: table.functions.len(),
                 site: table.site_of(object, id)?,
@@ -210,7 +215,7 @@ impl Translator<'_, '_> {
     /// At the label of a block that a loop comes back to.
     pub(super) fn count_iterations(&mut self, block: u32) -> Result<()> {
         let (Some(table), Some(_)) = (&mut self.globals.table, self.builder.function.counted) else { return Ok(()) };
-        let site = table.reserve(&mut self.builder.object, size_of::<Site>() as u32)?;
+        let site = table.reserve(&mut self.builder.object, size_of::<Site>() as u32, 8)?;
         table.loops.push((site, block));
         self.builder.count(block, site);
         self.vectors.forget_ranges();
@@ -249,7 +254,9 @@ impl Translator<'_, '_> {
             may_recur: loops.is_some() && function.insts.iter().any(may_lead_back),
             muladd: if function.features.has(Features::FUSED_MULADD) { MulAdd::Fused } else { MulAdd::Apart },
         };
-        let (name, entry) = (table.name(module, id).to_vec(), CountedFunction { site: counted.site, traits, loops });
+        let probes = table.has_probes().then(|| table.probes[..].into());
+        let entry = CountedFunction { site: counted.site, traits, loops, size: 0, work: 0, probes };
+        let name = table.name(module, id).to_vec();
         table.functions.push(&name, entry).map(drop).or_else(|failure| refuse(failure.cause()))
     }
 

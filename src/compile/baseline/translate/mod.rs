@@ -15,6 +15,7 @@ mod labels;
 mod lifetimes;
 mod locals;
 mod native;
+mod probes;
 mod protector;
 mod shapes;
 mod tail_calls;

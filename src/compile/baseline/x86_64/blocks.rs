@@ -19,7 +19,7 @@ impl Selector {
     pub fn function(&mut self, function: &mut Function, flow: &Flow, fragments: &mut Vec<Fragment>) -> u64 {
         self.registers.code.begin(function);
         self.registers.begin_function(function, flow);
-        self.moves_stack = false;
+        (self.moves_stack, self.buckets) = (false, None);
         self.uses_upper_halves =
             function.features.has(Features::AVX) && function.variables.iter().any(|it| it.class == Class::WideVector);
         let entered = if function.marks_branch_targets { indirect_targets(function, flow) } else { Vec::new() };
@@ -152,6 +152,10 @@ impl Selector {
                 let distance = function.table.map(|table| counters::count(&mut registers.code, table, site));
                 registers.code.fixups.extend(distance.map(|distance| (distance, Fixup::Due(site))));
             }
+            Inst::Probe(probe) => {
+                function.table.into_iter().for_each(|it| counters::probe(&mut registers.code, it, probe))
+            }
+            Inst::ProbeCallee(buckets) => self.buckets = Some(buckets),
             Inst::Trap => {
                 registers.code.put(&[0x0f, 0x0b]); // ud2
                 return Exit::None;
@@ -186,6 +190,11 @@ impl Selector {
         let pointer = (symbol.is_none() && slot.is_none()).then_some(Argument::scalar(R10, callee));
         self.registers.before_call();
         self.pass(arguments.iter().copied().chain(pointer));
+        if let (Some(table), Some(_)) = (function.table, pointer)
+            && let Some(buckets) = self.buckets.take()
+        {
+            counters::probe_callee(&mut self.registers.code, table, buckets);
+        }
         match symbol {
             _ if is_tail => return Some(Exit::TailCall(symbol)),
             Some(symbol) => self.registers.code.branch_to_symbol(0xe8, symbol),

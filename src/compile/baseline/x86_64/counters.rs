@@ -19,13 +19,13 @@ use std::mem::offset_of;
 use object::elf;
 
 use super::encode::{
-    Arithmetic, Assembler, Condition, Fixup, LEA, Place, R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP, XMM0, op,
+    Arithmetic, Assembler, Condition, Fixup, LEA, Place, R10, R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP, XMM0, op,
 };
 use super::frame::{BRANCH_TARGET, Frame};
 use super::layout::Code;
 use crate::compile::baseline::allocate::{Allocator, Cpu, Home, each};
 use crate::compile::baseline::lir::{Class, Counted, Function, Register};
-use crate::compile::counters::{Fragment, FragmentSource, Header, Meaning, REQUEST, Site};
+use crate::compile::counters::{Bucket, Fragment, FragmentSource, Header, Meaning, REQUEST, Site};
 use crate::link::builder::{ObjectBuilder, SectionId, SymbolId};
 
 /// Of the two instructions that count.
@@ -114,6 +114,22 @@ pub fn count(code: &mut Assembler, table: SymbolId, site: u32) -> u32 {
     code.emit(op(0xff, true), 1, in_table(table, site)); // dec
     code.put(&[0x0f, 0x80 | Condition::NOT_GREATER.0, 0, 0, 0, 0]);
     code.here() - 4
+}
+
+pub fn probe(code: &mut Assembler, table: SymbolId, probe: u32) {
+    code.keeps_flags = false;
+    code.emit(op(0xff, false), 0, in_table(table, probe)); // inc
+}
+
+/// Counts the callee in %r10. Only %r11 is free by now, and that is enough to merge two addresses' bits.
+pub fn probe_callee(code: &mut Assembler, table: SymbolId, buckets: u32) {
+    let choice = Bucket::ROOM as i32 - size_of::<Bucket>() as i32;
+    code.emit(LEA, R11, in_table(table, buckets));
+    code.arithmetic(Arithmetic::Xor, true, R11, Place::Register(R10));
+    code.arithmetic_immediate(Arithmetic::And, 8, Place::Register(R11), !choice);
+    code.arithmetic(Arithmetic::Xor, true, R11, Place::Register(R10));
+    code.store(8, field(R11, offset_of!(Bucket, callee)), R10);
+    code.emit(op(0xff, false), 0, field(R11, offset_of!(Bucket, calls))); // inc
 }
 
 /// Writes what comes before the prologue.
@@ -219,8 +235,12 @@ fn when_due(code: &mut Assembler, table: SymbolId) -> u32 {
     code.emit(LEA, RDI, in_table(table, 0));
     code.load(8, RAX, field(RDI, offset_of!(Header, iteration_threshold)));
     code.emit(op(0x0f42, true), RAX, field(RDI, offset_of!(Header, call_threshold))); // cmovc
-    code.emit(op(0x01, true), RAX, granted); // add
-    code.emit(op(0x01, true), RAX, left);
+    code.load(8, RDX, granted);
+    code.emit(op(0xd1, true), 5, Place::Register(RDX)); // shr
+    code.arithmetic(Arithmetic::Compare, true, RDX, Place::Register(RAX));
+    code.emit(op(0x0f42, true), RDX, Place::Register(RAX)); // cmovb
+    code.emit(op(0x01, true), RDX, granted); // add
+    code.emit(op(0x01, true), RDX, left);
     // A site is also due when it first runs.
     code.arithmetic(Arithmetic::Add, true, RAX, left);
     code.arithmetic(Arithmetic::Compare, true, RAX, granted);

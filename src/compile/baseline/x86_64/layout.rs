@@ -13,8 +13,7 @@ use super::encode::{Assembler, Condition, Fixup, Place, R10, op};
 use super::frame::Frame;
 use crate::compile::baseline::catch_tables::CallSite;
 use crate::compile::baseline::flow::Flow;
-use crate::compile::baseline::lir::{Function, Unwind, indices};
-use crate::compile::counters::Fragment as ValueFragment;
+use crate::compile::baseline::lir::{Findings, Function, Unwind, indices};
 use crate::link::builder::SymbolId;
 
 /// A block of up to this many bytes is repeated where that saves a jump to it.
@@ -62,10 +61,10 @@ pub struct Code {
     pub labels: Vec<(SymbolId, u32)>,
     /// Offsets, each with the instruction of the IR that the code from there on is for.
     pub rows: Vec<(u32, u32)>,
-    /// If it counts: where its slot leads at first, each distance to a rare path with its site, and where its values are.
+    /// If it counts: where its slot leads at first, and each distance to a rare path with its site.
     pub body: u32,
     pub sites: Vec<(u32, u32)>,
-    pub whereabouts: Vec<ValueFragment>,
+    pub findings: Option<Findings>,
 }
 
 /// What a distance in the code leads to.

@@ -38,11 +38,11 @@ use self::layout::Layout;
 use self::select::Selector;
 use self::unwind::UnwindTable;
 use super::flow::Flow;
-use super::lir::{Destination, Function, LARGEST_FRAME};
+use super::lir::{Destination, Findings, Function, LARGEST_FRAME};
 use super::lower::Builder;
 use super::target::Description;
 use super::{Result, refuse};
-use crate::compile::counters::{Fragment, Site};
+use crate::compile::counters::Site;
 use crate::link::builder::{ObjectBuilder, Place, SectionId};
 
 const ABSOLUTE: RelocationType = elf::R_X86_64_64;
@@ -109,7 +109,11 @@ impl Generator {
         }
         code.assembler.begin(function);
         counters::open(code, function);
-        code.whereabouts = counters::locate(function, &selector.registers);
+        code.findings = function.counted.map(|_| {
+            let (work_of_call, work_of_iterations) = flow.estimate_work(function);
+            let whereabouts = counters::locate(function, &selector.registers);
+            Findings { size: function.insts.len() as u32, work_of_call, work_of_iterations, whereabouts }
+        });
         code.frame = Frame::open(&mut code.assembler, function, locals, preserved, selector.moves_stack)?;
         layout.join(body, function, flow, code);
         Ok(code)
@@ -122,8 +126,8 @@ pub struct CodeWriter {
     unwind_table: UnwindTable,
     /// That of its counters, if it has any.
     pub table: Option<SectionId>,
-    /// Where the values of each function with counted loops are, by its position.
-    pub whereabouts: Vec<(u32, Vec<Fragment>)>,
+    /// Of each function that counts, with its position.
+    pub findings: Vec<(u32, Findings)>,
 }
 
 impl CodeWriter {
@@ -156,8 +160,7 @@ impl CodeWriter {
                 let (slot, text) = (counted.site + Site::SLOT, object.section_symbol(section));
                 object[table].relocate(slot.into(), ABSOLUTE, text, (start + u64::from(code.body)) as i64);
             }
-            self.whereabouts
-                .extend((!code.whereabouts.is_empty()).then(|| (counted.position, code.whereabouts.clone())));
+            self.findings.extend(code.findings.clone().map(|findings| (counted.position, findings)));
         }
         let catches = function.catches.personality.map(|personality| {
             function.catches.write(object, &code.call_sites, code.size, RELATIVE).map(|table| (personality, table))

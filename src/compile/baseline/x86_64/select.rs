@@ -16,6 +16,8 @@ pub struct Selector {
     pub folded: Option<FoldedLoad>,
     pub moves_stack: bool,
     pub uses_upper_halves: bool,
+    /// See [`super::super::lir::Inst::ProbeCallee`].
+    pub buckets: Option<u32>,
 }
 
 /// A constant that an instruction of this width can hold.
