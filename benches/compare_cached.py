@@ -1,6 +1,7 @@
 """Compares the first second of a second run, with a cache, with that of the same program from `clang -O2`.
 
-The second begins just before the process is started, so it includes loading. Both sides count the steps of one driver.
+The second begins just before the process is started, so it includes loading. Both sides count the steps of one driver, which
+is in the module.
 The first run fills an empty cache. Each later run gets its own copy of that, so that none learns from another.
 The sides take turns in random order, and a ratio is the median of the rounds' ratios.
 """
@@ -15,7 +16,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from code_programs import Program, compile_driver, programs
+from code_programs import CODE, Program, programs, whole_module_and_library
 from compare import heading, row, run, verdict
 
 TITLES = {"sqlite": "SQLite", "lua": "Lua"}
@@ -27,10 +28,11 @@ def steps_in(seconds: float, command: Sequence[str | Path]) -> float:
 
 
 def compare(program: Program, options: argparse.Namespace, scratch: Path) -> None:
-    inputs, driver = options.build.resolve() / "inputs", compile_driver(program, scratch)
-    native, cache, copy = scratch / "native", scratch / "cache", scratch / "copy"
-    subprocess.run(["clang-22", *driver, inputs / f"{program.name}-O2.so", "-lm", "-o", native], check=True)
-    files: list[str | Path] = [*driver, inputs / f"{program.name}-tiered.bc", "--", program.name]
+    module, library = whole_module_and_library(program, options.build.resolve() / "inputs/code")
+    timer, native, cache, copy = (scratch / name for name in ("timer.o", "native", "cache", "copy"))
+    subprocess.run(["clang-22", "-O2", "-fPIC", "-c", CODE / "timer.c", "-o", timer], check=True)
+    subprocess.run(["clang-22", timer, library, "-o", native], check=True)
+    files: list[str | Path] = [timer, module, "--", program.name]
     jitney: list[str | Path] = [options.build / "stage/bin/jitney", "run"]
     steps_in(options.first_run, [*jitney, "--cache-dir", cache, *files])
     commands: list[list[str | Path]] = [

@@ -71,7 +71,9 @@ class Server:
 
 
 @contextmanager
-def running_server(library: Path | None, variables: Sequence[str] = (), settings: Sequence[str] = ()) -> Iterator[Server]:
+def running_server(
+    library: Path | None, variables: Sequence[str] = (), settings: Sequence[str] = ()
+) -> Iterator[Server]:
     """Preloads the library, if there is one, with some variables. Those and the settings have the form NAME=VALUE.
 
     Leaving raises an error if any process of the server crashed.

@@ -148,7 +148,11 @@ class Conformance(unittest.TestCase):
 
     def test_a_second_run_gets_its_code_from_the_cache(self):
         for compiler in ["tiered", "baseline", "llvm"]:
-            settings = {"JITNEY_STATS": "1", "JITNEY_COMPILER": compiler, "JITNEY_CACHE_DIR": str(self.folder / "cache")}
+            settings = {
+                "JITNEY_STATS": "1",
+                "JITNEY_COMPILER": compiler,
+                "JITNEY_CACHE_DIR": str(self.folder / "cache"),
+            }
             for hits in [0, 1]:
                 result = self.run_case("relinked", "which_compiler_serves_the_default_machine", settings)
                 self.assertIn(f" {hits} from a cache", result.stderr)

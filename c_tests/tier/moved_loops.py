@@ -19,7 +19,16 @@ def limit_stack():
 class Test(ProgramTest):
     def expect(self, program, *arguments, status=42, says=""):
         for lazy in [[], ["--lazy"]]:
-            command = [JITNEY, "run", "--no-background", "--tier-threshold=20000", "--stats", *lazy, program, *arguments]
+            command = [
+                JITNEY,
+                "run",
+                "--no-background",
+                "--tier-threshold=20000",
+                "--stats",
+                *lazy,
+                program,
+                *arguments,
+            ]
             result = attempt(*command, preexec_fn=limit_stack)
             self.assertEqual(result.returncode, status, (lazy, result.stderr))
             self.assertIn(says, result.stderr)

@@ -22,10 +22,12 @@ VARIANTS = [UNOPTIMIZED, ["-O2"], ["-O2", "-march=x86-64-v3"]]
 
 
 def ways(seed, greatest=40):
-    """With no background, a threshold is the very call or iteration that moves."""
+    """With no background, a threshold is the very call or iteration that moves. The last way has a random profile."""
     chance = random.Random(str(seed))
     later = ["--tier-threshold", str(chance.randint(2, greatest)), *chance.choice([[], [], ["--lazy"]])]
-    return [["--no-background", "--tier-threshold", "1"], ["--no-background", *later]]
+    scrambled = ["env", f"JITNEY_RANDOM_PROFILE={chance.randrange(1 << 32)}"]
+    command = [JITNEY, "run", "--no-background"]
+    return [[*command, "--tier-threshold", "1"], [*command, *later], [*scrambled, *command, *later]]
 
 
 def outcome(*command, folder, seconds=120):
@@ -46,14 +48,14 @@ def compare(name, source, flags, seconds):
         expected = outcome("./a.out", folder=folder, seconds=seconds)
         if not expected or expected[0]:
             return None
-        tried = ((way, outcome(JITNEY, "run", *way, "program.bc", folder=folder)) for way in ways((name, flags)))
+        tried = ((way, outcome(*way, "program.bc", folder=folder)) for way in ways((name, flags)))
         return [f"{name} {flags} {way}: {str(actual)[:300]}" for way, actual in tried if actual != expected]
 
 
 class Generated(unittest.TestCase):
     def check(self, outcomes):
         compared = [faults for faults in outcomes if faults is not None]
-        print(f"{len(compared)} of {len(outcomes)} programs run natively, and each was tiered in two ways")
+        print(f"{len(compared)} of {len(outcomes)} programs run natively, and each was tiered in three ways")
         faults = [fault for faults in compared for fault in faults]
         self.assertEqual(len(faults), 0, "\n" + "\n".join(faults))
         self.assertGreater(len(compared), len(outcomes) // 2)
@@ -88,9 +90,8 @@ class Written(ScratchTest):
         expected = outcome("./oracle", folder=".")
         self.assertIn(landmark, expected[1])
         # Each function that moves is a compilation of its own.
-        first, later = ways(inputs, greatest=200)
-        for way in [first, later] if IS_THOROUGH else [later]:
-            self.assertEqual(outcome(JITNEY, "run", *way, *inputs, folder="."), expected, way)
+        for way in ways(inputs, greatest=200)[0 if IS_THOROUGH else 1 :]:
+            self.assertEqual(outcome(*way, *inputs, folder="."), expected, way)
 
     def test_cpp_with_its_standard_library(self):
         run(CLANG, *UNOPTIMIZED, "-std=c++20", "-fPIC", "-c", "-emit-llvm", HERE / "library.cpp")
