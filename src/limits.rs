@@ -20,7 +20,7 @@ pub enum Limit {
 }
 
 /// A value for each [`Limit`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Limits([u64; 6]);
 
 impl Default for Limits {

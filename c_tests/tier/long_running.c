@@ -2,6 +2,8 @@
 #include "hot.h"
 
 #include <malloc.h>
+#include <sched.h>
+#include <sys/stat.h>
 #include <ucontext.h>
 
 typedef struct {
@@ -84,4 +86,46 @@ TEST(a_coroutine_returns_to_code_that_was_replaced_while_its_stack_was_nowhere) 
   uint64_t bytes = live_bytes();
   OK(jitney_module_release_code(module, UINT64_MAX));
   CHECK(live_bytes() < bytes);
+}
+
+static long count_threads(void) {
+  struct stat tasks;
+  CHECK(!stat("/proc/self/task", &tasks));
+  return tasks.st_nlink - 2;
+}
+
+/* Each has a keeper, which is a child of ours. */
+static long count_helpers(void) {
+  shell("echo $(grep -ls \"(jitney-keeper) . $PPID \" /proc/[0-9]*/stat | wc -l) > count");
+  return atol(read_blob("count").bytes);
+}
+
+TEST(sessions_share_the_watcher_and_a_few_helpers) {
+  enum { SESSIONS = 300, HOT = 24 };
+  jitney_session *sessions[SESSIONS];
+  jitney_module *modules[SESSIONS];
+  uint64_t addresses[SESSIONS];
+  cpu_set_t one_core;
+  CPU_ZERO(&one_core);
+  CPU_SET(sched_getcpu(), &one_core);
+  CHECK(!sched_setaffinity(0, sizeof one_core, &one_core));
+  /* They differ, though each is the first module of its session. */
+  for (int i = 0; i < SESSIONS; i++) {
+    char *ir = format("%s define i32 @g() { %%f = call i32 @f()  %%g = mul i32 %%f, %d  ret i32 %%g }", QUICK, i + 1);
+    OK(jitney_session_new(NULL, &sessions[i]));
+    OK(jitney_library_add(jitney_session_main_library(sessions[i]), ir, strlen(ir), NULL, &modules[i]));
+    OK(jitney_module_lookup(modules[i], "g", &addresses[i]));
+  }
+  EQUAL(count_threads(), 2);
+  for (int i = 0; i < HOT; i++) OK(jitney_module_reoptimize(modules[i], 1));
+  for (int i = 0; i < HOT; i++) {
+    SOON(version(modules[i]) == 2);
+    EQUAL(((int (*)(void))addresses[i])(), i + 1);
+    if (i == 0) CHECK(count_helpers() > 0);
+  }
+  CHECK(count_helpers() <= 3);
+  for (int i = 0; i < SESSIONS - 1; i++) jitney_session_free(sessions[i]);
+  while (((int (*)(void))addresses[SESSIONS - 1])() != SESSIONS) {}
+  jitney_session_free(sessions[SESSIONS - 1]);
+  SOON(count_threads() == 1);
 }

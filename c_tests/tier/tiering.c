@@ -110,6 +110,7 @@ static jitney_error *record_thread(void *thread, jitney_revision *revision) {
 static void check_one_thread(void) { shell("test $(ls /proc/$PPID/task | wc -l) = 1"); }
 
 TEST(only_background_work_takes_a_thread) {
+  START(.compiler = JITNEY_COMPILER_LLVM, .background = true);
   add_probe();
   EQUAL(call("f"), 1);
   check_one_thread();

@@ -18,6 +18,7 @@ mod hidden_child;
 mod library;
 mod mapping;
 mod peer;
+mod per_process;
 mod process;
 #[cfg(target_arch = "x86_64")]
 mod raw_calls;
@@ -48,6 +49,7 @@ pub use library::{
 };
 pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
 pub use peer::peer_user;
+pub use per_process::PerProcess;
 use process::thread_count;
 pub use process::{
     BlockedSignals, Forks, SavedErrno, SignalMask, ThreadId, arguments, decide_exit_status, environment, exit_at_once,
@@ -55,7 +57,7 @@ pub use process::{
     thread_number, trusted_variable, user_id,
 };
 pub use references::Reference;
-pub use resources::file_size_limit;
+pub use resources::{core_count, file_size_limit};
 use resources::{is_memory_limited, resource_limit};
 pub use shared_memory::SharedName;
 pub use start::{Signals, errno, set_errno, set_program_name};

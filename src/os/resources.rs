@@ -17,3 +17,13 @@ pub fn file_size_limit() -> u64 {
 pub fn is_memory_limited() -> bool {
     [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| resource_limit(resource) != libc::RLIM_INFINITY)
 }
+
+/// How many cores this thread may run on. Unlike Rust's own count, this opens no file that a program could notice.
+pub fn core_count() -> usize {
+    // SAFETY: zeros are an empty set, which is writable and of this size.
+    unsafe {
+        let mut cores = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut cores);
+        libc::CPU_COUNT(&cores).max(1) as usize
+    }
+}

@@ -133,8 +133,8 @@ impl Tiers {
         let (notify, context) =
             session.executor().upcalls().map_or((0, 0), |upcalls| (upcalls.notify, upcalls.context));
         Ok(Header {
-            flag: if doorbell == 0 { 0 } else { doorbell + Doorbell::FLAGS + unit % Doorbell::FLAG_COUNT as u64 },
-            doorbell,
+            flag: doorbell.map_or(0, |it| it.flags + unit % Doorbell::FLAG_COUNT as u64),
+            doorbell: doorbell.map_or(0, |it| it.bell),
             notify,
             context,
             unit,

@@ -117,8 +117,8 @@ struct Tiers {
     last_module: AtomicU64,
     /// Those of the lazy re-exports.
     resolvers: Mutex<Vec<Arc<Resolver>>>,
-    /// Its address in the executor, once a module has needed it.
-    doorbell: OnceLock<u64>,
+    /// Known once a module has needed it.
+    doorbell: OnceLock<watch::DoorbellAddresses>,
     queue: queue::Queue,
     optimizer: Optimizer,
     has_helper: OnceLock<bool>,

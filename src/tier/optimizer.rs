@@ -40,7 +40,12 @@ impl StubbedModule {
             let compile = || driver.compile_request(&split, &request, options, &|| self.tiers.is_cancelled());
             return llvm::in_background(compile).inspect(|_| statistics::add(Figure::Pieces, 1));
         }
-        let order = Order { module: self.id, original: self.original()?, options: options.clone(), request };
+        let order = Order {
+            module: self.tiers.optimizer.identify(self.id),
+            original: self.original()?,
+            options: options.clone(),
+            request,
+        };
         self.tiers.optimizer.compile(driver, order, &|| !self.is_live(session))
     }
 

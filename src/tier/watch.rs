@@ -9,21 +9,36 @@ use super::module::StubbedModule;
 use super::stuck::Obstacle;
 use super::{Runtime, Tiers};
 use crate::compile::Optimizer;
+use crate::compile::counters::word_at;
 use crate::error::Result;
 use crate::executor::{Doorbell, program};
 use crate::os::{self, background, lock};
 use crate::session::Session;
 
+/// In the executor.
+#[derive(Clone, Copy)]
+pub struct DoorbellAddresses {
+    pub bell: u64,
+    pub flags: u64,
+}
+
 impl Tiers {
-    /// The address of the doorbell, which is watched from now on. Zero if hot code is to make an upcall instead.
+    /// The doorbell, which is watched from now on. `None` if hot code is to make an upcall instead.
     /// [`Tiers::listen`] must come first.
-    pub(super) fn doorbell(self: &Arc<Self>, session: &Session) -> Result<u64> {
+    pub(super) fn doorbell(self: &Arc<Self>, session: &Session) -> Result<Option<DoorbellAddresses>> {
         if !self.uses_thread() {
-            return Ok(0);
+            return Ok(None);
         }
         Optimizer::prepare();
-        let address = session.executor().watch()?;
-        Ok(address.map_or(0, |address| *self.doorbell.get_or_init(|| address)))
+        let Some(address) = session.executor().watch()? else { return Ok(None) };
+        if let Some(&known) = self.doorbell.get() {
+            return Ok(Some(known));
+        }
+        let (word, mut bytes) = (address + Doorbell::BELL, Vec::new());
+        // SAFETY: the executor keeps its doorbell.
+        unsafe { session.executor().process().read_memory(word..word + 8, &mut |part| bytes.extend(part)) }?;
+        let addresses = DoorbellAddresses { bell: word_at(&bytes, 0), flags: address + Doorbell::FLAGS };
+        Ok(Some(*self.doorbell.get_or_init(|| addresses)))
     }
 
     /// Gives a task to each module that has rung and has work.
@@ -50,9 +65,9 @@ impl Tiers {
     }
 
     /// Clears the flags that are set, and gives the modules that share them.
-    fn take_flags(&self, session: &Session, doorbell: u64) -> Result<Vec<Arc<StubbedModule>>> {
+    fn take_flags(&self, session: &Session, doorbell: DoorbellAddresses) -> Result<Vec<Arc<StubbedModule>>> {
         let process = session.executor().process();
-        let flags = doorbell + Doorbell::FLAGS;
+        let flags = doorbell.flags;
         let mut set = Vec::new();
         let mut receive = |bytes: &[u8]| set.extend((0..).zip(bytes).filter(|(_, flag)| **flag != 0).map(|(at, _)| at));
         // SAFETY: the executor keeps its doorbell.

@@ -3,13 +3,17 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::os::{background, finally, lock};
 
 pub struct Errand<T> {
     outcome: Mutex<Option<Result<T>>>,
     is_delivered: AtomicBool,
     is_abandoned: AtomicBool,
+}
+
+pub fn unwanted() -> Error {
+    error!(InUse, "the optimizer's work is no longer wanted")
 }
 
 impl<T> Default for Errand<T> {
@@ -28,7 +32,7 @@ impl<T> Errand<T> {
     }
 
     pub fn wait(&self, is_cancelled: &dyn Fn() -> bool) -> Result<T> {
-        let cancellation = || is_cancelled().then(|| Err(error!(InUse, "the optimizer's work is no longer wanted")));
+        let cancellation = || is_cancelled().then(|| Err(unwanted()));
         let find = || {
             let delivered = lock(&self.outcome).take();
             delivered.or_else(cancellation)

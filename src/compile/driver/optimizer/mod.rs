@@ -5,45 +5,42 @@
 //! passes its orders on to a helper process (`helper.rs`), and only if none can be started serves them itself. When it
 //! has been idle for a while it ends, and with it the helper and all that LLVM held.
 //!
-//! Each thread that is waiting has a worker of its own, so a host's queue decides how many there are.
+//! Each thread that is waiting has a worker of its own, up to a limit for the process (`pool.rs`).
 
 mod errand;
 mod helper;
 mod order;
+mod pool;
 mod workbench;
 
 use std::mem::ManuallyDrop;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use self::errand::Errand;
+use self::errand::{Errand, unwanted};
 pub use self::helper::serve_as_optimizer;
 pub use self::order::Order;
 use self::order::{Piece, Settings};
+use self::pool::{Seat, Worker};
 use self::workbench::Workbench;
 use super::Driver;
 use crate::compile::llvm;
 use crate::error::{Result, catch, error};
-use crate::os::{self, Forks, Headroom, background, bystanders, lock};
+use crate::os::{self, Headroom, background, bystanders, lock};
 use crate::statistics::{self, Figure};
 
 /// Starting afresh means loading LLVM and reading the module again, and hot code tends to come in bursts.
 const IDLE_TIME: Duration = Duration::from_secs(2);
 
-/// A session's workers.
+/// A session's way to the workers.
 pub struct Optimizer {
-    workers: Mutex<Workers>,
+    /// No other in the process has had it.
+    number: u64,
     needs_helper: bool,
-}
-
-#[derive(Default)]
-struct Workers {
-    /// The latest is last. Some may have ended.
-    idle: Vec<SyncSender<Assignment>>,
-    /// Each thread holds a clone.
-    alive: Arc<()>,
-    forks: u32,
+    /// Those of the workers that it has walked away from.
+    abandoned: Mutex<Vec<Weak<()>>>,
 }
 
 struct Assignment {
@@ -54,7 +51,13 @@ struct Assignment {
 impl Optimizer {
     /// With `needs_helper`, an order fails where a worker would have to serve it itself.
     pub fn new(needs_helper: bool) -> Optimizer {
-        Optimizer { workers: Mutex::default(), needs_helper }
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Optimizer { number: COUNT.fetch_add(1, Ordering::Relaxed), needs_helper, abandoned: Mutex::default() }
+    }
+
+    /// What tells a module from those of every session.
+    pub fn identify(&self, module: u64) -> (u64, u64) {
+        (self.number, module)
     }
 
     /// Whether a helper could be started, as far as can be told without trying. It too is for a call of the host's.
@@ -73,10 +76,7 @@ impl Optimizer {
         // A worker may outlive the session, so it gets nothing of the host's.
         let options = std::mem::take(&mut order.options);
         order.options = options.without_callbacks();
-        let errand = Arc::new(Errand::default());
-        let worker = self.assign(Settings::of(driver), Assignment { order: order.into(), errand: errand.clone() })?;
-        let Piece { object, warnings, nanoseconds } = errand.wait(is_cancelled)?;
-        self.workers().idle.push(worker);
+        let Piece { object, warnings, nanoseconds } = self.have_served(Settings::of(driver), order, is_cancelled)?;
         driver.timers.add(nanoseconds);
         statistics::add(Figure::Pieces, object.is_ok().into());
         statistics::add(Figure::OptimizerNanoseconds, nanoseconds.iter().sum());
@@ -86,44 +86,48 @@ impl Optimizer {
         })
     }
 
-    /// Ends the workers, and gives them a moment to go. Nobody may be waiting for one.
+    /// Ends the workers that it had last, and gives them a moment to go. Nobody may be waiting for one.
     pub fn close(&self) {
-        let Workers { idle, alive, .. } = std::mem::take(&mut *self.workers());
-        drop(idle);
-        background::wait_until(background::GRACE, || Arc::strong_count(&alive) == 1);
+        let mut lives = std::mem::take(&mut *lock(&self.abandoned));
+        lives.extend(pool::dismiss(self.number).into_iter().map(|worker| worker.life));
+        background::wait_until(background::GRACE, || lives.iter().all(|life| life.strong_count() == 0));
     }
 
-    /// A forked child starts afresh, since it has none of the threads.
-    fn workers(&self) -> MutexGuard<'_, Workers> {
-        let mut workers = lock(&self.workers);
-        let forks = Forks::current().as_child;
-        if workers.forks != forks {
-            std::mem::forget(std::mem::replace(&mut *workers, Workers { forks, ..Workers::default() }));
+    fn have_served(&self, settings: Settings, order: Order, is_cancelled: &dyn Fn() -> bool) -> Result<Piece> {
+        let seat = background::wait_for(|| if is_cancelled() { Some(Err(unwanted())) } else { Seat::take().map(Ok) })?;
+        let errand = Arc::new(Errand::default());
+        let worker = self.assign(&seat, settings, Assignment { order: order.into(), errand: errand.clone() })?;
+        let piece = errand.wait(is_cancelled);
+        if piece.is_ok() {
+            seat.leave(worker);
+        } else {
+            let mut abandoned = lock(&self.abandoned);
+            abandoned.retain(|life| life.strong_count() > 0);
+            abandoned.push(worker.life);
         }
-        workers
+        piece
     }
 
     /// Gives the worker that has taken it. The channel holds nothing, so one that is just ending cannot lose it.
-    fn assign(&self, settings: Settings, mut assignment: Assignment) -> Result<SyncSender<Assignment>> {
-        while let Some(worker) = { self.workers().idle.pop() } {
-            match background::admitting_forks(|| worker.send(assignment)) {
-                Ok(()) => return Ok(worker),
+    fn assign(&self, seat: &Seat, settings: Settings, mut assignment: Assignment) -> Result<Worker> {
+        let (user, needs_helper) = (self.number, self.needs_helper);
+        while let Some(worker) = seat.hire(user, |it| (it.settings, it.needs_helper) == (settings, needs_helper)) {
+            match background::admitting_forks(|| worker.inbox.send(assignment)) {
+                Ok(()) => return Ok(Worker { user, ..worker }),
                 Err(refused) => assignment = refused.0,
             }
         }
-        let (worker, later) = sync_channel(0);
-        let inbox = Inbox { first: Some(assignment), later };
-        let alive = self.workers().alive.clone();
-        let needs_helper = self.needs_helper;
+        let ((inbox, later), alive) = (sync_channel(0), Arc::new(()));
+        let life = Arc::downgrade(&alive);
         start(move || {
-            work(settings, needs_helper, inbox);
+            work(settings, needs_helper, Inbox { first: Some(assignment), later });
             drop(alive);
         })?;
-        Ok(worker)
+        Ok(Worker { inbox, life, settings, needs_helper, user })
     }
 }
 
-/// A worker's assignments, until it has been idle for long or the session ends.
+/// A worker's assignments, until it has been idle for long or is dismissed.
 struct Inbox {
     first: Option<Assignment>,
     later: Receiver<Assignment>,

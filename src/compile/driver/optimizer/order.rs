@@ -14,8 +14,8 @@ use crate::timing::{Phase, Timers};
 
 /// All that it takes to make one piece.
 pub struct Order {
-    /// Tells the session's modules apart. Orders for one have the same original and options.
-    pub module: u64,
+    /// See [`super::Optimizer::identify`]. Orders for one have the same original and options.
+    pub module: (u64, u64),
     /// Text or bitcode. A helper is sent it only if it asks, and until then has none.
     pub original: Arc<[u8]>,
     /// Those that show LLVM's IR or assembly to the host have no effect.
@@ -33,7 +33,7 @@ pub struct Piece {
 }
 
 /// What matters here of the session's driver.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Settings {
     limits: Limits,
     debug_info: DebugInfo,

@@ -20,7 +20,7 @@ pub struct Workbench {
 }
 
 struct Module {
-    id: u64,
+    id: (u64, u64),
     size: usize,
     split: Split,
 }
@@ -31,7 +31,7 @@ impl Workbench {
     }
 
     /// Whether an order for it can do without its original.
-    pub fn has(&self, module: u64) -> bool {
+    pub fn has(&self, module: (u64, u64)) -> bool {
         self.modules.iter().any(|it| it.id == module)
     }
 
