@@ -349,11 +349,13 @@ TEST(tiering_races_with_removal_fork_exit_and_freeing) {
     pid_t host = fork();
     if (!host) {
       alarm(60);
+      CHECK(freopen("errors", "w", stderr) && !setvbuf(stderr, NULL, _IONBF, 0));
       if (place == 1) forbid_processes();
       race(&round, place == 2 && ending != FORK_AND_FREE, ending);
       exit(42);
     }
     int status = status_of(host);
-    if (status != 42) fail(__FILE__, __LINE__, "round %u ended with %d", round, status);
+    Blob errors = read_blob("errors");
+    if (status != 42 || errors.size) fail(__FILE__, __LINE__, "round %u ended with %d: %s", round, status, errors.bytes);
   }
 }

@@ -114,8 +114,16 @@ pub fn in_background<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     if background::may_lack_llvm() {
         return Err(error!(InUse, "another thread was using LLVM when the process forked"));
     }
-    background::run_between_forks(|| load().map(|table| PREPARED.call_once(|| prepare_for_exit(table))))?;
-    background::run_in_llvm(work).unwrap_or_else(|| Err(error!(InUse, "the process is exiting")))
+    // `exit` must wait for the loading too, or it would destroy LLVM's statics while they are being constructed.
+    let load_and_work = || {
+        background::run_between_forks(|| load().map(|table| PREPARED.call_once(|| prepare_for_exit(table))))?;
+        (!background::is_exiting()).then(work).ok_or_else(exiting)?
+    };
+    background::run_in_llvm(load_and_work).ok_or_else(exiting)?
+}
+
+fn exiting() -> Error {
+    error!(InUse, "the process is exiting")
 }
 
 fn prepare_for_exit(table: &Table) {
