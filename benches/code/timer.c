@@ -3,6 +3,7 @@
 #include "timer.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 static double now_us(clockid_t clock) {
