@@ -32,7 +32,8 @@ inline const char *argument;
 
 // `P` stands for a pointer to `i64`, which LLVM 14 spells differently.
 inline std::unique_ptr<Module> parse(std::string text) {
-  for (size_t at; (at = text.find(" P ")) != text.npos;) text.replace(at + 1, 1, LLVM_VERSION_MAJOR < 15 ? "i64*" : "ptr");
+  for (size_t at; (at = text.find(" P ")) != text.npos;)
+    text.replace(at + 1, 1, LLVM_VERSION_MAJOR < 15 ? "i64*" : "ptr");
   SMDiagnostic problem;
   auto module = parseAssemblyString(text, problem, *context);
   if (!module) problem.print("case", errs());
@@ -87,7 +88,10 @@ struct Cache : ObjectCache {
   std::string object;
   int stored = 0;
 
-  void notifyObjectCompiled(const Module *, MemoryBufferRef bytes) override { object = bytes.getBuffer().str(), stored++; }
+  void notifyObjectCompiled(const Module *, MemoryBufferRef bytes) override {
+    object = bytes.getBuffer().str();
+    stored++;
+  }
   std::unique_ptr<MemoryBuffer> getObject(const Module *) override {
     return object.empty() ? nullptr : MemoryBuffer::getMemBufferCopy(object);
   }

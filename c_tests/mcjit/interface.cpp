@@ -22,7 +22,8 @@ CASE(modules_are_compiled_when_needed) {
   SHOW(engine->getFunctionAddress("nothing"));
   SHOW(engine->FindFunctionNamed("unused") != nullptr);
   SHOW(engine->FindFunctionNamed("missing") != nullptr);
-  SHOW(engine->getTargetMachine()->createDataLayout() == engine->FindFunctionNamed("second")->getParent()->getDataLayout());
+  Module *second = engine->FindFunctionNamed("second")->getParent();
+  SHOW(engine->getTargetMachine()->createDataLayout() == second->getDataLayout());
 }
 
 CASE(modules_call_each_other) {
@@ -63,7 +64,8 @@ CASE(removing_and_redefining) {
 CASE(variables) {
   auto bumping = [](std::string name) {
     return parse("@shared = linkonce_odr global i64 5\n @tentative = common global i64 0\n define i64 @" + name +
-                 "() { %a = atomicrmw add P @shared, i64 1 seq_cst\n %b = atomicrmw add P @tentative, i64 100 seq_cst\n" +
+                 "() { %a = atomicrmw add P @shared, i64 1 seq_cst\n"
+                 "%b = atomicrmw add P @tentative, i64 100 seq_cst\n" +
                  "%r = add i64 %a, %b\n ret i64 %r }");
   };
   Engine engine = create(bumping("a"));
@@ -95,11 +97,25 @@ CASE(mappings_bind_late) {
   SHOW(call(engine, "h"));
 }
 
+CASE(addresses_come_before_bindings) {
+  Engine engine = create(calling("f", "host"));
+  engine->addModule(calling("g", "later"));
+  void *f = engine->getPointerToFunction(engine->FindFunctionNamed("f"));
+  void *g = engine->getPointerToFunction(engine->FindFunctionNamed("g"));
+  engine->addGlobalMapping("host", address_of_constant<1>());
+  engine->addModule(returning("later", 2));
+  engine->finalizeObject();
+  SHOW(engine->hasError());
+  SHOW(call(reinterpret_cast<uint64_t>(f)));
+  SHOW(call(reinterpret_cast<uint64_t>(g)));
+}
+
 CASE(resolver) {
   struct Resolver : SectionMemoryManager {
+    std::set<std::string> asked;
     Engine other = create(returning("elsewhere", 5));
     uint64_t getSymbolAddress(const std::string &name) override {
-      printf("asked for %s\n", name.c_str());
+      if (asked.insert(name).second) printf("asked for %s\n", name.c_str());
       return other->getFunctionAddress(name);
     }
   };
@@ -124,7 +140,8 @@ CASE(errors) {
   engine->clearErrorMessage();
   SHOW(engine->hasError());
   std::string message;
-  SHOW(EngineBuilder(returning("f", 1)).setMArch("no such").setEngineKind(EngineKind::JIT).setErrorStr(&message).create() != nullptr);
+  EngineBuilder builder(returning("f", 1));
+  SHOW(builder.setMArch("no such").setEngineKind(EngineKind::JIT).setErrorStr(&message).create() != nullptr);
   SHOW(message.empty());
 }
 
@@ -148,7 +165,8 @@ CASE(constructors) {
 
 CASE(run_function) {
   std::string strings = LLVM_VERSION_MAJOR < 15 ? "i8**" : "ptr";
-  Engine engine = create(parse("define i32 @main(i32 %n, " + strings + " %v) { ret i32 %n }\n define i1 @truth() { ret i1 1 }\n"
+  Engine engine = create(parse("define i32 @main(i32 %n, " + strings + " %v) { ret i32 %n }\n"
+                               "define i1 @truth() { ret i1 1 }\n"
                                "define i16 @short() { ret i16 -3 }\n define float @float() { ret float 2.0 }\n"
                                "define double @double() { ret double 4.0 }\n define P @null() { ret P null }"));
   auto run = [&](const char *name) { return engine->runFunction(engine->FindFunctionNamed(name), {}); };
@@ -212,6 +230,19 @@ CASE(object_cache) {
   SHOW(call(reinterpret_cast<uint64_t>(LLVMGetPointerToGlobal(wrap(engine.get()), wrap(declared)))));
 }
 
+CASE(thread_locals) {
+  Cache cache;
+  for (Cache *chosen : {static_cast<Cache *>(nullptr), &cache}) {
+    Engine engine = create(parse("@count = thread_local global i64 5\n"
+                                 "define i64 @next() { %n = atomicrmw add P @count, i64 1 monotonic\n ret i64 %n }"));
+    engine->setObjectCache(chosen);
+    SHOW(call(engine, "next"));
+    std::thread([&] { SHOW(call(engine, "next")); }).join();
+    SHOW(call(engine, "next"));
+  }
+  SHOW(StringRef(cache.object).contains("__emutls_get_address"));
+}
+
 void thrower() { throw 7; }
 
 // Keeps a list of its sections. With `gap`, each is that far from the last.
@@ -223,7 +254,7 @@ struct Watching : RTDyldMemoryManager {
   int finalized = 0, objects = 0;
 
   explicit Watching(size_t gap) : gap(gap) {
-    next = static_cast<uint8_t *>(mmap(nullptr, 16 * gap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    next = static_cast<uint8_t *>(mmap(nullptr, 16 * gap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     CHECK(next != MAP_FAILED);
   }
   uint8_t *allocateDataSection(uintptr_t size, unsigned, unsigned, StringRef name, bool) override {
@@ -315,6 +346,17 @@ CASE(threads) {
 CASE(left_interpreter) {
   Engine engine(EngineBuilder(returning("f", 3)).setEngineKind(EngineKind::Interpreter).create());
   SHOW(engine->runFunction(engine->FindFunctionNamed("f"), {}).IntVal.getZExtValue());
+}
+
+// Dr.Jit does so.
+CASE(left_moving_code) {
+  auto *manager = new Watching(4096);
+  EngineBuilder builder(returning("f", 5));
+  builder.setCodeModel(CodeModel::Small).setMCJITMemoryManager(std::unique_ptr<RTDyldMemoryManager>(manager));
+  Engine engine(builder.create());
+  auto *f = reinterpret_cast<void *>(engine->getFunctionAddress("f"));
+  void *copy = mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  SHOW(call(reinterpret_cast<uint64_t>(memcpy(copy, f, manager->code.back().second))));
 }
 
 CASE(left_other_target) {

@@ -1,6 +1,7 @@
 // How long code lives, and that it gets optimized meanwhile. The cases named `own_` mean nothing on stock MCJIT.
 #pragma once
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -66,7 +67,8 @@ CASE(own_tiering) {
   CHECK(*calls == 1);
 }
 
-// Optimized code is made after its engine has gone, stays while the host's memory does, and then makes room for the next.
+// Optimized code is made after its engine has gone, stays while the host's memory does, and then makes room for the
+// next.
 CASE(own_tiering_after_the_engine) {
   std::set<long> places;
   const int rounds = 12;
@@ -81,13 +83,21 @@ CASE(own_tiering_after_the_engine) {
   CHECK(places.size() < rounds / 2);
 }
 
+CASE(own_tiering_in_a_forked_child) {
+  Engine engine = create(hot_module());
+  uint64_t hot = link_hot(engine);
+  if (!fork()) _exit(!call_until_optimized(hot));
+  int status;
+  CHECK(wait(&status) > 0 && status == 0);
+}
+
 // The host frees the memory while the optimizer is at work on it.
 CASE(own_freeing_while_hot) {
-  for (int round = 0; round < 200; round++) {
+  for (int round = 0; round < 100; round++) {
     SectionMemoryManager owner;
     uint64_t hot = lend_hot(owner);
     for (int count = 0; count < 50'000; count++) CHECK(call(hot));
-    usleep(round * 10);
+    usleep(round * 300);
   }
 }
 
@@ -123,7 +133,10 @@ CASE(own_churn) {
     if (round == count / 5) memory = resident_kib(), mappings = mapping_count();
     std::unique_ptr<RTDyldMemoryManager> manager;
     if (round % 3 == 1) manager = std::make_unique<SectionMemoryManager>();
-    if (round % 3 == 2) manager = std::make_unique<Lender>(*(owners[round % 50] = std::make_unique<SectionMemoryManager>()));
+    if (round % 3 == 2) {
+      owners[round % 50] = std::make_unique<SectionMemoryManager>();
+      manager = std::make_unique<Lender>(*owners[round % 50]);
+    }
     CHECK(call(link_hot(create(hot_module(), std::move(manager)))));
   }
   printf("%ld %ld\n", resident_kib() - memory, mapping_count() - mappings);

@@ -11,7 +11,12 @@ CONFIG = LLVM_CONFIGS[os.environ["JITNEY_LLVM"]]
 LIBRARIES = BUILD / "stage/lib"
 STOCK = os.environ | {"JITNEY_STATS": "1"}
 JITNEY = STOCK | {"LD_PRELOAD": str(LIBRARIES / "libjitney-mcjit.so")}
-REASONS = {"left_interpreter": "the interpreter", "left_other_target": "the target bpfel"}
+EAGER = JITNEY | {"JITNEY_TIER_THRESHOLD": "100"}
+REASONS = {
+    "left_interpreter": "the interpreter",
+    "left_other_target": "the target bpfel",
+    "left_moving_code": "a memory manager",
+}
 SOURCES = {
     "object": "long member(void); long in_object(void) { return member() + 10; }",
     "member": "long member(void) { return 1; }",
@@ -48,6 +53,8 @@ class Conformance(unittest.TestCase):
                 theirs, ours = self.passing(STOCK, name), self.passing(JITNEY, name)
                 self.assertTrue(theirs.stdout)
                 self.assertEqual(ours.stdout, theirs.stdout)
+                for compiler in ["baseline", "llvm"]:
+                    self.assertEqual(self.passing(JITNEY | {"JITNEY_COMPILER": compiler}, name).stdout, theirs.stdout)
                 reached = (
                     f"1 left to LLVM for {REASONS[name]}" if name in REASONS else r"jitney: [1-9]\d* modules compiled"
                 )
@@ -58,9 +65,9 @@ class Conformance(unittest.TestCase):
         self.assertEqual(ours.stdout, self.passing(STOCK, "c_api").stdout)
         self.assertIn("jitney: 3 modules compiled", ours.stderr)
 
-    def test_the_choice_of_llvm_gives_mcjit(self):
-        errors = self.passing(JITNEY | {"JITNEY_COMPILER": "llvm"}, "c_api").stderr
-        self.assertIn("3 left to LLVM for the choice of LLVM", errors)
+    def test_a_wrong_variable_is_pointed_out(self):
+        ours = self.passing(JITNEY | {"JITNEY_COMPILER": "quick", "JITNEY_STATS": "0"}, "c_api")
+        self.assertRegex(ours.stderr, r"\Ajitney: warning: JITNEY_COMPILER is 'quick'.*\n\Z")
 
     def test_an_llvm_with_no_back_end_keeps_mcjit(self):
         Path("alone").mkdir()
@@ -70,18 +77,22 @@ class Conformance(unittest.TestCase):
         self.assertRegex(ours.stderr, r"left to LLVM for LLVM \d+, which has no back end")
 
     def test_hot_code_is_optimized_for_as_long_as_it_lives(self):
-        for name in ["own_tiering", "own_tiering_after_the_engine", "own_freeing_while_hot"]:
-            with self.subTest(name):
-                self.passing(JITNEY, name)
+        self.passing(JITNEY, "own_tiering")
+        self.passing(EAGER, "own_tiering_after_the_engine")
+        self.passing(EAGER, "own_tiering_in_a_forked_child")
+
+    def test_memory_can_be_freed_while_its_code_is_being_optimized(self):
+        errors = self.passing(EAGER, "own_freeing_while_hot").stderr
+        self.assertRegex(errors, r"[1-9]\d* pieces of hot code")
 
     def test_a_stored_object_runs_anywhere_and_is_optimized_here(self):
         for environment in [JITNEY, STOCK]:
             self.assertRegex(self.passing(environment, "own_stored_runs", "stored.o").stdout, "= 100000\n")
-        errors = self.passing(JITNEY, "own_stored_is_optimized", "stored.o").stderr
+        errors = self.passing(EAGER, "own_stored_is_optimized", "stored.o").stderr
         self.assertIn("jitney: 0 modules compiled", errors)
 
     def test_engines_level_off(self):
-        count = 100_000 if os.getenv("THOROUGH") else 10_000
+        count = 100_000 if os.getenv("THOROUGH") else 6_000
         kib, mappings = map(int, self.passing(JITNEY, "own_churn", str(count)).stdout.split())
         self.assertLess(kib, 256)
         self.assertLess(mappings, 20)

@@ -14,13 +14,14 @@ use jitney::memory::Segment;
 use jitney::os::finally;
 use jitney::session::{Compilation, LibraryId, Listener, Loaded, ModuleId, ModuleOptions, SearchOrder, Session};
 use jitney::statistics;
+use jitney::tier::Runtime;
 
-use crate::imports::Imports;
+use crate::imports::{Imports, Unbound};
 use crate::interface::Host;
 use crate::leases::{self, Lease, Tenant};
 
 pub struct Engine {
-    pub session: &'static Session,
+    pub runtime: &'static Runtime,
     pub host: Host,
     pub library: LibraryId,
     options: CompileOptions,
@@ -33,6 +34,7 @@ struct State {
     /// All that the engine has in the session, in the order that they were made.
     libraries: Vec<LibraryId>,
     unlinked: Vec<ModuleId>,
+    unbound: Vec<Unbound>,
     /// What each of the host's modules has become.
     modules: HashMap<ModuleRef, ModuleId>,
     /// MCJIT finds local symbols too, which is how constructors are run. The latest of a name comes last.
@@ -60,16 +62,11 @@ fn new_library(session: &Session) -> Result<LibraryId> {
 
 impl Engine {
     pub fn new(options: CompileOptions, host: Host) -> Result<Engine> {
-        let session = &**crate::runtime()?;
+        let runtime = crate::runtime()?;
         leases::collect()?;
-        let library = new_library(session)?;
-        Ok(Engine {
-            session,
-            host,
-            library,
-            options,
-            state: State { libraries: vec![library], ..State::default() }.into(),
-        })
+        let library = new_library(runtime)?;
+        let state = State { libraries: vec![library], ..State::default() };
+        Ok(Engine { runtime, host, library, options, state: state.into() })
     }
 
     /// Says whether `work` succeeds. MCJIT's calls return no errors, so the engine keeps the message.
@@ -94,7 +91,7 @@ impl Engine {
         let mut options = self.module_options();
         options.name = Some(module.name().into());
         options.compile.verifies = Some(verifies);
-        let (session, source) = (self.session, Source::Module(module));
+        let (session, source) = (self.runtime, Source::Module(module));
         let added = if is_stored {
             let object = statistics::compiling(|| session.compile_to_store(source, &options))?;
             (self.host.store)(self.host.context, raw, Bytes::new(&object));
@@ -107,7 +104,7 @@ impl Engine {
     }
 
     pub fn add_object(&self, source: ModuleRef, object: &[u8]) -> Result<()> {
-        self.record(source, self.session.add(self.library, object, &self.module_options())?);
+        self.record(source, self.runtime.add(self.library, object, &self.module_options())?);
         Ok(())
     }
 
@@ -123,16 +120,27 @@ impl Engine {
         }
     }
 
+    /// Links, and binds the functions that were missing.
+    pub fn finalize(&self) -> Result<()> {
+        self.link()?;
+        let unbound = std::mem::take(&mut self.state.borrow_mut().unbound);
+        Error::join(unbound.into_iter().map(|function| function.bind(self)))
+    }
+
+    pub fn postpone(&self, function: Unbound) {
+        self.state.borrow_mut().unbound.push(function);
+    }
+
     /// Links all that has been added, and what the host adds to resolve it.
     pub fn link(&self) -> Result<()> {
         if self.state.borrow().unlinked.is_empty() {
             return Ok(());
         }
         // A library remembers its generator's answers, and MCJIT asks anew each time, so each link has its own.
-        let imports = new_library(self.session)?;
+        let imports = new_library(self.runtime)?;
         self.state.borrow_mut().libraries.push(imports);
-        self.session.add_generator(imports, Imports)?;
-        self.session.set_link_order(self.library, vec![imports])?;
+        self.runtime.add_generator(imports, Imports)?;
+        self.runtime.set_link_order(self.library, vec![imports])?;
         let outer = LINKING.replace(self);
         finally(|| self.link_unlinked(), || LINKING.set(outer))
     }
@@ -144,14 +152,14 @@ impl Engine {
                 return Ok(());
             }
             // One module's failure must not take the others along.
-            if self.session.link_program(modules.clone(), Vec::new()).is_err() {
-                Error::join(modules.iter().map(|&module| self.session.link_module(module)))?;
+            if self.runtime.link_program(modules.clone(), Vec::new()).is_err() {
+                Error::join(modules.iter().map(|&module| self.runtime.link_module(module)))?;
             }
         }
     }
 
     pub fn defines(&self, name: &CStr) -> bool {
-        self.session.defines(self.library, name) || self.state.borrow().definitions.contains_key(name.to_bytes())
+        self.runtime.defines(self.library, name) || self.state.borrow().definitions.contains_key(name.to_bytes())
     }
 
     /// With a module, only what that defines counts.
@@ -162,7 +170,7 @@ impl Engine {
             return definitions.find(|(its, _)| its == module).map(|&(_, address)| address);
         }
         let order = SearchOrder::Libraries([(self.library, true)].into());
-        self.session.ready_address(&order, name).or_else(|| definitions.next().map(|&(_, address)| address))
+        self.runtime.ready_address(&order, name).or_else(|| definitions.next().map(|&(_, address)| address))
     }
 
     pub fn hold(&self, lease: Lease) {
@@ -173,7 +181,7 @@ impl Engine {
     pub fn dispose(self) -> Result<()> {
         let State { libraries, leases, blocks, .. } = self.state.into_inner();
         // What it has given to `atexit` cannot wait, since nothing says when that memory goes.
-        self.session.executor().stop(&Stop { modules: blocks, ..Stop::default() })?;
+        self.runtime.executor().stop(&Stop { modules: blocks, ..Stop::default() })?;
         Tenant { libraries, leases }.release()
     }
 }

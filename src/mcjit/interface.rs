@@ -1,11 +1,12 @@
-//! What the back end's `ExecutionEngine` and this library call each other with. `src/llvm/mcjit/interface.h` is the same in C++.
+//! What the back end's `ExecutionEngine` and this library call each other with. `src/llvm/mcjit/interface.h` is the
+//! same in C++.
 //!
 //! The engine's lock is held for every call, in both directions. The host's functions may call back.
 
 use std::ffi::{CString, c_void};
 
 use jitney::compile::llvm::interface::{Bytes, ModuleRef};
-use jitney::compile::{CompileOptions, CompilerKind, Optimizer};
+use jitney::compile::{CompileOptions, CompilerKind};
 use jitney::engine::Settings;
 use jitney::error::{Result, catch, error};
 use jitney::memory::{PerSegment, Segment};
@@ -24,7 +25,8 @@ pub struct Calls {
     /// The module is the one that it was compiled from, or null. Returns whether it was taken.
     add_object: extern "C" fn(&Engine, ModuleRef, object: Bytes) -> bool,
     defines: extern "C" fn(&Engine, name: Bytes) -> bool,
-    link: extern "C" fn(&Engine),
+    /// Unless it `is_final`, a function that is missing is no error yet.
+    link: extern "C" fn(&Engine, is_final: bool),
     /// Gives zero unless it is linked. A module may be given, for a name that is local to it.
     find: extern "C" fn(&Engine, ModuleRef, name: Bytes) -> u64,
     /// Comes before the memory manager is let go.
@@ -42,6 +44,8 @@ struct Machine<'a> {
     level: u8,
     /// Whether any product may be fused with a sum.
     fuses: bool,
+    /// It is MCJIT's default.
+    has_large_model: bool,
 }
 
 /// The `ExecutionEngine`, as an engine sees it. The functions take its `context`.
@@ -53,15 +57,27 @@ pub struct Host {
     pub has_memory_manager: bool,
     pub fail: extern "C" fn(Context, message: Bytes),
     pub store: extern "C" fn(Context, ModuleRef, object: Bytes),
-    /// Gives the address, which is zero if the host has none. Returns false if it has added a definition instead, or if
-    /// the name is one that no IR mentions and the host does not know.
-    pub resolve: extern "C" fn(Context, name: Bytes, address: &mut u64) -> bool,
+    pub resolve: extern "C" fn(Context, name: Bytes, address: &mut u64) -> Resolution,
     pub reserve: extern "C" fn(Context, &PerSegment<Extent>),
     pub allocate: extern "C" fn(Context, SegmentNumber, Extent) -> u64,
     pub finalize: extern "C" fn(Context),
     pub has_listeners: extern "C" fn(Context) -> bool,
     /// `placed` is a copy of the object that has the address of each section. `frames` is the unwind table in memory.
     pub loaded: extern "C" fn(Context, key: u64, object: Bytes, placed: Bytes, frames: Bytes),
+}
+
+/// What the host knows of a name.
+#[repr(u8)]
+#[allow(dead_code, reason = "C++ makes them")]
+pub enum Resolution {
+    /// It has given the address.
+    Found,
+    /// It has added a module or an object that defines it.
+    Added,
+    MissingFunction,
+    MissingVariable,
+    /// It is missing, and no IR that is being linked declares it.
+    Unknown,
 }
 
 #[derive(Clone, Copy)]
@@ -89,20 +105,25 @@ pub static CALLS: Calls = Calls { create, left_to_llvm, add_module, add_object, 
 
 impl Machine<'_> {
     /// The error is the reason to leave the engine to LLVM.
-    fn options(&self) -> Result<CompileOptions> {
+    fn options(&self, host: &Host) -> Result<CompileOptions> {
         let triple = String::from_utf8_lossy(self.triple.get());
         if !os::runs_here(&triple) {
             return Err(error!(WrongTarget, "the target {triple}"));
         }
+        // Whoever asks for both lays the code out by rules of their own, as for copying it elsewhere. Ours cannot be
+        // moved.
+        if host.has_memory_manager && !self.has_large_model {
+            return Err(error!(
+                Unsupported,
+                "a memory manager with the small code model, whose host may move the code"
+            ));
+        }
         let cpu = [self.cpu, self.features].map(c_string);
         let mut options = CompileOptions::like_machine(u32::from(self.level).try_into()?, Some(cpu));
         options.fuses = self.fuses.then_some(true);
-        match Settings::of_process()?.compiler {
-            Some(CompilerKind::Llvm) => return Err(error!(Unsupported, "the choice of LLVM as the compiler")),
-            chosen => options.compiler = chosen.or(options.compiler),
-        }
-        if options.compiler() == CompilerKind::Tiered && !Optimizer::has_helper() {
-            return Err(error!(Unsupported, "want of a helper process, without which nothing would be optimized"));
+        options.compiler = Settings::of_process()?.compiler.or(options.compiler);
+        if options.compiler() == CompilerKind::Tiered && !crate::runtime()?.can_optimize() {
+            options.compiler = Some(CompilerKind::Llvm);
         }
         Ok(options)
     }
@@ -114,7 +135,7 @@ fn c_string(text: Bytes) -> CString {
 }
 
 extern "C" fn create(machine: &Machine, host: &Host) -> Option<Box<Engine>> {
-    let engine = catch(|| Engine::new(machine.options()?, *host));
+    let engine = catch(|| Engine::new(machine.options(host)?, *host));
     engine.inspect_err(|failure| statistics::left_to_llvm(failure.cause())).ok().map(Box::new)
 }
 
@@ -135,8 +156,8 @@ extern "C" fn defines(engine: &Engine, name: Bytes) -> bool {
     engine.defines(&c_string(name))
 }
 
-extern "C" fn link(engine: &Engine) {
-    engine.attempt(|| engine.link());
+extern "C" fn link(engine: &Engine, is_final: bool) {
+    engine.attempt(|| if is_final { engine.finalize() } else { engine.link() });
 }
 
 extern "C" fn find(engine: &Engine, module: ModuleRef, name: Bytes) -> u64 {

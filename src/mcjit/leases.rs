@@ -1,11 +1,12 @@
 //! Code that outlives its engine.
 //!
 //! A host may destroy an engine and keep its memory, as Mesa does with every shader. The code goes on running, so its
-//! counters and its optimized versions have to stay. MCJIT has no call that says when the host frees that memory at last.
+//! counters and its optimized versions have to stay. MCJIT has no call that says when the host frees that memory at
+//! last.
 //!
-//! So each module in the host's memory holds a *lease*: a random number among its constants. While that can be read, the
-//! code may run. Once it is unmapped or overwritten, the code is gone too. The leases are looked at whenever an engine
-//! comes or goes, so what Jitney holds is freed later than the host's part, and never earlier.
+//! So each module in the host's memory holds a *lease*: a random number among its constants. While that can be read,
+//! the code may run. Once it is unmapped or overwritten, the code is gone too. The leases are looked at whenever an
+//! engine comes or goes, so what Jitney holds is freed later than the host's part, and never earlier.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;

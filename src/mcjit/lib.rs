@@ -1,8 +1,8 @@
 //! LLVM's MCJIT on Jitney's session. It translates, and selects MCJIT's policies.
 //!
-//! A host reaches MCJIT, from C++ or from C, through the class `ExecutionEngine`. Jitney's subclass has to be compiled for
-//! each major version of LLVM, so it is in the back ends (`src/llvm/mcjit/`), and holds only what takes LLVM's types. It
-//! calls this library, which serves every version, through the table in `interface.rs`.
+//! A host reaches MCJIT, from C++ or from C, through the class `ExecutionEngine`. Jitney's subclass has to be compiled
+//! for each major version of LLVM, so it is in the back ends (`src/llvm/mcjit/`), and holds only what takes LLVM's
+//! types. It calls this library, which serves every version, through the table in `interface.rs`.
 //!
 //! | MCJIT | Here |
 //! |---|---|
@@ -19,11 +19,12 @@ mod interface;
 mod leases;
 mod memory;
 
-use std::sync::{Arc, OnceLock};
+use std::io::Write;
+use std::sync::{Arc, Once, OnceLock};
 
 use jitney::compile::llvm;
 use jitney::engine::Settings;
-use jitney::error::{Result, catch};
+use jitney::error::{Error, Result, catch};
 use jitney::session::{Policies, SessionOptions};
 use jitney::statistics;
 use jitney::tier::{Runtime, TierOptions};
@@ -35,7 +36,10 @@ extern "C" fn jitney_attach(function: u64) -> bool {
 }
 
 fn attach(function: u64) -> Result<()> {
-    Settings::of_process()?;
+    static WARNING: Once = Once::new();
+    // The user has asked for something, and MCJIT would go on without a word.
+    let warn = |failure: &Error| WARNING.call_once(|| _ = writeln!(std::io::stderr(), "jitney: warning: {failure}"));
+    Settings::of_process().inspect_err(warn)?;
     let backend = llvm::load_for(function)?;
     // SAFETY: the table is the one that `src/llvm/mcjit/interface.h` declares.
     unsafe { (backend.attach_mcjit)((&raw const interface::CALLS).cast()) };
@@ -63,5 +67,7 @@ fn start() -> Result<Runtime> {
     runtime.set_allocator(Box::new(memory::allocate));
     runtime.add_listener(Arc::new(engine::Announcer));
     settings.watch(&runtime);
+    // Workers, such as those of Python's `multiprocessing`, run what their parent has compiled.
+    runtime.follow_forks();
     Ok(runtime)
 }

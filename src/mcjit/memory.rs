@@ -3,8 +3,8 @@
 //! Writable data of tiered code is the exception. Its counters and slots are used by other threads, and a manager frees
 //! memory without a word, so that segment is the session's.
 //!
-//! A module's segments must be within reach of each other. MCJIT's code has the large model, so no manager sees to that.
-//! Where they are not, the whole module is in the session's memory, and only its lease is in the host's.
+//! A module's segments must be within reach of each other. MCJIT's code has the large model, so no manager sees to
+//! that. Where they are not, the whole module is in the session's memory, and only its lease is in the host's.
 
 use std::ops::Range;
 
@@ -32,7 +32,7 @@ pub fn allocate(module: ModuleId, shapes: &PerSegment<Shape>) -> Option<Result<B
 }
 
 fn allocate_for(engine: &Engine, module: ModuleId, shapes: &PerSegment<Shape>) -> Result<Option<Allocation>> {
-    let Engine { session, host, .. } = *engine;
+    let (session, host) = (&**engine.runtime, engine.host);
     if !host.has_memory_manager {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-"""Runs vectorized and parallel image pipelines, and prints the values of each on a line. See also timing.py."""
+"""Runs vectorized and parallel image pipelines, and prints the values of each on a line."""
 
 import halide as hl
 import numpy as np

@@ -123,7 +123,8 @@ int main(int count, char **arguments) {
 
   double start = now(), first = 0;
   GLuint program = make_program(), bytes = make_texture(GL_RGBA8), halves = make_texture(GL_RGBA16F);
-  const struct picture pictures[] = {{"fixed_function", 0, bytes}, {"shaders", program, bytes}, {"half_texture", program, halves}};
+  const struct picture pictures[] = {
+      {"fixed_function", 0, bytes}, {"shaders", program, bytes}, {"half_texture", program, halves}};
   do {
     for (size_t i = 0; i < sizeof pictures / sizeof *pictures; i++) {
       draw(&pictures[i]);

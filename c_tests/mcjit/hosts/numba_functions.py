@@ -1,10 +1,9 @@
-"""Runs functions on arrays and containers through Numba, and prints the values of each on a line. See also timing.py."""
+"""Runs functions on arrays and containers through Numba, and prints the values of each on a line."""
 
 import os
 import time
 
 import llvmlite.binding
-import numba
 import numpy as np
 import timing
 
@@ -25,6 +24,9 @@ def timed(method):
 
 for name in ["add_module", "add_global_mapping", "finalize_object", "get_function_address", "get_global_value_address"]:
     setattr(llvmlite.binding.ExecutionEngine, name, timed(getattr(llvmlite.binding.ExecutionEngine, name)))
+
+# It keeps the methods that it finds.
+import numba  # noqa: E402
 
 
 @numba.njit(cache=CACHES)

@@ -1,8 +1,8 @@
-// The `ExecutionEngine` that a host gets in place of MCJIT. It keeps what takes LLVM's types: the modules, the archives,
-// and the host's cache, listeners, resolver and memory manager. `src/mcjit/` does the rest.
+// The `ExecutionEngine` that a host gets in place of MCJIT. It keeps what takes LLVM's types: the modules, the
+// archives, and the host's cache, listeners, resolver and memory manager. `src/mcjit/` does the rest.
 //
-// As in MCJIT, a module is *pending* until its code is first needed, and its symbols stay when it is removed. Nothing is
-// bound until the engine is finalized, which asking for an address does.
+// As in MCJIT, a module is *pending* until its code is first needed, and its symbols stay when it is removed. Nothing
+// is bound until an address is asked for, or the engine is finalized.
 
 #include "interface.h"
 #include "manager.h"
@@ -14,6 +14,7 @@
 #include <llvm/ExecutionEngine/JITEventListener.h>
 #include <llvm/ExecutionEngine/ObjectCache.h>
 #include <llvm/ExecutionEngine/SectionMemoryManager.h>
+#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/Object/Archive.h>
 #include <llvm/Target/TargetMachine.h>
 
@@ -141,8 +142,9 @@ public:
     Module *module = function->getParent();
     if (none_of(reverse(Modules), [&](auto &it) { return it.get() == module; })) return nullptr;
     generateCodeForModule(module);
-    link();
-    return reinterpret_cast<void *>(calls->find(engine, function->hasLocalLinkage() ? module : nullptr, bytes_of(name)));
+    link(false);
+    Module *scope = function->hasLocalLinkage() ? module : nullptr;
+    return reinterpret_cast<void *>(calls->find(engine, scope, bytes_of(name)));
   }
 
   void *getPointerToNamedFunction(StringRef name, bool aborts_on_failure) override {
@@ -156,6 +158,9 @@ public:
 
   GenericValue runFunction(Function *function, ArrayRef<GenericValue> arguments) override {
     void *address = getPointerToFunction(function);
+    std::unique_lock<sys::Mutex> guard(lock);
+    link();
+    guard.unlock();
     if (!address) report_fatal_error("runFunction has no code for '" + function->getName() + "': " + ErrMsg);
     std::optional<GenericValue> result = run(address, *function->getFunctionType(), arguments);
     if (!result)
@@ -185,7 +190,7 @@ public:
   void setProcessAllSections(bool) override {}
 
   void mapSectionAddress(const void *, uint64_t) override {
-    report_fatal_error("Jitney cannot move a section once it is placed; JITNEY_COMPILER=llvm leaves this host to MCJIT");
+    report_fatal_error("Jitney cannot move a section once it is placed; run this host without Jitney");
   }
 
   TargetMachine *getTargetMachine() override { return machine.get(); }
@@ -193,11 +198,13 @@ public:
 private:
   static ExecutionEngine *make(std::unique_ptr<Module> module, std::string *error,
                                std::shared_ptr<MCJITMemoryManager> manager,
-                               std::shared_ptr<LegacyJITSymbolResolver> resolver, std::unique_ptr<TargetMachine> machine) {
+                               std::shared_ptr<LegacyJITSymbolResolver> resolver,
+                               std::unique_ptr<TargetMachine> machine) {
     std::unique_ptr<StandIn> self(new StandIn(machine->createDataLayout()));
     Machine description{bytes_of(machine->getTargetTriple().str()), bytes_of(machine->getTargetCPU()),
                         bytes_of(machine->getTargetFeatureString()), static_cast<uint8_t>(machine->getOptLevel()),
-                        machine->Options.AllowFPOpFusion == FPOpFusion::Fast};
+                        machine->Options.AllowFPOpFusion == FPOpFusion::Fast,
+                        machine->getCodeModel() == CodeModel::Large};
     Host host = self->as_host(manager != nullptr);
     self->engine = calls->create(&description, &host);
     if (!self->engine)
@@ -237,11 +244,27 @@ private:
     std::unique_ptr<MemoryBuffer> cached = cache ? cache->getObject(&module) : nullptr;
     if (cached && calls->add_object(engine, &module, bytes_of(cached->getBuffer()))) return;
     if (Error failure = module.materializeAll()) return fail(bytes_of(toString(std::move(failure))));
+    bool has_thread_locals = any_of(module.globals(), [](GlobalVariable &it) { return it.isThreadLocal(); });
+    if (cache && has_thread_locals) return compile_as_mcjit(module);
     calls->add_module(engine, &module, getVerifyModules(), cache != nullptr);
   }
 
-  void link() {
-    calls->link(engine);
+  // What is stored has to load under MCJIT too, whose linker has no native thread-locals. Its machines emulate them.
+  void compile_as_mcjit(Module &module) {
+    calls->left_to_llvm(bytes_of("thread-locals in a module for an object cache"));
+    SmallString<0> object;
+    raw_svector_ostream stream(object);
+    legacy::PassManager passes;
+    MCContext *unused;
+    if (machine->addPassesToEmitMC(passes, unused, stream, !getVerifyModules()))
+      return fail(bytes_of("the target machine cannot write objects"));
+    passes.run(module);
+    store(&module, bytes_of(object));
+    calls->add_object(engine, &module, bytes_of(object));
+  }
+
+  void link(bool is_final = true) {
+    calls->link(engine, is_final);
     unlinked.clear();
   }
 
@@ -278,10 +301,10 @@ private:
   uint64_t ask_resolver(StringRef name) {
     if (isSymbolSearchingDisabled()) return 0;
     JITSymbol symbol = resolver->findSymbol(name.str());
-    if (symbol.getFlags().hasError()) return fail(bytes_of(toString(symbol.takeError()))), 0;
-    auto address = symbol.getAddress();
-    if (!address) return fail(bytes_of(toString(address.takeError()))), 0;
-    return *address;
+    Expected<uint64_t> address = symbol.getFlags().hasError() ? symbol.takeError() : symbol.getAddress();
+    if (address) return *address;
+    fail(bytes_of(toString(address.takeError())));
+    return 0;
   }
 
   // The functions of `Host`.
@@ -296,13 +319,15 @@ private:
     cache->notifyObjectCompiled(module, {text_of(object), "<in-memory object>"});
   }
 
-  bool resolve(Bytes bytes, uint64_t *address) {
+  Resolution resolve(Bytes bytes, uint64_t *address) {
     StringRef name = text_of(bytes);
-    if ((*address = getAddressToGlobalIfAvailable(name))) return true;
-    if (add_definer(name, false)) return false;
-    if ((*address = ask_creator(name))) return true;
-    *address = ask_resolver(name);
-    return *address || any_of(unlinked, [&](Module *module) { return module->getNamedValue(name); });
+    if ((*address = getAddressToGlobalIfAvailable(name))) return Resolution::found;
+    if (add_definer(name, false)) return Resolution::added;
+    if ((*address = ask_creator(name)) || (*address = ask_resolver(name))) return Resolution::found;
+    for (Module *module : unlinked)
+      if (GlobalValue *declared = module->getNamedValue(name))
+        return isa<Function>(declared) ? Resolution::missing_function : Resolution::missing_variable;
+    return Resolution::unknown;
   }
 
   void reserve(const Extent *extents) { manager->reserve(extents); }

@@ -11,7 +11,7 @@ struct Engine;
 struct Machine {
   Bytes triple, cpu, features;
   uint8_t level;
-  bool fuses;
+  bool fuses, has_large_model;
 };
 
 enum Segment : uint8_t { read_only, code, data };
@@ -20,12 +20,14 @@ struct Extent {
   uint64_t size, align;
 };
 
+enum class Resolution : uint8_t { found, added, missing_function, missing_variable, unknown };
+
 struct Host {
   void *context;
   bool has_memory_manager;
   void (*fail)(void *, Bytes message);
   void (*store)(void *, llvm::Module *, Bytes object);
-  bool (*resolve)(void *, Bytes name, uint64_t *address);
+  Resolution (*resolve)(void *, Bytes name, uint64_t *address);
   void (*reserve)(void *, const Extent *per_segment);
   uint8_t *(*allocate)(void *, Segment, Extent);
   void (*finalize)(void *);
@@ -39,7 +41,7 @@ struct Calls {
   void (*add_module)(Engine *, llvm::Module *, bool verifies, bool is_stored);
   bool (*add_object)(Engine *, llvm::Module *, Bytes object);
   bool (*defines)(Engine *, Bytes name);
-  void (*link)(Engine *);
+  void (*link)(Engine *, bool is_final);
   uint64_t (*find)(Engine *, llvm::Module *, Bytes name);
   void (*dispose)(Engine *);
   void (*collect)();
