@@ -67,6 +67,19 @@ CASE(own_tiering) {
   CHECK(*calls == 1);
 }
 
+// The code generator would fold a copy from a constant.
+CASE(own_tiering_with_a_local_that_only_the_host_writes) {
+  Engine engine = create(parse("@local = internal global i64 0\n @copy = global i64 0\n declare i64 @where()\n"
+                               "declare void @llvm.memcpy.p0i64.p0i64.i64( P , P , i64, i1)\n define i64 @hot() {\n"
+                               "call void @llvm.memcpy.p0i64.p0i64.i64( P @copy, P @local, i64 8, i1 0)\n"
+                               "%r = call i64 @where()\n ret i64 %r }"));
+  uint64_t hot = link_hot(engine);
+  call_until_optimized(hot);
+  *reinterpret_cast<long *>(engine->getGlobalValueAddress("local")) = 7;
+  call(hot);
+  CHECK(*reinterpret_cast<long *>(engine->getGlobalValueAddress("copy")) == 7);
+}
+
 // Optimized code is made after its engine has gone, stays while the host's memory does, and then makes room for the
 // next.
 CASE(own_tiering_after_the_engine) {

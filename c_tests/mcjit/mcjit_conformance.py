@@ -85,6 +85,9 @@ class Conformance(unittest.TestCase):
         errors = self.passing(EAGER, "own_freeing_while_hot").stderr
         self.assertRegex(errors, r"[1-9]\d* pieces of hot code")
 
+    def test_optimized_code_sees_what_the_host_writes(self):
+        self.passing(JITNEY, "own_tiering_with_a_local_that_only_the_host_writes")
+
     def test_a_stored_object_runs_anywhere_and_is_optimized_here(self):
         for environment in [JITNEY, STOCK]:
             self.assertRegex(self.passing(environment, "own_stored_runs", "stored.o").stdout, "= 100000\n")

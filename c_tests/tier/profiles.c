@@ -71,6 +71,47 @@ TEST(a_function_that_only_hot_code_calls_gets_its_constants_and_keeps_its_addres
   EQUAL(STATISTIC(REOPTIMIZATIONS), pieces + 1);
 }
 
+TEST(a_local_copy_gets_no_call_that_llvm_makes_by_name) {
+  START(.calls = 100);
+  /* LLVM turns this call of `printf` into one of `puts`. */
+  add("own puts", C_IR(
+      int printf(const char *, ...);
+      volatile char last;
+      __attribute__((noinline)) int puts(const char *text) { return last = text[0]; }
+      int f(int is_rare) { puts("usual"); if (is_rare) printf("rare\n"); return last; }));
+  for (int i = 0; i < 200; i++) EQUAL(call_with("f", 0), 'u');
+  EQUAL(call_with("f", 1), 'r');
+}
+
+TEST(a_function_that_may_recur_gets_a_body_with_its_loop_even_if_only_hot_code_calls_it) {
+  START(.iterations = 1000);
+  add("recurring", C_IR(
+      volatile int sink;
+      static int known(int x) { return __builtin_constant_p(x); }
+      __attribute__((noinline)) int inner(int n) { int is_new = known(3); while (n--) sink = n; return is_new; }
+      int outer(int n) { for (int i = 0; i < 500; i++) sink = known(i); return inner(n); }));
+  call_with("outer", 5000);
+  EQUAL(STATISTIC(LOOP_REPLACEMENTS), 1);
+  EQUAL(call_with("inner", 0), 1);
+}
+
+TEST(code_that_has_run_for_long_still_rings_every_million_times) {
+  START(.iterations = 1000);
+  add("unmovable", C_IR(
+      volatile int sink;
+      int f(int n, ...) {
+        while (n--) sink = n;
+        __builtin_va_list rest;
+        __builtin_va_start(rest, n);
+        return __builtin_va_arg(rest, int);
+      }));
+  int (*f)(int, ...) = lookup("f");
+  EQUAL(f(20000000, 5), 5);
+  EQUAL(STATISTIC(REOPTIMIZATIONS), 0);
+  EQUAL(f(1100000, 6), 6);
+  EQUAL(STATISTIC(REOPTIMIZATIONS), 1);
+}
+
 TEST(functions_that_call_only_each_other_are_optimized) {
   START(.calls = 1000);
   add("mutual", C_IR(

@@ -1,9 +1,9 @@
 //! What version 1 of a tiered module counts with, as the baseline compiler and `tier/` agree on it.
 //!
 //! Each object of it has a *table* in writable data: a [`Header`], and a *site* for each function and each loop. A site
-//! counts down. At zero it is *due*: it is granted another threshold's worth, or half of all so far if that is more, and
-//! rings the session's doorbell. So a site has run `granted - left` times. The table also has *probes*, which only count up,
-//! for the optimizer. Threads may lose each other's counts, which only moves a request or blurs a profile a little.
+//! counts down. At zero it is *due*: it is granted another threshold's worth, or more if it has run for long, and rings the
+//! session's doorbell. So a site has run `granted - left` times. The table also has *probes*, which only count up, for the
+//! optimizer. Threads may lose each other's counts, which only moves a request or blurs a profile a little.
 //!
 //! An object knows nothing of a session until its header is filled in. Without that it counts, and never rings.
 
@@ -172,6 +172,9 @@ impl Header {
 impl Site {
     /// As a continuation: nothing more can be done for the site, so it is not to ring.
     pub const MUTED: u64 = 1;
+    /// The most that a site is granted at once for having run long. Every thread that finds it due grants it more, so
+    /// without a limit a few dozen of them could put its next ring off for good.
+    pub const LONGEST_BACK_OFF: u64 = 1 << 20;
     /// A function that is its own stub has its slot this far from its site.
     pub const SLOT: u32 = size_of::<Site>() as u32;
 

@@ -164,9 +164,14 @@ impl CompileOptions {
         self.level.unwrap_or_default()
     }
 
+    /// Whether LLVM changes the IR before it generates code.
+    pub fn runs_passes(&self) -> bool {
+        self.level() != OptimizationLevel::O0
+    }
+
     /// Whether LLVM's code would be worth having in place of the baseline compiler's.
     pub fn optimizes(&self) -> bool {
-        self.level() != OptimizationLevel::O0 || self.codegen_level.is_some_and(|it| it != OptimizationLevel::O0)
+        self.runs_passes() || self.codegen_level.is_some_and(|it| it != OptimizationLevel::O0)
     }
 
     /// True unless chosen.

@@ -8,6 +8,8 @@ use super::request::Continuation;
 pub const STUB_PREFIX: &[u8] = b"jitney.stub.";
 /// Code refers to a body in another object by this and the function's name.
 pub const BODY_PREFIX: &[u8] = b"jitney.body.";
+/// While LLVM works on a piece, its local copy of a function is named with this and the function's name.
+pub const ABSORBED_PREFIX: &[u8] = b"jitney.absorbed.";
 /// A continuation is named with its function's name and this.
 pub const LOOP_SUFFIX: &[u8] = b".loop";
 /// A variable that every split module has.

@@ -132,6 +132,17 @@ impl Editor {
         Ok(())
     }
 
+    /// Takes a prefix off the names of the local symbols that have it.
+    pub fn strip_local_prefix(&mut self, prefix: &[u8]) -> Result<()> {
+        let file = Elf::open(&self.bytes)?;
+        let has_prefix = |it: &RawSymbol| it.is_local() && file.symbol_name(it).is_ok_and(|it| it.starts_with(prefix));
+        let are_chosen = Vec::from_iter(file.symbols.iter().map(has_prefix));
+        for (symbol, _) in self.entries::<RawSymbol>(self.symbols)?.iter_mut().zip(are_chosen).filter(|it| it.1) {
+            symbol.st_name.set(LE, symbol.st_name(LE) + prefix.len() as u32);
+        }
+        Ok(())
+    }
+
     /// Takes out the section that [`Editor::add_section`] added last.
     pub fn remove_last_section(&mut self) {
         if let Some(section) = self.sections.pop() {
@@ -244,6 +255,14 @@ mod tests {
         let relocations = section(elf::SHT_RELA).rela(LE, object).unwrap().unwrap().0.iter();
         let signature = section(elf::SHT_GROUP).sh_info(LE);
         [signature].into_iter().chain(relocations.map(|it| it.r_sym(LE, false))).map(describe).collect()
+    }
+
+    #[test]
+    fn only_local_symbols_lose_a_prefix() {
+        let mut editor = Editor::new(sample()).unwrap();
+        editor.make_local(&[&b"private"[..]].into()).unwrap();
+        editor.strip_local_prefix(b"p").unwrap();
+        assert_eq!(references(&editor.finish()), "[rivate] import public [] [rivate] ");
     }
 
     #[test]

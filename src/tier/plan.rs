@@ -11,7 +11,6 @@ use super::cost::{Candidate, HAS_SPARE_CORE, Prices};
 use super::counts::{Profile, SiteId};
 use super::module::{Body, State, StubbedModule};
 use super::{Thresholds, Tiers};
-use crate::compile::OptimizationLevel;
 
 /// With thresholds, a function is optimized along with others from this fraction of one on.
 const NEARLY_HOT: u64 = 8;
@@ -25,6 +24,7 @@ pub struct Plan {
     pub hot: Vec<u32>,
     /// The size of the optimized code that is to be compiled again along with those, or zero.
     pub renewed_size: u64,
+    /// At most one of a function, sorted by that.
     pub loops: Vec<SiteId>,
     /// The instructions that all these have run since the optimizer last had them.
     pub work: u64,
@@ -42,6 +42,10 @@ pub struct Turn {
 impl Plan {
     pub fn is_empty(&self) -> bool {
         self.hot.is_empty() && self.loops.is_empty()
+    }
+
+    pub fn moves_loop_of(&self, function: u32) -> bool {
+        self.loops.binary_search_by_key(&function, |site| site.function).is_ok()
     }
 }
 
@@ -78,7 +82,7 @@ impl StubbedModule {
             let is_called = profile.is_called_again() || profile.iterations == 0;
             awaits_optimizer(function) && (has_hook || (is_called && !profile.is_optnone()))
         };
-        let waiting = (0..profiles.len() as u32).filter(|_| state.requests.has_rung).filter(could_gain);
+        let waiting = (0..profiles.len() as u32).filter(|_| state.requests.has_hot_function).filter(could_gain);
         let is_stuck = |site: &SiteId| profiles[site.function as usize].calls <= 1 || !awaits_optimizer(site.function);
         let loops = state.requests.hot_loops.values().copied().filter(is_stuck);
         let mut plan = match self.tiers.options.thresholds {
@@ -92,6 +96,11 @@ impl StubbedModule {
             }
             None => Plan::default(),
         };
+        // A loop must not move while its function may come back to the old body. See `Profile::is_called_again`.
+        let moving = plan.loops.iter().map(|site| site.function);
+        plan.hot.extend(moving.filter(|&it| awaits_optimizer(it) && profiles[it as usize].is_called_again()));
+        plan.hot.sort_unstable();
+        plan.hot.dedup();
         let planned = plan.hot.iter().copied().chain(plan.loops.iter().map(|site| site.function));
         plan.work = planned.map(|function| state.recent(function).work).fold(0, u64::saturating_add);
         plan
@@ -104,7 +113,7 @@ impl StubbedModule {
         loops: impl Iterator<Item = SiteId>,
         has_hook: bool,
     ) -> Plan {
-        let runs_passes = self.compile_options().level() != OptimizationLevel::O0;
+        let runs_passes = self.compile_options().runs_passes();
         let strict = Prices::new(state.counters.profiles.iter().map(|it| u64::from(it.size)).sum(), runs_passes);
         let prices = if self.tiers.has_spare_core() { strict.eager() } else { strict };
         let loops = loops.filter(|site| !prices.choose(&[state.candidate(site.function)]).is_empty()).collect();

@@ -7,7 +7,6 @@ use super::module::{Body, Function, Origin, StubbedModule};
 use super::plan::Plan;
 use super::stuck::Obstacle;
 use super::{Revision, RevisionHook};
-use crate::compile::OptimizationLevel;
 use crate::compile::counters::{Count, MulAdd};
 use crate::compile::request::{Continuation, PieceRequest, RequestedFunction};
 use crate::compile::split::Role;
@@ -102,7 +101,7 @@ impl<'a> Round<'a> {
     }
 
     fn runs_passes(&self) -> bool {
-        self.module.compile_options().level() != OptimizationLevel::O0
+        self.module.compile_options().runs_passes()
     }
 
     /// Of a function that the piece is not to define.
@@ -120,7 +119,7 @@ impl<'a> Round<'a> {
             return Ok(());
         }
         let role = |index: u32| match plan.hot.binary_search(&index) {
-            Ok(_) if self.are_absorbed[index as usize] => Role::Root,
+            Ok(_) if self.are_absorbed[index as usize] || plan.moves_loop_of(index) => Role::Root,
             Ok(_) => Role::Hot,
             Err(_) if plan.renewed_size > 0 && self.function(index).body == Body::Optimized => Role::Root,
             Err(_) => self.role_of_callee(index),

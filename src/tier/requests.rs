@@ -24,13 +24,13 @@ const PAUSE: u32 = 32;
 pub struct Requests {
     /// The version that is to be reoptimized whole.
     whole: Option<u64>,
-    /// A function that awaits the optimizer has.
-    pub has_rung: bool,
+    /// One that awaits the optimizer has rung.
+    pub has_hot_function: bool,
     /// By function, the loop that has rung last. Its continuation takes all the others along.
     pub hot_loops: BTreeMap<u32, SiteId>,
     /// The loops that have a continuation, or for which that failed.
     pub tried_loops: BTreeSet<SiteId>,
-    /// By function. Empty until the first has had one.
+    /// By function. Empty until the first turn has ended.
     pub turns: Vec<Turn>,
     /// Of all the code that has been renewed so far.
     pub renewed_size: u64,
@@ -120,7 +120,7 @@ impl StubbedModule {
         let awaits_optimizer = state.functions[site.function as usize].awaits_optimizer();
         let wants_body = awaits_optimizer && (has_hook || site.loop_index.is_none() || profile.is_called_again());
         let can_move = is_allowed && site.loop_index.is_some() && !state.requests.tried_loops.contains(&site);
-        state.requests.has_rung |= wants_body;
+        state.requests.has_hot_function |= wants_body;
         if can_move {
             state.requests.hot_loops.insert(site.function, site);
         }
@@ -128,7 +128,7 @@ impl StubbedModule {
         can_move || awaits_optimizer
     }
 
-    /// Takes no notice of what some functions have done so far. Those are sorted.
+    /// From now on, only what some functions do later counts toward optimizing them. They must be sorted.
     pub fn end_turns(&self, session: &Session, functions: &[u32]) {
         let Some(extension) = (!functions.is_empty()).then(|| self.extend(session).ok()).flatten() else { return };
         let (state, is_listed) = (&mut *self.state(), |function| functions.binary_search(&function).is_ok());
@@ -179,7 +179,7 @@ impl StubbedModule {
             // It fails only if the executor is gone, which the round then reports.
             self.read_counters(state, extension, |_| false).ok();
             let plan = self.plan(state);
-            state.requests.has_rung = false;
+            state.requests.has_hot_function = false;
             plan.loops.iter().for_each(|site| _ = state.requests.hot_loops.remove(&site.function));
             if whole.is_some() || !plan.is_empty() {
                 return Some(Batch { whole, plan });

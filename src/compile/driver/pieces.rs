@@ -9,9 +9,10 @@ use super::{Driver, Job, Source, Work};
 use crate::compile::baseline::{Refusal, Stubs};
 use crate::compile::counters::{Count, FirstVersion, MulAdd, Probed};
 use crate::compile::request::{PieceRequest, RequestedFunction};
-use crate::compile::split::{LOOP_SUFFIX, Role, Selection, SplitOptions};
-use crate::compile::{CompileOptions, CompilerKind, IrModule, OptimizationLevel, Split, llvm};
+use crate::compile::split::{ABSORBED_PREFIX, LOOP_SUFFIX, Role, Selection, SplitOptions};
+use crate::compile::{CompileOptions, CompilerKind, IrModule, Split, llvm};
 use crate::error::{Result, error};
+use crate::link::Editor;
 use crate::os::background;
 
 /// The functions of a request, by name.
@@ -26,8 +27,9 @@ impl<'a> Requested<'a> {
         self.0.get(split.entries.name(index)).copied()
     }
 
-    /// By the name of a function in a piece, which may be a continuation or a copy that is only to be inlined.
+    /// By the name of a function in a piece, which may be a continuation or a local copy.
     fn muladd(&self, name: &[u8]) -> MulAdd {
+        let name = name.strip_prefix(ABSORBED_PREFIX).unwrap_or(name);
         let names = [&b""[..], LOOP_SUFFIX, b".inlined"].into_iter().filter_map(|suffix| name.strip_suffix(suffix));
         names.filter_map(|name| self.0.get(name)).next().map_or(MulAdd::Either, |function| function.muladd)
     }
@@ -128,7 +130,8 @@ impl Driver {
                 module.name_functions();
             }
             let (is_swappable, keeps_debug_info) = (options.is_swappable, self.keeps_debug_info());
-            let finds_constants = !is_swappable && !keeps_debug_info;
+            // A debugger can write any variable, and so can a host of MCJIT, whose IR gets no passes.
+            let finds_constants = !is_swappable && !keeps_debug_info && options.runs_passes();
             let for_optimizer = SplitOptions { is_swappable, keeps_debug_info, finds_constants, ..Default::default() };
             Split::new(module, &for_optimizer)
         })
@@ -186,19 +189,23 @@ impl Driver {
         let requested = request.map(Requested::new);
         let is_in_reach =
             |index| requested.as_ref().and_then(|it| it.entry(split, index)).is_some_and(|it| it.is_in_reach);
-        llvm::in_background(|| {
+        let object = llvm::in_background(|| {
             piece.interruptibly(is_cancelled, || {
                 if request.is_some() {
                     self.optimize(piece, options.level(), options)?;
                 }
                 // A continuation begins with all its values in memory.
-                if options.level() == OptimizationLevel::O0 && request.is_some_and(|it| it.continuation.is_some()) {
+                if !options.runs_passes() && request.is_some_and(|it| it.continuation.is_some()) {
                     self.llvm.run_passes(piece, options.level(), "function(mem2reg)", options)?;
                 }
                 split.seal(piece, Some(&is_in_reach));
                 self.emit(piece, options.level(), options)
             })
-        })
+        })?;
+        // Debuggers and profilers are to show each copy under its function's name.
+        let mut editor = Editor::new(object)?;
+        editor.strip_local_prefix(ABSORBED_PREFIX)?;
+        Ok(editor.finish())
     }
 
     /// New bodies that the host gives for the functions of a swappable module. The source is left unchanged.

@@ -12,7 +12,7 @@ use super::{Digest, Driver, Job, Prepared, Purpose, Source, Work};
 use crate::compile::baseline::{self, Counting, Failure, Part, Refusal, Stubs, Target};
 use crate::compile::cache::Key;
 use crate::compile::counters::{FirstVersion, MulAdd};
-use crate::compile::{CompileOptions, CompilerKind, DebugInfo, IrModule, OptimizationLevel, Split, symbols};
+use crate::compile::{CompileOptions, CompilerKind, DebugInfo, IrModule, Split, symbols};
 use crate::error::{Result, error};
 use crate::ir::Reader;
 use crate::link::SymbolList;
@@ -223,7 +223,7 @@ impl Driver {
         stubs: Stubs<'p>,
         options: &CompileOptions,
     ) -> baseline::Options<'p> {
-        let has_probes = options.level() != OptimizationLevel::O0;
+        let has_probes = options.runs_passes();
         let counting = Some(Counting { stubs, refuses_untiered: options.allows_fallback(), has_probes });
         // Whoever debugs tiered code has not asked for the baseline compiler, and expects to see variables.
         let debug_info = if options.allows_fallback() { self.debug_info } else { options.debug_info };

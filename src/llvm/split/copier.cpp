@@ -215,12 +215,13 @@ class Copier final : ValueMaterializer {
     return entries[index] > 0 && calls_from_within[index] >= entries[index] - entries[index] / 64;
   }
 
-  // Its address stays that of the stub.
+  // Its address stays that of the stub. It gives up its name, since the passes fit it to the calls that they see, and LLVM
+  // may yet add one of `puts` or `memset`.
   void absorb(Function &copy) {
     Function *stub = declare(copy, (stub_prefix + copy.getName()).str(), GlobalValue::ExternalLinkage);
     copy.replaceUsesWithIf(stub, [](Use &use) { return !is_callee(use); });
     copy.setLinkage(GlobalValue::InternalLinkage);
-    copy.addFnAttr(absorbed_attribute);
+    copy.setName(absorbed_prefix + copy.getName().str());
   }
 
   void absorb_functions() {

@@ -57,7 +57,7 @@ void drop_empty_units(Module &piece) {
 void seal(const Split &split, Module &piece, const Predicate *is_in_reach) {
   for (Function *function : to_vector<16>(make_pointer_range(piece))) {
     const Entry *entry = split.entry(function->getName());
-    if (!entry || function->hasFnAttribute(absorbed_attribute)) continue;
+    if (!entry) continue;
     Function *body = function->isDeclarationForLinker() ? nullptr : detach_body(*function);
     bool is_alias = entry != &split.entries[entry->function];
     bool may_be_direct = is_in_reach && split.is_known(*entry) && !function->use_empty();

@@ -26,9 +26,7 @@ namespace jitney {
 using namespace llvm;
 
 // These names are in `compile/split.rs` too.
-constexpr char stub_prefix[] = "jitney.stub.", body_prefix[] = "jitney.body.";
-// The attribute of a copy that a piece keeps to itself. It has its function's name, but is no body of it.
-constexpr char absorbed_attribute[] = "jitney.absorbed";
+constexpr char stub_prefix[] = "jitney.stub.", body_prefix[] = "jitney.body.", absorbed_prefix[] = "jitney.absorbed.";
 constexpr char anchor_name[] = "jitney.anchor", request_name[] = "jitney.request", loop_suffix[] = ".loop";
 
 struct Options {
@@ -62,7 +60,7 @@ struct LoopEntry {
   size_t fragment_count;
 };
 
-// These three are explained in `compile/llvm/interface.rs` too.
+// These three are explained in `compile/llvm/interface.rs`.
 struct Count {
   uint64_t count;
   uint32_t block, callee;

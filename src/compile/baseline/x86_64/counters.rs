@@ -237,6 +237,9 @@ fn when_due(code: &mut Assembler, table: SymbolId) -> u32 {
     code.emit(op(0x0f42, true), RAX, field(RDI, offset_of!(Header, call_threshold))); // cmovc
     code.load(8, RDX, granted);
     code.emit(op(0xd1, true), 5, Place::Register(RDX)); // shr
+    code.load_number(RCX, Site::LONGEST_BACK_OFF);
+    code.arithmetic(Arithmetic::Compare, true, RDX, Place::Register(RCX));
+    code.emit(op(0x0f47, true), RDX, Place::Register(RCX)); // cmova
     code.arithmetic(Arithmetic::Compare, true, RDX, Place::Register(RAX));
     code.emit(op(0x0f42, true), RDX, Place::Register(RAX)); // cmovb
     code.emit(op(0x01, true), RDX, granted); // add
