@@ -1,12 +1,14 @@
 """Compares the first second of a second run, with a cache, with that of the same program from `clang -O2`.
 
-The second begins just before the process is started, so it includes loading. Both sides count the steps of one driver, which
-is in the module.
-The first run fills an empty cache. Each later run gets its own copy of that, so that none learns from another.
+The second begins just before the process is started, so it includes loading. Both sides count the steps of one
+driver, which is in the module. The first run fills an empty cache. Each later run gets its own copy of that, so that
+none learns from another.
+
 The sides take turns in random order, and a ratio is the median of the rounds' ratios.
 """
 
 import argparse
+import math
 import random
 import shutil
 import statistics
@@ -46,7 +48,7 @@ def compare(program: Program, options: argparse.Namespace, scratch: Path) -> Non
         steps = {side: steps_in(1, commands[side]) for side in random.sample(range(3), 3)}
         shutil.rmtree(copy)
         rounds.append([steps[side] for side in range(3)])
-    ratios = [theirs / cached for theirs, _, cached in rounds]
+    ratios = [theirs / cached if cached else math.inf for theirs, _, cached in rounds]
     ratio = statistics.median(ratios)
     counts = (f"{statistics.median(side):.1f}" for side in zip(*rounds, strict=True))
     size = f"{sum(file.stat().st_size for file in cache.iterdir()) / 1e6:.1f} MB"

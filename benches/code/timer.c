@@ -15,6 +15,7 @@ static double now_us(clockid_t clock) {
 /* The step that is under way then counts in part. */
 static double steps_by(double deadline) {
   double begun = now_us(CLOCK_MONOTONIC), ended;
+  if (begun >= deadline) return 0;
   for (int steps = 0;; steps++, begun = ended) {
     step();
     if ((ended = now_us(CLOCK_MONOTONIC)) >= deadline) return steps + (deadline - begun) / (ended - begun);
