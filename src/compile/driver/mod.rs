@@ -334,8 +334,7 @@ impl Driver {
         if self.cache.is_some() && !has_stubs_apart && !options.has_output_hooks() {
             key = Some(Key::new(&source.bytes(), &options, purpose == Purpose::Save, self.keeps_debug_info())?);
         }
-        if let Some(object) = self.find_in_cache(key).filter(|object| !self.is_of_another_maker(object)) {
-            statistics::add(Figure::Cached, 1);
+        if let Some(object) = self.find_module_in_cache(key) {
             return Ok(Prepared::Object(object));
         }
         if options.wants_stubs() {
@@ -462,6 +461,11 @@ impl Driver {
         self.limits.check(Limit::ModuleBytes, ir.len() as u64)?;
         self.headroom.require(ir.len() as u64)?;
         self.timers.time(Phase::GenerateCode, || helper.compile(ir, options, &self.limits))
+    }
+
+    fn find_module_in_cache(&self, key: Option<Key>) -> Option<Vec<u8>> {
+        let object = self.find_in_cache(key).filter(|object| !self.is_of_another_maker(object));
+        object.inspect(|_| statistics::add(Figure::Cached, 1))
     }
 
     fn find_in_cache(&self, key: Option<Key>) -> Option<Vec<u8>> {

@@ -85,7 +85,7 @@ impl Driver {
         if self.cache.is_some() && !is_debugged && !module.includes_files() {
             key = Some(Key::new(&module.bitcode(), &options, false, debug_info != DebugInfo::Ignored)?);
         }
-        let object = match self.find_in_cache(key).filter(|object| !self.is_of_another_maker(object)) {
+        let object = match self.find_module_in_cache(key) {
             Some(object) => object,
             None => {
                 let first = machine.compile(module, &options, &self.baseline_counts)?;
