@@ -90,6 +90,21 @@ class Hosts(ScratchTest):
             self.assertIn("left to LLVM", self.summary(*command, calls=3, JITNEY_LLVM_BACKEND=LLVM))
             self.summary(*command, calls=3, modules="[123]")
 
+    def test_the_compiler(self):
+        for api in APIS:
+            for compiler, counts in [("llvm", (0, 1)), ("baseline", (1, 0)), ("tiered", (1, 0))]:
+                summary = self.summary("--compiler", compiler, self.host, api)
+                self.assertIn("{} by the baseline compiler, {} by LLVM".format(*counts), summary)
+        self.assertIn("JITNEY_COMPILER is 'fast'", execute(self.host, "orc", JITNEY_COMPILER="fast").stderr)
+
+    def test_the_cache_serves_a_program_that_changes_its_folder(self):
+        for api in APIS:
+            for compiler in ["tiered", "llvm"]:
+                command = ["--compiler", compiler, "--cache-dir", f"{api} {compiler}", "env", "-C", "/", self.host, api]
+                with self.subTest(command):
+                    self.assertIn(" 0 from a cache", self.summary(*command))
+                    self.assertIn(" 1 from a cache", self.summary(*command))
+
     def test_perf(self):
         for api in APIS:
             options = ["--perf-map", "--jitdump", "sh", "-c", 'echo $$; cd /; exec "$0" "$1"', self.host, api]

@@ -36,6 +36,9 @@ NUMBA = {
     "npyufunc.test_gufunc": 4,
     "npyufunc.test_parallel_ufunc_issues": 3,
 } | {f"test_{name}": 4 for name in NUMBA_SUBJECTS.split()}
+# These read the module's IR, and expect LLVM's code generator to have expanded the vector reductions in it.
+# Jitney leaves a module as it was.
+READ_CHANGED_IR = {f"numba.tests.test_parfors.TestPrangeBasic.test_prange{number}" for number in ["05", "18"]}
 
 
 def shader_tests():
@@ -86,7 +89,9 @@ class Suites(ScratchTest):
         (expected, _), (actual, errors) = run_suite([]), run_suite(EXEC)
         modules = sum(map(int, re.findall(r"^jitney: (\d+) modules compiled", errors, re.MULTILINE)))
         print(f"{dict(Counter(actual.values()))}, {modules} modules", file=sys.stderr)
-        self.assertEqual({test: actual.get(test) for test in expected if actual.get(test) != expected[test]}, {})
+        changed = {test for test in expected if actual.get(test) != expected[test]}
+        self.assertEqual({test: actual.get(test) for test in changed - READ_CHANGED_IR}, {})
+        self.assertEqual(errors.count("in assert_fastmath\n"), len(changed))
         self.assertGreaterEqual(Counter(actual.values())["pass"], fewest_passes)
         self.assertGreaterEqual(modules, fewest_modules)
 
