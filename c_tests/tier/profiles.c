@@ -56,6 +56,18 @@ TEST(a_usual_callee_is_inlined_and_any_other_still_called) {
   EQUAL(call_with("f", 1), 13);
 }
 
+TEST(only_the_hottest_indirect_calls_of_a_function_are_promoted) {
+  START(.calls = 1000);
+  add("many", compile(UNOPTIMIZED " -x c",
+      "#define TEN(x) x x x x x x x x x x\n"
+      "static int known(int x) { return __builtin_constant_p(x); }\n"
+      "int (*volatile callee)(int) = known;\n"
+      "int f(int all) { int sum = 0; if (all) { TEN(TEN(TEN(sum += callee(3);))) } return sum + 1000 * callee(3); }"));
+  for (int i = 0; i < 1100; i++) call_with("f", i == 0);
+  EQUAL(call_with("f", 0), 1000);
+  EQUAL(call_with("f", 1), 1000 + 255);
+}
+
 TEST(a_function_that_only_hot_code_calls_gets_its_constants_and_keeps_its_address_and_variables) {
   START(.calls = 100);
   add("absorbed", C_IR(

@@ -31,6 +31,8 @@ namespace {
 constexpr size_t largest_visible_constant = 1 << 20;
 // From here on a call may be hot enough for a large callee to be inlined.
 constexpr uint64_t least_hot_calls = 64;
+// Of a function's indirect calls, only the hottest are promoted. Each adds blocks, and LLVM's time is not linear in those.
+constexpr size_t most_promoted = 256;
 
 bool means_the_same_anywhere(const Value *constant) {
   if (auto *global = dyn_cast<GlobalValue>(constant)) return !is_section_bound(*global);
@@ -191,11 +193,15 @@ class Copier final : ValueMaterializer {
     auto declare_callee = [&](uint32_t index) {
       return known_entry(split.bodies[index].function) ? declare(split.entries[index]) : nullptr;
     };
+    SmallVector<CallSite *> indirect;
     for (CallSite &site : profile.calls) {
       if (!site.call) continue;
       if (Function *callee = cast<CallBase>(*site.call).getCalledFunction()) on_call(*callee, site.count);
-      else promote_callees(site, declare_callee, on_call);
+      else if (!site.callees.empty()) indirect.push_back(&site);
     }
+    stable_sort(indirect, [](const CallSite *a, const CallSite *b) { return a->count > b->count; });
+    indirect.truncate(std::min(indirect.size(), most_promoted));
+    for (CallSite *site : indirect) promote_callees(*site, declare_callee, on_call);
   }
 
   void define(const Function &original) {

@@ -35,6 +35,7 @@ MDNode *weights_of(LLVMContext &context, ArrayRef<uint64_t> counts) {
 struct BlockCounts {
   // Of the block itself, and of its branch's two edges, where version 1 has counted them.
   const Count *counted[3] = {};
+  // In the order of their calls.
   SmallVector<const Count *, 0> callees;
   // Through the edges that are known so far.
   uint64_t entered = 0;
@@ -73,13 +74,14 @@ class Annotator {
   void list_calls(BasicBlock &block, ArrayRef<bool> are_indirect, Profile &profile) {
     const BlockCounts &counts = blocks[&block];
     uint32_t position = 0, indirect_calls = 0;
+    ArrayRef<const Count *> callees = counts.callees;
     for (Instruction &instruction : block) {
       auto *call = dyn_cast<CallBase>(&instruction);
       if (!call) continue;
       CallSite &site = profile.calls.emplace_back(CallSite{call, counts.total(), {}});
       if (!are_indirect[position++]) continue;
-      for (const Count *callee : counts.callees)
-        if (callee->call == indirect_calls) site.callees.push_back(*callee);
+      for (; !callees.empty() && callees.front()->call == indirect_calls; callees = callees.drop_front())
+        site.callees.push_back(*callees.front());
       indirect_calls++;
     }
   }
