@@ -1,4 +1,4 @@
-"""Compares `jitney run`, with default options, with `lli` on SQLite, as whole processes. It also draws the README's plot."""
+"""Compares `jitney run`, with default options, with `lli` on SQLite, as whole processes, and draws the plot."""
 
 import argparse
 import math

@@ -1078,8 +1078,8 @@ jitney_error *jitney_session_options_set_verification(jitney_session_options *op
 jitney_error *jitney_session_options_set_lazy(jitney_session_options *options, bool enabled);
 
 /**
- * Sets how many calls make a tiered function hot, and how many iterations a loop. Neither may be 0. The defaults are
- * 2,000 and 20,000, and may change between releases.
+ * Sets how many calls make a tiered function hot, and how many iterations a loop. Neither may be 0. By default there are
+ * no fixed counts, and code is optimized when the time that it has taken pays for that.
  */
 jitney_error *jitney_session_options_set_tier_thresholds(jitney_session_options *options,
                                                          uint64_t calls,
