@@ -22,6 +22,8 @@ const STACK_SIZE: usize = 8 << 20;
 /// Their number in the low half, which may lag behind the kernel's but is never ahead, and above it a count of changes.
 static CENSUS: AtomicU64 = AtomicU64::new(0);
 const CHANGE: u64 = 1 << 32;
+/// Their number again, which may be ahead of the kernel's: a thread is in it before it starts.
+static PRESENCES: AtomicU32 = AtomicU32::new(0);
 
 // Each holds a process ID, so that it is false in a forked child.
 static WILL_HEAR_OF_MAINS_END: AtomicU32 = AtomicU32::new(0);
@@ -39,6 +41,7 @@ pub fn is_one() -> bool {
 /// For a forked child, which has none of them.
 pub(super) fn forget_all() {
     CENSUS.store(u64::from(is_one()), SeqCst);
+    PRESENCES.store(u32::from(is_one()), SeqCst);
 }
 
 /// Starts one, which allocates nothing unless `work` does.
@@ -60,6 +63,7 @@ fn count_in<H>(start: impl FnOnce(Presence) -> io::Result<H>) -> io::Result<H> {
     // From now on a child calls `forget_all`.
     Forks::current();
     let _inherited = BlockedSignals::new();
+    PRESENCES.fetch_add(1, SeqCst);
     start(Presence(())).inspect(|_| _ = CENSUS.fetch_add(CHANGE + 1, SeqCst))
 }
 
@@ -71,6 +75,12 @@ impl Presence {
     pub fn during<T>(self, work: impl FnOnce() -> T) -> T {
         IS_ONE.set(true);
         super::finally(work, || _ = CENSUS.fetch_add(CHANGE - 1, SeqCst))
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        PRESENCES.fetch_sub(1, SeqCst);
     }
 }
 
@@ -121,7 +131,7 @@ static CONSTRUCTOR: extern "C" fn() = listen_for_mains_end;
 extern "C" fn listen_for_mains_end() {
     extern "C" fn at_end(_: *mut c_void) {
         WILL_HEAR_OF_MAINS_END.store(0, SeqCst);
-        if CENSUS.load(SeqCst) as u32 != 0 {
+        if PRESENCES.load(SeqCst) != 0 {
             start_closer();
         }
     }
@@ -155,7 +165,7 @@ fn start_closer() {
 fn close_when_alone(mask: SignalMask) {
     const LONGEST_PAUSE: Duration = Duration::from_millis(100);
     let process = std::process::id();
-    let is_needed = || CENSUS.load(SeqCst) as u32 != 1;
+    let is_needed = || PRESENCES.load(SeqCst) != 1;
     let mut pause = Duration::from_millis(1);
     loop {
         std::thread::sleep(pause);
