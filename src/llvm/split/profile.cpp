@@ -7,6 +7,7 @@
 // A profile is of the past, and code that has not run yet may be hot later. LLVM would take it for cold, and optimize it
 // for size. So each edge gets one more than it has counted, and all counts are scaled up until such code is above zero.
 
+#include "../tail_calls.h"
 #include "split.h"
 
 #include <llvm/ADT/PostOrderIterator.h>
@@ -128,7 +129,8 @@ void promote_callees(CallSite &site, function_ref<Function *(uint32_t)> declare,
   // Each test must catch this share of the calls that come to it.
   constexpr uint64_t least_share = 4;
   auto &call = cast<CallBase>(*site.call);
-  if (!call.isIndirectCall() || call.isMustTailCall()) return;
+  // LLVM does not always make two jumps of what was one.
+  if (!call.isIndirectCall() || (isa<CallInst>(call) && is_jump(cast<CallInst>(call)))) return;
   stable_sort(site.callees, [](const Count &a, const Count &b) { return a.count > b.count; });
   uint64_t left = site.count;
   for (const Count &target : site.callees) {
