@@ -58,7 +58,7 @@ impl StubbedModule {
     ) -> Result<Vec<u8>> {
         let original = self.original()?;
         let (split, ir) = self.run_llvm(session, move |driver, options, _| {
-            let split = driver.split_original(&original, options)?;
+            let split = driver.split_original(&original, options, true)?;
             driver.copy_requested(&split, &request, options).map(|ir| (split, ir))
         })?;
         admitting_forks(|| freeze::allowing(|| revise(&ir)))?;
@@ -88,7 +88,7 @@ impl StubbedModule {
         if let Some(split) = lock(&tiered.split).clone() {
             return Ok(split);
         }
-        let split = Arc::new(session.driver().split_original(&self.original()?, self.compile_options())?);
+        let split = Arc::new(session.driver().split_original(&self.original()?, self.compile_options(), false)?);
         Ok(lock(&tiered.split).insert(split).clone())
     }
 }

@@ -118,7 +118,7 @@ impl Driver {
     }
 
     /// Has LLVM read a tiered module's original bytes, to make later versions from. That is slow, so keep the result.
-    pub fn split_original(&self, original: &[u8], options: &CompileOptions) -> Result<Split> {
+    pub fn split_original(&self, original: &[u8], options: &CompileOptions, is_for_hook: bool) -> Result<Split> {
         llvm::in_background(|| {
             // No instruction may change, since a continuation finds its values by their numbers.
             let module = self.read(Source::Bytes(original), options)?;
@@ -130,8 +130,8 @@ impl Driver {
                 module.name_functions();
             }
             let (is_swappable, keeps_debug_info) = (options.is_swappable, self.keeps_debug_info());
-            // A debugger can write any variable, and so can a host of MCJIT, whose IR gets no passes.
-            let finds_constants = !is_swappable && !keeps_debug_info && options.runs_passes();
+            // A debugger can write any variable. So can a hook's code, and a host of MCJIT, whose IR gets no passes.
+            let finds_constants = !is_swappable && !keeps_debug_info && !is_for_hook && options.runs_passes();
             let for_optimizer = SplitOptions { is_swappable, keeps_debug_info, finds_constants, ..Default::default() };
             Split::new(module, &for_optimizer)
         })

@@ -50,7 +50,7 @@ impl Workbench {
             Some(module) => module,
             None => {
                 self.make_room(order.original.len());
-                let split = self.driver.split_original(&order.original, options)?;
+                let split = self.driver.split_original(&order.original, options, false)?;
                 Module { id: order.module, size: order.original.len(), split }
             }
         };
