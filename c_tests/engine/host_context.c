@@ -134,9 +134,14 @@ TEST(the_queue_takes_the_optimizers_tasks) {
     OK(jitney_module_options_set_compiler(tiered, JITNEY_COMPILER_TIERED));
     const char *ir = "define i32 @f() { ret i32 1 }";
     OK(jitney_library_add(main_library(), ir, strlen(ir), tiered, NULL));
-    for (int i = 0; i < 100000; i++) call("f");
-    OK(jitney_session_wait_for_tasks(session()));
-    SAME_TEXT(take_notes(), threads ? "jitney-work" : "caller");
+    int (*f)(void) = lookup("f");
+    const char *thread = "";
+    for (int round = 0; round < 1000 && !*thread; round++) {
+      for (int i = 0; i < 1000000; i++) f();
+      OK(jitney_session_wait_for_tasks(session()));
+      thread = take_notes();
+    }
+    SAME_TEXT(thread, threads ? "jitney-work" : "caller");
   }
 }
 #endif

@@ -106,6 +106,7 @@ class Examples(ScratchTest):
         source = "int main(void) { for (volatile int i = 0; i < 50000000; i++) {} }"
         shutil.copy(self.compile("a.c", source, "-g", "-fPIC"), "program.o")
         run(CLANG, "-S", "-emit-llvm", "a.c")
+        run(CLANG, "-O2", "-c", "-emit-llvm", "a.c", "-o", "app.bc")
         Path("liborc_rt-x86_64.a").symlink_to(f"{LLVM}/lib/clang/22/lib/linux/liborc_rt-x86_64.a")
         # Those that build and test Jitney have brought us here.
         commands = [text for _, language, text in BLOCKS if language == "sh" and not re.match("cmake|scripts/", text)]

@@ -134,7 +134,8 @@ TEST(code_that_gets_hot_with_no_memory_left_waits_until_there_is_some) {
   CHECK(!getrlimit(RLIMIT_AS, &before) && !setrlimit(RLIMIT_AS, &(struct rlimit){1 << 20, before.rlim_max}));
   for (double end = milliseconds() + 300; milliseconds() < end;) fast |= f();
   CHECK(!setrlimit(RLIMIT_AS, &before) && !fast);
-  SOON(f());
+  /* After so many calls it rings seldom, so there is no pause between them. */
+  for (double end = milliseconds() + 60000; !f();) CHECK(milliseconds() < end);
 }
 
 TEST(no_thread_of_jitneys_takes_a_signal) {
