@@ -36,7 +36,7 @@ def at_most(ratio: float, target: float) -> tuple[str, str]:
 def whole_process(build: Path, *arguments: str | Path) -> tuple[float, float]:
     """The microseconds and the peak KiB of one `jitney run`, which must succeed."""
     jitney, start = build / "stage/bin/jitney", time.perf_counter()
-    _, ending, usage = os.wait4(os.posix_spawn(jitney, [jitney, "run", *arguments], os.environ), 0)
+    _, ending, usage = os.wait4(os.posix_spawn(jitney, (jitney, "run", *arguments), os.environ), 0)
     if os.waitstatus_to_exitcode(ending) != 0:
         raise SystemExit(f"jitney run failed with {arguments}")
     return 1e6 * (time.perf_counter() - start), usage.ru_maxrss

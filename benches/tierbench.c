@@ -3,6 +3,7 @@
  *   tierbench WORKLOAD ARG...      prints "name value" pairs on one line
  *   ENGINE: baseline | tiered | llvm-O0 | llvm-O2 | orc-O0 | orc-O2
  */
+#define _GNU_SOURCE
 #include "median.h"
 #include "workload.h"
 #include <jitney.h>
