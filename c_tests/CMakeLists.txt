@@ -61,7 +61,8 @@ endforeach()
 if(llvm_major)
   foreach(source
       engine/engine.c
-      tier/default.c tier/lazy.c tier/profiles.c tier/swap.c tier/tiering.c tier/tiering_hooks.c tier/tiering_versions.c
+      tier/copies.c tier/default.c tier/lazy.c tier/profiles.c tier/repl.c tier/swap.c
+      tier/tiering.c tier/tiering_hooks.c tier/tiering_versions.c
       compile/cache.c compile/compilers.c compile/controls.c compile/fatal.c compile/ir.c)
     add_host_test(${source} ${llvm_${llvm_major}_libraries})
     cmake_path(GET source STEM name)
@@ -105,7 +106,7 @@ if(llvm_major)
       ir/readers.py)
     add_script_test(${script})
   endforeach()
-  set_tests_properties(ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal
+  set_tests_properties(ir compilers copies lazy repl swap tiering tiering_hooks tiering_versions engine cache controls fatal
                        first_version moved_loops profiles one_meaning tiered_programs
                        mcjit_conformance orc_conformance baseline_operations baseline_calls baseline_conventions tail_calls
                        ir_meaning ir_constants backends PROPERTIES LABELS every_llvm)

@@ -824,6 +824,13 @@ jitney_code jitney_error_code(const jitney_error *error);
 const char *jitney_error_message(const jitney_error *error);
 
 /**
+ * The name, as an object has it, of a symbol that the error says is missing or defined twice. Indices go from 0 through
+ * all of those, even the ones that the message has no room for; past the end the result is NULL. Valid until the error
+ * is freed.
+ */
+const char *jitney_error_symbol(const jitney_error *error, size_t index);
+
+/**
  * Frees an error. NULL is ignored.
  */
 void jitney_error_free(jitney_error *error);
@@ -1630,6 +1637,29 @@ void jitney_task_run(jitney_task *task);
  * In a forked child, code is not optimized until the child has called this or added a tiered module.
  */
 jitney_error *jitney_session_wait_for_tasks(jitney_session *session);
+
+/**
+ * Makes a library a REPL's. From now on, each module of IR that is added to it, and is not private, is an *input*: it is
+ * linked and constructed at once, or else the call fails and nothing has changed.
+ *
+ * An input may define a name that an earlier input has. A function of the same signature, or the value of a plain
+ * variable of the same type, then takes the old one's place for old code too. Otherwise old code keeps the old one.
+ * An input may also call a function that nothing defines yet; if the call comes first, it goes to the
+ * `jitney_lazy_failure_handler`. Removing an input brings back the definitions before it.
+ *
+ * Each name keeps `undo_depth` earlier definitions. An input that has none left is removed once every `jitney_caller` has
+ * quiesced, and stays if there is none. A handle of an input lasts until it is passed to `jitney_module_remove`, even if
+ * its module has gone, so ask for one only where that will happen.
+ */
+jitney_error *jitney_library_allow_redefinition(jitney_library *library,
+                                                size_t undo_depth);
+
+/**
+ * Removes the last input that such a library still has, whose code no thread may be running. Its names mean again what
+ * they did, and a variable that it gave a new value gets back the one that it had. Fails, changing nothing, if there is no
+ * input or an earlier definition has not been kept.
+ */
+jitney_error *jitney_library_undo(jitney_library *library);
 
 /**
  * What `jitney_module_unit_id` gives for the module. 0 for NULL.

@@ -1,6 +1,6 @@
 //! The one error type: a stable code for programs and a message for people.
 
-use std::fmt::{self, Display};
+use std::fmt::{self, Display, Write as _};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Why a call failed. `capi/error.rs` gives each its stable number and says what it means.
@@ -158,6 +158,48 @@ pub struct Quoted<'a>(pub &'a [u8]);
 impl Display for Quoted<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "'{}'", Escaped(self.0))
+    }
+}
+
+/// Shows a symbol's name in quotes, and [`Demangled`].
+pub struct Named<'a>(pub &'a [u8]);
+
+impl Display for Named<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "'{}'", Demangled(self.0))
+    }
+}
+
+/// Shows a symbol's name as its C++ or Rust source has it, and [`Escaped`].
+pub struct Demangled<'a>(pub &'a [u8]);
+
+impl Display for Demangled<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Escaped(demangle(self.0).as_ref().map_or(self.0, String::as_bytes)).fmt(formatter)
+    }
+}
+
+/// There is none for a name that is not mangled.
+pub fn demangle(name: &[u8]) -> Option<String> {
+    let name = str::from_utf8(name).ok().filter(|name| name.starts_with("_Z") || name.starts_with("_R"))?;
+    let mut text = Bounded(String::new());
+    // Rust's older scheme is a part of C++'s, with a hash at the end.
+    match rustc_demangle::try_demangle(name) {
+        Ok(rust) if name.starts_with("_R") || name.contains("17h") => write!(text, "{rust:#}"),
+        _ => cpp_demangle::Symbol::new(name).ok()?.structured_demangle(&mut text, &Default::default()),
+    }
+    .ok()?;
+    Some(text.0)
+}
+
+/// A short name can refer to its own parts so often that it would take gigabytes.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        const LONGEST: usize = 16 << 10;
+        self.0.push_str(text);
+        if self.0.len() <= LONGEST { Ok(()) } else { Err(fmt::Error) }
     }
 }
 

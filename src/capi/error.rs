@@ -51,12 +51,14 @@ pub const JITNEY_ERROR_OVER_LIMIT: jitney_code = 20;
 pub struct jitney_error {
     code: Code,
     message: CString,
+    symbols: Vec<CString>,
 }
 
 impl From<Error> for jitney_error {
     fn from(error: Error) -> Self {
         let message = CString::new(error.to_string().replace('\0', "\\0")).unwrap_or_default();
-        jitney_error { code: error.code(), message }
+        let symbols = error.symbols().iter().filter_map(|name| CString::new(&name[..]).ok()).collect();
+        jitney_error { code: error.code(), message, symbols }
     }
 }
 
@@ -80,7 +82,7 @@ pub unsafe fn from_host(error: *mut jitney_error) -> Result<()> {
 pub unsafe extern "C" fn jitney_error_new(message: *const c_char) -> *mut jitney_error {
     // SAFETY: the API's contract.
     let message = unsafe { string(message, "message") }.unwrap_or(c"a callback failed");
-    give(jitney_error { code: Code::Host, message: message.into() })
+    give(jitney_error { code: Code::Host, message: message.into(), symbols: Vec::new() })
 }
 
 /// The error's code, or 0 for NULL.
@@ -117,6 +119,15 @@ pub unsafe extern "C" fn jitney_error_code(error: *const jitney_error) -> jitney
 pub unsafe extern "C" fn jitney_error_message(error: *const jitney_error) -> *const c_char {
     // SAFETY: the API's contract.
     unsafe { error.as_ref() }.map_or(c"", |error| &error.message).as_ptr()
+}
+
+/// The name, as an object has it, of a symbol that the error says is missing or defined twice. Indices go from 0 through
+/// all of those, even the ones that the message has no room for; past the end the result is NULL. Valid until the error
+/// is freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_error_symbol(error: *const jitney_error, index: usize) -> *const c_char {
+    // SAFETY: the API's contract.
+    unsafe { error.as_ref() }.and_then(|error| error.symbols.get(index)).map_or(std::ptr::null(), |name| name.as_ptr())
 }
 
 /// Frees an error. NULL is ignored.

@@ -32,6 +32,7 @@ mod saving;
 mod tiering;
 
 mod hooks;
+mod repl;
 mod revision;
 
 mod address_info;

@@ -109,6 +109,9 @@ pub unsafe extern "C" fn jitney_module_remove(module: *mut jitney_module) -> *mu
     guard(|| {
         // SAFETY: the API's contract.
         let (library, id) = unsafe { required(module, "module") }.map(|module| (module.library(), module.id))?;
-        library.session().remove_modules(&[id]).map(|removed| library.owner().forget_modules(removed))
+        // A REPL's input may have gone by itself.
+        library.owner().forget_modules(library.session().remove_remaining(&[id])?);
+        library.forget_module(id);
+        Ok(())
     })
 }

@@ -202,8 +202,11 @@ pub unsafe extern "C" fn jitney_session_remove_modules(
         let handle = unsafe { required(session, "session") }?;
         // SAFETY: the API's contract.
         let modules = unsafe { handle.modules(modules, count) }?;
-        let ids: Vec<ModuleId> = modules.iter().map(|module| module.id).collect();
-        handle.session.remove_modules(&ids).map(|removed| handle.forget_modules(removed))
+        let given = Removed::from_iter(modules.iter().map(|module| (module.library().id, module.id)));
+        // A REPL's input may have gone by itself.
+        handle.forget_modules(handle.session.remove_remaining(&Vec::from_iter(given.iter().map(|&(_, id)| id)))?);
+        handle.forget_modules(given);
+        Ok(())
     })
 }
 

@@ -62,6 +62,7 @@ impl Helper {
             on_object: _,
             on_warning: _,
             is_swappable,
+            is_interposable,
             transform,
             on_optimized,
             on_assembly,
@@ -79,8 +80,8 @@ impl Helper {
         if transform.is_some() || on_optimized.is_some() || on_assembly.is_some() {
             return Err(error!(InvalidArgument, "a hook cannot see the IR or the assembly of a compile helper"));
         }
-        if *is_swappable {
-            return Err(error!(InvalidArgument, "a compile helper cannot make a module swappable"));
+        if *is_swappable || *is_interposable {
+            return Err(error!(InvalidArgument, "a compile helper cannot make a module swappable or redefinable"));
         }
         let limit = |limit| Some(format!("--limit={}={}", name_of(limit), limits.get(limit)));
         let flags = [

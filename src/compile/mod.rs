@@ -3,12 +3,14 @@
 mod baseline;
 pub mod cache;
 pub mod counters;
+mod declarations;
 mod driver;
 mod helper;
 mod input;
 pub mod llvm;
 mod options;
 pub mod request;
+mod review;
 pub mod rewrite;
 pub mod split;
 mod stored;
@@ -18,6 +20,7 @@ pub mod text;
 use std::ffi::CString;
 
 pub use self::baseline::DebugInfo;
+pub use self::declarations::{Declaration, Shape, declarations};
 pub use self::driver::{
     BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, ListedPiece, Optimizer,
     Order, Original, Prepared, Source, Splittable, WholeModule, digest_of, serve_as_optimizer,
@@ -29,6 +32,7 @@ pub use self::options::{
     CodeModel, CompileOptions, CompilerKind, Observer, OptimizationLevel, Relocation, Transform, VectorLibrary,
     packed_name,
 };
+pub use self::review::{Review, copies};
 pub use crate::ir::is_bitcode;
 
 /// The machine that IR is compiled for, in LLVM's terms.

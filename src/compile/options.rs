@@ -30,6 +30,8 @@ pub struct CompileOptions {
     pub is_lazy: Option<bool>,
     /// Whether functions can be replaced.
     pub is_swappable: bool,
+    /// Whether the session may give its names other meanings, even for its own code. See `review.rs`.
+    pub is_interposable: bool,
 
     /// The host's change to the IR, which comes before any other.
     pub transform: Option<Arc<Transform>>,
@@ -97,6 +99,7 @@ impl CompileOptions {
             verifies: self.verifies.or(defaults.verifies),
             is_lazy: self.is_lazy.or(defaults.is_lazy),
             is_swappable: self.is_swappable,
+            is_interposable: self.is_interposable,
             transform: either(&self.transform, &defaults.transform),
             inline_libraries: self.inline_libraries.clone(),
             entries: self.entries.clone(),
@@ -135,12 +138,12 @@ impl CompileOptions {
             let CompileOptions {
                 compiler, level, allows_fallback, verifies, is_lazy, is_swappable, transform, inline_libraries, entries,
                 packs_all, cpu, features, machine_cpu, names_functions, debug_info, passes, codegen_level, relocation,
-                code_model, fuses, vector_library, on_optimized, on_assembly, on_object, on_warning,
+                code_model, fuses, vector_library, on_optimized, on_assembly, on_object, on_warning, is_interposable,
             } = it;
             let libraries = Vec::from_iter(inline_libraries.iter().map(Arc::as_ptr));
             (
                 (compiler, level, allows_fallback, verifies, is_lazy, is_swappable, libraries, entries, packs_all),
-                (cpu, features, machine_cpu, names_functions, debug_info, passes),
+                (cpu, features, machine_cpu, names_functions, debug_info, passes, is_interposable),
                 (codegen_level, relocation, code_model, fuses, vector_library),
                 [
                     address(transform),
@@ -200,7 +203,7 @@ impl CompileOptions {
     }
 
     /// Whether a hook would miss a compilation that the cache made needless.
-    pub(super) fn has_output_hooks(&self) -> bool {
+    pub fn has_output_hooks(&self) -> bool {
         self.shows_llvms_work() || self.on_object.is_some()
     }
 

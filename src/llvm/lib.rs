@@ -46,6 +46,8 @@ unsafe extern "C" {
     fn LLVMStripModuleDebugInfo(module: ModuleRef) -> i32;
     fn jitney_llvm_set_target(module: ModuleRef, triple: *const c_char, data_layout: *const c_char);
     fn jitney_llvm_allow_preemption(definition: ValueRef);
+    fn jitney_llvm_make_interposable(module: ModuleRef);
+    fn jitney_llvm_keep_only_for_inlining(definition: ValueRef);
     fn jitney_llvm_insert_request(module: ModuleRef, before: ValueRef, version: u64) -> bool;
     fn jitney_llvm_export_locals(module: ModuleRef, suffix: *const c_char) -> bool;
     fn jitney_llvm_interruptibly(module: ModuleRef, is_cancelled: Action<bool>, work: Action);
@@ -139,4 +141,7 @@ static TABLE: Table = Table {
     copy_part: jitney_llvm_copy_part,
 
     attach_mcjit: jitney_llvm_attach_mcjit,
+
+    make_interposable: jitney_llvm_make_interposable,
+    keep_only_for_inlining: jitney_llvm_keep_only_for_inlining,
 };

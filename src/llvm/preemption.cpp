@@ -1,8 +1,10 @@
-// Keeps a module from binding to its own definition of a function that the session may preempt.
+// Keeps a module from binding to its own definition of what the session may have another of.
 //
-// Weak linkage would stop the inliner too, but would change which of two definitions wins. So the uses go to a
-// declaration whose name differs only by the byte that turns mangling off. To every pass it is another function, and
-// in the object it is the same symbol.
+// For an allocation function, weak linkage would stop the inliner too, but would change which of two definitions wins. So
+// the uses go to a declaration whose name differs only by the byte that turns mangling off. To every pass it is another
+// function, and in the object it is the same symbol.
+
+#include "available.h"
 
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/Module.h>
@@ -26,4 +28,32 @@ extern "C" void jitney_llvm_allow_preemption(GlobalValue *own) {
                                           "\1" + own->getName(), own->getParent());
   if (auto *function = dyn_cast<Function>(own)) preempting->setCallingConv(function->getCallingConv());
   own->replaceUsesWithIf(preempting, [](Use &use) { return !needs_definition(use.getUser()); });
+}
+
+// For a REPL. `compile/review.rs` must agree on which definitions become weak.
+extern "C" void jitney_llvm_make_interposable(Module *module) {
+  for (GlobalValue &global : module->global_values()) {
+    auto *function = dyn_cast<Function>(&global);
+    // This may be a copy of what is redefined later.
+    if (function && jitney::is_available(global) && !function->hasFnAttribute(Attribute::AlwaysInline))
+      function->addFnAttr(Attribute::NoInline);
+
+    auto *variable = dyn_cast<GlobalVariable>(&global);
+    bool can_be_replaced = variable ? !variable->isConstant() && !variable->isThreadLocal()
+                                    : !isa<GlobalIFunc>(global) && global.getValueType()->isFunctionTy();
+    bool is_deduplicated = global.hasComdat() && global.getComdat()->getSelectionKind() != Comdat::NoDeduplicate;
+    if (!can_be_replaced || is_deduplicated || global.isDeclaration() || !global.hasExternalLinkage() || !global.hasName())
+      continue;
+    global.setLinkage(GlobalValue::WeakAnyLinkage);
+    if (function) function->removeFnAttr(Attribute::AlwaysInline);
+  }
+}
+
+// For a function that the module's library has already.
+extern "C" void jitney_llvm_keep_only_for_inlining(GlobalValue *own) {
+  auto *function = dyn_cast<Function>(own);
+  if (!function) return;
+  function->setLinkage(GlobalValue::AvailableExternallyLinkage);
+  function->setComdat(nullptr);
+  function->addFnAttr(jitney::imported_attribute);
 }

@@ -28,7 +28,7 @@ use crate::link::{Object, Strength, SymbolList, SymbolState};
 pub type UserData = Arc<dyn Any + Send + Sync>;
 
 /// Is called once a base is linked and before any of it runs, with no lock held. It may extend the module.
-pub type OnLinked = Box<dyn FnOnce(&Session) + Send + Sync>;
+pub type OnLinked = Box<dyn FnOnce(&Session) -> Result<()> + Send + Sync>;
 
 /// Such a module before it is in the session. The symbols that no other module may see are
 /// [`SymbolState::Internal`].

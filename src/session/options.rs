@@ -4,6 +4,8 @@ use std::ffi::CString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use hashbrown::HashSet;
+
 use super::Mapper;
 use crate::compile::cache::Store;
 use crate::compile::{CompileOptions, Digest, Helper};
@@ -134,6 +136,8 @@ pub struct ModuleOptions {
     pub cache_key: Option<Box<[u8]>>,
     /// The session fills it in for IR, if a listener needs names.
     pub digest: Option<Digest>,
+    /// The names of its definitions that go in no table. See `redefinition.rs`.
+    pub unlisted: Option<Arc<HashSet<Box<[u8]>>>>,
 }
 
 impl ModuleOptions {

@@ -10,7 +10,7 @@ use std::sync::{Arc, MutexGuard};
 use super::Event;
 use super::module::{Body, Origin, State, StubbedModule};
 use crate::compile::counters::TABLE;
-use crate::error::{Error, Quoted, Result, error};
+use crate::error::{Error, Named, Result, error};
 use crate::os::{ThreadId, finally, holding};
 use crate::session::Session;
 
@@ -46,6 +46,7 @@ impl StubbedModule {
         drop(state);
         let make = || match &self.origin {
             Origin::Foreign(foreign) => self.link_foreign_bodies(session, foreign),
+            Origin::Forward(forward) => self.link_forward(session, forward),
             _ => self.link_body(session, function as u32),
         };
         finally(make, || self.release(session, batch))?;
@@ -105,7 +106,7 @@ impl StubbedModule {
     /// Where the host wants a call to go that has no body to go to, or zero.
     fn fail_call(&self, function: u32, failure: Error) -> u64 {
         let name = self.name_of(function);
-        let failure = failure.within(format_args!("the first call of {}", Quoted(name)));
+        let failure = failure.within(format_args!("the first call of {}", Named(name)));
         match self.tiers.hooks().lazy_failure {
             Some(handler) => handler(&CString::new(name).unwrap_or_default(), failure),
             None => {

@@ -1,4 +1,4 @@
-//! Code that changes while it runs: lazy, swappable and tiered modules, and redirectable symbols.
+//! Code that changes while it runs: lazy, swappable and tiered modules, redirectable symbols, and a REPL's library.
 //!
 //! Each is a `StubbedModule`, whose functions are stubs that jump through *slots*. A new body is compiled on its own,
 //! linked as an extension of the module, and put in the function's slot with one store. The body before it is then
@@ -23,6 +23,7 @@ mod plan;
 mod queue;
 mod reexports;
 mod reoptimize;
+mod repl;
 mod requests;
 mod stubs;
 mod stuck;
@@ -117,6 +118,8 @@ struct Tiers {
     last_module: AtomicU64,
     /// Those of the lazy re-exports.
     resolvers: Mutex<Vec<Arc<Resolver>>>,
+    /// Their libraries own them.
+    repls: Mutex<Vec<Weak<repl::Repl>>>,
     /// Known once a module has needed it.
     doorbell: OnceLock<watch::DoorbellAddresses>,
     queue: queue::Queue,
@@ -143,6 +146,7 @@ impl Runtime {
             modules: Mutex::default(),
             last_module: AtomicU64::new(0),
             resolvers: Mutex::default(),
+            repls: Mutex::default(),
             doorbell: OnceLock::new(),
             queue: queue::Queue::default(),
             optimizer: Optimizer::new(options.needs_helper),

@@ -8,6 +8,7 @@ use super::counts::Counters;
 use super::foreign::Foreign;
 use super::old_code::{CodeId, Codes};
 use super::optimizer::Tiered;
+use super::repl::Forward;
 use super::requests::Requests;
 use super::stubs::StubWriter;
 use super::{STUB_SUFFIX, Tiers};
@@ -58,6 +59,8 @@ pub enum Origin {
     Foreign(Arc<Foreign>),
     /// It is a redirectable symbol.
     Host,
+    /// It is one for a REPL's function.
+    Forward(Box<Forward>),
 }
 
 impl Origin {
@@ -66,7 +69,7 @@ impl Origin {
         match self {
             Origin::Split(split) => Some(&split.entries),
             Origin::Lazy(lazy) => Some(&lazy.entries),
-            Origin::Whole(_) | Origin::Foreign(_) | Origin::Host => None,
+            Origin::Whole(_) | Origin::Foreign(_) | Origin::Host | Origin::Forward(_) => None,
         }
     }
 }
@@ -216,7 +219,10 @@ impl NewModule {
         let prefixes = &Prefixes { stub: STUB_PREFIX, body: BODY_PREFIX };
         let on_linked = stubbed.stored_digest().map(|_| {
             let stubbed = stubbed.clone();
-            Box::new(move |session: &Session| stubbed.restore_pieces(session)) as _
+            Box::new(move |session: &Session| {
+                stubbed.restore_pieces(session);
+                Ok(())
+            }) as _
         });
         let extensible = ExtensibleModule { base, stubs: stub_unit, prefixes, on_linked, user_data: stubbed.clone() };
         Ok((stubbed, extensible, options))

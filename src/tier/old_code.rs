@@ -115,7 +115,7 @@ impl StubbedModule {
             codes.all[code].is_old = true;
             let callers = &self.tiers.callers;
             lock(&callers.modules_with_old_code).insert(self.id);
-            codes.old.push_back((callers.epoch.fetch_add(1, Ordering::SeqCst) + 1, code));
+            codes.old.push_back((callers.begin_epoch(), code));
         }
     }
 
@@ -149,6 +149,11 @@ impl StubbedModule {
 }
 
 impl Callers {
+    /// For code that has just become old.
+    pub fn begin_epoch(&self) -> u64 {
+        self.epoch.fetch_add(1, Ordering::SeqCst) + 1
+    }
+
     pub fn forget(&self, module: u64) {
         lock(&self.modules_with_old_code).remove(&module);
     }
@@ -190,6 +195,7 @@ impl Caller {
         for module in modules.into_iter().filter_map(|id| self.tiers.module(id)) {
             module.free_old_code(&session, passed, u64::MAX);
         }
+        self.tiers.repls().iter().for_each(|repl| repl.free_old_code(&session, passed));
     }
 }
 

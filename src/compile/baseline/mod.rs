@@ -35,7 +35,7 @@ pub use self::left::{Left, survey};
 use self::lines::LineTable;
 use self::lir::Destination;
 use self::pipeline::{Job, Pipeline};
-pub use self::plan::Plan;
+pub use self::plan::{Plan, keys_of_constructors};
 pub use self::target::Target;
 use self::translate::{Buffers, Table, Translation, Translator, check_properties, text_section};
 use super::counters::FirstVersion;

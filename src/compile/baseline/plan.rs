@@ -148,7 +148,8 @@ fn list<'m>(module: &'m Module, name: &str) -> &'m [Value] {
     module.find(name.as_bytes()).and_then(|it| module[it].initializer).map_or(&[], |it| module.members(it))
 }
 
-fn keys_of_constructors(module: &Module) -> impl Iterator<Item = GlobalId> {
+/// The globals that constructors and destructors run only along with.
+pub fn keys_of_constructors(module: &Module) -> impl Iterator<Item = GlobalId> {
     let entries = list(module, "llvm.global_ctors").iter().chain(list(module, "llvm.global_dtors"));
     entries.filter_map(|&entry| module.global_at(*module.members(entry).get(2)?))
 }

@@ -62,6 +62,7 @@ impl Key {
             // A module that has one of these is not cached.
             is_lazy: _,
             is_swappable: _,
+            is_interposable: _,
             on_optimized: _,
             on_assembly: _,
             on_object: _,

@@ -8,6 +8,7 @@ use std::ffi::CStr;
 use super::reading::{may_be_overruled, read_options};
 use super::{Driver, Purpose, Source, Work};
 use crate::compile::baseline::{self, Failure, Part, Refusal, Target};
+use crate::compile::review::{self, Review};
 use crate::compile::{CompileOptions, CompilerKind, IrModule, llvm, symbols};
 use crate::error::{Error, Result, error};
 use crate::ir::{Module, Reader};
@@ -94,6 +95,7 @@ impl Driver {
     pub(super) fn prepare_directly(
         &self,
         purpose: Purpose,
+        review: Review,
         source: &mut Source,
         options: &CompileOptions,
     ) -> Result<Direct> {
@@ -107,7 +109,7 @@ impl Driver {
             Source::Module(_) if options.is_lazy() || !options.verifies() => return Ok(Direct::Deferred),
             _ => {}
         }
-        let mut attempt = self.attempt(purpose, source, options, options.verifies())?;
+        let mut attempt = self.attempt(purpose, review, source, options, options.verifies())?;
         if let Attempt::Unread(failure) = attempt {
             let refusal = refusal_for(&failure);
             *source = Source::Module(self.ask_llvm(source, failure)?);
@@ -115,7 +117,7 @@ impl Driver {
                 return Ok(Direct::Refused(refusal));
             }
             // Now that LLVM has brought it up to date, the baseline compiler may yet take it.
-            attempt = self.attempt(purpose, source, options, true)?;
+            attempt = self.attempt(purpose, review, source, options, true)?;
         }
         let refusal = match attempt {
             Attempt::Made(Compiled { object: Err(refusal), .. }) if options.allows_fallback() => refusal,
@@ -138,12 +140,14 @@ impl Driver {
     fn attempt(
         &self,
         purpose: Purpose,
+        review: Review,
         source: &Source,
         options: &CompileOptions,
         is_checked: bool,
     ) -> Result<Attempt> {
         let compile = |reader: Result<&mut Reader>| {
             let reader = reader?;
+            review::apply(review, &mut reader.module, options);
             let symbols = symbols::exported(&reader.module)?;
             let target = options.target(purpose);
             let features = match purpose {

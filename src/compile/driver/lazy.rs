@@ -124,7 +124,7 @@ impl Driver {
 
     fn split_in_llvm(&self, lazy: &LazyModule, options: &CompileOptions) -> Result<Split> {
         let module = self.read(Source::Bytes(&lazy.bytes()), options)?;
-        let module = self.apply_options(Purpose::Run, module, options)?;
+        let module = self.apply_options(Purpose::Run, None, module, options)?;
         Split::new(module, &SplitOptions { keeps_debug_info: self.keeps_debug_info(), ..SplitOptions::default() })
     }
 }

@@ -41,6 +41,7 @@ pub use self::tiered::{Original, WholeModule};
 pub use self::unchanged::HostMachine;
 use super::baseline::{Part, Refusal, Target};
 use super::cache::{Cache, Key, Store};
+use super::review::{self, Review};
 use super::{CompileOptions, Compiler, CompilerKind, DebugInfo, Helper, IrModule, OptimizationLevel};
 use crate::error::{Result, error};
 use crate::limits::{Limit, Limits};
@@ -213,8 +214,13 @@ impl Driver {
 
     /// The first half, for code that is to run on this machine.
     pub fn prepare(&self, source: Source, options: CompileOptions) -> Result<Prepared> {
+        self.prepare_with(None, source, options)
+    }
+
+    /// The same for a module whose library has a say. It has none in an object that goes in the cache.
+    pub fn prepare_with(&self, review: Review, source: Source, options: CompileOptions) -> Result<Prepared> {
         let hosts = self.cache.is_some().then(|| options.clone());
-        match (self.prepare_for(Purpose::Run, source, options)?, hosts) {
+        match (self.prepare_for(Purpose::Run, review, source, options)?, hosts) {
             (Prepared::Object(object), Some(hosts)) => {
                 Ok(self.restore(&object, || hosts)?.unwrap_or(Prepared::Object(object)))
             }
@@ -236,7 +242,7 @@ impl Driver {
         options.is_lazy = Some(false);
         options.is_swappable = false;
         options.names_functions = true;
-        let object = match self.prepare_for(Purpose::Save, source, options)? {
+        let object = match self.prepare_for(Purpose::Save, None, source, options)? {
             Prepared::Object(object) => object,
             Prepared::Job(job) => {
                 let key = job.key;
@@ -309,7 +315,13 @@ impl Driver {
 }
 
 impl Driver {
-    fn prepare_for(&self, purpose: Purpose, mut source: Source, mut options: CompileOptions) -> Result<Prepared> {
+    fn prepare_for(
+        &self,
+        purpose: Purpose,
+        review: Review,
+        mut source: Source,
+        mut options: CompileOptions,
+    ) -> Result<Prepared> {
         if let Some(helper) = &self.helper {
             return self.compile_in_helper(helper, &source.bytes(), &options).map(Prepared::Object);
         }
@@ -331,24 +343,25 @@ impl Driver {
         let is_debugged = options.compiler() == CompilerKind::Tiered && self.debug_info == DebugInfo::Full;
         let has_stubs_apart = options.is_lazy() || options.is_swappable || is_debugged;
         let mut key = None;
-        if self.cache.is_some() && !has_stubs_apart && !options.has_output_hooks() {
+        if self.cache.is_some() && !has_stubs_apart && !options.has_output_hooks() && !options.is_interposable {
             key = Some(Key::new(&source.bytes(), &options, purpose == Purpose::Save, self.keeps_debug_info())?);
         }
         if let Some(object) = self.find_module_in_cache(key) {
             return Ok(Prepared::Object(object));
         }
+        let review = review.filter(|_| key.is_none());
         if options.wants_stubs() {
             options.relocation = None;
             options.code_model = None;
         }
 
         if options.compiler() == CompilerKind::Tiered {
-            let work = self.prepare_tiered(source, &mut options, &mut key)?;
+            let work = self.prepare_tiered(review, source, &mut options, &mut key)?;
             return self.keep_first_version(Job { work, options, key });
         }
         let mut refusal = None;
         if options.needs_only_baseline() {
-            match self.prepare_directly(purpose, &mut source, &options)? {
+            match self.prepare_directly(purpose, review, &mut source, &options)? {
                 Direct::Done(work) => return Ok(Prepared::Job(Job { work, options, key })),
                 Direct::Refused(reason) => refusal = Some(reason),
                 Direct::Deferred => {}
@@ -361,12 +374,18 @@ impl Driver {
         if key.is_some() && module.includes_files() {
             key = None;
         }
-        let module = self.apply_options(purpose, module, &options)?;
+        let module = self.apply_options(purpose, review, module, &options)?;
         Ok(Prepared::Job(Job { work: Work::Module { module, is_shared: false, refusal }, options, key }))
     }
 
     /// Makes the changes to the IR that the options ask for, whichever compiler it then goes to.
-    fn apply_options(&self, purpose: Purpose, mut module: IrModule, options: &CompileOptions) -> Result<IrModule> {
+    fn apply_options(
+        &self,
+        purpose: Purpose,
+        review: Review,
+        mut module: IrModule,
+        options: &CompileOptions,
+    ) -> Result<IrModule> {
         if options.passes.is_some() {
             module = module.expendable()?;
         }
@@ -386,6 +405,7 @@ impl Driver {
         if options.names_functions {
             module.name_functions();
         }
+        let module = review::apply_in_llvm(review, module, read_options(self.limits, false), options)?;
         if let Some(passes) = &options.passes {
             let run = || self.llvm.run_passes(&module, options.level(), &passes.to_string_lossy(), options);
             self.timers.time(Phase::Optimize, run).map_err(|failure| failure.within("the pass pipeline"))?;

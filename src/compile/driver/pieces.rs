@@ -123,6 +123,9 @@ impl Driver {
             // No instruction may change, since a continuation finds its values by their numbers.
             let module = self.read(Source::Bytes(original), options)?;
             module.allow_preemption();
+            if options.is_interposable {
+                module.make_interposable();
+            }
             if options.chooses_cpu() {
                 module.choose_cpu(options.cpu.as_deref(), options.features.as_deref())?;
             }

@@ -29,7 +29,7 @@ impl Driver {
     /// An object for a host to keep. If the module is tiered, this is version 1, which [`Driver::restore`] makes tiered again.
     pub fn compile_to_store(&self, source: Source, options: CompileOptions) -> Result<Vec<u8>> {
         let options = CompileOptions { is_lazy: Some(false), is_swappable: false, ..options };
-        let object = match self.prepare_for(Purpose::Run, source, options)? {
+        let object = match self.prepare_for(Purpose::Run, None, source, options)? {
             Prepared::Object(object) => object,
             Prepared::Job(Job { work: Work::Whole(whole), options, .. }) => self.write_stored(&whole, options)?,
             Prepared::Job(job) => self.run(job)?,

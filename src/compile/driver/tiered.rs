@@ -12,6 +12,7 @@ use super::{Digest, Driver, Job, Prepared, Purpose, Source, Work};
 use crate::compile::baseline::{self, Counting, Failure, Part, Refusal, Stubs, Target};
 use crate::compile::cache::Key;
 use crate::compile::counters::{FirstVersion, MulAdd};
+use crate::compile::review::{self, Review};
 use crate::compile::{CompileOptions, CompilerKind, DebugInfo, IrModule, Split, symbols};
 use crate::error::{Result, error};
 use crate::ir::Reader;
@@ -74,6 +75,7 @@ impl Driver {
     /// is for `tier/` to split.
     pub(super) fn prepare_tiered(
         &self,
+        review: Review,
         source: Source,
         options: &mut CompileOptions,
         key: &mut Option<Key>,
@@ -84,7 +86,7 @@ impl Driver {
         let is_direct = options.leaves_ir_alone() && options.inline_libraries.is_empty() && !is_split;
         if is_direct {
             match (&source, options.is_lazy()) {
-                (_, false) => match self.count_directly(&source, options) {
+                (_, false) => match self.count_directly(review, &source, options) {
                     Ok(Ok(work)) => return Ok(work),
                     Ok(Err(reason)) => refusal = Some(self.require_fallback(&reason, options).map(|()| reason)?),
                     // LLVM has the last word.
@@ -100,7 +102,7 @@ impl Driver {
         let was_tried = is_direct && matches!(source, Source::Bytes(_));
         let module = self.import_inlinable(self.read(source, options)?, options)?;
         key.take_if(|_| module.includes_files());
-        let module = self.apply_options(Purpose::Run, module, options)?;
+        let module = self.apply_options(Purpose::Run, review, module, options)?;
         // Whoever prepares it again must not repeat those changes.
         (options.inline_libraries, options.entries, options.packs_all) = Default::default();
         options.passes = options.passes.take().map(|_| CString::default());
@@ -118,9 +120,15 @@ impl Driver {
         Ok(Work::Module { module, is_shared: false, refusal: None })
     }
 
-    fn count_directly(&self, source: &Source, options: &CompileOptions) -> Result<Result<Work, Box<Refusal>>> {
+    fn count_directly(
+        &self,
+        review: Review,
+        source: &Source,
+        options: &CompileOptions,
+    ) -> Result<Result<Work, Box<Refusal>>> {
         let count = |reader: &mut Reader| {
             options.check_cpu(&reader.module)?;
+            review::apply(review, &mut reader.module, options);
             let exported = symbols::exported(&reader.module)?;
             let first = self.count(reader, Part::Whole, options.target(Purpose::Run), Stubs::Own, options)?;
             Ok(first.map(|first| (exported, self.accept_first(first, options))))

@@ -102,6 +102,22 @@ impl IrModule {
         });
     }
 
+    /// Makes weak what a REPL may define again.
+    pub fn make_interposable(&self) {
+        // SAFETY: the module is live and locked.
+        self.with_raw(|module| unsafe { (backend().make_interposable)(module) });
+    }
+
+    /// Has it define the functions of some names no more, though it may inline them.
+    pub fn keep_only_for_inlining(&self, names: &HashSet<Box<[u8]>>) {
+        self.with_definitions(|definitions| {
+            for definition in definitions.iter().filter(|it| names.contains(it.name.get())) {
+                // SAFETY: it is a global of this module, which is locked.
+                unsafe { (backend().keep_only_for_inlining)(definition.value) };
+            }
+        });
+    }
+
     /// Adds a packed entry point for each of the named functions, and with `all` for every other that is exported and
     /// can have one.
     pub fn add_packed_entries(&self, names: &[CString], all: bool) -> Result<()> {

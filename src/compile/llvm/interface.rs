@@ -188,6 +188,11 @@ pub struct Table {
 
     /// Has LLVM make Jitney's engines in place of MCJIT's. It takes the table in `src/mcjit/interface.rs`.
     pub attach_mcjit: unsafe extern "C" fn(calls: *const c_void),
+
+    // See `compile/review.rs`.
+    pub make_interposable: unsafe extern "C" fn(ModuleRef),
+    /// It leaves a variable as it is.
+    pub keep_only_for_inlining: unsafe extern "C" fn(definition: ValueRef),
 }
 
 // SAFETY: it never changes, and its one pointer is to a constant string.

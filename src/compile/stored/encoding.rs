@@ -5,7 +5,7 @@ use crate::executor::wire::{Bytes, Decode, Encode};
 use crate::link::{Strength, Symbol, SymbolList};
 
 /// It tells builds of one release apart. Raise it when these bytes change, or what version 1 and its pieces agree on.
-pub const REVISION: u32 = 3;
+pub const REVISION: u32 = 4;
 
 impl Encode for Counted {
     fn encode(&self, output: &mut Vec<u8>) {

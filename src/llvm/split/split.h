@@ -124,7 +124,9 @@ struct Split {
 
   // Whether a call may assume what the function does.
   bool is_known(const Entry &entry) const {
-    return !options.is_swappable && !GlobalValue::isInterposableLinkage(entry.linkage);
+    // A REPL marks the copies of what it may redefine.
+    bool may_be_stale = entry.is_available() && bodies[entry.function].function->hasFnAttribute(Attribute::NoInline);
+    return !options.is_swappable && !GlobalValue::isInterposableLinkage(entry.linkage) && !may_be_stale;
   }
 };
 

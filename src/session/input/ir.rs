@@ -1,13 +1,17 @@
 //! The session's use of the compile driver.
 
+use std::borrow::Cow;
+use std::cell::Cell;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::NewUnit;
+use super::copies::Sparing;
 use crate::compile::{
-    CompileOptions, DebugInfo, Driver, DriverOptions, InlineLibrary, Job, Prepared, Source, digest_of,
+    CompileOptions, DebugInfo, Driver, DriverOptions, InlineLibrary, Job, Prepared, Source, declarations, digest_of,
 };
 use crate::error::{Result, error};
-use crate::os::{Headroom, lock};
+use crate::ir::Module;
+use crate::os::{Headroom, holding, lock};
 use crate::session::unit::UnitState;
 use crate::session::{LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Session, SessionOptions};
 use crate::timing::Timers;
@@ -83,7 +87,57 @@ pub fn compile_options(session: &Session, library: LibraryId, own: &CompileOptio
     options
 }
 
-pub fn add(
+/// Adds IR after its library has had its say. See `compile/review.rs`.
+pub fn add_reviewed(
+    session: &Session,
+    library: LibraryId,
+    source: Source,
+    when: Compilation,
+    options: &ModuleOptions,
+) -> Result<ModuleId> {
+    let mut compile = compile_options(session, library, &options.compile);
+    let state = session.read();
+    let redefiner = state.symbols.libraries.get(library).and_then(|it| it.redefiner.clone());
+    let redefiner = redefiner.filter(|_| !options.is_private);
+    // Where a module can be removed from under others, each needs its own copies.
+    let has_copies = state.symbols.has_had_copies && state.policies.protects_modules_in_use;
+    drop(state);
+    if redefiner.is_some() {
+        if compile.is_swappable {
+            return Err(options.blame(error!(InvalidArgument, "a REPL's input cannot be swappable")));
+        }
+        (compile.is_interposable, compile.is_lazy) = (true, Some(false));
+    }
+    // A lazy module compiles no copy anyway, and a hook may keep the object for another session.
+    let must_be_whole = options.is_private || compile.is_lazy() || compile.is_swappable || compile.has_output_hooks();
+    let may_spare = has_copies && !must_be_whole;
+    if !may_spare && redefiner.is_none() {
+        return add(session, library, source, when, options, compile);
+    }
+    holding(Sparing::new(session, library), |sparing| {
+        let declared = Cell::new(None);
+        let review = |module: &Module| {
+            declared.set(redefiner.is_some().then(|| declarations(module)));
+            if may_spare { sparing.review(module) } else { Vec::new() }
+        };
+        let mut options = with_digest(&source, options, &compile).into_owned();
+        let prepared = session.driver().prepare_with(Some(&review), source, compile);
+        let prepared = prepared.map_err(|failure| options.blame(failure))?;
+        let Some(redefiner) = redefiner else {
+            return add_prepared(session, library, prepared, when, &options).inspect(|&module| sparing.give_to(module));
+        };
+        let unread = || options.blame(error!(Unsupported, "a REPL's input has types that only LLVM can read"));
+        let declared = declared.take().ok_or_else(unread)?;
+        let defined = declared.iter().filter(|it| it.is_definition).map(|it| it.name.clone());
+        options.unlisted = Some(Arc::new(defined.collect()));
+        // Should it fail, nothing may be left that refers to a module of the host's.
+        let module = add_prepared(session, library, prepared, Compilation::Now, &options)?;
+        sparing.give_to(module);
+        redefiner.admit(session, module, declared).map(|()| module)
+    })
+}
+
+fn add(
     session: &Session,
     library: LibraryId,
     source: Source,
@@ -91,15 +145,18 @@ pub fn add(
     options: &ModuleOptions,
     compile_options: CompileOptions,
 ) -> Result<ModuleId> {
-    // A static function is named after its module as that was added. Its own code would not tell two apart that use
-    // different variables, and differs between compilers.
-    let options = if compile_options.names_functions {
-        &ModuleOptions { digest: Some(digest_of(&source.bytes())), ..options.clone() }
-    } else {
-        options
-    };
+    let options = with_digest(&source, options, &compile_options);
     let prepared = session.driver().prepare(source, compile_options).map_err(|failure| options.blame(failure))?;
-    add_prepared(session, library, prepared, when, options)
+    add_prepared(session, library, prepared, when, &options)
+}
+
+/// A static function is named after its module as that was added. Its own code would not tell two apart that use
+/// different variables, and differs between compilers.
+fn with_digest<'a>(source: &Source, options: &'a ModuleOptions, compile: &CompileOptions) -> Cow<'a, ModuleOptions> {
+    if !compile.names_functions {
+        return Cow::Borrowed(options);
+    }
+    Cow::Owned(ModuleOptions { digest: Some(digest_of(&source.bytes())), ..options.clone() })
 }
 
 pub fn add_prepared(

@@ -1,6 +1,7 @@
 //! Makes modules of bytes and files. Each is checked when it is added, and compiled and linked when it is needed.
 
 mod archive;
+mod copies;
 mod file;
 mod ir;
 
@@ -9,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use self::archive::pull_member;
+pub use self::copies::Spared;
 pub use self::file::find_library;
 pub use self::ir::{Compilation, Inputs, IrLayer};
 use super::symbols::{Contents, Module};
@@ -51,7 +53,7 @@ impl Session {
         when: Compilation,
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
-        ir::add(self, library, source, when, options, ir::compile_options(self, library, &options.compile))
+        ir::add_reviewed(self, library, source, when, options)
     }
 
     /// Adds IR as any module. Until it is removed, the IR that is added to the library can inline its functions.

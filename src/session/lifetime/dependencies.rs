@@ -88,14 +88,18 @@ pub fn bind(units: &mut Units, dependant: UnitId, needed: UnitId, dependency: De
 
 /// Records that a unit's code refers to a definition.
 pub fn bind_to_symbol(state: &mut State, dependant: UnitId, definition: Definition, has_own_copy: bool) {
-    let units = &mut state.units;
     let needed = definition.unit;
-    if dependant == needed || units[needed].library == state.symbols.libraries.process() {
+    if dependant == needed || state.units[needed].library == state.symbols.libraries.process() {
         return;
+    }
+    let keeper = if has_own_copy { None } else { keeper_of(state, dependant, definition) };
+    let units = &mut state.units;
+    if let Some(keeper) = keeper {
+        bind(units, dependant, keeper, Dependency::Borrowed);
     }
     let symbol = definition.symbol(units);
     // Two weak functions that are not inline may have nothing in common but their name.
-    let has_own_copy = has_own_copy && (symbol.is_interchangeable || !symbol.is_function);
+    let has_own_copy = (has_own_copy || keeper.is_some()) && (symbol.is_interchangeable || !symbol.is_function);
     if let (Some(own), Some(other)) = (&units[dependant].part, &units[needed].part)
         && own.base() == other.base()
     {
@@ -109,6 +113,23 @@ pub fn bind_to_symbol(state: &mut State, dependant: UnitId, definition: Definiti
         bind(units, dependant, needed, Dependency::Borrowed);
         start_using(units, dependant, definition);
         start_using(units, dependant, Definition { unit: needed, index: EVERY_SYMBOL });
+    }
+}
+
+/// The keeper of a unit's module, if that is bound to the unit of a weak definition. It then holds all that a copy would.
+fn keeper_of(state: &State, unit: UnitId, definition: Definition) -> Option<UnitId> {
+    if definition.symbol(&state.units).strength == Strength::Strong {
+        return None;
+    }
+    let keeper = state.symbols.modules.get(state.units[unit].module)?.spared.as_ref()?.keeper;
+    state.units[definition.unit].dependencies.dependants.contains_key(&keeper).then_some(keeper)
+}
+
+/// Has a base use the weak variables that an extension does. Inlined code may register their destructors in its name.
+pub fn share_weak_uses(state: &mut State, extension: UnitId, base: UnitId) {
+    let uses = state.units[extension].dependencies.weak_uses().filter(|it| !it.symbol(&state.units).is_function);
+    for variable in Vec::from_iter(uses) {
+        bind_to_symbol(state, base, variable, true);
     }
 }
 

@@ -13,7 +13,7 @@ mod ownership;
 use smallvec::SmallVec;
 
 pub use self::collect::collect;
-pub use self::dependencies::{Dependencies, Dependency, bind, bind_to_symbol, unbind, unbind_from};
+pub use self::dependencies::{Dependencies, Dependency, bind, bind_to_symbol, share_weak_uses, unbind, unbind_from};
 pub use self::ownership::Ownership;
 use super::lookup::{self, check_worker, unlock_and_resume};
 use super::state::State;
@@ -96,20 +96,26 @@ fn remove(session: &Session, removal: Removal) -> Result<Removed> {
     };
     let mut taken = SmallVec::<[_; 1]>::new();
     let mut removed = Removed::new();
+    let mut redefiners = Vec::new();
     for &id in &modules {
         if let Some(module) = state.symbols.remove_module(id) {
+            if module.unlisted.is_some() {
+                let redefiner = state.symbols.libraries.get(module.library).and_then(|it| it.redefiner.clone());
+                redefiners.extend(redefiner.map(|redefiner| (redefiner, id)));
+            }
             state.ownership.forget(id);
             removed.push((module.library, id));
             taken.push(module);
         }
     }
     let has_woken = state.waiting.has_runnable();
-    let resume_woken = || {
+    let tell_others = || {
+        redefiners.into_iter().for_each(|(redefiner, module)| redefiner.forget(session, module));
         if has_woken {
             unlock_and_resume(session, session.write());
         }
     };
-    finally(|| collect(session, state, units.clone(), units), resume_woken);
+    finally(|| collect(session, state, units.clone(), units), tell_others);
     Ok(removed)
 }
 

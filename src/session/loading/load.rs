@@ -55,7 +55,10 @@ impl Load<'_> {
         }
         let schedule = Schedule::of(&self.group, &self.routines, &self.blocks);
         let mut state = session.write();
-        let take_hook = |member: &Member| state.units[member.unit].part.as_mut()?.on_linked.take();
+        let take_hook = |member: &Member| {
+            let of_part = state.units[member.unit].part.as_mut().and_then(|part| part.on_linked.take());
+            of_part.or_else(|| state.symbols.modules.get_mut(member.module)?.unlisted.as_mut()?.on_linked.take())
+        };
         let hooks = Vec::from_iter(self.group.members.iter().filter_map(take_hook));
         if schedule.is_none() && hooks.is_empty() && self.group.listeners.is_empty() {
             self.record(&mut state, || UnitState::Ready);
@@ -181,10 +184,8 @@ impl Load<'_> {
         }
         unlock_and_resume(session, state);
 
-        let mut outcome = self.group.listeners.announce_loaded(session, &events);
-        if outcome.is_ok() {
-            hooks.into_iter().for_each(|hook| hook(session));
-        }
+        let announced = self.group.listeners.announce_loaded(session, &events);
+        let mut outcome = announced.and_then(|()| hooks.into_iter().try_for_each(|hook| hook(session)));
         if let (Ok(()), Some(Schedule { constructors, finalizers })) = (&outcome, schedule) {
             let construct = || session.executor.start(&constructors, &finalizers, session.loader.arguments());
             outcome = session.timers.time(Phase::Construct, construct);

@@ -104,6 +104,7 @@ fn take_member(state: &mut State, member: &Reached, all: &ReachedUnits, bounds: 
     {
         state.units[base].has_destructors = true;
         owner = state.units[base].handle();
+        lifetime::share_weak_uses(state, id, base);
     }
     let unit = &state.units[id];
     Some(Member { unit: id, module: unit.module, serial: unit.serial, object, targets, owner })

@@ -149,9 +149,11 @@ impl Visit<'_> {
         let units = &self.state.units;
         let mut definitions = PerImport::with_capacity(object.imports().len() as usize);
         let mut is_any_missing = false;
+        let unlisted = self.state.symbols.modules.get(units[id].module).and_then(|module| module.unlisted.as_deref());
         for index in 0..object.imports().len() {
             let import = &object.imports()[index];
-            let found = self.resolve_import(&units[id], object.imports().c_name(index), import.is_weak);
+            let pinned = unlisted.and_then(|unlisted| unlisted.pin_of(object.imports().name(index)));
+            let found = self.resolve_import(&units[id], object.imports().c_name(index), import.is_weak, pinned);
             is_any_missing |= found.is_none() && import.is_used && !import.is_weak;
             definitions.push(found);
         }
@@ -165,7 +167,13 @@ impl Visit<'_> {
         self.pass.reached.set_imports(id, definitions);
     }
 
-    fn resolve_import(&mut self, unit: &Unit, name: &CStr, is_weak: bool) -> Option<Definition> {
+    fn resolve_import(
+        &mut self,
+        unit: &Unit,
+        name: &CStr,
+        is_weak: bool,
+        pinned: Option<Definition>,
+    ) -> Option<Definition> {
         let state = self.state;
         let confinement = unit.extended_base().and(state.symbols.libraries.for_extensions());
         let mut search = |name, is_weak, only: Option<LibraryId>| {
@@ -176,7 +184,7 @@ impl Visit<'_> {
             let earlier = unit.part.as_ref().and_then(|part| part.earlier_binding(&state.units, name, is_weak));
             earlier.unwrap_or_else(|| self.resolve(&order, name, is_weak))
         };
-        let found = match unit.part.as_ref().and_then(|part| part.route(&state.units, name)) {
+        let found = match pinned.map(Route::To).or_else(|| unit.part.as_ref()?.route(&state.units, name)) {
             None => search(name, is_weak, confinement)?,
             Some(Route::Elsewhere(name)) => search(name, is_weak, confinement)?,
             Some(Route::To(definition)) => definition,

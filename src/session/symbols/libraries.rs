@@ -7,6 +7,7 @@ use slotmap::SlotMap;
 
 use super::{Contents, Generator, Module, ModuleId, is_sparse, removed};
 use crate::error::{Quoted, Result, error};
+use crate::session::Redefiner;
 
 slotmap::new_key_type! {
     /// Names a library of one session. It is never reused.
@@ -32,6 +33,8 @@ pub struct Library {
     pub generators: Generators,
     /// A private module whose allocation functions preempt those of its modules.
     pub allocator: Option<ModuleId>,
+    /// Present if it is a REPL's.
+    pub redefiner: Option<Arc<dyn Redefiner>>,
     /// In no order.
     modules: Vec<ModuleId>,
     /// Its public archives, oldest first.

@@ -26,6 +26,8 @@ pub struct Symbols {
     pub libraries: Libraries,
     pub modules: Modules,
     pub table: SymbolTable,
+    /// Whether any definition has been interchangeable. Until then, no module can be spared a copy.
+    pub has_had_copies: bool,
     policies: Policies,
     /// How many of the table's names were found in the process.
     process_symbols: u64,
@@ -38,6 +40,7 @@ impl Symbols {
             libraries: Libraries::new(),
             modules: Modules::default(),
             table: SymbolTable::default(),
+            has_had_copies: false,
             policies,
             process_symbols: 0,
             last_serial: 0,
@@ -102,11 +105,14 @@ impl Symbols {
         units: &mut Units,
         module: ModuleId,
         member: Option<u32>,
-        symbols: SymbolList,
+        mut symbols: SymbolList,
         state: UnitState,
     ) -> Result<UnitId> {
         let serial = self.next_serial();
         let owner = self.modules.require_mut(module)?;
+        if let Some(unlisted) = &owner.unlisted {
+            unlisted.withhold(&mut symbols);
+        }
         let mut unit = Unit::new(module, owner.library, owner.scope(module), serial, symbols, state);
         unit.member = member;
         let unit = units.insert(unit);
@@ -141,6 +147,7 @@ impl Symbols {
         };
         for index in first..symbols.len() {
             let new = Definition { unit, index };
+            self.has_had_copies |= symbols[index].is_interchangeable;
             while symbols[index].state != SymbolState::Internal
                 && let Err(earlier) = self.table.define(units, new, is_bound)
             {
@@ -162,7 +169,7 @@ impl Symbols {
     }
 
     #[cold]
-    fn duplicate(&self, units: &Units, new: Definition, earlier: Definition) -> Error {
+    pub fn duplicate(&self, units: &Units, new: Definition, earlier: Definition) -> Error {
         let name = Quoted(new.name(units));
         let first = self.modules.describe(&units[earlier.unit]);
         let second = self.modules.describe(&units[new.unit]);
@@ -265,9 +272,12 @@ impl Session {
             Contents::SharedLibrary { .. } => {}
             _ => {
                 for (name, symbol) in module.units.iter().flat_map(|&unit| state.units[unit].symbols.iter()) {
-                    if symbol.state != SymbolState::Internal {
+                    if module.exports(name, symbol) {
                         symbols.push(name, *symbol)?;
                     }
+                }
+                for spared in module.spared_definitions() {
+                    symbols.push(spared.name(&state.units), *spared.symbol(&state.units))?;
                 }
             }
         }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use slotmap::SlotMap;
 use smallvec::SmallVec;
 
-use super::{LibraryId, Scope, removed};
+use super::{Definition, LibraryId, Scope, removed};
 use crate::compile::{CompileOptions, Digest};
-use crate::error::{Quoted, Result};
-use crate::link::{Archive, SymbolState};
+use crate::error::{Named, Quoted, Result};
+use crate::link::{Archive, Symbol, SymbolState};
 use crate::session::ModuleOptions;
+use crate::session::input::Spared;
+use crate::session::redefinition::Unlisted;
 use crate::session::unit::{Unit, UnitId};
 
 slotmap::new_key_type! {
@@ -34,6 +36,8 @@ pub struct Module {
     pub digest: Option<Digest>,
     pub contents: Contents,
     pub units: SmallVec<[UnitId; 1]>,
+    pub spared: Option<Box<Spared>>,
+    pub unlisted: Option<Box<Unlisted>>,
 }
 
 pub enum Contents {
@@ -71,6 +75,8 @@ impl Module {
             digest: None,
             contents,
             units,
+            spared: None,
+            unlisted: None,
         })
     }
 
@@ -79,6 +85,7 @@ impl Module {
         module.name = options.name.clone();
         module.is_private = options.is_private;
         module.digest = options.digest;
+        module.unlisted = options.unlisted.as_ref().map(Unlisted::new);
         module
     }
 
@@ -91,6 +98,16 @@ impl Module {
 
     pub fn scope(&self, id: ModuleId) -> Scope {
         if self.is_private { Scope::Private(id) } else { Scope::Library(self.library) }
+    }
+
+    /// Those of other modules that stand in for its own.
+    pub fn spared_definitions(&self) -> &[Definition] {
+        self.spared.as_ref().map_or(&[], |spared| &spared.definitions)
+    }
+
+    /// Whether it offers one of its units' symbols to others, be that through a REPL's stub.
+    pub fn exports(&self, name: &[u8], symbol: &Symbol) -> bool {
+        symbol.state != SymbolState::Internal || self.unlisted.as_ref().is_some_and(|unlisted| unlisted.has(name))
     }
 
     pub(super) fn set_pulled(&mut self, member: Option<u32>, is_pulled: bool) {
@@ -121,11 +138,11 @@ impl Modules {
         Some(module)
     }
 
-    pub(super) fn get_mut(&mut self, id: ModuleId) -> Option<&mut Module> {
+    pub fn get_mut(&mut self, id: ModuleId) -> Option<&mut Module> {
         self.all.get_mut(id).map(Box::as_mut)
     }
 
-    pub(super) fn require_mut(&mut self, id: ModuleId) -> Result<&mut Module> {
+    pub fn require_mut(&mut self, id: ModuleId) -> Result<&mut Module> {
         self.get_mut(id).ok_or_else(|| removed("module"))
     }
 
@@ -174,11 +191,11 @@ impl Modules {
         let Some(module) = self.get(unit.module) else {
             return "a removed module that is still in use".to_owned();
         };
-        let first_export = unit.symbols.iter().find(|(_, symbol)| symbol.state != SymbolState::Internal);
+        let first_export = unit.symbols.iter().find(|(name, symbol)| module.exports(name, symbol));
         let described = match (&module.name, &module.contents, first_export) {
             (_, Contents::AbsoluteSymbols, _) => "the host or a generator".to_owned(),
             (Some(name), ..) => format!("module {}", Quoted(name)),
-            (None, Contents::Code, Some((symbol, _))) => format!("the unnamed module that defines {}", Quoted(symbol)),
+            (None, Contents::Code, Some((symbol, _))) => format!("the unnamed module that defines {}", Named(symbol)),
             (None, ..) => format!("unnamed module #{}", module.serial),
         };
         match module.member_name(unit) {

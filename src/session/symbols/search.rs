@@ -142,13 +142,18 @@ impl<'a> Search<'a, '_> {
         (!members.is_pulled[index as usize]).then_some(Found::Member { archive, index })
     }
 
-    /// Where the module's own definition is weak and has lost, the answer is the winner, which its code uses too.
+    /// Where the module's own definition has lost or was left out, the answer is the winner, which its code uses too.
     fn module(&self, id: ModuleId) -> Option<Found<'a>> {
         let module = self.symbols.modules.get(id)?;
         let entry = self.symbols.table.find(module.scope(id), self.name);
         if let Some(entry) = entry {
             let has_won = module.is_private || self.units[entry.winner().unit].module == id;
-            if has_won || module.units.iter().any(|&unit| entry.has_rival(self.units[unit].serial)) {
+            let stands_in = || {
+                let own = module.unlisted.as_ref().filter(|unlisted| unlisted.has(self.name));
+                own.is_some_and(|it| it.pin_of(self.name) == Some(entry.winner()))
+                    || module.spared_definitions().contains(&entry.winner())
+            };
+            if has_won || stands_in() || module.units.iter().any(|&unit| entry.has_rival(self.units[unit].serial)) {
                 return Some(Found::Defined(entry));
             }
         }

@@ -182,7 +182,7 @@ impl SymbolTable {
     }
 
     /// Enters a definition, or returns the earlier one that it conflicts with.
-    pub(super) fn define(
+    pub fn define(
         &mut self,
         units: &Units,
         new: Definition,
@@ -229,6 +229,15 @@ impl SymbolTable {
         {
             rivals.insert(entry.winner.precedence(units), entry.winner);
             entry.set_winner(units, definition);
+        }
+    }
+
+    /// Puts a definition in the place of the winner of its name.
+    pub fn replace(&mut self, units: &Units, winner: Definition, new: Definition) {
+        if let Some(entry) =
+            self.entries.find_mut(hash(&self.hasher, winner.key(units)), |entry| entry.winner == winner)
+        {
+            entry.set_winner(units, new);
         }
     }
 

@@ -95,6 +95,7 @@ impl Encode for CompileOptions {
             codegen_level,
             verifies,
             is_swappable,
+            is_interposable,
             names_functions,
             cpu,
             features,
@@ -103,7 +104,7 @@ impl Encode for CompileOptions {
             vector_library,
         } = self;
         (level.map(|it| it as u32), codegen_level.map(|it| it as u32)).encode(output);
-        (verifies, is_swappable, names_functions).encode(output);
+        (verifies, is_swappable, is_interposable, names_functions).encode(output);
         (cpu, features, fuses, vector_library.map(|it| it as u8)).encode(output);
         machine_cpu.as_ref().map(|[name, features]| (name, features)).encode(output);
     }
@@ -113,13 +114,14 @@ impl Decode<'_> for CompileOptions {
     fn decode(input: &mut &[u8]) -> Option<Self> {
         let mut level = || Option::<u32>::decode(input)?.map(OptimizationLevel::try_from).transpose().ok();
         let (level, codegen_level) = (level()?, level()?);
-        let (verifies, is_swappable, names_functions) = Decode::decode(input)?;
+        let (verifies, is_swappable, is_interposable, names_functions) = Decode::decode(input)?;
         let (cpu, features, fuses, library): (_, _, _, Option<u8>) = Decode::decode(input)?;
         Some(CompileOptions {
             level,
             codegen_level,
             verifies,
             is_swappable,
+            is_interposable,
             names_functions,
             cpu,
             features,
