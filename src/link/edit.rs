@@ -12,7 +12,11 @@ use object::pod::{Pod, bytes_of_slice, slice_from_all_bytes_mut};
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 
 use super::elf::{Elf, RawSymbol, Rela, Section, damaged};
-use crate::error::Result;
+use super::{Cpu, Host, SymbolList};
+use crate::error::{Quoted, Result, error};
+
+/// How the table of [`Editor::add_address_table`] begins.
+pub const ADDRESS_TABLE_MAGIC: &[u8; 16] = b"jitney addresses";
 
 /// An object, with its section headers apart until [`Editor::finish`].
 pub struct Editor {
@@ -143,6 +147,46 @@ impl Editor {
         Ok(())
     }
 
+    /// Has whichever linker places the object say where it put things. The section of the function or variable `anchor` gets
+    /// a table at its end, with the address of each symbol that is global or among `locals`. Gives the table's distance
+    /// from the anchor, and its names.
+    pub fn add_address_table(&mut self, anchor: &[u8], locals: &HashSet<&[u8]>) -> Result<(u64, SymbolList<()>)> {
+        let file = Elf::open(&self.bytes)?;
+        let (mut names, mut listed, mut place) = (SymbolList::default(), Vec::new(), None);
+        for (index, symbol) in file.symbols.iter().enumerate().skip(1) {
+            let name = file.symbol_name(symbol)?;
+            if name == anchor && !symbol.is_undefined(LE) {
+                place = file.section_of(index, symbol)?.map(|section| (section, symbol.st_value(LE)));
+            }
+            if (!symbol.is_local() || locals.contains(name)) && name != b"_GLOBAL_OFFSET_TABLE_" {
+                names.push(name, ())?;
+                listed.push(index as u32);
+            }
+        }
+        let has_content =
+            |&(it, _): &(usize, _)| self.sections.get(it).is_some_and(|it| it.sh_type(LE) == elf::SHT_PROGBITS);
+        let (section, offset) =
+            place.filter(has_content).ok_or_else(|| error!(Unsupported, "the empty {}", Quoted(anchor)))?;
+        let table = [&ADDRESS_TABLE_MAGIC[..], &vec![0; listed.len() * size_of::<u64>()]].concat();
+        let start = u64::from(self.extend(section, &table)?);
+
+        let mut relocations = vec![0; listed.len() * size_of::<Rela>()];
+        let entries =
+            slice_from_all_bytes_mut::<Rela>(&mut relocations).map_err(|()| damaged("a table has half an entry"))?;
+        let words = (start + ADDRESS_TABLE_MAGIC.len() as u64..).step_by(size_of::<u64>());
+        for ((rela, symbol), word) in entries.iter_mut().zip(listed).zip(words) {
+            rela.r_offset.set(LE, word);
+            rela.set_r_info(LE, false, symbol, Host::POINTER_RELOCATION);
+        }
+        let added = self.sections.len();
+        self.add_section(b".rela.jitney.addresses", elf::SHT_RELA, elf::SHF_INFO_LINK, &[&relocations])?;
+        self.sections[added].sh_link.set(LE, self.symbols as u32);
+        self.sections[added].sh_info.set(LE, section as u32);
+        self.sections[added].sh_entsize.set(LE, size_of::<Rela>() as u64);
+        self.sections[added].sh_addralign.set(LE, 8);
+        Ok((start.wrapping_sub(offset), names))
+    }
+
     /// Takes out the section that [`Editor::add_section`] added last.
     pub fn remove_last_section(&mut self) {
         if let Some(section) = self.sections.pop() {
@@ -202,7 +246,7 @@ impl Editor {
         slice_from_all_bytes_mut(&mut self.bytes[content]).map_err(|()| damaged("a table has half an entry"))
     }
 
-    /// Adds to a table of strings, and gives the offset in that.
+    /// Adds to a section, and gives the offset in that.
     fn extend(&mut self, section: usize, more: &[u8]) -> Result<u32> {
         let old = self.content(section)?;
         if old.end != self.bytes.len() {
@@ -263,6 +307,25 @@ mod tests {
         editor.make_local(&[&b"private"[..]].into()).unwrap();
         editor.strip_local_prefix(b"p").unwrap();
         assert_eq!(references(&editor.finish()), "[rivate] import public [] [rivate] ");
+    }
+
+    #[test]
+    fn an_address_table_follows_its_anchor() {
+        let mut editor = Editor::new(sample()).unwrap();
+        let locals = [&b"private"[..]].into();
+        editor.make_local(&locals).unwrap();
+        assert!(editor.add_address_table(b"import", &locals).is_err());
+        let (distance, names) = editor.add_address_table(b"public", &locals).unwrap();
+        assert_eq!(Vec::from_iter(names.iter().map(|(name, ())| name)), [&b"private"[..], b"import", b"public"]);
+        assert_eq!(distance, 24);
+
+        let object = editor.finish();
+        let file = Elf::open(&object).unwrap();
+        let last = file.sections.iter().last().unwrap();
+        let content = file.sections.iter().nth(last.sh_info(LE) as usize).unwrap().data(LE, &*object).unwrap();
+        assert_eq!(&content[32..48], ADDRESS_TABLE_MAGIC);
+        let offsets = Vec::from_iter(last.rela(LE, &*object).unwrap().unwrap().0.iter().map(|it| it.r_offset.get(LE)));
+        assert_eq!((offsets, content.len()), (vec![48, 56, 64], 72));
     }
 
     #[test]

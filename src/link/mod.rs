@@ -35,7 +35,7 @@ pub use self::bounds::Bounds;
 pub use self::cpu::Cpu;
 pub use self::cpu_note::with_cpu_note;
 pub use self::describe::Definition;
-pub use self::edit::{Editor, last_section};
+pub use self::edit::{ADDRESS_TABLE_MAGIC, Editor, last_section};
 pub use self::elf::is_program;
 pub use self::emit::{Initializer, Placement, Routines};
 pub use self::layout::is_part_of;

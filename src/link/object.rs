@@ -130,6 +130,11 @@ impl Object {
         self.runtime.registers_callbacks() || self.uses_thread_locals
     }
 
+    /// Whether it can go anywhere, and is ready to run once it has the addresses of its imports.
+    pub fn needs_only_addresses(&self) -> bool {
+        !(self.needs_helpers() || self.must_be_low || self.uses_bounds || self.runtime.has_indirect_functions())
+    }
+
     /// Whether it refers to the bounds of a section.
     pub fn uses_bounds(&self) -> bool {
         self.uses_bounds

@@ -22,10 +22,12 @@ use crate::os::Buffer;
 impl Object {
     /// Checks an ELF file. Returns it with the symbols that it defines.
     ///
+    /// With `supplies_runtime`, the names in `runtime.rs` are made here and not imported.
     /// `fix_thread_block` may give its thread-locals, from their initial content, a fixed offset from the thread pointer.
     pub fn read(
         bytes: Buffer,
         limits: &Limits,
+        supplies_runtime: bool,
         fix_thread_block: &dyn Fn(&[u8], Shape) -> Option<i64>,
     ) -> Result<(Box<Object>, SymbolList)> {
         let file = Elf::open(&bytes)?;
@@ -33,7 +35,7 @@ impl Object {
         limits.check(Limit::Sections, file.sections.len() as u64)?;
         limits.check(Limit::Symbols, file.symbols.len() as u64)?;
         if let Some(expanded) = crel::expand(&file, limits)? {
-            return Object::read(expanded.into(), limits, fix_thread_block);
+            return Object::read(expanded.into(), limits, supplies_runtime, fix_thread_block);
         }
         // It is large, so it is filled in where it will stay.
         let mut object = Box::new(Object {
@@ -51,7 +53,8 @@ impl Object {
         });
         let sections = object.layout.add_sections(&file)?;
         object.layout.try_fixing_thread_block(&bytes, fix_thread_block);
-        let mut reader = Reader { file, sections, object: &mut object, exports: SymbolList::default() };
+        let mut reader =
+            Reader { file, sections, object: &mut object, exports: SymbolList::default(), supplies_runtime };
         reader.read_symbols()?;
         reader.choose_thread_base();
         reader.scan_relocations()?;
@@ -75,6 +78,7 @@ pub(super) struct Reader<'a> {
     pub sections: SectionMap,
     pub object: &'a mut Object,
     pub exports: SymbolList,
+    supplies_runtime: bool,
 }
 
 impl Reader<'_> {
@@ -122,7 +126,9 @@ impl Reader<'_> {
             return Ok(Meaning::Got);
         } else if name == b"_TLS_MODULE_BASE_" {
             return layout.add_thread_local(index, None).map(Meaning::Own);
-        } else if let Some(location) = runtime.provide(name, layout)? {
+        } else if self.supplies_runtime
+            && let Some(location) = runtime.provide(name, layout)?
+        {
             return Ok(Meaning::Own(location));
         }
         *uses_bounds |= bounded_section(name).is_some();

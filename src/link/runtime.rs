@@ -78,6 +78,10 @@ impl Runtime {
         !self.thunks.is_empty()
     }
 
+    pub fn has_indirect_functions(&self) -> bool {
+        !self.indirect_functions.is_empty()
+    }
+
     /// Writes it all, and returns the constructors that it needs.
     pub fn emit(&self, placement: &Placement, buffers: &mut PerSegment<&mut [u8]>) -> Vec<Initializer> {
         let PerSegment([read_only, code, _]) = buffers;

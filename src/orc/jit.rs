@@ -35,6 +35,7 @@ const POLICIES: Policies = Policies {
     binds_weak_symbols_early: true,
     requires_declared_symbols: true,
     confines_extensions: true,
+    supplies_runtime: true,
 };
 
 #[derive(Default)]

@@ -218,6 +218,16 @@ pub fn run_in_llvm<T>(work: impl FnOnce() -> T) -> Option<T> {
     IN_LLVM.during(|| (!is_exiting()).then(|| admitting_forks(|| freeze::allowing(work))))
 }
 
+/// The same for an LLVM that only the host can call. It is never frozen, since the host's destructors may wait for it.
+pub fn run_in_hosts_llvm<T>(work: impl FnOnce() -> T) -> Option<T> {
+    static REGISTERED: Once = Once::new();
+    let outcome = IN_LLVM.during(|| (!is_exiting()).then(|| admitting_forks(work)));
+    // LLVM has made its statics by now, and handlers run last to first.
+    // SAFETY: as in `prepare`.
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(before_exit) });
+    outcome
+}
+
 /// Runs `work` that takes locks. It is brief, apart from what it does in [`admitting_forks`].
 pub fn run_between_forks<T>(work: impl FnOnce() -> T) -> T {
     let was_locking = hold_off_forks();

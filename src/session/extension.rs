@@ -246,7 +246,9 @@ impl Extension<'_> {
     pub fn address_in_module(&self, name: &[u8]) -> Result<u64> {
         let units = &self.session.read().units;
         match self.shared.find(units, name) {
-            Some(Definition { unit, index }) if units[unit].block.is_some() => Ok(units[unit].address_of(index)),
+            Some(Definition { unit, index }) if units[unit].block.is_some() || units[unit].state().is_usable() => {
+                Ok(units[unit].address_of(index))
+            }
             _ => Err(error!(Internal, "{} is not linked", Quoted(name))),
         }
     }

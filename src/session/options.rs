@@ -41,6 +41,8 @@ pub struct Policies {
     /// Whether a name that an extension imports, and its base did not, is looked for only in the process. Linking an
     /// extension then asks no generator and no materializer of the host's.
     pub confines_extensions: bool,
+    /// Whether the linker makes `__dso_handle`, `atexit` and their like for each object. If not, they are imported.
+    pub supplies_runtime: bool,
 }
 
 impl Default for Policies {
@@ -57,6 +59,7 @@ impl Default for Policies {
             binds_weak_symbols_early: false,
             requires_declared_symbols: false,
             confines_extensions: false,
+            supplies_runtime: true,
         }
     }
 }

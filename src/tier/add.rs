@@ -128,7 +128,7 @@ impl Tiers {
     }
 
     /// What a module's code needs in order to ring.
-    fn header(self: &Arc<Self>, session: &Session, unit: u64) -> Result<Header> {
+    pub(super) fn header(self: &Arc<Self>, session: &Session, unit: u64) -> Result<Header> {
         let doorbell = self.doorbell(session)?;
         let (notify, context) =
             session.executor().upcalls().map_or((0, 0), |upcalls| (upcalls.notify, upcalls.context));

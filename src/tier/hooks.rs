@@ -13,6 +13,9 @@ use crate::session::{LibraryId, ModuleId, Session};
 /// Works on the IR of a module's next version.
 pub type RevisionHook = dyn Fn(&Revision) -> Result<()> + Send + Sync;
 
+/// Gives an object that defines the named functions of a module's bitcode, and refers to version 1 for all else.
+pub type CodeGenerator = dyn Fn(&[u8], &[&[u8]]) -> Result<Vec<u8>> + Send + Sync;
+
 /// Each may be called on any thread, and with no lock held.
 #[allow(clippy::type_complexity)]
 #[derive(Clone, Default)]
@@ -21,6 +24,8 @@ pub struct Hooks {
     pub profiler: Option<Arc<RevisionHook>>,
     /// Makes the next version, in place of LLVM's pipeline on what is hot.
     pub reoptimizer: Option<Arc<RevisionHook>>,
+    /// Makes the pieces, in place of the back end.
+    pub code_generator: Option<Arc<CodeGenerator>>,
     /// Says where a call goes whose function, which is named, could not be compiled or linked.
     pub lazy_failure: Option<Arc<dyn Fn(&CStr, Error) -> u64 + Send + Sync>>,
     /// Is told of the failures that no call can return.

@@ -4,13 +4,16 @@
 //! asked for no thread, or is to be called in the midst of it, does the task's own thread do it.
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
+use super::CodeGenerator;
 use super::module::StubbedModule;
 use crate::compile::counters::Header;
 use crate::compile::request::PieceRequest;
+use crate::compile::split::Role;
 use crate::compile::{CompileOptions, Digest, Driver, IrModule, Order, Original, Split, llvm};
 use crate::error::{Result, error};
-use crate::os::background::admitting_forks;
+use crate::os::background::{admitting_forks, run_in_hosts_llvm};
 use crate::os::{freeze, lock};
 use crate::session::Session;
 use crate::statistics::{self, Figure};
@@ -34,6 +37,9 @@ impl StubbedModule {
 
     /// The object that a request describes.
     pub fn make_piece(&self, session: &Session, request: PieceRequest) -> Result<Vec<u8>> {
+        if let Some(generate) = self.tiers.hooks().code_generator {
+            return self.make_hosts_piece(&*generate, &request);
+        }
         let (driver, options) = (session.driver(), self.compile_options());
         if !self.tiers.uses_thread() || options.shows_llvms_work() {
             let split = self.split_original(session)?;
@@ -66,6 +72,19 @@ impl StubbedModule {
             driver.verify(&ir, options)?;
             driver.compile_piece(&split, &ir, None, options, is_cancelled)
         })
+    }
+
+    fn make_hosts_piece(&self, generate: &CodeGenerator, request: &PieceRequest) -> Result<Vec<u8>> {
+        if request.continuation.is_some() {
+            return Err(error!(Unsupported, "only a back end can move a loop"));
+        }
+        let hot = request.functions.iter().filter(|it| matches!(it.role, Role::Hot | Role::Root));
+        let (names, original, start) = (Vec::from_iter(hot.map(|it| &*it.name)), self.original()?, Instant::now());
+        let object = run_in_hosts_llvm(|| generate(&original, &names))
+            .ok_or_else(|| error!(InUse, "the process is exiting"))??;
+        statistics::add(Figure::Pieces, 1);
+        statistics::add(Figure::OptimizerNanoseconds, start.elapsed().as_nanos() as u64);
+        Ok(object)
     }
 
     fn run_llvm<T: Send + 'static>(

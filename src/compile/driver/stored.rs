@@ -29,7 +29,12 @@ impl Driver {
     /// An object for a host to keep. If the module is tiered, this is version 1, which [`Driver::restore`] makes tiered again.
     pub fn compile_to_store(&self, source: Source, options: CompileOptions) -> Result<Vec<u8>> {
         let options = CompileOptions { is_lazy: Some(false), is_swappable: false, ..options };
-        let object = match self.prepare_for(Purpose::Run, None, source, options)? {
+        self.object_to_store(self.prepare_for(Purpose::Run, None, source, options)?)
+    }
+
+    /// The second half of that.
+    pub fn object_to_store(&self, prepared: Prepared) -> Result<Vec<u8>> {
+        let object = match prepared {
             Prepared::Object(object) => object,
             Prepared::Job(Job { work: Work::Whole(whole), options, .. }) => self.write_stored(&whole, options)?,
             Prepared::Job(job) => self.run(job)?,
@@ -83,7 +88,7 @@ impl Driver {
     }
 
     /// Whether an object is a stored one whose version 1 does not suit this driver.
-    pub(super) fn is_of_another_maker(&self, object: &[u8]) -> bool {
+    pub fn is_of_another_maker(&self, object: &[u8]) -> bool {
         stored::maker_of(object).is_some_and(|maker| maker != stored::maker(self.debug_info))
     }
 

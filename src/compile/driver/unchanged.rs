@@ -13,11 +13,15 @@ use crate::compile::baseline::{self, Counting, DebugInfo, Failure, Part, Stubs, 
 use crate::compile::cache::Key;
 use crate::compile::counters::FirstVersion;
 use crate::compile::llvm::TargetMachine;
-use crate::compile::{CompileOptions, CompilerKind, IrModule};
-use crate::error::Result;
+use crate::compile::{CompileOptions, CompilerKind, IrModule, symbols};
+use crate::error::{Result, error};
+use crate::executor::is_allocation_function;
 use crate::limits::Limits;
 use crate::os::lock;
 use crate::timing::Timers;
+
+/// With no passes to come, a profile is of no use.
+const COUNTING: Counting = Counting { stubs: Stubs::Own, refuses_untiered: true, has_probes: false };
 
 /// See the top of this file.
 pub struct HostMachine {
@@ -33,6 +37,12 @@ impl HostMachine {
         HostMachine { machine: machine.into(), options: CompileOptions { verifies: Some(false), ..options } }
     }
 
+    /// Says whether it may fuse any product with a sum.
+    pub fn fusing(mut self, fuses: bool) -> HostMachine {
+        self.options.fuses = fuses.then_some(true);
+        self
+    }
+
     /// Whether it is above level none.
     pub fn optimizes(&self) -> bool {
         self.options.optimizes()
@@ -44,7 +54,7 @@ impl HostMachine {
         let counting = match options.compiler() {
             CompilerKind::Llvm => return emit(module).map(FirstVersion::plain),
             CompilerKind::Baseline => None,
-            CompilerKind::Tiered => Some(Counting { stubs: Stubs::Own, refuses_untiered: true, has_probes: false }),
+            CompilerKind::Tiered => Some(COUNTING),
         };
         let options = options.for_baseline(Part::Whole, Target::default());
         let options = baseline::Options { counting, omits_available: true, ..options };
@@ -69,6 +79,39 @@ impl HostMachine {
 }
 
 impl Driver {
+    /// An object to store, for a host whose LLVM of this major no back end can call. So a refusal is an error, which names
+    /// the construct.
+    pub fn store_unchanged(
+        &self,
+        bitcode: &[u8],
+        major: u32,
+        compiler: CompilerKind,
+        machine: &CompileOptions,
+    ) -> Result<Vec<u8>> {
+        let options = CompileOptions { compiler: Some(compiler), ..machine.clone() };
+        let counting = (compiler == CompilerKind::Tiered).then_some(COUNTING);
+        let mut baseline = baseline::Options {
+            counting,
+            omits_available: true,
+            ..options.for_baseline(Part::Whole, Target::default())
+        };
+        baseline.target.llvm_major = Some(major);
+        let mut reader = self.open(bitcode.into(), false)?;
+        let exported = symbols::exported(&reader.module)?;
+        let first = match baseline::compile_counting(&mut reader, baseline) {
+            Ok(first) => first,
+            Err(Failure::Refused(refusal)) => return Err(error!(Unsupported, "{}", refusal.construct)),
+            Err(Failure::Unread(failure)) => return Err(failure),
+        };
+        // The host's later versions know it only by its name in the IR.
+        if first.exposed.iter().any(|(name, _)| name.strip_suffix(b".local").is_some_and(is_allocation_function)) {
+            return Err(error!(Unsupported, "a static function with the name of an allocation function"));
+        }
+        self.baseline_counts.add_compiled();
+        let work = whole(Original::Bytes(bitcode.into()), exported, first);
+        self.object_to_store(Prepared::Job(Job { work, options, key: None }))
+    }
+
     /// Gives the finished object, or the job of a tiered module, whose version 1 is made. Nothing refers to the module then.
     pub fn prepare_unchanged(
         &self,

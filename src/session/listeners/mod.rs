@@ -18,7 +18,7 @@ use super::{LibraryId, ModuleId, Session, SessionOptions};
 use crate::compile::Digest;
 use crate::error::{Result, error};
 use crate::link::{Addresses, Object};
-use crate::memory::{PerSegment, Segment};
+use crate::memory::{Block, Pages, PerSegment, Segment};
 
 /// Is told of each object that is loaded and unloaded, with no lock held.
 pub trait Listener: Send + Sync {
@@ -130,6 +130,20 @@ impl Session {
     pub fn add_listener(&self, listener: Arc<dyn Listener>) {
         let listeners = &mut self.write().listeners;
         listeners.0 = Some(listeners.iter().cloned().chain([listener]).collect());
+    }
+
+    /// The pages that its listeners need.
+    pub fn pages(&self) -> Pages {
+        if self.read().listeners.need_private_pages() { Pages::Private } else { Pages::Any }
+    }
+
+    /// Tells the listeners of an object that the caller has linked in this session's executor. It is of no module.
+    pub fn announce_outsider(&self, object: &Object, addresses: &Addresses, block: &Block) -> Result<()> {
+        let (library, module, unit, name, digest, has_stubs) = Default::default();
+        let segments = block.segments().clone();
+        let loaded = Loaded { library, module, unit, name, digest, has_stubs, object, addresses, segments };
+        let listeners = self.read().listeners.clone();
+        listeners.announce_loaded(self, &[loaded])
     }
 
     /// What is at an address.

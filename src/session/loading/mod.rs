@@ -30,6 +30,7 @@ pub struct Loader {
     arguments: Vec<CString>,
     runs_constructors: bool,
     runs_resolvers: bool,
+    pub supplies_runtime: bool,
 }
 
 impl Loader {
@@ -43,6 +44,7 @@ impl Loader {
             arguments: options.arguments.clone(),
             runs_constructors: options.policies.runs_constructors,
             runs_resolvers: options.policies.runs_resolvers,
+            supplies_runtime: options.policies.supplies_runtime,
         }
     }
 
