@@ -67,7 +67,8 @@ set(static_backend "")
 if(llvm_major)
   # The exports have no version, since the loader ignores a preloaded symbol with another than the host asks for.
   add_custom_command(TARGET jitney_core POST_BUILD
-    COMMAND ${link_shared} -o ${linked}/libjitney-orc.so
+    COMMAND ${link_shared} -o ${linked}/libjitney-orc.so -O2 -fPIC -fvisibility=hidden -Wall -Wextra -Werror
+            ${PROJECT_SOURCE_DIR}/src/preload/binding.c ${PROJECT_SOURCE_DIR}/src/preload/lljit.c
             -Wl,--whole-archive ${built}/libjitney_orc.a -Wl,--no-whole-archive,--as-needed ${system_libraries}
             -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/orc-exports.map,-soname,libjitney-orc.so
     COMMAND ${CMAKE_COMMAND} -E copy_if_different ${linked}/libjitney-orc.so ${stage}/lib

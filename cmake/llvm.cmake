@@ -53,7 +53,7 @@ function(find_llvm_libraries variable config)
   else()
     # LLVM's own default is to build no shared library.
     ask_llvm_config(files ${config} --link-static --libfiles --system-libs
-                    native passes irreader bitwriter linker executionengine)
+                    native passes irreader bitwriter linker executionengine orcjit)
     if(NOT files)
       message(FATAL_ERROR "${config} finds neither shared nor static libraries")
     endif()

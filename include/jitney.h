@@ -2330,6 +2330,11 @@ jitney_error *jitney_memory_manager_release(jitney_memory_manager *manager, cons
  */
 jitney_error *jitney_memory_manager_shutdown(jitney_memory_manager *manager);
 
+/**
+ * What `jitney_orc.hpp` calls Jitney through, or NULL if that header is of a later release. It is of no other use.
+ */
+const void *jitney_orc_calls(uint32_t version);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

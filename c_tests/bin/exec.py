@@ -142,7 +142,7 @@ class Hosts(ScratchTest):
             (["true"], "no process was seen to load LLVM"),
             (["./static"], "the program takes no preloaded library"),
             (["sh", "-c", "./own_llvm"], f"'{self.folder}/own_llvm' has a statically linked LLVM"),
-            ([lli, "--jit-kind=orc", "main.ll"], f"LLVM {LLVM} was loaded, but"),
+            ([lli, "--version"], f"LLVM {LLVM} was loaded, but"),
         ]:
             self.assertIn(f"{NOTHING}jitney: {reason}", execute("--stats", *command).stderr)
 

@@ -111,8 +111,10 @@ class Conformance(unittest.TestCase):
     def test_the_library_exports_the_headers_and_nothing_else(self):
         exported = dynamic_symbols(LIBRARY, "--defined-only")
         self.assertEqual(declared_functions() - exported, set())
+        builders = {name for name in exported if name.endswith("JITBuilderState22prepareForConstructionEv")}
+        ours = {"jitney_attach", "jitney_configure_lljit"}
         # No function came after the oldest version and went before the newest.
-        self.assertEqual(exported, declared_functions(14) | declared_functions(22) | {"jitney_attach"})
+        self.assertEqual(exported, declared_functions(14) | declared_functions(22) | builders | ours)
 
     def test_the_cases_call_every_function(self):
         self.assertEqual(declared_functions() - dynamic_symbols("relinked", "--undefined-only"), set())

@@ -53,3 +53,5 @@ mod wrapper;
 mod block;
 mod bootstrap;
 mod memory_manager;
+
+mod orc_layer;

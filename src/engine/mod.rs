@@ -3,6 +3,7 @@
 mod entry;
 mod host;
 pub mod live_objects;
+pub mod lljit;
 mod registry;
 mod runner;
 mod settings;

@@ -35,12 +35,19 @@ const SOURCES: &[&str] = &[
     // This one uses `cache_order.cpp`.
     "sweep.cpp",
     "mcjit/engine.cpp",
+    "lljit.cpp",
 ];
 
 /// The one source that catches exceptions, which LLVM's own classes are built without.
 const FATAL_ERRORS: &str = "fatal.cpp";
 
 const HEADERS: &[&str] = &[
+    "../../include/jitney_orc_builder.hpp",
+    "../../include/jitney_orc_calls.hpp",
+    "../../include/jitney_orc_compiler.hpp",
+    "../../include/jitney_orc_layer.hpp",
+    "../../include/jitney_orc_members.hpp",
+    "../../include/jitney_orc_sections.hpp",
     "available.h",
     "interface.h",
     "lto.h",

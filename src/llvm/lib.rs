@@ -63,6 +63,7 @@ unsafe extern "C" {
     fn jitney_llvm_notify_loaded(listener: *mut c_void, key: u64, object: Bytes, placed: Bytes);
     fn jitney_llvm_notify_freeing(listener: *mut c_void, key: u64);
     fn jitney_llvm_attach_mcjit(calls: *const c_void);
+    fn jitney_llvm_configure_lljit(calls: *const c_void, builder: *mut c_void);
 }
 
 const LLVM_VERSION: &str = concat!(env!("JITNEY_LLVM_VERSION"), "\0");
@@ -144,4 +145,6 @@ static TABLE: Table = Table {
 
     make_interposable: jitney_llvm_make_interposable,
     keep_only_for_inlining: jitney_llvm_keep_only_for_inlining,
+
+    configure_lljit: jitney_llvm_configure_lljit,
 };

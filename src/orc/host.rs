@@ -8,6 +8,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::{Mutex, OnceLock};
 
 use jitney::compile::llvm::{self, loaded_llvms};
+use jitney::engine::lljit;
 use jitney::error::{Result, error};
 use jitney::os::{self, Library, lock};
 use jitney::statistics;
@@ -33,6 +34,15 @@ extern "C" fn jitney_attach(function: u64) -> bool {
             false
         }
     })
+}
+
+/// For `src/preload/lljit.c`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn jitney_configure_lljit(function: u64, builder: *mut c_void) {
+    if jitney_attach(function) {
+        // SAFETY: the builder is of the back end's LLVM, and the table is the one that the back end was built for.
+        unsafe { (llvm::backend().configure_lljit)((&raw const lljit::CALLS).cast(), builder) };
+    }
 }
 
 /// The address of a function of the host's LLVM. A host that hides its LLVM gets that of the back end.

@@ -6,6 +6,8 @@
 #define _GNU_SOURCE
 #include "preload.h"
 
+#include "lljit.h"
+
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
@@ -50,6 +52,12 @@ static bool attach(struct front_door *door, const void *llvms) {
 
 // mcjit.c calls this, here as in libjitney-mcjit.so.
 bool jitney_attach(const void *llvms) { return attach(&mcjit, llvms); }
+
+// lljit.c calls this, here as in libjitney-orc.so.
+void jitney_configure_lljit(const void *llvms, void *builder) {
+  typeof(jitney_configure_lljit) *configure = find_in(&orc, "jitney_configure_lljit");
+  if (configure) configure(llvms, builder);
+}
 
 // A host that was linked with libjitney-orc.so may call what its LLVM lacks.
 void *choose_orc(const char *name, void *llvms) { return !llvms || attach(&orc, llvms) ? find_in(&orc, name) : llvms; }

@@ -193,6 +193,9 @@ pub struct Table {
     pub make_interposable: unsafe extern "C" fn(ModuleRef),
     /// It leaves a variable as it is.
     pub keep_only_for_inlining: unsafe extern "C" fn(definition: ValueRef),
+
+    /// Has an `LLJITBuilderState` put Jitney's layers in its JIT. It takes the table in `src/engine/lljit/interface.rs`.
+    pub configure_lljit: unsafe extern "C" fn(calls: *const c_void, builder: *mut c_void),
 }
 
 // SAFETY: it never changes, and its one pointer is to a constant string.

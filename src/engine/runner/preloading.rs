@@ -140,9 +140,7 @@ fn summary(log: &[u8]) -> String {
 /// If a loaded file holds an LLVM, says why Jitney may have got nothing from that.
 fn llvm_in(file: &Path) -> Option<String> {
     if let Some(major) = major_of(&CString::new(file.as_os_str().as_bytes()).ok()?) {
-        return Some(format!(
-            "LLVM {major} was loaded, but no JIT was made with MCJIT or ORC's C API; ORC's C++ classes stay LLVM's"
-        ));
+        return Some(format!("LLVM {major} was loaded, but no JIT was made with MCJIT, LLJIT or ORC's C API"));
     }
     // Every copy has this text for its fatal errors, even one that has no symbols.
     memchr::memmem::find(&fs::read(file).ok()?, b"LLVM ERROR: ")?;
