@@ -138,7 +138,15 @@ if(15 IN_LIST llvm_majors AND 14 IN_LIST llvm_majors)
   set_tests_properties(exec_suites PROPERTIES TIMEOUT 3600)
 endif()
 
+# Its host takes long to compile, so 14 alone does not repeat it. lljit_hosts has that major's lli.
+if(llvm_major GREATER 14)
+  add_script_test(lljit/lljit_conformance.py)
+  set_tests_properties(lljit_conformance PROPERTIES LABELS short TIMEOUT 3600)
+endif()
+
 if(22 IN_LIST llvm_majors AND 14 IN_LIST llvm_majors)
+  add_script_test(lljit/lljit_hosts.py)
+  set_tests_properties(lljit_hosts PROPERTIES TIMEOUT 3600)
   add_script_test(bin/exec_hosts.py)
 endif()
 
