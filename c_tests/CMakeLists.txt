@@ -83,7 +83,7 @@ foreach(script
     install/hosts.py install/installed.py install/packages.py
     capi/abi.py
     bin/command_line.py bin/own_process.py bin/runner.py
-    session/tools.py
+    session/messages.py session/tools.py
     compile/saved_code.py
     ir/checker.py ir/torture.py
     link/differential.py link/generated_programs.py link/objects.py link/real_programs.py

@@ -40,7 +40,7 @@ struct Details {
     /// How much of that comes before the places.
     cause_length: usize,
     symbols: Vec<Vec<u8>>,
-    /// Lines of the input, which come after the whole message.
+    /// Lines of the input, or a hint, which come after the whole message.
     excerpt: String,
 }
 
@@ -99,7 +99,15 @@ impl Error {
         self
     }
 
-    /// Shows a line of the input under the message.
+    /// Says it in other words and with another code. What is shown under the message stays.
+    #[cold]
+    pub fn restated(self, code: Code, cause: impl Display) -> Error {
+        let mut restated = Error::new(code, cause);
+        (restated.0.symbols, restated.0.excerpt) = (self.0.symbols, self.0.excerpt);
+        restated
+    }
+
+    /// Shows a line of the input, or a hint, under the message.
     #[cold]
     pub fn showing(mut self, line: impl Display) -> Error {
         self.0.excerpt += &format!("\n  {line}");

@@ -51,7 +51,7 @@ class Functions(RunnerTest):
             self.object(self.SOURCE), "--function", "first,secnod,zzz", "--init-function", "setpu"
         )
         self.assertEqual((status, output), (125, ""))
-        for text in ["'zzz' was not found", "nearest to 'secnod': 'second'", "nearest to 'setpu': 'setup'"]:
+        for text in ["'zzz' was not found", "did you mean 'second'?", "did you mean 'setup'?"]:
             self.assertIn(text, errors)
         self.assertIn("'data' is not a function", outcome(self.compile("d.c", "int data;"), "--function", "data")[2])
         self.assertIn("an object does not say", outcome("k.o", "--all-functions")[2])

@@ -30,6 +30,25 @@ TEST(many_undefined_symbols_make_a_bounded_message) {
   FAILS(try_lookup("table"), UNDEFINED_SYMBOL, "'missing0'", "'missing9'", "and 40 more", "unnamed module that defines 'table'");
 }
 
+TEST(the_host_gets_every_raw_name) {
+  char *source = ".data; .globl table; table:";
+  for (int i = 0; i < 12; i++) source = format("%s .quad _Z8missing%ci;", source, 'a' + i);
+  add("m", compile("gcc -c -x assembler", source));
+  jitney_error *error = try_lookup("table");
+  for (int i = 0; i < 12; i++) SAME_TEXT(jitney_error_symbol(error, i), format("_Z8missing%ci", 'a' + i));
+  CHECK(!jitney_error_symbol(error, 12) && !jitney_error_symbol(NULL, 0));
+  FAILS(error, UNDEFINED_SYMBOL, "'missinga(int)'");
+}
+
+TEST(a_definition_that_is_out_of_sight_is_pointed_out) {
+  jitney_library *other = new_library("other");
+  add_to(other, "elsewhere", C(void apart(void) {} __attribute__((visibility("hidden"))) void concealed(void) {}));
+  add_private(C(void secret(void) {}));
+  add("m", C(void apart(void), concealed(void), secret(void); void f(void) { apart(), concealed(), secret(); }));
+  FAILS(try_lookup("f"), UNDEFINED_SYMBOL, "module 'elsewhere' defines it, but was not searched; it is in library 'other'",
+        "as hidden in library 'other'", "but is private");
+}
+
 TEST(names_stay_text_in_messages) {
   FAILS(try_lookup("a\nb\033[0m\xff\xc3\xa9"), SYMBOL_NOT_FOUND, "'a\\nb\\u{1b}[0m\\xff\xc3\xa9'");
 }

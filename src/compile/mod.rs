@@ -9,6 +9,7 @@ mod helper;
 mod input;
 pub mod llvm;
 mod options;
+pub mod places;
 pub mod request;
 mod review;
 pub mod rewrite;

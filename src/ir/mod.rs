@@ -41,7 +41,7 @@ pub use self::module::{Global, GlobalId, GlobalKind, Linkage, Module, Visibility
 pub use self::origin::{Origin, SourceFile, SourceLine};
 pub use self::sweep::Sweeper;
 pub use self::types::{Float, Signature, Type, TypeKind, Types};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Error, Named, Result};
 use crate::limits::Limits;
 
 /// Fails because the input is wrong.
@@ -147,8 +147,20 @@ impl<'a> Reader<'a> {
             Source::Text(text, bodies) => bodies.read(text, module, function, body),
             Source::Sweep(sweeper, bodies) => bodies.read(&mut **sweeper, module, function, body),
         };
-        let check = |()| self.checker.as_mut().map_or(Ok(()), |checker| checker.check_function(module, function, body));
-        read.and_then(check).map_err(headed)
+        let checked = read.and_then(|()| self.check(function, body));
+        let name = Named(&self.module[function].name);
+        checked.map_err(|error| headed(error.within(format_args!("the function {name}"))))
+    }
+
+    /// An error shows the instruction: in text as it was written, and otherwise as it would be.
+    fn check(&mut self, function: GlobalId, body: &Body) -> Result<()> {
+        let Some(checker) = &mut self.checker else { return Ok(()) };
+        checker.check_module(&self.module)?;
+        let Some((instruction, error)) = checker.find_fault(&self.module, function, body) else { return Ok(()) };
+        Err(match &mut self.source {
+            Source::Text(text, bodies) => bodies.locate(text, &mut self.module, function, instruction, error),
+            _ => error.showing(print::Printer::new(&self.module, body).excerpt_of(instruction)),
+        })
     }
 
     /// Where the body that was last read comes from, if it has debug information that can be made sense of.

@@ -146,8 +146,7 @@ impl Bodies {
         body: &mut Body,
     ) -> Result<()> {
         let (definitions, code) = sweeper.sweep(Some(function.0));
-        let defined = self.define_all(Words(definitions), module);
-        defined.map_err(|error| error.within(format_args!("the function {}", Quoted(&module[function].name))))?;
+        self.define_all(Words(definitions), module)?;
         let mut code = Words(code);
         while let Some(&first) = code.0.first() {
             match first as u8 {

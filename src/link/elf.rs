@@ -6,7 +6,7 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTa
 use object::read::{SectionIndex, SymbolIndex};
 
 use super::{Cpu, Host};
-use crate::error::{Error, Escaped, Quoted, Result, error};
+use crate::error::{Error, Escaped, Named, Quoted, Result, error};
 
 pub type Section = elf::SectionHeader64<LE>;
 pub type RawSymbol = elf::Sym64<LE>;
@@ -75,24 +75,40 @@ impl<'a> Elf<'a> {
             }
             symbol => {
                 let name = symbol.and_then(|symbol| self.symbol_name(symbol).ok());
-                format!("symbol {}", Quoted(name.unwrap_or_default()))
+                format!("symbol {}", Named(name.unwrap_or_default()))
             }
         }
     }
 
-    /// For messages: the function or variable around an offset, and its section.
+    /// The name of the function or variable around an offset.
     #[cold]
-    pub fn describe_place(&self, section: usize, offset: u64) -> String {
+    pub fn holder_of(&self, section: usize, offset: u64) -> Option<&'a [u8]> {
         let holder = self.symbols.iter().enumerate().find(|&(index, symbol)| {
             self.section_of(index, symbol).is_ok_and(|its_section| its_section == Some(section))
                 && offset.checked_sub(symbol.st_value(LE)).is_some_and(|inside| inside < symbol.st_size(LE))
         });
+        self.symbol_name(holder?.1).ok()
+    }
+
+    /// For messages: that function or variable, and its section.
+    #[cold]
+    pub fn describe_place(&self, section: usize, offset: u64) -> String {
         let place = format!("{} at offset {offset:#x}", self.describe_section(section));
-        match holder.and_then(|(_, symbol)| self.symbol_name(symbol).ok()) {
-            Some(name) => format!("{} ({place})", Quoted(name)),
+        match self.holder_of(section, offset) {
+            Some(name) => format!("{} ({place})", Named(name)),
             None => place,
         }
     }
+}
+
+/// For messages: whether an object has a local function or variable of some name.
+#[cold]
+pub fn has_local(object: &[u8], name: &[u8]) -> bool {
+    let is_local =
+        |it: &&RawSymbol| it.is_local() && matches!(it.st_type(), elf::STT_FUNC | elf::STT_OBJECT | elf::STT_TLS);
+    Elf::open(object).is_ok_and(|file| {
+        file.symbols.iter().filter(is_local).any(|it| file.symbol_name(it).is_ok_and(|it| it == name))
+    })
 }
 
 /// The size of a section in memory and its alignment.

@@ -8,7 +8,9 @@ use object::read::elf::{Rela as _, SectionHeader, Sym};
 
 use super::cpu::{Formula, Relocation};
 use super::elf::Elf;
-use super::{Addresses, Cpu, Host, Object};
+use super::{Addresses, Cpu, Host, Location, Object};
+use crate::error::Escaped;
+use crate::memory::PerSegment;
 
 /// Where the code of a source line begins.
 #[allow(missing_docs)]
@@ -34,6 +36,21 @@ impl Object {
         }
         lines.sort_by_cached_key(|line| line.address);
         lines
+    }
+
+    /// For messages: `FILE:LINE` of a place in its code.
+    #[cold]
+    pub fn source_line(&self, location: Location) -> Option<String> {
+        // Any addresses will do that keep the segments apart.
+        let addresses = Addresses::from(PerSegment::from_fn(|segment| (segment as u64 + 1) << 48));
+        let address = addresses.of(location);
+        let functions = self.definitions(&addresses).ok()?;
+        let function = functions.iter().find(|it| it.is_function && it.addresses.contains(&address))?;
+        let lines = self.lines(&addresses);
+        let line = lines[..lines.partition_point(|line| line.address <= address)].last()?;
+        // Of several rows at a function's start, the first is that of its heading.
+        let line = lines.iter().find(|it| it.address == address && address == function.addresses.start).unwrap_or(line);
+        function.addresses.contains(&line.address).then(|| format!("{}:{}", Escaped(&line.file), line.number))
     }
 
     /// A copy of a debug section with its relocations applied.

@@ -36,11 +36,11 @@ pub use self::cpu::Cpu;
 pub use self::cpu_note::with_cpu_note;
 pub use self::describe::Definition;
 pub use self::edit::{ADDRESS_TABLE_MAGIC, Editor, last_section};
-pub use self::elf::is_program;
+pub use self::elf::{has_local, is_program};
 pub use self::emit::{Initializer, Placement, Routines};
 pub use self::layout::is_part_of;
 pub use self::lines::Line;
-pub use self::object::{Import, Object, Reach};
+pub use self::object::{Import, Object, Reach, User};
 pub use self::script::{ScriptInput, is_script, read_script};
 pub use self::symbols::{Addresses, Location, Strength, Symbol, SymbolList, SymbolState};
 

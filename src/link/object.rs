@@ -163,16 +163,32 @@ impl Object {
 
     /// For messages: the first function or variable that refers to an import.
     #[cold]
-    pub fn describe_user_of(&self, import: u32) -> Option<String> {
+    pub fn user_of(&self, import: u32) -> Option<User<'_>> {
         let refers_to_import = |rela: &&Rela| {
             let referent = self.referents.get(rela.r_sym(LE, false) as usize);
             matches!(referent, Some(Referent { meaning: Meaning::Import(index), .. }) if *index == import)
         };
+        let file = Elf::open(&self.bytes).ok()?;
         self.layout.sections.iter().find_map(|section| {
-            let rela = section.relocations(&self.bytes).iter().find(refers_to_import)?;
-            Some(Elf::open(&self.bytes).ok()?.describe_place(section.index as usize, rela.r_offset(LE)))
+            let offset = section.relocations(&self.bytes).iter().find(refers_to_import)?.r_offset(LE);
+            let index = section.index as usize;
+            Some(User {
+                name: file.holder_of(index, offset),
+                place: format!("{} at offset {offset:#x}", file.describe_section(index)),
+                line: self.source_line(Location::new(section.segment, section.offset + offset)),
+            })
         })
     }
+}
+
+/// Where an object refers to a name.
+pub struct User<'a> {
+    /// Of the function or variable.
+    pub name: Option<&'a [u8]>,
+    /// The section and the offset.
+    pub place: String,
+    /// `FILE:LINE`, if the object has a line table.
+    pub line: Option<String>,
 }
 
 /// The symbol that a relocation is applied with.

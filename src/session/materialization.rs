@@ -15,7 +15,7 @@ use super::state::State;
 use super::symbols::{Contents, Definition, Module};
 use super::unit::{UnitId, UnitState, cut_short};
 use super::{LibraryId, Locked, ModuleId, Session};
-use crate::error::{Quoted, Result, error};
+use crate::error::{Named, Result, error};
 use crate::link::{Location, Object, Strength, SymbolList, SymbolState};
 use crate::os::on_escape;
 
@@ -30,6 +30,11 @@ pub trait Materializer: Send + Sync {
     /// A short cut, tried first and under the session's lock: the object that its symbols were read from.
     fn take_object(&mut self) -> Option<Box<Object>> {
         None
+    }
+
+    /// For messages, and under the session's lock: whether it is known to have a local symbol of some name.
+    fn has_local(&self, _name: &[u8]) -> bool {
+        false
     }
 
     /// Whom to tell of its discarded symbols.
@@ -209,7 +214,7 @@ impl Materialization {
     fn find(self, state: &State, name: &[u8]) -> Result<Definition> {
         match state.symbols.table.winner(state.units[self.unit].scope, name) {
             Some(winner) if winner.unit == self.unit => Ok(winner),
-            _ => Err(error!(InvalidArgument, "symbol {} is not among those to be made", Quoted(name))),
+            _ => Err(error!(InvalidArgument, "symbol {} is not among those to be made", Named(name))),
         }
     }
 }
@@ -271,7 +276,7 @@ fn reconcile(state: &mut State, unit: UnitId, compiled: &SymbolList) -> Result<(
             let is_offered = !matches!(symbols[index].state, SymbolState::Withdrawn | SymbolState::Internal);
             let is_required = symbols[index].strength == Strength::Strong && is_offered;
             if is_required && state.policies.requires_declared_symbols {
-                let name = Quoted(symbols.name(index));
+                let name = Named(symbols.name(index));
                 return Err(error!(InvalidObject, "the object lacks the declared symbol {name}"));
             }
             withdraw(state, Definition { unit, index });

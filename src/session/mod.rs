@@ -44,7 +44,9 @@ use self::loading::Loader;
 pub use self::loading::{Allocator, Mapper};
 use self::lock::{ReadGuard, StateLock, WriteGuard};
 use self::lookup::GeneratorCalls;
-pub use self::lookup::{Dispatcher, LookupId, LookupName, MaterializationTask, Query, QueryResult, Sleep, SymbolName};
+pub use self::lookup::{
+    Dispatcher, LookupId, LookupName, MaterializationTask, Query, QueryResult, Sleep, SymbolName, name_distance,
+};
 pub use self::materialization::{Materialization, Materializer, OnDiscard};
 pub use self::options::{ModuleOptions, Policies, SessionOptions};
 pub use self::redefinition::{Redefiner, SymbolId};

@@ -139,6 +139,8 @@ pub struct ModuleOptions {
     pub cache_key: Option<Box<[u8]>>,
     /// The session fills it in for IR, if a listener needs names.
     pub digest: Option<Digest>,
+    /// The session fills it in for text or bitcode that may say where in the source a symbol is.
+    pub ir: Option<Arc<[u8]>>,
     /// The names of its definitions that go in no table. See `redefinition.rs`.
     pub unlisted: Option<Arc<HashSet<Box<[u8]>>>>,
 }

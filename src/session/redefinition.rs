@@ -16,7 +16,7 @@ use super::symbols::{Definition, Found, Scope};
 use super::{LibraryId, ModuleId, SearchOrder, Session};
 use crate::compile::Declaration;
 use crate::compile::split::STUB_PREFIX;
-use crate::error::{Quoted, Result, error};
+use crate::error::{Named, Result, error};
 use crate::link::{Strength, SymbolList, SymbolState};
 
 /// Gives meaning to the names of a library. It is called with no lock held.
@@ -169,7 +169,7 @@ impl Session {
             Some(Found::Defined(entry)) => Some(entry.winner()).filter(|it| state.units[it.unit].state().is_bound()),
             _ => None,
         };
-        let found = found.ok_or_else(|| error!(UndefinedSymbol, "symbol {} was removed", Quoted(name.to_bytes())))?;
+        let found = found.ok_or_else(|| error!(UndefinedSymbol, "symbol {} was removed", Named(name.to_bytes())))?;
         lifetime::bind_to_symbol(state, unit, found, false);
         Ok(state.units[found.unit].address_of(found.index))
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use clap::Args;
 use jitney::compile::CompileOptions;
 use jitney::engine::{AllocatorKind, HostOptions, Program, Reports, parse_size, run_program};
-use jitney::error::{Code, Quoted, Result, error};
+use jitney::error::{Code, Named, Result, error};
 use jitney::executor::Launch;
 use jitney::executor::wire::Secret;
 use jitney::session::{ModuleOptions, SessionOptions};
@@ -22,6 +22,12 @@ pub const EXAMPLES: &str = "\
 Undefined symbols resolve in the C, maths and C++ libraries and the compiler's helper functions.
 The exit status is the value of `main`, or 0 after other functions. If that is 0, a kernel's error or a leak makes it 1.
 It is 125 if Jitney itself fails.
+
+IR starts soonest, and can still be optimized, if it comes from one of these:
+  clang -O2 -Xclang -disable-llvm-passes -c -emit-llvm hello.c
+  rustc -O -C no-prepopulate-passes --emit=llvm-bc hello.rs
+A Rust program needs its standard library too:
+  jitney run hello.bc $(rustc --print target-libdir)/libstd-*.so
 
 Examples:
   clang -S -emit-llvm hello.c && jitney run hello.ll
@@ -183,7 +189,7 @@ impl Tiering {
 fn advise_on_optnone(function: &[u8]) {
     let advice = format!(
         "jitney: note: {} is hot but marked optnone, as by clang -O0; for speed use clang -O2 -Xclang -disable-llvm-passes\n",
-        Quoted(function)
+        Named(function)
     );
     // The program may have closed it.
     std::io::stderr().write_all(advice.as_bytes()).ok();

@@ -39,7 +39,7 @@ pub use self::plan::{Plan, keys_of_constructors};
 pub use self::target::Target;
 use self::translate::{Buffers, Table, Translation, Translator, check_properties, text_section};
 use super::counters::FirstVersion;
-use crate::error::{Error, Quoted};
+use crate::error::{Error, Named};
 use crate::ir::{Body, GlobalId, GlobalKind, Origin, Reader};
 
 /// What the compiler is told beside a module.
@@ -143,7 +143,7 @@ impl Refusal {
 impl Display for Refusal {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "the baseline compiler does not take {}", self.construct)?;
-        self.place.iter().try_for_each(|place| write!(formatter, ", in {}", Quoted(place)))
+        self.place.iter().try_for_each(|place| write!(formatter, ", in {}", Named(place)))
     }
 }
 

@@ -173,6 +173,22 @@ impl Job {
         }
     }
 
+    /// The object, if the baseline compiler has made it already and it is the module's only one.
+    pub fn object(&self) -> Option<&[u8]> {
+        match &self.work {
+            Work::Attempted(Compiled { object: Ok(object), .. }) | Work::Plain(_, object) => Some(object),
+            _ => None,
+        }
+    }
+
+    /// The text or bitcode, if that is kept anyway.
+    pub fn kept_bytes(&self) -> Option<Arc<[u8]>> {
+        match &self.work {
+            Work::Whole(whole) if let Original::Bytes(bytes) = &whole.original => Some(bytes.clone()),
+            _ => None,
+        }
+    }
+
     /// Whether the module has assembly outside its functions. [`Job::symbols`] misses what that defines.
     pub fn has_assembly(&self) -> bool {
         matches!(&self.work, Work::Module { module, .. } if module.has_assembly())

@@ -10,7 +10,7 @@ use std::sync::{Mutex, Weak};
 use super::expectations::Expectations;
 use crate::compile::{is_bitcode, is_ir};
 use crate::engine::{AllocatorKind, Diagnostic, Figures, HostContext, Leak, live_objects};
-use crate::error::{Quoted, Result};
+use crate::error::{Named, Result};
 use crate::memory::Segment;
 use crate::os::{self, lock};
 use crate::session::{Session, Statistic};
@@ -115,7 +115,7 @@ impl Epilogue {
         for Leak { size, function } in
             if self.allocator == AllocatorKind::LeakCheck { host.leaks() } else { Vec::new() }
         {
-            let maker = function.map_or_else(|| "a library".to_owned(), |name| Quoted(&name).to_string());
+            let maker = function.map_or_else(|| "a library".to_owned(), |name| Named(&name).to_string());
             self.fail(format!("jitney: leak of {size} bytes, allocated by {maker}"));
         }
         for (name, count) in live_objects::alive() {
@@ -145,7 +145,7 @@ impl Epilogue {
         let fallbacks =
             fallbacks.map(|(why, count)| format!("  {:<22}{count:12} for {}\n", "left to LLVM", why.to_string_lossy()));
         let stuck = (0..self.stuck.count()).filter_map(|index| self.stuck.get(index)).map(|(name, reason)| {
-            format!("  {:<22}{}: {}\n", "hot but stuck", Quoted(name.to_bytes()), reason.to_string_lossy())
+            format!("  {:<22}{}: {}\n", "hot but stuck", Named(name.to_bytes()), reason.to_string_lossy())
         });
         Some(
             ["jitney: statistics\n".to_owned()]

@@ -13,7 +13,7 @@ use crate::error::{Code, Error, Quoted, Result, error};
 use crate::executor::call_with_pointer;
 use crate::link::{Symbol, SymbolList};
 use crate::memory::Segment;
-use crate::session::{Generator, GeneratorRequest, ModuleId, Session, SourceGenerator, Statistic};
+use crate::session::{Generator, GeneratorRequest, ModuleId, Session, SourceGenerator, Statistic, name_distance};
 use crate::tier::Runtime;
 
 pub struct Kernels<'a> {
@@ -99,29 +99,18 @@ impl<'a> Kernels<'a> {
         })
     }
 
-    /// Adds the nearest names to an error about missing ones.
+    /// Adds to an error about missing names the registered ones that are near them, which the session does not know.
     pub fn with_suggestions(&self, failure: Error) -> Error {
-        if failure.code() != Code::SymbolNotFound {
+        let Some(registry) = self.registry.as_ref().filter(|_| failure.code() == Code::SymbolNotFound) else {
             return failure;
-        }
-        let lists = self.modules.iter().filter_map(|&module| self.session.module_symbols(module).ok());
-        let mut known: Vec<Vec<u8>> =
-            lists.flat_map(|list| Vec::from_iter(list.iter().map(|it| it.0.to_vec()))).collect();
-        known.extend(self.registry.iter().flat_map(|it| it.registered_names()).map(CString::into_bytes));
+        };
+        let known = registry.registered_names();
         let suggest = |missing: &Vec<u8>| {
-            let likeness = |name| {
-                strsim::normalized_damerau_levenshtein(
-                    &String::from_utf8_lossy(missing),
-                    &String::from_utf8_lossy(name),
-                )
-            };
-            let mut near: Vec<_> = known.iter().map(|name| (likeness(name), name)).filter(|it| it.0 >= 0.5).collect();
-            near.sort_by(|one, other| other.0.total_cmp(&one.0));
-            let near: Vec<String> = near.iter().take(3).map(|(_, name)| Quoted(name).to_string()).collect();
-            (!near.is_empty()).then(|| format!("the nearest to {}: {}", Quoted(missing), near.join(", ")))
+            let near = known.iter().filter_map(|name| Some((name_distance(missing, name.to_bytes())?, name)));
+            near.min().map(|(_, name)| format!("did you mean the kernel {}?", Quoted(name.to_bytes())))
         };
         let lines: Vec<String> = failure.symbols().iter().filter_map(suggest).collect();
-        lines.into_iter().fold(failure, Error::followed_by)
+        lines.into_iter().fold(failure, Error::showing)
     }
 }
 

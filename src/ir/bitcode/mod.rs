@@ -24,7 +24,7 @@ use self::origin::SourceNodes;
 use self::stream::{Block, BlockInfo, Entry, Place, damaged, entry, text_of};
 use self::vetting::Vetter;
 use super::{Attributes, Body, GlobalId, Module, Origin, Type, Value, unknown};
-use crate::error::{Quoted, Result};
+use crate::error::Result;
 
 /// In bits.
 const SMALLEST_BLOCK: u64 = 96;
@@ -109,14 +109,14 @@ pub(super) struct Bodies {
 impl Bodies {
     pub fn read(&mut self, file: &[u8], module: &mut Module, function: GlobalId, body: &mut Body) -> Result<()> {
         let Some(&Some((part, place))) = self.places.get(function.index()) else {
-            return Err(damaged(format_args!("the function {} has no body", Quoted(&module[function].name))));
+            return Err(damaged("a body is missing"));
         };
         let (numbering, vetter, _) = &mut self.modules[part];
         let module_values = numbering.values.len();
         let reader = function::Reader::new(numbering, vetter.as_mut(), &mut self.scratch, module, body);
         let result = reader.read(unwrap(file)?, place, function);
         numbering.values.truncate(module_values);
-        result.map_err(|error| error.within(format_args!("the function {}", Quoted(&module[function].name))))
+        result
     }
 
     /// Looks only at the body's constants, which come before its instructions.

@@ -2,7 +2,7 @@
 
 use super::operands::check_attributes;
 use super::{Verdict, require};
-use crate::error::{Code, Error, Quoted, Result};
+use crate::error::{Code, Error, Named, Result};
 use crate::ir::constants::LONGEST_ALIAS_CHAIN;
 use crate::ir::print::Printer;
 use crate::ir::{
@@ -13,7 +13,7 @@ use crate::ir::{
 pub fn check(module: &Module, id: GlobalId) -> Result<()> {
     let global = &module[id];
     if global.name.contains(&0) && global.is_own() && !global.linkage.is_local() {
-        return invalid!("the name {} has a zero byte", Quoted(&global.name));
+        return invalid!("the name {} has a zero byte", Named(&global.name));
     }
     let verdict = check_linkage(module, global).and_then(|()| match global.kind {
         GlobalKind::Variable => check_variable(module, global),
@@ -22,7 +22,7 @@ pub fn check(module: &Module, id: GlobalId) -> Result<()> {
     });
     verdict.map_err(|rule| {
         let text = Printer::new(module, &Body::default()).excerpt_of_global(id);
-        Error::new(Code::InvalidIr, rule).within(Quoted(&global.name)).showing(text)
+        Error::new(Code::InvalidIr, rule).within(Named(&global.name)).showing(text)
     })
 }
 

@@ -14,7 +14,7 @@ mod operands;
 use self::flow::Flow;
 use super::print::Printer;
 use super::{Body, Constant, GlobalId, Module, Value};
-use crate::error::{Code, Error, Quoted, Result};
+use crate::error::{Code, Error, Result};
 
 /// The rule that is broken.
 type Verdict = Result<(), &'static str>;
@@ -57,11 +57,9 @@ impl Checker {
         Ok(())
     }
 
-    pub fn check_function(&mut self, module: &Module, function: GlobalId, body: &Body) -> Result<()> {
-        self.check_module(module)?;
-        let Err((instruction, rule)) = self.flow.check(module, function, body) else { return Ok(()) };
-        let code = if rule == OLD_INTRINSIC { Code::Unsupported } else { Code::InvalidIr };
-        let error = Error::new(code, rule).within(format_args!("the function {}", Quoted(&module[function].name)));
-        Err(error.showing(Printer::new(module, body).excerpt_of(instruction)))
+    /// Gives the first instruction that breaks a rule, and an error that has no place yet.
+    pub fn find_fault(&mut self, module: &Module, function: GlobalId, body: &Body) -> Option<(u32, Error)> {
+        let (instruction, rule) = self.flow.check(module, function, body).err()?;
+        Some((instruction, Error::new(if rule == OLD_INTRINSIC { Code::Unsupported } else { Code::InvalidIr }, rule)))
     }
 }

@@ -25,7 +25,7 @@ use hashbrown::HashMap;
 use self::lexer::{Lexer, Name, Token};
 use super::attributes::AttributeSet;
 use super::{Attribute, Body, GlobalId, Module, Slot, Type};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits::Limit;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -59,6 +59,8 @@ struct Parser<'a, 'm> {
     pending: Option<globals::Pending>,
     /// A body is being read only to find its labels.
     is_finding_labels: bool,
+    /// The instruction at which to stop, if a body is being read only to find that.
+    sought: usize,
     depth: u64,
 }
 
@@ -76,11 +78,29 @@ impl Bodies {
         let mut parser = Parser::new(Lexer::at(text, text.len()), module, self);
         function::read(&mut parser, function, body).map_err(|error| parser.lexer.locate(error))
     }
+
+    /// Gives an error the place of an instruction. Places are not kept, so the body is read again up to there.
+    #[cold]
+    pub fn locate(
+        &mut self,
+        text: &[u8],
+        module: &mut Module,
+        function: GlobalId,
+        instruction: u32,
+        error: Error,
+    ) -> Error {
+        let mut body = Body::default();
+        body.begin(&module.signature(function).parameters);
+        let mut parser = Parser::new(Lexer::at(text, text.len()), module, self);
+        parser.sought = instruction as usize;
+        _ = function::read(&mut parser, function, &mut body);
+        parser.lexer.locate(error)
+    }
 }
 
 impl<'a, 'm> Parser<'a, 'm> {
     fn new(lexer: Lexer<'a>, module: &'m mut Module, known: &'m mut Bodies) -> Self {
-        Parser { lexer, module, known, pending: None, is_finding_labels: false, depth: 0 }
+        Parser { lexer, module, known, pending: None, is_finding_labels: false, sought: usize::MAX, depth: 0 }
     }
 
     /// For whatever can hold its own kind.

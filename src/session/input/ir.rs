@@ -1,13 +1,14 @@
 //! The session's use of the compile driver.
 
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::NewUnit;
 use super::copies::Sparing;
+use crate::compile::places::has_debug_info;
 use crate::compile::{
-    CompileOptions, DebugInfo, Driver, DriverOptions, InlineLibrary, Job, Prepared, Source, declarations, digest_of,
+    CompileOptions, DebugInfo, Driver, DriverOptions, InlineLibrary, Job, Prepared, Review, Source, declarations,
+    digest_of,
 };
 use crate::error::{Result, error};
 use crate::ir::Module;
@@ -74,6 +75,10 @@ impl Materializer for Job {
         let object = session.driver().run(*self).and_then(|bytes| session.read_object(|| Ok(bytes.into())));
         materialization.deliver(session, object);
     }
+
+    fn has_local(&self, name: &[u8]) -> bool {
+        self.object().is_some_and(|object| crate::link::has_local(object, name))
+    }
 }
 
 /// A module's own options, filled in with the session's.
@@ -88,7 +93,7 @@ pub fn compile_options(session: &Session, library: LibraryId, own: &CompileOptio
 }
 
 /// Adds IR after its library has had its say. See `compile/review.rs`.
-pub fn add_reviewed(
+pub fn add(
     session: &Session,
     library: LibraryId,
     source: Source,
@@ -111,18 +116,14 @@ pub fn add_reviewed(
     // A lazy module compiles no copy anyway, and a hook may keep the object for another session.
     let must_be_whole = options.is_private || compile.is_lazy() || compile.is_swappable || compile.has_output_hooks();
     let may_spare = has_copies && !must_be_whole;
-    if !may_spare && redefiner.is_none() {
-        return add(session, library, source, when, options, compile);
-    }
     holding(Sparing::new(session, library), |sparing| {
         let declared = Cell::new(None);
         let review = |module: &Module| {
             declared.set(redefiner.is_some().then(|| declarations(module)));
             if may_spare { sparing.review(module) } else { Vec::new() }
         };
-        let mut options = with_digest(&source, options, &compile).into_owned();
-        let prepared = session.driver().prepare_with(Some(&review), source, compile);
-        let prepared = prepared.map_err(|failure| options.blame(failure))?;
+        let review = (may_spare || redefiner.is_some()).then_some(&review as _);
+        let (prepared, mut options) = prepare(session, review, source, options, compile)?;
         let Some(redefiner) = redefiner else {
             return add_prepared(session, library, prepared, when, &options).inspect(|&module| sparing.give_to(module));
         };
@@ -137,26 +138,24 @@ pub fn add_reviewed(
     })
 }
 
-fn add(
+/// Also gives the module's options, with what the session fills in.
+fn prepare(
     session: &Session,
-    library: LibraryId,
+    review: Review,
     source: Source,
-    when: Compilation,
     options: &ModuleOptions,
-    compile_options: CompileOptions,
-) -> Result<ModuleId> {
-    let options = with_digest(&source, options, &compile_options);
-    let prepared = session.driver().prepare(source, compile_options).map_err(|failure| options.blame(failure))?;
-    add_prepared(session, library, prepared, when, &options)
-}
-
-/// A static function is named after its module as that was added. Its own code would not tell two apart that use
-/// different variables, and differs between compilers.
-fn with_digest<'a>(source: &Source, options: &'a ModuleOptions, compile: &CompileOptions) -> Cow<'a, ModuleOptions> {
-    if !compile.names_functions {
-        return Cow::Borrowed(options);
-    }
-    Cow::Owned(ModuleOptions { digest: Some(digest_of(&source.bytes())), ..options.clone() })
+    compile: CompileOptions,
+) -> Result<(Prepared, ModuleOptions)> {
+    // A static function is named after its module as that was added. Its own code would not tell two apart that use
+    // different variables, and differs between compilers.
+    let digest = compile.names_functions.then(|| digest_of(&source.bytes())).or(options.digest);
+    let bytes = if let Source::Bytes(bytes) = source { Some(bytes) } else { None };
+    let prepared = session.driver().prepare_with(review, source, compile).map_err(|failure| options.blame(failure))?;
+    let ir = match &prepared {
+        Prepared::Job(job) => job.kept_bytes().or_else(|| bytes.filter(|it| has_debug_info(it)).map(Arc::from)),
+        Prepared::Object(_) => None,
+    };
+    Ok((prepared, ModuleOptions { digest, ir, ..options.clone() }))
 }
 
 pub fn add_prepared(
@@ -182,7 +181,8 @@ pub fn add_inlinable(session: &Session, library: LibraryId, bytes: &[u8], option
     }
     let mut compile_options = compile_options(session, library, &options.compile);
     let (bodies, module) = session.driver().read_inline_library(bytes, &mut compile_options).map_err(blame)?;
-    let module = add(session, library, Source::Module(module), Compilation::OnDemand, options, compile_options)?;
+    let (prepared, options) = prepare(session, None, Source::Module(module), options, compile_options)?;
+    let module = add_prepared(session, library, prepared, Compilation::OnDemand, &options)?;
     lock(&session.inputs.inlinable).push(InlinableModule { library, module, bodies: Arc::new(bodies) });
     Ok(module)
 }

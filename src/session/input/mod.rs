@@ -53,7 +53,7 @@ impl Session {
         when: Compilation,
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
-        ir::add_reviewed(self, library, source, when, options)
+        ir::add(self, library, source, when, options)
     }
 
     /// Adds IR as any module. Until it is removed, the IR that is added to the library can inline its functions.

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::fs::File;
 
 use super::{Listener, Loaded};
-use crate::error::{Escaped, Result, error};
+use crate::error::{Demangled, Result, error};
 use crate::executor::wire::Bytes;
 use crate::link::{Definition, Line};
 use crate::memory::Segment;
@@ -56,7 +56,7 @@ impl PerfMap {
 impl Listener for PerfMap {
     fn loaded(&self, _: &Session, loaded: &Loaded) -> Result<()> {
         let line = |Definition { name, addresses: code, .. }| {
-            format!("{:x} {:x} {}\n", code.start, code.end - code.start, Escaped(name))
+            format!("{:x} {:x} {}\n", code.start, code.end - code.start, Demangled(name))
         };
         let lines: String = functions(loaded)?.map(line).collect();
         // One write, so that threads and sessions do not mix their lines. A full disk must not stop the program.

@@ -10,6 +10,7 @@ mod checks;
 mod claim;
 mod dispatch;
 mod generator_calls;
+mod hints;
 mod lists;
 mod query;
 mod run;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 pub use self::dispatch::{Dispatcher, MaterializationTask};
 pub use self::generator_calls::{GeneratorCalls, LookupId};
+pub use self::hints::name_distance;
 pub use self::query::{Continuation, LookupName, PerName, Query, QueryResult, SymbolName};
 pub use self::run::{abandon_all, run, unlock_and_resume};
 pub use self::waiting::{Sleep, Waiting, check_worker};

@@ -17,7 +17,8 @@ pub use self::search::{Found, Probe, SearchOrder};
 pub use self::table::{Definition, Entry, Scope, SymbolTable};
 use super::unit::{Unit, UnitId, UnitState, Units};
 use super::{Policies, Session};
-use crate::error::{Error, Quoted, Result, error};
+use crate::compile::places::source_line;
+use crate::error::{Error, Named, Result, error};
 use crate::executor::SymbolSource;
 use crate::link::{Strength, Symbol, SymbolList, SymbolState};
 
@@ -164,15 +165,20 @@ impl Symbols {
     pub fn definer(&self, units: &Units, library: LibraryId, name: &[u8]) -> Result<UnitId> {
         match self.table.winner(Scope::Library(library), name) {
             Some(Definition { unit, .. }) if !matches!(units[unit].state(), UnitState::Failed(_)) => Ok(unit),
-            _ => Err(error!(CompileFailed, "symbol {} is needed, but has failed or is gone", Quoted(name))),
+            _ => Err(error!(CompileFailed, "symbol {} is needed, but has failed or is gone", Named(name))),
         }
     }
 
     #[cold]
     pub fn duplicate(&self, units: &Units, new: Definition, earlier: Definition) -> Error {
-        let name = Quoted(new.name(units));
-        let first = self.modules.describe(&units[earlier.unit]);
-        let second = self.modules.describe(&units[new.unit]);
+        let name = Named(new.name(units));
+        let describe = |definition: Definition| {
+            let unit = &units[definition.unit];
+            let in_object = unit.state().object().and_then(|it| it.source_line(definition.symbol(units).location));
+            let line = in_object.or_else(|| source_line(self.modules.get(unit.module)?.ir.as_ref()?, name.0, None));
+            self.modules.describe(unit) + &line.map_or_else(String::new, |line| format!(" at {line}"))
+        };
+        let (first, second) = (describe(earlier), describe(new));
         let how = match earlier.symbol(units).strength {
             Strength::Strong => "already defined by",
             Strength::Common | Strength::Weak => "already bound to a weaker definition in",

@@ -34,6 +34,8 @@ pub struct Module {
     pub(super) position: u32,
     pub is_private: bool,
     pub digest: Option<Digest>,
+    /// See [`ModuleOptions::ir`].
+    pub ir: Option<Arc<[u8]>>,
     pub contents: Contents,
     pub units: SmallVec<[UnitId; 1]>,
     pub spared: Option<Box<Spared>>,
@@ -73,6 +75,7 @@ impl Module {
             position: 0,
             is_private: false,
             digest: None,
+            ir: None,
             contents,
             units,
             spared: None,
@@ -85,6 +88,7 @@ impl Module {
         module.name = options.name.clone();
         module.is_private = options.is_private;
         module.digest = options.digest;
+        module.ir = options.ir.clone();
         module.unlisted = options.unlisted.as_ref().map(Unlisted::new);
         module
     }

@@ -61,16 +61,15 @@ impl StubbedModule {
     /// Finds what no input has defined with the stub's signature: an object or the host may have since.
     pub(in crate::tier) fn link_forward(&self, session: &Session, forward: &Forward) -> Result<()> {
         let (name, called) = (self.name_of(0), &forward.shape);
-        let undefined = |message| error!(UndefinedSymbol, "{message}").about(name);
         if let Some(defined) = forward.repl.upgrade().and_then(|repl| repl.current_shape(name))
             && !called.accepts(&defined)
         {
-            return Err(undefined(format!("{} is called as {called}, but is {defined}", Named(name))));
+            return Err(error!(UndefinedSymbol, "{} is called as {called}, but is {defined}", Named(name)).about(name));
         }
         let place = self.place().ok_or_else(|| error!(Internal, "a module is not in its session"))?;
         let address = match session.link_late(place.module, &CString::new(name).unwrap_or_default()) {
             Err(failure) if failure.code() == Code::SymbolNotFound => {
-                Err(undefined(format!("{} is not defined yet", Named(name))))
+                Err(failure.restated(Code::UndefinedSymbol, format_args!("{} is not defined yet", Named(name))))
             }
             outcome => outcome,
         }?;

@@ -83,8 +83,12 @@ impl<'a, 'm, 'r> Reader<'a, 'm, 'r> {
                 lexer.advance();
             }
             while self.body.block_count() == block {
+                let start = self.parser.lexer.start;
                 if !self.read_usual_statement()? {
                     self.read_statement()?;
+                }
+                if self.body.instructions.len() > self.parser.sought {
+                    return self.parser.blame(start, invalid!("it is found"));
                 }
                 self.read_attachments()?;
             }
