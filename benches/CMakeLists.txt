@@ -18,7 +18,7 @@ target_compile_definitions(orcbench PRIVATE WITH_CPP_API)
 add_executable(orcbench_swapped orcbench.c)
 set_property(TARGET orcbench_swapped PROPERTY LINK_LIBRARIES Jitney::orc ${llvm_${llvm_major}_libraries} -lpthread)
 
-foreach(source jitneybench.c tierbench.c hostbench.c ../examples/expressions/expressions.cpp)
+foreach(source jitneybench.c tierbench.c hostbench.c replbench.c ../examples/expressions/expressions.cpp)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} Jitney::jitney)
@@ -27,4 +27,4 @@ endforeach()
 # It times two of LLVM's functions by defining them.
 set_target_properties(jitneybench PROPERTIES ENABLE_EXPORTS ON)
 
-add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench tierbench hostbench expressions warmbench wirebench)
+add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench tierbench hostbench replbench expressions warmbench wirebench)

@@ -44,6 +44,7 @@ python3 -B benches/compare_code.py build "$@"
 python3 -B benches/compare_tiers.py build
 python3 -B benches/compare_warm.py build
 python3 -B benches/compare_cached.py build
+python3 -B benches/compare_repl.py build
 python3 -B benches/compare_lli.py build --plot docs/tiering.svg
 build/venv/bin/python -B benches/compare_hosts.py build
 python3 -B benches/compare_exec.py build

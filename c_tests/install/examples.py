@@ -38,6 +38,13 @@ class Examples(ScratchTest):
     def test_hot_swap(self):
         self.assertEqual(self.output_of("swap.c"), "1\n42\n")
 
+    def test_the_repl_answers_as_its_page_shows(self):
+        session = next(text for page, language, text in BLOCKS if (page, language) == ("repl.md", "text"))
+        typed = "".join(re.findall(r"^> (.*\n)", session, re.MULTILINE))
+        self.output_of("repl.c", launcher=["true"])
+        shown, printed = (re.sub(r"(?m)^> .*\n|0x\w+", "", it) for it in (session, run("./example", input=typed)))
+        self.assertEqual(printed, shown)
+
     def test_an_executor(self):
         guest = self.compile(
             "guest.c", Path("remote_guest.c").read_text(), "-IP/include", "-Wall", "-Wextra", "-Werror"

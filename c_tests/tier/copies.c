@@ -6,7 +6,8 @@ static const char header[] = SOURCE(
     struct Noisy { const char *name; ~Noisy() { note(name); } };
     struct Shape { virtual int sides() { return helper(4); } };
     template <int N> int chain(int x) { if constexpr (N == 0) return x; else return chain<N - 1>(x * 3 % 1001) + 1; }
-    inline int next() { static Noisy shared{"shared"}; static int count; return ++count; }
+    inline thread_local int count;
+    inline int next() { static Noisy shared{"shared"}; return ++count; }
     inline void raise(int x) { throw x; });
 
 static Blob user(const char *name) {
@@ -94,19 +95,21 @@ TEST(a_module_that_is_refused_holds_nothing) {
 }
 
 TEST(a_repls_inputs_share_them_too) {
-  START(0);
-  OK(jitney_library_allow_redefinition(main_library(), 0));
-  jitney_caller *caller;
-  OK(jitney_caller_new(session(), &caller));
   Blob a = user("a");
-  uint64_t size = size_of(add("first", a)), bytes = 0;
-  for (int round = 1; round <= 10; round++) {
-    CHECK(size_of(add("again", a)) < size / 3);
-    add("helper", text(format("define i32 @helper(i32) { ret i32 %d }", round)));
-    jitney_caller_quiesce(caller);
-    EQUAL(call_with("a", 0) + call_with("a", 1), 2 * round + 40);
-    if (round == 5) bytes = live_bytes();
+  EACH_COMPILER(compiler) {
+    START(.compiler = compiler);
+    OK(jitney_library_allow_redefinition(main_library(), 0));
+    jitney_caller *caller;
+    OK(jitney_caller_new(session(), &caller));
+    uint64_t size = size_of(add("first", a)), bytes = 0;
+    for (int round = 1; round <= 10; round++) {
+      CHECK(size_of(add("again", a)) < size / 3);
+      add("helper", text(format("define i32 @helper(i32) { ret i32 %d }", round)));
+      jitney_caller_quiesce(caller);
+      EQUAL(call_with("a", 0) + call_with("a", 1), 2 * round + 40);
+      if (round == 5) bytes = live_bytes();
+    }
+    EQUAL(live_bytes(), bytes);
+    jitney_caller_free(caller);
   }
-  EQUAL(live_bytes(), bytes);
-  jitney_caller_free(caller);
 }

@@ -217,15 +217,15 @@ TEST(a_variable_of_the_same_type_gets_the_new_value_and_undo_the_old) {
 TEST(an_object_with_a_constructor_is_a_new_one) {
   const char *source = SOURCE(extern "C" void note(const char *); struct Noisy { Noisy(); ~Noisy(); int value; };
                               Noisy::Noisy() : value(N) { note("made"); } Noisy::~Noisy() { note(value == 1 ? "gone1" : "gone2"); }
-                              Noisy noisy;);
+                              Noisy noisy; int plain = noisy.value;);
   REPL(4, 0);
   INPUT(compile(UNOPTIMIZED " -x c++ -DN=1", source));
-  int *first = lookup("noisy");
+  int *first = lookup("noisy"), *plain = lookup("plain");
   INPUT(compile(UNOPTIMIZED " -x c++ -DN=2", source));
-  CHECK(*first == 1 && *(int *)lookup("noisy") == 2);
+  CHECK(*first == 1 && *(int *)lookup("noisy") == 2 && *plain == 2);
   UNDO();
   SAME_TEXT(take_notes(), "made made gone2");
-  CHECK(lookup("noisy") == first);
+  CHECK(lookup("noisy") == first && *plain == 1);
 }
 
 TEST(undo_goes_back_as_far_as_definitions_are_kept) {
@@ -311,6 +311,16 @@ TEST(old_code_waits_for_every_caller) {
   jitney_caller_free(other);
 }
 
+TEST(a_weak_definition_does_not_go_with_old_code) {
+  REPL(0, 0);
+  jitney_caller *caller;
+  OK(jitney_caller_new(session(), &caller));
+  INPUT(text("@fallback = weak global i32 7\ndefine i32 @f(i32) { ret i32 1 }"));
+  INPUT(returning("f", 2));
+  jitney_caller_free(caller);
+  EQUAL(*(int *)lookup("fallback") + call_with("f", 0), 9);
+}
+
 TEST(redefinitions_level_off) {
   REPL(8, 0);
   jitney_caller *caller;
@@ -326,7 +336,7 @@ TEST(redefinitions_level_off) {
         "define i32 @f(i32) { %%x = load i32, i32* @limit store i32 %d, i32* @count ret i32 %%x }",
     };
     snprintf(ir, sizeof ir, kinds[round % 2 == 0], round);
-    INPUT(text(ir));
+    INPUT(((Blob){ir, strlen(ir), NULL}));
     if (round % 2 == 0) EQUAL(call_with("g", 0), round - 1);
     jitney_caller_quiesce(caller);
     if (round == 2000) bytes = live_bytes(), modules = STATISTIC(MODULES), memory = memory_kib("Rss");

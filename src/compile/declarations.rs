@@ -54,7 +54,6 @@ impl std::fmt::Display for Shape {
 
 /// Those of a module that is yet to be made interposable.
 pub fn declarations(module: &Module) -> Vec<Declaration> {
-    // A constructor would run on the old object, and a destructor twice.
     let has_routines = module.find(b"llvm.global_ctors").or(module.find(b"llvm.global_dtors")).is_some();
     let declare = |&id: &GlobalId| {
         let (global, is_definition) = (&module[id], is_redefinable(module, id));
@@ -65,12 +64,21 @@ pub fn declarations(module: &Module) -> Vec<Declaration> {
             Shape::Function(signature(module, id))
         } else {
             let layout = || format!("{:?} {}", global.align_bits, spell(module, global.value_type));
-            let is_replaceable = is_definition && can_be_replaced(module, id) && !has_routines;
+            // A constructor would run on the old object, and a destructor twice.
+            let may_be_constructed = has_routines && has_struct(module, global.value_type);
+            let is_replaceable = is_definition && can_be_replaced(module, id) && !may_be_constructed;
             Shape::Variable { size: module.types.size(global.value_type), layout: is_replaceable.then(layout) }
         };
         Some(Declaration { name: global.symbol_name().into(), is_definition, shape })
     };
     module.globals().iter().filter_map(declare).collect()
+}
+
+fn has_struct(module: &Module, ty: Type) -> bool {
+    match *module.types.kind(ty) {
+        TypeKind::Array(_, element) => has_struct(module, element),
+        _ => module.types.is_aggregate(ty),
+    }
 }
 
 /// Such as `i32 (ptr, double)`.
@@ -95,10 +103,13 @@ fn signature(module: &Module, id: GlobalId) -> String {
 
 /// A compiler groups a variable's scalars as its initial value suits, so only their order counts.
 fn spell(module: &Module, ty: Type) -> String {
+    if !module.types.is_aggregate(ty) {
+        return module.show_type(ty);
+    }
     // A few lines of IR can describe more members than there is time to visit. Its size then tells the rest apart.
     let (mut runs, mut budget) = (Runs::new(), 4096);
     add_scalars(module, ty, &mut runs, &mut budget);
-    if module.types.is_aggregate(ty) { show(&runs) } else { module.show_type(ty) }
+    show(&runs)
 }
 
 /// Types, each with how often it repeats.

@@ -11,7 +11,7 @@ use hashbrown::HashSet;
 
 use super::{CompileOptions, IrModule};
 use crate::error::Result;
-use crate::ir::{Constant, GlobalId, GlobalKind, Linkage, Module, ReadOptions};
+use crate::ir::{Constant, GlobalId, GlobalKind, Linkage, Module, ReadOptions, Slot};
 
 /// Is shown a module's globals, and gives those of its [`copies`] that are to be left out. It may be asked again.
 pub type Review<'a> = Option<&'a dyn Fn(&Module) -> Vec<GlobalId>>;
@@ -20,7 +20,10 @@ pub type Review<'a> = Option<&'a dyn Fn(&Module) -> Vec<GlobalId>>;
 pub fn copies(module: &Module) -> Vec<GlobalId> {
     let is_copy = |&id: &GlobalId| {
         let global = &module[id];
-        matches!(global.linkage, Linkage::LinkOnceOdr | Linkage::WeakOdr)
+        // Its calls mean this very body.
+        let is_always_inlined = || module.attributes.has(global.attributes, Slot::Whole, "alwaysinline");
+        let is_available = global.linkage == Linkage::AvailableExternally && global.kind == GlobalKind::Function;
+        (matches!(global.linkage, Linkage::LinkOnceOdr | Linkage::WeakOdr) || (is_available && !is_always_inlined()))
             && matches!(global.kind, GlobalKind::Function | GlobalKind::Variable)
             && global.is_defined
             && global.section.is_none()
@@ -84,7 +87,7 @@ pub(super) fn apply(review: Review, module: &mut Module, options: &CompileOption
 /// The same for one in LLVM's memory, whose functions stay for the inliner. It keeps its variables.
 pub(super) fn apply_in_llvm(
     review: Review,
-    mut module: IrModule,
+    module: IrModule,
     reading: ReadOptions,
     options: &CompileOptions,
 ) -> Result<IrModule> {
@@ -96,13 +99,14 @@ pub(super) fn apply_in_llvm(
             .unwrap_or_default(),
         None => HashSet::new(),
     };
-    if !left_out.is_empty() || options.is_interposable {
-        // The host's own module must stay fit to be added again, should this fail.
-        module = module.expendable()?;
-        module.keep_only_for_inlining(&left_out);
+    if left_out.is_empty() && !options.is_interposable {
+        return Ok(module);
     }
+    // The host's own module must stay fit to be added again, should this fail.
+    let module = module.expendable()?;
     if options.is_interposable {
         module.make_interposable();
     }
+    module.keep_only_for_inlining(&left_out);
     Ok(module)
 }

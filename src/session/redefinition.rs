@@ -100,6 +100,18 @@ impl Session {
         state.units[unit].block.is_some().then(|| state.units[unit].address_of(index))
     }
 
+    /// Whether a name means a definition of the module's that is neither unlisted nor interchangeable.
+    pub fn has_ordinary_name(&self, module: ModuleId) -> bool {
+        let State { symbols, units, .. } = &*self.read();
+        let its_units = symbols.modules.get(module).into_iter().flat_map(|module| &module.units);
+        let mut all =
+            its_units.flat_map(|&unit| (0..units[unit].symbols.len()).map(move |index| Definition { unit, index }));
+        all.any(|it| {
+            let symbol = it.symbol(units);
+            symbol.state != SymbolState::Internal && !symbol.is_interchangeable && symbols.table.is_winner(units, it)
+        })
+    }
+
     /// Fails if its name belongs to an ordinary module.
     pub fn check_listable(&self, symbol: SymbolId) -> Result<()> {
         let state = self.read();

@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 use crate::compile::copies;
 use crate::ir::{GlobalId, Module};
-use crate::link::SymbolList;
+use crate::link::{Strength, SymbolList};
 use crate::session::lifetime::{self, bind_to_symbol};
 use crate::session::state::State;
 use crate::session::symbols::{Definition, Found, Scope};
@@ -43,6 +43,9 @@ impl Sparing<'_> {
         let mut state = self.session.write();
         let mut definitions = Vec::new();
         copies.retain(|&id| {
+            if !module[id].is_own() {
+                return self.linked_definition(&state, module, id).is_some();
+            }
             let found = self.linked_copy(&state, module, id);
             definitions.extend(found);
             found.is_some()
@@ -67,8 +70,19 @@ impl Sparing<'_> {
     fn linked_copy(&self, state: &State, module: &Module, id: GlobalId) -> Option<Definition> {
         let winner = state.symbols.table.winner(Scope::Library(self.library), module[id].symbol_name())?;
         let symbol = winner.symbol(&state.units);
-        let is_alike = symbol.is_interchangeable && symbol.is_thread_local == module[id].is_thread_local;
+        // The baseline compiler's objects have no groups, so their copies may be known only as weak.
+        let is_alike = symbol.strength == Strength::Weak && symbol.is_thread_local == module[id].is_thread_local;
         (is_alike && state.units[winner.unit].state().is_usable()).then_some(winner)
+    }
+
+    /// What a reference would get, if that is known and linked.
+    fn linked_definition(&self, state: &State, module: &Module, id: GlobalId) -> Option<Definition> {
+        let order =
+            SearchOrder::Reference { scope: Scope::Library(self.library), library: self.library, is_weak: true };
+        match state.symbols.search(&state.units, &order, module[id].symbol_name(), &|_| true)? {
+            Found::Defined(entry) => Some(entry.winner()).filter(|it| state.units[it.unit].state().is_usable()),
+            _ => None,
+        }
     }
 
     fn keep(&self, state: &mut State, module: &Module, definitions: Vec<Definition>) -> Box<Spared> {
@@ -80,14 +94,9 @@ impl Sparing<'_> {
             bind_to_symbol(state, keeper, definition, true);
         }
         // Whatever the copies refer to is among the module's declarations, and is linked.
-        let order = SearchOrder::Reference { scope, library, is_weak: true };
         for &id in module.globals().iter().filter(|&&id| !module[id].is_own()) {
-            let found = state.symbols.search(&state.units, &order, module[id].symbol_name(), &|_| true);
-            if let Some(Found::Defined(entry)) = found
-                && let winner = entry.winner()
-                && state.units[winner.unit].state().is_usable()
-            {
-                bind_to_symbol(state, keeper, winner, false);
+            if let Some(definition) = self.linked_definition(state, module, id) {
+                bind_to_symbol(state, keeper, definition, false);
             }
         }
         Box::new(Spared { keeper, definitions })

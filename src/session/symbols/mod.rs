@@ -27,7 +27,7 @@ pub struct Symbols {
     pub libraries: Libraries,
     pub modules: Modules,
     pub table: SymbolTable,
-    /// Whether any definition has been interchangeable. Until then, no module can be spared a copy.
+    /// Whether any definition has been weak. Until then, no module can be spared a copy.
     pub has_had_copies: bool,
     policies: Policies,
     /// How many of the table's names were found in the process.
@@ -148,7 +148,7 @@ impl Symbols {
         };
         for index in first..symbols.len() {
             let new = Definition { unit, index };
-            self.has_had_copies |= symbols[index].is_interchangeable;
+            self.has_had_copies |= symbols[index].strength == Strength::Weak;
             while symbols[index].state != SymbolState::Internal
                 && let Err(earlier) = self.table.define(units, new, is_bound)
             {

@@ -183,7 +183,9 @@ impl Repl {
             let next = || self.records().old.pop_front_if(|(epoch, _)| *epoch <= last_epoch);
             while let Some((_, module)) = next() {
                 // One whose variables are in use becomes old again when a user goes.
-                _ = session.remove_remaining(&[module]);
+                if !session.has_ordinary_name(module) {
+                    _ = session.remove_remaining(&[module]);
+                }
             }
         });
     }
