@@ -404,6 +404,22 @@ static const std::map<std::string, void (*)()> CASES = {
        for (long first = thrown(); thrown() == first;) continue;
        outs() << "optimized\n";
      }},
+    {"own_inline_function", [] {
+       std::string shared = "$next = comdat any  @count = linkonce_odr global i64 0  define linkonce_odr i64 @next() comdat {"
+                            "  %old = atomicrmw add i64* @count, i64 1 monotonic  ret i64 %old }";
+       auto user = [&](std::string name) { return parse(shared + "define i64 @" + name + "() { %n = call i64 @next()  ret i64 %n }"); };
+       auto jit = create(LLJITBuilder());
+       ResourceTrackerSP first = jit->getMainJITDylib().createResourceTracker();
+       check(jit->addIRModule(first, user("a")));
+       check(jit->addIRModule(user("b")));
+       show(*jit, "a");
+       show(*jit, "b");
+       check(first->remove());
+       // This would get the memory of the first.
+       check(jit->addIRModule(user("c")));
+       show(*jit, "c");
+       show(*jit, "b");
+     }},
     {"own_churn", [] { churn(false); }},
     {"own_churn_in_rtdyld", [] { churn(true); }},
 };

@@ -72,6 +72,10 @@ class Conformance(unittest.TestCase):
         for name, linked in [("redefinition", 3), ("transforms", 1), ("watching_the_default_layer", 0)]:
             self.assertIn(f" compiled, {linked} linked", self.passing(*PRELOADED, name).stderr)
 
+    def test_an_inline_function_outlasts_the_tracker_of_its_first_module(self):
+        for way in WAYS:
+            self.assertEqual(self.passing(*way, "own_inline_function").stdout, "a = 0\nb = 1\nc = 0\nb = 2\n")
+
     def test_a_cached_object_runs_anywhere_and_is_optimized_here(self):
         for way in WAYS:
             Path("cached.o").unlink(missing_ok=True)

@@ -6,11 +6,16 @@
 //! does. Either way the session learns the addresses afterwards, and holds only the later versions.
 
 mod interface;
+mod placed;
 mod unit;
 
 use std::ffi::CString;
+use std::sync::{Mutex, Weak};
+
+use hashbrown::HashMap;
 
 pub use self::interface::{CALLS, VERSION};
+use self::placed::Placed;
 use super::Settings;
 use crate::compile::llvm::TargetMachine;
 use crate::compile::{CompileOptions, CompilerKind, DebugInfo, HostMachine, IrModule, OptimizationLevel};
@@ -25,6 +30,8 @@ struct Jit {
     runtime: Runtime,
     compiler: CompilerKind,
     llvm: Llvm,
+    /// By address, the weak definitions that Jitney has placed.
+    shared: Mutex<HashMap<u64, Weak<Placed>>>,
 }
 
 /// The host's LLVM.
@@ -72,7 +79,7 @@ impl Jit {
         // ORC may compile on other threads, and this one is the likeliest to call `exit`.
         background::prepare();
         settings.watch(&runtime);
-        Ok(Jit { runtime, compiler, llvm })
+        Ok(Jit { runtime, compiler, llvm, shared: Mutex::default() })
     }
 
     /// The object of a module in the shared LLVM's memory.

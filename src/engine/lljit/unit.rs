@@ -9,24 +9,20 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::Jit;
+use super::placed::Placed;
 use crate::compile::counters::FirstVersion;
 use crate::compile::{CompileOptions, Prepared};
 use crate::error::{Result, error};
 use crate::executor::Helpers;
-use crate::link::{ADDRESS_TABLE_MAGIC, Addresses, Editor, Import, Object, Placement, SymbolList};
-use crate::memory::{Block, PerSegment, Window};
+use crate::link::{ADDRESS_TABLE_MAGIC, Addresses, Editor, Import, Object, Placement, Strength, SymbolList};
+use crate::memory::{PerSegment, Window};
 use crate::os;
-use crate::session::ModuleId;
 use crate::tier::Unplaced;
 
 pub struct Unit {
-    jit: Arc<Jit>,
-    /// If Jitney links it.
-    block: Option<Block>,
+    placed: Arc<Placed>,
     /// Until it is linked.
     pending: Option<Box<Pending>>,
-    /// If it is linked and tiered.
-    module: Option<ModuleId>,
 }
 
 enum Pending {
@@ -94,18 +90,21 @@ impl Unit {
         for (name, import) in object.imports().iter().filter(|(_, import)| is_looked_up(import)) {
             visit(if import.is_weak { Use::WeakImport } else { Use::Import }, name, 0);
         }
+        let weak = defined.iter().filter(|(_, it)| it.strength == Strength::Weak && it.location.segment.is_some());
+        let offered = weak.map(|(_, symbol)| symbol.location.address(&block.starts())).collect();
         let pending = Some(Box::new(Pending::Here { object, defined, unplaced }));
-        Ok(Some(Unit { jit: jit.clone(), block: Some(block), pending, module: None }))
+        Ok(Some(Unit { placed: Placed::new(jit, Some(block), offered), pending }))
     }
 
     /// The second step. `found` has an address for each import that was shown.
     pub(super) fn link(&mut self, found: &[u64]) -> Result<()> {
         let (Some(Pending::Here { object, defined, unplaced }), Some(block)) =
-            (self.pending.take().map(|it| *it), &self.block)
+            (self.pending.take().map(|it| *it), &self.placed.block)
         else {
             return Err(error!(Internal, "an object is linked that was not laid out"));
         };
-        let (runtime, addresses) = (&self.jit.runtime, Addresses::from(block.starts()));
+        let (runtime, addresses) = (&self.placed.jit.runtime, Addresses::from(block.starts()));
+        self.placed.keep_definers(found);
         let own: HashMap<&[u8], u64> = defined.iter().map(|(name, it)| (name, addresses.of(it.location))).collect();
         let mut found = found.iter();
         let mut address_of = |name, import| if is_looked_up(import) { found.next() } else { own.get(name) }.copied();
@@ -121,7 +120,7 @@ impl Unit {
         let imported = object.imports().iter().zip(imports).filter(|((_, import), _)| is_looked_up(import));
         let all = own.into_iter().chain(imported.map(|((name, _), address)| (name, address)));
         // SAFETY: it has just been linked so, and the drop disowns it before it frees the block.
-        self.module = Some(unsafe { runtime.adopt(unplaced, all) }?);
+        _ = self.placed.module.set(unsafe { runtime.adopt(unplaced, all) }?);
         Ok(())
     }
 
@@ -133,7 +132,7 @@ impl Unit {
         editor.make_local(&exposed)?;
         let (distance, names) = editor.add_address_table(anchor, &exposed)?;
         let pending = Some(Box::new(Pending::Elsewhere { distance, names, unplaced }));
-        Ok(Some((Unit { jit: jit.clone(), block: None, pending, module: None }, editor.finish())))
+        Ok(Some((Unit { placed: Placed::new(jit, None, Vec::new()), pending }, editor.finish())))
     }
 
     /// Follows [`Unit::hand_over`].
@@ -154,15 +153,7 @@ impl Unit {
         let address_at = |index| unsafe { words.add(index).read_unaligned() };
         let addresses = names.iter().enumerate().map(|(index, (name, ()))| (name, address_at(index)));
         // SAFETY: the caller's promise.
-        self.module = Some(unsafe { self.jit.runtime.adopt(unplaced, addresses) }?);
+        _ = self.placed.module.set(unsafe { self.placed.jit.runtime.adopt(unplaced, addresses) }?);
         Ok(())
-    }
-}
-
-impl Drop for Unit {
-    fn drop(&mut self) {
-        let runtime = &self.jit.runtime;
-        self.module.take().into_iter().for_each(|module| _ = runtime.disown(module));
-        self.block.take().into_iter().for_each(|block| runtime.executor().free(block));
     }
 }

@@ -1,0 +1,58 @@
+//! An object's memory and its later versions, which may outlast its tracker.
+//!
+//! ORC gives all modules the first one's copy of an inline function, and frees that with the first one's tracker. So where
+//! Jitney links, an object keeps alive those whose weak definitions it is bound to.
+
+use std::sync::{Arc, OnceLock};
+
+use super::Jit;
+use crate::memory::Block;
+use crate::os::lock;
+use crate::session::ModuleId;
+
+pub struct Placed {
+    pub jit: Arc<Jit>,
+    /// If Jitney links it.
+    pub block: Option<Block>,
+    /// If it is linked and tiered.
+    pub module: OnceLock<ModuleId>,
+    /// The addresses of its weak definitions.
+    offered: Vec<u64>,
+    needs: OnceLock<Vec<Arc<Placed>>>,
+}
+
+impl Placed {
+    pub fn new(jit: &Arc<Jit>, block: Option<Block>, offered: Vec<u64>) -> Arc<Placed> {
+        let placed =
+            Arc::new(Placed { jit: jit.clone(), block, module: OnceLock::new(), offered, needs: OnceLock::new() });
+        lock(&jit.shared).extend(placed.offered.iter().map(|&address| (address, Arc::downgrade(&placed))));
+        placed
+    }
+
+    /// Holds on to whatever has a weak definition at one of the addresses of its imports.
+    pub fn keep_definers(&self, imports: &[u64]) {
+        let shared = lock(&self.jit.shared);
+        let mut needs = Vec::from_iter(imports.iter().filter_map(|address| shared.get(address)?.upgrade()));
+        drop(shared);
+        needs.retain(|other| !std::ptr::eq(&**other, self));
+        needs.sort_unstable_by_key(Arc::as_ptr);
+        needs.dedup_by_key(|other| Arc::as_ptr(other));
+        _ = self.needs.set(needs);
+    }
+}
+
+impl Drop for Placed {
+    fn drop(&mut self) {
+        let runtime = &self.jit.runtime;
+        let mut shared = lock(&self.jit.shared);
+        self.offered.iter().for_each(|address| _ = shared.remove(address));
+        drop(shared);
+        self.module.take().into_iter().for_each(|module| _ = runtime.disown(module));
+        self.block.take().into_iter().for_each(|block| runtime.executor().free(block));
+        // A chain may be too long for recursion.
+        let mut needs = self.needs.take().unwrap_or_default();
+        while let Some(needed) = needs.pop() {
+            needs.extend(Arc::into_inner(needed).and_then(|mut last| last.needs.take()).unwrap_or_default());
+        }
+    }
+}
