@@ -61,7 +61,8 @@ endforeach()
 if(llvm_major)
   foreach(source
       engine/engine.c
-      tier/default.c tier/lazy.c tier/profiles.c tier/swap.c tier/tiering.c tier/tiering_hooks.c tier/tiering_versions.c
+      tier/copies.c tier/default.c tier/lazy.c tier/profiles.c tier/repl.c tier/swap.c
+      tier/tiering.c tier/tiering_hooks.c tier/tiering_versions.c
       compile/cache.c compile/compilers.c compile/controls.c compile/fatal.c compile/ir.c)
     add_host_test(${source} ${llvm_${llvm_major}_libraries})
     cmake_path(GET source STEM name)
@@ -82,7 +83,7 @@ foreach(script
     install/hosts.py install/installed.py install/packages.py
     capi/abi.py
     bin/command_line.py bin/own_process.py bin/runner.py
-    session/tools.py
+    session/messages.py session/tools.py
     compile/saved_code.py
     ir/checker.py ir/torture.py
     link/differential.py link/generated_programs.py link/objects.py link/real_programs.py
@@ -105,7 +106,7 @@ if(llvm_major)
       ir/readers.py)
     add_script_test(${script})
   endforeach()
-  set_tests_properties(ir compilers lazy swap tiering tiering_hooks tiering_versions engine cache controls fatal
+  set_tests_properties(ir compilers copies lazy repl swap tiering tiering_hooks tiering_versions engine cache controls fatal
                        first_version moved_loops profiles one_meaning tiered_programs
                        mcjit_conformance orc_conformance baseline_operations baseline_calls baseline_conventions tail_calls
                        ir_meaning ir_constants backends PROPERTIES LABELS every_llvm)
@@ -137,7 +138,15 @@ if(15 IN_LIST llvm_majors AND 14 IN_LIST llvm_majors)
   set_tests_properties(exec_suites PROPERTIES TIMEOUT 3600)
 endif()
 
+# Its host takes long to compile, so 14 alone does not repeat it. lljit_hosts has that major's lli.
+if(llvm_major GREATER 14)
+  add_script_test(lljit/lljit_conformance.py)
+  set_tests_properties(lljit_conformance PROPERTIES LABELS short TIMEOUT 3600)
+endif()
+
 if(22 IN_LIST llvm_majors AND 14 IN_LIST llvm_majors)
+  add_script_test(lljit/lljit_hosts.py)
+  set_tests_properties(lljit_hosts PROPERTIES TIMEOUT 3600)
   add_script_test(bin/exec_hosts.py)
 endif()
 

@@ -1,6 +1,6 @@
 //! The one error type: a stable code for programs and a message for people.
 
-use std::fmt::{self, Display};
+use std::fmt::{self, Display, Write as _};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Why a call failed. `capi/error.rs` gives each its stable number and says what it means.
@@ -40,7 +40,7 @@ struct Details {
     /// How much of that comes before the places.
     cause_length: usize,
     symbols: Vec<Vec<u8>>,
-    /// Lines of the input, which come after the whole message.
+    /// Lines of the input, or a hint, which come after the whole message.
     excerpt: String,
 }
 
@@ -99,7 +99,15 @@ impl Error {
         self
     }
 
-    /// Shows a line of the input under the message.
+    /// Says it in other words and with another code. What is shown under the message stays.
+    #[cold]
+    pub fn restated(self, code: Code, cause: impl Display) -> Error {
+        let mut restated = Error::new(code, cause);
+        (restated.0.symbols, restated.0.excerpt) = (self.0.symbols, self.0.excerpt);
+        restated
+    }
+
+    /// Shows a line of the input, or a hint, under the message.
     #[cold]
     pub fn showing(mut self, line: impl Display) -> Error {
         self.0.excerpt += &format!("\n  {line}");
@@ -158,6 +166,48 @@ pub struct Quoted<'a>(pub &'a [u8]);
 impl Display for Quoted<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "'{}'", Escaped(self.0))
+    }
+}
+
+/// Shows a symbol's name in quotes, and [`Demangled`].
+pub struct Named<'a>(pub &'a [u8]);
+
+impl Display for Named<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "'{}'", Demangled(self.0))
+    }
+}
+
+/// Shows a symbol's name as its C++ or Rust source has it, and [`Escaped`].
+pub struct Demangled<'a>(pub &'a [u8]);
+
+impl Display for Demangled<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Escaped(demangle(self.0).as_ref().map_or(self.0, String::as_bytes)).fmt(formatter)
+    }
+}
+
+/// There is none for a name that is not mangled.
+pub fn demangle(name: &[u8]) -> Option<String> {
+    let name = str::from_utf8(name).ok().filter(|name| name.starts_with("_Z") || name.starts_with("_R"))?;
+    let mut text = Bounded(String::new());
+    // Rust's older scheme is a part of C++'s, with a hash at the end.
+    match rustc_demangle::try_demangle(name) {
+        Ok(rust) if name.starts_with("_R") || name.contains("17h") => write!(text, "{rust:#}"),
+        _ => cpp_demangle::Symbol::new(name).ok()?.structured_demangle(&mut text, &Default::default()),
+    }
+    .ok()?;
+    Some(text.0)
+}
+
+/// A short name can refer to its own parts so often that it would take gigabytes.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        const LONGEST: usize = 16 << 10;
+        self.0.push_str(text);
+        if self.0.len() <= LONGEST { Ok(()) } else { Err(fmt::Error) }
     }
 }
 

@@ -32,6 +32,7 @@ mod saving;
 mod tiering;
 
 mod hooks;
+mod repl;
 mod revision;
 
 mod address_info;
@@ -52,3 +53,5 @@ mod wrapper;
 mod block;
 mod bootstrap;
 mod memory_manager;
+
+mod orc_layer;

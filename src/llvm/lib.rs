@@ -46,6 +46,8 @@ unsafe extern "C" {
     fn LLVMStripModuleDebugInfo(module: ModuleRef) -> i32;
     fn jitney_llvm_set_target(module: ModuleRef, triple: *const c_char, data_layout: *const c_char);
     fn jitney_llvm_allow_preemption(definition: ValueRef);
+    fn jitney_llvm_make_interposable(module: ModuleRef);
+    fn jitney_llvm_keep_only_for_inlining(definition: ValueRef);
     fn jitney_llvm_insert_request(module: ModuleRef, before: ValueRef, version: u64) -> bool;
     fn jitney_llvm_export_locals(module: ModuleRef, suffix: *const c_char) -> bool;
     fn jitney_llvm_interruptibly(module: ModuleRef, is_cancelled: Action<bool>, work: Action);
@@ -61,6 +63,7 @@ unsafe extern "C" {
     fn jitney_llvm_notify_loaded(listener: *mut c_void, key: u64, object: Bytes, placed: Bytes);
     fn jitney_llvm_notify_freeing(listener: *mut c_void, key: u64);
     fn jitney_llvm_attach_mcjit(calls: *const c_void);
+    fn jitney_llvm_configure_lljit(calls: *const c_void, builder: *mut c_void);
 }
 
 const LLVM_VERSION: &str = concat!(env!("JITNEY_LLVM_VERSION"), "\0");
@@ -139,4 +142,9 @@ static TABLE: Table = Table {
     copy_part: jitney_llvm_copy_part,
 
     attach_mcjit: jitney_llvm_attach_mcjit,
+
+    make_interposable: jitney_llvm_make_interposable,
+    keep_only_for_inlining: jitney_llvm_keep_only_for_inlining,
+
+    configure_lljit: jitney_llvm_configure_lljit,
 };

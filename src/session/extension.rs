@@ -28,7 +28,7 @@ use crate::link::{Object, Strength, SymbolList, SymbolState};
 pub type UserData = Arc<dyn Any + Send + Sync>;
 
 /// Is called once a base is linked and before any of it runs, with no lock held. It may extend the module.
-pub type OnLinked = Box<dyn FnOnce(&Session) + Send + Sync>;
+pub type OnLinked = Box<dyn FnOnce(&Session) -> Result<()> + Send + Sync>;
 
 /// Such a module before it is in the session. The symbols that no other module may see are
 /// [`SymbolState::Internal`].
@@ -246,7 +246,9 @@ impl Extension<'_> {
     pub fn address_in_module(&self, name: &[u8]) -> Result<u64> {
         let units = &self.session.read().units;
         match self.shared.find(units, name) {
-            Some(Definition { unit, index }) if units[unit].block.is_some() => Ok(units[unit].address_of(index)),
+            Some(Definition { unit, index }) if units[unit].block.is_some() || units[unit].state().is_usable() => {
+                Ok(units[unit].address_of(index))
+            }
             _ => Err(error!(Internal, "{} is not linked", Quoted(name))),
         }
     }

@@ -26,6 +26,7 @@ mod lookup;
 mod materialization;
 mod options;
 mod program;
+mod redefinition;
 mod state;
 mod statistics;
 mod symbols;
@@ -43,9 +44,12 @@ use self::loading::Loader;
 pub use self::loading::{Allocator, Mapper};
 use self::lock::{ReadGuard, StateLock, WriteGuard};
 use self::lookup::GeneratorCalls;
-pub use self::lookup::{Dispatcher, LookupId, LookupName, MaterializationTask, Query, QueryResult, Sleep, SymbolName};
+pub use self::lookup::{
+    Dispatcher, LookupId, LookupName, MaterializationTask, Query, QueryResult, Sleep, SymbolName, name_distance,
+};
 pub use self::materialization::{Materialization, Materializer, OnDiscard};
 pub use self::options::{ModuleOptions, Policies, SessionOptions};
+pub use self::redefinition::{Redefiner, SymbolId};
 use self::state::State;
 pub use self::statistics::Statistic;
 use self::symbols::DispatchGenerator;

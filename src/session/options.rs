@@ -4,6 +4,8 @@ use std::ffi::CString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use hashbrown::HashSet;
+
 use super::Mapper;
 use crate::compile::cache::Store;
 use crate::compile::{CompileOptions, Digest, Helper};
@@ -39,6 +41,8 @@ pub struct Policies {
     /// Whether a name that an extension imports, and its base did not, is looked for only in the process. Linking an
     /// extension then asks no generator and no materializer of the host's.
     pub confines_extensions: bool,
+    /// Whether the linker makes `__dso_handle`, `atexit` and their like for each object. If not, they are imported.
+    pub supplies_runtime: bool,
 }
 
 impl Default for Policies {
@@ -55,6 +59,7 @@ impl Default for Policies {
             binds_weak_symbols_early: false,
             requires_declared_symbols: false,
             confines_extensions: false,
+            supplies_runtime: true,
         }
     }
 }
@@ -134,6 +139,10 @@ pub struct ModuleOptions {
     pub cache_key: Option<Box<[u8]>>,
     /// The session fills it in for IR, if a listener needs names.
     pub digest: Option<Digest>,
+    /// The session fills it in for text or bitcode that may say where in the source a symbol is.
+    pub ir: Option<Arc<[u8]>>,
+    /// The names of its definitions that go in no table. See `redefinition.rs`.
+    pub unlisted: Option<Arc<HashSet<Box<[u8]>>>>,
 }
 
 impl ModuleOptions {

@@ -1,4 +1,4 @@
-//! Code that changes while it runs: lazy, swappable and tiered modules, and redirectable symbols.
+//! Code that changes while it runs: lazy, swappable and tiered modules, redirectable symbols, and a REPL's library.
 //!
 //! Each is a `StubbedModule`, whose functions are stubs that jump through *slots*. A new body is compiled on its own,
 //! linked as an extension of the module, and put in the function's slot with one store. The body before it is then
@@ -19,10 +19,12 @@ mod old_code;
 mod optimizer;
 mod originals;
 mod pieces;
+mod placed;
 mod plan;
 mod queue;
 mod reexports;
 mod reoptimize;
+mod repl;
 mod requests;
 mod stubs;
 mod stuck;
@@ -35,9 +37,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
-pub use self::hooks::{Hooks, Revision, RevisionHook};
+pub use self::hooks::{CodeGenerator, Hooks, Revision, RevisionHook};
 use self::module::StubbedModule;
 pub use self::old_code::Caller;
+pub use self::placed::Unplaced;
 pub use self::queue::{Task, Work};
 pub use self::reexports::Resolver;
 pub use self::stuck::StuckFunctions;
@@ -117,6 +120,8 @@ struct Tiers {
     last_module: AtomicU64,
     /// Those of the lazy re-exports.
     resolvers: Mutex<Vec<Arc<Resolver>>>,
+    /// Their libraries own them.
+    repls: Mutex<Vec<Weak<repl::Repl>>>,
     /// Known once a module has needed it.
     doorbell: OnceLock<watch::DoorbellAddresses>,
     queue: queue::Queue,
@@ -143,6 +148,7 @@ impl Runtime {
             modules: Mutex::default(),
             last_module: AtomicU64::new(0),
             resolvers: Mutex::default(),
+            repls: Mutex::default(),
             doorbell: OnceLock::new(),
             queue: queue::Queue::default(),
             optimizer: Optimizer::new(options.needs_helper),

@@ -1,6 +1,7 @@
 //! Makes modules of bytes and files. Each is checked when it is added, and compiled and linked when it is needed.
 
 mod archive;
+mod copies;
 mod file;
 mod ir;
 
@@ -9,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use self::archive::pull_member;
+pub use self::copies::Spared;
 pub use self::file::find_library;
 pub use self::ir::{Compilation, Inputs, IrLayer};
 use super::symbols::{Contents, Module};
@@ -51,7 +53,7 @@ impl Session {
         when: Compilation,
         options: &ModuleOptions,
     ) -> Result<ModuleId> {
-        ir::add(self, library, source, when, options, ir::compile_options(self, library, &options.compile))
+        ir::add(self, library, source, when, options)
     }
 
     /// Adds IR as any module. Until it is removed, the IR that is added to the library can inline its functions.
@@ -96,12 +98,13 @@ impl Session {
     /// Checks an object and lays it out, for this session's executor.
     pub fn read_object(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<(Box<Object>, SymbolList)> {
         let fix_thread_block = |content: &[u8], shape| self.executor.fix_thread_block(content, shape);
-        self.timers.time(Phase::Read, || Object::read(bytes()?, &self.limits, &fix_thread_block))
+        self.timers
+            .time(Phase::Read, || Object::read(bytes()?, &self.limits, self.loader.supplies_runtime, &fix_thread_block))
     }
 
     /// What an object defines.
     pub fn symbols_of_object(&self, bytes: &[u8]) -> Result<SymbolList> {
-        Ok(Object::read(copy(bytes)?, &self.limits, &|_, _| None)?.1)
+        Ok(Object::read(copy(bytes)?, &self.limits, true, &|_, _| None)?.1)
     }
 
     /// Reads an archive for a caller that picks the members itself.

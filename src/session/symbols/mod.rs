@@ -17,7 +17,8 @@ pub use self::search::{Found, Probe, SearchOrder};
 pub use self::table::{Definition, Entry, Scope, SymbolTable};
 use super::unit::{Unit, UnitId, UnitState, Units};
 use super::{Policies, Session};
-use crate::error::{Error, Quoted, Result, error};
+use crate::compile::places::source_line;
+use crate::error::{Error, Named, Result, error};
 use crate::executor::SymbolSource;
 use crate::link::{Strength, Symbol, SymbolList, SymbolState};
 
@@ -26,6 +27,8 @@ pub struct Symbols {
     pub libraries: Libraries,
     pub modules: Modules,
     pub table: SymbolTable,
+    /// Whether any definition has been weak. Until then, no module can be spared a copy.
+    pub has_had_copies: bool,
     policies: Policies,
     /// How many of the table's names were found in the process.
     process_symbols: u64,
@@ -38,6 +41,7 @@ impl Symbols {
             libraries: Libraries::new(),
             modules: Modules::default(),
             table: SymbolTable::default(),
+            has_had_copies: false,
             policies,
             process_symbols: 0,
             last_serial: 0,
@@ -102,11 +106,14 @@ impl Symbols {
         units: &mut Units,
         module: ModuleId,
         member: Option<u32>,
-        symbols: SymbolList,
+        mut symbols: SymbolList,
         state: UnitState,
     ) -> Result<UnitId> {
         let serial = self.next_serial();
         let owner = self.modules.require_mut(module)?;
+        if let Some(unlisted) = &owner.unlisted {
+            unlisted.withhold(&mut symbols);
+        }
         let mut unit = Unit::new(module, owner.library, owner.scope(module), serial, symbols, state);
         unit.member = member;
         let unit = units.insert(unit);
@@ -141,6 +148,7 @@ impl Symbols {
         };
         for index in first..symbols.len() {
             let new = Definition { unit, index };
+            self.has_had_copies |= symbols[index].strength == Strength::Weak;
             while symbols[index].state != SymbolState::Internal
                 && let Err(earlier) = self.table.define(units, new, is_bound)
             {
@@ -157,15 +165,20 @@ impl Symbols {
     pub fn definer(&self, units: &Units, library: LibraryId, name: &[u8]) -> Result<UnitId> {
         match self.table.winner(Scope::Library(library), name) {
             Some(Definition { unit, .. }) if !matches!(units[unit].state(), UnitState::Failed(_)) => Ok(unit),
-            _ => Err(error!(CompileFailed, "symbol {} is needed, but has failed or is gone", Quoted(name))),
+            _ => Err(error!(CompileFailed, "symbol {} is needed, but has failed or is gone", Named(name))),
         }
     }
 
     #[cold]
-    fn duplicate(&self, units: &Units, new: Definition, earlier: Definition) -> Error {
-        let name = Quoted(new.name(units));
-        let first = self.modules.describe(&units[earlier.unit]);
-        let second = self.modules.describe(&units[new.unit]);
+    pub fn duplicate(&self, units: &Units, new: Definition, earlier: Definition) -> Error {
+        let name = Named(new.name(units));
+        let describe = |definition: Definition| {
+            let unit = &units[definition.unit];
+            let in_object = unit.state().object().and_then(|it| it.source_line(definition.symbol(units).location));
+            let line = in_object.or_else(|| source_line(self.modules.get(unit.module)?.ir.as_ref()?, name.0, None));
+            self.modules.describe(unit) + &line.map_or_else(String::new, |line| format!(" at {line}"))
+        };
+        let (first, second) = (describe(earlier), describe(new));
         let how = match earlier.symbol(units).strength {
             Strength::Strong => "already defined by",
             Strength::Common | Strength::Weak => "already bound to a weaker definition in",
@@ -265,9 +278,12 @@ impl Session {
             Contents::SharedLibrary { .. } => {}
             _ => {
                 for (name, symbol) in module.units.iter().flat_map(|&unit| state.units[unit].symbols.iter()) {
-                    if symbol.state != SymbolState::Internal {
+                    if module.exports(name, symbol) {
                         symbols.push(name, *symbol)?;
                     }
+                }
+                for spared in module.spared_definitions() {
+                    symbols.push(spared.name(&state.units), *spared.symbol(&state.units))?;
                 }
             }
         }
