@@ -346,6 +346,42 @@ TEST(redefinitions_level_off) {
   jitney_caller_free(caller);
 }
 
+/* Each input defines some of four functions, which are two names with two signatures, to return its number. */
+TEST(inputs_come_and_go_in_any_order) {
+  enum { STEPS = 600 };
+  static const char *names[] = {"f", "f", "g", "g"}, *types[] = {"i32", "i64", "i32", "i64"};
+  struct { jitney_module *module; int defined[2]; } inputs[STEPS];
+  int count = 0;
+  REPL(STEPS, 0);
+  for (int i = 0; i < 4; i++)
+    INPUT(text(format("declare i32 @%s(%s)\ndefine i32 @user%d(i32) { %%x = call i32 @%s(%s 0) ret i32 %%x }", names[i], types[i], i,
+                      names[i], types[i])));
+  for (int step = 0; step < STEPS; step++) {
+    int chosen = count && rand() % 2 ? rand() % count : -1;
+    if (chosen >= 0 && inputs[chosen].module) {
+      OK(jitney_module_remove(inputs[chosen].module));
+      inputs[chosen].module = NULL;
+    } else {
+      char *source = "";
+      for (int name = 0; name < 2; name++) {
+        int it = inputs[count].defined[name] = rand() % 3 ? 2 * name + rand() % 2 : -1;
+        if (it >= 0) source = format("%sdefine i32 @%s(%s) { ret i32 %d }\n", source, names[it], types[it], count);
+      }
+      inputs[count++].module = add("input", text(format("%s\n", source)));
+    }
+    for (int i = 0; i < 4; i++) {
+      int last = count - 1;
+      while (last >= 0 && !(inputs[last].module && inputs[last].defined[i / 2] == i)) last--;
+      if (last >= 0) EQUAL(call_with(format("user%d", i), 0), last);
+      else call_in_vain(format("user%d", i), 0, names[i]);
+    }
+  }
+  for (int i = 0; i < count; i++)
+    if (inputs[i].module) UNDO();
+  for (int i = 0; i < 4; i++) UNDO();
+  CHECK(live_bytes() == 0 && STATISTIC(SYMBOLS) == 0);
+}
+
 static atomic_int latest;
 
 static void *keep_calling(void *function) {
