@@ -420,6 +420,17 @@ static const std::map<std::string, void (*)()> CASES = {
        show(*jit, "c");
        show(*jit, "b");
      }},
+    {"own_weak_cycles", [] {
+       long earlier = 0;
+       for (int round = 0; round <= 60; round++) {
+         if (round == 10) earlier = mallinfo2().uordblks;
+         auto jit = create(LLJITBuilder());
+         check(jit->addIRModule(parse("declare i64 @g()  define weak i64 @f() { %r = call i64 @g()  ret i64 %r }")));
+         check(jit->addIRModule(parse("declare i64 @f()  define weak i64 @g() { %r = call i64 @f()  ret i64 %r }")));
+         entry(*jit, "f");
+       }
+       outs() << long(mallinfo2().uordblks) - earlier << "\n";
+     }},
     {"own_churn", [] { churn(false); }},
     {"own_churn_in_rtdyld", [] { churn(true); }},
 };

@@ -76,6 +76,9 @@ class Conformance(unittest.TestCase):
         for way in WAYS:
             self.assertEqual(self.passing(*way, "own_inline_function").stdout, "a = 0\nb = 1\nc = 0\nb = 2\n")
 
+    def test_modules_that_hold_each_other_go_with_the_jit(self):
+        self.assertLess(int(self.passing(*PRELOADED, "own_weak_cycles").stdout), 100_000)
+
     def test_a_cached_object_runs_anywhere_and_is_optimized_here(self):
         for way in WAYS:
             Path("cached.o").unlink(missing_ok=True)

@@ -129,6 +129,7 @@ unsafe extern "C" fn create(machine: &Machine) -> Option<Box<Handle>> {
 extern "C" fn destroy(handle: Box<Handle>) {
     let Handle(jit) = *handle;
     attempt(|| {
+        jit.break_cycles();
         jit.runtime.close();
         drop(jit);
         Ok(())

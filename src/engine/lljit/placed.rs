@@ -1,9 +1,10 @@
 //! An object's memory and its later versions, which may outlast its tracker.
 //!
 //! ORC gives all modules the first one's copy of an inline function, and frees that with the first one's tracker. So where
-//! Jitney links, an object keeps alive those whose weak definitions it is bound to.
+//! Jitney links, an object keeps alive those whose weak definitions it is bound to. Objects that keep each other
+//! alive go with the JIT.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use super::Jit;
 use crate::memory::Block;
@@ -18,13 +19,13 @@ pub struct Placed {
     pub module: OnceLock<ModuleId>,
     /// The addresses of its weak definitions.
     offered: Vec<u64>,
-    needs: OnceLock<Vec<Arc<Placed>>>,
+    needs: Mutex<Vec<Arc<Placed>>>,
 }
 
 impl Placed {
     pub fn new(jit: &Arc<Jit>, block: Option<Block>, offered: Vec<u64>) -> Arc<Placed> {
         let placed =
-            Arc::new(Placed { jit: jit.clone(), block, module: OnceLock::new(), offered, needs: OnceLock::new() });
+            Arc::new(Placed { jit: jit.clone(), block, module: OnceLock::new(), offered, needs: Mutex::default() });
         lock(&jit.shared).extend(placed.offered.iter().map(|&address| (address, Arc::downgrade(&placed))));
         placed
     }
@@ -37,7 +38,19 @@ impl Placed {
         needs.retain(|other| !std::ptr::eq(&**other, self));
         needs.sort_unstable_by_key(Arc::as_ptr);
         needs.dedup_by_key(|other| Arc::as_ptr(other));
-        _ = self.needs.set(needs);
+        *lock(&self.needs) = needs;
+    }
+
+    fn take_needs(&self) -> Vec<Arc<Placed>> {
+        std::mem::take(&mut lock(&self.needs))
+    }
+}
+
+impl Jit {
+    /// Frees the objects that only keep each other alive.
+    pub(super) fn break_cycles(&self) {
+        let definers = Vec::from_iter(lock(&self.shared).values().filter_map(Weak::upgrade));
+        definers.iter().for_each(|definer| drop(definer.take_needs()));
     }
 }
 
@@ -50,9 +63,9 @@ impl Drop for Placed {
         self.module.take().into_iter().for_each(|module| _ = runtime.disown(module));
         self.block.take().into_iter().for_each(|block| runtime.executor().free(block));
         // A chain may be too long for recursion.
-        let mut needs = self.needs.take().unwrap_or_default();
+        let mut needs = self.take_needs();
         while let Some(needed) = needs.pop() {
-            needs.extend(Arc::into_inner(needed).and_then(|mut last| last.needs.take()).unwrap_or_default());
+            needs.extend(Arc::into_inner(needed).map(|last| last.take_needs()).unwrap_or_default());
         }
     }
 }
