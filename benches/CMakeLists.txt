@@ -18,7 +18,11 @@ target_compile_definitions(orcbench PRIVATE WITH_CPP_API)
 add_executable(orcbench_swapped orcbench.c)
 set_property(TARGET orcbench_swapped PROPERTY LINK_LIBRARIES Jitney::orc ${llvm_${llvm_major}_libraries} -lpthread)
 
-foreach(source jitneybench.c tierbench.c hostbench.c replbench.c ../examples/expressions/expressions.cpp)
+add_executable(lljitbench lljitbench.cpp)
+add_library(lljit_timer MODULE lljit_timer.cpp)
+
+foreach(source jitneybench.c tierbench.c hostbench.c replbench.c ../examples/expressions/expressions.cpp
+               ../examples/calculator/calculator.cpp)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} Jitney::jitney)
@@ -27,4 +31,5 @@ endforeach()
 # It times two of LLVM's functions by defining them.
 set_target_properties(jitneybench PROPERTIES ENABLE_EXPORTS ON)
 
-add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench tierbench hostbench replbench expressions warmbench wirebench)
+add_custom_target(benches DEPENDS orcbench orcbench_swapped jitneybench tierbench hostbench replbench expressions warmbench wirebench
+                                  calculator lljitbench lljit_timer)

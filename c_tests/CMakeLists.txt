@@ -144,6 +144,12 @@ if(llvm_major GREATER 14)
   set_tests_properties(lljit_conformance PROPERTIES LABELS short TIMEOUT 3600)
 endif()
 
+# conda-forge's Gandiva uses this LLVM, which only a thorough run builds for.
+if(llvm_major EQUAL 21)
+  add_script_test(lljit/gandiva.py)
+  set_tests_properties(gandiva PROPERTIES LABELS short)
+endif()
+
 if(22 IN_LIST llvm_majors AND 14 IN_LIST llvm_majors)
   add_script_test(lljit/lljit_hosts.py)
   set_tests_properties(lljit_hosts PROPERTIES TIMEOUT 3600)

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Builds the benchmarks for ORC and for Jitney, runs both and prints the tables. Run nothing else meanwhile.
 source "$(dirname "$0")/common.sh"
-need_packages clang-22 libosmesa6-dev llvm-22 postgresql-15 postgresql-client-15 python3 python3-halide python3-numba time
+need_packages clang-22 clang-tools-22 libosmesa6-dev llvm-22 mlir-22-tools postgresql-15 postgresql-client-15 python3 \
+  python3-halide python3-numba time
 need_python_packages
 configure build 22 15 14
 build build jitney_build benches
@@ -49,4 +50,5 @@ python3 -B benches/compare_lli.py build --plot docs/tiering.svg
 build/venv/bin/python -B benches/compare_hosts.py build
 python3 -B benches/compare_exec.py build
 python3 -B benches/compare_mcjit.py build
+python3 -B benches/compare_lljit.py build
 python3 -B benches/compare_postgresql.py build/stage/lib/libjitney-orc.so

@@ -13,7 +13,8 @@ need_conda glibc-2.28 sysroot_linux-64=2.28
 
 between=()
 if [[ ${THOROUGH:-} ]]; then
-  need_packages libegl-mesa0 libgl1-mesa-dri libopenvdb-ax-tools piglit python3-openvdb
+  need_packages libegl-mesa0 libgl1-mesa-dri libopenvdb-ax-tools mlir-22-tools piglit python3-openvdb
+  need_conda gandiva libarrow-gandiva==23.0.1
   need_libgcc 13.2.0 13.3.0 15.2.0
   between=(15 16 17 18 19 20 21)
 fi

@@ -71,6 +71,14 @@ class Examples(ScratchTest):
         self.assertRegex(output, r"^compiled 3\d\d hits [1-9]\d+ evicted [1-9]\d+ ")
         self.assertRegex(run("./example", "runtime.bc", "2000", "baseline"), r"^compiled 2\d\d\d ")
 
+    def test_a_calculator_on_lljit(self):
+        places = f"-DCMAKE_PREFIX_PATH={STAGE};{LLVM}"
+        run("cmake", "-S", "calculator", "-B", "built", places, "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror")
+        run("cmake", "--build", "built")
+        output = run("built/calculator", input=Path("calculator/session.txt").read_text() + "fib(\nfib(20)\n")
+        results = [line.split()[0] for line in output.splitlines() if not line.startswith("defined")]
+        self.assertEqual(results, ["25.000000", "91.000000", "27.500000", "error:", "6765.000000", "Jitney"])
+
     def test_a_host_with_its_own_compiler(self):
         answer = self.compile("answer.c", "int answer(void) { return 42; }")
         self.assertEqual(self.output_of("own_compiler.c", answer), "found\ncompiling version 1\n42\n")

@@ -147,13 +147,12 @@ static JITDylib &new_dylib(LLJIT &jit, std::string name) {
 static void churn(bool has_own_layer) {
   auto make = [&] { return create(has_own_layer ? with_own_layer(false) : LLJITBuilder()); };
   auto jit = make();
-  long earlier = 0;
+  std::vector<long> used(301);
   for (int round = 0; round <= 300; round++) {
     JITDylib &dylib = new_dylib(*jit, "round");
     ResourceTrackerSP tracker = dylib.createResourceTracker(), heir = dylib.createResourceTracker();
     check(jit->addIRModule(tracker, parse(HOT)));
     Entry hot = entry(jit->getExecutionSession(), dylib, "hot");
-    // That also waits for the optimizer to be idle, and to have given its memory back.
     if (round % 100 == 0) run_until_optimized(jit->getExecutionSession(), dylib);
     for (int call = 0; call < 100; call++) hot();
     std::this_thread::sleep_for(std::chrono::microseconds(round % 20 * 100));
@@ -166,9 +165,11 @@ static void churn(bool has_own_layer) {
     if (round % 3) check((round % 2 ? heir : tracker)->remove());
     tracker = heir = nullptr;
     check(jit->getExecutionSession().removeJITDylib(dylib));
-    if (round == 100) earlier = mallinfo2().uordblks;
+    used[round] = mallinfo2().uordblks;
   }
-  outs() << long(mallinfo2().uordblks) - earlier << "\n";
+  // At any one moment the optimizer may be at work.
+  auto least = [&](int last) { return *std::min_element(&used[last - 20], &used[last] + 1); };
+  outs() << least(300) - least(100) << "\n";
 }
 
 // Each thread adds modules, has them optimized or not, and removes them.

@@ -1,13 +1,12 @@
-"""Packaged hosts of LLJIT do under `jitney exec` what they do without it. MLIR and Gandiva need THOROUGH."""
+"""Packaged hosts of LLJIT do under `jitney exec` what they do without it. MLIR needs THOROUGH."""
 
-import os
 import re
 import unittest
 from pathlib import Path
 
 from ir.common import IS_THOROUGH
 from lljit.common import compare, programs
-from support.harness import BUILD, JITNEY, ScratchTest, attempt, run
+from support.harness import JITNEY, ScratchTest, attempt, run
 
 PROGRAMS = Path(__file__).with_name("programs")
 EXEC = [JITNEY, "exec", "--stats", "--tier-threshold", "20", "--"]
@@ -53,13 +52,6 @@ class Hosts(ScratchTest):
                     "mlir-runner-22", level, "--entry-point-result=void", *libraries, input=lowered
                 )
                 self.assertIn("sizes = [32, 32]", output)
-
-        def test_gandiva(self):
-            conda = Path(os.environ.get("GANDIVA", BUILD / "conda/gandiva"))
-            libraries = [f"-L{conda}/lib", f"-Wl,-rpath,{conda}/lib", "-lgandiva", "-larrow"]
-            flags = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-isystem{conda}/include"]
-            run("g++", *flags, PROGRAMS / "gandiva.cpp", *libraries, "-o", "gandiva")
-            self.assertIn("rows selected", self.same_output("./gandiva"))
 
 
 unittest.main()
