@@ -5,10 +5,14 @@
 // profile shows that only the piece calls a function, the piece *absorbs* it: it gets a local copy, and all other callers keep
 // the old body. Should those make it hot again, it gets a body for everyone.
 
+#include "../tail_calls.h"
 #include "split.h"
 
+#include <llvm/ADT/DepthFirstIterator.h>
+#include <llvm/IR/CFG.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/ModuleUtils.h>
 
 namespace jitney {
 
@@ -37,6 +41,19 @@ constexpr size_t most_promoted = 256;
 bool means_the_same_anywhere(const Value *constant) {
   if (auto *global = dyn_cast<GlobalValue>(constant)) return !is_section_bound(*global);
   return !isa<BlockAddress>(constant) && all_of(cast<Constant>(constant)->operand_values(), means_the_same_anywhere);
+}
+
+// Those that make or take a jump. It may become a call if one of the two gets another signature.
+DenseSet<const Value *> ends_of_jumps(Module &module) {
+  DenseSet<const Value *> ends;
+  for (Function &function : module) {
+    if (function.empty()) continue;
+    for (BasicBlock *block : depth_first(&function))
+      for (Instruction &instruction : *block)
+        if (auto *call = dyn_cast<CallInst>(&instruction); call && is_jump(*call))
+          ends.insert(&function), ends.insert(call->getCalledOperand());
+  }
+  return ends;
 }
 
 // Declares each global when a copied body first refers to it.
@@ -231,6 +248,8 @@ class Copier final : ValueMaterializer {
   }
 
   void absorb_functions() {
+    DenseSet<const Value *> jumping = ends_of_jumps(piece);
+    SmallVector<GlobalValue *> pinned;
     for (Function *copy : to_vector<16>(make_pointer_range(piece))) {
       const Entry *entry = known_entry(copy);
       if (!entry || copy->isDeclarationForLinker()) continue;
@@ -238,8 +257,10 @@ class Copier final : ValueMaterializer {
       // A later piece could not call it, and would have to compile it again.
       bool is_large = copy->getInstructionCount() > largest_inlined_if_hot;
       bool is_private = role == Role::hot && !is_large && !has_labels(*copy) && is_called_only_from_within(entry->function);
-      if (role == Role::absorbed || is_private) absorb(*copy);
+      if (role == Role::absorbed || (is_private && !jumping.count(copy))) absorb(*copy);
+      if (role == Role::absorbed && jumping.count(copy)) pinned.push_back(copy);
     }
+    appendToCompilerUsed(piece, pinned);
   }
 
   // What was local is external now, but must not be taken for the C library's function of that name.
