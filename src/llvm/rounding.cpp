@@ -37,6 +37,8 @@ void replace(CallBase &call, Value *result) {
 
 void settle_muladd(CallBase &call, MulAdd choice) {
   Type *element = call.getType()->getScalarType();
+  // LLVM vectorizes a sum of products only in this form.
+  if (call.hasAllowReassoc()) return;
   // Whether a `half` is fused depends on more.
   if (choice == MulAdd::either || (choice == MulAdd::fused && element->isHalfTy())) return;
   IRBuilder<> builder(&call);
