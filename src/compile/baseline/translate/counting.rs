@@ -30,7 +30,7 @@ pub struct Table<'p> {
     architecture: Architecture,
     part: Part<'p>,
     pub routines: Routines,
-    /// By global, the offset of its site, or zero.
+    /// By global, the offset of its site, or zero. Only where functions are their own stubs does a caller need that.
     sites: Vec<u32>,
     /// See [`new_names`].
     names: HashMap<GlobalId, Box<[u8]>>,
@@ -59,14 +59,16 @@ impl<'p> Table<'p> {
             let cause = "a constructor whose key is local or an alias";
             return if counting.refuses_untiered { refuse(cause) } else { Ok(None) };
         }
+        // A lazy function's object must cost nothing for each global. A module with such bounds has no plan.
+        let variables = options.part.plan().is_none().then(|| module.globals_of(GlobalKind::Variable));
         let mut table = Table {
             counting,
             architecture: options.target.architecture,
             part: options.part,
             routines: begin_table(object)?,
-            sites: vec![0; module.globals().len()],
+            sites: vec![0; if has_own_stubs { module.globals().len() } else { 0 }],
             names: if has_own_stubs { new_names(module, options.names_functions) } else { HashMap::new() },
-            bounds: module.globals_of(GlobalKind::Variable).filter(|&id| is_section_bound(module, id)).collect(),
+            bounds: variables.into_iter().flatten().filter(|&id| is_section_bound(module, id)).collect(),
             functions: SymbolList::default(),
             exposed: SymbolList::default(),
             loops: Vec::new(),
@@ -148,9 +150,11 @@ impl<'p> Table<'p> {
     }
 
     fn site_of(&mut self, object: &mut ObjectBuilder, function: GlobalId) -> Result<u32> {
+        if !self.has_own_stubs() {
+            return self.reserve(object, Site::SLOT, 8);
+        }
         if self.sites[function.index()] == 0 {
-            self.sites[function.index()] =
-                self.reserve(object, Site::SLOT + if self.has_own_stubs() { 8 } else { 0 }, 8)?;
+            self.sites[function.index()] = self.reserve(object, Site::SLOT + 8, 8)?;
         }
         Ok(self.sites[function.index()])
     }
