@@ -45,7 +45,7 @@ impl InputKind {
                 mistaken("compressed", "unpack it first")
             }
             // C hosts often count the zero that ends a string.
-            [text @ .., _] if text.iter().take(256).any(|&byte| byte == 0) => {
+            [text @ .., _] if text[..text.len().min(256)].contains(&0) => {
                 Err(error!(InvalidObject, "the input is not LLVM IR, an ELF object or an archive"))
             }
             _ if is_script(bytes) => Ok(InputKind::Script),

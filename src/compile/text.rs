@@ -28,8 +28,11 @@ pub fn nesting_of(mut text: &[u8]) -> u64 {
 
 /// Whether text begins as C or C++ does, and IR never.
 pub fn is_source_code(text: &[u8]) -> bool {
-    const WORDS: &str = "auto bool char class const double enum extern float inline int long namespace short signed \
-                         static struct template typedef union unsigned using void";
+    #[rustfmt::skip]
+    const WORDS: [&str; 23] = [
+        "auto", "bool", "char", "class", "const", "double", "enum", "extern", "float", "inline", "int", "long",
+        "namespace", "short", "signed", "static", "struct", "template", "typedef", "union", "unsigned", "using", "void",
+    ];
     let mut text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start();
     while let Some(end) = text.strip_prefix(b"/*").and_then(|comment| memmem::find(comment, b"*/")) {
         text = text[end + 4..].trim_ascii_start();
@@ -37,5 +40,5 @@ pub fn is_source_code(text: &[u8]) -> bool {
     let word = text.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_').next().unwrap_or_default();
     [&b"#"[..], b"//", b"__"].iter().any(|start| text.starts_with(start))
         || word.ends_with(b"_t")
-        || WORDS.split(' ').any(|known| known.as_bytes() == word)
+        || WORDS.iter().any(|known| known.as_bytes() == word)
 }
