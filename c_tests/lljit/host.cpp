@@ -261,6 +261,17 @@ static const std::map<std::string, void (*)()> CASES = {
          check(tracker->remove());
        }
      }},
+    {"compiled_once", [] {
+       auto user = [](std::string name, std::string body) {
+         return parse("$shared = comdat any  declare i64 @missing()  define linkonce_odr i64 @shared() comdat { " + body + " }"
+                      "define i64 @" + name + "() { %n = call i64 @shared()  ret i64 %n }");
+       };
+       auto jit = create(LLJITBuilder());
+       check(jit->addIRModule(user("a", "ret i64 7")));
+       // This copy could not be linked.
+       check(jit->addIRModule(user("b", "%n = call i64 @missing()  ret i64 %n")));
+       show(*jit, "b");
+     }},
     {"transforms", [] {
        auto jit = create(LLJITBuilder());
        jit->getIRTransformLayer().setTransform([](ThreadSafeModule module, auto &) -> Expected<ThreadSafeModule> {

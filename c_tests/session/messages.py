@@ -52,6 +52,17 @@ class Symbols(ScratchTest):
         for message in complaints(sources, "-g"):
             self.assertRegex(message, r"duplicate symbol 'twice\(long\)': .* at \S*a.cpp:2, and .* at \S*b.cpp:3")
 
+    def test_a_variable_has_its_line_too(self):
+        sources = {
+            "a.cpp": "struct S { static int n; };\nint S::n = 1;",
+            "b.cpp": "struct S { static int n; };\nint main() {}\nint S::n;",
+        }
+        for message in complaints(sources, "-g"):
+            self.assertRegex(message, r"duplicate symbol 'S::n': .* at \S*a.cpp:2, and .* at \S*b.cpp:3")
+        source = "int main(void) { static int pointer; return pointer; }\nextern int missing;\nint *pointer = &missing;"
+        for message in complaints({"c.c": source}, "-g"):
+            self.assertRegex(message, r"symbol 'missing', needed by 'pointer' at \S*c.c:3, in module")
+
     def test_a_near_name_is_suggested(self):
         sources = {
             "a.cpp": 'int scale(double), plain(); extern "C" int prase(), mangled();'

@@ -214,6 +214,65 @@ TEST(a_variable_of_the_same_type_gets_the_new_value_and_undo_the_old) {
   }
 }
 
+static Blob naming(const char *word) { return text(format("@text = private constant [4 x i8] c\"%s\\00\"\n@name = global [4 x i8]* @text", word)); }
+
+TEST(a_variable_never_points_into_an_input_that_has_gone) {
+  REPL(4, 0);
+  INPUT(naming("one"));
+  const char **name = lookup("name");
+  jitney_module *between = add("between", naming("two"));
+  INPUT(naming("six"));
+  OK(jitney_module_remove(between));
+  SAME_TEXT(*name, "six");
+  UNDO();
+  SAME_TEXT(*name, "one");
+  between = add("between", naming("two"));
+  INPUT(text("@name = global i8 0"));
+  OK(jitney_module_remove(between));
+  SAME_TEXT(*name, "one");
+}
+
+TEST(nor_into_one_that_is_beyond_undo) {
+  REPL(0, 0);
+  jitney_caller *caller;
+  OK(jitney_caller_new(session(), &caller));
+  INPUT(text("@name = global i8 0"));
+  uint64_t bytes = live_bytes();
+  EITHER(is_last_removed) {
+    INPUT(naming("one"));
+    const char **name = lookup("name");
+    jitney_module *user = add("user", text("@name = external global i8*\ndefine i8** @user() { ret i8** @name }"));
+    INPUT(naming("two"));
+    jitney_module *last = is_last_removed ? add("last", naming("six")) : NULL;
+    quiesce(caller);
+    if (last) OK(jitney_module_remove(last));
+    for (int round = 0; round < 4; round++) {
+      INPUT(text(format("@name = constant [4 x i8] c\"ten\\00\"")));
+      quiesce(caller);
+      SAME_TEXT(*name, "two");
+    }
+    OK(jitney_module_remove(user));
+    INPUT(text("@name = global i8 0"));
+    for (int round = 0; round < 2; round++) quiesce(caller);
+    EQUAL(live_bytes(), bytes);
+  }
+  jitney_caller_free(caller);
+}
+
+TEST(a_new_body_may_throw_where_the_old_one_could_not) {
+  Blob first = CXX_IR(extern "C" { int f(int); int g(int x) { try { return f(x); } catch (int thrown) { return thrown; } }
+                                   int f(int) { return 1; } });
+  Blob throwing = CXX_IR(extern "C" int f(int) { throw 7; });
+  EACH_COMPILER(compiler) {
+    REPL(4, .compiler = compiler);
+    jitney_module *module = add("first", first);
+    EQUAL(call_with("g", 0), 1);
+    if (compiler == JITNEY_COMPILER_TIERED) reoptimize(module);
+    INPUT(throwing);
+    EQUAL(call_with("g", 0), 7);
+  }
+}
+
 TEST(an_object_with_a_constructor_is_a_new_one) {
   const char *source = SOURCE(extern "C" void note(const char *); struct Noisy { Noisy(); ~Noisy(); int value; };
                               Noisy::Noisy() : value(N) { note("made"); } Noisy::~Noisy() { note(value == 1 ? "gone1" : "gone2"); }

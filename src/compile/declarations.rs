@@ -3,13 +3,15 @@
 use std::fmt::Write;
 
 use super::review::{can_be_replaced, is_redefinable};
-use crate::ir::{Attribute, GlobalId, GlobalKind, Module, Slot, Type, TypeKind};
+use crate::ir::{Attribute, GlobalId, GlobalKind, Linkage, Module, Slot, Type, TypeKind};
 
 /// A name that a module defines and a later one may define again, or one that it only refers to.
 #[allow(missing_docs)]
 pub struct Declaration {
     pub name: Box<[u8]>,
     pub is_definition: bool,
+    /// It is a weak reference.
+    pub is_optional: bool,
     pub shape: Shape,
 }
 
@@ -69,9 +71,19 @@ pub fn declarations(module: &Module) -> Vec<Declaration> {
             let is_replaceable = is_definition && can_be_replaced(module, id) && !may_be_constructed;
             Shape::Variable { size: module.types.size(global.value_type), layout: is_replaceable.then(layout) }
         };
-        Some(Declaration { name: global.symbol_name().into(), is_definition, shape })
+        let is_optional = global.linkage == Linkage::ExternalWeak;
+        Some(Declaration { name: global.symbol_name().into(), is_definition, is_optional, shape })
     };
     module.globals().iter().filter_map(declare).collect()
+}
+
+/// Whether a definition is an inline function or its like, or a table such as a vtable that may lead to one. Unlike a
+/// variable it has no state, so a module can do with a copy of its own.
+pub fn is_shared_code(module: &Module, id: GlobalId) -> bool {
+    let global = &module[id];
+    matches!(global.linkage, Linkage::LinkOnceOdr | Linkage::WeakOdr)
+        && (module.types.signature(global.value_type).is_some()
+            || (global.is_constant && spell(module, global.value_type).contains("ptr")))
 }
 
 fn has_struct(module: &Module, ty: Type) -> bool {

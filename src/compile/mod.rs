@@ -21,7 +21,7 @@ pub mod text;
 use std::ffi::CString;
 
 pub use self::baseline::DebugInfo;
-pub use self::declarations::{Declaration, Shape, declarations};
+pub use self::declarations::{Declaration, Shape, declarations, is_shared_code};
 pub use self::driver::{
     BaselineCounts, Digest, Driver, DriverOptions, HostMachine, InlineLibrary, Job, LazyModule, ListedPiece, Optimizer,
     Order, Original, Prepared, Source, Splittable, WholeModule, digest_of, serve_as_optimizer,

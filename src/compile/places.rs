@@ -8,15 +8,18 @@ pub fn has_debug_info(ir: &[u8]) -> bool {
     memchr::memmem::find(ir, b"Debug Info Version").is_some()
 }
 
-/// `FILE:LINE` of a function's first use of the symbol `used`, or with none of the function itself.
+/// `FILE:LINE` of a function's first use of the symbol `used`, or with none of the function itself. A variable has one line.
 #[cold]
-pub fn source_line(ir: &[u8], function: &[u8], used: Option<&[u8]>) -> Option<String> {
+pub fn source_line(ir: &[u8], holder: &[u8], used: Option<&[u8]>) -> Option<String> {
     if !has_debug_info(ir) {
         return None;
     }
     let mut reader = Reader::from_bytes(ir.into(), ReadOptions::default()).ok()?;
     let is_function = |&id: &_| reader.module[id].kind == GlobalKind::Function && reader.module[id].is_defined;
-    let (function, mut body) = (reader.module.find(function).filter(is_function)?, Body::default());
+    let Some(function) = reader.module.find(holder).filter(is_function) else {
+        return reader.origin_of_variable(holder).map(|(file, line)| format!("{}:{line}", Escaped(&file.name)));
+    };
+    let mut body = Body::default();
     reader.read_body(function, &mut body).ok()?;
     let origin @ Origin { line, .. } = reader.origin(function, &body)?;
     let first_use = used.and_then(|name| reader.module.find(name)).and_then(|used| {

@@ -22,7 +22,7 @@ pub fn copies(module: &Module) -> Vec<GlobalId> {
         let global = &module[id];
         // Its calls mean this very body.
         let is_always_inlined = || module.attributes.has(global.attributes, Slot::Whole, "alwaysinline");
-        let is_available = global.linkage == Linkage::AvailableExternally && global.kind == GlobalKind::Function;
+        let is_available = global.kind == GlobalKind::Function && super::baseline::is_available(module, id);
         (matches!(global.linkage, Linkage::LinkOnceOdr | Linkage::WeakOdr) || (is_available && !is_always_inlined()))
             && matches!(global.kind, GlobalKind::Function | GlobalKind::Variable)
             && global.is_defined

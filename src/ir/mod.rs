@@ -179,6 +179,15 @@ impl<'a> Reader<'a> {
         Some(origin)
     }
 
+    /// The file and the line of an exported variable, if text or bitcode has debug information for it.
+    pub fn origin_of_variable(&mut self, name: &[u8]) -> Option<(SourceFile, u32)> {
+        match &mut self.source {
+            Source::Bitcode(bytes, bodies) => bodies.origin_of_variable(bytes, name),
+            Source::Text(text, bodies) => bodies.origin_of_variable(text, name),
+            Source::Sweep(..) => None,
+        }
+    }
+
     /// The functions that have bodies.
     pub fn defined_functions(&self) -> Vec<GlobalId> {
         self.module.globals_of(GlobalKind::Function).filter(|&function| self.module[function].is_defined).collect()

@@ -101,13 +101,13 @@ impl<'a> Elf<'a> {
     }
 }
 
-/// For messages: whether an object has a local function or variable of some name.
+/// For messages: whether an object's first `budget` symbols have a local function or variable of some name.
 #[cold]
-pub fn has_local(object: &[u8], name: &[u8]) -> bool {
+pub fn has_local(object: &[u8], name: &[u8], budget: usize) -> bool {
     let is_local =
         |it: &&RawSymbol| it.is_local() && matches!(it.st_type(), elf::STT_FUNC | elf::STT_OBJECT | elf::STT_TLS);
     Elf::open(object).is_ok_and(|file| {
-        file.symbols.iter().filter(is_local).any(|it| file.symbol_name(it).is_ok_and(|it| it == name))
+        file.symbols.iter().take(budget).filter(is_local).any(|it| file.symbol_name(it).is_ok_and(|it| it == name))
     })
 }
 

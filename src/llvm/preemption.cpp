@@ -30,6 +30,16 @@ extern "C" void jitney_llvm_allow_preemption(GlobalValue *own) {
   own->replaceUsesWithIf(preempting, [](Use &use) { return !needs_definition(use.getUser()); });
 }
 
+// A front end or a pass may have concluded these from a body, and the next one need not be like it.
+static void forget_conclusions(Function &function) {
+  for (StringRef name : {"alwaysinline", "argmemonly", "inaccessiblememonly", "inaccessiblemem_or_argmemonly", "memory",
+                         "nofree", "norecurse", "noreturn", "nosync", "nounwind", "readnone", "readonly", "speculatable",
+                         "willreturn", "writeonly"}) {
+    Attribute::AttrKind kind = Attribute::getAttrKindFromName(name);
+    if (kind != Attribute::None && function.hasFnAttribute(kind)) function.removeFnAttr(kind);
+  }
+}
+
 // For a REPL. `compile/review.rs` must agree on which definitions become weak.
 extern "C" void jitney_llvm_make_interposable(Module *module) {
   for (GlobalValue &global : module->global_values()) {
@@ -45,7 +55,7 @@ extern "C" void jitney_llvm_make_interposable(Module *module) {
     if (!can_be_replaced || is_deduplicated || global.isDeclaration() || !global.hasExternalLinkage() || !global.hasName())
       continue;
     global.setLinkage(GlobalValue::WeakAnyLinkage);
-    if (function) function->removeFnAttr(Attribute::AlwaysInline);
+    if (function) forget_conclusions(*function);
   }
 }
 

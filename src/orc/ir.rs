@@ -61,6 +61,7 @@ extern "C" fn LLVMOrcIRTransformLayerEmit(jit: &Jit, mut responsibility: Box<Res
     let materialization = responsibility.materialization;
     let prepared = outcome.and_then(|()| {
         let module = module.take().ok_or_else(|| error!(Host, "the transform left no module"))?;
+        jit.session.driver().leave_out_copies(&module, &materialization.discarded(&jit.session));
         Ok((statistics::compiling(|| jit.prepare(&module))?, jit.transforms_objects().then(|| module.name())))
     });
     match prepared {

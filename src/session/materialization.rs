@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::lookup::unlock_and_resume;
 use super::state::State;
@@ -32,8 +32,8 @@ pub trait Materializer: Send + Sync {
         None
     }
 
-    /// For messages, and under the session's lock: whether it is known to have a local symbol of some name.
-    fn has_local(&self, _name: &[u8]) -> bool {
+    /// For messages, and under the session's lock: whether about `budget` of its symbols show a local one of some name.
+    fn has_local(&self, _name: &[u8], _budget: usize) -> bool {
         false
     }
 
@@ -93,6 +93,13 @@ impl Materialization {
             _ = symbols.push(name, *symbol);
         }
         symbols
+    }
+
+    /// The names that it was to make, and that another unit has got.
+    pub fn discarded(self, session: &Session) -> HashSet<Box<[u8]>> {
+        let state = session.read();
+        let symbols = state.units.get(self.unit).into_iter().flat_map(|unit| unit.symbols.iter());
+        symbols.filter(|(_, symbol)| symbol.state == SymbolState::Withdrawn).map(|(name, _)| name.into()).collect()
     }
 
     /// Declares more symbols that it will make.

@@ -38,7 +38,7 @@ use std::sync::Arc;
 pub use self::extension::{BaseId, ExtensibleModule, Extension, ExtensionId, Prefixes, UserData};
 use self::input::Inputs;
 pub use self::input::{Compilation, IrLayer, find_library};
-pub use self::lifetime::Removed;
+pub use self::lifetime::{Dependency, Removed};
 pub use self::listeners::{AddressIndex, AddressInfo, Listener, Loaded};
 use self::loading::Loader;
 pub use self::loading::{Allocator, Mapper};

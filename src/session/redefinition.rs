@@ -3,6 +3,9 @@
 //! The definitions of such a library's IR are *unlisted*: they are in no table, and so conflict with nothing. The
 //! library's [`Redefiner`] then *lists* one symbol under each name, for lookups and for other modules. It also *pins* a
 //! new module's references to the symbols that they mean now, which holds for the module's later versions too.
+//!
+//! An inline function is pinned like the rest of the module whose copy has won. Once that means something else by a name
+//! than a new module does, the copy is *outdated* for the new one, which then keeps its own as an unlisted symbol.
 
 use std::ffi::CStr;
 use std::sync::Arc;
@@ -14,15 +17,19 @@ use super::lifetime::{self, Dependency};
 use super::state::State;
 use super::symbols::{Definition, Found, Scope};
 use super::{LibraryId, ModuleId, SearchOrder, Session};
-use crate::compile::Declaration;
 use crate::compile::split::STUB_PREFIX;
+use crate::compile::{Declaration, is_shared_code};
 use crate::error::{Named, Result, error};
+use crate::ir::Module;
 use crate::link::{Strength, SymbolList, SymbolState};
 
 /// Gives meaning to the names of a library. It is called with no lock held.
 pub trait Redefiner: Send + Sync {
     /// Links a module that has just been added, and has it take over its names. If that fails, it removes the module.
     fn admit(self: Arc<Self>, session: &Session, module: ModuleId, declarations: Vec<Declaration>) -> Result<()>;
+
+    /// What a module that has this declaration would be pinned to, unless that is yet to be made.
+    fn meaning(&self, declaration: &Declaration) -> Option<SymbolId>;
 
     /// Is told of a module with unlisted symbols that has been removed.
     fn forget(&self, session: &Session, module: ModuleId);
@@ -76,6 +83,34 @@ impl Session {
         }
         library.redefiner = Some(redefiner);
         Ok(())
+    }
+
+    /// The names of a module's inline functions and their like whose winners are outdated for it.
+    pub(super) fn outdated_copies(
+        &self,
+        library: LibraryId,
+        redefiner: &dyn Redefiner,
+        module: &Module,
+        declared: &[Declaration],
+    ) -> HashSet<Box<[u8]>> {
+        let mut shared = module.globals().iter().filter(|&&id| is_shared_code(module, id)).peekable();
+        if shared.peek().is_none() {
+            return HashSet::new();
+        }
+        let meanings = HashMap::<_, _>::from_iter(declared.iter().map(|it| (&*it.name, redefiner.meaning(it))));
+        let State { symbols, units, .. } = &*self.read();
+        let has_changed =
+            |&pin: &Definition| meanings.get(pin.name(units)).is_some_and(|&now| now != Some(SymbolId(pin)));
+        let mut verdicts = HashMap::new();
+        let mut is_outdated = |name| {
+            let Some(Definition { unit, .. }) = symbols.table.winner(Scope::Library(library), name) else {
+                return false;
+            };
+            // Its stubs may be a unit apart.
+            let first = symbols.modules.get(units[unit].module).and_then(|it| it.units.first()).unwrap_or(&unit);
+            *verdicts.entry(unit).or_insert_with(|| units[*first].dependencies.pins().iter().any(has_changed))
+        };
+        shared.map(|&id| module[id].symbol_name()).filter(|&name| is_outdated(name)).map(Box::from).collect()
     }
 
     /// By name. Of a function that has a stub apart from it, the stub.
@@ -150,8 +185,23 @@ impl Session {
         if let (Some(unlisted), Some(&first)) = (&mut module.unlisted, module.units.first()) {
             unlisted.pins.insert(definition.name(&state.units).into(), definition);
             lifetime::bind(&mut state.units, first, definition.unit, Dependency::Strong);
+            state.units[first].dependencies.add_pin(definition);
         }
         Ok(())
+    }
+
+    /// Binds a module to that of a symbol, if both are still there.
+    pub fn hold(&self, id: ModuleId, symbol: SymbolId, dependency: Dependency) {
+        let state = &mut *self.write();
+        let first = state.symbols.modules.get(id).and_then(|module| module.units.first().copied());
+        if let Some((first, definition)) = first.zip(live(state, symbol)) {
+            lifetime::bind(&mut state.units, first, definition.unit, dependency);
+        }
+    }
+
+    /// Whether the library's table has a name. No archive or generator is asked.
+    pub fn is_defined_in(&self, library: LibraryId, name: &[u8]) -> bool {
+        self.read().symbols.table.find(Scope::Library(library), name).is_some()
     }
 
     /// Has `hook` called once a module with unlisted symbols is linked, before its constructors.

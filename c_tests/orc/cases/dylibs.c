@@ -122,6 +122,26 @@ CASE(a_weak_definition_in_use_stays) {
   FAILS(try_add(returning("chosen", 2)), "chosen");
 }
 
+/* The second copy could not be linked. */
+CASE(an_inline_function_is_compiled_once) {
+  const char *pattern = "$shared = comdat any declare i32 @missing() define linkonce_odr i32 @shared() comdat { %s }"
+                        "define i32 @%s() { %%a = call i32 @shared() ret i32 %%a }";
+  add(format(pattern, "ret i32 7", "first"));
+  add(format(pattern, "%a = call i32 @missing() ret i32 %a", "second"));
+  CHECK(call("second") + call("first") == 14);
+}
+
+JITNEY_CASE(an_inline_function_outlasts_its_first_module) {
+  const char *pattern = "$shared = comdat any define linkonce_odr i32 @shared() comdat { ret i32 7 }"
+                        "define i32 @%s() { %%a = call i32 @shared() ret i32 %%a }";
+  Tracker first = add_tracked(format(pattern, "first"));
+  add(format(pattern, "second"));
+  CHECK(call("second") == 7);
+  remove_and_release(first);
+  add(returning("filler", 1));
+  CHECK(call("filler") + call("second") == 8);
+}
+
 CASE(weak_definitions_in_code) {
   const char *pattern = "define weak i32 @w() { ret i32 %d } define i32 @%s() { %%a = call i32 @w() ret i32 %%a }";
   add(format(pattern, 1, "from_ir"));

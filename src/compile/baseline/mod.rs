@@ -37,6 +37,7 @@ use self::lir::Destination;
 use self::pipeline::{Job, Pipeline};
 pub use self::plan::{Plan, keys_of_constructors};
 pub use self::target::Target;
+pub use self::translate::is_available;
 use self::translate::{Buffers, Table, Translation, Translator, check_properties, text_section};
 use super::counters::FirstVersion;
 use crate::error::{Error, Named};

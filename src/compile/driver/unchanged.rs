@@ -4,6 +4,8 @@
 use std::ffi::CString;
 use std::sync::Mutex;
 
+use hashbrown::HashSet;
+
 use super::direct::refusal_for;
 use super::parts::compile_in_parts;
 use super::reading::read_options;
@@ -13,9 +15,10 @@ use crate::compile::baseline::{self, Counting, DebugInfo, Failure, Part, Stubs, 
 use crate::compile::cache::Key;
 use crate::compile::counters::FirstVersion;
 use crate::compile::llvm::TargetMachine;
-use crate::compile::{CompileOptions, CompilerKind, IrModule, symbols};
+use crate::compile::{CompileOptions, CompilerKind, IrModule, copies, symbols};
 use crate::error::{Result, error};
 use crate::executor::is_allocation_function;
+use crate::ir::Module;
 use crate::limits::Limits;
 use crate::os::lock;
 use crate::timing::Timers;
@@ -110,6 +113,20 @@ impl Driver {
         self.baseline_counts.add_compiled();
         let work = whole(Original::Bytes(bitcode.into()), exported, first);
         self.object_to_store(Prepared::Job(Job { work, options, key: None }))
+    }
+
+    /// Has a module that is ours define those of its inline functions no more whose names it has lost, as ORC does.
+    pub fn leave_out_copies(&self, module: &IrModule, lost: &HashSet<Box<[u8]>>) {
+        if lost.is_empty() {
+            return;
+        }
+        let names_of = |module: &Module| {
+            let lost = copies(module).into_iter().filter(|&id| lost.contains(module[id].symbol_name()));
+            lost.map(|id| module[id].name.clone()).collect()
+        };
+        // What only LLVM can read is compiled whole.
+        let names = module.read(read_options(self.limits, false), |reader| reader.map(|it| names_of(&it.module)));
+        module.keep_only_for_inlining(&names.unwrap_or_default());
     }
 
     /// Gives the finished object, or the job of a tiered module, whose version 1 is made. Nothing refers to the module then.

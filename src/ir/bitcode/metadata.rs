@@ -25,6 +25,7 @@ pub mod code {
     pub const SUBPROGRAM: u64 = 21;
     pub const LEXICAL_BLOCK: u64 = 22;
     pub const LEXICAL_BLOCK_FILE: u64 = 23;
+    pub const GLOBAL_VARIABLE: u64 = 27;
     pub const EXPRESSION: u64 = 29;
     pub const STRINGS: u64 = 35;
     pub const GLOBAL_ATTACHMENT: u64 = 36;

@@ -23,7 +23,7 @@ use self::globals::Declarations;
 use self::origin::SourceNodes;
 use self::stream::{Block, BlockInfo, Entry, Place, damaged, entry, text_of};
 use self::vetting::Vetter;
-use super::{Attributes, Body, GlobalId, Module, Origin, Type, Value, unknown};
+use super::{Attributes, Body, GlobalId, Module, Origin, SourceFile, Type, Value, unknown};
 use crate::error::Result;
 
 /// In bits.
@@ -140,6 +140,11 @@ impl Bodies {
         let (part, _) = (*self.places.get(function.index())?)?;
         let (numbering, _, nodes) = &mut self.modules[part];
         nodes.origin(unwrap(file).ok()?, numbering, &self.scratch.blocks, body)
+    }
+
+    pub fn origin_of_variable(&mut self, file: &[u8], name: &[u8]) -> Option<(SourceFile, u32)> {
+        let bytes = unwrap(file).ok()?;
+        self.modules.iter_mut().find_map(|(numbering, _, nodes)| nodes.variable(bytes, numbering, name))
     }
 }
 

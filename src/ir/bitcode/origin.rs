@@ -28,6 +28,12 @@ enum Node {
         line: u32,
         scope_line: u32,
     },
+    /// A definition that is not `static`.
+    Variable {
+        symbol: u32,
+        file: u32,
+        line: u32,
+    },
     Other,
 }
 
@@ -44,7 +50,7 @@ impl SourceNodes {
     /// `blocks` are those within the body.
     pub fn origin(&mut self, bytes: &[u8], numbering: &Numbering, blocks: &[Place], body: &Body) -> Option<Origin> {
         let enter = |place| Block::enter(bytes, place, &numbering.info);
-        std::mem::take(&mut self.unread).into_iter().try_for_each(|place| self.read(enter(place))).ok()?;
+        self.read_module_level(bytes, numbering)?;
 
         let mut attachments = enter(*blocks.iter().find(|place| place.kind == block::ATTACHMENTS)?);
         attachments.next_record().ok()?.filter(|_| attachments.fields.len().is_multiple_of(2))?;
@@ -60,6 +66,20 @@ impl SourceNodes {
         origin
     }
 
+    /// The file and the line of an exported variable.
+    pub fn variable(&mut self, bytes: &[u8], numbering: &Numbering, name: &[u8]) -> Option<(SourceFile, u32)> {
+        self.read_module_level(bytes, numbering)?;
+        self.nodes.iter().find_map(|node| match *node {
+            Node::Variable { symbol, file, line } if self.string(symbol) == name => Some((self.file(file)?, line)),
+            _ => None,
+        })
+    }
+
+    fn read_module_level(&mut self, bytes: &[u8], numbering: &Numbering) -> Option<()> {
+        let mut unread = std::mem::take(&mut self.unread).into_iter();
+        unread.try_for_each(|place| self.read(Block::enter(bytes, place, &numbering.info))).ok()
+    }
+
     fn read(&mut self, mut block: Block) -> Result<()> {
         while let Some(code) = block.next_record()? {
             let field = |index: usize| block.fields.get(index).map_or(0, |&field| field as u32);
@@ -68,6 +88,11 @@ impl SourceNodes {
                 code::LEXICAL_BLOCK | code::LEXICAL_BLOCK_FILE => Node::Block { file: field(2) },
                 code::SUBPROGRAM => {
                     Node::Subprogram { name: field(2), file: field(4), line: field(5), scope_line: field(7) }
+                }
+                code::GLOBAL_VARIABLE if field(7) == 0 && field(8) != 0 => {
+                    // It has a linkage name only if that differs.
+                    let symbol = if field(3) != 0 { field(3) } else { field(2) };
+                    Node::Variable { symbol, file: field(4), line: field(5) }
                 }
                 code::STRINGS => {
                     let mut fields = Fields(&block.fields);

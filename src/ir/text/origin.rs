@@ -23,6 +23,18 @@ impl Bodies {
         header.advance();
         Origin::read(&nodes, nodes.handle(header)?, body)
     }
+
+    pub fn origin_of_variable(&self, text: &[u8], name: &[u8]) -> Option<(SourceFile, u32)> {
+        let nodes = TextNodes { text, known: self };
+        let is_set = |handle, flag| nodes.field(handle, flag).is_some_and(|mut value| value.eat_word("true"));
+        let defines_it = |&handle: &u32| {
+            let key = if nodes.field(handle, "linkageName").is_some() { "linkageName" } else { "name" };
+            nodes.string(handle, key) == name && is_set(handle, "isDefinition") && !is_set(handle, "isLocal")
+        };
+        let handles = self.nodes.values().filter_map(|&offset| u32::try_from(offset).ok());
+        let variable = handles.filter(|&handle| nodes.is(handle, "DIGlobalVariable")).filter(defines_it).min()?;
+        Some((nodes.file(nodes.file_of(variable)?)?, nodes.field(variable, "line")?.count().ok()? as u32))
+    }
 }
 
 impl<'a> TextNodes<'a> {

@@ -35,8 +35,9 @@ impl Sparing<'_> {
     }
 
     /// Gives the definitions that the module is to leave out.
-    pub fn review(&self, module: &Module) -> Vec<GlobalId> {
+    pub fn review(&self, module: &Module, is_outdated: &dyn Fn(&[u8]) -> bool) -> Vec<GlobalId> {
         let mut copies = copies(module);
+        copies.retain(|&id| !is_outdated(module[id].symbol_name()));
         if copies.is_empty() {
             return copies;
         }
@@ -50,7 +51,7 @@ impl Sparing<'_> {
             definitions.extend(found);
             found.is_some()
         });
-        let spared = (!copies.is_empty()).then(|| self.keep(&mut state, module, definitions));
+        let spared = (!copies.is_empty()).then(|| self.keep(&mut state, module, &copies, definitions));
         drop(state);
         self.release(self.spared.replace(spared));
         copies
@@ -85,7 +86,13 @@ impl Sparing<'_> {
         }
     }
 
-    fn keep(&self, state: &mut State, module: &Module, definitions: Vec<Definition>) -> Box<Spared> {
+    fn keep(
+        &self,
+        state: &mut State,
+        module: &Module,
+        copies: &[GlobalId],
+        definitions: Vec<Definition>,
+    ) -> Box<Spared> {
         let (library, serial) = (self.library, state.symbols.next_serial());
         let (nobody, scope) = (ModuleId::default(), Scope::Library(library));
         let keeper = Unit::new(nobody, library, scope, serial, SymbolList::default(), UnitState::Ready);
@@ -93,9 +100,17 @@ impl Sparing<'_> {
         for &definition in &definitions {
             bind_to_symbol(state, keeper, definition, true);
         }
-        // Whatever the copies refer to is among the module's declarations, and is linked.
-        for &id in module.globals().iter().filter(|&&id| !module[id].is_own()) {
+        // A function that was only `available_externally` must now stay where it is.
+        for &id in copies.iter().filter(|&&id| !module[id].is_own()) {
             if let Some(definition) = self.linked_definition(state, module, id) {
+                bind_to_symbol(state, keeper, definition, false);
+            }
+        }
+        // Whatever the other copies refer to is among the module's declarations. It is linked, and something is bound to it.
+        for &id in module.globals().iter().filter(|&&id| !module[id].is_own() && !definitions.is_empty()) {
+            if let Some(definition) = self.linked_definition(state, module, id)
+                && state.units[definition.unit].dependencies.is_needed()
+            {
                 bind_to_symbol(state, keeper, definition, false);
             }
         }

@@ -76,8 +76,8 @@ impl Materializer for Job {
         materialization.deliver(session, object);
     }
 
-    fn has_local(&self, name: &[u8]) -> bool {
-        self.object().is_some_and(|object| crate::link::has_local(object, name))
+    fn has_local(&self, name: &[u8], budget: usize) -> bool {
+        self.object().is_some_and(|object| crate::link::has_local(object, name, budget))
     }
 }
 
@@ -117,10 +117,16 @@ pub fn add(
     let must_be_whole = options.is_private || compile.is_lazy() || compile.is_swappable || compile.has_output_hooks();
     let may_spare = has_copies && !must_be_whole;
     holding(Sparing::new(session, library), |sparing| {
-        let declared = Cell::new(None);
+        let as_input = Cell::new(None);
         let review = |module: &Module| {
-            declared.set(redefiner.is_some().then(|| declarations(module)));
-            if may_spare { sparing.review(module) } else { Vec::new() }
+            let input = redefiner.as_deref().map(|redefiner| {
+                let declared = declarations(module);
+                (session.outdated_copies(library, redefiner, module, &declared), declared)
+            });
+            let is_outdated = |name: &[u8]| input.as_ref().is_some_and(|(outdated, _)| outdated.contains(name));
+            let left_out = if may_spare { sparing.review(module, &is_outdated) } else { Vec::new() };
+            as_input.set(input);
+            left_out
         };
         let review = (may_spare || redefiner.is_some()).then_some(&review as _);
         let (prepared, mut options) = prepare(session, review, source, options, compile)?;
@@ -128,9 +134,9 @@ pub fn add(
             return add_prepared(session, library, prepared, when, &options).inspect(|&module| sparing.give_to(module));
         };
         let unread = || options.blame(error!(Unsupported, "a REPL's input has types that only LLVM can read"));
-        let declared = declared.take().ok_or_else(unread)?;
-        let defined = declared.iter().filter(|it| it.is_definition).map(|it| it.name.clone());
-        options.unlisted = Some(Arc::new(defined.collect()));
+        let (mut unlisted, declared) = as_input.take().ok_or_else(unread)?;
+        unlisted.extend(declared.iter().filter(|it| it.is_definition).map(|it| it.name.clone()));
+        options.unlisted = Some(Arc::new(unlisted));
         // Should it fail, nothing may be left that refers to a module of the host's.
         let module = add_prepared(session, library, prepared, Compilation::Now, &options)?;
         sparing.give_to(module);

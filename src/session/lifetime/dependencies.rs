@@ -32,7 +32,7 @@ pub struct Dependencies {
     needs: UnitList,
     /// The units that are bound to it.
     dependants: BTreeMap<UnitId, Dependency>,
-    /// Present once it uses or offers a shared weak definition.
+    /// Present once it uses or offers a shared weak definition, or has a pin.
     weak: Option<Box<WeakUses>>,
 }
 
@@ -43,6 +43,8 @@ struct WeakUses {
     uses: Vec<Definition>,
     /// By the index of this unit's symbol, the other units that use it.
     users: IdMap<u32, u32>,
+    /// What its code means by the names of a REPL. It is kept here since the unit may linger without its module.
+    pins: Vec<Definition>,
 }
 
 /// The index that a borrower uses as well, which stands for all of a unit's symbols.
@@ -51,6 +53,19 @@ const EVERY_SYMBOL: u32 = u32::MAX;
 impl Dependencies {
     pub fn needs(&self) -> &[UnitId] {
         &self.needs
+    }
+
+    pub fn pins(&self) -> &[Definition] {
+        self.weak.as_ref().map_or(&[], |weak| &weak.pins)
+    }
+
+    /// The unit must be bound to it too.
+    pub fn add_pin(&mut self, definition: Definition) {
+        self.weak.get_or_insert_default().pins.push(definition);
+    }
+
+    pub fn is_needed(&self) -> bool {
+        !self.dependants.is_empty()
     }
 
     pub(super) fn dependants(&self) -> impl Iterator<Item = UnitId> {
@@ -142,6 +157,7 @@ pub fn unbind_from(units: &mut Units, dependant: UnitId, needed: UnitId) {
 /// Forgets all that a unit needs, and returns it.
 pub fn unbind(state: &mut State, dependant: UnitId) -> UnitList {
     if let Some(weak) = &mut state.units[dependant].dependencies.weak {
+        weak.pins.clear();
         for definition in std::mem::take(&mut weak.uses) {
             stop_using(state, definition);
         }

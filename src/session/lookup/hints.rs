@@ -21,7 +21,7 @@ pub fn hint(state: &State, name: &[u8], budget: usize) -> Option<String> {
     let mut nearest: Option<(usize, &[u8])> = None;
     for unit in units {
         let Some(module) = state.symbols.modules.get(unit.module) else { continue };
-        let mut is_internal = has_local(unit, name);
+        let mut is_internal = has_local(unit, name, budget);
         for (other, symbol) in unit.symbols.iter().filter(|(_, it)| it.state != SymbolState::Withdrawn).take(budget) {
             if !module.exports(other, symbol) {
                 is_internal |= other == name;
@@ -52,10 +52,10 @@ pub fn hint(state: &State, name: &[u8], budget: usize) -> Option<String> {
 }
 
 /// An object that is linked no longer knows its local symbols.
-fn has_local(unit: &Unit, name: &[u8]) -> bool {
+fn has_local(unit: &Unit, name: &[u8], budget: usize) -> bool {
     match unit.state() {
-        UnitState::Declared(materializer) => materializer.has_local(name),
-        UnitState::Compiled(object) => crate::link::has_local(object.bytes(), name),
+        UnitState::Declared(materializer) => materializer.has_local(name, budget),
+        UnitState::Compiled(object) => crate::link::has_local(object.bytes(), name, budget),
         _ => false,
     }
 }
@@ -102,7 +102,13 @@ pub fn name_distance(one: &[u8], other: &[u8]) -> Option<usize> {
     let start = one.iter().zip(other).take_while(|(a, b)| a == b).count();
     let (one, other) = (&one[start..], &other[start..]);
     let end = one.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count();
-    let [one, other] = [one, other].map(|it| str::from_utf8(&it[..it.len() - end]).ok());
+    let [one, other] = [one, other].map(|it| &it[..it.len() - end]);
+    // An edit brings in one letter at most, and takes out one. That rules out most names, and far sooner.
+    let letters = |it: &[u8]| it.iter().fold(0u64, |set, &letter| set | 1 << (letter % 64));
+    if (letters(one) ^ letters(other)).count_ones() as usize > 2 * most {
+        return None;
+    }
+    let [one, other] = [one, other].map(|it| str::from_utf8(it).ok());
     let (one, other) = one.zip(other).filter(|(one, _)| one.len() <= LONGEST_DIFFERENCE)?;
     Some(strsim::osa_distance(one, other)).filter(|&distance| distance <= most)
 }

@@ -11,7 +11,7 @@ use super::stub::Stub;
 use super::{Input, Repl};
 use crate::compile::{Declaration, Shape};
 use crate::error::{Code, Named, Result, error};
-use crate::session::{ModuleId, Session, SymbolId};
+use crate::session::{Dependency, ModuleId, Session, SymbolId};
 
 struct Admission<'a> {
     repl: &'a Arc<Repl>,
@@ -38,48 +38,58 @@ pub fn run(repl: &Arc<Repl>, session: &Session, module: ModuleId, declarations: 
     drop(records);
 
     let mut admission = Admission { repl, session, module, remedies: HashMap::new() };
-    let (own_symbols, mut definitions) = (session.unlisted_symbols(module)?, Vec::new());
-    for Declaration { name, is_definition, shape } in declarations {
-        match own_symbols.get(&name) {
-            Some(&own) => definitions.push((admission.define(&name, shape, own)?, name)),
+    let (mut own_symbols, mut definitions) = (session.unlisted_symbols(module)?, Vec::new());
+    for declaration in declarations {
+        let known = repl.known_target(&declaration);
+        let Declaration { name, is_definition, is_optional, shape } = declaration;
+        match own_symbols.remove(&name) {
+            Some(own) => definitions.push((admission.define(&name, shape, known, own)?, name)),
             // The host's passes have dropped it.
             None if is_definition => {}
-            None => admission.refer_to(name, shape)?,
+            None => admission.refer_to(name, shape, known, is_optional)?,
         }
     }
+    // The rest are its own copies of outdated inline functions.
+    own_symbols.into_values().try_for_each(|copy| session.pin(module, copy))?;
     let for_hook = repl.clone();
     session.when_linked(module, Box::new(move |session| for_hook.take_over(session, definitions)))?;
     admission.link()?;
-    repl.trim(module);
+    repl.trim(session, module);
     Ok(())
 }
 
 impl Admission<'_> {
-    fn define(&mut self, name: &[u8], shape: Shape, own: SymbolId) -> Result<Definition> {
+    fn define(&mut self, name: &[u8], shape: Shape, known: Option<Target>, own: SymbolId) -> Result<Definition> {
         self.session.check_listable(own)?;
-        let target = match (&shape, self.current(name)) {
-            (Shape::Function(_), _) => self.stub(name, &shape)?,
-            (Shape::Variable { layout: Some(_), .. }, Some((current, home))) if current == shape => home,
-            (Shape::Variable { .. }, _) => Target { module: self.module, symbol: own },
+        let target = match (known, &shape) {
+            (Some(target), _) => target,
+            (None, Shape::Function(_)) => self.stub(name, &shape)?,
+            (None, Shape::Variable { .. }) => Target { module: self.module, symbol: own },
         };
         self.pin(name, target)?;
         self.remedies.insert(name.into(), Remedy::List(target.symbol));
         Ok(Definition { input: self.module, shape, own, target, overwritten: Vec::new(), is_cut_off: false })
     }
 
-    fn refer_to(&mut self, name: Box<[u8]>, shape: Shape) -> Result<()> {
-        match (&shape, self.current(&name)) {
-            (_, Some((current, target))) if shape.accepts(&current) => self.pin(&name, target),
+    fn refer_to(&mut self, name: Box<[u8]>, shape: Shape, known: Option<Target>, is_optional: bool) -> Result<()> {
+        match (known, &shape, self.repl.current_shape(&name)) {
+            // The input will not go through the stub, but another's copy of one of its inline functions may.
+            (Some(stub), _, None) if is_optional || self.session.is_defined_in(self.repl.library, &name) => {
+                self.note_use(&name, stub);
+                self.session.hold(self.module, stub.symbol, Dependency::Strong);
+                Ok(())
+            }
+            (Some(target), ..) => self.pin(&name, target),
             // It is as when two functions that call each other get new signatures, one after the other.
-            (Shape::Function(_), Some(_)) => self.pin(&name, self.stub(&name, &shape)?),
-            (Shape::Variable { .. }, Some((current, _))) => {
+            (None, Shape::Function(_), Some(_)) => self.pin(&name, self.stub(&name, &shape)?),
+            (None, Shape::Variable { .. }, Some(current)) => {
                 Err(error!(UndefinedSymbol, "{} is declared as {shape}, but is {current}", Named(&name)).about(&name))
             }
-            (Shape::Function(_), None) => {
+            (None, Shape::Function(_), None) => {
                 self.remedies.insert(name, Remedy::Await(shape));
                 Ok(())
             }
-            (Shape::Variable { .. }, None) => Ok(()),
+            (None, Shape::Variable { .. }, None) => Ok(()),
         }
     }
 
@@ -104,10 +114,6 @@ impl Admission<'_> {
         }
     }
 
-    fn current(&self, name: &[u8]) -> Option<(Shape, Target)> {
-        self.repl.records().names.get(name)?.current().map(|it| (it.shape.clone(), it.target))
-    }
-
     fn stub(&self, name: &[u8], shape: &Shape) -> Result<Target> {
         let known = self.repl.records().names.get(name).and_then(|it| Some(it.stub(shape)?.target));
         known.map(Ok).unwrap_or_else(|| {
@@ -119,17 +125,33 @@ impl Admission<'_> {
     }
 
     fn pin(&self, name: &[u8], target: Target) -> Result<()> {
+        self.note_use(name, target);
+        self.session.pin(self.module, target.symbol)
+    }
+
+    fn note_use(&self, name: &[u8], target: Target) {
         let inputs = &mut self.repl.records().inputs;
         let is_anothers_variable = target.module != self.module && inputs.contains_key(&target.module);
         if let Some(input) = inputs.get_mut(&self.module) {
             input.names.push(name.into());
             input.needs.extend(is_anothers_variable.then_some(target.module));
         }
-        self.session.pin(self.module, target.symbol)
     }
 }
 
 impl Repl {
+    /// The stub, home or definition that there is already for a declaration.
+    pub(super) fn known_target(&self, declaration: &Declaration) -> Option<Target> {
+        let (records, shape) = (self.records(), &declaration.shape);
+        let name = records.names.get(&declaration.name)?;
+        let will_do = |current: &&Definition| match shape {
+            _ if !declaration.is_definition => shape.accepts(&current.shape),
+            Shape::Variable { layout, .. } => layout.is_some() && current.shape == *shape,
+            Shape::Function(_) => false,
+        };
+        name.current().filter(will_do).map(|it| it.target).or_else(|| Some(name.stub(shape)?.target))
+    }
+
     fn take_over(&self, session: &Session, definitions: Vec<(Definition, Box<[u8]>)>) -> Result<()> {
         let records = &mut *self.records();
         for (definition, name) in definitions {

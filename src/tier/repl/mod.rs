@@ -29,7 +29,7 @@ use super::{Runtime, Tiers};
 use crate::compile::{Declaration, Shape};
 use crate::error::{Named, Result, error};
 use crate::os::{finally, holding, lock};
-use crate::session::{LibraryId, ModuleId, Redefiner, Removed, Session};
+use crate::session::{Dependency, LibraryId, ModuleId, Redefiner, Removed, Session, SymbolId};
 
 pub struct Repl {
     tiers: Arc<Tiers>,
@@ -108,6 +108,10 @@ impl Redefiner for Repl {
         })
     }
 
+    fn meaning(&self, declaration: &Declaration) -> Option<SymbolId> {
+        self.known_target(declaration).map(|target| target.symbol)
+    }
+
     fn forget(&self, session: &Session, module: ModuleId) {
         // Most are stubs, which this removes itself.
         if !self.records().inputs.contains_key(&module) {
@@ -159,13 +163,18 @@ impl Repl {
     }
 
     /// Forgets the definitions that an input has pushed beyond the reach of undo.
-    fn trim(&self, module: ModuleId) {
+    fn trim(&self, session: &Session, module: ModuleId) {
         let Records { names, inputs, order, old, .. } = &mut *self.records();
         let mut forgotten = Vec::new();
         for name in inputs.get(&module).into_iter().flat_map(|input| &input.names) {
             names.get_mut(name).into_iter().for_each(|name| name.trim(self.undo_depth, &mut forgotten));
         }
-        for Definition { input: id, .. } in forgotten {
+        for (Definition { input: id, own, target: home, .. }, is_final) in forgotten {
+            if is_final && let [Some(heir), Some(input)] = inputs.get_disjoint_mut([&home.module, &id]) {
+                // The input's memory then goes with the home, and holds on to what it needs until then.
+                session.hold(home.module, own, Dependency::Borrowed);
+                heir.needs.extend(&input.needs);
+            }
             let Some(input) = inputs.get_mut(&id) else { continue };
             input.remembered -= 1;
             if input.remembered == 0 {

@@ -13,7 +13,8 @@ pub struct Name {
     definitions: VecDeque<Definition>,
     /// One for each signature that it has been defined or called with.
     stubs: Vec<Stub>,
-    /// Definitions from beyond the reach of undo, each the last of its signature. Old callers still get them.
+    /// Definitions from beyond the reach of undo. Old callers still get the last of each signature, and a home has or may
+    /// get back the value of the last variable.
     kept: Vec<Definition>,
 }
 
@@ -37,6 +38,13 @@ pub struct Target {
     pub symbol: SymbolId,
 }
 
+impl Definition {
+    /// Whether its initial value, which may point into its input, is copied to an earlier variable.
+    pub fn fills_home(&self) -> bool {
+        matches!(self.shape, Shape::Variable { .. }) && self.target.symbol != self.own
+    }
+}
+
 impl Name {
     pub fn current(&self) -> Option<&Definition> {
         self.definitions.back()
@@ -53,7 +61,7 @@ impl Name {
     /// Makes a definition, which is linked, the current one. It is remembered even if that fails.
     pub fn push(&mut self, session: &Session, library: LibraryId, name: &[u8], mut new: Definition) -> Result<()> {
         let copied = match new.shape {
-            Shape::Variable { size, .. } if new.target.symbol != new.own => copy_home(session, &mut new, size),
+            Shape::Variable { size, .. } if new.fills_home() => copy_home(session, &mut new, size),
             _ => Ok(()),
         };
         let shape = new.shape.clone();
@@ -66,31 +74,33 @@ impl Name {
     /// Forgets the definition of an input that has been removed, if it has one.
     pub fn take_back(&mut self, session: &Session, library: LibraryId, name: &[u8], input: ModuleId) -> Result<()> {
         let position = self.definitions.iter().rposition(|it| it.input == input);
-        let was_current = position.is_some_and(|position| position + 1 == self.definitions.len());
         let removed = position.and_then(|position| self.definitions.remove(position));
         if let Some(removed) = removed.or_else(|| self.kept.extract_if(.., |it| it.input == input).next()) {
             self.aim_stub(session, &removed.shape)?;
-            if let Some(home) = session.address_of(removed.target.symbol)
-                && was_current
-                && !removed.overwritten.is_empty()
-            {
-                // SAFETY: those bytes were read from this writable variable, which is still there.
-                unsafe { session.executor().process().write_memory(home, &removed.overwritten) }?;
+            let mut later = self.definitions.iter_mut().skip(position.unwrap_or(0));
+            match later.find(|it| it.target.symbol == removed.target.symbol) {
+                _ if removed.overwritten.is_empty() => {}
+                Some(next) => next.overwritten = removed.overwritten,
+                None => restore_home(session, &removed)?,
             }
         }
         self.list(session, library, name)
     }
 
-    /// Moves to `forgotten` what neither undo nor an old caller can get to any more.
-    pub fn trim(&mut self, undo_depth: usize, forgotten: &mut Vec<Definition>) {
+    /// Moves to `forgotten` what neither undo nor an old caller can get to any more. With each goes whether its home keeps
+    /// its value for good.
+    pub fn trim(&mut self, undo_depth: usize, forgotten: &mut Vec<(Definition, bool)>) {
         while self.definitions.len() > undo_depth.saturating_add(1)
             && let Some(oldest) = self.definitions.pop_front()
         {
             self.definitions[0].is_cut_off = true;
-            forgotten.extend(self.kept.extract_if(.., |it| it.shape == oldest.shape));
+            for earlier in self.kept.extract_if(.., |it| it.shape == oldest.shape || it.fills_home()) {
+                let is_final = earlier.fills_home() && earlier.target.symbol != oldest.target.symbol;
+                forgotten.push((earlier, is_final));
+            }
             let is_last =
                 self.stub(&oldest.shape).is_some() && self.definitions.iter().all(|it| it.shape != oldest.shape);
-            if is_last { self.kept.push(oldest) } else { forgotten.push(oldest) }
+            if is_last || oldest.fills_home() { self.kept.push(oldest) } else { forgotten.push((oldest, false)) }
         }
     }
 
@@ -106,7 +116,7 @@ impl Name {
     /// Says whether nothing is left of the name.
     pub fn forget_stubs(&mut self, modules: &[ModuleId]) -> bool {
         self.stubs.retain(|stub| !modules.contains(&stub.target.module));
-        self.stubs.is_empty() && self.definitions.is_empty()
+        self.stubs.is_empty() && self.definitions.is_empty() && self.kept.is_empty()
     }
 
     fn latest(&self, shape: &Shape) -> Option<&Definition> {
@@ -134,4 +144,10 @@ fn copy_home(session: &Session, new: &mut Definition, size: u64) -> Result<()> {
         process.read_memory(home..home + size, &mut |bytes| new.overwritten.extend(bytes))?;
         process.write_memory(home, &value)
     }
+}
+
+fn restore_home(session: &Session, removed: &Definition) -> Result<()> {
+    let Some(home) = session.address_of(removed.target.symbol) else { return Ok(()) };
+    // SAFETY: those bytes were read from this writable variable, which is still there.
+    unsafe { session.executor().process().write_memory(home, &removed.overwritten) }
 }
