@@ -39,7 +39,8 @@ pub struct Policies {
     /// Whether an object fails that lacks a strong symbol which was declared for it. If not, the symbol is withdrawn.
     pub requires_declared_symbols: bool,
     /// Whether a name that an extension imports, and its base did not, is looked for only in the process. Linking an
-    /// extension then asks no generator and no materializer of the host's.
+    /// extension then asks no generator and no materializer of the host's. The process also supplies a few of the
+    /// compiler's routines, such as `memmove`, to any object that finds them nowhere else.
     pub confines_extensions: bool,
     /// Whether the linker makes `__dso_handle`, `atexit` and their like for each object. If not, they are imported.
     pub supplies_runtime: bool,

@@ -144,3 +144,24 @@ CASE(a_module_operation_returns_its_error) {
   FAILS(LLVMOrcThreadSafeModuleWithModuleDo(ir, refuse, &jit), "the host refuses");
   LLVMOrcDisposeThreadSafeModule(ir);
 }
+
+/* LLVM has instructions for these, so the host has no reason to add a generator. */
+CASE(code_that_needs_no_library_under_llvm) {
+  Dylib bare = LLVMOrcExecutionSessionCreateBareJITDylib(session, "bare");
+  const char *ir =
+      "@n = global i128 700  @bytes = global [200 x i8] zeroinitializer "
+      "declare void @llvm.memmove.p0i8.p0i8.i64(i8*, i8*, i64, i1) "
+      "define i32 @f() { %to = getelementptr [200 x i8], [200 x i8]* @bytes, i64 0, i64 0 "
+      "%from = getelementptr i8, i8* %to, i64 40  store i8 5, i8* %from "
+      "call void @llvm.memmove.p0i8.p0i8.i64(i8* %to, i8* %from, i64 96, i1 false) "
+      "%byte = load volatile i8, i8* %to  %b = zext i8 %byte to i32 "
+      "%n = load i128, i128* @n  %q = udiv i128 %n, 8  %a = trunc i128 %q to i32  %r = add i32 %a, %b  ret i32 %r }";
+  OK(LLVMOrcLLJITAddLLVMIRModule(jit, bare, module(ir)));
+#if LLVM > 14
+  start_lookup(bare, "f");
+  CHECK(answers.successes == 1 && ((int (*)(void))answers.first_address)() == 92);
+#else
+  add(ir);
+  CHECK(call("f") == 92);
+#endif
+}

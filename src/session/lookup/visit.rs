@@ -15,6 +15,23 @@ use crate::session::symbols::{Contents, Definition, Found};
 use crate::session::unit::{Unit, UnitId, UnitState};
 use crate::session::{GeneratorRequest, LibraryId, SearchOrder};
 
+/// What the baseline compiler calls in places where LLVM has instructions, so that a host may never have supplied it.
+const ROUTINES: [&CStr; 13] = [
+    c"memcpy",
+    c"memmove",
+    c"memset",
+    c"__divti3",
+    c"__udivti3",
+    c"__modti3",
+    c"__umodti3",
+    c"__powisf2",
+    c"__powidf2",
+    c"lrint",
+    c"lrintf",
+    c"llrint",
+    c"llrintf",
+];
+
 pub struct Visit<'a> {
     state: &'a State,
     query: &'a Query,
@@ -185,7 +202,7 @@ impl Visit<'_> {
             earlier.unwrap_or_else(|| self.resolve(&order, name, is_weak))
         };
         let found = match pinned.map(Route::To).or_else(|| unit.part.as_ref()?.route(&state.units, name)) {
-            None => search(name, is_weak, confinement)?,
+            None => search(name, is_weak, confinement).or_else(|| self.resolve_routine(name, is_weak))?,
             Some(Route::Elsewhere(name)) => search(name, is_weak, confinement)?,
             Some(Route::To(definition)) => definition,
             Some(Route::Contested(name, own)) => search(name, true, None).unwrap_or(own),
@@ -195,6 +212,16 @@ impl Visit<'_> {
             return Some(self.preempt(unit.library, name, found));
         }
         Some(found)
+    }
+
+    /// The process's, for an import that nothing else has.
+    #[cold]
+    fn resolve_routine(&mut self, name: &CStr, is_weak: bool) -> Option<Definition> {
+        let process = self.state.symbols.libraries.for_extensions()?;
+        if is_weak || self.outcome.is_stalled || !ROUTINES.contains(&name) {
+            return None;
+        }
+        self.resolve(&SearchOrder::Libraries([(process, false)].into()), name, false)
     }
 
     /// What a reference gets in place of a preemptible definition, whose unit is linked all the same.

@@ -54,7 +54,7 @@ impl Libraries {
         self.process
     }
 
-    /// Makes a second nameless one, which only extensions search.
+    /// Makes a second nameless one, which extensions search, and objects that lack one of the compiler's routines.
     pub fn create_for_extensions(&mut self) -> LibraryId {
         *self.for_extensions.insert(self.all.insert(Library::default()))
     }
