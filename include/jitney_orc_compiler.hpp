@@ -28,6 +28,7 @@ public:
     std::unique_ptr<llvm::MemoryBuffer> cached = find_in_cache(module);
     bool is_cached = cached != nullptr;
     auto object = is_cached ? std::move(cached) : compile(module);
+    if (object) layer.routines.note(module, **object);
     layer.calls->count_module(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count(), is_cached);
     if (object && !is_cached && object_cache()) object_cache()->notifyObjectCompiled(&module, **object);
     return object;

@@ -6,9 +6,11 @@
 #define JITNEY_ORC_LAYER_HPP
 
 #include "jitney_orc_calls.hpp"
+#include "jitney_orc_routines.hpp"
 #include "jitney_orc_sections.hpp"
 
 #include <llvm/ExecutionEngine/Orc/ExecutorProcessControl.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 #include <functional>
 #include <mutex>
@@ -19,16 +21,6 @@ namespace lljit {
 
 // jitney_orc.hpp defines it.
 inline Connection connect_to_library();
-
-#if LLVM_VERSION_MAJOR < 17
-inline llvm::JITEvaluatedSymbol symbol_at(uint64_t address, llvm::JITSymbolFlags flags) { return {address, flags}; }
-inline uint64_t address_of(llvm::JITEvaluatedSymbol symbol) { return symbol.getAddress(); }
-#else
-inline llvm::orc::ExecutorSymbolDef symbol_at(uint64_t address, llvm::JITSymbolFlags flags) {
-  return {llvm::orc::ExecutorAddr(address), flags};
-}
-inline uint64_t address_of(llvm::orc::ExecutorSymbolDef symbol) { return symbol.getAddress().getValue(); }
-#endif
 
 // Only the control of this process is its own context.
 inline bool runs_here(llvm::orc::ExecutorProcessControl &control) {
@@ -63,14 +55,15 @@ public:
 
   void emit(std::unique_ptr<llvm::orc::MaterializationResponsibility> duty,
             std::unique_ptr<llvm::MemoryBuffer> object) override {
-    if (jit && may_link && may_link())
-      if (std::shared_ptr<Link> link = lay_out(*duty, object->getBuffer())) {
-        link->duty = std::move(duty);
-        return look_up_imports(std::move(link));
-      }
-    lljit::next_storage = jit ? follow(*duty, object) : nullptr;
-    next.emit(std::move(duty), std::move(object));
-    lljit::next_storage = nullptr;
+    if (!jit) return next.emit(std::move(duty), std::move(object));
+    llvm::orc::SymbolMap called = routines.of(getExecutionSession(), *object);
+    if (called.empty()) return place(std::move(duty), std::move(object));
+    llvm::orc::JITDylib &dylib = duty->getTargetJITDylib();
+    auto go_on = [this, duty = std::move(duty), object = std::move(object)](llvm::Error error) mutable {
+      if (error) return fail(*duty, std::move(error));
+      place(std::move(duty), std::move(object));
+    };
+    lljit::Routines::supply(dylib, std::move(called), std::move(go_on));
   }
 
 private:
@@ -87,6 +80,13 @@ private:
     llvm::orc::SymbolMap definitions;
     llvm::orc::SymbolLookupSet imports;
     llvm::orc::SymbolDependenceMap dependencies;
+  };
+
+  // One that the next layer is linking.
+  struct Adoption {
+    llvm::orc::JITDylibSP dylib;
+    llvm::orc::SymbolStringPtr anchor;
+    std::weak_ptr<lljit::Unit> unit;
   };
 
   lljit::Jit *create_jit(lljit::Generate generate) {
@@ -109,6 +109,17 @@ private:
                                generate,
                                &machine};
     return calls->create(&description);
+  }
+
+  void place(std::unique_ptr<Duty> duty, std::unique_ptr<llvm::MemoryBuffer> object) {
+    if (may_link && may_link())
+      if (std::shared_ptr<Link> link = lay_out(*duty, object->getBuffer())) {
+        link->duty = std::move(duty);
+        return look_up_imports(std::move(link));
+      }
+    lljit::next_storage = follow(*duty, object);
+    next.emit(std::move(duty), std::move(object));
+    lljit::next_storage = nullptr;
   }
 
   // Jitney's linker.
@@ -143,11 +154,12 @@ private:
 
   void look_up_imports(std::shared_ptr<Link> link) {
     if (llvm::Error error = link->duty->notifyResolved(link->definitions)) return fail(*link->duty, std::move(error));
-    llvm::orc::JITDylibSearchOrder order;
-    link->duty->getTargetJITDylib().withLinkOrderDo([&](const llvm::orc::JITDylibSearchOrder &its) { order = its; });
     auto on_found = [this, link](llvm::Expected<llvm::orc::SymbolMap> found) {
       if (llvm::Error error = found ? finish(*link, *found) : found.takeError()) fail(*link->duty, std::move(error));
     };
+    // A lookup first runs all the materializers that are waiting, on this stack.
+    if (link->imports.empty()) return on_found(llvm::orc::SymbolMap());
+    llvm::orc::JITDylibSearchOrder order = lljit::link_order(link->duty->getTargetJITDylib());
     auto on_dependencies = [link](const llvm::orc::SymbolDependenceMap &dependencies) {
 #if LLVM_VERSION_MAJOR < 19
       link->duty->addDependenciesForAll(dependencies);
@@ -195,20 +207,40 @@ private:
     if (!handed) return nullptr;
     auto storage = std::make_shared<lljit::Storage>();
     Unit unit(handed, [free = calls->free, storage](lljit::Unit *unit) mutable { free(unit), storage.reset(); });
-    auto on_ready = [this, tracked = std::weak_ptr(unit)](llvm::Expected<llvm::orc::SymbolMap> found) {
+    Adoption adoption{&duty.getTargetJITDylib(), anchor, unit};
+    // If the tracker is gone already, the next layer finds that too.
+    if (llvm::Error error = track(duty, std::move(unit))) return llvm::consumeError(std::move(error)), nullptr;
+    object = llvm::MemoryBuffer::getMemBufferCopy(with_table, object->getBufferIdentifier());
+    await(std::move(adoption));
+    return storage;
+  }
+
+  // A lookup runs the materializers that are waiting, which come here too. Those leave their lookups to the first, or
+  // thousands of modules would overflow the stack.
+  void await(Adoption adoption) {
+    struct Queue {
+      TieringLayer *layer;
+      std::vector<Adoption> waiting;
+    };
+    static thread_local Queue *current;
+    if (current && current->layer == this) return current->waiting.push_back(std::move(adoption));
+    Queue queue{this, {std::move(adoption)}};
+    llvm::SaveAndRestore<Queue *> outer(current, &queue);
+    for (size_t index = 0; index < queue.waiting.size(); index++) adopt_when_ready(std::move(queue.waiting[index]));
+  }
+
+  void adopt_when_ready(Adoption adoption) {
+    if (adoption.unit.expired()) return;
+    auto on_ready = [this, tracked = adoption.unit](llvm::Expected<llvm::orc::SymbolMap> found) {
       // The host hears of a failure through its own lookup.
       if (!found) return llvm::consumeError(found.takeError());
       std::lock_guard lock(mutex);
       if (Unit unit = tracked.lock()) calls->adopt(unit.get(), lljit::address_of(found->begin()->second));
     };
-    // If the tracker is gone already, the next layer finds that too.
-    if (llvm::Error error = track(duty, std::move(unit))) return llvm::consumeError(std::move(error)), nullptr;
-    object = llvm::MemoryBuffer::getMemBufferCopy(with_table, object->getBufferIdentifier());
     getExecutionSession().lookup(llvm::orc::LookupKind::Static,
-                                 {{&duty.getTargetJITDylib(), llvm::orc::JITDylibLookupFlags::MatchAllSymbols}},
-                                 llvm::orc::SymbolLookupSet(anchor), llvm::orc::SymbolState::Ready, std::move(on_ready),
-                                 llvm::orc::NoDependenciesToRegister);
-    return storage;
+                                 {{adoption.dylib.get(), llvm::orc::JITDylibLookupFlags::MatchAllSymbols}},
+                                 llvm::orc::SymbolLookupSet(adoption.anchor), llvm::orc::SymbolState::Ready,
+                                 std::move(on_ready), llvm::orc::NoDependenciesToRegister);
   }
 
   // Resource trackers. The session tells the latest manager first, so a unit goes before the next layer's memory does.
@@ -249,6 +281,7 @@ private:
   bool has_back_end;
   lljit::Jit *jit;
   std::function<bool()> may_link;
+  lljit::Routines routines;
   // It is taken with the session's lock held, so the session is never called under it. Units are adopted and freed under
   // it, so that no adoption outlasts a removal.
   std::mutex mutex;

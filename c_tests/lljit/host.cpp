@@ -13,6 +13,7 @@
 
 #include <fstream>
 #include <map>
+#include <set>
 #include <thread>
 
 #include <malloc.h>
@@ -318,6 +319,42 @@ static const std::map<std::string, void (*)()> CASES = {
        }
        show(*jit, "f20");
      }},
+#if LLVM_VERSION_MAJOR >= 22 // Its own linker does not nest here.
+    {"one_lookup_of_many_modules", [] {
+       for (bool has_own_layer : {false, true}) {
+         auto jit = create(has_own_layer ? with_own_layer(true) : LLJITBuilder());
+         SymbolLookupSet names;
+         for (int index = 0; index < 100; index++) {
+           check(jit->addIRModule(parse(formatv("define i64 @f{0}() {{ ret i64 1 }", index))));
+           names.add(jit->mangleAndIntern("f" + std::to_string(index)));
+         }
+         static std::set<void *> depths;
+         depths.clear();
+         jit->getIRCompileLayer().setNotifyCompiled([](auto &, auto) { depths.insert(__builtin_frame_address(0)); });
+         check(jit->getExecutionSession().lookup(makeJITDylibSearchOrder(&jit->getMainJITDylib()), names));
+         outs() << (depths.size() < 5 ? "shallow\n" : "deep\n");
+       }
+     }},
+#endif
+    {"without_process_symbols", [] {
+       std::string text = R"(
+         @n = global i128 700  @bytes = global [200 x i8] zeroinitializer
+         declare void @llvm.memmove.p0i8.p0i8.i64(i8*, i8*, i64, i1)
+         define i64 @f() {
+           %to = getelementptr [200 x i8], [200 x i8]* @bytes, i64 0, i64 0  %from = getelementptr i8, i8* %to, i64 40
+           store i8 5, i8* %from  call void @llvm.memmove.p0i8.p0i8.i64(i8* %to, i8* %from, i64 96, i1 false)
+           %byte = load volatile i8, i8* %to  %b = zext i8 %byte to i64
+           %n = load i128, i128* @n  %q = udiv i128 %n, 8  %a = trunc i128 %q to i64  %r = add i64 %a, %b  ret i64 %r })";
+       for (bool has_own_layer : {false, true}) {
+         auto jit = create(has_own_layer ? with_own_layer(false) : LLJITBuilder());
+         JITDylib &dylib = jit->getExecutionSession().createBareJITDylib("bare");
+         check(jit->addIRModule(dylib, parse(text)));
+         outs() << entry(jit->getExecutionSession(), dylib, "f")() << "\n";
+         jit->getExecutionSession().setErrorReporter([](Error error) { outs() << toString(std::move(error)) << "\n"; });
+         check(jit->addIRModule(dylib, parse("declare i32 @getpid()  define i32 @g() { %r = call i32 @getpid()  ret i32 %r }")));
+         consumeError(jit->lookup(dylib, "g").takeError());
+       }
+     }},
     {"removal_on_threads", [] {
        churn_on_threads(LLJITBuilder());
        churn_on_threads(with_own_layer(false));
@@ -375,6 +412,20 @@ static const std::map<std::string, void (*)()> CASES = {
     {"own_scattered", [] { tier(with_scattered_sections()); }},
     {"own_rtdyld", [] { tier(with_own_layer(false)); }},
     {"own_jitlink", [] { tier(with_own_layer(true)); }},
+    {"own_among_many", [] {
+       auto jit = create(with_own_layer(true));
+       SymbolLookupSet names;
+       for (int index = 0; index < 3; index++) {
+         check(jit->addIRModule(parse(formatv(
+             "declare i64 @host_caller()  define i64 @f{0}() {{ %at = call i64 @host_caller()  ret i64 %at }", index))));
+         names.add(jit->mangleAndIntern("f" + std::to_string(index)));
+       }
+       for (auto &found : check(jit->getExecutionSession().lookup(makeJITDylibSearchOrder(&jit->getMainJITDylib()), names))) {
+         auto f = reinterpret_cast<Entry>(jitney::lljit::address_of(found.second));
+         for (long first = f(); f() == first;) continue;
+       }
+       outs() << "optimized\n";
+     }},
     {"own_cache", [] { tier(with_cache()); }},
     {"own_cache_as_object", [] {
        auto jit = create(LLJITBuilder());

@@ -63,7 +63,14 @@ class Conformance(unittest.TestCase):
 
     def test_hot_code_is_optimized_under_every_linker(self):
         for way in WAYS:
-            for name in ["own_linker", "own_rtdyld", "own_jitlink", "own_scattered", "own_exceptions"]:
+            for name in [
+                "own_linker",
+                "own_rtdyld",
+                "own_jitlink",
+                "own_scattered",
+                "own_exceptions",
+                "own_among_many",
+            ]:
                 with self.subTest(name, way=way[-1]):
                     self.assertEqual(self.passing(*way, name).stdout, "optimized\n")
         self.assertEqual(self.passing(*WITH_HEADER, "own_stack").stdout, "optimized\n")

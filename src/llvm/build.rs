@@ -47,6 +47,7 @@ const HEADERS: &[&str] = &[
     "../../include/jitney_orc_compiler.hpp",
     "../../include/jitney_orc_layer.hpp",
     "../../include/jitney_orc_members.hpp",
+    "../../include/jitney_orc_routines.hpp",
     "../../include/jitney_orc_sections.hpp",
     "available.h",
     "interface.h",
