@@ -70,10 +70,12 @@ private:
       llvm::StringRef name = llvm::GlobalValue::dropLLVMManglingEscape(it.getName());
       if (it.hasLocalLinkage() && (name.empty() || name.take_front(2) == ".L")) it.setName("jitney.local");
     }
-    std::string bitcode;
-    llvm::raw_string_ostream stream(bitcode);
-    llvm::WriteBitcodeToFile(module, stream);
-    return std::move(stream.str());
+    // `WriteBitcodeToFile` would add a symbol table, which only linkers read.
+    llvm::SmallVector<char, 0> bitcode;
+    llvm::BitcodeWriter writer(bitcode);
+    writer.writeModule(module);
+    writer.writeStrtab();
+    return std::string(bitcode.begin(), bitcode.end());
   }
 
   TieringLayer &layer;

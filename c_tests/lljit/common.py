@@ -9,6 +9,8 @@ OLD_C = ["-O2", "-std=gnu17", "-Wno-implicit-int", "-Wno-implicit-function-decla
 CPP = ["tier/programs/selectors.cpp", "tier/programs/local_copies.cpp"]
 MORE_CPP = ["tier/programs/exceptions.cpp", "link/programs/start_and_end.cpp", "link/programs/uncaught.cpp"]
 MORE_CPP += ["bin/hosts/word_counts.cpp", "compile/baseline/control.cpp", "compile/baseline/library.cpp"]
+# These print or compare addresses, or as optimized have a `main` that is unreachable.
+UNFIT = {"941014-2.c", "pr17377.c", "return-addr.c", "921202-1.c"}
 # Our own programs pass with 42.
 PASSING = (0, 42)
 
@@ -16,7 +18,7 @@ PASSING = (0, 42)
 def programs():
     """Without THOROUGH they are a sample."""
     ours = [ROOT / "c_tests" / name for name in (CPP + MORE_CPP if IS_THOROUGH else CPP)]
-    return ours + torture_sources()[:: 1 if IS_THOROUGH else 150]
+    return ours + [it for it in torture_sources()[:: 1 if IS_THOROUGH else 150] if it.name not in UNFIT]
 
 
 def run_both(case):

@@ -202,6 +202,7 @@ static int run_program(const char *file) {
   check(jit->addIRModule({std::move(module), std::move(context)}));
   check(jit->initialize(jit->getMainJITDylib()));
   char *arguments[] = {const_cast<char *>(file), nullptr};
+  errno = 0;
   int status = reinterpret_cast<int (*)(int, char **)>(reinterpret_cast<void *>(entry(*jit, "main")))(1, arguments);
   check(jit->deinitialize(jit->getMainJITDylib()));
   return status;
