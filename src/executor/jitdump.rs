@@ -70,7 +70,7 @@ fn create(path: PathBuf) -> io::Result<(PathBuf, File, Mapping)> {
     let file = os::open_own_file(&path)?;
     file.set_len(0)?;
     let version = 1u32;
-    let machine = u32::from(os::ELF_MACHINE);
+    let machine = u32::from(os::Arch::HOST.elf_machine().0);
     os::append(&file, &encode(&((MAGIC, version, HEADER_SIZE, machine), (0u32, std::process::id()), os::now(), 0u64)))?;
     let marker = Mapping::as_code(&file, os::page_size())?;
     Ok((path, file, marker))

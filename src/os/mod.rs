@@ -1,5 +1,6 @@
 //! Thin safe wrappers of system calls.
 
+mod arch;
 pub mod background;
 mod buffer;
 pub mod bystanders;
@@ -33,6 +34,7 @@ mod thread_blocks;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use arch::Arch;
 pub use buffer::Buffer;
 pub use child::Child;
 pub use command::{Command, end_as};
@@ -61,7 +63,7 @@ pub use resources::{core_count, file_size_limit};
 use resources::{is_memory_limited, resource_limit};
 pub use shared_memory::SharedName;
 pub use start::{Signals, errno, set_errno, set_program_name};
-pub use target::{DATA_LAYOUT, ELF_MACHINE, TRIPLE, library_folders, runs_here};
+pub use target::{DATA_LAYOUT, TRIPLE, library_folders, runs_here};
 pub use thread::Thread;
 pub use thread_blocks::{ThreadBlock, library_thread_block, library_thread_blocks};
 

@@ -3,24 +3,17 @@
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
+use super::Arch;
+
 /// What LLVM calls it.
-#[cfg(target_arch = "x86_64")]
-pub const TRIPLE: &CStr = c"x86_64-pc-linux-gnu";
+pub const TRIPLE: &CStr = Arch::HOST.triple();
 
 /// How LLVM lays out its data, as the newest version spells that.
-#[cfg(target_arch = "x86_64")]
-pub const DATA_LAYOUT: &CStr = c"e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128";
-
-/// What ELF calls it.
-#[cfg(target_arch = "x86_64")]
-pub const ELF_MACHINE: u16 = libc::EM_X86_64;
+pub const DATA_LAYOUT: &CStr = Arch::HOST.data_layout();
 
 /// Whether a triple has this CPU, and either Linux with ordinary pointers or no system in particular.
 pub fn runs_here(triple: &str) -> bool {
-    let mut parts = triple.split('-');
-    let is_linux = triple.contains("-linux") && !triple.ends_with("32");
-    parts.next() == Some(std::env::consts::ARCH)
-        && (is_linux || parts.all(|part| ["unknown", "pc", "none", "elf", ""].contains(&part)))
+    Arch::of_triple(triple) == Some(Arch::HOST)
 }
 
 /// Where a compiler driver has the linker look for libraries: `LIBRARY_PATH`, gcc's own folders, then the system's.
