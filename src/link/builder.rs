@@ -6,7 +6,7 @@ use foldhash::fast::FixedState;
 use indexmap::IndexSet;
 use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolBind, SymbolType, SymbolVisibility};
 
-use super::{Cpu, Host};
+use crate::os::Arch;
 
 /// Names a section of one builder.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -55,6 +55,8 @@ pub struct OutputSymbol {
 
 /// Sections and symbols, until they are written out.
 pub struct ObjectBuilder {
+    /// What its code is for.
+    pub arch: Arch,
     sections: Vec<OutputSection>,
     symbols: Vec<OutputSymbol>,
     /// Of both sections and symbols.
@@ -74,15 +76,20 @@ const RELA: &[u8] = b".rela";
 
 impl Default for ObjectBuilder {
     fn default() -> Self {
-        let mut names = Vec::with_capacity(256);
-        names.extend_from_slice(FIXED_NAMES);
-        ObjectBuilder { sections: Vec::with_capacity(8), symbols: Vec::with_capacity(16), names }
+        ObjectBuilder::new(Arch::HOST)
     }
 }
 
 impl ObjectBuilder {
     /// The most sections that a builder takes. It finds one by comparing names.
     const MOST_SECTIONS: usize = 1000;
+
+    /// An empty one.
+    pub fn new(arch: Arch) -> ObjectBuilder {
+        let mut names = Vec::with_capacity(256);
+        names.extend_from_slice(FIXED_NAMES);
+        ObjectBuilder { arch, sections: Vec::with_capacity(8), symbols: Vec::with_capacity(16), names }
+    }
 
     /// The section of a name, which is made at its first use. `None` if it has other flags, or there are too many.
     pub fn section(&mut self, name: &[u8], kind: SectionType, flags: SectionFlags) -> Option<SectionId> {
@@ -238,7 +245,7 @@ impl ObjectBuilder {
         let table = file.append(&headers.0);
         let count = (headers.0.len() / HEADER_SIZE) as u64;
         let identity = u64::from_le_bytes(*b"\x7fELF\x02\x01\x01\0"); // 64-bit, little-endian, version 1
-        let kind = u64::from(elf::ET_REL.0) | u64::from(Host::MACHINE.0) << 16 | 1 << 32;
+        let kind = u64::from(elf::ET_REL.0) | u64::from(self.arch.elf_machine().0) << 16 | 1 << 32;
         let sections = (HEADER_SIZE as u64) << 16 | count << 32 | u64::from(symbol_table + 1) << 48;
         let header = [identity, 0, kind, 0, 0, table, (HEADER_SIZE as u64) << 32, sections];
         file.0[..HEADER_SIZE].copy_from_slice(header.map(u64::to_le_bytes).as_flattened());
