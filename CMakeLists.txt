@@ -16,8 +16,16 @@ set(JITNEY_CARGO_TARGET_DIR ${PROJECT_BINARY_DIR}/cargo CACHE PATH "Where Cargo 
 find_program(JITNEY_CARGO cargo HINTS $ENV{HOME}/.cargo/bin REQUIRED)
 include(cmake/llvm.cmake)
 
+set(cargo_build ${JITNEY_CARGO} build --release --locked)
+set(cargo_output release)
+if(CMAKE_CROSSCOMPILING)
+  set(rust_target ${CMAKE_SYSTEM_PROCESSOR}-unknown-linux-gnu)
+  list(APPEND cargo_build --target ${rust_target} --config "target.${rust_target}.linker='${CMAKE_C_COMPILER}'")
+  set(cargo_output ${rust_target}/release)
+endif()
+
 set(stage ${PROJECT_BINARY_DIR}/stage)
-set(built ${JITNEY_CARGO_TARGET_DIR}/release)
+set(built ${JITNEY_CARGO_TARGET_DIR}/${cargo_output})
 set(soname libjitney.so.${PROJECT_VERSION_MAJOR})
 set(shared_library libjitney.so.${PROJECT_VERSION})
 set(programs jitney jitney-executor)
@@ -51,7 +59,7 @@ list(TRANSFORM programs PREPEND ${built}/ OUTPUT_VARIABLE built_programs)
 set(linked ${PROJECT_BINARY_DIR}/linked)
 file(MAKE_DIRECTORY ${linked})
 add_custom_target(jitney_core
-  COMMAND ${JITNEY_CARGO} build --release --locked --target-dir ${JITNEY_CARGO_TARGET_DIR}
+  COMMAND ${cargo_build} --target-dir ${JITNEY_CARGO_TARGET_DIR}
   COMMAND ${link_shared} -o ${linked}/${shared_library}
           -Wl,--whole-archive ${built}/libjitney.a -Wl,--no-whole-archive,--as-needed ${system_libraries}
           -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-soname,${soname}

@@ -26,9 +26,9 @@ foreach(major ${llvm_majors})
   add_custom_target(jitney_archive_${major}
     COMMAND ${CMAKE_COMMAND} -E env JITNEY_LLVM_CONFIG=${llvm_${major}_config}
             LLVM_SYS_${release}_PREFIX=${llvm_${major}_prefix}
-            ${JITNEY_CARGO} build --release --locked --package jitney-llvm --no-default-features --features llvm${major}
+            ${cargo_build} --package jitney-llvm --no-default-features --features llvm${major}
             --target-dir ${backend_target_dir}
-    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${backend_target_dir}/release/libjitney_llvm.a ${archive}
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${backend_target_dir}/${cargo_output}/libjitney_llvm.a ${archive}
     BYPRODUCTS ${archive}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     VERBATIM)

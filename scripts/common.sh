@@ -25,19 +25,19 @@ need_python_packages() {
   echo "${wanted[*]}" >build/venv/installed
 }
 
-# need_conda NAME SPEC: installs a package of conda-forge's in build/conda/NAME. Debian 12 has no conda client, so that
+# need_conda NAME SPEC...: installs packages of conda-forge's in build/conda/NAME. Debian 12 has no conda client, so that
 # comes from pip.
 need_conda() {
-  [[ $(cat "build/conda/$1/installed" 2>/dev/null) == "$2" ]] && return
+  [[ $(cat "build/conda/$1/installed" 2>/dev/null) == "${*:2}" ]] && return
   need_packages python3-venv
   python3 -m venv build/conda/client
   build/conda/client/bin/pip install --quiet py-rattler==0.30.0
-  build/conda/client/bin/python - "$2" "$PWD/build/conda/$1" <<'END'
+  build/conda/client/bin/python - "$PWD/build/conda/$1" "${@:2}" <<'END'
 import asyncio, rattler, sys
-records = asyncio.run(rattler.solve(["conda-forge"], [sys.argv[1]], virtual_packages=rattler.VirtualPackage.detect()))
-asyncio.run(rattler.install(records, sys.argv[2], show_progress=False))
+records = asyncio.run(rattler.solve(["conda-forge"], sys.argv[2:], virtual_packages=rattler.VirtualPackage.detect()))
+asyncio.run(rattler.install(records, sys.argv[1], show_progress=False))
 END
-  echo "$2" >"build/conda/$1/installed"
+  echo "${*:2}" >"build/conda/$1/installed"
 }
 
 need_libgcc() {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use jitney::error::{Code, Result};
 use jitney::link::builder::{ObjectBuilder, Place};
-use jitney::link::{Cpu, Host, Strength, Symbol, SymbolList};
+use jitney::link::{Strength, Symbol, SymbolList, cpu_of};
 use jitney::os::lock;
 use jitney::session::{
     Generator, GeneratorRequest, LookupId, Materialization, Materializer, ModuleId, ModuleOptions, Policies, Session,
@@ -55,7 +55,7 @@ fn pointer(name: &CStr, target: &CStr) -> Vec<u8> {
     let offset = object[data].append(&[0; 8], 8);
     let (name, target) = (object.symbol(name.to_bytes()), object.symbol(target.to_bytes()));
     object[name].place = Place::In(data, offset);
-    object[data].relocate(offset, Host::POINTER_RELOCATION, target, 0);
+    object[data].relocate(offset, cpu_of(jitney::os::Arch::HOST).pointer_relocation(), target, 0);
     object.finish()
 }
 

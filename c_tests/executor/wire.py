@@ -248,7 +248,7 @@ class Session(ScratchTest):
         for sent, message in [
             (b"HTTP/1.1 400 Bad Request\r\n\r\n" * 2, "limits"),
             (frame(SETUP, payload=string(b"x86_64-linux") + words(4096, 2**61)), "not a valid setup"),
-            (frame(SETUP, payload=string(b"aarch64-linux-gnu") + words(4096, 0, 0)), "aarch64"),
+            (frame(SETUP, payload=string(b"riscv64-linux-gnu") + words(4096, 0, 0)), "riscv64"),
             (frame(SETUP, payload=string(b"x86_64-linux") + words(4096, 0, 0)), "no bootstrap symbol"),
             (setup + frame(RESULT, 99), "no call awaits"),
             (setup + frame(HANGUP, payload=b"\1" + string(b"tired")), "tired"),

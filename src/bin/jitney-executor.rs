@@ -3,7 +3,7 @@
 // The Rust runtime's `main` would ignore SIGPIPE and catch SIGSEGV, and the code being run would inherit both.
 #![no_main]
 
-#[path = "jitney/stand_ins.rs"]
+#[path = "jitney/stand_ins/mod.rs"]
 mod stand_ins;
 
 use std::collections::BTreeSet;

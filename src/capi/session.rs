@@ -11,7 +11,7 @@ use super::options::jitney_session_options;
 use crate::compile::{data_layout, host_target};
 use crate::error::{Result, error};
 use crate::memory::Segment;
-use crate::os::{self, lock};
+use crate::os::{Arch, lock};
 use crate::session::{LibraryId, ModuleId, Removed, SessionOptions, Statistic};
 use crate::tier::{Event, Runtime, TierOptions};
 use crate::timing::Phase;
@@ -272,12 +272,12 @@ pub unsafe extern "C" fn jitney_session_fallback_reason(
 unsafe fn describe_target(
     session: *mut jitney_session,
     out: *mut *const c_char,
-    property: fn() -> Result<&'static CStr>,
+    property: fn(Arch) -> Result<&'static CStr>,
 ) -> *mut jitney_error {
     guard(|| {
         // SAFETY: the caller's promise.
-        let (_, out) = unsafe { (required(session, "session")?, output(out, "out")?) };
-        out.write(property()?.as_ptr());
+        let (session, out) = unsafe { (required(session, "session")?, output(out, "out")?) };
+        out.write(property(session.session.arch())?.as_ptr());
         Ok(())
     })
 }
@@ -289,7 +289,7 @@ pub unsafe extern "C" fn jitney_session_triple(
     out: *mut *const c_char,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { describe_target(session, out, || Ok(os::TRIPLE)) }
+    unsafe { describe_target(session, out, |arch| Ok(arch.triple())) }
 }
 
 /// The data layout that IR is compiled with. The string lasts as long as the session.
@@ -299,7 +299,9 @@ pub unsafe extern "C" fn jitney_session_data_layout(
     out: *mut *const c_char,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { describe_target(session, out, data_layout) }
+    unsafe {
+        describe_target(session, out, |arch| if arch == Arch::HOST { data_layout() } else { Ok(arch.data_layout()) })
+    }
 }
 
 /// The CPU that IR is compiled for, such as "znver3". The string lasts as long as the session. Needs LLVM.
@@ -309,7 +311,7 @@ pub unsafe extern "C" fn jitney_session_cpu(
     out: *mut *const c_char,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { describe_target(session, out, || Ok(&host_target()?.cpu)) }
+    unsafe { describe_target(session, out, |_| Ok(&host_target()?.cpu)) }
 }
 
 /// That CPU's features, such as "+avx2,-avx512f". The string lasts as long as the session. Needs LLVM.
@@ -319,5 +321,5 @@ pub unsafe extern "C" fn jitney_session_cpu_features(
     out: *mut *const c_char,
 ) -> *mut jitney_error {
     // SAFETY: the API's contract.
-    unsafe { describe_target(session, out, || Ok(&host_target()?.features)) }
+    unsafe { describe_target(session, out, |_| Ok(&host_target()?.features)) }
 }

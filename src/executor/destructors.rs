@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ffi::c_int;
 use std::sync::{Mutex, Once};
 
-use super::{Finalizer, Helpers, Inheritance, Stop, program, thread_locals};
+use super::{Finalizer, Helpers, Inheritance, Stop, cpu, program, thread_locals};
 use crate::os::lock;
 
 /// Ordered so that the greatest runs first.
@@ -80,6 +80,7 @@ pub(super) fn helpers(handle: u64) -> Helpers {
         at_thread_exit: at_thread_exit as *const () as u64,
         thread_address,
         thread_offset,
+        resolver_arguments: cpu::resolver_arguments(),
         at_exit: at_exit as *const () as u64,
         at_quick_exit: at_quick_exit as *const () as u64,
         at_fork: at_fork as *const () as u64,

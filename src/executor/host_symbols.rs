@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
-use super::program;
+use super::{cpu, program};
 use crate::os::{self, Library};
 
 /// Each is loaded when a name is first missing from all before it, and never unloaded.
@@ -16,7 +16,7 @@ static DEFAULT_LIBRARIES: [(&CStr, OnceLock<Library>); 5] = [
 ];
 
 pub(super) fn find(name: &CStr) -> Option<u64> {
-    find_static_helper(name)
+    cpu::find_static_helper(name)
         .or_else(|| program::loader::substitute(name))
         .or_else(|| os::find_global_symbol(name))
         .or_else(|| find_file_function(name))
@@ -62,22 +62,4 @@ fn find_file_function(name: &CStr) -> Option<u64> {
         _ => return None,
     };
     Some(function as u64)
-}
-
-/// Helpers that are only in `libgcc.a` or `libc_nonshared.a`, of which Jitney has a copy like any other program.
-#[cfg(target_arch = "x86_64")]
-fn find_static_helper(name: &CStr) -> Option<u64> {
-    unsafe extern "C" {
-        static __stack_chk_fail: u8;
-        static __cpu_model: u8;
-        static __cpu_features2: u8;
-        static __cpu_indicator_init: u8;
-    }
-    match name.to_bytes() {
-        b"__stack_chk_fail_local" => Some(&raw const __stack_chk_fail as u64),
-        b"__cpu_model" => Some(&raw const __cpu_model as u64),
-        b"__cpu_features2" => Some(&raw const __cpu_features2 as u64),
-        b"__cpu_indicator_init" => Some(&raw const __cpu_indicator_init as u64),
-        _ => None,
-    }
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::error::{Quoted, Result, error};
 use crate::memory::{Backing, Block, Heap, LocalBacking, Pages, PerSegment, Segment, Shape, Window};
-use crate::os::{Library, background, lock};
+use crate::os::{self, Arch, Library, background, lock};
 
 /// Runs code in the calling process.
 pub struct LocalExecutor {
@@ -130,6 +130,8 @@ impl Executor for LocalExecutor {
                         &mut raw::zeroed(block.segments()[it].clone())[..filled[it] as usize]
                     }))?;
                     memory.finalize()?;
+                    os::flush_instruction_cache(block.segments()[Segment::Code].clone());
+                    os::synchronize_cores();
                     if memory.registers_frames() {
                         return Ok(());
                     }
@@ -234,6 +236,10 @@ impl Executor for LocalExecutor {
 }
 
 impl Process for LocalExecutor {
+    fn arch(&self) -> Arch {
+        Arch::HOST
+    }
+
     fn bootstrap(&self) -> &Bootstrap {
         &self.bootstrap
     }

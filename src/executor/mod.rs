@@ -3,6 +3,9 @@
 mod allocation;
 mod bootstrap;
 mod boundary;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod cpu;
 mod debugger;
 mod destructors;
 mod dispatch;
@@ -12,8 +15,6 @@ mod jitdump;
 mod local;
 pub mod program;
 mod raw;
-#[cfg(target_arch = "x86_64")]
-mod registers;
 mod remote;
 mod server;
 mod services;
@@ -30,21 +31,22 @@ use std::time::Duration;
 
 pub use self::allocation::{ALLOCATION_FUNCTIONS, Form, is_allocation_function};
 pub use self::bootstrap::Bootstrap;
+pub use self::cpu::pass_caller;
 pub use self::dispatch::{Handler, find_dispatch_symbol};
 pub use self::doorbell::{Doorbell, has_room_to_optimize};
 pub use self::jitdump::DumpedFunction;
 pub use self::local::LocalExecutor;
 pub use self::raw::call_with_pointer;
-pub use self::registers::{Reentry, WithCaller, pass_caller, reentry_function};
 pub use self::remote::Launch;
 pub use self::server::serve;
 pub use self::services::{add_default_services, add_memory_manager, protection_bits, protection_of};
 pub use self::thread_locals::{THREAD_LOCAL_TAG, donate_thread_storage, fixed_offset, fixed_variable, stacks};
 pub use self::unwind::Registrar;
-pub use self::upcall::{DOORBELL_UPCALL, UPCALL_TAG, Upcalls};
+pub use self::upcall::{DOORBELL_UPCALL, Reentry, UPCALL_TAG, Upcalls, WithCaller, reentry_function};
 use self::wire::WrapperResult;
 use crate::error::{Result, error};
 use crate::memory::{Block, Pages, PerSegment, Shape, Window};
+use crate::os::Arch;
 
 /// Writes a module's content, given a zeroed buffer for the filled part of each segment.
 pub type Writer<'a> = &'a mut dyn FnMut(PerSegment<&mut [u8]>) -> Result<()>;
@@ -147,6 +149,9 @@ pub unsafe trait HostMemory: Send + Sync {
 /// Calls and memory in an executor. The unsafe methods are so in one way: each address must be what the method says.
 #[allow(clippy::missing_safety_doc)]
 pub trait Process {
+    /// Its instruction set, which for another process need not be this one's.
+    fn arch(&self) -> Arch;
+
     /// What the executor announced.
     fn bootstrap(&self) -> &Bootstrap;
 
@@ -199,6 +204,8 @@ pub struct Helpers {
     pub thread_address: u64,
     /// The function of a TLS descriptor.
     pub thread_offset: u64,
+    /// Where the two arguments are that the resolver of an indirect function gets. Zero if it gets none.
+    pub resolver_arguments: u64,
     /// What the module passes to them in place of `__dso_handle`.
     pub owner: u64,
 }

@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_int};
 use std::sync::Mutex;
 
-use super::{boundary, program};
+use super::{cpu, program};
 use crate::os::{self, lock};
 
 /// Calls a function with the parameters that the C library gives to `main`.
@@ -27,7 +27,7 @@ pub unsafe fn call_as_constructor(function: u64, arguments: &[CString]) {
 
 unsafe fn call_with(function: u64, (count, vector): (c_int, usize)) -> c_int {
     // SAFETY: the caller's promise.
-    let call = || unsafe { boundary::call(count as usize, vector, os::environment(), function) };
+    let call = || unsafe { cpu::call_at_boundary(count as usize, vector, os::environment(), function) };
     if function == 0 { 0 } else { program::run_entry(call) }
 }
 
@@ -63,7 +63,7 @@ pub unsafe fn call_with_int(function: u64, argument: c_int) -> c_int {
 /// `function` is code that takes this pointer.
 pub unsafe fn call_with_pointer(function: u64, pointer: usize) {
     // SAFETY: the caller's promise.
-    program::as_program(|| unsafe { boundary::call(pointer, 0, std::ptr::null_mut(), function) });
+    program::as_program(|| unsafe { cpu::call_at_boundary(pointer, 0, std::ptr::null_mut(), function) });
 }
 
 /// # Safety

@@ -2,9 +2,9 @@
 //!
 //! They are one tag of the dispatch function. A call passes two words, a unit and a message, and gets one back.
 
+use super::cpu::{self, notify_preserving, trap};
 use super::dispatch::Dispatcher;
 use super::program::{allocator, as_jitney};
-use super::registers::{Reentry, call_preserving, reentry_function, trap};
 use crate::os::SavedErrno;
 
 /// Hosts' tags are addresses, and this is none.
@@ -12,6 +12,12 @@ pub const UPCALL_TAG: u64 = u64::MAX - 7;
 
 /// The unit and the message with which the watcher says that the doorbell has rung. No unit has that number.
 pub const DOORBELL_UPCALL: (u64, u64) = (0, 0);
+
+/// Takes the address of a stub's record, whose second word it is, and says where the call is to go.
+pub type Reentry = unsafe extern "C" fn(record: u64) -> u64;
+
+/// Takes three arguments, a record that begins with this function, and the address that it returns to.
+pub type WithCaller<Record> = unsafe extern "C-unwind" fn(u64, u64, u64, &Record, u64) -> u64;
 
 /// The addresses in the executor that code needs in order to make upcalls.
 #[derive(Clone, Copy)]
@@ -22,8 +28,8 @@ pub struct Upcalls {
     pub reenter: u64,
     /// What that calls, for a stub whose record goes on with the context, the unit and the message.
     pub resolve: u64,
-    /// `notify(context, unit)` says that something is hot, and is answered on the calling thread. It changes only %rax, and
-    /// may be dropped. An old executor has none, and then this is zero.
+    /// `notify(context, unit)` says that something is hot, and is answered on the calling thread. It may be dropped, and
+    /// changes only %rax, or x0, x17 and x30. An old executor has none, and then this is zero.
     pub notify: u64,
 }
 
@@ -37,6 +43,19 @@ impl Upcalls {
             notify: notify_preserving as *const () as u64,
         }
     }
+}
+
+/// What an unresolved stub jumps to.
+pub fn reentry_function() -> u64 {
+    cpu::prepare();
+    cpu::reenter as *const () as u64
+}
+
+/// What that calls, with every register saved.
+pub(super) extern "C" fn ask(record: &[Reentry; 2]) -> u64 {
+    let _errno = SavedErrno::new();
+    // SAFETY: the function is the one for this record.
+    unsafe { record[1](std::ptr::from_ref(record) as u64) }
 }
 
 fn send(dispatcher: &Dispatcher, unit: u64, message: u64) -> Option<u64> {
@@ -64,22 +83,9 @@ unsafe extern "C" fn resolve(record: u64) -> u64 {
 
 /// A library may have called the program's allocator with a lock held that Jitney needs. Code that stays hot notifies
 /// again.
-extern "C" fn notify(dispatcher: &Dispatcher, unit: u64) {
+pub(super) extern "C" fn notify(dispatcher: &Dispatcher, unit: u64) {
     let _errno = SavedErrno::new();
     if !allocator::is_serving_library() {
         as_jitney(|| send(dispatcher, unit, 0));
     }
-}
-
-#[unsafe(naked)]
-extern "C" fn notify_preserving() {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "lea {notify}(%rip), %rax",
-        "jmp {call_preserving}",
-        ".cfi_endproc",
-        notify = sym notify,
-        call_preserving = sym call_preserving,
-        options(att_syntax),
-    )
 }

@@ -9,14 +9,17 @@ use object::read::elf::SectionHeader;
 use super::Editor;
 use super::elf::{Elf, Section};
 use crate::error::Result;
-use crate::os::require_cpu_features;
+use crate::os::{Arch, require_cpu_features};
 
 const SECTION_NAME: &[u8] = b".note.jitney";
 const OWNER: &[u8] = b"Jitney";
 const NEEDED_FEATURES: u32 = 1;
 
-/// Fails if a section of notes lists a feature that this CPU lacks.
+/// Fails if a section of notes lists a feature that this CPU lacks. It says nothing about another kind of CPU.
 pub(super) fn check(file: &Elf, section: &Section) -> Result<()> {
+    if file.arch != Arch::HOST {
+        return Ok(());
+    }
     let Ok(Some(mut notes)) = section.notes(LE, file.bytes) else { return Ok(()) };
     while let Ok(Some(note)) = notes.next() {
         if note.name() == OWNER && note.n_type(LE).0 == NEEDED_FEATURES {

@@ -12,7 +12,7 @@ use object::pod::{Pod, bytes_of_slice, slice_from_all_bytes_mut};
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 
 use super::elf::{Elf, RawSymbol, Rela, Section, damaged};
-use super::{Cpu, Host, SymbolList};
+use super::{SymbolList, cpu_of};
 use crate::error::{Quoted, Result, error};
 
 /// How the table of [`Editor::add_address_table`] begins.
@@ -36,7 +36,7 @@ pub fn last_section(object: &[u8], name: &[u8]) -> Option<Range<usize>> {
 }
 
 impl Editor {
-    /// Fails if it is no object for this machine.
+    /// Fails if it is no object.
     pub fn new(bytes: Vec<u8>) -> Result<Editor> {
         let file = Elf::open(&bytes)?;
         let names = FileHeader64::<LE>::parse(&*bytes).and_then(|it| it.shstrndx(LE, &*bytes)).map_err(damaged)?;
@@ -152,6 +152,7 @@ impl Editor {
     /// from the anchor, and its names.
     pub fn add_address_table(&mut self, anchor: &[u8], locals: &HashSet<&[u8]>) -> Result<(u64, SymbolList<()>)> {
         let file = Elf::open(&self.bytes)?;
+        let pointer = cpu_of(file.arch).pointer_relocation();
         let (mut names, mut listed, mut place) = (SymbolList::default(), Vec::new(), None);
         for (index, symbol) in file.symbols.iter().enumerate().skip(1) {
             let name = file.symbol_name(symbol)?;
@@ -176,7 +177,7 @@ impl Editor {
         let words = (start + ADDRESS_TABLE_MAGIC.len() as u64..).step_by(size_of::<u64>());
         for ((rela, symbol), word) in entries.iter_mut().zip(listed).zip(words) {
             rela.r_offset.set(LE, word);
-            rela.set_r_info(LE, false, symbol, Host::POINTER_RELOCATION);
+            rela.set_r_info(LE, false, symbol, pointer);
         }
         let added = self.sections.len();
         self.add_section(b".rela.jitney.addresses", elf::SHT_RELA, elf::SHF_INFO_LINK, &[&relocations])?;
@@ -270,7 +271,7 @@ impl Editor {
 mod tests {
     use super::*;
     use crate::link::builder::{ObjectBuilder, Place};
-    use crate::link::{Cpu, Host};
+    use crate::link::cpu_of;
 
     /// A word for each symbol, which holds its address. The last is the signature of the section's group.
     fn sample() -> Vec<u8> {
@@ -279,7 +280,7 @@ mod tests {
         let data = object.group_section(symbols[3], b".data", elf::SHT_PROGBITS, elf::SHF_ALLOC).unwrap();
         for symbol in symbols {
             let offset = object[data].reserve(8, 8);
-            object[data].relocate(offset, Host::POINTER_RELOCATION, symbol, 0);
+            object[data].relocate(offset, cpu_of(crate::os::Arch::HOST).pointer_relocation(), symbol, 0);
             object[symbol].place = if offset == 0 { Place::Undefined } else { Place::In(data, offset) };
         }
         object[symbols[2]].binding = elf::STB_LOCAL;

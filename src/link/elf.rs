@@ -5,8 +5,8 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::read::{SectionIndex, SymbolIndex};
 
-use super::{Cpu, Host};
-use crate::error::{Error, Escaped, Named, Quoted, Result, error};
+use crate::error::{Error, Named, Quoted, Result, error};
+use crate::os::Arch;
 
 pub type Section = elf::SectionHeader64<LE>;
 pub type RawSymbol = elf::Sym64<LE>;
@@ -14,6 +14,7 @@ pub type Rela = elf::Rela64<LE>;
 
 pub struct Elf<'a> {
     pub bytes: &'a [u8],
+    pub arch: Arch,
     pub section_table_offset: usize,
     pub sections: SectionTable<'a, FileHeader64<LE>>,
     pub symbols: SymbolTable<'a, FileHeader64<LE>>,
@@ -25,16 +26,21 @@ pub fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 impl<'a> Elf<'a> {
-    /// Opens a relocatable object for this machine.
+    /// Opens a relocatable object for any CPU that Jitney knows.
     pub fn open(bytes: &'a [u8]) -> Result<Elf<'a>> {
-        let host = Escaped(crate::os::TRIPLE.to_bytes());
+        Elf::open_for(bytes, None)
+    }
+
+    /// The same, but only for `wanted` if that is given.
+    pub fn open_for(bytes: &'a [u8], wanted: Option<Arch>) -> Result<Elf<'a>> {
+        let host = wanted.unwrap_or(Arch::HOST);
         if let [_, _, _, _, 1, ..] | [_, _, _, _, _, 2, ..] = bytes {
             return Err(error!(WrongTarget, "a 32-bit or big-endian ELF file cannot run on {host}"));
         }
         let header = FileHeader64::<LE>::parse(bytes).map_err(damaged)?;
-        if header.e_machine(LE) != Host::MACHINE {
-            return Err(error!(WrongTarget, "an object for {:?} cannot run on {host}", header.e_machine(LE)));
-        }
+        let machine = header.e_machine(LE);
+        let arch = Arch::of_elf_machine(machine).filter(|&arch| wanted.is_none_or(|wanted| arch == wanted));
+        let arch = arch.ok_or_else(|| error!(WrongTarget, "an object for {machine:?} cannot run on {host}"))?;
         if header.e_type(LE) != elf::ET_REL {
             return Err(error!(
                 InvalidObject,
@@ -43,7 +49,7 @@ impl<'a> Elf<'a> {
         }
         let sections = header.sections(LE, bytes).map_err(damaged)?;
         let symbols = sections.symbols(LE, bytes, elf::SHT_SYMTAB).map_err(damaged)?;
-        Ok(Elf { bytes, section_table_offset: header.e_shoff(LE) as usize, sections, symbols })
+        Ok(Elf { bytes, arch, section_table_offset: header.e_shoff(LE) as usize, sections, symbols })
     }
 
     pub fn section_name(&self, section: &Section) -> Result<&'a [u8]> {

@@ -4,16 +4,17 @@ use std::ops::Range;
 
 use std::num::NonZeroU32;
 
+use hashbrown::hash_map::{Entry, HashMap};
 use object::LittleEndian as LE;
 use object::read::elf::{Rela as _, Sym};
 
-use super::cpu::{Detour, Formula, Relocation, Wanted, WrittenDetour};
+use super::cpu::{Detour, Formula, Relocation, STUB_SIZE, Wanted, cpu_of};
 use super::elf::{Elf, Rela};
 use super::layout::{Loaded, Role};
 use super::object::{Meaning, Referent, describe_relocation, referent_index};
 use super::thread_locals::write_words;
 use super::unwind::{DetourFrames, downgrade_cies};
-use super::{Addresses, Cpu, Host, Location, Object};
+use super::{Addresses, Cpu, Location, Object, islands};
 use crate::error::{Error, Result, error};
 use crate::executor::{Helpers, fixed_offset, fixed_variable};
 use crate::memory::{PerSegment, Segment};
@@ -68,7 +69,7 @@ impl Object {
         self.layout.thread_block.emit(placement.addresses, buffers[Segment::ReadOnly]);
         let mut routines = self.routines(buffers[Segment::ReadOnly]);
         self.frame_fragments(placement.addresses, buffers[Segment::Code], &mut routines);
-        routines.constructors.extend(self.runtime.emit(placement, &mut buffers));
+        routines.constructors.extend(self.runtime.emit(emitter.cpu, placement, &mut buffers));
         Ok(routines)
     }
 
@@ -113,7 +114,7 @@ impl Object {
 
     /// They run just after `.preinit_array`, and after `.fini_array`.
     fn frame_fragments(&self, addresses: &Addresses, code: &mut [u8], routines: &mut Routines) {
-        let (opening, closing) = Host::FRAGMENT_FRAME;
+        let (opening, closing) = cpu_of(self.arch).fragment_frame();
         for section in self.layout.sections.iter().filter(|section| !section.has_lost) {
             let Role::Fragment { is_constructor } = section.role else { continue };
             let start = section.offset as usize - opening.len();
@@ -146,23 +147,14 @@ impl Object {
 /// Indexes freely: reading the object checked every offset and symbol of every relocation.
 struct Emitter<'a> {
     object: &'a Object,
+    cpu: &'static dyn Cpu,
     placement: &'a Placement<'a>,
     got: u64,
 }
 
-/// The instruction that was last given a detour.
-#[derive(Default)]
-struct LastDetour {
-    section: u32,
-    /// Where it is in its section.
-    instruction: Range<usize>,
-    /// Where its copy is among the detours.
-    copy: Range<usize>,
-}
-
 impl<'a> Emitter<'a> {
     fn new(object: &'a Object, placement: &'a Placement) -> Self {
-        Emitter { object, placement, got: placement.addresses.of(object.tables.got) }
+        Emitter { object, cpu: cpu_of(object.arch), placement, got: placement.addresses.of(object.tables.got) }
     }
 
     /// Copies and relocates a section. What is left for a detour goes to `far`.
@@ -200,10 +192,10 @@ impl<'a> Emitter<'a> {
     }
 
     fn stub(&self, number: Option<NonZeroU32>) -> Option<Location> {
-        Some(nth(self.object.tables.stubs, number?, Host::STUB_SIZE))
+        Some(nth(self.object.tables.stubs, number?, STUB_SIZE))
     }
 
-    /// Returns false if the relocation is left for a detour.
+    /// Returns false if the relocation is left for a detour or a veneer.
     fn relocate(&self, section: &Loaded, start: u64, output: &mut [u8], rela: &Rela) -> Result<bool> {
         let Some(relocation @ Relocation { formula, field }) = section.describe(rela) else {
             return Ok(true);
@@ -227,11 +219,15 @@ impl<'a> Emitter<'a> {
             Formula::None => return Ok(true),
             Formula::Absolute => distance(s, 0),
             Formula::Relative => distance(s, p),
-            Formula::Branch if field.holds(distance(s, p)) => distance(s, p),
+            Formula::Branch if field.write(&mut output[offset as usize..], distance(s, p), p) => return Ok(true),
+            Formula::Branch if section.segment == Segment::Code && !self.object.layout.islands.is_empty() => {
+                return Ok(false);
+            }
+            Formula::Branch if a != 0 && field.adds_to_symbol() => return Err(self.out_of_range(section, rela)),
             Formula::Branch => distance(stub(), p),
             Formula::StubAbsolute => distance(stub(), 0),
             Formula::SlotAbsolute => distance(slot(), 0),
-            Formula::RelaxableSlotRelative if Host::relax_got_load(output, offset as usize, a, distance(s, p)) => {
+            Formula::RelaxableSlotRelative if self.cpu.relax_got_load(output, offset as usize, a, distance(s, p)) => {
                 return Ok(true);
             }
             Formula::SlotRelative
@@ -239,76 +235,76 @@ impl<'a> Emitter<'a> {
             | Formula::PairRelative
             | Formula::BlockPairRelative => distance(slot(), p),
             Formula::SlotOffset => distance(slot(), got),
+            Formula::SlotFromGotPage => distance(slot(), got & !0xfff),
             Formula::FromGot => distance(s, got),
             Formula::GotRelative => distance(got, p),
             Formula::BlockOffset => distance(self.object.layout.thread_block.offset_of(symbol).unwrap_or_default(), 0),
             Formula::ThreadOffset | Formula::ThreadSlotRelative => match fixed_offset(s) {
                 Some(offset) if formula == Formula::ThreadOffset => offset.wrapping_add(a),
                 Some(_) => distance(slot() + 2 * size_of::<u64>() as u64, p),
+                None if field.leaves_detour_to_another() => a,
                 None => return leave_for_detour(),
             },
             Formula::Size => distance(Elf::open(&self.object.bytes)?.symbols.symbols()[symbol].st_size(LE), 0),
         };
-        if !field.holds(value) {
-            return leave_for_detour();
+        match field.write(&mut output[offset as usize..], value, p) {
+            true => Ok(true),
+            // The other steps to a fixed offset have taken it to fit.
+            false if formula.is_thread_local() => Err(self.out_of_range(section, rela)),
+            false => leave_for_detour(),
         }
-        let place = &mut output[offset as usize..];
-        let bytes = value.to_le_bytes();
-        match field.size() {
-            // By far the commonest. With its length a constant, the copy is one store.
-            4 => place[..4].copy_from_slice(&bytes[..4]),
-            size => place[..size].copy_from_slice(&bytes[..size]),
-        }
-        Ok(true)
     }
 
     /// Comes after the other relocations, because a detour copies its instruction, which may have one of those too.
     fn take_detours(&self, mut far: Vec<(&Loaded, &Rela)>, buffers: &mut PerSegment<&mut [u8]>) -> Result<()> {
         let (PerSegment([read_only, code, _]), starts) = (buffers, &self.placement.addresses.starts);
-        let first = self.object.tables.detours.offset;
-        let start = starts[Segment::Code];
-        let room = &self.object.tables.detour_frames;
-        let mut frames = DetourFrames::new(
-            &mut read_only[room.start as usize..room.end as usize],
-            starts[Segment::ReadOnly] + room.start,
-        );
-        let (sections, detours) = code.split_at_mut(first as usize);
+        let (Object { layout, tables, .. }, start) = (self.object, starts[Segment::Code]);
+        let after_code = tables.detours.offset..tables.detours.offset + tables.detours_size;
+        let islands = if layout.islands.is_empty() { std::slice::from_ref(&after_code) } else { &layout.islands };
+        let mut free = Vec::from_iter(islands.iter().map(|island| island.start.next_multiple_of(STUB_SIZE)));
+        let mut veneers = HashMap::new();
+        let (mut detours, mut causes) = (Vec::new(), Vec::new());
         far.sort_unstable_by_key(|(section, rela)| (section.index, rela.r_offset(LE)));
-        let mut last = LastDetour::default();
-        let mut used = 0;
         for (section, rela) in far {
-            let Some(relocation) = section.describe(rela) else { continue };
+            let Some(relocation @ Relocation { formula, field }) = section.describe(rela) else { continue };
             let referent = &self.object.referents[rela.r_sym(LE, false) as usize];
-            let addend = rela.r_addend(LE);
+            let (offset, addend) = (rela.r_offset(LE), rela.r_addend(LE));
+            let target = self.address_of(referent).wrapping_add_signed(addend);
+            let place = section.offset + offset;
+            let island = islands::nearest(islands, place);
+            let mut take_room = |size: u64| {
+                free[island] += size;
+                let room = (free[island] - size) as usize..free[island] as usize;
+                (free[island] <= islands[island].end).then_some(room).ok_or_else(|| self.out_of_range(section, rela))
+            };
+            if formula == Formula::Branch {
+                let veneer = match veneers.entry((island, target)) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => *new.insert(take_room(STUB_SIZE)?.start),
+                };
+                self.cpu.write_stub(&mut code[veneer..], target);
+                if !field.write(&mut code[place as usize..], veneer as i64 - place as i64, start + place) {
+                    return Err(self.out_of_range(section, rela));
+                }
+                continue;
+            }
             let wanted = match self.slot(referent.slot).filter(|_| referent.is_thread_local) {
                 Some(pair) => Wanted::ThreadOffset { pair: self.placement.addresses.of(pair), addend },
-                None => Wanted::Address(self.address_of(referent).wrapping_add_signed(addend)),
+                None => Wanted::Address(target),
             };
-            let (earlier, room) = detours.split_at_mut(used);
-            let code = &mut room[..referent.detour_size(section, relocation) as usize];
-            let address = start + first + used as u64;
-            let size = code.len();
-            let field = rela.r_offset(LE) as usize;
-            let decoded = if last.section == section.index { last.instruction.end } else { 0 };
-            let (output, search_from, section_address, field) = match decoded.checked_sub(field).filter(|&it| it > 0) {
-                // The instruction's second field is far too, so its copy takes a detour in turn.
-                Some(from_end) => (earlier, last.copy.start, start + first, last.copy.end.saturating_sub(from_end)),
-                None => (
-                    &mut sections[section.offset as usize..][..section.content.len()],
-                    decoded,
-                    start + section.offset,
-                    field,
-                ),
-            };
-            let is_second = section_address == start + first;
-            let WrittenDetour { instruction, copy, rules } =
-                Host::take_detour(output, search_from, Detour { code, address, section_address, field, wanted })
-                    .ok_or_else(|| self.out_of_range(section, rela))?;
-            frames.add(address..address + size as u64, &rules).ok_or_else(|| self.out_of_range(section, rela))?;
-            if !is_second {
-                last = LastDetour { section: section.index, instruction, copy: used + copy.start..used + copy.end };
-            }
-            used += size;
+            let room = take_room(referent.detour_size(section, relocation))?;
+            let bytes = section.offset as usize..section.offset as usize + section.content.len();
+            detours.push(Detour { section: bytes, offset: offset as usize, field, wanted, room });
+            causes.push((section, rela));
+        }
+
+        let mut rules = self.cpu.take_detours(code, start, &detours).into_iter();
+        let Range { start: first, end } = tables.detour_frames;
+        let room = &mut read_only[first as usize..end as usize];
+        let mut frames = DetourFrames::new(room, starts[Segment::ReadOnly] + first, self.cpu);
+        for (Detour { room, .. }, (section, rela)) in detours.iter().zip(causes) {
+            let added = rules.next().and_then(|it| frames.add(start + room.start as u64..start + room.end as u64, &it));
+            added.ok_or_else(|| self.out_of_range(section, rela))?;
         }
         Ok(())
     }
@@ -334,7 +330,7 @@ impl<'a> Emitter<'a> {
                 write_words(read_only, slot, if referent.is_thread_local { &words } else { &words[1..2] });
             }
             if let Some(stub) = self.stub(referent.stub) {
-                Host::write_stub(&mut code[stub.offset as usize..], self.address_of(referent));
+                self.cpu.write_stub(&mut code[stub.offset as usize..], self.address_of(referent));
             }
         }
     }

@@ -13,17 +13,19 @@ use object::elf;
 use object::read::elf::SectionHeader;
 use smallvec::{SmallVec, smallvec};
 
-use super::cpu::{Formula, Relocation};
+use super::cpu::{self, Formula, Relocation, cpu_of};
 use super::elf::{Elf, Rela, Section, damaged, extent};
 use super::thread_locals::ThreadBlock;
-use super::{AVAILABLE_CODE, AVAILABLE_DATA, Cpu, Host, Location};
+use super::{AVAILABLE_CODE, AVAILABLE_DATA, Location};
 use crate::error::{Result, error};
 use crate::memory::{PerSegment, Segment, Shape, align_up};
+use crate::os::Arch;
 
 /// A section that takes memory.
 pub struct Loaded {
     /// Its index in the file.
     pub index: u32,
+    pub arch: Arch,
     pub segment: Segment,
     pub offset: u64,
     pub size: u64,
@@ -70,7 +72,7 @@ impl Loaded {
     /// are mostly in libstdc++. A stub will do for the first. The types are made indirect, as with `-fPIC`.
     #[inline]
     pub fn describe(&self, rela: &Rela) -> Option<Relocation> {
-        let relocation @ Relocation { formula, field } = Host::describe(rela.r_type(LE, false))?;
+        let relocation @ Relocation { formula, field } = cpu::describe(self.arch, rela.r_type(LE, false))?;
         let formula = match self.role {
             _ if formula == Formula::BlockOffset && self.counts_from_thread_pointer => Formula::ThreadOffset,
             _ if formula != Formula::Absolute || field.is_full_width() => formula,
@@ -106,6 +108,8 @@ pub struct Layout {
     pub thread_block: ThreadBlock,
     /// The symbols that lie outside their sections: the place of each one's section, and its own.
     pub outside_symbols: Vec<(Location, Location)>,
+    /// Offsets in the code. Only a very large module has any; see `islands.rs`.
+    pub islands: Vec<Range<u64>>,
 }
 
 /// Sections that go after the others of their segment, in this order.
@@ -163,6 +167,7 @@ impl Layout {
         }
         self.attach_relocations(file, &map)?;
         self.find_plain_groups(file, &map)?;
+        self.add_islands(file.bytes, cpu_of(file.arch))?;
         Ok(map)
     }
 
@@ -197,7 +202,7 @@ impl Layout {
             _ if is_code => (Segment::Code, None),
             _ if is_constant || role == Role::UnwindTable => (Segment::ReadOnly, None),
             _ if !is_zeros || role == Role::Named => (Segment::Data, None),
-            _ if flags.contains(Host::LARGE_SECTION) => (Segment::Data, Some(Late::LargeZeros)),
+            _ if cpu_of(file.arch).is_large_section(flags) => (Segment::Data, Some(Late::LargeZeros)),
             _ => (Segment::Data, Some(Late::Zeros)),
         };
         let content = content_of(file, section)?;
@@ -210,7 +215,7 @@ impl Layout {
                 self.append(segment, size.saturating_add(1), align)?.offset
             }
             None if matches!(role, Role::Fragment { .. }) => {
-                let (opening, closing) = Host::FRAGMENT_FRAME;
+                let (opening, closing) = cpu_of(file.arch).fragment_frame();
                 self.append(segment, opening.len() as u64, 1)?;
                 self.append(segment, size.saturating_add(closing.len() as u64), align)?.offset
             }
@@ -222,6 +227,7 @@ impl Layout {
         let is_comdat = flags.contains(elf::SHF_GROUP);
         self.sections.push(Loaded {
             index: index as u32,
+            arch: file.arch,
             segment,
             offset,
             size,

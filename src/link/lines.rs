@@ -8,9 +8,9 @@ use gimli::{
 use object::LittleEndian as LE;
 use object::read::elf::{Rela as _, SectionHeader, Sym};
 
-use super::cpu::{Formula, Relocation};
+use super::cpu::{self, Formula, Relocation};
 use super::elf::Elf;
-use super::{Addresses, Cpu, Host, Location, Object};
+use super::{Addresses, Location, Object};
 use crate::error::Escaped;
 use crate::memory::PerSegment;
 
@@ -72,7 +72,9 @@ impl Object {
         let mut bytes = section.data(LE, file.bytes).ok()?.to_vec();
         let tables = file.sections.iter().filter(|table| table.sh_info(LE) as usize == index.0);
         for rela in tables.filter_map(|table| table.rela(LE, file.bytes).ok()?).flat_map(|(entries, _)| entries) {
-            let Some(Relocation { formula: Formula::Absolute, field }) = Host::describe(rela.r_type(LE, false)) else {
+            let Some(Relocation { formula: Formula::Absolute, field }) =
+                cpu::describe(file.arch, rela.r_type(LE, false))
+            else {
                 continue;
             };
             let index = rela.r_sym(LE, false) as usize;

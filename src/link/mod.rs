@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod aarch64;
 mod archive;
 mod available;
 mod bounds;
@@ -18,6 +19,7 @@ mod edit;
 mod elf;
 mod emit;
 mod groups;
+mod islands;
 mod layout;
 mod lines;
 mod object;
@@ -32,7 +34,7 @@ mod x86_64;
 pub use self::archive::Archive;
 pub use self::available::{AVAILABLE_CODE, AVAILABLE_DATA};
 pub use self::bounds::Bounds;
-pub use self::cpu::Cpu;
+pub use self::cpu::{Cpu, REACH, STUB_SIZE, THUNK_SIZE, cpu_of};
 pub use self::cpu_note::with_cpu_note;
 pub use self::describe::Definition;
 pub use self::edit::{ADDRESS_TABLE_MAGIC, Editor, last_section};
@@ -43,7 +45,3 @@ pub use self::lines::Line;
 pub use self::object::{Import, Object, Reach, User};
 pub use self::script::{ScriptInput, is_script, read_script};
 pub use self::symbols::{Addresses, Location, Strength, Symbol, SymbolList, SymbolState};
-
-/// The CPU that Jitney was built for, which is also the one it links for.
-#[cfg(target_arch = "x86_64")]
-pub type Host = x86_64::X86_64;

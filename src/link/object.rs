@@ -6,18 +6,19 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::read::elf::Rela as _;
 
-use super::cpu::{Formula, Relocation};
+use super::cpu::{Formula, Relocation, cpu_of};
 use super::elf::{Elf, Rela};
 use super::layout::{Layout, Loaded};
 use super::runtime::Runtime;
-use super::{Cpu, Host, Location, Symbol, SymbolList};
+use super::{Location, Symbol, SymbolList};
 use crate::error::Result;
 use crate::memory::{PerSegment, Segment, Shape};
-use crate::os::Buffer;
+use crate::os::{Arch, Buffer};
 
 /// A checked object, laid out and waiting for addresses.
 pub struct Object {
     pub(super) bytes: Buffer,
+    pub(super) arch: Arch,
     pub(super) layout: Layout,
     /// One for each symbol of the file.
     pub(super) referents: Vec<Referent>,
@@ -53,9 +54,9 @@ pub struct Import {
 pub enum Reach {
     /// Anywhere, if need be through a stub or the GOT.
     Any,
-    /// Within [`Cpu::REACH`] of the module.
+    /// Within [`super::REACH`] of the module.
     Near,
-    /// Below [`Cpu::LOW_LIMIT`].
+    /// Within that of address zero.
     Low,
 }
 
@@ -71,14 +72,14 @@ pub(super) struct Referent {
 
 impl Referent {
     /// The room that a relocation may need for a detour, or zero if it cannot take one.
-    pub fn detour_size(&self, section: &Loaded, Relocation { formula, field }: Relocation) -> u64 {
+    pub fn detour_size(&self, section: &Loaded, relocation @ Relocation { formula, field }: Relocation) -> u64 {
         let may_not_fit = match (formula, self.meaning) {
             (Formula::Relative | Formula::Absolute, Meaning::Import(_))
             | (Formula::Relative, Meaning::Own(Location { segment: None, .. })) => !field.is_full_width(),
             (_, Meaning::Own(Location { segment: None, .. })) => false,
             _ => matches!(formula, Formula::ThreadOffset | Formula::ThreadSlotRelative),
         };
-        if may_not_fit && section.segment == Segment::Code { Host::detour_size(formula) } else { 0 }
+        if may_not_fit && section.segment == Segment::Code { cpu_of(section.arch).detour_size(relocation) } else { 0 }
     }
 }
 
@@ -127,7 +128,9 @@ impl Object {
 
     /// Whether its code needs the executor's [`crate::executor::Helpers`], and so may leave something to undo.
     pub fn needs_helpers(&self) -> bool {
-        self.runtime.registers_callbacks() || self.uses_thread_locals
+        self.runtime.registers_callbacks()
+            || self.uses_thread_locals
+            || (self.runtime.has_indirect_functions() && cpu_of(self.arch).resolvers_take_arguments())
     }
 
     /// Whether it can go anywhere, and is ready to run once it has the addresses of its imports.
@@ -200,6 +203,9 @@ pub(super) fn referent_index(rela: &Rela, formula: Formula) -> usize {
 #[cold]
 pub(super) fn describe_relocation(file: &Elf, rela: &Rela) -> String {
     let kind = rela.r_type(LE, false);
-    let name = Host::relocation_name(kind).map_or_else(|| format!("type {}", kind.0), str::to_owned);
+    let name = object::elf::machine_names(file.arch.elf_machine())
+        .r
+        .name(kind)
+        .map_or_else(|| format!("type {}", kind.0), str::to_owned);
     format!("relocation {name} against {}", file.describe_symbol(rela.r_sym(LE, false) as usize))
 }

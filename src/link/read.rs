@@ -7,39 +7,41 @@ use object::elf;
 use object::read::elf::{Rela as _, Sym};
 
 use super::bounds::bounded_section;
-use super::cpu::{Formula, Relocation};
+use super::cpu::{Formula, Relocation, STUB_SIZE, cpu_of};
 use super::elf::{Elf, RawSymbol, Rela, damaged};
 use super::layout::{Layout, Loaded, Role, SectionMap};
 use super::object::{Meaning, Referent, Tables, describe_relocation, referent_index};
 use super::runtime::Runtime;
-use super::{Cpu, Host, Import, Location, Object, Reach, Strength, Symbol, SymbolList, crel, unwind};
+use super::{Import, Location, Object, Reach, Strength, Symbol, SymbolList, crel, unwind};
 use crate::error::{Result, error};
 use crate::executor::fixed_variable;
 use crate::limits::{Limit, Limits};
 use crate::memory::{Segment, Shape};
-use crate::os::Buffer;
+use crate::os::{Arch, Buffer};
 
 impl Object {
-    /// Checks an ELF file. Returns it with the symbols that it defines.
+    /// Checks an ELF file that is to run on `arch`. Returns it with the symbols that it defines.
     ///
     /// With `supplies_runtime`, the names in `runtime.rs` are made here and not imported.
     /// `fix_thread_block` may give its thread-locals, from their initial content, a fixed offset from the thread pointer.
     pub fn read(
         bytes: Buffer,
+        arch: Arch,
         limits: &Limits,
         supplies_runtime: bool,
         fix_thread_block: &dyn Fn(&[u8], Shape) -> Option<i64>,
     ) -> Result<(Box<Object>, SymbolList)> {
-        let file = Elf::open(&bytes)?;
+        let file = Elf::open_for(&bytes, Some(arch))?;
         limits.check(Limit::ModuleBytes, bytes.len() as u64)?;
         limits.check(Limit::Sections, file.sections.len() as u64)?;
         limits.check(Limit::Symbols, file.symbols.len() as u64)?;
         if let Some(expanded) = crel::expand(&file, limits)? {
-            return Object::read(expanded.into(), limits, supplies_runtime, fix_thread_block);
+            return Object::read(expanded.into(), arch, limits, supplies_runtime, fix_thread_block);
         }
         // It is large, so it is filled in where it will stay.
         let mut object = Box::new(Object {
             bytes: Vec::new().into(),
+            arch,
             layout: Layout::default(),
             referents: Vec::with_capacity(file.symbols.len()),
             tables: Tables::default(),
@@ -63,8 +65,8 @@ impl Object {
         let Object { layout, tables, .. } = &mut *object;
         tables.detour_frames = layout.close_unwind_table(unwind::room_for_detours(tables.detour_frames_size))?;
         tables.got = layout.append(Segment::ReadOnly, u64::from(tables.slot_count) * 8, 8)?;
-        tables.stubs = layout.append(Segment::Code, u64::from(tables.stub_count) * Host::STUB_SIZE, Host::STUB_SIZE)?;
-        tables.detours = layout.append(Segment::Code, tables.detours_size, Host::STUB_SIZE)?;
+        tables.stubs = layout.append(Segment::Code, u64::from(tables.stub_count) * STUB_SIZE, STUB_SIZE)?;
+        tables.detours = layout.append(Segment::Code, tables.detours_size, STUB_SIZE)?;
         exports.shrink_to_fit();
         let alignments = Segment::ALL.map(|segment| layout.shapes[segment].align);
         limits.check(Limit::Alignment, alignments.into_iter().fold(layout.thread_block.shape.align, u64::max))?;
@@ -173,7 +175,8 @@ impl Reader<'_> {
             None => (self.object.layout.append(Segment::Data, size, value)?, Strength::Common),
         };
         if symbol.st_type() == elf::STT_GNU_IFUNC {
-            location = self.object.runtime.add_indirect_function(location, &mut self.object.layout)?;
+            location =
+                self.object.runtime.add_indirect_function(location, cpu_of(self.file.arch), &mut self.object.layout)?;
         }
         if symbol.is_local() {
             return Ok(Meaning::Own(location));
@@ -301,18 +304,26 @@ impl Reader<'_> {
             (_, Meaning::Own(_) | Meaning::Got) => *must_be_low |= reach == Reach::Low,
         }
         if let size @ 1.. = referent.detour_size(section, relocation) {
-            tables.detours_size += size;
-            tables.detour_frames_size += unwind::detour_frame_size(size);
+            tables.detours_size += if layout.islands.is_empty() { size } else { 0 };
+            tables.detour_frames_size += unwind::detour_frame_size(cpu_of(section.arch), size);
         }
         let is_in_module = matches!(referent.meaning, Meaning::Own(Location { segment: Some(_), .. }));
         let (entry, count, needed) = match formula {
             Formula::Branch | Formula::StubAbsolute if !is_in_module => (&mut referent.stub, &mut tables.stub_count, 1),
-            Formula::SlotRelative | Formula::RelaxableSlotRelative | Formula::SlotOffset | Formula::SlotAbsolute => {
-                (&mut referent.slot, &mut tables.slot_count, 1)
-            }
+            Formula::SlotRelative
+            | Formula::RelaxableSlotRelative
+            | Formula::SlotOffset
+            | Formula::SlotFromGotPage
+            | Formula::SlotAbsolute => (&mut referent.slot, &mut tables.slot_count, 1),
             _ if formula.is_thread_local() => (&mut referent.slot, &mut tables.slot_count, 3),
             _ => return Ok(()),
         };
+        if field.adds_to_symbol()
+            && rela.r_addend(LE) != 0
+            && !matches!(formula, Formula::Branch | Formula::ThreadOffset)
+        {
+            return Err(unsupported("has an addend, which is not supported"));
+        }
         if entry.is_none() {
             *entry = NonZeroU32::new(*count + 1);
             *count += needed;

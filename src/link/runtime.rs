@@ -8,7 +8,7 @@
 
 use super::layout::Layout;
 use super::thread_locals::write_words;
-use super::{Cpu, Host, Initializer, Location, Placement};
+use super::{Cpu, Initializer, Location, Placement, STUB_SIZE, THUNK_SIZE};
 use crate::error::Result;
 use crate::executor::Helpers;
 use crate::memory::{PerSegment, Segment};
@@ -48,7 +48,7 @@ struct IndirectFunction {
 }
 
 fn append_thunk(layout: &mut Layout) -> Result<Location> {
-    layout.append(Segment::Code, Host::THUNK_SIZE, Host::STUB_SIZE)
+    layout.append(Segment::Code, THUNK_SIZE, STUB_SIZE)
 }
 
 impl Runtime {
@@ -62,9 +62,14 @@ impl Runtime {
     }
 
     /// Makes room for an indirect function, and returns what its symbol stands for.
-    pub fn add_indirect_function(&mut self, resolver: Location, layout: &mut Layout) -> Result<Location> {
+    pub fn add_indirect_function(
+        &mut self,
+        resolver: Location,
+        cpu: &dyn Cpu,
+        layout: &mut Layout,
+    ) -> Result<Location> {
         let stub = append_thunk(layout)?;
-        let constructor = append_thunk(layout)?;
+        let constructor = layout.append(Segment::Code, cpu.slot_filler_size(), STUB_SIZE)?;
         self.indirect_functions.push(IndirectFunction {
             resolver,
             slot: layout.append(Segment::Data, 8, 8)?,
@@ -83,7 +88,7 @@ impl Runtime {
     }
 
     /// Writes it all, and returns the constructors that it needs.
-    pub fn emit(&self, placement: &Placement, buffers: &mut PerSegment<&mut [u8]>) -> Vec<Initializer> {
+    pub fn emit(&self, cpu: &dyn Cpu, placement: &Placement, buffers: &mut PerSegment<&mut [u8]>) -> Vec<Initializer> {
         let PerSegment([read_only, code, _]) = buffers;
         let address = |location| placement.addresses.of(location);
         let helpers = &placement.helpers;
@@ -91,16 +96,12 @@ impl Runtime {
             write_words(read_only, handle, &[address(handle)]);
         }
         for (Registrar { target, owner_arguments, .. }, thunk) in &self.thunks {
-            Host::write_owner_thunk(
-                &mut code[thunk.offset as usize..],
-                owner_arguments,
-                helpers.owner,
-                target(helpers),
-            );
+            cpu.write_owner_thunk(&mut code[thunk.offset as usize..], owner_arguments, helpers.owner, target(helpers));
         }
         let emit = |&IndirectFunction { resolver, slot, stub, constructor }: &IndirectFunction| {
-            Host::write_slot_stub(&mut code[stub.offset as usize..], address(slot));
-            Host::write_slot_filler(&mut code[constructor.offset as usize..], address(resolver), address(slot));
+            cpu.write_slot_stub(&mut code[stub.offset as usize..], address(slot));
+            let filler = &mut code[constructor.offset as usize..];
+            cpu.write_slot_filler(filler, address(resolver), helpers.resolver_arguments, address(slot));
             Initializer { priority: None, function: address(constructor) }
         };
         self.indirect_functions.iter().map(emit).collect()

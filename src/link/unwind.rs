@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use gimli::{DW_EH_PE_pcrel, DW_EH_PE_sdata4};
 
-use super::{Cpu, Host};
+use super::Cpu;
 
 /// The size of the CIE that a module's detours share.
 const CIE_SIZE: usize = 20;
@@ -34,8 +34,8 @@ pub fn downgrade_cies(mut table: &mut [u8]) {
 }
 
 /// The most that the FDE of a detour of this size takes.
-pub fn detour_frame_size(detour_size: u64) -> u64 {
-    (FDE_HEADER_SIZE + Host::detour_rules_size(detour_size)).next_multiple_of(4)
+pub fn detour_frame_size(cpu: &dyn Cpu, detour_size: u64) -> u64 {
+    (FDE_HEADER_SIZE + cpu.detour_rules_size(detour_size)).next_multiple_of(4)
 }
 
 /// The room for the FDEs that take `frames_size`, with their CIE.
@@ -47,13 +47,14 @@ pub fn room_for_detours(frames_size: u64) -> u64 {
 pub struct DetourFrames<'a> {
     room: &'a mut [u8],
     address: u64,
+    return_column: u8,
     used: usize,
 }
 
 impl<'a> DetourFrames<'a> {
     /// `room` is empty if the module has no table, and then nothing is written.
-    pub fn new(room: &'a mut [u8], address: u64) -> Self {
-        DetourFrames { room, address, used: 0 }
+    pub fn new(room: &'a mut [u8], address: u64, cpu: &dyn Cpu) -> Self {
+        DetourFrames { room, address, return_column: cpu.return_column(), used: 0 }
     }
 
     /// Returns `None` if the FDE does not fit, or cannot reach its code.
@@ -65,7 +66,7 @@ impl<'a> DetourFrames<'a> {
             let version = 1;
             let alignment_factors = [1, 1];
             let encoding = DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0;
-            self.append(&[&[0; 4], &[version], b"zR\0", &alignment_factors, &[Host::RETURN_COLUMN], &[1, encoding]])?;
+            self.append(&[&[0; 4], &[version], b"zR\0", &alignment_factors, &[self.return_column], &[1, encoding]])?;
         }
         let distance_to_cie = u32::try_from(self.used + 4).ok()?;
         let distance_to_code =

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use jitney::error::{Result, error};
 use jitney::executor::HostMemory;
-use jitney::link::{Cpu, Host as ThisCpu};
+use jitney::link::REACH;
 use jitney::memory::{Block, Pages, PerSegment, Segment, Shape, Window};
 use jitney::session::{ModuleId, Session};
 
@@ -54,7 +54,7 @@ fn allocate_for(engine: &Engine, module: ModuleId, shapes: &PerSegment<Shape>) -
     engine.hold(unsafe { Lease::write(segments[Segment::ReadOnly].end) }?);
 
     // Any two places in it are within reach of each other.
-    let window = Window::around(segments[Segment::ReadOnly].start, ThisCpu::REACH / 2);
+    let window = Window::around(segments[Segment::ReadOnly].start, REACH / 2);
     if !segments.0.iter().all(|it| it.is_empty() || window.holds(it.start, it.end - it.start)) {
         return Ok(None);
     }

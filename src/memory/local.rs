@@ -69,8 +69,13 @@ impl LocalBacking {
             // SAFETY: new pages are zero, and reused space was cleared just now.
             unsafe { bytes[..filled].assume_init_mut() }
         }))?;
-        if slab.is_some() {
-            os::flush_instruction_cache(segments[Segment::Code].clone());
+        if let Some(slab) = slab {
+            let code = segments[Segment::Code].clone();
+            if let Some(alias) = slab.alias(code.start).filter(|_| !code.is_empty()) {
+                os::flush_instruction_cache(alias..alias + size(Segment::Code));
+                os::flush_instruction_cache(code);
+                os::synchronize_cores();
+            }
             return Ok(());
         }
         let request = Segment::ALL.map(|segment| SegmentRequest {

@@ -305,6 +305,7 @@ fn write_region(reservation: &Mapping, segments: &[SegmentRequest], spans: &[Spa
             .map_err(|cause| error!(OutOfMemory, "cannot protect the pages at {:#x}: {cause}", pages.start))?;
         if protection.execute {
             os::flush_instruction_cache(pages.clone());
+            os::synchronize_cores();
         }
     }
     Ok(())

@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::background::{self, run_between_forks};
-use super::{bystanders, finally, lock, thread_number};
+use super::{bystanders, cpu, finally, lock, thread_number};
 
 const SIGNAL: c_int = libc::SIGSTKFLT;
 
@@ -79,9 +79,7 @@ pub(super) fn try_all() {
 }
 
 extern "C" fn stay_if_harmless(_signal: c_int, _info: *mut c_void, context: &libc::ucontext_t) {
-    #[cfg(target_arch = "x86_64")]
-    let interrupted_at = context.uc_mcontext.gregs[libc::REG_RIP as usize] as u64;
-    if (CODE_START.load(SeqCst)..CODE_END.load(SeqCst)).contains(&interrupted_at) {
+    if (CODE_START.load(SeqCst)..CODE_END.load(SeqCst)).contains(&cpu::interrupted_at(context)) {
         background::leave_for_good();
         loop {
             // SAFETY: no preconditions.

@@ -27,7 +27,7 @@ use std::process::ExitStatus;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use super::background::run_between_forks;
-use super::raw_calls::{clone_onto, system_call};
+use super::cpu::raw_calls::{clone_onto, system_call};
 use super::{bystanders, loaded_libraries, stream};
 
 const STACK_SIZE: usize = 32 << 10;

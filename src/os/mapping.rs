@@ -210,12 +210,3 @@ pub fn prefault(buffer: &mut [MaybeUninit<u8>]) {
         unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_POPULATE_WRITE) };
     }
 }
-
-/// Makes code that was just written visible to instruction fetch. Free on CPUs whose caches are coherent.
-pub fn flush_instruction_cache(code: Range<u64>) {
-    unsafe extern "C" {
-        fn __clear_cache(start: *mut c_void, end: *mut c_void);
-    }
-    // SAFETY: cache maintenance changes no memory.
-    unsafe { __clear_cache(code.start as *mut c_void, code.end as *mut c_void) };
-}

@@ -6,23 +6,23 @@ mod buffer;
 pub mod bystanders;
 mod child;
 mod command;
-#[cfg(target_arch = "x86_64")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod cpu;
 mod cpu_features;
 mod escape;
 mod file;
 mod filter;
-mod floats;
 pub mod freeze;
 pub mod futex;
 mod headroom;
 mod hidden_child;
 mod library;
 mod mapping;
+mod new_code;
 mod peer;
 mod per_process;
 mod process;
-#[cfg(target_arch = "x86_64")]
-mod raw_calls;
 mod references;
 mod resources;
 mod shared_memory;
@@ -38,18 +38,19 @@ pub use arch::Arch;
 pub use buffer::Buffer;
 pub use child::Child;
 pub use command::{Command, end_as};
+pub use cpu::floats::{clear_float_flags, with_default_floats};
 pub use cpu_features::{CPU_FEATURES, CpuFeature, require_cpu_features};
 pub use escape::{finally, holding, on_escape, without_cancellation};
 pub use file::{append, open_own_file, replace_file};
 pub use filter::{Budget, Ending, Filtered, forked_filter, private_bytes, run_filter};
-pub use floats::{clear_float_flags, with_default_floats};
 pub use headroom::{Headroom, trim_heap};
 pub use hidden_child::{HiddenChild, OwnDescriptors, allows_hidden_children, become_expendable, with_own_descriptors};
 pub use library::{
     Library, addresses_of_library_at, find_global_symbol, find_name, library_at, load_count, loaded_libraries,
     loader_addresses, own_file,
 };
-pub use mapping::{Mapping, Protection, flush_instruction_cache, memory_file, page_size, prefault};
+pub use mapping::{Mapping, Protection, memory_file, page_size, prefault};
+pub use new_code::{flush_instruction_cache, synchronize_cores};
 pub use peer::peer_user;
 pub use per_process::PerProcess;
 use process::thread_count;

@@ -8,6 +8,7 @@ use hashbrown::HashSet;
 use libc::{Elf64_Phdr, Elf64_Rela, Elf64_Sym};
 use object::elf::gnu_hash;
 
+use super::cpu::ADDRESS_RELOCATIONS;
 use super::{Library, page_size};
 
 /// A word of a library that holds a symbol's address.
@@ -31,10 +32,6 @@ const RELOCATIONS_SIZE: u64 = 8;
 const PLT_RELOCATIONS: u64 = 23;
 const GNU_HASH: u64 = 0x6fff_fef5;
 const RELATIVE_COUNT: u64 = 0x6fff_fff9;
-
-/// The relocations that store an address: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
-#[cfg(target_arch = "x86_64")]
-const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
 
 /// A loaded library's dynamic section.
 #[derive(Clone, Copy)]

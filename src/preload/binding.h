@@ -8,7 +8,11 @@
 
 #include <stdbool.h>
 
+#ifdef __aarch64__
+#include "aarch64.h"
+#else
 #include "x86_64.h"
+#endif
 
 #pragma GCC visibility push(hidden)
 

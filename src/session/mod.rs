@@ -57,7 +57,7 @@ pub use self::symbols::{Generator, GeneratorRequest, LibraryId, ModuleId, Search
 use crate::error::{Result, error};
 use crate::executor::{Executor, LocalExecutor, SymbolSource};
 use crate::limits::Limits;
-use crate::os::Headroom;
+use crate::os::{Arch, Headroom};
 use crate::timing::Timers;
 
 /// One JIT. Every method may be called from any thread, and from code that the session is running.
@@ -125,6 +125,11 @@ impl Session {
     /// Where the session's code runs.
     pub fn executor(&self) -> &dyn Executor {
         &*self.executor
+    }
+
+    /// The instruction set of that code.
+    pub fn arch(&self) -> Arch {
+        self.executor.process().arch()
     }
 
     /// Whether its code runs in this process.

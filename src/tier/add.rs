@@ -200,7 +200,7 @@ impl Addition<'_> {
     /// Also gives what each function has at first.
     fn write_stubs(&self, entries: &SymbolList<Entry>) -> Result<(Stubs, Vec<Body>)> {
         let is_lazy = self.options.compile.is_lazy();
-        let mut writer = StubWriter::new(self.session.executor().upcalls().filter(|_| is_lazy))?;
+        let mut writer = StubWriter::new(self.session.arch(), self.session.executor().upcalls().filter(|_| is_lazy))?;
         // No stub may be called before the base is constructed.
         writer.import(&[BODY_PREFIX, ANCHOR].concat());
         let mut bodies = Vec::new();

@@ -82,7 +82,8 @@ impl Runtime {
         let makes_upcalls = is_lazy || options.compile.compiler() == CompilerKind::Tiered;
 
         let id = self.tiers.new_module_id();
-        let mut writer = StubWriter::new(self.executor().upcalls().filter(|_| makes_upcalls))?;
+        let mut writer =
+            StubWriter::new(self.executor().process().arch(), self.executor().upcalls().filter(|_| makes_upcalls))?;
         let mut base_symbols = SymbolList::default();
         let mut stubs = SymbolList::default();
         for (name, symbol) in foreign.symbols.iter() {

@@ -20,7 +20,7 @@ impl Runtime {
     /// An object that defines each symbol as a stub, with the resolver that `resolver_for` gives for its name.
     pub fn reexports(&self, symbols: &SymbolList, resolver_for: impl Fn(&[u8]) -> Arc<Resolver>) -> Result<Vec<u8>> {
         let upcalls = self.executor().upcalls().ok_or_else(|| error!(Unsupported, "the executor has no upcalls"))?;
-        let mut writer = StubWriter::new(Some(upcalls))?;
+        let mut writer = StubWriter::new(self.arch(), Some(upcalls))?;
         self.tiers.listen(self)?;
         let mut resolvers = lock(&self.tiers.resolvers);
         for (name, symbol) in symbols.iter() {

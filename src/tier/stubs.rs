@@ -12,7 +12,8 @@ use crate::error::{Result, error};
 use crate::executor::wire::WrapperResult;
 use crate::executor::{UPCALL_TAG, Upcalls};
 use crate::link::builder::{ObjectBuilder, OutputSymbol, Place, SectionId};
-use crate::link::{Cpu, Host};
+use crate::link::{Cpu, STUB_SIZE, cpu_of};
+use crate::os::Arch;
 use crate::session::Session;
 
 /// Where a stub leads at first.
@@ -41,6 +42,7 @@ const LAZY_RECORD_WORDS: usize = 5;
 /// An object of stubs, under construction. Its records follow each other, and have one size.
 pub struct StubWriter {
     object: ObjectBuilder,
+    cpu: &'static dyn Cpu,
     code: SectionId,
     data: SectionId,
     upcalls: Option<Upcalls>,
@@ -48,13 +50,13 @@ pub struct StubWriter {
 
 impl StubWriter {
     /// Only with `upcalls` can stubs be lazy.
-    pub fn new(upcalls: Option<Upcalls>) -> Result<StubWriter> {
-        let mut object = ObjectBuilder::default();
+    pub fn new(arch: Arch, upcalls: Option<Upcalls>) -> Result<StubWriter> {
+        let mut object = ObjectBuilder::new(arch);
         // gdb's `step` goes on through a section of this name, to the function behind it.
         let code = object.section(b".plt", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
         let data = object.section(b".data", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_WRITE);
         let (code, data) = code.zip(data).ok_or_else(|| error!(Internal, "an empty object has no room"))?;
-        Ok(StubWriter { object, code, data, upcalls })
+        Ok(StubWriter { object, cpu: cpu_of(arch), code, data, upcalls })
     }
 
     /// The bytes from one slot to the next.
@@ -74,23 +76,23 @@ impl StubWriter {
             _ => {}
         }
         let size = self.record_size() as usize;
-        let StubWriter { object, code, data, .. } = self;
+        let StubWriter { object, cpu, code, data, .. } = self;
         let records = object.section_symbol(*data);
         let record = object[*data].append(&words.map(u64::to_ne_bytes).as_flattened()[..size], 8);
         match target {
             Target::Symbol(name) => {
                 let import = object.symbol(name);
-                object[*data].relocate(record, Host::POINTER_RELOCATION, import, 0);
+                object[*data].relocate(record, cpu.pointer_relocation(), import, 0);
             }
             Target::Lazy { message: Message::AddressOfSlot, .. } => {
                 let last_word = record + size as u64 - 8;
-                object[*data].relocate(last_word, Host::POINTER_RELOCATION, records, record as i64);
+                object[*data].relocate(last_word, cpu.pointer_relocation(), records, record as i64);
             }
             _ => {}
         }
-        let stub = object[*code].reserve(0, Host::STUB_SIZE.max(align.into()));
-        Host::write_record_stub(&mut object[*code], (records, record));
-        object[*code].reserve(0, Host::STUB_SIZE);
+        let stub = object[*code].reserve(0, STUB_SIZE.max(align.into()));
+        cpu.write_record_stub(&mut object[*code], (records, record));
+        object[*code].reserve(0, STUB_SIZE);
         stub
     }
 
@@ -103,7 +105,7 @@ impl StubWriter {
         let id = self.object.symbol(name);
         let symbol = &mut self.object[id];
         symbol.place = Place::In(self.code, stub);
-        symbol.size = Host::STUB_SIZE;
+        symbol.size = STUB_SIZE;
         symbol.kind = elf::STT_FUNC;
         symbol
     }

@@ -14,7 +14,7 @@ use crate::session::{LibraryId, ModuleId, ModuleOptions};
 impl Runtime {
     /// Defines a name as a stub that jumps to an address, as a module of its own.
     pub fn define_redirectable(&self, library: LibraryId, name: &[u8], target: u64) -> Result<ModuleId> {
-        let mut writer = StubWriter::new(None)?;
+        let mut writer = StubWriter::new(self.arch(), None)?;
         let offset = writer.add(Target::Address(target), 1);
         let export = Some(Symbol { is_function: true, ..Symbol::absolute(0) });
         let mut stubs = SymbolList::default();

@@ -12,7 +12,8 @@ use super::accounting::Heap;
 use crate::error::{Result, error};
 use crate::executor::{ALLOCATION_FUNCTIONS, Form, SymbolSource, WithCaller, pass_caller};
 use crate::link::builder::{ObjectBuilder, Place};
-use crate::link::{Cpu, Host, Symbol, SymbolList};
+use crate::link::{STUB_SIZE, Symbol, SymbolList, THUNK_SIZE, cpu_of};
+use crate::os::Arch;
 use crate::session::{Generator, GeneratorRequest, LibraryId, ModuleOptions, Session};
 
 const IMPOSSIBLE_SIZE: u64 = 1 << 62;
@@ -111,12 +112,12 @@ pub fn serve(session: &Session, library: LibraryId, heap: &Arc<Heap>) -> Result<
     let code = object.section(b".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
     let code = code.ok_or_else(|| error!(Internal, "an empty object has no room"))?;
     for ((name, _), record) in names.iter().zip(&records) {
-        let offset = object[code].reserve(Host::THUNK_SIZE, Host::STUB_SIZE);
+        let offset = object[code].reserve(THUNK_SIZE, STUB_SIZE);
         let symbol = object.symbol(name);
         let record = std::ptr::from_ref(record) as u64;
         let target = pass_caller as *const () as u64;
-        Host::write_owner_thunk(&mut object[code].bytes[offset as usize..], &[3], record, target);
-        (object[symbol].place, object[symbol].size) = (Place::In(code, offset), Host::THUNK_SIZE);
+        cpu_of(Arch::HOST).write_owner_thunk(&mut object[code].bytes[offset as usize..], &[3], record, target);
+        (object[symbol].place, object[symbol].size) = (Place::In(code, offset), THUNK_SIZE);
         object[symbol].kind = elf::STT_FUNC;
     }
     let options = ModuleOptions { name: Some(b"allocator".as_slice().into()), is_private: true, ..Default::default() };

@@ -15,7 +15,7 @@ use super::image::{Export, image};
 use super::side::{self, Side};
 use super::{allocator, forks};
 use crate::error::{Quoted, Result, error};
-use crate::executor::{Reentry, host_symbols, reentry_function};
+use crate::executor::{Reentry, cpu, host_symbols, reentry_function};
 use crate::os::{self, Library, Reference, lock};
 
 /// What a compiler driver links with.
@@ -186,31 +186,10 @@ struct Switch {
     jitneys: u64,
 }
 
-const MOST_SWITCHES: usize = 512;
-const SWITCH_CODE_SIZE: u64 = 16;
+pub const MOST_SWITCHES: usize = 512;
 
 /// The address of each one's record.
-static SWITCHES: [AtomicU64; MOST_SWITCHES] = [const { AtomicU64::new(0) }; MOST_SWITCHES];
-
-#[cfg(target_arch = "x86_64")]
-#[unsafe(naked)]
-extern "C" fn switch_code() {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        ".set .Lswitch, 0",
-        ".rept {count}",
-        "endbr64",
-        "mov {switches} + 8 * .Lswitch(%rip), %r11",
-        "jmp *(%r11)",
-        "int3; int3", // to `SWITCH_CODE_SIZE`
-        ".set .Lswitch, .Lswitch + 1",
-        ".endr",
-        ".cfi_endproc",
-        count = const MOST_SWITCHES,
-        switches = sym SWITCHES,
-        options(att_syntax),
-    )
-}
+pub static SWITCHES: [AtomicU64; MOST_SWITCHES] = [const { AtomicU64::new(0) }; MOST_SWITCHES];
 
 /// A function that is the program's on its side, and on Jitney's what the library has had so far.
 fn switch(library: &Library, name: &CStr, programs: u64) -> Result<u64> {
@@ -231,5 +210,5 @@ fn switch(library: &Library, name: &CStr, programs: u64) -> Result<u64> {
         SWITCHES.get(index).ok_or_else(too_many)?.store(Box::into_raw(record) as u64, Ordering::Release);
         names.push(name.into());
     }
-    Ok(switch_code as *const () as u64 + index as u64 * SWITCH_CODE_SIZE)
+    Ok(cpu::switch_code as *const () as u64 + index as u64 * cpu::SWITCH_CODE_SIZE)
 }

@@ -17,7 +17,7 @@ pub mod allocator;
 mod blocks;
 mod forks;
 mod image;
-mod libraries;
+pub(super) mod libraries;
 pub mod loader;
 mod next;
 pub mod side;

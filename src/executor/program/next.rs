@@ -3,17 +3,16 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::executor::cpu::FIRST_GLIBC;
+
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
 /// The loader's `dlsym`.
 pub fn dlsym() -> Dlsym {
-    /// The first version on this CPU, which every later C library still has.
-    #[cfg(target_arch = "x86_64")]
-    const VERSION: &CStr = c"GLIBC_2.2.5";
     static FOUND: AtomicUsize = AtomicUsize::new(0);
     if FOUND.load(Ordering::Relaxed) == 0 {
         // SAFETY: both are C strings.
-        let found = unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), VERSION.as_ptr()) };
+        let found = unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), FIRST_GLIBC.as_ptr()) };
         FOUND.store(found as usize, Ordering::Relaxed);
     }
     // SAFETY: it is that function.

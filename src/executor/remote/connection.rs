@@ -21,7 +21,7 @@ use crate::executor::dispatch::{Handler, Handlers};
 use crate::executor::wire::{
     Bytes, Calls, Deadline, Frame, FrameReader, FrameWriter, Opcode, Secret, Status, WrapperResult, decode, enter,
 };
-use crate::os::{self, Child, lock, stream};
+use crate::os::{Arch, Child, lock, stream};
 
 /// How long an executor may take to say hello, and to exit when the session ends.
 const STARTUP_AND_EXIT: Duration = Duration::from_secs(10);
@@ -52,6 +52,7 @@ struct Inbox {
 
 /// The executor's first frame.
 pub struct Setup {
+    pub arch: Arch,
     pub page_size: u64,
     pub bootstrap: Bootstrap,
 }
@@ -254,14 +255,13 @@ impl Setup {
         let (Bytes(triple), page_size, bootstrap) = setup
             .filter(|(_, page_size, _)| page_size.is_power_of_two() && *page_size <= 1 << 20)
             .ok_or_else(|| error!(Disconnected, "the executor's first frame is not a valid setup"))?;
-        if !os::runs_here(&String::from_utf8_lossy(triple)) {
-            return Err(error!(
+        let arch = Arch::of_triple(&String::from_utf8_lossy(triple)).ok_or_else(|| {
+            error!(
                 WrongTarget,
-                "the executor is for {}, but Jitney links for {:?}",
-                Quoted(triple),
-                os::TRIPLE
-            ));
-        }
-        Ok(Setup { page_size, bootstrap })
+                "the executor is for {}, but Jitney links only for x86-64 and AArch64 Linux",
+                Quoted(triple)
+            )
+        })?;
+        Ok(Setup { arch, page_size, bootstrap })
     }
 }

@@ -15,6 +15,7 @@ use super::wire::{Address, Bytes, Decode, Encode, Secret, WrapperResult, decode,
 use super::{Bootstrap, Executor, Handler, Process, Writer};
 use crate::error::{Result, error};
 use crate::memory::{Block, PerSegment, Segment, Shape};
+use crate::os::Arch;
 
 /// How to reach an executor.
 #[derive(Clone, Debug)]
@@ -38,8 +39,8 @@ impl Launch {
 
     /// Starts or connects, and uses Jitney's own service if the executor has it. Only a connection uses the secret.
     pub fn open(&self, secret: Option<&Secret>) -> Result<Box<dyn Executor>> {
-        let (connection, Setup { page_size, bootstrap }) = Connection::open(self, secret)?;
-        let peer = Peer { connection, page_size, bootstrap };
+        let (connection, Setup { arch, page_size, bootstrap }) = Connection::open(self, secret)?;
+        let peer = Peer { connection, arch, page_size, bootstrap };
         Ok(match peer.bootstrap.address(names::MODULES) {
             Ok(instance) => Box::new(native::NativeExecutor::new(peer, instance)?),
             Err(_) => Box::new(stock::StockExecutor::new(peer)?),
@@ -50,6 +51,7 @@ impl Launch {
 /// A connection with what the executor announced on it. Dropping it hangs up.
 struct Peer {
     connection: Arc<Connection>,
+    arch: Arch,
     page_size: u64,
     bootstrap: Bootstrap,
 }
@@ -99,6 +101,10 @@ fn segments_of<'a>(block: &Block, buffers: &'a PerSegment<Vec<u8>>) -> [(Range<u
 }
 
 impl Process for Peer {
+    fn arch(&self) -> Arch {
+        self.arch
+    }
+
     fn bootstrap(&self) -> &Bootstrap {
         &self.bootstrap
     }

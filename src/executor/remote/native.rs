@@ -33,6 +33,7 @@ impl NativeExecutor {
             at_thread_exit: address(names::AT_THREAD_EXIT)?,
             thread_address: address(names::THREAD_ADDRESS)?,
             thread_offset: address(names::THREAD_OFFSET)?,
+            resolver_arguments: address(names::RESOLVER_ARGUMENTS).unwrap_or(0),
             owner: 0,
         };
         Ok(NativeExecutor { helpers, heap: Heap::new(Service { peer, instance }) })

@@ -132,5 +132,8 @@ pub fn add(bootstrap: &mut Bootstrap) -> Result<()> {
         (names::OPEN_LIBRARY, wrapper!(|(local, path): (Local, CString)| local.0.open_library(&path))),
         (names::FIND_SYMBOLS, wrapper!(find_symbols)),
     ];
+    if helpers.resolver_arguments != 0 {
+        bootstrap.add_symbols(&[(names::RESOLVER_ARGUMENTS, helpers.resolver_arguments)])?;
+    }
     bootstrap.add_service(names::MODULES, Arc::new(LocalExecutor::new(true, None)?), &functions)
 }

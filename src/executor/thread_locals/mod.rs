@@ -13,12 +13,14 @@
 //!
 //! A block that fits in a reserve (`reserve.rs`) needs none of that. Its symbols stand for their offsets.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod cpu;
 mod heap;
 mod registry;
 mod reserve;
 pub mod stacks;
+mod table;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -69,7 +71,8 @@ const IN_STATIC_STORAGE: u64 = u64::MAX;
 /// The addresses of the stand-in for `__tls_get_addr`, and of the TLS descriptor function.
 pub(super) fn entry_points() -> (u64, u64) {
     registry::prepare();
-    cpu::entry_points()
+    super::cpu::prepare();
+    (cpu::get_address as *const () as u64, cpu::get_offset as *const () as u64)
 }
 
 /// The first access by this thread to a module's block. Returns the variable's offset from the thread pointer.
@@ -117,7 +120,7 @@ pub(super) fn describe_foreign(addresses: &mut [Option<u64>]) {
         let offset = *address - block.addresses.start;
         let new = || {
             // The C library's `__tls_get_addr` may allocate, so it is asked only about a block that it made on demand.
-            let template = if cpu::is_in_static_storage(block.addresses.start) {
+            let template = if table::is_in_static_storage(block.addresses.start) {
                 Template {
                     library: IN_STATIC_STORAGE,
                     image: block.addresses.start.wrapping_sub(cpu::thread_pointer()),

@@ -21,7 +21,7 @@ use allocator_api2::vec::Vec;
 use foldhash::fast::FixedState;
 
 use super::heap::Heap;
-use super::{Template, Variable, cpu};
+use super::{Template, Variable, cpu, table};
 use crate::os::{self, BlockedSignals, Forks, lock};
 
 type HashMap<V> = hashbrown::HashMap<u64, V, FixedState, Heap>;
@@ -108,7 +108,7 @@ extern "C" fn recover_from_fork() {
     }
     let mut registry = Registry::lock();
     let mut thread = Thread::new();
-    for (slot, offset) in (0..).zip(cpu::entries()) {
+    for (slot, offset) in (0..).zip(table::entries()) {
         thread.entry(slot).store(offset.load(Relaxed), Relaxed);
     }
     registry.threads.insert(cpu::thread_pointer(), thread);
@@ -136,7 +136,7 @@ impl Registry {
     pub fn enter(&mut self, variable: &Variable, existing: Option<u64>) -> u64 {
         let slot = self.slot_of(variable);
         let pointer = cpu::thread_pointer();
-        if cpu::entries().is_empty() {
+        if table::entries().is_empty() {
             // A thread that no longer exists may have had this pointer.
             self.threads.remove(&pointer);
             self.sweep();
@@ -205,7 +205,7 @@ impl Thread {
             let mut table = Vec::new_in(Heap);
             table.extend((0..2 * index).map(|index| AtomicU64::new(old.get(index).map_or(0, |it| it.load(Relaxed)))));
             table[0].store(table.len() as u64 - 1, Relaxed);
-            cpu::set_table(table.as_ptr());
+            table::set_table(table.as_ptr());
             self.tables.push(table);
         }
         &self.tables[self.tables.len() - 1][index]
@@ -265,6 +265,6 @@ extern "C" fn end_thread(round: *mut c_void) {
         return free_at_thread_exit(round as usize + 1);
     }
     let mut registry = Registry::lock();
-    cpu::set_table(std::ptr::null());
+    table::set_table(std::ptr::null());
     registry.threads.remove(&cpu::thread_pointer());
 }

@@ -3,26 +3,9 @@
 //! Both get the address of two words, the second of which is the variable. The TLS descriptor function takes it in
 //! %rax, returns the offset from the thread pointer there, and must leave every other register alone, vectors included.
 
-use std::arch::{asm, global_asm, naked_asm};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::arch::{asm, naked_asm};
 
-use crate::executor::registers;
-
-// Rust's own thread-locals take a call to reach, which would overwrite registers.
-global_asm!(
-    ".pushsection .tbss.jitney_thread_table, \"awT\", @nobits",
-    ".globl jitney_thread_table",
-    ".hidden jitney_thread_table",
-    ".balign 8",
-    "jitney_thread_table: .zero 8",
-    ".popsection",
-);
-
-pub(super) fn entry_points() -> (u64, u64) {
-    registers::prepare();
-    (get_address as *const () as u64, get_offset as *const () as u64)
-}
+use crate::executor::cpu::call_preserving;
 
 /// From the variable in %rdi to its offset in %rax, by way of %rsi. A miss goes to the next label 2.
 macro_rules! find_offset {
@@ -47,7 +30,7 @@ macro_rules! find_offset {
 }
 
 #[unsafe(naked)]
-extern "C" fn get_address() {
+pub(super) extern "C" fn get_address() {
     naked_asm!(
         ".balign 64",
         ".cfi_startproc",
@@ -66,7 +49,7 @@ extern "C" fn get_address() {
 }
 
 #[unsafe(naked)]
-extern "C" fn get_offset() {
+pub(super) extern "C" fn get_offset() {
     naked_asm!(
         ".balign 64",
         ".cfi_startproc",
@@ -81,7 +64,7 @@ extern "C" fn get_offset() {
         "call {call_preserving}",
         "jmp 1b",
         ".cfi_endproc",
-        call_preserving = sym registers::call_preserving,
+        call_preserving = sym call_preserving,
         first_access = sym super::first_access,
         options(att_syntax),
     )
@@ -94,18 +77,12 @@ pub(super) fn thread_pointer() -> u64 {
     pointer
 }
 
-fn table() -> *mut *const AtomicU64 {
-    let offset: u64;
+/// From the thread pointer.
+pub(super) fn table_offset() -> u64 {
+    let offset;
     // SAFETY: it only reads the GOT.
     unsafe { asm!("mov {}, [rip + jitney_thread_table@gottpoff]", out(reg) offset, options(nostack, pure, readonly)) };
-    thread_pointer().wrapping_add(offset) as _
-}
-
-/// Static storage is one run just below the thread pointer, and holds at least our table and `errno`.
-pub(super) fn is_in_static_storage(address: u64) -> bool {
-    // SAFETY: no preconditions.
-    let errno = unsafe { libc::__errno_location() };
-    (errno as u64).min(table() as u64) <= address && address < thread_pointer()
+    offset
 }
 
 /// Calls `function(argument)` with the stack pointer at `top`, in a way that can be unwound.
@@ -123,18 +100,4 @@ pub(super) unsafe extern "C-unwind" fn call_on_stack(argument: usize, function: 
         ".cfi_endproc",
         options(att_syntax),
     )
-}
-
-/// This thread's table, by slot. It lasts until the thread ends.
-pub(super) fn entries<'a>() -> &'a [AtomicU64] {
-    // SAFETY: it is this thread's own variable, and a table begins with the number of its entries.
-    unsafe {
-        let table = *table();
-        table.as_ref().map_or(&[], |length| std::slice::from_raw_parts(table.add(1), length.load(Relaxed) as usize))
-    }
-}
-
-pub(super) fn set_table(entries: *const AtomicU64) {
-    // SAFETY: it is this thread's own variable.
-    unsafe { *table() = entries };
 }

@@ -32,6 +32,7 @@ pub const AT_FORK: &str = "jitney_modules_at_fork";
 pub const AT_THREAD_EXIT: &str = "jitney_modules_at_thread_exit";
 pub const THREAD_ADDRESS: &str = "jitney_modules_thread_address";
 pub const THREAD_OFFSET: &str = "jitney_modules_thread_offset";
+pub const RESOLVER_ARGUMENTS: &str = "jitney_modules_resolver_arguments";
 pub const REENTER: &str = "jitney_modules_reenter";
 pub const RESOLVE_STUB: &str = "jitney_modules_ask";
 pub const NOTIFY: &str = "jitney_modules_notify";

@@ -13,10 +13,54 @@ use std::ops::Range;
 use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
 
 use super::detour_frame;
-use crate::link::cpu::{Detour, Wanted, WrittenDetour};
+use crate::link::cpu::{Detour, Wanted};
 
-/// Returns `None` if the instruction is not understood, in which case it is not changed.
-pub fn take(section: &mut [u8], search_from: usize, detour: Detour) -> Option<WrittenDetour> {
+/// One field, and the room for its detour.
+struct Site<'a> {
+    code: &'a mut [u8],
+    /// Where that code will run.
+    address: u64,
+    section_address: u64,
+    /// Its offset in the section.
+    field: usize,
+    wanted: Wanted,
+}
+
+/// A detour that was written.
+struct WrittenDetour {
+    /// Where the instruction is in its section.
+    instruction: Range<usize>,
+    /// Where its copy is in the detour.
+    copy: Range<usize>,
+    rules: Vec<u8>,
+}
+
+/// See [`crate::link::Cpu::take_detours`]. Each room comes after all sections, and after the rooms before it.
+pub fn take_all(code: &mut [u8], start: u64, detours: &[Detour]) -> Vec<Vec<u8>> {
+    // Of the last instruction that was rewritten: its section, where it ends there, and where its copy is.
+    let mut last = (0..0, 0, 0..0);
+    let take_one = |Detour { section, offset, wanted, room, .. }: &Detour| {
+        let (earlier, code) = code[..room.end].split_at_mut(room.start);
+        let address = start + room.start as u64;
+        let site =
+            Site { code, address, section_address: start + section.start as u64, field: *offset, wanted: *wanted };
+        let decoded = if last.0 == *section { last.1 } else { 0 };
+        if *offset < decoded {
+            // The instruction's second field is far too, so its copy takes a detour in turn.
+            let Range { start: copy_start, end: copy_end }: Range<usize> = last.2;
+            let site = Site { section_address: start, field: copy_end.saturating_sub(decoded - offset), ..site };
+            return Some(take(earlier, copy_start, site)?.rules);
+        }
+        let WrittenDetour { instruction, copy, rules } = take(&mut earlier[section.clone()], decoded, site)?;
+        last = (section.clone(), instruction.end, room.start + copy.start..room.start + copy.end);
+        Some(rules)
+    };
+    detours.iter().map_while(take_one).collect()
+}
+
+/// `search_from` is the start of an instruction at or before the field. Returns `None` if the instruction is not
+/// understood, in which case it is not changed.
+fn take(section: &mut [u8], search_from: usize, detour: Site) -> Option<WrittenDetour> {
     let (instruction, bytes, is_displacement) = find(section, search_from, &detour)?;
     let mnemonic = instruction.mnemonic();
     let is_relative = is_displacement && instruction.memory_base() == Register::RIP;
@@ -79,7 +123,7 @@ fn distance(from: u64, to: u64) -> Option<i32> {
 }
 
 /// Decodes from a known boundary up to the instruction with a 32-bit field there, and says if that is its displacement.
-fn find(section: &[u8], from: usize, detour: &Detour) -> Option<(Instruction, Range<usize>, bool)> {
+fn find(section: &[u8], from: usize, detour: &Site) -> Option<(Instruction, Range<usize>, bool)> {
     let start = detour.section_address;
     let field = detour.field;
     let mut decoder = Decoder::with_ip(64, section.get(from..)?, start + from as u64, DecoderOptions::NONE);

@@ -9,78 +9,81 @@
 mod detour;
 mod detour_frame;
 
-use object::elf::{self, Machine, RelocationType, SectionFlags};
+use object::elf::{self, RelocationType, SectionFlags};
 
 use super::builder::{OutputSection, SymbolId};
-use super::cpu::{Cpu, Detour, Field, Formula, Relocation, WrittenDetour};
+use super::cpu::{Cpu, Detour, Field, Formula, Relocation};
+
+/// How to apply a relocation type, or `None` if it is not supported.
+#[inline]
+pub fn describe(kind: RelocationType) -> Option<Relocation> {
+    use Field::{Either, Signed, Unsigned};
+    let (formula, field) = match kind {
+        elf::R_X86_64_NONE | elf::R_X86_64_TLSDESC_CALL => (Formula::None, Either(0)),
+        elf::R_X86_64_64 => (Formula::Absolute, Either(8)),
+        elf::R_X86_64_32 => (Formula::Absolute, Unsigned(4)),
+        elf::R_X86_64_32S => (Formula::Absolute, Signed(4)),
+        elf::R_X86_64_16 => (Formula::Absolute, Either(2)),
+        elf::R_X86_64_8 => (Formula::Absolute, Either(1)),
+        elf::R_X86_64_PC64 => (Formula::Relative, Signed(8)),
+        elf::R_X86_64_PC32 => (Formula::Relative, Signed(4)),
+        elf::R_X86_64_PC16 => (Formula::Relative, Signed(2)),
+        elf::R_X86_64_PC8 => (Formula::Relative, Signed(1)),
+        elf::R_X86_64_PLT32 => (Formula::Branch, Signed(4)),
+        elf::R_X86_64_GOTPCREL
+        | elf::R_X86_64_CODE_4_GOTPCRELX
+        | elf::R_X86_64_CODE_5_GOTPCRELX
+        | elf::R_X86_64_CODE_6_GOTPCRELX => (Formula::SlotRelative, Signed(4)),
+        elf::R_X86_64_GOTPCREL64 => (Formula::SlotRelative, Signed(8)),
+        elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => (Formula::RelaxableSlotRelative, Signed(4)),
+        elf::R_X86_64_GOT32 => (Formula::SlotOffset, Signed(4)),
+        elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => (Formula::SlotOffset, Signed(8)),
+        // A 64-bit offset reaches the function itself, so it needs no PLT entry.
+        elf::R_X86_64_GOTOFF64 | elf::R_X86_64_PLTOFF64 => (Formula::FromGot, Signed(8)),
+        elf::R_X86_64_GOTPC32 => (Formula::GotRelative, Signed(4)),
+        elf::R_X86_64_GOTPC64 => (Formula::GotRelative, Signed(8)),
+        elf::R_X86_64_SIZE32 => (Formula::Size, Unsigned(4)),
+        elf::R_X86_64_SIZE64 => (Formula::Size, Either(8)),
+        elf::R_X86_64_TLSGD
+        | elf::R_X86_64_GOTPC32_TLSDESC
+        | elf::R_X86_64_CODE_4_GOTPC32_TLSDESC
+        | elf::R_X86_64_CODE_5_GOTPC32_TLSDESC
+        | elf::R_X86_64_CODE_6_GOTPC32_TLSDESC => (Formula::PairRelative, Signed(4)),
+        elf::R_X86_64_TLSLD => (Formula::BlockPairRelative, Signed(4)),
+        elf::R_X86_64_DTPOFF32 => (Formula::BlockOffset, Signed(4)),
+        elf::R_X86_64_DTPOFF64 => (Formula::BlockOffset, Signed(8)),
+        elf::R_X86_64_TPOFF32 => (Formula::ThreadOffset, Signed(4)),
+        elf::R_X86_64_TPOFF64 => (Formula::ThreadOffset, Signed(8)),
+        elf::R_X86_64_GOTTPOFF
+        | elf::R_X86_64_CODE_4_GOTTPOFF
+        | elf::R_X86_64_CODE_5_GOTTPOFF
+        | elf::R_X86_64_CODE_6_GOTTPOFF => (Formula::ThreadSlotRelative, Signed(4)),
+        _ => return None,
+    };
+    Some(Relocation { formula, field })
+}
 
 /// See the module's documentation.
 pub struct X86_64;
 
 impl Cpu for X86_64 {
-    const MACHINE: Machine = elf::EM_X86_64;
-    const LARGE_SECTION: SectionFlags = SectionFlags(0x1000_0000);
-    const POINTER_RELOCATION: RelocationType = elf::R_X86_64_64;
-    const STUB_SIZE: u64 = 16;
-    const THUNK_SIZE: u64 = 32;
-    const FRAGMENT_FRAME: (&[u8], &[u8]) = (&[0x50], &[0x58, 0xc3]); // push %rax ... pop %rax; ret
-    const REACH: u64 = (2 << 30) - (16 << 20);
-    const LOW_LIMIT: u64 = Self::REACH;
-    const RETURN_COLUMN: u8 = gimli::X86_64::RA.0 as u8;
-
-    #[inline]
-    fn describe(kind: RelocationType) -> Option<Relocation> {
-        use Field::{Either, Signed, Unsigned};
-        let (formula, field) = match kind {
-            elf::R_X86_64_NONE | elf::R_X86_64_TLSDESC_CALL => (Formula::None, Either(0)),
-            elf::R_X86_64_64 => (Formula::Absolute, Either(8)),
-            elf::R_X86_64_32 => (Formula::Absolute, Unsigned(4)),
-            elf::R_X86_64_32S => (Formula::Absolute, Signed(4)),
-            elf::R_X86_64_16 => (Formula::Absolute, Either(2)),
-            elf::R_X86_64_8 => (Formula::Absolute, Either(1)),
-            elf::R_X86_64_PC64 => (Formula::Relative, Signed(8)),
-            elf::R_X86_64_PC32 => (Formula::Relative, Signed(4)),
-            elf::R_X86_64_PC16 => (Formula::Relative, Signed(2)),
-            elf::R_X86_64_PC8 => (Formula::Relative, Signed(1)),
-            elf::R_X86_64_PLT32 => (Formula::Branch, Signed(4)),
-            elf::R_X86_64_GOTPCREL
-            | elf::R_X86_64_CODE_4_GOTPCRELX
-            | elf::R_X86_64_CODE_5_GOTPCRELX
-            | elf::R_X86_64_CODE_6_GOTPCRELX => (Formula::SlotRelative, Signed(4)),
-            elf::R_X86_64_GOTPCREL64 => (Formula::SlotRelative, Signed(8)),
-            elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => (Formula::RelaxableSlotRelative, Signed(4)),
-            elf::R_X86_64_GOT32 => (Formula::SlotOffset, Signed(4)),
-            elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => (Formula::SlotOffset, Signed(8)),
-            // A 64-bit offset reaches the function itself, so it needs no PLT entry.
-            elf::R_X86_64_GOTOFF64 | elf::R_X86_64_PLTOFF64 => (Formula::FromGot, Signed(8)),
-            elf::R_X86_64_GOTPC32 => (Formula::GotRelative, Signed(4)),
-            elf::R_X86_64_GOTPC64 => (Formula::GotRelative, Signed(8)),
-            elf::R_X86_64_SIZE32 => (Formula::Size, Unsigned(4)),
-            elf::R_X86_64_SIZE64 => (Formula::Size, Either(8)),
-            elf::R_X86_64_TLSGD
-            | elf::R_X86_64_GOTPC32_TLSDESC
-            | elf::R_X86_64_CODE_4_GOTPC32_TLSDESC
-            | elf::R_X86_64_CODE_5_GOTPC32_TLSDESC
-            | elf::R_X86_64_CODE_6_GOTPC32_TLSDESC => (Formula::PairRelative, Signed(4)),
-            elf::R_X86_64_TLSLD => (Formula::BlockPairRelative, Signed(4)),
-            elf::R_X86_64_DTPOFF32 => (Formula::BlockOffset, Signed(4)),
-            elf::R_X86_64_DTPOFF64 => (Formula::BlockOffset, Signed(8)),
-            elf::R_X86_64_TPOFF32 => (Formula::ThreadOffset, Signed(4)),
-            elf::R_X86_64_TPOFF64 => (Formula::ThreadOffset, Signed(8)),
-            elf::R_X86_64_GOTTPOFF
-            | elf::R_X86_64_CODE_4_GOTTPOFF
-            | elf::R_X86_64_CODE_5_GOTTPOFF
-            | elf::R_X86_64_CODE_6_GOTTPOFF => (Formula::ThreadSlotRelative, Signed(4)),
-            _ => return None,
-        };
-        Some(Relocation { formula, field })
+    fn pointer_relocation(&self) -> RelocationType {
+        elf::R_X86_64_64
     }
 
-    fn relocation_name(kind: RelocationType) -> Option<&'static str> {
-        elf::machine_names(Self::MACHINE).r.name(kind)
+    fn is_large_section(&self, flags: SectionFlags) -> bool {
+        flags.contains(SectionFlags(0x1000_0000))
     }
 
-    fn relax_got_load(section: &mut [u8], offset: usize, addend: i64, distance: i64) -> bool {
+    fn fragment_frame(&self) -> (&'static [u8], &'static [u8]) {
+        (&[0x50], &[0x58, 0xc3]) // push %rax ... pop %rax; ret
+    }
+
+    fn return_column(&self) -> u8 {
+        gimli::X86_64::RA.0 as u8
+    }
+
+    fn relax_got_load(&self, section: &mut [u8], offset: usize, addend: i64, distance: i64) -> bool {
         // Any other addend means that the instruction reads only part of the slot.
         let (-4, Ok(distance)) = (addend, i32::try_from(distance)) else { return false };
         // A call to `__tls_get_addr` is padded with prefixes that are harmless only in front of its own opcode.
@@ -101,24 +104,24 @@ impl Cpu for X86_64 {
         true
     }
 
-    fn detour_size(formula: Formula) -> u64 {
-        match formula {
+    fn detour_size(&self, relocation: Relocation) -> u64 {
+        match relocation.formula {
             Formula::Relative => 48,
             Formula::Absolute => 64,
             _ => 96,
         }
     }
 
-    fn detour_rules_size(detour_size: u64) -> u64 {
+    fn detour_rules_size(&self, detour_size: u64) -> u64 {
         // Each move of the stack pointer takes four bytes, and the detour of a thread-local has four more of those.
         if detour_size > 64 { 61 } else { 45 }
     }
 
-    fn take_detour(section: &mut [u8], search_from: usize, detour: Detour) -> Option<WrittenDetour> {
-        detour::take(section, search_from, detour)
+    fn take_detours(&self, code: &mut [u8], start: u64, detours: &[Detour]) -> Vec<Vec<u8>> {
+        detour::take_all(code, start, detours)
     }
 
-    fn write_stub(stub: &mut [u8], target: u64) {
+    fn write_stub(&self, stub: &mut [u8], target: u64) {
         write(
             stub,
             &[
@@ -129,7 +132,7 @@ impl Cpu for X86_64 {
         );
     }
 
-    fn write_owner_thunk(thunk: &mut [u8], arguments: &[usize], owner: u64, target: u64) {
+    fn write_owner_thunk(&self, thunk: &mut [u8], arguments: &[usize], owner: u64, target: u64) {
         const ARGUMENT_REGISTERS: [u8; 4] = [7, 6, 2, 1]; // %rdi, %rsi, %rdx, %rcx
         let copies: Vec<u8> = arguments.iter().flat_map(|&it| [0x48, 0x89, 0xc0 | ARGUMENT_REGISTERS[it]]).collect();
         write(
@@ -145,7 +148,7 @@ impl Cpu for X86_64 {
         );
     }
 
-    fn write_slot_stub(thunk: &mut [u8], slot: u64) {
+    fn write_slot_stub(&self, thunk: &mut [u8], slot: u64) {
         write(
             thunk,
             &[
@@ -156,15 +159,15 @@ impl Cpu for X86_64 {
         );
     }
 
-    fn write_record_stub(code: &mut OutputSection, (base, offset): (SymbolId, u64)) {
+    fn write_record_stub(&self, code: &mut OutputSection, (base, offset): (SymbolId, u64)) {
         let start = code.append(&[0x49, 0xbb, 0, 0, 0, 0, 0, 0, 0, 0], 1); // movabs $record, %r11
-        code.relocate(start + 2, Self::POINTER_RELOCATION, base, offset as i64);
+        code.relocate(start + 2, elf::R_X86_64_64, base, offset as i64);
         code.append(&[0x41, 0xff, 0x23], 1); // jmp *(%r11)
     }
 
-    fn write_slot_filler(thunk: &mut [u8], resolver: u64, slot: u64) {
+    fn write_slot_filler(&self, filler: &mut [u8], resolver: u64, _arguments: u64, slot: u64) {
         write(
-            thunk,
+            filler,
             &[
                 &[0x50],       // push %rax: aligns the stack
                 &[0x48, 0xb8], // movabs $resolver, %rax
@@ -191,7 +194,7 @@ mod tests {
 
     fn relaxed(opcode: &[u8], addend: i64, distance: i64) -> Option<Vec<u8>> {
         let mut code = [opcode, &[0; 4]].concat();
-        X86_64::relax_got_load(&mut code, opcode.len(), addend, distance).then_some(code)
+        X86_64.relax_got_load(&mut code, opcode.len(), addend, distance).then_some(code)
     }
 
     #[test]

@@ -98,13 +98,14 @@ impl Session {
     /// Checks an object and lays it out, for this session's executor.
     pub fn read_object(&self, bytes: impl FnOnce() -> Result<Buffer>) -> Result<(Box<Object>, SymbolList)> {
         let fix_thread_block = |content: &[u8], shape| self.executor.fix_thread_block(content, shape);
-        self.timers
-            .time(Phase::Read, || Object::read(bytes()?, &self.limits, self.loader.supplies_runtime, &fix_thread_block))
+        self.timers.time(Phase::Read, || {
+            Object::read(bytes()?, self.arch(), &self.limits, self.loader.supplies_runtime, &fix_thread_block)
+        })
     }
 
     /// What an object defines.
     pub fn symbols_of_object(&self, bytes: &[u8]) -> Result<SymbolList> {
-        Ok(Object::read(copy(bytes)?, &self.limits, true, &|_, _| None)?.1)
+        Ok(Object::read(copy(bytes)?, self.arch(), &self.limits, true, &|_, _| None)?.1)
     }
 
     /// Reads an archive for a caller that picks the members itself.

@@ -66,7 +66,6 @@ unsafe impl HostMemory for Mapped {
             let Range { start, end } = self.segments[segment];
             self.mapper.protect(start..end.next_multiple_of(os::page_size()), segment.protection())?;
         }
-        os::flush_instruction_cache(self.segments[Segment::Code].clone());
         Ok(())
     }
 }

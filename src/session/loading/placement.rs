@@ -8,7 +8,7 @@
 use smallvec::SmallVec;
 
 use super::{Group, Member, Target};
-use crate::link::{Cpu, Host, Reach};
+use crate::link::{REACH, Reach};
 use crate::memory::{Block, Segment, Window};
 
 /// Empty if every member may go anywhere.
@@ -23,7 +23,7 @@ struct Cluster {
 impl Windows {
     /// The position after the last member's is that of the group's common block.
     pub fn of(Group { members, bounds, .. }: &Group) -> Windows {
-        const LOW: Window = Window { start: 0, end: Host::LOW_LIMIT };
+        const LOW: Window = Window { start: 0, end: REACH };
         let is_free = |member: &Member| {
             !member.object.must_be_low() && member.object.imports().iter().all(|(_, import)| import.reach == Reach::Any)
         };
@@ -54,7 +54,7 @@ impl Windows {
             for ((_, import), target) in member.object.imports().iter().zip(&member.targets) {
                 // A reference of the shortest reach may hide a near one to the same symbol.
                 if let (Reach::Near | Reach::Low, &Target::Address(address)) = (import.reach, target) {
-                    windows.narrow(position, Window::around(address, Host::REACH));
+                    windows.narrow(position, Window::around(address, REACH));
                 }
             }
         }
@@ -75,7 +75,7 @@ impl Windows {
             return;
         }
         for address in [block.start(), block.segments()[Segment::Data].end] {
-            self.narrow(position, Window::around(address, Host::REACH));
+            self.narrow(position, Window::around(address, REACH));
         }
     }
 

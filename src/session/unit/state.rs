@@ -153,7 +153,7 @@ mod tests {
 
     fn object() -> Box<Object> {
         let bytes = ObjectBuilder::default().finish();
-        Object::read(bytes.into(), &Limits::default(), true, &|_, _| None).unwrap().0
+        Object::read(bytes.into(), crate::os::Arch::HOST, &Limits::default(), true, &|_, _| None).unwrap().0
     }
 
     fn all_states() -> [UnitState; 11] {

@@ -29,7 +29,8 @@ pub struct Forward {
 impl Stub {
     /// Adds and links one.
     pub fn new(repl: &Arc<Repl>, session: &Session, name: &[u8], shape: &Shape) -> Result<Stub> {
-        let (id, mut writer) = (repl.tiers.new_module_id(), StubWriter::new(session.executor().upcalls())?);
+        let (id, mut writer) =
+            (repl.tiers.new_module_id(), StubWriter::new(session.arch(), session.executor().upcalls())?);
         let mut names = SymbolList::default();
         names
             .push(name, module::Stub { function: 0, offset: writer.add(first_call_target(id, 0), 1), export: None })?;

@@ -1,7 +1,6 @@
 //! The thread's floating-point flags and modes.
 
 /// Lowers every flag. The rounding mode and the traps stay. `feclearexcept` would make every process load libm.
-#[cfg(target_arch = "x86_64")]
 pub fn clear_float_flags() {
     // SAFETY: only the flags change, which Rust does not rely on, and the word is writable.
     unsafe {
@@ -10,12 +9,11 @@ pub fn clear_float_flags() {
 }
 
 /// Runs `work` with the rounding mode and traps that a program starts with. The host's flags stay as they were too.
-#[cfg(target_arch = "x86_64")]
 pub fn with_default_floats<T>(work: impl FnOnce() -> T) -> T {
     const DEFAULT: u32 = 0x1f80;
     let mut own = 0u32;
     // SAFETY: the first word is writable, and the default is the state that Rust assumes.
     unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut own, in(reg) &DEFAULT) };
     // SAFETY: it is the state that the caller had.
-    super::finally(work, move || unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &own) })
+    crate::os::finally(work, move || unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &own) })
 }

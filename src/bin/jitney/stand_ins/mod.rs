@@ -3,10 +3,9 @@
 //! `executor/program/mod.rs` and `executor/thread_locals/stacks.rs` say why. They are here and not in the library,
 //! where they would take over a host's too.
 
-use std::arch::global_asm;
 use std::ffi::c_int;
 
-use jitney::executor::program::{allocator, loader, side};
+use jitney::executor::program::{allocator, side};
 use jitney::executor::stacks;
 use libc::{pthread_attr_t, pthread_t};
 
@@ -39,7 +38,7 @@ unsafe extern "C" fn pthread_getattr_np(thread: pthread_t, attributes: *mut pthr
 /// Defines a global function from instructions, for those that depend on their caller's address or registers.
 macro_rules! export {
     ($name:ident, [$($instruction:literal),*], $($operand:tt)*) => {
-        global_asm!(
+        std::arch::global_asm!(
             ".pushsection .text.stand_ins, \"ax\"",
             ".p2align 4",
             concat!(".globl ", stringify!($name)),
@@ -55,40 +54,6 @@ macro_rules! export {
     };
 }
 
-macro_rules! export_allocation_functions {
-    ($($name:ident: $form:expr,)*) => {
-        #[allow(non_camel_case_types)]
-        enum Position { $($name),* }
-        $(export!(
-            $name,
-            ["mov ecx, {position}", "mov r8, [rsp]", "jmp [rip + {targets} + 8 * {position}]"],
-            position = const Position::$name as usize,
-            targets = sym allocator::TARGETS
-        );)*
-    };
-}
-jitney::with_allocation_functions!(export_allocation_functions);
-
-export!(dladdr, ["jmp {}"], sym loader::dladdr);
-export!(dlerror, ["jmp {}"], sym loader::dlerror);
-export!(dl_iterate_phdr, ["jmp {}"], sym loader::dl_iterate_phdr);
-export!(
-    dlsym,
-    [
-        "mov rdx, [rsp]", // the caller
-        "push rdi",
-        "push rsi",
-        "push rdx", // aligns the stack
-        ".cfi_adjust_cfa_offset 24",
-        "call {}",
-        "pop rcx",
-        "pop rsi",
-        "pop rdi",
-        ".cfi_adjust_cfa_offset -24",
-        "test rdx, rdx", // `Answer::loaders`
-        "jz 2f",
-        "jmp rdx",
-        "2: ret"
-    ],
-    sym loader::answer_dlsym
-);
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod cpu;

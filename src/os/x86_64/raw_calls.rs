@@ -1,4 +1,4 @@
-//! System calls that touch neither the C library nor thread-local storage, on x86-64. A failure is minus its `errno`.
+//! System calls that touch neither the C library nor thread-local storage. A failure is minus its `errno`.
 
 use std::arch::asm;
 use std::ffi::{c_int, c_long};
