@@ -18,13 +18,17 @@ foreach(major ${llvm_majors})
 endforeach()
 # The register allocator's output is checked wherever the baseline compiler runs.
 set(environment JITNEY_CHECK_ALLOCATION=1)
+set(programs_folder ${stage}/bin)
+if(CMAKE_CROSSCOMPILING)
+  include(support/emulation.cmake)
+endif()
 set(script_environment ${environment} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR} JITNEY_BUILD=${PROJECT_BINARY_DIR} JITNEY_LLVM=${llvm}
-                       CLANG=${clang} LLVM_CONFIGS=${llvm_configs})
+                       CLANG=${clang} CPU=${CMAKE_SYSTEM_PROCESSOR} LLVM_CONFIGS=${llvm_configs})
 
 set(CMAKE_CXX_STANDARD 17)
 add_compile_options(-O1 -g -Wall -Wextra -Werror)
 add_compile_definitions(_GNU_SOURCE JITNEY_LLVM=${llvm} CLANG="${clang}" JITNEY_VERSION="${PROJECT_VERSION}"
-                        STAGE="${stage}" LLVM_TOOLS="${llvm_tools}")
+                        STAGE="${stage}" PROGRAMS="${programs_folder}" LLVM_TOOLS="${llvm_tools}")
 
 add_library(test_support OBJECT support/test.c)
 target_link_libraries(test_support Jitney::jitney -lpthread)
@@ -50,14 +54,20 @@ foreach(source
     capi/errors.c
     engine/host_context.c engine/registry.c
     tier/redirect.c tier/sources.c
-    session/faults.c session/files.c session/lifetime.c session/limits.c session/listeners.c session/parallel.c
+    session/files.c session/lifetime.c session/limits.c session/listeners.c session/parallel.c
     session/preemption.c session/stress.c session/symbols.c session/threads.c
     ir/damage.c ir/own_ir.c
-    link/reach.c
     executor/exceptions.cpp executor/remote.c executor/thread_locals.c
-    memory/memory.c memory/memory_manager.c)
+    memory/large_pages.c memory/memory.c memory/memory_manager.c)
   add_host_test(${source})
 endforeach()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_host_test(session/faults.c)
+  add_host_test(link/reach.c)
+else()
+  add_host_test(link/reach_aarch64.c)
+  add_host_test(memory/new_code.c -ldl)
+endif()
 if(llvm_major)
   foreach(source
       engine/engine.c

@@ -53,6 +53,7 @@ TEST(names_stay_text_in_messages) {
   FAILS(try_lookup("a\nb\033[0m\xff\xc3\xa9"), SYMBOL_NOT_FOUND, "'a\\nb\\u{1b}[0m\\xff\xc3\xa9'");
 }
 
+#ifdef __x86_64__
 TEST(an_out_of_range_relocation_names_its_symbol_and_can_be_repaired) {
   static long near = 5;
   jitney_module *far;
@@ -81,6 +82,7 @@ TEST(every_narrow_field_is_range_checked) {
     }
   }
 }
+#endif
 
 TEST(every_truncation_of_an_object_or_archive_is_refused) {
   Blob object = C(int f(void) { return 1; }), whole = archive("rcs", &object, 1);
@@ -140,11 +142,13 @@ TEST(damaged_compact_relocations_give_a_module_or_an_error) {
   CHECK(linked > 100 && refused > 100);
 }
 
+#ifdef __x86_64__
 TEST(an_instruction_with_an_unknown_prefix_is_not_rewritten) {
   add("m", compile("clang-22 -c -x assembler", ".globl f; f: movq local@gottpoff(%rip), %r16; ret;"
                                                ".section .tbss, \"awT\", @nobits; local: .zero 8"));
   FAILS(try_lookup("f"), RELOCATION_OUT_OF_RANGE, "R_X86_64_CODE_4_GOTTPOFF", "-fPIC");
 }
+#endif
 
 TEST(an_unwind_table_that_would_abort_the_unwinder_is_refused) {
   const char *function = ".globl f; f: .cfi_startproc; ret; .cfi_endproc";
@@ -156,11 +160,12 @@ TEST(an_unwind_table_that_would_abort_the_unwinder_is_refused) {
 }
 
 TEST(foreign_files_are_named) {
-  const char *source = "int f(void) { return 1; }";
-  FAILS(try_blob(compile(CLANG " --target=aarch64-linux-gnu -c -x c", source)), WRONG_TARGET, "AARCH64", "x86_64");
+  const char *source = "int f(void) { return 1; }", *advice = "--target=" BY_CPU("x86_64", "aarch64");
+  FAILS(try_blob(compile(CLANG " --target=" BY_CPU("aarch64", "x86_64") "-linux-gnu -c -x c", source)), WRONG_TARGET,
+        BY_CPU("AARCH64", "X86_64"), BY_CPU("x86_64", "aarch64"));
   FAILS(try_blob(compile(CLANG " --target=i686-linux-gnu -c -x c", source)), WRONG_TARGET, "32-bit");
-  FAILS(try_blob(compile(CLANG " --target=x86_64-apple-darwin -c -x c", source)), WRONG_TARGET, "Mach-O", "--target=x86_64");
-  FAILS(try_blob(compile(CLANG " --target=x86_64-windows-msvc -c -x c", source)), WRONG_TARGET, "COFF", "--target=x86_64");
+  FAILS(try_blob(compile(CLANG " --target=x86_64-apple-darwin -c -x c", source)), WRONG_TARGET, "Mach-O", advice);
+  FAILS(try_blob(compile(CLANG " --target=x86_64-windows-msvc -c -x c", source)), WRONG_TARGET, "COFF", advice);
   for (int is_pie = 0; is_pie < 2; is_pie++) {
     Blob program = compile(is_pie ? "gcc -pie -x c" : "gcc -no-pie -x c", "int main(void) {}");
     FAILS(try_blob(program), INVALID_OBJECT, "an executable;", "-c");

@@ -185,7 +185,7 @@ TEST(bitcode_that_is_cut_short) {
   check_that_the_next_compiles();
 }
 
-#define HELPER STAGE "/bin/jitney"
+#define HELPER PROGRAMS "/jitney"
 
 static void check_no_child_is_left(void) { EQUAL(waitpid(-1, NULL, WNOHANG), -1); }
 

@@ -139,7 +139,7 @@ TEST(entry_points_that_cannot_be) {
   FAILS(try_engine(C(int f(void) { return 1; }), "f"), SYMBOL_NOT_FOUND, "no entry point for 'f'");
   jitney_engine *engine;
   FAILS(jitney_engine_new_from_file("absent.o", "f", NULL, &engine), IO, "absent.o");
-  OK(jitney_session_options_set_executor(for_session(), STAGE "/bin/jitney-executor"));
+  OK(jitney_session_options_set_executor(for_session(), PROGRAMS "/jitney-executor"));
   FAILS(try_engine(ir, "taken"), UNSUPPORTED, "this process");
 }
 

@@ -32,7 +32,7 @@ static void check_relays(void *function) {
 }
 
 TEST(an_exception_crosses_small_and_large_modules) {
-  for (const char *flags : {"", "-O2 -fPIC", "-mcmodel=large -fno-pic", "-mcmodel=large -fPIC"}) {
+  for (const char *flags : {"", "-O2 -fPIC", "-mcmodel=large -fno-pic", BY_CPU("-mcmodel=large -fPIC", "-mbranch-protection=standard")}) {
     for (int padding : {2, 1 << 20}) {
       jitney_module *module = add("relay", relay(flags, padding));
       check_relays(lookup("relay"));
@@ -92,7 +92,7 @@ TEST(memory_that_was_given_back_hides_no_later_unwind_table) {
 TEST(long_functions_unwind_from_their_far_end) {
   Blob object = CXX(extern "C" void note(const char *);
                     namespace { struct Guard { ~Guard() { note("unwound"); } }; }
-                    extern "C" void relay(void (*callback)()) { Guard guard; asm(".nops 200000"); callback(); });
+                    extern "C" void relay(void (*callback)()) { Guard guard; asm(".rept 200000; nop; .endr"); callback(); });
   for (int i = 0; i < 8; i++) {
     uint64_t address;
     OK(jitney_module_lookup(add_private(object), "relay", &address));
@@ -100,9 +100,11 @@ TEST(long_functions_unwind_from_their_far_end) {
   }
 }
 
+#ifdef __x86_64__  // Only there can clang give each block a section.
 TEST(a_catch_table_may_name_the_base_of_its_landing_pads) {
   add("m", compile("clang++-22 -O2 -fno-pic -fbasic-block-sections=all -c -x c++",
                    "__attribute__((noinline)) void raise(int n) { if (n) throw n; } volatile int seven = 7;"
                    "extern \"C\" int f() { try { raise(seven); } catch (int n) { return n; } return 0; }"));
   EQUAL(call("f"), 7);
 }
+#endif

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char *const OURS = STAGE "/bin/jitney-executor", *const LLVMS = "llvm-jitlink-executor-22";
+static const char *const OURS = PROGRAMS "/jitney-executor", *const LLVMS = "llvm-jitlink-executor-22";
 
 static jitney_error *try_start(const char *executor) {
   jitney_session_options *options;
@@ -261,7 +261,7 @@ TEST(a_late_call_ends_the_executor) {
   FAILS(jitney_session_set_executor_timeout(session(), 50), UNSUPPORTED, "another process");
 }
 
-TEST(an_executor_that_cannot_start) {
+NATIVE_TEST(an_executor_that_cannot_start) {
   int descriptors = open_descriptors();
   FAILS(try_start("./absent"), IO, "'./absent'", "No such file");
   FAILS(try_start("false"), DISCONNECTED, "exited with status 1");

@@ -3,7 +3,8 @@
 
 #include <pthread.h>
 
-static const char *const MODELS[] = {"", "-O2 -fPIC", "-O2 -fPIC -mtls-dialect=gnu2", "-O2 -fPIC -ftls-model=initial-exec"};
+static const char *const MODELS[] = {"", "-O2 -fPIC", "-O2 -fPIC -mtls-dialect=" BY_CPU("gnu2", "trad"),
+                                     "-O2 -fPIC -ftls-model=initial-exec"};
 
 __thread int hosts = 3;
 static pthread_barrier_t turn;
@@ -100,7 +101,7 @@ static void add_variable(const char *name, const char *declaration) {
   add(name, compile("gcc -c -O2 -fPIC -x c", format("extern __thread int %s_value[]; void *%s_at(void) { return %s_value; }", name, name, name)));
 }
 
-TEST(a_donated_reserve_takes_what_every_thread_can_be_given) {
+NATIVE_TEST(a_donated_reserve_takes_what_every_thread_can_be_given) {
   static char ordinary[8];
   FAILS(jitney_thread_storage_donate(ordinary, sizeof ordinary), INVALID_ARGUMENT, "initial-exec");
   OK(jitney_thread_storage_donate(reserve, sizeof reserve));

@@ -201,7 +201,7 @@ TEST(default_options_run_ir) {
 
 TEST(the_program_runs_and_compiles_ir) {
   Blob ir = compile(CLANG " -O2 -c -emit-llvm -x c", "int main(int argc, char **argv) { return argc != 2 || *argv[1] != 'x'; }");
-  shell(format(STAGE "/bin/jitney run %s -- x", ir.path));
-  shell(format(STAGE "/bin/jitney compile %s -o saved.o && gcc saved.o -o program && ./program x", ir.path));
+  shell(format(PROGRAMS "/jitney run %s -- x", ir.path));
+  shell(format(PROGRAMS "/jitney compile %s -o saved.o && gcc saved.o -o program && ./program x", ir.path));
 }
 #endif

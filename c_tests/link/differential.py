@@ -14,22 +14,27 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-from support.harness import BUILD, CLANG, EXECUTOR, HAS_LLVM, JITNEY, ROOT, attempt, run, without_advice
+from support.harness import BUILD, CLANG, EXECUTOR, HAS_LLVM, IS_X86, JITNEY, ROOT, attempt, run, without_advice
 
 VARIANTS = [
     "gcc -O0",
     "gcc -O2 -g -ffunction-sections -fdata-sections",
     "gcc -O2 -fPIC -fno-plt",
-    "gcc -O2 -fPIC -mtls-dialect=gnu2",
-    "gcc -O0 -fPIC -mcmodel=large",
     "gcc -O0 -fno-pic",
     "gcc -O2 -fno-pic",
     "gcc -O2 -fno-pic -mcmodel=large",
     f"{CLANG} -O0 -fPIC -g -ffunction-sections -fdata-sections",
     f"{CLANG} -O2",
     f"{CLANG} -O2 -fno-pic",
-    f"{CLANG} -O2 -fPIC -mcmodel=large",
 ]
+if IS_X86:
+    VARIANTS += ["gcc -O2 -fPIC -mtls-dialect=gnu2", "gcc -O0 -fPIC -mcmodel=large", f"{CLANG} -O2 -fPIC -mcmodel=large"]
+else:
+    VARIANTS += [
+        "gcc -O2 -fpic -mtls-dialect=trad -mbranch-protection=standard",
+        "gcc -O2 -mcmodel=large -fno-pic -mtls-size=48 -mbranch-protection=pac-ret+leaf+b-key",
+        f"{CLANG} -O2 -fno-pic -mcmodel=large -mbranch-protection=standard",
+    ]
 if HAS_LLVM:
     VARIANTS += [f"{CLANG} -O0 -g -emit-llvm", f"{CLANG} -O2 -fPIC -emit-llvm"]
 AT_ONCE = ["--tier-threshold", "2", "--no-background"]

@@ -8,7 +8,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from support.harness import CLANG, EXECUTOR, HAS_LLVM, JITNEY, ScratchTest, run
+from support.harness import CLANG, EXECUTOR, HAS_LLVM, IS_X86, JITNEY, ScratchTest, run, runnable
 
 SEEDS = int(sys.argv.pop(1)) if sys.argv[1:] and sys.argv[1].isdigit() else 4
 VARIANTS = ["gcc -O0", "gcc -O2 -fno-pic -fdata-sections", f"{CLANG} -O1 -fPIC -ffunction-sections"]
@@ -35,7 +35,7 @@ class GeneratedPrograms(ScratchTest):
                 run(*variant.split(), "-w", "-I/usr/include/csmith", "-c", "random.c", "-o", output)
                 run(CLANG, "-no-pie", output, "-o", "oracle")
                 try:
-                    expected = subprocess.check_output("./oracle", text=True, timeout=1)
+                    expected = subprocess.check_output(runnable("./oracle"), text=True, timeout=1)
                 except subprocess.TimeoutExpired:
                     break  # Not all of csmith's programs end.
                 with self.subTest(seed=seed, variant=variant):
@@ -47,13 +47,15 @@ class GeneratedPrograms(ScratchTest):
     def test_more_sections_than_the_elf_header_can_count(self):
         # The indices of these sections include those that mean "absolute" and "common" in a symbol.
         count = 34000
+        load = "mov v{0}(%rip), %rax" if IS_X86 else "adrp x0, v{0}; ldr x0, [x0, :lo12:v{0}]"
         pieces = [
             f"""
             .section .data.v{n}, "aw"
+            .balign 8
             v{n}: .quad {n}
             .section .text.f{n}, "axG", @progbits, f{n}, comdat
             .weak f{n}
-            f{n}: mov v{n}(%rip), %rax; ret
+            f{n}: {load.format(n)}; ret
             .section .data.table, "aw"
             .quad f{n}"""
             for n in range(count)

@@ -5,6 +5,10 @@
 
 enum { PAGE = 4096, R = JITNEY_PROTECTION_READ, RW = R | JITNEY_PROTECTION_WRITE, RX = R | JITNEY_PROTECTION_EXECUTE };
 
+/* `push $42; pop %rax; ret`, or `mov x0, 42; ret`. */
+#define RETURN_42 BY_CPU("\x6a\x2a\x58\xc3", "\x40\x05\x80\xd2\xc0\x03\x5f\xd6")
+enum { CODE_SIZE = sizeof RETURN_42 - 1 };
+
 static jitney_memory_manager *manager;
 static uint64_t base, key;
 
@@ -49,7 +53,7 @@ TEST(a_region_is_written_protected_and_runs) {
   CHECK(!strcmp(permissions((void *)base), "r-xp") && !strcmp(permissions((void *)(base + PAGE)), "r--p"));
   for (size_t i = 4; i < 200 * PAGE + 5; i++) EQUAL(((char *)base)[PAGE + i], 0);
   OK(deinitialize(key));
-  OK(initialize(segment(base, PAGE, RX, "\x6a\x2a\x58\xc3"), "a")); /* push $42; pop %rax; ret */
+  OK(initialize(segment(base, PAGE, RX, RETURN_42), "a"));
   EQUAL(((int (*)(void))base)(), 42);
   jitney_memory_manager_free(manager);
   SAME_TEXT(take_notes(), "+a -a");
@@ -216,15 +220,15 @@ TEST(random_operations_on_four_threads_agree_with_a_model) {
 TEST(a_heap_packs_blocks) {
   jitney_heap *heap;
   jitney_block *blocks[2];
-  uint64_t sizes[] = {2, 4, 8}, alignments[] = {1, 16, 64};
-  const void *contents[] = {"c", "\x6a\x2a\x58\xc3", NULL};
+  uint64_t sizes[] = {2, CODE_SIZE, 8}, alignments[] = {1, 16, 64};
+  const void *contents[] = {"c", RETURN_42, NULL};
   OK(jitney_heap_new(&heap));
   FAILS(jitney_heap_allocate(heap, sizes, (uint64_t[]){1, 3, 1}, blocks), INVALID_ARGUMENT, "alignment 3");
   for (int i = 0; i < 2; i++) OK(jitney_heap_allocate(heap, sizes, alignments, &blocks[i]));
   jitney_heap_free(heap);
-  FAILS(jitney_block_initialize(blocks[1], contents, (size_t[]){3, 4, 0}), INVALID_ARGUMENT, "more content");
-  OK(jitney_block_initialize(blocks[1], contents, (size_t[]){1, 4, 0}));
-  FAILS(jitney_block_initialize(blocks[1], contents, (size_t[]){1, 4, 0}), IN_USE, "already");
+  FAILS(jitney_block_initialize(blocks[1], contents, (size_t[]){3, CODE_SIZE, 0}), INVALID_ARGUMENT, "more content");
+  OK(jitney_block_initialize(blocks[1], contents, (size_t[]){1, CODE_SIZE, 0}));
+  FAILS(jitney_block_initialize(blocks[1], contents, (size_t[]){1, CODE_SIZE, 0}), IN_USE, "already");
   uint64_t code = jitney_block_address(blocks[1], JITNEY_PART_CODE);
   EQUAL(((int (*)(void))code)(), 42);
   EQUAL(code - jitney_block_address(blocks[0], JITNEY_PART_CODE), 16);

@@ -59,8 +59,8 @@ static void work(void) {
   snprintf(cache, sizeof cache, "cache-%d-%d", getpid(), caches++);
   OK(jitney_session_options_new(&options));
   OK(jitney_session_options_set_optimization_level(options, 0));
-  OK(jitney_session_options_set_executor(options, is_remote ? STAGE "/bin/jitney-executor" : NULL));
-  OK(jitney_session_options_set_compile_helper(options, has_helper ? STAGE "/bin/jitney" : NULL, 0, 0));
+  OK(jitney_session_options_set_executor(options, is_remote ? PROGRAMS "/jitney-executor" : NULL));
+  OK(jitney_session_options_set_compile_helper(options, has_helper ? PROGRAMS "/jitney" : NULL, 0, 0));
   STEP(jitney_session_options_set_cache_folder(options, cache, 0));
   STEP(jitney_session_new(options, &its));
   jitney_library *library = jitney_session_main_library(its);

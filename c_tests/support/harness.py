@@ -9,8 +9,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["JITNEY_BUILD"])
-JITNEY = BUILD / "stage/bin/jitney"
-EXECUTOR = BUILD / "stage/bin/jitney-executor"
+# What runs the programs of a build for another CPU; see emulation.cmake.
+EMULATOR = os.environ.get("EMULATOR")
+IS_X86 = os.environ.get("CPU", "x86_64") == "x86_64"
+PROGRAMS = BUILD / ("emulation" if EMULATOR else "stage/bin")
+JITNEY = PROGRAMS / "jitney"
+EXECUTOR = PROGRAMS / "jitney-executor"
 PYTHON = ROOT / "build/venv/bin/python"  # It has NumPy and llvmlite.
 LLVM_EXECUTOR = "llvm-jitlink-executor-22"
 HAS_LLVM = os.environ["JITNEY_LLVM"] != "0"
@@ -20,8 +24,13 @@ BACKENDS = list(LLVM_CONFIGS)
 CLANG = os.environ["CLANG"]
 
 
+def runnable(*command):
+    """Puts any emulator in front of a program that the test has built, which it calls `./NAME`."""
+    return (EMULATOR, *command) if EMULATOR and str(command[0]).startswith("./") else command
+
+
 def attempt(*command, **options):
-    return subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, **options)
+    return subprocess.run(runnable(*command), capture_output=True, text=True, timeout=600, check=False, **options)
 
 
 def without_advice(errors):

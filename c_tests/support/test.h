@@ -14,6 +14,19 @@ extern "C" {
   __attribute__((constructor)) static void register_##name(void) { add_test(#name, name); } \
   static void name(void)
 
+/* One that needs what QEMU does not pass on, such as a seccomp filter, or a process with no other thread. */
+#ifdef EMULATED
+#define NATIVE_TEST(name) __attribute__((unused)) static void name(void)
+#else
+#define NATIVE_TEST TEST
+#endif
+
+#ifdef __x86_64__
+#define BY_CPU(x86_64, aarch64) x86_64
+#else
+#define BY_CPU(x86_64, aarch64) aarch64
+#endif
+
 #define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, "%s", #condition))
 #define EQUAL(actual, expected) check_equal(__FILE__, __LINE__, #actual, (long long)(actual), (long long)(expected))
 #define SAME_TEXT(actual, expected) check_text(__FILE__, __LINE__, actual, expected)

@@ -195,7 +195,7 @@ TEST(callbacks_get_no_call_from_a_thread_that_the_host_has_not_asked_for) {
 TEST(only_an_executor_of_jitneys_gets_tiered_code) {
   EITHER(is_llvms) {
     jitney_session_options *options = new_session_options();
-    OK(jitney_session_options_set_executor(options, is_llvms ? "llvm-jitlink-executor-22" : STAGE "/bin/jitney-executor"));
+    OK(jitney_session_options_set_executor(options, is_llvms ? "llvm-jitlink-executor-22" : PROGRAMS "/jitney-executor"));
     start_with(options);
     add("quick", text(QUICK));
     EQUAL(call_with("f", 0), is_llvms);

@@ -79,7 +79,7 @@ TEST(a_redirect_reaches_the_executor) {
   jitney_session_options *options;
   jitney_session *remote;
   OK(jitney_session_options_new(&options));
-  OK(jitney_session_options_set_executor(options, STAGE "/bin/jitney-executor"));
+  OK(jitney_session_options_set_executor(options, PROGRAMS "/jitney-executor"));
   OK(jitney_session_new(options, &remote));
   jitney_session_options_free(options);
   use_session(remote);

@@ -42,7 +42,7 @@ static void start(bool is_remote, bool has_thread, const char *cache) {
   jitney_session *made;
   end_session();
   OK(jitney_session_options_new(&settings));
-  OK(jitney_session_options_set_executor(settings, is_remote ? STAGE "/bin/jitney-executor" : NULL));
+  OK(jitney_session_options_set_executor(settings, is_remote ? PROGRAMS "/jitney-executor" : NULL));
   OK(jitney_session_options_set_tier_thresholds(settings, 5, 5));
   OK(jitney_session_options_set_background_thread(settings, has_thread));
   OK(jitney_session_options_set_cache_folder(settings, cache, 0));

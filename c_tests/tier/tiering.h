@@ -27,7 +27,7 @@ static inline void start(Setup setup) {
   OK(jitney_session_options_new(&options));
   OK(jitney_session_options_set_compiler(options, setup.compiler ?: JITNEY_COMPILER_TIERED));
   OK(jitney_session_options_set_lazy(options, setup.lazy));
-  OK(jitney_session_options_set_executor(options, setup.remote ? STAGE "/bin/jitney-executor" : NULL));
+  OK(jitney_session_options_set_executor(options, setup.remote ? PROGRAMS "/jitney-executor" : NULL));
   OK(jitney_session_options_set_background_thread(options, setup.background));
   OK(jitney_session_options_set_tier_thresholds(options, setup.calls ?: NEVER, setup.iterations ?: NEVER));
   OK(jitney_session_new(options, &made));

@@ -8,7 +8,10 @@ static int negate(int x) { return -x; }
 __attribute__((used)) static int (*resolve(void))(int) { return negate; }
 static int local(int) __attribute__((ifunc("resolve")));
 
-__attribute__((target_clones("avx2", "default"))) static int cloned(int x) { return 3 * x; }
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+static int cloned(int x) { return 3 * x; }
 
 __attribute__((constructor(101))) static void early(void) { printf("%d\n", chosen(1)); }
 

@@ -26,7 +26,12 @@ TABLE(".init_array.00150") void (*before)(void) = init_150;
 
 void from_init(void) { puts("init"); }
 void from_fini(void) { puts("fini"); }
-__asm__(".pushsection .init; call from_init; .popsection; .pushsection .fini; call from_fini; .popsection");
+#ifdef __x86_64__
+#define CALL "call"
+#else
+#define CALL "bl"
+#endif
+__asm__(".pushsection .init; " CALL " from_init; .popsection; .pushsection .fini; " CALL " from_fini; .popsection");
 
 static void on_status(int status, void *message) { printf("%s %d\n", (char *)message, status), atexit(late); }
 static int leave(const void *a, const void *b) { exit(*(const int *)a + *(const int *)b); }

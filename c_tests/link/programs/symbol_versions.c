@@ -8,11 +8,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-__asm__(".symver old_realpath, realpath@GLIBC_2.2.5\n"
-        ".symver old_memcpy, memcpy@GLIBC_2.2.5\n"
+#ifdef __x86_64__
+#define OLD(version) "@GLIBC_" version
+#else
+#define OLD(version) "@GLIBC_2.17"
+#endif
+__asm__(".symver old_realpath, realpath" OLD("2.2.5") "\n"
+        ".symver old_memcpy, memcpy" OLD("2.2.5") "\n"
         ".symver new_glob, glob@GLIBC_2.27\n"
-        ".symver old_exp, exp@GLIBC_2.2.5\n"
-        ".symver old_error_count, sys_nerr@GLIBC_2.3");
+        ".symver old_exp, exp" OLD("2.2.5") "\n"
+        ".symver old_error_count, sys_nerr" OLD("2.3"));
 char *old_realpath(const char *, char *);
 void *old_memcpy(void *, const void *, size_t);
 int new_glob(const char *, int, void *, glob_t *);

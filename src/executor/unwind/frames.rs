@@ -1,11 +1,13 @@
 //! Reads `.eh_frame`. The unwinder trusts what it is given, so one bad table would break every throw in the process.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, NativeEndian, UnwindSection};
 use smallvec::SmallVec;
 
 use crate::error::{Result, error};
+use crate::os::Arch;
 
 /// One function's frame description entry (FDE).
 pub(super) struct Frame {
@@ -22,7 +24,8 @@ impl Frame {
 /// The frames of the table at `address`, which must all describe parts of `code`.
 pub(super) fn read(bytes: &[u8], address: u64, code: &Range<u64>) -> Result<SmallVec<[Frame; 4]>> {
     let damaged = |cause: gimli::Error| error!(InvalidObject, "damaged unwind table ({cause}), in section '.eh_frame'");
-    let table = EhFrame::new(bytes, NativeEndian);
+    let bytes = if Arch::HOST == Arch::AArch64 { without_b_key(bytes) } else { bytes.into() };
+    let table = EhFrame::new(&bytes, NativeEndian);
     let bases = BaseAddresses::default().set_eh_frame(address);
     let mut entries = table.entries(&bases);
     let mut frames = SmallVec::new();
@@ -58,6 +61,23 @@ pub(super) fn read(bytes: &[u8], address: u64, code: &Range<u64>) -> Result<Smal
         }
     }
     Ok(frames)
+}
+
+/// A CIE's augmentation ends in `B` if its functions sign their return addresses with the second key. gimli does not know
+/// that letter, so it is shown another that has no data either.
+fn without_b_key(original: &[u8]) -> Cow<'_, [u8]> {
+    let (mut table, mut start) = (Cow::from(original), 0);
+    while let Some((length, rest)) = original[start..].split_first_chunk()
+        && let Some(record) = rest.get(..u32::from_le_bytes(*length) as usize)
+    {
+        if let [0, 0, 0, 0, _version, augmentation @ ..] = record
+            && let Some(letter) = augmentation.iter().take_while(|&&it| it != 0).position(|&it| it == b'B')
+        {
+            table.to_mut()[start + 9 + letter] = b'S';
+        }
+        start += length.len() + record.len();
+    }
+    table
 }
 
 /// libgcc aborts on what it does not know, even while it searches for another module's frame.

@@ -1,0 +1,25 @@
+# What the tests need when they are built for another CPU and run under QEMU. The names that they know the toolchain by
+# lead to the cross toolchain, and since an emulated program cannot start another, each of Jitney's is behind a script.
+
+set(programs_folder ${PROJECT_BINARY_DIR}/emulation)
+set(triple ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+
+function(write_wrapper name command)
+  file(CONFIGURE OUTPUT ${programs_folder}/${name} CONTENT "#!/bin/sh\nexec ${command} \"$@\"\n" @ONLY)
+  file(CHMOD ${programs_folder}/${name} PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+endfunction()
+
+foreach(tool ar as g++ gcc ld nm objcopy strip)
+  write_wrapper(${tool} ${triple}-${tool})
+endforeach()
+foreach(driver clang-22 clang++-22)
+  write_wrapper(${driver} "/usr/bin/${driver} --target=${triple}")
+endforeach()
+foreach(program ${programs})
+  write_wrapper(${program} "'${CMAKE_CROSSCOMPILING_EMULATOR}' '${stage}/bin/${program}'")
+endforeach()
+
+add_compile_definitions(EMULATED)
+list(JOIN CMAKE_C_IMPLICIT_LINK_DIRECTORIES : library_path)
+list(APPEND environment PATH=${programs_folder}:$ENV{PATH} EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}
+                        QEMU_LD_PREFIX=/usr/${triple} LIBRARY_PATH=${library_path})
