@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 CODE = Path(__file__).resolve().with_name("code")
+X86_64 = "x86_64-pc-linux-gnu"
 KERNELS = CODE / "kernels.c"
 UNOPTIMIZED = ("-O2", "-Xclang", "-disable-llvm-passes")
 # The strategies of the higher levels take most of the time to compile, and the default level uses none of them.
@@ -24,21 +25,22 @@ class Program:
     sources: list[Path]
     flags: list[str]
     workloads: list[str]
+    triple: str = X86_64
 
 
-def programs(inputs: Path) -> list[Program]:
+def programs(inputs: Path, triple: str = X86_64) -> list[Program]:
     """`inputs` is the folder that scripts/fetch-inputs.sh has filled."""
     sqlite, lua, zstd = (inputs.resolve() / name for name in ("sqlite", "lua", "zstd"))
     zstd_sources = [file for part in ("common", "compress", "decompress") for file in sorted(zstd.glob(f"{part}/*.c"))]
     zstd_flags = ["-include", "zstd_portable.h"]
     zstd_flags += [f"-DZSTD_EXCLUDE_{name}_BLOCK_COMPRESSOR" for name in ZSTD_UNUSED]
-    kernel_flags = ["-march=x86-64-v3", "-fno-math-errno", "-DKERNELS=measured"]
+    kernel_flags = [*["-march=x86-64-v3"] * (triple == X86_64), "-fno-math-errno", "-DKERNELS=measured"]
     kernels = re.findall(r"^KERNEL\((\w+)\)", KERNELS.read_text(), re.MULTILINE)
     return [
-        Program("sqlite", sqlite, [sqlite / "sqlite3.c"], [], ["sqlite"]),
-        Program("lua", lua, sorted(lua.glob("*.c")), [], ["lua"]),
-        Program("zstd", zstd, zstd_sources, zstd_flags, ["compress", "decompress"]),
-        Program("kernels", CODE, [KERNELS], kernel_flags, kernels),
+        Program("sqlite", sqlite, [sqlite / "sqlite3.c"], [], ["sqlite"], triple),
+        Program("lua", lua, sorted(lua.glob("*.c")), [], ["lua"], triple),
+        Program("zstd", zstd, zstd_sources, zstd_flags, ["compress", "decompress"], triple),
+        Program("kernels", CODE, [KERNELS], kernel_flags, kernels, triple),
     ]
 
 
@@ -52,13 +54,13 @@ def compile_driver(program: Program, folder: Path) -> list[Path]:
     """Gives the objects that make a whole program of the module, which takes a workload's name as its argument."""
     sources = [CODE / "timer.c", *driver_sources(program)]
     flags = ["-O1", "-fPIC", "-Wall", "-Wextra", "-Werror", "-DKERNELS=reference", f"-I{program.headers}"]
-    subprocess.run(["clang-22", *flags, "-c", *sources], cwd=folder, check=True)
+    subprocess.run(["clang-22", f"--target={program.triple}", *flags, "-c", *sources], cwd=folder, check=True)
     return [folder / f"{source.stem}.o" for source in sources]
 
 
 def compile_module(program: Program, flags: Sequence[str], output: Path) -> None:
     with tempfile.TemporaryDirectory(dir=output.parent) as folder:
-        command = ["clang-22", *flags, *program.flags, f"-I{CODE}", "-c", "-emit-llvm"]
+        command = ["clang-22", f"--target={program.triple}", *flags, *program.flags, f"-I{CODE}", "-c", "-emit-llvm"]
         subprocess.run([*command, *program.sources], cwd=folder, check=True)
         subprocess.run(["llvm-link-22", *sorted(Path(folder).iterdir()), "-o", output], check=True)
 

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from compile.baseline.cases import edges, encode, literal
 from compile.baseline.common import FLOATS, LLVM, OPTIONS, PTR, BaselineTest, bits, pointer, seeds, target_lines
+from support.cross import LONG_DOUBLES
 from support.harness import run
 
 SEEDS = seeds(2)
 FUNCTIONS = 16
 PLAIN = ["i1", "i8", "i16", "i32", "i64", "i64", "float", "double"]
-WIDE = [*PLAIN, "i7", "i33", "i100", "i128", "x86_fp80"]
+WIDE = [*PLAIN, "i7", "i33", "i100", "i128", *LONG_DOUBLES]
 VECTOR = "<4 x i32>"
 STACK = ".p0" if LLVM >= 19 else ""
 DECLARATIONS = f"""

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from compile.baseline.common import FLOATS, LLVM, BaselineTest, bits, pointer, seeds, shape, target_lines
 from compile.baseline.vectors import LEVELS
+from support.cross import IS_CROSS, LONG_DOUBLES
 from support.harness import JITNEY, attempt, run
 
 SEEDS = seeds(1)
 SIGNATURES = 150
-CONVENTIONS = ["ccc", "fastcc", "x86_64_sysvcc"]
+CONVENTIONS = ["ccc", "fastcc", *["x86_64_sysvcc"] * (not IS_CROSS)]
 INTEGERS = [f"i{width}" for width in (1, 7, 8, 16, 24, 32, 33, 64)]
-WIDE = ["i65", "i100", "i128", "i129", "i192", "i256", "x86_fp80"]
+WIDE = ["i65", "i100", "i128", "i129", "i192", "i256", *LONG_DOUBLES]
 RARE_FLOATS = {"half": 16, "fp128": 128} | ({"bfloat": 16} if LLVM >= 19 else {})
 FLOATS.update(RARE_FLOATS)
 ELEMENTS = ["i8", "i16", "i32", "i64", "float", "double"]
@@ -110,7 +111,7 @@ class Signature:
             [
                 plain,
                 ["float", "double"],
-                ["float", "double", "i32", "x86_fp80", "<4 x float>"],
+                ["float", "double", "i32", *LONG_DOUBLES, "<4 x float>"],
                 ["i64", "i8", *rng.sample(WIDE, 1)],
                 [*plain, *WIDE],
                 ["float", "i64", *RARE_FLOATS],
@@ -174,6 +175,17 @@ def write(name, text):
     return name
 
 
+def cross_compile(module):
+    """There is no falling back to LLVM for another CPU, so this does that."""
+    ours, theirs = f"{module}.baseline.o", f"{module}.o"
+    result = attempt(JITNEY, "compile", "--compiler", "baseline", module, "-o", ours)
+    if "does not take" not in result.stderr:
+        assert result.returncode == 0, result.stderr
+        return ours
+    run(JITNEY, "compile", "--compiler", "llvm", module, "-o", theirs)
+    return theirs
+
+
 class Conventions(BaselineTest):
     def test_calls_in_all_four_directions(self):
         for seed in SEEDS:
@@ -188,6 +200,8 @@ class Conventions(BaselineTest):
         for side in (Signature.caller, Signature.callee):
             # A module each, since one that the baseline compiler refuses goes to LLVM whole.
             ways = {"baseline": [write(f"{side.__name__}_{it.name}.ll", side(it)) for it in signatures]}
+            if IS_CROSS:
+                ways["baseline"] = list(map(cross_compile, ways["baseline"]))
             whole = write(f"{side.__name__}.ll", "".join(map(side, signatures)))
             for level in ("-O0", "-O2"):
                 ways[level] = [f"{side.__name__}{level}.o"]
@@ -199,7 +213,10 @@ class Conventions(BaselineTest):
                 what = f"{where}, {caller} calls {callee}: {signature.head([''] * len(signature.arguments))}"
                 self.assertEqual(line, f"{signature.name[1:]}:\n", f"{what}\n{result.stderr}")
             if caller == callee == "baseline":
-                taken = int(re.search(r"baseline compilations +(\d+)", result.stderr)[1])
+                if IS_CROSS:
+                    taken = sum(it.endswith(".baseline.o") for it in callers + callees)
+                else:
+                    taken = int(re.search(r"baseline compilations +(\d+)", result.stderr)[1])
                 self.assertGreater(taken, 1.4 * len(signatures), "too few signatures were put to the test")
 
 

@@ -13,12 +13,14 @@ from pathlib import Path
 
 from compile.baseline.common import OPTIONS, seeds
 from ir.common import IS_THOROUGH, in_parallel
+from support.cross import IS_CROSS
 from support.harness import BUILD, CLANG, JITNEY, attempt, run
 
 SEEDS = seeds(3000 if IS_THOROUGH else 40)
 BATCH = 20
 SHAPE = ["--concise", "--no-argc", "--max-funcs", "4", "--max-block-depth", "4", "--max-array-dim", "2"]
-VARIANTS = ["-O0", "-O2", "-O0 -march=x86-64-v3", "-O2 -march=x86-64-v3"]
+NEWER = "-mcpu=neoverse-n1 -mbranch-protection=standard" if IS_CROSS else "-march=x86-64-v3"
+VARIANTS = ["-O0", "-O2", f"-O0 {NEWER}", f"-O2 {NEWER}"]
 
 MAIN = r"""
 #include <stdlib.h>

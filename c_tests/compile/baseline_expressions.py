@@ -13,6 +13,7 @@ from pathlib import Path
 
 from compile.baseline.common import BaselineTest, pointer, seeds, signed, target_lines
 from ir.common import IS_THOROUGH
+from support.cross import CPUS
 from support.harness import run
 
 SEEDS = seeds(60 if IS_THOROUGH else 4)
@@ -285,7 +286,7 @@ class Expressions(BaselineTest):
             self.link_oracle(host, "functions.ll")
             expected = run("./oracle").splitlines()
             self.assertEqual(len(expected), FUNCTIONS)
-            for cpu in ("x86-64", "native"):
+            for cpu in CPUS:
                 with self.subTest(seed=seed, cpu=cpu):
                     actual = self.jitney("--cpu", cpu, host, "functions.ll").splitlines()
                     self.assertEqual(

@@ -9,6 +9,7 @@ import unittest
 
 from compile.baseline.common import HERE, BaselineTest
 from ir.common import IS_THOROUGH
+from support.cross import IS_CROSS, TRIPLE
 from support.harness import BUILD, CLANG, ROOT, run
 
 sys.path.append(str(ROOT / "benches"))
@@ -21,7 +22,8 @@ LEVELS_IF_LARGE = BOTH_LEVELS if IS_THOROUGH else ["-O0"]
 def hardening():
     environment = os.environ | {"DEB_BUILD_MAINT_OPTIONS": "hardening=+all"}
     debians = [run("dpkg-buildflags", "--get", name, env=environment) for name in ("CPPFLAGS", "CFLAGS")]
-    return [*" ".join(debians).split(), "-fcf-protection", "-fstack-clash-protection", "-g"]
+    branches = "-mbranch-protection=standard" if IS_CROSS else "-fcf-protection"
+    return [*" ".join(debians).split(), branches, "-fstack-clash-protection", "-g"]
 
 
 def setUpModule():
@@ -31,7 +33,7 @@ def setUpModule():
 class Hardened(BaselineTest):
     def check_workloads(self, name, levels):
         """A benchmark's driver is compiled natively, and knows the right results."""
-        (program,) = (program for program in programs(BUILD / "inputs") if program.name == name)
+        (program,) = (program for program in programs(BUILD / "inputs", TRIPLE) if program.name == name)
         driver = compile_driver(program, self.folder)
         for level in levels:
             compile_module(program, [*hardening(), level], self.folder / f"{name}{level}.bc")
@@ -70,6 +72,7 @@ class Hardened(BaselineTest):
                 run(CLANG, *flags, level, HERE / "library.cpp")
                 self.check_against_native(["library.bc"], [], "caught from a thread: no such word")
 
+    @unittest.skipIf(IS_CROSS, "Rust's library is installed only for this machine")
     def test_rust_with_threads(self):
         flags = ["--edition=2024", "-Dwarnings", "-g", "--crate-type=staticlib", "--emit=llvm-bc,link"]
         for level in "02":

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from compile.baseline.common import OPTIONS, shape, signed
 from compile.baseline.rows import FORMATS, THOROUGH, Function, RowsTest, width
+from support.cross import CPUS, LONG_DOUBLES
 from support.harness import JITNEY, run
 
 WIDE = ["i129", "i256", "i330"] + ["i192", "i1000", "i2048"] * THOROUGH
@@ -22,6 +23,7 @@ HELPERS = "\n".join(
   ret {type_} %r
 }}"""
     for type_, mode in [("bfloat", "bf"), ("half", "hf")]
+    if LONG_DOUBLES
 )
 rng = random.Random(1)
 
@@ -150,7 +152,7 @@ class Floats(RowsTest):
 
     def test_conversions(self):
         def functions():
-            for short, long in itertools.product(RARE, ["float", "double", "x86_fp80", "fp128"]):
+            for short, long in itertools.product(RARE, ["float", "double", *LONG_DOUBLES, "fp128"]):
                 if short == "fp128":
                     short, long = long, short
                 if short == long:
@@ -172,7 +174,7 @@ class Floats(RowsTest):
                 yield from conversions(integer, type_)
 
         self.compare(functions())
-        self.compare(functions(), "--cpu", "x86-64")
+        self.compare(functions(), "--cpu", CPUS[0])
 
 
 class Integers(RowsTest):
@@ -217,7 +219,7 @@ class Integers(RowsTest):
         self.compare(it for type_ in WIDE[:5] for it in functions(type_))
 
     def test_conversions(self):
-        pairs = itertools.product(WIDE[:5], ["half", "float", "double", "x86_fp80", "fp128"])
+        pairs = itertools.product(WIDE[:5], ["half", "float", "double", *LONG_DOUBLES, "fp128"])
         self.compare(it for pair in pairs for it in conversions(*pair))
 
     def test_vectors_and_control(self):

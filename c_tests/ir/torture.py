@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from ir.common import IS_THOROUGH, in_parallel, torture_sources
+from support.cross import execute
 from support.harness import BUILD, JITNEY
 
 FLAGS = ["-w", "-std=gnu17", "-fPIC", "-Wno-implicit-int", "-Wno-implicit-function-declaration", "-Wno-int-conversion"]
@@ -20,7 +21,7 @@ NO_LLVM = dict(os.environ, JITNEY_LLVM_BACKEND=str(BUILD / "none"))
 
 def attempt(*command, **options):
     try:
-        return subprocess.run(command, capture_output=True, timeout=20, check=False, **options)
+        return execute(command, capture_output=True, timeout=20, **options)
     except subprocess.TimeoutExpired:
         return subprocess.CompletedProcess(command, -1, b"", b"it timed out")
 

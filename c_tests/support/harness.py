@@ -2,10 +2,11 @@
 
 import os
 import re
-import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+
+from support.cross import execute
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["JITNEY_BUILD"])
@@ -30,7 +31,7 @@ def runnable(*command):
 
 
 def attempt(*command, **options):
-    return subprocess.run(runnable(*command), capture_output=True, text=True, timeout=600, check=False, **options)
+    return execute(runnable(*command), capture_output=True, text=True, timeout=600, **options)
 
 
 def without_advice(errors):

@@ -186,6 +186,16 @@ pub enum Ordering {
 }
 
 impl Ordering {
+    /// Whether later accesses stay after it.
+    pub fn acquires(self) -> bool {
+        matches!(self, Ordering::Acquire | Ordering::AcquireRelease | Ordering::SequentiallyConsistent)
+    }
+
+    /// Whether earlier accesses stay before it.
+    pub fn releases(self) -> bool {
+        matches!(self, Ordering::Release | Ordering::AcquireRelease | Ordering::SequentiallyConsistent)
+    }
+
     /// Each with its keyword, in the order of the variants, which is that of bitcode's numbers.
     pub(super) const ALL: [(Ordering, &str); 7] = [
         (Ordering::NotAtomic, ""),
@@ -275,6 +285,17 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    /// Its ordering. For a `cmpxchg`, one that does whether it fails or not.
+    pub fn strongest_ordering(&self) -> Ordering {
+        let on_failure = Ordering::ALL.get(usize::from(self.variant)).filter(|_| self.opcode == Opcode::CmpXchg);
+        match (self.ordering, on_failure.map(|it| it.0)) {
+            (Ordering::Monotonic, Some(Ordering::Acquire)) => Ordering::Acquire,
+            (Ordering::Release, Some(Ordering::Acquire)) => Ordering::AcquireRelease,
+            (_, Some(strongest @ Ordering::SequentiallyConsistent)) => strongest,
+            (own, _) => own,
+        }
+    }
+
     #[inline]
     pub(super) fn new(opcode: Opcode, ty: Type) -> Instruction {
         Instruction {

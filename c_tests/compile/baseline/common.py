@@ -10,6 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from support.cross import IS_CROSS
 from support.harness import CLANG, JITNEY, ScratchTest, attempt, run
 
 HERE = Path(__file__).resolve().parent
@@ -31,7 +32,7 @@ def pointer(to="i8"):
 
 
 PTR = pointer()
-FLOATS = {"float": 32, "double": 64, "x86_fp80": 80}
+FLOATS = {"float": 32, "double": 64} | ({} if IS_CROSS else {"x86_fp80": 80})
 
 
 def shape(type_):

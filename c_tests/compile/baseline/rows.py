@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from compile.baseline.common import BaselineTest, shape
+from support.cross import TRIPLE
 from support.harness import run
 
 THOROUGH = os.environ.get("THOROUGH") == "1"
@@ -68,7 +69,7 @@ class RowsTest(BaselineTest):
     def compare(self, functions, *options):
         functions = list(functions)
         names = [f"@f{n}" for n in range(len(functions))]
-        parts = ['target triple = "x86_64-pc-linux-gnu"', *dict.fromkeys(it.declarations for it in functions)]
+        parts = [f'target triple = "{TRIPLE}"', *dict.fromkeys(it.declarations for it in functions)]
         parts += map(Function.text, functions, names)
         parts.append(f"@functions = constant [{len(names)} x ptr] [{', '.join(f'ptr {name}' for name in names)}]\n")
         Path("functions.ll").write_text("\n".join(parts))

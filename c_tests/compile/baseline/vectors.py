@@ -7,6 +7,7 @@ import struct
 from pathlib import Path
 
 from compile.baseline.rows import FORMATS, THOROUGH, Function, RowsTest, width
+from support.cross import IS_CROSS
 
 FLAGS = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("flags")).split()
 # Each is a CPU, more features, and the flag that this machine must have to run its code.
@@ -22,6 +23,8 @@ LEVELS = {
     for name, (cpu, features, flag) in ALL_LEVELS.items()
     if flag in FLAGS
 }
+if IS_CROSS:
+    LEVELS = {"v1": '"target-cpu"="generic" "target-features"="+neon"'}
 INTEGERS = ["i8", "i16", "i32", "i64"]
 FLOATS = ["float", "double"]
 PREDICATES = ["eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"]

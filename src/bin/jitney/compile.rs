@@ -10,6 +10,7 @@ use jitney::compile::{CodeModel, CompileOptions, CompilerKind, OptimizationLevel
 use jitney::engine::{Emit, compile_file, parse_size};
 use jitney::error::Result;
 use jitney::limits::{Limit, Limits};
+use jitney::os::Arch;
 use jitney::session::{ModuleOptions, SessionOptions};
 use jitney::tier::{Runtime, TierOptions};
 
@@ -19,6 +20,7 @@ pub const EXAMPLES: &str = "\
 Examples:
   jitney compile program.bc -o program.o && jitney run program.o
   jitney compile kernels.ll -O3 --cpu x86-64-v3 --entry saxpy -o kernels.o
+  jitney compile arm.bc --target aarch64-linux-gnu -o arm.o
   jitney compile kernels.ll --emit asm -o -";
 
 #[derive(Args)]
@@ -34,6 +36,10 @@ pub struct Compile {
     /// What to write
     #[arg(long, value_enum, default_value_t = Emit::Object)]
     emit: Emit,
+
+    /// The machine to compile for, such as aarch64-linux-gnu. For another CPU, only the baseline compiler is used
+    #[arg(long, value_name = "TRIPLE", value_parser = parse_target)]
+    target: Option<Arch>,
 
     /// Add `void jitney_packed_NAME(void **args)`, which calls this function. It may be repeated
     #[arg(long, value_name = "NAME")]
@@ -115,6 +121,10 @@ pub struct Compiling {
     limit: Vec<(Limit, u64)>,
 }
 
+fn parse_target(triple: &str) -> Result<Arch, &'static str> {
+    Arch::of_triple(triple).ok_or("the targets are x86_64-linux-gnu and aarch64-linux-gnu")
+}
+
 fn parse_limit(text: &str) -> Result<(Limit, u64), String> {
     let (name, most) = text.split_once('=').ok_or("write a name and a size, such as module-bytes=8G")?;
     Ok((Limit::from_str(name, false).map_err(|_| format!("there is no limit named '{name}'"))?, parse_size(most)?))
@@ -166,6 +176,7 @@ impl Compile {
             &self.input,
             &self.output,
             self.emit,
+            self.target.unwrap_or(Arch::HOST),
             options,
         )
     }

@@ -77,6 +77,19 @@ impl Flow {
         self.labelled[label as usize]
     }
 
+    /// By block, whether its address is taken or it is a landing pad.
+    pub fn indirect_targets(&self, function: &Function) -> Vec<bool> {
+        let pads = function.insts.iter().filter_map(|inst| match inst {
+            Inst::Call { unwind, .. } => unwind.map(|unwind| unwind.pad),
+            _ => None,
+        });
+        let mut are_targets = vec![false; self.blocks.len()];
+        for label in function.label_symbols.iter().map(|it| it.1).chain(pads) {
+            are_targets[self.block_of(label) as usize] = true;
+        }
+        are_targets
+    }
+
     #[inline]
     pub fn predecessors(&self, block: u32) -> &[u32] {
         &self.sources[indices(&self.blocks[block as usize].predecessors)]

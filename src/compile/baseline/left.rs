@@ -64,6 +64,7 @@ pub fn survey(reader: &mut Reader, options: Options, first: &Refusal) -> Option<
         let mut table = compiler.translation.globals.table.take();
         compiler.translation = Translation::new(&compiler.reader.module, options).ok()?;
         (*compiler.workspace, compiler.writer) = Default::default();
+        compiler.workspace.buffers.builder.object.arch = options.target.architecture().0;
         table.iter_mut().try_for_each(|table| table.restart(&mut compiler.workspace.buffers.builder.object)).ok()?;
         compiler.translation.globals.table = table;
     }

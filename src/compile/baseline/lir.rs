@@ -13,6 +13,7 @@ use foldhash::fast::FixedState;
 use indexmap::IndexSet;
 
 use crate::compile::counters::Fragment;
+pub use crate::ir::Ordering;
 use crate::link::builder::{SectionId, SymbolId};
 
 pub type Var = u32;
@@ -73,7 +74,7 @@ pub enum Binary {
     Add,
     Subtract,
     Multiply,
-    /// The upper half of the unsigned product.
+    /// The upper half of the unsigned product. These two are always wide.
     MultiplyHigh,
     SignedMultiplyHigh,
     Divide,
@@ -261,30 +262,30 @@ pub enum Inst {
         from: Operand,
         address: Address,
     },
-    /// These three are atomic and sequentially consistent. `to` gets the old value, with anything above it.
+    /// These three are atomic. `to` gets the old value, with anything above it.
     Exchange {
         size: u8,
+        ordering: Ordering,
         to: Var,
         pointer: Operand,
         value: Operand,
     },
     FetchAdd {
         size: u8,
+        ordering: Ordering,
         to: Var,
         pointer: Operand,
         value: Operand,
     },
     CompareExchange {
         size: u8,
+        ordering: Ordering,
         to: Var,
         pointer: Operand,
         expected: Operand,
         value: Operand,
     },
-    Fence {
-        /// It also keeps a later load after an earlier store.
-        is_sequential: bool,
-    },
+    Fence(Ordering),
     /// Room on the stack, aligned to 16 bytes.
     Allocate {
         to: Var,
@@ -387,6 +388,8 @@ pub struct Function {
     /// What its code may use of the CPU.
     pub features: super::target::Features,
     pub catches: super::catch_tables::Catches,
+    /// The variable that has the stack protector's secret, where that is not the thread's.
+    pub stack_guard: Option<SymbolId>,
     /// That of its object's counters. A callee in there is a slot to call through.
     pub table: Option<SymbolId>,
     pub counted: Option<Counted>,
@@ -444,7 +447,7 @@ impl Function {
         self.table_targets.clear();
         self.label_symbols.clear();
         self.tracked.clear();
-        (self.catches, self.table, self.counted) = Default::default();
+        (self.catches, self.stack_guard, self.table, self.counted) = Default::default();
         (self.frame_size, self.outgoing_size, self.outgoing_align, self.can_return_twice) = (0, 0, 16, false);
         (self.marks_branch_targets, self.wants_marks) = (false, false);
     }

@@ -12,17 +12,23 @@
 //! Whatever is not known here is a [`Refusal`], be it an instruction or something that
 //! `translate/treatment.rs` does not list.
 
+mod aarch64;
 mod allocate;
 mod catch_tables;
+mod code;
 mod flow;
 mod left;
 mod lines;
 mod lir;
+#[cfg(test)]
+mod llvm_mc;
 mod lower;
+mod order;
 mod pipeline;
 mod plan;
 mod target;
 mod translate;
+mod unwind;
 mod x86_64;
 
 use std::fmt::{self, Display};
@@ -211,13 +217,14 @@ struct Compiler<'r, 's, 'p> {
     translation: Translation<'p>,
     workspace: Box<Workspace>,
     lines: Option<Box<LineTable>>,
-    writer: target::CodeWriter,
+    writer: code::CodeWriter,
     pipeline: Option<Pipeline>,
 }
 
 impl<'r, 's, 'p> Compiler<'r, 's, 'p> {
     fn new(reader: &'r mut Reader<'s>, translation: Translation<'p>) -> Self {
-        let workspace = SPARE.try_lock().ok().and_then(|mut spare| spare.take()).unwrap_or_default();
+        let mut workspace = SPARE.try_lock().ok().and_then(|mut spare| spare.take()).unwrap_or_default();
+        workspace.buffers.builder.object.arch = translation.globals.options.target.architecture().0;
         Compiler { reader, translation, workspace, lines: None, writer: Default::default(), pipeline: None }
     }
 

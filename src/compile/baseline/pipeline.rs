@@ -8,8 +8,9 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
 
 use super::Result;
+use super::code::Code;
 use super::lir::{Destination, Function};
-use super::target::{Code, Generator};
+use super::target::Generator;
 use crate::os::SignalMask;
 
 /// In instructions of the low-level IR: how many come before a thread pays, and how many make a batch.

@@ -13,7 +13,7 @@ use crate::compile::{CompileOptions, CompilerKind, IrModule, llvm, symbols};
 use crate::error::{Error, Result, error};
 use crate::ir::{Module, Reader};
 use crate::link::SymbolList;
-use crate::os::require_cpu_features;
+use crate::os::{Arch, require_cpu_features};
 use crate::timing::Phase;
 
 /// A module that the baseline compiler has had.
@@ -48,8 +48,13 @@ impl CompileOptions {
     /// What the baseline compiler is told in place of the changes that [`Driver::apply_options`] makes.
     pub(super) fn target(&self, purpose: Purpose) -> Target {
         let chosen = if self.chooses_cpu() || purpose == Purpose::Save { self.chosen_target() } else { None };
-        let mut target = chosen.unwrap_or_default();
-        target.never_fuses = self.fuses == Some(false);
+        self.fusing(chosen.unwrap_or_default())
+    }
+
+    pub(super) fn fusing(&self, mut target: Target) -> Target {
+        if self.fuses == Some(false) {
+            target.forbid_fusion();
+        }
         target
     }
 
@@ -58,7 +63,7 @@ impl CompileOptions {
         if let Some([name, features]) = &self.machine_cpu {
             target = target.on_machine(name.as_bytes(), features.as_bytes());
         }
-        target.llvm_major = llvm::expected_major();
+        target.follow_llvm(llvm::expected_major());
         baseline::Options {
             target,
             debug_info,
@@ -77,7 +82,7 @@ impl CompileOptions {
     }
 
     fn chosen_target(&self) -> Option<Target> {
-        Target::chosen(self.cpu.as_deref(), self.features.as_deref())
+        Target::chosen(Arch::HOST, self.cpu.as_deref(), self.features.as_deref())
     }
 }
 

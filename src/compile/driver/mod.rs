@@ -6,12 +6,13 @@
 //!    IR, changes it as the options say, and gives a [`Job`], which can list the module's symbols.
 //! 2. [`Driver::run`] takes a job to the baseline compiler or to LLVM, and puts the object in the cache.
 //!
-//! `default.rs` chooses a compiler for a host that has named none.
+//! `default.rs` chooses a compiler for a host that has named none, and `cross.rs` compiles for another CPU.
 //! `direct.rs` is the short way, for a module that needs nothing of LLVM, and `lazy.rs` the same a function at a time.
 //! `parts.rs` has both compilers share a module. `tiered.rs` makes version 1 of a tiered module, and `stored.rs` keeps it.
 //! `pieces.rs` compiles the parts of a module whose functions change while it runs, and `unchanged.rs` serves LLVM's own
 //! APIs.
 
+mod cross;
 mod default;
 mod direct;
 mod fallbacks;

@@ -8,12 +8,13 @@ use std::borrow::Cow;
 use std::ffi::CString;
 
 use super::{Driver, Source};
-use crate::compile::llvm::{self, check_target};
+use crate::compile::llvm::{self, check_target_of};
 use crate::compile::{CompileOptions, InputKind, IrModule, rewrite, symbols, text};
 use crate::error::{Code, Error, Result, error};
 use crate::ir::{ReadOptions, Reader, is_bitcode, is_cut_short};
 use crate::limits::{Limit, Limits};
 use crate::link::SymbolList;
+use crate::os::Arch;
 use crate::timing::Phase;
 
 /// The memory that reading and compiling may take for each byte of input.
@@ -43,10 +44,10 @@ impl Driver {
 
     /// Reads all but the functions' bodies, with Jitney's own reader.
     pub(super) fn open<'a>(&self, bytes: Cow<'a, [u8]>, is_checked: bool) -> Result<Reader<'a>> {
-        self.open_with(bytes, read_options(self.limits, is_checked))
+        self.open_for(Arch::HOST, bytes, read_options(self.limits, is_checked))
     }
 
-    fn open_with<'a>(&self, bytes: Cow<'a, [u8]>, options: ReadOptions) -> Result<Reader<'a>> {
+    pub(super) fn open_for<'a>(&self, arch: Arch, bytes: Cow<'a, [u8]>, options: ReadOptions) -> Result<Reader<'a>> {
         if InputKind::of(&bytes)? != InputKind::Ir {
             return Err(error!(InvalidArgument, "the input is not LLVM IR"));
         }
@@ -60,7 +61,8 @@ impl Driver {
             self.limits.check(Limit::ModuleBytes, bytes.len() as u64)?;
             self.headroom.require(EXPANSION * bytes.len() as u64)?;
             let reader = Reader::from_bytes(bytes, options)?;
-            check_target(reader.module.triple.as_bytes(), reader.module.data_layout.as_bytes()).map(|()| reader)
+            check_target_of(arch, reader.module.triple.as_bytes(), reader.module.data_layout.as_bytes())
+                .map(|()| reader)
         })
     }
 
@@ -77,7 +79,7 @@ impl Driver {
     /// Has LLVM read some bytes, without danger to this process.
     fn parse(&self, bytes: &[u8], is_checked: bool) -> Result<IrModule> {
         let options = ReadOptions { is_vetted: true, ..read_options(self.limits, is_checked) };
-        let vetted = self.open_with(bytes.into(), options);
+        let vetted = self.open_for(Arch::HOST, bytes.into(), options);
         match vetted.and_then(|mut reader| self.timers.time(Phase::Read, || reader.read_everything())) {
             Ok(()) => self.parse_in_process(bytes),
             Err(failure) if may_be_overruled(&failure) => self.ask_llvm(&Source::Bytes(bytes), failure),

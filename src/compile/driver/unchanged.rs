@@ -98,7 +98,7 @@ impl Driver {
             omits_available: true,
             ..options.for_baseline(Part::Whole, Target::default())
         };
-        baseline.target.llvm_major = Some(major);
+        baseline.target.follow_llvm(Some(major));
         let mut reader = self.open(bitcode.into(), false)?;
         let exported = symbols::exported(&reader.module)?;
         let first = match baseline::compile_counting(&mut reader, baseline) {

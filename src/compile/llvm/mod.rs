@@ -22,7 +22,7 @@ pub use self::loading::{
 pub use self::module::{IrContext, IrModule};
 pub use self::split::Split;
 use self::target::MachineKind;
-pub use self::target::{TargetMachine, check_target, data_layout, host_target};
+pub use self::target::{TargetMachine, check_target_of, data_layout, host_target};
 use super::{CompileOptions, OptimizationLevel, VectorLibrary};
 use crate::error::{Result, error};
 use crate::os::lock;

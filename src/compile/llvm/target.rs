@@ -155,10 +155,15 @@ impl IrModule {
 
 /// Fails if IR with this triple and this data layout was made for another machine.
 pub fn check_target(triple: &[u8], layout: &[u8]) -> Result<()> {
-    if !triple.is_empty() && !os::runs_here(&String::from_utf8_lossy(triple)) {
-        return Err(error!(WrongTarget, "IR for {} cannot run on {}", Quoted(triple), os::TRIPLE.to_string_lossy()));
+    check_target_of(os::Arch::HOST, triple, layout)
+}
+
+/// The same for a machine with this CPU.
+pub fn check_target_of(arch: os::Arch, triple: &[u8], layout: &[u8]) -> Result<()> {
+    if !triple.is_empty() && os::Arch::of_triple(&String::from_utf8_lossy(triple)) != Some(arch) {
+        return Err(error!(WrongTarget, "IR for {} cannot run on {arch}", Quoted(triple)));
     }
-    let (layout, host_layout) = (String::from_utf8_lossy(layout), os::DATA_LAYOUT.to_string_lossy());
+    let (layout, host_layout) = (String::from_utf8_lossy(layout), arch.data_layout().to_string_lossy());
     if !layout.is_empty() && essentials(&layout) != essentials(&host_layout) {
         return Err(error!(WrongTarget, "the IR's data layout '{layout}' is not this machine's, '{host_layout}'"));
     }

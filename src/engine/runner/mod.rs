@@ -186,6 +186,7 @@ pub fn compile_file(
     input: &Path,
     output: &Path,
     emit: Emit,
+    target: os::Arch,
     mut options: ModuleOptions,
 ) -> Result<()> {
     let ((name, bytes), progress) = (read_input(runtime, input)?, Progress::start(runtime));
@@ -198,7 +199,11 @@ pub fn compile_file(
         Emit::Object => {}
     }
     options.name = Some(name.as_os_str().as_bytes().into());
-    let object = runtime.compile(Source::Bytes(&bytes), &options)?;
+    let object = if target == os::Arch::HOST {
+        runtime.compile(Source::Bytes(&bytes), &options)?
+    } else {
+        runtime.cross_compile(target, &bytes, &options)?
+    };
     let content = text.get().or((emit == Emit::Object).then_some(&object));
     let content = content.ok_or_else(|| error!(InvalidArgument, "the baseline compiler gives only objects"))?;
     drop(progress);

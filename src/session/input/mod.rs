@@ -88,6 +88,12 @@ impl Session {
         self.driver().compile(source, compile_options).map_err(|failure| options.blame(failure))
     }
 
+    /// The same for another CPU.
+    pub fn cross_compile(&self, arch: crate::os::Arch, ir: &[u8], options: &ModuleOptions) -> Result<Vec<u8>> {
+        let compile_options = ir::compile_options(self, self.main_library, &options.compile);
+        self.driver().cross_compile(arch, ir, compile_options).map_err(|failure| options.blame(failure))
+    }
+
     /// Compiles IR to an object for a host's cache. Any linker can run it, and if the options make it tiered, it is tiered
     /// again when it is given to [`Session::add`].
     pub fn compile_to_store(&self, source: Source, options: &ModuleOptions) -> Result<Vec<u8>> {

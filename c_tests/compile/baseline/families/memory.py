@@ -13,6 +13,7 @@ from compile.baseline.families.shared import (
     family,
     some,
 )
+from support.cross import LONG_DOUBLES
 
 
 @family
@@ -40,7 +41,7 @@ def loads_and_stores(rng):
 @family
 def addresses(rng):
     record = "{i8, i32, [5 x {i16, double}], <{i8, i64}>}"
-    elements = ["i8", "i16", "i24", "i64", "x86_fp80", "[3 x i8]", "[9 x i8]", "[5000000000 x i8]", "{}", record]
+    elements = ["i8", "i16", "i24", "i64", *LONG_DOUBLES, "[3 x i8]", "[9 x i8]", "[5000000000 x i8]", "{}", record]
     for type_ in INTEGERS:
         values = edges(type_, rng)
         case = Case(f"getelementptr by {type_}", [type_, "i64"], rows_of(type_, rng, values, [0, 4096, 2**47 - 1]))
@@ -176,7 +177,7 @@ def aggregate_cases(layouts, rng):
 
 @family
 def small_aggregates(rng):
-    pairs = [("i64", "i64"), ("i32", "i1"), ("double", "i8"), ("float", "float"), ("x86_fp80", "x86_fp80")]
+    pairs = [("i64", "i64"), ("i32", "i1"), ("double", "i8"), ("float", "float"), *((it, it) for it in LONG_DOUBLES)]
     yield from aggregate_cases([*pairs, ("i128",), ["i16"] * 2, ("i7", "i33")], rng)
 
 

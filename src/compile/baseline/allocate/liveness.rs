@@ -142,6 +142,7 @@ impl Liveness {
                         }
                         (_, all) => all.iter().for_each(|&operand| scan.read(operand)),
                     },
+                    Inst::ThreadAddress { .. } => clobber(busy, position, clobbers(inst)),
                     Inst::Copy { to, from } => scan.overwrite(to, from),
                     Inst::Select { to, if_true, if_false } => {
                         scan.is_condition_needed = true;
@@ -173,9 +174,8 @@ impl Liveness {
                     | Inst::Assign { .. }
                     | Inst::Jump(_)
                     | Inst::FarAddress { .. }
-                    | Inst::ThreadAddress { .. }
                     | Inst::SaveStack { .. }
-                    | Inst::Fence { .. }
+                    | Inst::Fence(_)
                     | Inst::Trap
                     | Inst::Count(_)
                     | Inst::Probe(_)

@@ -2,8 +2,9 @@
 
 use smallvec::SmallVec;
 
+use super::vectors::Vector;
 use super::{Builder, Scalar, Value};
-use crate::compile::baseline::lir::{Operand, Unwind};
+use crate::compile::baseline::lir::{Argument, Operand, Unwind};
 use crate::link::builder::SymbolId;
 
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
@@ -13,8 +14,10 @@ pub enum Passing {
     SignExtended,
     /// A pointer that stands for a copy of this size and alignment.
     ByValue(u64, u64),
-    /// A pointer to where the result goes, which the function returns too.
+    /// A pointer to where the result goes.
     ResultPointer,
+    /// It has this alignment if it goes on the stack.
+    Aligned(u64),
 }
 
 /// One scalar of an argument or a result.
@@ -29,11 +32,13 @@ pub struct Passed {
     pub offset: u32,
     /// Of a structure or an array.
     pub is_member: bool,
+    /// If it begins an argument that is an array, the scalars of that; else zero.
+    pub array_length: u16,
     pub passing: Passing,
     pub value: Value,
 }
 
-/// The two differ only in the floats that they return beyond those that C can.
+/// The two differ at most in the floats that they return beyond those that C can.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
 pub enum Convention {
     #[default]
@@ -68,6 +73,7 @@ impl Builder {
             begins_wide: false,
             offset: 0,
             is_member: false,
+            array_length: 0,
             passing: Passing::Plain,
             value,
         };
@@ -77,6 +83,42 @@ impl Builder {
         self.call(callee, &arguments, (&mut results, 0, 0), CallStyle::default())
             .unwrap_or_else(|_| unreachable!("a few scalars can always be passed"));
         results[0].value
+    }
+
+    /// Gives their run of the function's arguments.
+    pub fn keep_arguments(&mut self, registers: &[Argument]) -> (u32, u8) {
+        self.function.arguments.extend_from_slice(registers);
+        ((self.function.arguments.len() - registers.len()) as u32, registers.len() as u8)
+    }
+
+    /// Its value, with the extension that it asks for.
+    #[inline]
+    pub fn extended(&mut self, &Passed { scalar, passing, value, .. }: &Passed) -> Value {
+        match passing {
+            Passing::SignExtended => self.resize(value, scalar.bits(), scalar.bits().max(32).next_power_of_two(), true),
+            _ => value,
+        }
+    }
+
+    /// Scalars that are passed in one vector register, as elements of some type. An `fp128` is two.
+    pub fn passed_as_vector(&mut self, element: Scalar, scalars: &[Passed]) -> Vector {
+        let elements: SmallVec<[Operand; 16]> = match scalars {
+            [Passed { scalar: Scalar::Quadruple, value, .. }] => [value.low, value.high].into_iter().collect(),
+            _ => scalars.iter().map(|scalar| scalar.value.low).collect(),
+        };
+        self.assemble(element, &elements)
+    }
+
+    /// The reverse.
+    pub fn fill_in(&mut self, vector: &Vector, scalars: &mut [Passed]) {
+        for (index, passed) in scalars.iter_mut().enumerate() {
+            let low = self.element_of(vector, index);
+            passed.value = match passed.scalar {
+                Scalar::Quadruple => Value { low, high: self.element_of(vector, 1) },
+                Scalar::Integer(bits) => self.mask(low, bits).into(),
+                _ => low.into(),
+            };
+        }
     }
 
     pub fn runtime_symbol(&mut self, name: &str) -> SymbolId {

@@ -112,7 +112,7 @@ impl Builder {
             _ if name == "powi" => ["__powi", working.mode(), "2"].concat(),
             Scalar::Float => [name, "f"].concat(),
             Scalar::Extended => [name, "l"].concat(),
-            Scalar::Quadruple => [name, "f128"].concat(),
+            Scalar::Quadruple => [name, self.function.architecture.quadruple_suffix].concat(),
             _ => name.into(),
         };
         let widened = |ty: Scalar| if ty == scalar { working } else { ty };

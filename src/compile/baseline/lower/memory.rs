@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Builder, Scalar, Value, ZERO};
 use crate::compile::baseline::lir::Binary::{self, *};
 use crate::compile::baseline::lir::Operand::{self, Constant};
-use crate::compile::baseline::lir::{Class, Inst, Relation};
+use crate::compile::baseline::lir::{Class, Inst, Ordering, Relation};
 
 /// A string of bits, 64 to a word, from the lowest.
 pub type Words = SmallVec<[Operand; 4]>;
@@ -130,30 +130,38 @@ impl Builder {
     pub fn compare_exchange(
         &mut self,
         bits: u8,
+        ordering: Ordering,
         pointer: Operand,
         expected: Operand,
         value: Operand,
     ) -> (Operand, Operand) {
-        let old = self.define(|to| Inst::CompareExchange { to, size: bits / 8, pointer, expected, value });
+        let old = self.define(|to| Inst::CompareExchange { to, size: bits / 8, ordering, pointer, expected, value });
         let old = self.mask(old, bits);
         (old, self.compare_integers(Relation::EQUAL, false, bits, old.into(), expected.into()))
     }
 
     /// For a scalar of 1, 2, 4 or 8 bytes. Returns the old value.
-    pub fn update_atomically(&mut self, update: Update, scalar: Scalar, pointer: Operand, operand: Value) -> Value {
+    pub fn update_atomically(
+        &mut self,
+        update: Update,
+        scalar: Scalar,
+        ordering: Ordering,
+        pointer: Operand,
+        operand: Value,
+    ) -> Value {
         let (bits, size) = (scalar.bits(), scalar.bits() / 8);
         let old = match update {
-            Update::Exchange => self.define(|to| Inst::Exchange { to, size, pointer, value: operand.low }),
+            Update::Exchange => self.define(|to| Inst::Exchange { to, size, ordering, pointer, value: operand.low }),
             Update::Arithmetic(operation @ (Add | Subtract)) => {
                 let value = self.binary(operation, true, ZERO, operand.low);
-                self.define(|to| Inst::FetchAdd { to, size, pointer, value })
+                self.define(|to| Inst::FetchAdd { to, size, ordering, pointer, value })
             }
             _ => {
                 let retry = self.label();
                 self.place(retry);
                 let old = self.load(Scalar::Integer(bits), pointer);
                 let new = self.updated(update, scalar, old, operand);
-                let (_, is_done) = self.compare_exchange(bits, pointer, old.low, new.low);
+                let (_, is_done) = self.compare_exchange(bits, ordering, pointer, old.low, new.low);
                 self.branch(is_done, false, retry);
                 return old;
             }

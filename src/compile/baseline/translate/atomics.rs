@@ -19,6 +19,7 @@ struct Cell {
     pointer: Operand,
     scalar: Scalar,
     means: Means,
+    ordering: Ordering,
 }
 
 #[derive(Clone, Copy)]
@@ -45,15 +46,16 @@ impl Translator<'_, '_> {
                 Ok(self.keep(old))
             }
             _ => {
-                self.builder.push(Inst::Fence { is_sequential: it.ordering == Ordering::SequentiallyConsistent });
+                self.builder.push(Inst::Fence(it.ordering));
                 Ok(0)
             }
         }
     }
 
     pub(super) fn atomic_load(&mut self, it: Operation) -> Result<Lanes> {
-        let Cell { pointer, scalar, means } = self.cell(it, it.operands[0], it.ty)?;
+        let Cell { pointer, scalar, means, ordering } = self.cell(it, it.operands[0], it.ty)?;
         let value = match means {
+            Means::Word if ordering.acquires() => self.builder.load_acquiring(scalar, pointer),
             Means::Word => self.builder.load(scalar, pointer),
             Means::Pair => self.builder.load_pair_atomically(pointer),
             Means::Library([room, _]) => {
@@ -69,9 +71,10 @@ impl Translator<'_, '_> {
         let (cell, value) =
             (self.cell(it, it.operands[1], self.type_of(it.operands[0]))?, self.scalar(it.operands[0])?);
         match cell.means {
-            Means::Word if it.ordering != Ordering::SequentiallyConsistent => {
-                self.builder.store(cell.scalar, cell.pointer, value)
+            Means::Word if it.ordering.releases() => {
+                self.builder.store_releasing(cell.scalar, it.ordering, cell.pointer, value)
             }
+            Means::Word => self.builder.store(cell.scalar, cell.pointer, value),
             _ => _ = self.update(cell, Update::Exchange, value),
         }
         Ok(())
@@ -85,19 +88,20 @@ impl Translator<'_, '_> {
             (16 | 32 | 64 | 128, _) => Means::Library([self.builder.allocate(16, 16)?, self.builder.allocate(16, 16)?]),
             (bits, _) => return refuse(format_args!("an atomic access of {bits} bits")),
         };
-        Ok(Cell { pointer, scalar, means })
+        Ok(Cell { pointer, scalar, means, ordering: access.strongest_ordering() })
     }
 
     /// Gives the old value, and whether it was replaced.
     fn compare_exchange(
         &mut self,
-        Cell { pointer, scalar, means }: Cell,
+        Cell { pointer, scalar, means, ordering }: Cell,
         expected: Value,
         new: Value,
     ) -> (Value, Operand) {
         match means {
             Means::Word => {
-                let (old, is_replaced) = self.builder.compare_exchange(scalar.bits(), pointer, expected.low, new.low);
+                let (old, is_replaced) =
+                    self.builder.compare_exchange(scalar.bits(), ordering, pointer, expected.low, new.low);
                 (old.into(), is_replaced)
             }
             Means::Pair => {
@@ -117,7 +121,7 @@ impl Translator<'_, '_> {
     /// Gives the old value.
     fn update(&mut self, cell: Cell, update: Update, operand: Value) -> Value {
         if let Means::Word = cell.means {
-            return self.builder.update_atomically(update, cell.scalar, cell.pointer, operand);
+            return self.builder.update_atomically(update, cell.scalar, cell.ordering, cell.pointer, operand);
         }
         // If this load is torn, the exchange fails.
         let retry = self.builder.label();

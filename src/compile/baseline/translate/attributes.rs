@@ -83,7 +83,7 @@ impl AttributeCache {
 
     #[inline(never)]
     fn read(&mut self, module: &Module, list: ir::Attributes) -> Result<(Attributes, bool)> {
-        let (first, mut is_left) = (self.parameters.len(), false);
+        let (first, mut is_left, cpu) = (self.parameters.len(), false, self.target.architecture());
         let mut read = Attributes { first: first as u32, ..Attributes::default() };
         for (slot, attributes) in module.attributes.slots(list) {
             match slot {
@@ -97,10 +97,10 @@ impl AttributeCache {
                         }
                     }
                 }
-                Slot::Result => read.result = passing(module, attributes)?,
+                Slot::Result => read.result = passing(module, attributes, cpu)?,
                 Slot::Parameter(index) => {
                     self.parameters.resize(first + index as usize, Passing::Plain);
-                    self.parameters.push(passing(module, attributes)?);
+                    self.parameters.push(passing(module, attributes, cpu)?);
                     read.count = index + 1;
                 }
             }
@@ -118,8 +118,8 @@ fn describe(attribute: &Attribute) -> (Subject, &[u8], &[u8]) {
     }
 }
 
-fn passing(module: &Module, attributes: &[Attribute]) -> Result<Passing> {
-    let (mut passing, mut align) = (Passing::Plain, None);
+fn passing(module: &Module, attributes: &[Attribute], cpu: Architecture) -> Result<Passing> {
+    let (mut passing, mut align, mut stack_align) = (Passing::Plain, None, None);
     for attribute in attributes {
         let is_string = matches!(attribute, Attribute::Text(..));
         let subject = if is_string { Subject::ParameterStringAttribute } else { Subject::ParameterAttribute };
@@ -128,15 +128,19 @@ fn passing(module: &Module, attributes: &[Attribute]) -> Result<Passing> {
             Attribute::Flag("signext") => passing = Passing::SignExtended,
             Attribute::Type("sret", _) => passing = Passing::ResultPointer,
             Attribute::Number("align", number) => align = Some(number),
+            Attribute::Number("alignstack", _) if !cpu.aligns_arguments => return refuse_named(subject, b"alignstack"),
+            Attribute::Number("alignstack", number) => stack_align = Some(number),
             Attribute::Type("byval", ty) => passing = Passing::ByValue(module.types.size(ty), module.types.align(ty)),
             // That leaves `zeroext`, and integers are kept zero-extended anyway.
             _ => {}
         }
     }
-    if let (Passing::ByValue(_, natural), Some(align)) = (&mut passing, align) {
-        *natural = align;
-    }
-    Ok(passing)
+    Ok(match (passing, stack_align) {
+        (Passing::ByValue(size, natural), _) => Passing::ByValue(size, stack_align.or(align).unwrap_or(natural)),
+        (Passing::Plain, Some(align)) => Passing::Aligned(align),
+        (_, Some(_)) => return refuse_named(Subject::ParameterAttribute, b"alignstack"),
+        (_, None) => passing,
+    })
 }
 
 /// By LLVM's number.

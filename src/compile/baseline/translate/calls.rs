@@ -24,6 +24,7 @@ impl Translator<'_, '_> {
                 begins_wide: lane.begins_wide,
                 offset: lane.offset,
                 is_member: shape.is_aggregate,
+                array_length: if shape.is_array && index == 0 { shape.length as u16 } else { 0 },
                 passing,
                 value,
             });

@@ -11,9 +11,10 @@ use object::elf;
 use super::Translator;
 use super::globals::{is_optional, section};
 use super::treatment::{Subject, Treatment, treatment};
+use crate::compile::baseline::code::Routines;
 use crate::compile::baseline::lir::{self, Class, Findings, Inst, Operand};
 use crate::compile::baseline::plan::{has_odd_key, is_section_bound, new_names};
-use crate::compile::baseline::target::{Architecture, Features, Routines};
+use crate::compile::baseline::target::Architecture;
 use crate::compile::baseline::{Counting, Options, Part, Result, Stubs, refuse};
 use crate::compile::counters::{self, Counted, CountedFunction, Header, Loops, MulAdd, Probe, Site, Traits};
 use crate::compile::split::USES;
@@ -63,7 +64,7 @@ impl<'p> Table<'p> {
         let variables = options.part.plan().is_none().then(|| module.globals_of(GlobalKind::Variable));
         let mut table = Table {
             counting,
-            architecture: options.target.architecture,
+            architecture: options.target.architecture(),
             part: options.part,
             routines: begin_table(object)?,
             sites: vec![0; if has_own_stubs { module.globals().len() } else { 0 }],
@@ -245,7 +246,7 @@ impl Translator<'_, '_> {
         let (function, object) = (&mut self.builder.function, &mut self.builder.object);
         let Some(table) = &mut self.globals.table else { return Ok(()) };
         if loops.is_some() {
-            let is_wide = function.features.has(Features::AVX)
+            let is_wide = function.features.has_wide_registers()
                 && function.variables.iter().any(|it| it.class == Class::WideVector);
             counted.when_loop_is_due = table.routines.for_loops(object, is_wide);
             function.counted = Some(counted);
@@ -256,7 +257,7 @@ impl Translator<'_, '_> {
         let traits = Traits {
             is_optnone: module.attributes.has(module[id].attributes, Slot::Whole, "optnone"),
             may_recur: loops.is_some() && function.insts.iter().any(may_lead_back),
-            muladd: if function.features.has(Features::FUSED_MULADD) { MulAdd::Fused } else { MulAdd::Apart },
+            muladd: if function.features.fuses() { MulAdd::Fused } else { MulAdd::Apart },
         };
         let probes = table.has_probes().then(|| table.probes[..].into());
         let entry = CountedFunction { site: counted.site, traits, loops, size: 0, work: 0, probes };

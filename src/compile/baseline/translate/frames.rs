@@ -27,7 +27,8 @@ impl<'a> Translator<'a, '_> {
             return Ok(frame);
         }
         let place = self.builder.offset(frame, self.builder.function.architecture.return_address.into());
-        Ok(self.builder.load(POINTER, place).low)
+        let saved = self.builder.load(POINTER, place).low;
+        Ok(self.builder.plain_return_address(saved))
     }
 
     /// The bytes from a pointer to the end of its object. If they are unknown, the least that they may be, or the most.

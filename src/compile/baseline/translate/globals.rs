@@ -268,7 +268,7 @@ impl<'p> Globals<'p> {
         }
         let section = section(object, b".data.rel.ro", elf::SHT_PROGBITS, elf::SHF_WRITE)?;
         let (pointer, offset) = (local_symbol(object), object[section].reserve(8, 8));
-        object[section].relocate(offset, self.options.target.architecture.absolute, symbol, 0);
+        object[section].relocate(offset, self.options.target.architecture().absolute, symbol, 0);
         object[pointer].place = Place::In(section, offset);
         self.pointers.insert(symbol, pointer);
         Ok(pointer)

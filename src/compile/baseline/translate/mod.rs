@@ -98,7 +98,7 @@ impl<'p> Translation<'p> {
         }
         Ok(Translation {
             globals: Globals::new(options),
-            shapes: Shapes::default(),
+            shapes: Shapes::new(options.target.architecture()),
             attributes: AttributeCache::new(options.target),
         })
     }
@@ -116,7 +116,7 @@ impl<'p> Translation<'p> {
         ) = (self, buffers);
         builder.begin_function();
         (builder.function.architecture, builder.function.features) =
-            (globals.options.target.architecture, Features::NONE);
+            (globals.options.target.architecture(), Features::default());
         values.clear();
         lanes.clear();
         vectors.clear();

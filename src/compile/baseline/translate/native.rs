@@ -20,15 +20,14 @@ impl Translator<'_, '_> {
             (b"llvm.experimental.cttz.elts", &[vector, _]) if types.is_integer(it.ty) => {
                 self.first_element_set(it.ty, vector)?
             }
-            (b"llvm.readcyclecounter", []) => self.cpu_intrinsic(it, (cpu.intrinsic)(cpu.cycle_counter))?,
+            (b"llvm.readcyclecounter", []) => self.cpu_intrinsic(it, cpu.cycle_counter.and_then(cpu.intrinsic))?,
             _ => self.cpu_intrinsic(it, name.strip_prefix(b"llvm.").and_then(cpu.intrinsic))?,
         };
         lanes.map_or_else(|| refuse(format_args!("the intrinsic {}", name.escape_ascii())), Ok)
     }
 
     fn cpu_intrinsic(&mut self, it: Operation, intrinsic: Option<Intrinsic>) -> Result<Option<Lanes>> {
-        let is_possible =
-            |known: &Intrinsic| self.builder.function.features.has(known.features()) && self.fits(it, *known);
+        let is_possible = |known: &Intrinsic| self.builder.function.features.offers(*known) && self.fits(it, *known);
         let Some(intrinsic) = intrinsic.filter(is_possible) else { return Ok(None) };
         let arguments = it.operands.iter().map(|&argument| self.register(argument));
         let arguments = arguments.collect::<Result<SmallVec<[_; 5]>>>()?;

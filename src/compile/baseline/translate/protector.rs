@@ -21,7 +21,8 @@ impl Translator<'_, '_> {
     /// Comes after the parameters have been read, and before any `alloca` has its place.
     pub(super) fn protect_frame(&mut self, function: GlobalId) -> Result<()> {
         let (module, mut is_protected) = (self.module, false);
-        self.builder.function.marks_branch_targets = module.flags.contains(&b"cf-protection-branch"[..]);
+        self.builder.function.marks_branch_targets = module.flags.contains(&b"cf-protection-branch"[..])
+            || self.builder.function.features.marks_branch_targets();
         for attribute in module.attributes.of(module[function].attributes, Slot::Whole) {
             match attribute {
                 Attribute::Flag("sspreq") => is_protected = true,

@@ -1,6 +1,7 @@
 //! Types as lists of scalars, the *lanes* of a value.
 
 use crate::compile::baseline::lower::{POINTER, Scalar};
+use crate::compile::baseline::target::Architecture;
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{Float, Module, Type, TypeKind, Value};
 
@@ -31,6 +32,7 @@ pub struct Shape {
     /// A vector whose elements lie bit against bit in memory, so that they have no offsets.
     pub is_packed: bool,
     pub is_aggregate: bool,
+    pub is_array: bool,
     /// A vector of several elements that are booleans, or of a size that registers have.
     pub fits_vector_registers: bool,
 }
@@ -43,14 +45,18 @@ impl Shape {
 }
 
 /// Those that have been asked for.
-#[derive(Default)]
 pub struct Shapes {
+    architecture: Architecture,
     /// By type.
     known: Vec<Option<Shape>>,
     lanes: Vec<Lane>,
 }
 
 impl Shapes {
+    pub fn new(architecture: Architecture) -> Shapes {
+        Shapes { architecture, known: Vec::new(), lanes: Vec::new() }
+    }
+
     #[inline(always)]
     pub fn of(&mut self, module: &Module, ty: Type) -> Result<Shape> {
         if let Some(&Some(shape)) = self.known.get(ty.index()) { Ok(shape) } else { self.learn(module, ty) }
@@ -94,6 +100,7 @@ impl Shapes {
             scalar,
             is_packed,
             is_aggregate,
+            is_array: matches!(module.types.kind(ty), TypeKind::Array(..)),
             fits_vector_registers,
         };
         self.known.resize(self.known.len().max(ty.index() + 16), None);
@@ -101,7 +108,7 @@ impl Shapes {
     }
 
     fn flatten(&mut self, module: &Module, ty: Type, offset: u64, first: usize, is_whole: bool) -> Result<()> {
-        let (types, start) = (&module.types, self.lanes.len());
+        let (types, start, has_extended) = (&module.types, self.lanes.len(), self.architecture.has_extended);
         let mut repeat = |count: u64, element| {
             (0..count)
                 .try_for_each(|index| self.flatten(module, element, offset + index * types.size(element), first, false))
@@ -109,6 +116,7 @@ impl Shapes {
         match *types.kind(ty) {
             _ if !types.is_sized(ty) => return refuse_type(module, ty),
             _ if types.size(ty) == 0 => {}
+            TypeKind::Float(Float::Extended) if !has_extended => return refuse_type(module, ty),
             TypeKind::Array(length, element) => repeat(length, element)?,
             TypeKind::Vector(_, element) if !is_whole && types.bits(element) > 128 => return refuse_type(module, ty),
             TypeKind::Vector(length, element) => {

@@ -8,7 +8,7 @@
 //! `globals.rs` and `data.rs` honour or refuse. `dso_local` and `unnamed_addr` only permit what is never done here.
 //! Metadata on instructions may be dropped by definition, and named metadata yields no section that is loaded.
 
-use crate::compile::baseline::target::Architecture;
+use crate::compile::baseline::target::allows_feature;
 use crate::compile::baseline::{Result, refuse};
 use crate::error::Quoted;
 use crate::link::is_part_of;
@@ -87,7 +87,7 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
             | b"no-trapping-math" | b"reciprocal-estimates" | b"unsafe-fp-math") => Ignored,
         // The code runs on every CPU of its family, and passes no vector that these would bear on.
         (StringAttribute, b"min-legal-vector-width" | b"prefer-vector-width" | b"target-cpu" | b"tune-cpu") => Ignored,
-        (StringAttribute, b"target-features") => ignored_if(value.split(|&it| it == b',').all(Architecture::default().allows_feature)),
+        (StringAttribute, b"target-features") => ignored_if(value.split(|&it| it == b',').all(allows_feature)),
         (StringAttribute, b"no-jump-tables" | b"use-soft-float") => ignored_if(value == b"false"),
         // For the optimizer. LLVM itself makes nothing of the "readonly" that PostgreSQL writes as a string.
         (StringAttribute, b"alloc-family" | b"alloc-variant-zeroed" | b"modular-format" | b"no-inline-line-tables"
@@ -96,6 +96,9 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
         (StringAttribute, _) if has_prefix(&["no-builtin", "function-inline-", "call-inline-", "call-threshold-", "_ZGV"]) => Ignored,
         // See `protector.rs`.
         (StringAttribute, b"stack-protector-buffer-size" | b"stackrealign") => Honoured,
+        // AArch64's marks for indirect branches, and its signed return addresses.
+        (StringAttribute, b"branch-target-enforcement" | b"sign-return-address") => Honoured,
+        (StringAttribute, b"sign-return-address-key") => ignored_if(value == b"a_key"),
         // Diagnostics about optimized code, which this is not. The last marks a body that need not be compiled.
         (StringAttribute, b"dontcall-error" | b"dontcall-warn" | b"warn-stack-size" | b"jitney-imported") => Ignored,
         // They change a function's frame, its instructions or its place.
@@ -107,11 +110,11 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
         (StringAttribute, b"no_callee_saved_registers") => Left,
 
         // See `abi.rs`. The alignment counts only beside `byval`.
-        (ParameterAttribute, b"align" | b"byval" | b"signext" | b"sret" | b"zeroext") => Honoured,
+        (ParameterAttribute, b"align" | b"alignstack" | b"byval" | b"signext" | b"sret" | b"zeroext") => Honoured,
         // The first only describes an operand. For the other, see `tail_calls.rs`.
         (ParameterAttribute, b"elementtype" | b"returned") => Ignored,
         // They choose another register or place on the stack.
-        (ParameterAttribute, b"alignstack" | b"inalloca" | b"inreg" | b"nest" | b"preallocated" | b"swiftasync"
+        (ParameterAttribute, b"inalloca" | b"inreg" | b"nest" | b"preallocated" | b"swiftasync"
             | b"swifterror" | b"swiftself") => Left,
 
         // Promises, whatever their tags.
@@ -137,6 +140,11 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
         // See `protector.rs`. Every return goes back to its call, so a shadow stack asks for nothing.
         (ModuleFlag, b"cf-protection-branch" | b"cf-protection-return") => Honoured,
         (ModuleFlag, _) if has_prefix(&["stack-protector-guard"]) => Honoured,
+        // As the attributes of those names. Their values are not kept, and to mark or sign unasked does no harm.
+        (ModuleFlag, b"branch-target-enforcement" | b"sign-return-address" | b"sign-return-address-all"
+            | b"sign-return-address-with-bkey") => Honoured,
+        // On Linux, these only put a note in the object.
+        (ModuleFlag, b"guarded-control-stack") | (StringAttribute, b"guarded-control-stack") => Ignored,
         // They change every function's code, or what a call may be bound to.
         (ModuleFlag, b"SemanticInterposition" | b"function_return_thunk_extern" | b"indirect_branch_cs_prefix" | b"kcfi"
             | b"kcfi-offset" | b"override-stack-alignment") => Left,

@@ -18,7 +18,7 @@ use super::encode::{R8, R9, RAX, RCX, RDI, RDX, RSI, XMM0};
 use crate::compile::baseline::lir::Operand::{self, Constant, Frame};
 use crate::compile::baseline::lir::{Argument, Class, Inst, LARGEST_FRAME, Register};
 use crate::compile::baseline::lower::{CallStyle, Convention, Passed, Passing, Scalar, Tail, Value};
-use crate::compile::baseline::{Result, refuse};
+use crate::compile::baseline::{Result, refuse, target};
 
 const INTEGER_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
 const INTEGER_RESULTS: [Register; 3] = [RAX, RDX, RCX];
@@ -68,8 +68,6 @@ pub struct Entry {
     result_pointer: Option<Operand>,
     /// What the named parameters took, and where a variadic function saved the rest.
     variadic: Option<(Cursor, i32)>,
-    /// Where its frame has the stack protector's canary.
-    pub canary: Option<Operand>,
 }
 
 impl Entry {
@@ -106,18 +104,18 @@ impl Lowering<'_> {
         is_variadic: bool,
     ) -> Result<()> {
         let (mut entry, mut cursor) = (Entry { convention, ..Entry::default() }, Cursor::default());
-        match place_results(results, convention, self.function.features)? {
+        match place_results(results, convention, self.function.features.x86_64)? {
             Some(returned) => entry.x87_results = x87_results(&returned),
             None => (entry.result_pointer, cursor.integers) = (Some(self.incoming(RDI)), 1),
         }
-        let placed = place_arguments(parameters, &mut cursor, self.function.features, is_variadic)?;
+        let placed = place_arguments(parameters, &mut cursor, self.function.features.x86_64, is_variadic)?;
         (entry.stack_size, entry.stack_align) = (cursor.stack.next_multiple_of(8), cursor.stack_align.max(16));
         let unnamed = is_variadic.then(|| self.receive_unnamed(cursor));
         self.receive(parameters, &placed);
         entry.variadic = unnamed.map(|unnamed| self.save_unnamed(&unnamed)).transpose()?.map(|saved| (cursor, saved));
         let own_pointer = parameters.iter().find(|parameter| parameter.passing == Passing::ResultPointer);
         entry.result_pointer = entry.result_pointer.or(own_pointer.map(|pointer| pointer.value.low));
-        self.entry = entry;
+        self.entry = target::Entry { x86_64: entry, ..Default::default() };
         Ok(())
     }
 
@@ -141,13 +139,15 @@ impl Lowering<'_> {
             self.receive_simple(results);
             return Ok(());
         }
-        let features = self.function.features;
+        let features = self.function.features.x86_64;
         let (mut cursor, returned) = (Cursor::default(), place_results(results, convention, features)?);
         let memory = returned.is_none().then(|| self.allocate(result_size, result_align.max(16))).transpose()?;
         cursor.integers = memory.is_some().into();
         let mut placed = place_arguments(arguments, &mut cursor, features, is_variadic)?;
         let is_tail = tail != Tail::Never
-            && returned.as_ref().is_some_and(|returned| self.entry.can_jump(arguments, &placed, cursor, returned));
+            && returned
+                .as_ref()
+                .is_some_and(|returned| self.entry.x86_64.can_jump(arguments, &placed, cursor, returned));
         if tail == Tail::Always && (is_variadic || !is_tail) {
             return refuse("musttail with varargs, byval or a result in memory");
         }
@@ -174,14 +174,14 @@ impl Lowering<'_> {
     }
 
     pub fn leave(&mut self, results: &[Passed]) -> Result<()> {
-        let entry = self.entry;
+        let entry = self.entry.x86_64;
         if entry.result_pointer.is_none() && are_simple(results, 1) {
             let (first, _) = self.send_simple(results, &INTEGER_RESULTS);
             self.push(Inst::Return { first, count: results.len() as u8 });
             return Ok(());
         }
         let mut registers =
-            match (place_results(results, entry.convention, self.function.features)?, entry.result_pointer) {
+            match (place_results(results, entry.convention, self.function.features.x86_64)?, entry.result_pointer) {
                 (Some(placed), _) => self.send(results, &placed, Operand::Outgoing(0)),
                 (None, memory) => {
                     memory.inspect(|&memory| self.store_members(results, memory));
@@ -201,19 +201,6 @@ impl Lowering<'_> {
 
     fn incoming(&mut self, register: Register) -> Operand {
         self.incoming_as(if register >= XMM0 { Class::Float } else { Class::Integer }, register)
-    }
-
-    fn keep_arguments(&mut self, registers: &[Argument]) -> (u32, u8) {
-        self.function.arguments.extend_from_slice(registers);
-        ((self.function.arguments.len() - registers.len()) as u32, registers.len() as u8)
-    }
-
-    #[inline]
-    fn extended(&mut self, &Passed { scalar, passing, value, .. }: &Passed) -> Value {
-        match passing {
-            Passing::SignExtended => self.resize(value, scalar.bits(), scalar.bits().max(32).next_power_of_two(), true),
-            _ => value,
-        }
     }
 
     /// Gives the position of the first among the function's arguments, and how many are floats.

@@ -3,26 +3,27 @@
 use object::elf;
 
 use super::abi::UPPER_HALVES;
-use super::encode::{Arithmetic, Assembler, Fixup, LEA, LOAD, Place, R10, RAX, RSP, frame, op};
+use super::encode::{Arithmetic, Assembler, Condition, Fixup, LEA, LOAD, Place, R10, RAX, RSP, frame, op};
 use super::frame::{BRANCH_TARGET, descend};
-use super::layout::{Exit, Fragment};
+use super::layout::Exit;
 use super::select::Selector;
 use super::{Features, counters};
 use crate::compile::baseline::allocate::{Cpu, each};
 use crate::compile::baseline::flow::Flow;
-use crate::compile::baseline::lir::{Argument, Class, Effect, Function, Inst, Operand, Var, indices, run};
+use crate::compile::baseline::lir::{Argument, Class, Effect, Function, Inst, Operand, Ordering, Var, indices, run};
+use crate::compile::baseline::order::Fragment;
 
 const CLEAR_UPPER_HALVES: [u8; 3] = [0xc5, 0xf8, 0x77]; // vzeroupper
 
 impl Selector {
     /// Gives the registers that the function has to preserve.
-    pub fn function(&mut self, function: &mut Function, flow: &Flow, fragments: &mut Vec<Fragment>) -> u64 {
+    pub fn function(&mut self, function: &mut Function, flow: &Flow, fragments: &mut Vec<Fragment<Condition>>) -> u64 {
         self.registers.code.begin(function);
         self.registers.begin_function(function, flow);
         (self.moves_stack, self.buckets) = (false, None);
-        self.uses_upper_halves =
-            function.features.has(Features::AVX) && function.variables.iter().any(|it| it.class == Class::WideVector);
-        let entered = if function.marks_branch_targets { indirect_targets(function, flow) } else { Vec::new() };
+        self.uses_upper_halves = function.features.x86_64.has(Features::AVX)
+            && function.variables.iter().any(|it| it.class == Class::WideVector);
+        let entered = if function.marks_branch_targets { flow.indirect_targets(function) } else { Vec::new() };
         let mut marks = &function.marks[..];
         fragments.clear();
         for (block, index) in flow.blocks.iter().zip(0..) {
@@ -121,13 +122,13 @@ impl Selector {
                 let place = registers.address(address);
                 registers.store(place, size, from);
             }
-            Inst::Exchange { to, size, pointer, value } => registers.exchange(0x87, to, size, pointer, value),
-            Inst::FetchAdd { to, size, pointer, value } => registers.exchange(0x0fc1, to, size, pointer, value),
-            Inst::CompareExchange { to, size, pointer, expected, value } => {
+            Inst::Exchange { to, size, pointer, value, .. } => registers.exchange(0x87, to, size, pointer, value),
+            Inst::FetchAdd { to, size, pointer, value, .. } => registers.exchange(0x0fc1, to, size, pointer, value),
+            Inst::CompareExchange { to, size, pointer, expected, value, .. } => {
                 registers.compare_exchange(to, size, pointer, expected, value);
             }
-            Inst::Fence { is_sequential: false } => {}
-            Inst::Fence { .. } => registers.code.put(&[0x0f, 0xae, 0xf0]), // mfence
+            Inst::Fence(Ordering::SequentiallyConsistent) => registers.code.put(&[0x0f, 0xae, 0xf0]), // mfence
+            Inst::Fence(_) => {}
             Inst::Allocate { to, size } => self.allocate(function, to, size),
             Inst::SaveStack { to } => {
                 let register = registers.result(Class::Integer);
@@ -243,20 +244,4 @@ impl Selector {
         self.registers.define(to, register);
         self.moves_stack = true;
     }
-}
-
-/// By block, whether its address is taken or it is a landing pad.
-fn indirect_targets(function: &Function, flow: &Flow) -> Vec<bool> {
-    let pads = function.insts.iter().filter_map(|inst| match inst {
-        Inst::Call { unwind, .. } => unwind.map(|unwind| unwind.pad),
-        _ => None,
-    });
-    let mut are_targets = vec![false; flow.blocks.len()];
-    function
-        .label_symbols
-        .iter()
-        .map(|it| it.1)
-        .chain(pads)
-        .for_each(|label| are_targets[flow.block_of(label) as usize] = true);
-    are_targets
 }

@@ -22,11 +22,12 @@ use super::encode::{
     Arithmetic, Assembler, Condition, Fixup, LEA, Place, R10, R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP, XMM0, op,
 };
 use super::frame::{BRANCH_TARGET, Frame};
-use super::layout::Code;
+use super::layout::Draft;
 use crate::compile::baseline::allocate::{Allocator, Cpu, Home, each};
-use crate::compile::baseline::lir::{Class, Counted, Function, Register};
-use crate::compile::counters::{Bucket, Fragment, FragmentSource, Header, Meaning, REQUEST, Site};
-use crate::link::builder::{ObjectBuilder, SectionId, SymbolId};
+use crate::compile::baseline::code::{Code, Routines};
+use crate::compile::baseline::lir::{Class, Counted, Function, Register, Var};
+use crate::compile::counters::{Bucket, FragmentSource, Header, Site};
+use crate::link::builder::SymbolId;
 
 /// Of the two instructions that count.
 pub const COUNT_SIZE: usize = 13;
@@ -38,56 +39,31 @@ const DIFFERENT: Condition = Condition(0x5);
 const ABOVE: Condition = Condition(0x7);
 const GREATER: Condition = Condition(0xf);
 
-/// The symbols of an object's table and its routines.
-#[derive(Clone, Copy)]
-pub struct Routines {
-    pub section: SectionId,
-    pub table: SymbolId,
-    pub for_calls: SymbolId,
-    /// Without and with the upper halves of the vector registers, once a function wants it.
-    for_loops: [Option<SymbolId>; 2],
+/// The code of each of an object's routines, with its symbol.
+pub fn routines(routines: &Routines, request: SymbolId) -> Vec<(SymbolId, Code)> {
+    let mut draft = Draft::default();
+    let start_of_request = when_due(&mut draft.assembler, routines.table);
+    draft.code.labels.push((request, start_of_request));
+    draft.frame.start = draft.assembler.here();
+    let mut all = vec![(routines.for_calls, draft)];
+    for (symbol, class) in routines.for_loops.into_iter().zip([Class::Vector, Class::WideVector]) {
+        all.extend(symbol.map(|symbol| (symbol, when_loop_is_due(routines.for_calls, class))));
+    }
+    let finish = |(symbol, mut draft): (SymbolId, Draft)| {
+        draft.take_relocations();
+        (draft.code.size, draft.code.align) = (draft.assembler.here(), 1);
+        draft.finish();
+        (symbol, draft.code)
+    };
+    all.into_iter().map(finish).collect()
 }
 
-fn local_function(object: &mut ObjectBuilder, name: &[u8]) -> SymbolId {
-    let symbol = object.symbol(name);
-    (object[symbol].binding, object[symbol].kind) = (elf::STB_LOCAL, elf::STT_FUNC);
-    symbol
-}
-
-impl Routines {
-    pub fn new(object: &mut ObjectBuilder, section: SectionId) -> Routines {
-        let (table, for_calls) = (object.section_symbol(section), local_function(object, b"jitney.due"));
-        Routines { section, table, for_calls, for_loops: [None; 2] }
-    }
-
-    pub fn for_loops(&mut self, object: &mut ObjectBuilder, is_wide: bool) -> SymbolId {
-        *self.for_loops[usize::from(is_wide)].get_or_insert_with(|| local_function(object, b"jitney.loop_due"))
-    }
-
-    /// The code of each, with its symbol.
-    pub fn generate(&self, object: &mut ObjectBuilder) -> Vec<(SymbolId, Code)> {
-        let (mut code, request) = (Code::default(), object.symbol(REQUEST));
-        let start_of_request = when_due(&mut code.assembler, self.table);
-        code.labels.push((request, start_of_request));
-        code.frame.start = code.assembler.here();
-        let mut all = vec![(self.for_calls, code)];
-        for (symbol, class) in self.for_loops.into_iter().zip([Class::Vector, Class::WideVector]) {
-            all.extend(symbol.map(|symbol| (symbol, when_loop_is_due(self.for_calls, class))));
-        }
-        for (_, code) in &mut all {
-            code.take_relocations();
-            (code.size, code.align) = (code.assembler.here(), 1);
-        }
-        all
-    }
-}
-
-impl Code {
+impl Draft {
     /// Those of what was written straight into it, and not as a fragment.
     fn take_relocations(&mut self) {
         for (offset, fixup) in self.assembler.fixups.drain(..) {
             if let Fixup::Relocation(kind, symbol, addend) = fixup {
-                self.relocations.push((offset, kind, symbol, addend));
+                self.code.relocations.push((offset, kind, symbol, addend));
             }
         }
     }
@@ -133,25 +109,25 @@ pub fn probe_callee(code: &mut Assembler, table: SymbolId, buckets: u32) {
 }
 
 /// Writes what comes before the prologue.
-pub fn open(code: &mut Code, function: &Function) {
-    code.sites.clear();
+pub fn open(draft: &mut Draft, function: &Function) {
+    draft.sites.clear();
     let Some((table, Counted { site, is_own_stub, .. })) = function.table.zip(function.counted) else { return };
-    let (out, mark) = (&mut code.assembler, if function.marks_branch_targets { &BRANCH_TARGET[..] } else { &[] });
+    let (out, mark) = (&mut draft.assembler, if function.marks_branch_targets { &BRANCH_TARGET[..] } else { &[] });
     if is_own_stub {
         out.put(mark);
         out.emit(op(0xff, false), 4, in_table(table, site + Site::SLOT)); // jmp
     }
-    code.body = out.here();
+    draft.code.body = out.here();
     out.put(mark);
-    code.sites.push((count(out, table, site), site));
+    draft.sites.push((count(out, table, site), site));
 }
 
 /// Writes the rare paths, after the function's last block.
-pub fn close(code: &mut Code, function: &Function) {
+pub fn close(draft: &mut Draft, function: &Function) {
     let Some((table, counted)) = function.table.zip(function.counted) else { return };
-    let out = &mut code.assembler;
+    let out = &mut draft.assembler;
     let leave = out.here();
-    if code.sites.len() > 1 {
+    if draft.sites.len() > 1 {
         if let Some((offset, fail)) = counted.canary {
             out.put(&[0x64, 0x4c, 0x8b, 0x1c, 0x25, 40, 0, 0, 0]); // mov %fs:40, %r11
             out.arithmetic(Arithmetic::Compare, true, R11, Place::Memory(RBP, None, offset));
@@ -160,12 +136,12 @@ pub fn close(code: &mut Code, function: &Function) {
                 out.put(&[0x0f, 0x0b]); // ud2
             });
         }
-        code.frame.close(out);
+        draft.frame.close(out);
         out.put(&[0xc3]); // ret
-        code.epilogues.push(out.here() - 1..out.here());
+        draft.epilogues.push(out.here() - 1..out.here());
     }
     // The entry's comes last.
-    for &(distance, site) in code.sites.iter().rev() {
+    for &(distance, site) in draft.sites.iter().rev() {
         let (start, back) = (out.here(), distance + 4);
         out.bytes[distance as usize..][..4].copy_from_slice(&(start - back).to_le_bytes());
         out.emit(LEA, R11, in_table(table, site));
@@ -177,9 +153,9 @@ pub fn close(code: &mut Code, function: &Function) {
         }
         jump_back(out, &[0xe9], back);
         // There is no frame yet.
-        code.epilogues.extend((site == counted.site).then(|| start..out.here()));
+        draft.epilogues.extend((site == counted.site).then(|| start..out.here()));
     }
-    code.take_relocations();
+    draft.take_relocations();
 }
 
 fn jump_back(code: &mut Assembler, opcode: &[u8], target: u32) {
@@ -187,22 +163,12 @@ fn jump_back(code: &mut Assembler, opcode: &[u8], target: u32) {
     code.put(&target.wrapping_sub(code.here() + 4).to_le_bytes());
 }
 
-/// Gives the values that the function tracks, each in its home.
-pub fn locate(function: &Function, registers: &Allocator<Assembler>) -> Vec<Fragment> {
-    let located = function.tracked.iter().map(|&(fragment, variable)| {
-        let (source, number) = match variable
-            .and_then(|(var, skipped)| Some((registers.home_of(var)?, i64::from(skipped))))
-        {
-            Some((Home::Register(it), skipped)) => (FragmentSource::InRegisters, saved_register(it) as i64 + skipped),
-            Some((Home::Slot(slot), skipped)) => (FragmentSource::InFrame, i64::from(slot) + skipped),
-            None => (fragment.source, fragment.number),
-        };
-        // A constant has at most a word.
-        let bits = if source == FragmentSource::Constant { fragment.bits.min(64) } else { fragment.bits };
-        Fragment { source, number, bits, ..fragment }
-    });
-    // Zero goes without saying, but not that an `alloca` was promoted.
-    located.filter(|it| (it.meaning, it.source, it.number) != (Meaning::Itself, FragmentSource::Constant, 0)).collect()
+/// Where a continuation finds a variable.
+pub fn locate(registers: &Allocator<Assembler>, var: Var) -> Option<(FragmentSource, i64)> {
+    Some(match registers.home_of(var)? {
+        Home::Register(register) => (FragmentSource::InRegisters, saved_register(register) as i64),
+        Home::Slot(slot) => (FragmentSource::InFrame, slot.into()),
+    })
 }
 
 /// A short jump whose target is yet to come.
@@ -297,17 +263,17 @@ fn when_due(code: &mut Assembler, table: SymbolId) -> u32 {
 }
 
 /// Calls the site's continuation if it has one, and then returns without the zero flag.
-fn when_loop_is_due(when_due: SymbolId, vectors: Class) -> Code {
-    let (mut code, continuation) = (Code::default(), field(R11, offset_of!(Site, continuation)));
-    let out = &mut code.assembler;
+fn when_loop_is_due(when_due: SymbolId, vectors: Class) -> Draft {
+    let (mut draft, continuation) = (Draft::default(), field(R11, offset_of!(Site, continuation)));
+    let out = &mut draft.assembler;
     out.arithmetic_immediate(Arithmetic::Compare, 8, continuation, Site::MUTED as i32);
     out.skip_if(ABOVE, |out| {
         out.put(&[0xf8, 0xe9]); // clc; jmp
         out.note(Fixup::Relocation(elf::R_X86_64_PC32, when_due, 1 - 4));
         out.put(&[0; 4]);
     });
-    code.frame = Frame::default();
-    code.frame.start = out.here();
+    draft.frame = Frame::default();
+    draft.frame.start = out.here();
     out.put(&[0x55, 0x48, 0x89, 0xe5]); // push %rbp; mov %rsp, %rbp
     out.arithmetic_immediate(Arithmetic::Subtract, 8, Place::Register(RSP), saved_register(KEEPERS[0]) as i32);
     out.arithmetic_immediate(Arithmetic::And, 8, Place::Register(RSP), -16);
@@ -323,6 +289,6 @@ fn when_loop_is_due(when_due: SymbolId, vectors: Class) -> Code {
     out.copy_register(RDX, R11, Class::Integer);
     out.emit(op(0xff, false), 2, continuation); // call
     out.put(&[0x48, 0x85, 0xe4, 0xc9, 0xc3]); // test %rsp, %rsp; leave; ret
-    code.epilogues.push(out.here() - 1..out.here());
-    code
+    draft.epilogues.push(out.here() - 1..out.here());
+    draft
 }

@@ -206,7 +206,7 @@ impl Assembler {
         self.fixups.clear();
         self.constants.clear();
         self.keeps_flags = false;
-        (self.features, self.literal_count) = (function.features, function.literals.len() as u32);
+        (self.features, self.literal_count) = (function.features.x86_64, function.literals.len() as u32);
     }
 
     #[inline]

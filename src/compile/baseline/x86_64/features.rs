@@ -157,6 +157,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_arch = "x86_64")]
     fn every_feature_that_an_object_can_list_is_known() {
         assert!(crate::os::CPU_FEATURES.iter().all(|it| Features::named(it.name.to_bytes()).is_some()));
     }

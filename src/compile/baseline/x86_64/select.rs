@@ -33,7 +33,7 @@ pub fn size(wide: bool) -> u8 {
 
 impl Lowering<'_> {
     pub fn has_unary(&self, operation: Unary) -> bool {
-        self.function.features.has(match operation {
+        self.function.features.x86_64.has(match operation {
             Unary::LeadingZeros => Features::LZCNT,
             Unary::TrailingZeros => Features::BMI,
             Unary::CountOnes => Features::POPCNT,

@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 use super::encode::{RAX, RBX, RCX, RDI, RDX, XMM0};
 use super::machine::{Encoding, Form};
 use super::{Features, Lowering};
-use crate::compile::baseline::lir::{Argument, Class, Operand, Register};
-use crate::compile::baseline::lower::Value;
+use crate::compile::baseline::lir::{Argument, Class, Operand, Ordering, Register};
+use crate::compile::baseline::lower::{Scalar, Update, Value};
 
 /// Instructions, as LLVM's assembler spells and encodes them.
 pub(super) struct Sequence {
@@ -42,7 +42,7 @@ impl Lowering<'_> {
     }
 
     pub fn converts_halves(&self) -> bool {
-        self.function.features.has(Features::F16C)
+        self.function.features.x86_64.has(Features::F16C)
     }
 
     pub fn widen_half(&mut self, half: Operand) -> Operand {
@@ -55,8 +55,26 @@ impl Lowering<'_> {
         self.mask(halves, 16)
     }
 
+    pub fn plain_return_address(&self, saved: Operand) -> Operand {
+        saved
+    }
+
+    /// Every load acquires.
+    pub fn load_acquiring(&mut self, scalar: Scalar, pointer: Operand) -> Value {
+        self.load(scalar, pointer)
+    }
+
+    /// Every store releases, but a later load may pass it.
+    pub fn store_releasing(&mut self, scalar: Scalar, ordering: Ordering, pointer: Operand, value: Value) {
+        if ordering == Ordering::SequentiallyConsistent {
+            self.update_atomically(Update::Exchange, scalar, ordering, pointer, value);
+        } else {
+            self.store(scalar, pointer, value);
+        }
+    }
+
     pub fn has_atomic_pairs(&self) -> bool {
-        self.function.features.has(Features::CX16)
+        self.function.features.x86_64.has(Features::CX16)
     }
 
     pub fn compare_exchange_pair(&mut self, pointer: Operand, expected: Value, new: Value) -> Value {
@@ -66,7 +84,7 @@ impl Lowering<'_> {
     }
 
     pub fn load_pair_atomically(&mut self, pointer: Operand) -> Value {
-        if !self.function.features.has(Features::AVX) {
+        if !self.function.features.x86_64.has(Features::AVX) {
             return self.compare_exchange_pair(pointer, Value::ZERO, Value::ZERO);
         }
         self.in_registers(LOAD_PAIR.code, &[(RDI, pointer)], 1 << RAX | 1 << RDX | 1 << XMM0);

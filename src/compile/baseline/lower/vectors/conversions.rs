@@ -113,6 +113,8 @@ impl Builder {
         if vector.range.read_as(vector.bits(), sign).fits(32, Signed) {
             let integers = self.resize_vector(vector, 32, sign)?;
             return self.convert_natively(&integers, to, Signed);
+        } else if let Some(floats) = self.convert_natively(vector, to, sign) {
+            return Some(floats);
         }
         match (vector.bits(), to) {
             // Both halves convert exactly, so only their sum rounds.
@@ -145,12 +147,15 @@ impl Builder {
     }
 
     pub fn floats_to_integers(&mut self, vector: &Vector, sign: Sign, bits: u8) -> Option<Vector> {
+        if bits >= 32
+            && let Some(integers) = self.convert_natively(vector, Scalar::Integer(bits), sign)
+        {
+            return Some(integers);
+        }
         let plain = (bits <= 32).then(|| self.convert_natively(vector, I32, Signed))??;
         if bits < 32 {
             // What does not fit is poison, and may as well saturate.
             return self.saturate_vector(&plain, bits, sign).or_else(|| self.truncate_vector(&plain, bits));
-        } else if sign == Signed {
-            return Some(plain);
         }
         // From 2^31 on, the plain conversion gives just that bit.
         let half_range = self.repeated_like(vector, vector.element.power_of_two(31) as u64);

@@ -86,7 +86,10 @@ impl Builder {
             let (x, y) = if matches!(relation, Relation::LESS | Relation::AT_LEAST) { (y, x) } else { (x, y) };
             let (test, is_inverted) = match relation {
                 Relation::EQUAL | Relation::DIFFERENT => ((Equal, x, y), relation == Relation::DIFFERENT),
-                _ if sign == Unsigned && builder.has_native(Minimum(Unsigned), format) => {
+                _ if sign == Unsigned
+                    && !builder.has_native(Greater(Unsigned), format)
+                    && builder.has_native(Minimum(Unsigned), format) =>
+                {
                     let least = builder.packed(Minimum(Unsigned), format, &[x, y])?;
                     ((Equal, least, x), matches!(relation, Relation::LESS | Relation::GREATER))
                 }

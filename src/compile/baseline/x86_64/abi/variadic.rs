@@ -36,7 +36,7 @@ impl Lowering<'_> {
     }
 
     pub fn start_variadic(&mut self, list: Operand) -> Result<()> {
-        let Some((Cursor { integers, floats, stack, .. }, saved)) = self.entry.variadic else {
+        let Some((Cursor { integers, floats, stack, .. }, saved)) = self.entry.x86_64.variadic else {
             return refuse("va_start in a function that is not variadic");
         };
         let offsets = Constant((8 * u64::from(integers)) | (SAVED_FLOATS + 16 * u64::from(floats)) << 32);

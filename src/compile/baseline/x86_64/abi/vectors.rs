@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::Passed;
 use crate::compile::baseline::lir::{Argument, Class, Inst, Operand, Register};
-use crate::compile::baseline::lower::vectors::{Vector, class_for};
+use crate::compile::baseline::lower::vectors::class_for;
 use crate::compile::baseline::lower::{Scalar, Value};
 use crate::compile::baseline::x86_64::encode::{Assembler, XMM0};
 use crate::compile::baseline::x86_64::machine::{Encoding, Form};
@@ -81,25 +81,6 @@ impl Assembler {
 }
 
 impl Lowering<'_> {
-    fn part_as_vector(&mut self, part: Part, scalars: &[Passed]) -> Vector {
-        let elements: SmallVec<[Operand; 16]> = match scalars {
-            [Passed { scalar: Scalar::Quadruple, value, .. }] => [value.low, value.high].into_iter().collect(),
-            _ => scalars.iter().map(|scalar| scalar.value.low).collect(),
-        };
-        self.assemble(part.element, &elements)
-    }
-
-    fn fill_in(&mut self, vector: &Vector, scalars: &mut [Passed]) {
-        for (index, passed) in scalars.iter_mut().enumerate() {
-            let low = self.element_of(vector, index);
-            passed.value = match passed.scalar {
-                Scalar::Quadruple => Value { low, high: self.element_of(vector, 1) },
-                Scalar::Integer(bits) => self.mask(low, bits).into(),
-                _ => low.into(),
-            };
-        }
-    }
-
     fn slot_for_upper_half(&mut self) -> Operand {
         self.function.frame_size = (self.function.frame_size + 32).next_multiple_of(16);
         Operand::Frame(-(self.function.frame_size as i32))
@@ -135,7 +116,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn send_part(&mut self, part: Part, register: Register, scalars: &[Passed]) -> SmallVec<[Argument; 2]> {
-        let (vector, class, each) = (self.part_as_vector(part, scalars), part.class(), part.each());
+        let (vector, class, each) = (self.passed_as_vector(part.element, scalars), part.class(), part.each());
         let mut arguments =
             SmallVec::from_elem(Argument { register, value: self.register_of(&vector, 0, each), class }, 1);
         if vector.count > each {
@@ -148,7 +129,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn store_part(&mut self, part: Part, place: Operand, scalars: &[Passed]) {
-        let vector = self.part_as_vector(part, scalars);
+        let vector = self.passed_as_vector(part.element, scalars);
         self.store_vector(&vector, place);
     }
 }

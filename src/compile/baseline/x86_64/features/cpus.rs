@@ -1,9 +1,6 @@
 //! The features of each 64-bit CPU that LLVM has a name for, and of this one.
 
-use std::sync::LazyLock;
-
 use super::Features;
-use crate::os::CPU_FEATURES;
 
 /// Each row has a constant, its names, the CPU that it builds on, and what it adds.
 macro_rules! cpus {
@@ -74,8 +71,19 @@ cpus! {
     ZEN5 b"znver5" = ZEN4 [AVXVNNI],
 }
 
-/// Those of the CPU that this runs on.
+/// For a machine that has another CPU.
+#[cfg(not(target_arch = "x86_64"))]
 pub fn native() -> Features {
+    Features::NONE
+}
+
+/// Those of the CPU that this runs on.
+#[cfg(target_arch = "x86_64")]
+pub fn native() -> Features {
+    use std::sync::LazyLock;
+
+    use crate::os::CPU_FEATURES;
+
     static NATIVE: LazyLock<Features> = LazyLock::new(|| {
         let present = CPU_FEATURES.iter().filter(|feature| (feature.is_present)());
         let listed = present.filter_map(|feature| Features::named(feature.name.to_bytes()));

@@ -6,14 +6,12 @@
 use std::ffi::CStr;
 
 use super::{Changes, Features, cpus};
-use crate::compile::baseline::target::Architecture;
 use crate::ir::{Attributes, GlobalKind, Module};
 use crate::os::CPU_FEATURES;
 
-/// What a module is compiled for. The default is this machine.
+/// What a module is compiled for. The default is this machine, or on any other the base instruction set.
 #[derive(Clone, Copy, Default)]
 pub struct Target {
-    pub architecture: Architecture,
     /// A target machine's CPU and its changes. This machine's are found only if they are needed.
     machine: Option<(Features, Changes)>,
     choice: Option<Choice>,

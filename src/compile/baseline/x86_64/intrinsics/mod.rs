@@ -118,7 +118,7 @@ impl Lowering<'_> {
             (Some(Kind::Immediate(_)), &[ref rest @ .., Constant(number)]) => (rest, Some(u8::try_from(number).ok()?)),
             _ => (arguments, None),
         };
-        let (result, has_avx) = (intrinsic.results().next(), self.function.features.has(Features::AVX));
+        let (result, has_avx) = (intrinsic.results().next(), self.function.features.x86_64.has(Features::AVX));
         let sized = |encoding: Encoding| if intrinsic.is_long { encoding.long() } else { encoding };
         let (class, byte) = (result.map_or(Class::Integer, Kind::class), immediate.unwrap_or(0));
         let emit = |this: &mut Self, encoding, operands: &[Operand]| this.emit(sized(encoding), class, operands, byte);
@@ -185,7 +185,7 @@ impl Lowering<'_> {
         const FIRST: Register = XMM0 + 1;
         const SECOND: Register = XMM0 + 2;
         let (mut code, result) = (Assembler::default(), intrinsic.results().next());
-        let has_avx = self.function.features.has(Features::AVX);
+        let has_avx = self.function.features.x86_64.has(Features::AVX);
         let mut on_vectors = |bytes: u32| {
             let (opcode, place) = (op(bytes, false).with_prefix(0x66), Place::Register(SECOND));
             if has_avx {

@@ -3,24 +3,13 @@
 mod encoder;
 mod selection;
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
 /// It ends each piece of code, and nothing else here writes it.
 const SEPARATOR: (&str, u8) = ("hlt", 0xf4);
 
 const INTEL: &str = "-output-asm-variant=1";
 
 fn llvm_mc(options: &[&str], input: String) -> String {
-    let mut command = Command::new("llvm-mc-22");
-    command.arg("-triple=x86_64").args(options).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().expect("llvm-mc-22 is installed");
-    let mut pipe = child.stdin.take().unwrap();
-    let writer = std::thread::spawn(move || pipe.write_all(input.as_bytes()));
-    let output = child.wait_with_output().unwrap();
-    writer.join().unwrap().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{:.2000}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    crate::compile::baseline::llvm_mc::run("x86_64", options, input)
 }
 
 /// The instructions of each piece of code, with one space between words.

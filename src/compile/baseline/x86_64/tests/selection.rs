@@ -37,14 +37,14 @@ impl Cases {
     ) {
         let (mut builder, mut generator) = (Builder::default(), Generator::default());
         builder.begin_function();
-        builder.function.features = features;
+        (builder.function.architecture.0, builder.function.features.x86_64) = (crate::os::Arch::X86_64, features);
         let integers = [RDI, RSI, RDX, RCX].map(|register| builder.incoming_as(Class::Integer, register));
         let vectors = [1, 2, 3].map(|number| builder.incoming_as(class, XMM0 + number));
         let result = write(&mut builder, Inputs { integers, vectors });
         builder.push(Inst::Keep(result));
         builder.push(Inst::Trap);
         generator.compile(&mut builder.function).map_err(|it| it.construct).unwrap();
-        self.all.push((wanted.into(), generator.code.assembler.bytes[..generator.code.size as usize].into()));
+        self.all.push((wanted.into(), generator.draft.code.bytes[..generator.draft.code.size as usize].into()));
     }
 
     fn scalar(&mut self, wanted: &str, features: Features, write: impl FnOnce(&mut Builder, Inputs) -> Operand) {
@@ -164,10 +164,11 @@ fn conditions_atomics_and_the_x87() {
     for (size, suffix) in [(1, "b"), (2, "w"), (4, "l"), (8, "q")] {
         let wanted = format!("lock xchg{suffix} xadd{suffix} cmpxchg{suffix} mfence int3 ud2");
         cases.scalar(&wanted, base, |builder, Inputs { integers: [pointer, value, expected, _], .. }| {
-            builder.define(|to| Inst::Exchange { to, size, pointer, value });
-            builder.define(|to| Inst::FetchAdd { to, size, pointer, value });
-            [Inst::Fence { is_sequential: true }, Inst::Breakpoint].into_iter().for_each(|inst| builder.push(inst));
-            builder.define(|to| Inst::CompareExchange { to, size, pointer, expected, value })
+            let ordering = crate::ir::Ordering::SequentiallyConsistent;
+            builder.define(|to| Inst::Exchange { to, size, ordering, pointer, value });
+            builder.define(|to| Inst::FetchAdd { to, size, ordering, pointer, value });
+            [Inst::Fence(ordering), Inst::Breakpoint].into_iter().for_each(|inst| builder.push(inst));
+            builder.define(|to| Inst::CompareExchange { to, size, ordering, pointer, expected, value })
         });
     }
     // AT&T's syntax has "r" on the subtraction and the division that are not reversed.

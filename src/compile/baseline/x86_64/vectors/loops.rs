@@ -29,7 +29,7 @@ pub fn tighten_loops(function: &mut Function) {
             continue;
         };
         hoist_constants(function, entry, position..end, &mut insertions);
-        if function.features.has(Features::AVX) {
+        if function.features.x86_64.has(Features::AVX) {
             sink_loads(function, position..end, &mut insertions);
         }
         position = end;
@@ -95,7 +95,7 @@ fn hoist_constants(function: &mut Function, entry: usize, body: Range<usize>, in
     uses.sort_unstable();
     let mut constants = Vec::from_iter(uses.chunk_by(|a, b| a.0 == b.0).filter(|uses| uses.len() > 1));
     constants.sort_by_key(|uses| std::cmp::Reverse(uses.len()));
-    let class = if function.features.has(Features::AVX) { Class::WideVector } else { Class::Vector };
+    let class = if function.features.x86_64.has(Features::AVX) { Class::WideVector } else { Class::Vector };
     for uses in constants.into_iter().take(MOST_CONSTANTS) {
         let to = new_variable(function, class);
         insertions.push((entry, Inst::Copy { to, from: Operand::Literal(uses[0].0) }));

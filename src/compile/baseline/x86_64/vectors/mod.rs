@@ -23,8 +23,8 @@ pub fn widest(features: Features) -> Class {
 impl Lowering<'_> {
     pub fn fuses(&self, scalar: Scalar) -> bool {
         match scalar {
-            Scalar::Float | Scalar::Double => self.function.features.has(Features::FUSED_MULADD),
-            Scalar::Half => self.function.features.has(Features::FUSED_MULADD | Features::AVX512FP16),
+            Scalar::Float | Scalar::Double => self.function.features.x86_64.has(Features::FUSED_MULADD),
+            Scalar::Half => self.function.features.x86_64.has(Features::FUSED_MULADD | Features::AVX512FP16),
             _ => false,
         }
     }
@@ -39,7 +39,7 @@ impl Instruction {
 
 impl Lowering<'_> {
     fn offers(&self, instruction: Instruction) -> bool {
-        self.function.features.has(instruction.features)
+        self.function.features.x86_64.has(instruction.features)
     }
 
     /// Adds an instruction whose result is as long as its operands.

@@ -106,7 +106,7 @@ fn conversion(from: Scalar, to: Scalar, sign: Sign) -> Option<Instruction> {
 impl Lowering<'_> {
     /// With its immediate.
     fn instruction_for(&self, operation: Packed, format: Format) -> Option<(Instruction, u8)> {
-        let features = self.function.features;
+        let features = self.function.features.x86_64;
         let column = match format.element {
             Scalar::Integer(bits) => bits.ilog2() as usize - 3,
             Scalar::Float => 4,
