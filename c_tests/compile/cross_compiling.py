@@ -157,7 +157,7 @@ class AArch64(BaselineTest):
         for text, options, cause in [
             ('define void @f() { call void asm "mrs x0, fpcr", "~{x0}"()\nret void }', [], "inline assembly"),
             ("define x86_fp80 @f(x86_fp80 %a) { ret x86_fp80 %a }", [], "the type x86_fp80"),
-            ("define void @f(<5 x i8> %a) { ret void }", [], "passing a vector of such a shape"),
+            ("define void @f(<2 x i128> %a) { ret void }", [], "passing a vector of such elements"),
             ("define void @f(<vscale x 4 x i32> %a) { ret void }", [], "scalable"),
             ('define void @f() "target-features"="-neon" { ret void }', [], "target-features"),
             ('target triple = "x86_64-pc-linux-gnu"', [], "x86_64-pc-linux-gnu' cannot run on aarch64"),

@@ -16,6 +16,8 @@ CPUS = ["generic", "neoverse-n1"] if IS_CROSS else ["x86-64", "native"]
 LONG_DOUBLES = [] if IS_CROSS else ["x86_fp80"]
 QEMU = os.environ.get("QEMU_AARCH64", Path(__file__).resolve().parents[2] / "build/conda/qemu/bin/qemu-execve-aarch64")
 EMULATOR = [QEMU, "-L", "/usr/aarch64-linux-gnu", "-cpu", "max,pauth-impdef=on,sve=off"]
+# GlobalISel, which LLVM uses at -O0, ignores the upper half of a wide `switch` and crashes on some odd vectors.
+CLANG_FLAGS = [f"--target={TRIPLE}", "-fno-global-isel", "-Qunused-arguments"]
 LIBRARIES = ["-lm", "-latomic", "-pthread", "-Wl,--as-needed", "-lstdc++"]
 
 
@@ -28,14 +30,14 @@ def execute(command, **options):
     if name == "jitney" and arguments[0] == "run":
         return compile_and_run(program, arguments[1:], options)
     if name == "jitney" and arguments[:3] == ["compile", "--compiler", "llvm"]:
-        command = ["clang-22", f"--target={TRIPLE}", "-w", "-fPIC", "-c", *arguments[3:]]
+        command = ["clang-22", *CLANG_FLAGS, "-w", "-fPIC", "-c", *arguments[3:]]
     elif name == "jitney":
         command = [*command, "--target", TRIPLE]
     elif name in ("gcc", "g++"):
         command = [f"{TRIPLE}-{name}", *arguments]
     elif name.startswith("clang"):
         # Debian has compiler-rt only for this machine.
-        command = [program, f"--target={TRIPLE}", *(it for it in arguments if it != "--rtlib=compiler-rt")]
+        command = [program, *CLANG_FLAGS, *(it for it in arguments if it != "--rtlib=compiler-rt")]
     elif program.startswith("./"):
         command = [*EMULATOR, *command]
     return subprocess.run(command, check=False, **options)

@@ -89,7 +89,8 @@ impl Cursor {
 
     #[inline]
     fn place(&mut self, first: &Passed, need: Need) -> Result<Location> {
-        let is_split = need.registers > 1 || first.begins_wide;
+        let is_in_words = need.is_integer && first.lanes > 1 && first.scalar.bits() > 32;
+        let is_split = need.registers > 1 || first.begins_wide || is_in_words;
         match first.passing {
             Passing::ByValue(size, align) => return self.on_stack(size.max(8), align.max(8)),
             Passing::ResultPointer => return Ok(Location::Register(RESULT_POINTER)),
@@ -122,11 +123,10 @@ fn items(scalars: &[Passed]) -> Result<Items> {
         let (count, mut part) = (usize::from(first.lanes).max(1), None);
         if first.begins_wide && first.passing == Passing::SignExtended {
             return refuse("signext on an integer of over 128 bits");
+        } else if first.lanes > 0 && (first.begins_wide || first.scalar.bits() > 64) {
+            return refuse("passing a vector of such elements");
         } else if first.lanes > 0 {
-            part = Part::of(first.scalar, count).filter(|_| !first.begins_wide);
-            if part.is_none() {
-                return refuse("passing a vector of such a shape");
-            }
+            part = Part::of(first.scalar, count);
         } else if first.scalar == Scalar::Quadruple {
             part = Some(Part::QUADRUPLE);
         }
@@ -142,8 +142,8 @@ fn items(scalars: &[Passed]) -> Result<Items> {
 
 /// Whether an argument that is an array has just one type in it, of which blocks are made.
 fn is_block(array: &[Passed]) -> Result<bool> {
-    if array.iter().any(|it| it.begins_wide) {
-        return refuse("passing an array of integers of over 128 bits");
+    if array.iter().any(|it| it.begins_wide || (it.lanes > 0 && Part::of(it.scalar, it.lanes.into()).is_none())) {
+        return refuse("passing an array of odd vectors, or of integers of over 128 bits");
     }
     let Passed { scalar, lanes, .. } = array[0];
     let is_alike = |it: &[Passed]| (it[0].scalar, it[0].lanes) == (scalar, lanes);

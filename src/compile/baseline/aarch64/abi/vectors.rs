@@ -1,7 +1,8 @@
 //! How LLVM passes vectors.
 //!
-//! The ABI knows those of 8 and of 16 bytes. LLVM splits a longer one, gives one of three elements a fourth, and lets the
-//! integers of a shorter one grow until they fill 8 bytes. Other shapes are left to it.
+//! The ABI knows those of 8 and of 16 bytes. LLVM splits a longer one, rounds an odd length up to a power of two, and lets
+//! small integers grow until they fill 8 bytes. Whatever does not become registers in one such step is passed element by
+//! element.
 
 use smallvec::SmallVec;
 
@@ -22,21 +23,17 @@ impl Part {
     /// `fp128` goes where a vector would.
     pub const QUADRUPLE: Part = Part { element: Scalar::Integer(64), size: 16 };
 
+    /// `None` if it is passed element by element.
     pub fn of(element: Scalar, count: usize) -> Option<Part> {
-        let part = |element: Scalar, count: usize| Part {
-            element,
-            size: (count * usize::from(element.bits() / 8)).clamp(8, 16) as u8,
-        };
-        let (bits, is_usual) = (usize::from(element.bits()), matches!(element.bits(), 8 | 16 | 32 | 64));
-        match (element, count) {
-            (_, 1) => (is_usual && !element.is_short_float()).then(|| part(element, 1)),
-            (_, 3) => matches!(bits, 16 | 32).then(|| part(element, 4)),
-            _ if !count.is_power_of_two() => None,
-            (Scalar::Integer(..=64), _) if !is_usual || count * bits < 64 => {
-                let wider = bits.next_power_of_two().max(8).max(64 / count);
-                (count * wider <= 128).then(|| part(Scalar::Integer(wider as u8), count))
+        let size = |element: Scalar| count.next_power_of_two() * usize::from(element.bits() / 8);
+        let exact = |element| matches!(size(element), 8 | 16).then(|| Part { element, size: size(element) as u8 });
+        let is_usual = matches!(element.bits(), 8 | 16 | 32 | 64);
+        match element {
+            _ if !count.is_power_of_two() => exact(element).filter(|_| is_usual),
+            Scalar::Integer(bits) if count > 1 && (!is_usual || size(element) < 8) => {
+                [8, 16, 32, 64].into_iter().filter(|&wider| wider > bits).map(Scalar::Integer).find_map(exact)
             }
-            _ => is_usual.then(|| part(element, count)),
+            _ => is_usual.then(|| Part { element, size: size(element).clamp(8, 16) as u8 }),
         }
     }
 
