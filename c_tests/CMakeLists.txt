@@ -136,6 +136,21 @@ if(llvm_major EQUAL 22)
   set_tests_properties(examples PROPERTIES RESOURCE_LOCK shared_memory)
 endif()
 
+# The compiler's suites again, on its code for AArch64. See support/cross.py.
+if(llvm_major EQUAL 22 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(suites compile/cross_compiling compile/baseline_calls compile/baseline_control compile/baseline_expressions
+             compile/baseline_vectors compile/baseline_vector_moves compile/baseline_vector_programs)
+  if(DEFINED ENV{THOROUGH})
+    list(APPEND suites compile/baseline_conventions compile/baseline_csmith compile/baseline_hardened
+                       compile/baseline_operations compile/baseline_types ir/torture)
+  endif()
+  foreach(suite ${suites})
+    cmake_path(GET suite STEM name)
+    add_test(NAME ${name}_aarch64 COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${suite}.py)
+    set_tests_properties(${name}_aarch64 PROPERTIES ENVIRONMENT "${script_environment};JITNEY_TARGET=aarch64" TIMEOUT 7200)
+  endforeach()
+endif()
+
 # Debian's PostgreSQL uses this LLVM.
 if(14 IN_LIST llvm_majors)
   add_script_test(orc/postgresql.py)

@@ -3,6 +3,8 @@
 source "$(dirname "$0")/common.sh"
 need_packages clang-22 clang-tools-22 libosmesa6-dev llvm-22 mlir-22-tools postgresql-15 postgresql-client-15 python3 \
   python3-halide python3-numba time
+need_packages g++-aarch64-linux-gnu
+need_conda qemu qemu-execve-aarch64==10.2.2
 need_python_packages
 configure build 22 15 14
 build build jitney_build benches
@@ -42,6 +44,7 @@ python3 -B benches/compare.py build "$@"
 python3 -B benches/compare_ir.py build "$@"
 python3 -B benches/compare_default.py build "$@"
 python3 -B benches/compare_code.py build "$@"
+python3 -B benches/compare_aarch64.py build "$@"
 python3 -B benches/compare_tiers.py build
 python3 -B benches/compare_warm.py build
 python3 -B benches/compare_cached.py build

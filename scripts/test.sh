@@ -8,6 +8,8 @@ need_packages binutils clang-14 clang-22 clang-tools-22 csmith dpkg-dev file gcc
   pkgconf postgresql-15 postgresql-client-15 python3 python3-halide python3-numba util-linux xz-utils zlib1g-dev
 need_python_packages
 need_libgcc 14.2.0
+need_packages g++-aarch64-linux-gnu
+need_conda qemu qemu-execve-aarch64==10.2.2
 
 need_conda glibc-2.28 sysroot_linux-64=2.28
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from compile.baseline.common import OPTIONS, shape, signed
 from compile.baseline.rows import FORMATS, THOROUGH, Function, RowsTest, width
-from support.cross import CPUS, LONG_DOUBLES
+from support.cross import CPUS, IS_CROSS, LONG_DOUBLES
 from support.harness import JITNEY, run
 
 WIDE = ["i129", "i256", "i330"] + ["i192", "i1000", "i2048"] * THOROUGH
@@ -138,7 +138,8 @@ class Floats(RowsTest):
             apart = rows(edges(type_), edges(type_), allow=lambda a, b: (a | b) % (1 << width(type_) - 1))
             yield from (intrinsic(name, type_, 2, apart) for name in ["minnum", "maxnum"])
             yield from (intrinsic(name, type_, 3) for name in ["fma", "fmuladd"])
-            for name in ["powi", "ldexp"]:
+            # LLVM cannot compile the second for AArch64's `bfloat`.
+            for name in ["powi", "ldexp"][: 1 if IS_CROSS and type_ == "bfloat" else 2]:
                 body = call(type_, f"{name}.{mangle(type_)}.i32", [type_, "i32"])
                 yield Function([type_, "i32"], type_, body, rows(edges(type_), [0, 1, 3, 20, 2**32 - 5]))
             for mask in [1 << n for n in range(10)]:
@@ -155,7 +156,8 @@ class Floats(RowsTest):
             for short, long in itertools.product(RARE, ["float", "double", *LONG_DOUBLES, "fp128"]):
                 if short == "fp128":
                     short, long = long, short
-                if short == long:
+                # LLVM cannot compile this pair for AArch64.
+                if short == long or (IS_CROSS and (short, long) == ("bfloat", "fp128")):
                     continue
                 every = list(range(0, 1 << 16, 1 if long == "float" else 97)) if short in SHORT else None
                 # Around each tie, at the exponents where the shorter type changes its form.
@@ -262,6 +264,7 @@ class Others(RowsTest):
 
         self.compare(map(function, WIDE))
 
+    @unittest.skipIf(IS_CROSS, "LLVM has no va_arg for AArch64, so cross_compiling.py tests ours")
     def test_variadic_arguments(self):
         def function(type_, skipped):
             name = f"@last.{type_}.{skipped}"
