@@ -109,7 +109,8 @@ impl LineTable {
     }
 
     /// Writes the sections, if any function was added.
-    pub fn finish(mut self, object: &mut ObjectBuilder, cpu: Architecture) -> Result<()> {
+    pub fn finish(mut self, object: &mut ObjectBuilder) -> Result<()> {
+        let cpu = Architecture(object.arch);
         let Some(SourceFile { directory, name }) = self.files.first() else { return Ok(()) };
         let abbreviations = abbreviations().write(object, cpu, ".debug_abbrev")?;
         let ranges = self.ranges.bytes(&[0; 2 * ADDRESS_SIZE as usize]).write(object, cpu, ".debug_ranges")?;
@@ -292,7 +293,7 @@ mod tests {
         (object[symbol].place, object[symbol].size) = (Place::In(text, 0), u64::from(offset) + 1);
         let origin = Origin { name: [].into(), line: 7, scope_line: 0, files, lines };
         table.add(&mut object, symbol, b"f", &origin, &rows);
-        assert!(table.finish(&mut object, Architecture::default()).is_ok());
+        assert!(table.finish(&mut object).is_ok());
 
         let section = object.section(b".debug_line", elf::SHT_PROGBITS, SectionFlags(0)).unwrap();
         let program = DebugLine::new(&object[section].bytes, LittleEndian).program(DebugLineOffset(0), 8, None, None);

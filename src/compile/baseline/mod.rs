@@ -255,8 +255,7 @@ impl<'r, 's, 'p> Compiler<'r, 's, 'p> {
         let builder = &mut workspace.buffers.builder;
         let (mut object, runtime) = (take(&mut builder.object), take(&mut builder.runtime));
         let finished = translation.globals.finish(&mut object, &reader.module, runtime.keys().map(String::as_str));
-        let finished = finished
-            .and_then(|()| lines.map_or(Ok(()), |lines| lines.finish(&mut object, builder.function.architecture)));
+        let finished = finished.and_then(|()| lines.map_or(Ok(()), |lines| lines.finish(&mut object)));
         let object = finished.map(|()| object.finish()).map_err(Failure::Refused)?;
         let longest = builder.function.insts.capacity().max(workspace.body.instructions.capacity());
         if longest <= SMALL

@@ -14,6 +14,7 @@ from compile.baseline.families.shared import (
     shift_amounts,
     values_of,
 )
+from support.cross import IS_CROSS
 
 
 @family
@@ -48,7 +49,10 @@ def comparisons(instruction, predicates, types, rng):
             case.compute(mask, compare)
             if mask == "i1":
                 case.branch_on(case.let(compare))
-            case.show(type_, case.let(f"select {mask} {case.let(compare)}, {type_} {a}, {type_} {b}"))
+            chooses = case.let(compare)
+            if IS_CROSS and start.startswith("fcmp u"):  # LLVM would make it an `fmin`, and choose the wrong zero.
+                chooses = case.let(f"freeze {mask} {chooses}")
+            case.show(type_, case.let(f"select {mask} {chooses}, {type_} {a}, {type_} {b}"))
 
         yield from binary(f"{instruction} {predicate}", type_, rng, emit, constants=2)
 
