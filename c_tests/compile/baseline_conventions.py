@@ -126,6 +126,8 @@ class Signature:
         self.name, self.convention = f"f{number}", rng.choice(CONVENTIONS)
         self.target, self.is_variadic = rng.choice(TARGETS), self.convention == "ccc" and rng.random() < 0.3
         self.arguments = [Value(rng, pool, rng.choice([0, 0, 1, 2])) for _ in range(rng.choice([0, 1, 3, 7, 12]))]
+        # For AArch64, LLVM crashes on a variadic function that has a widened vector on the stack.
+        self.is_variadic &= not (IS_CROSS and any(re.search("<[3567] x", it.type) for it in self.arguments))
         self.result = Value(rng, pool, rng.choice([0, 1, 1, 1, 2]))
         for value in [*self.arguments, self.result]:
             if value.type in INTEGERS[:5]:
