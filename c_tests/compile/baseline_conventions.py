@@ -126,8 +126,9 @@ class Signature:
         self.name, self.convention = f"f{number}", rng.choice(CONVENTIONS)
         self.target, self.is_variadic = rng.choice(TARGETS), self.convention == "ccc" and rng.random() < 0.3
         self.arguments = [Value(rng, pool, rng.choice([0, 0, 1, 2])) for _ in range(rng.choice([0, 1, 3, 7, 12]))]
-        # For AArch64, LLVM crashes on a variadic function that has a widened vector on the stack.
-        self.is_variadic &= not (IS_CROSS and any(re.search("<[3567] x", it.type) for it in self.arguments))
+        if IS_CROSS:  # LLVM crashes on a widened vector on the stack, so only one that is sure of a register stays.
+            first = self.arguments[:1] if self.arguments and self.arguments[0].members is None else []
+            self.arguments = [it for it in self.arguments if it in first or not re.search("<[3567] x", it.type)]
         self.result = Value(rng, pool, rng.choice([0, 1, 1, 1, 2]))
         for value in [*self.arguments, self.result]:
             if value.type in INTEGERS[:5]:
@@ -205,7 +206,8 @@ class Conventions(BaselineTest):
             if IS_CROSS:
                 ways["baseline"] = list(map(cross_compile, ways["baseline"]))
             whole = write(f"{side.__name__}.ll", "".join(map(side, signatures)))
-            for level in ("-O0", "-O2"):
+            # At -O0, LLVM crashes on some of these for AArch64.
+            for level in ("-O2",) if IS_CROSS else ("-O0", "-O2"):
                 ways[level] = [f"{side.__name__}{level}.o"]
                 run(JITNEY, "compile", "--compiler", "llvm", level, whole, "-o", *ways[level])
             sides.append(ways.items())

@@ -173,7 +173,8 @@ class Floats(RowsTest):
                     declarations=HELPERS,
                 )
             for integer, type_ in itertools.product(["i8", "i32", "i33", "i64", "i128"], RARE):
-                yield from conversions(integer, type_)
+                if not (IS_CROSS and (integer, type_) == ("i128", "bfloat")):  # Nor this.
+                    yield from conversions(integer, type_)
 
         self.compare(functions())
         self.compare(functions(), "--cpu", CPUS[0])
@@ -220,6 +221,7 @@ class Integers(RowsTest):
 
         self.compare(it for type_ in WIDE[:5] for it in functions(type_))
 
+    @unittest.skipIf(IS_CROSS, "LLVM cannot compile these for AArch64")
     def test_conversions(self):
         pairs = itertools.product(WIDE[:5], ["half", "float", "double", *LONG_DOUBLES, "fp128"])
         self.compare(it for pair in pairs for it in conversions(*pair))

@@ -167,6 +167,8 @@ pub struct Description {
     pub has_extended: bool,
     /// What the names of the C library's functions for `fp128` end in.
     pub quadruple_suffix: &'static str,
+    /// Whether LLVM rounds an integer to `bfloat` once, and not by way of a `float`.
+    pub rounds_to_brain_once: bool,
     /// Whether a parameter may have `alignstack`.
     pub aligns_arguments: bool,
     /// Where the return address lies, from the frame pointer.

@@ -49,6 +49,7 @@ pub static DESCRIPTION: Description = Description {
     routines: counters::routines,
     has_extended: false,
     quadruple_suffix: "l",
+    rounds_to_brain_once: true,
     aligns_arguments: true,
     return_address: abi::RETURN_ADDRESS,
     va_list_size: abi::VA_LIST_SIZE,

@@ -248,7 +248,12 @@ impl Builder {
     }
 
     pub fn integer_to_float(&mut self, value: Value, bits: u8, is_signed: bool, to: Scalar) -> Value {
-        if to.is_short_float() {
+        if to == Scalar::Brain && bits <= 64 && self.function.architecture.rounds_to_brain_once {
+            let word = self.resize(value, bits, 64, is_signed).low;
+            let short = self.shorten_to_odd(word, is_signed);
+            let double = self.integer_to_float(short.into(), 64, is_signed, Scalar::Double);
+            return self.resize_float(double, Scalar::Double, to);
+        } else if to.is_short_float() {
             let float = self.integer_to_float(value, bits, is_signed, Scalar::Float);
             return self.demote(to, float);
         } else if bits > 64 || to == Scalar::Quadruple {

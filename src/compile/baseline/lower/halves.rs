@@ -68,6 +68,17 @@ impl Builder {
         self.binary(Or, false, cut, is_inexact).into()
     }
 
+    /// The same from an integer of 64 bits to one that a `double` holds exactly. A large one loses its low 11 bits.
+    pub(super) fn shorten_to_odd(&mut self, word: Operand, is_signed: bool) -> Operand {
+        let lost = self.with(And, word, 0x7ff);
+        let carried = self.with(Add, lost, 0x7ff);
+        let sticky = self.binary(Or, true, word, carried);
+        let odd = self.binary(And, true, sticky, Constant(!0x7ff));
+        let magnitude = if is_signed { self.absolute(64, word.into()).low } else { word };
+        let is_large = self.compare(Relation::GREATER, Domain::Unsigned, true, magnitude, Constant(1 << 53));
+        self.choose(is_large, odd, word)
+    }
+
     fn half_to_float(&mut self, half: Operand) -> Operand {
         let (sign, magnitude) = (self.with(And, half, 0x8000), self.with(And, half, 0x7fff));
         let aligned = self.with(ShiftLeft, magnitude, EXTRA_BITS);

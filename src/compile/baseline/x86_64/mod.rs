@@ -51,6 +51,7 @@ pub static DESCRIPTION: Description = Description {
     routines: counters::routines,
     has_extended: true,
     quadruple_suffix: "f128",
+    rounds_to_brain_once: false,
     aligns_arguments: false,
     return_address: abi::RETURN_ADDRESS,
     va_list_size: abi::VA_LIST_SIZE,
