@@ -1,7 +1,7 @@
 """Compares the baseline compiler with LLVM's code generator for AArch64, on an x86-64 machine.
 
-Compile times are real. Each is of a whole process, from bitcode to an object. Run times are QEMU's, so they say more about
-how many instructions run than about any real CPU.
+Compile times are real. Each is of a whole process, from bitcode to an object. Run times are QEMU's, so they say more
+about how many instructions run than about any real CPU.
 """
 
 import argparse

@@ -104,7 +104,7 @@ class AArch64(BaselineTest):
             self.assertEqual("6c 73 65 00" in run("llvm-readelf-22", "--notes", "ours.o"), has_lse)
 
     def test_long_branches(self):
-        main = "long steps(long, long *), far; int main(void) { __builtin_printf(\"%ld\", steps(24, &far)); }"
+        main = 'long steps(long, long *), far; int main(void) { __builtin_printf("%ld", steps(24, &far)); }'
         main = self.compile("main.c", main)
         for stores, size in [(1, 0), (2000, 1 << 15), (60000, 1 << 20)]:
             Path("long.ll").write_text(target_lines() + long_function(stores))
@@ -145,7 +145,9 @@ class AArch64(BaselineTest):
         text += f"%r = zext i1 %any{len(kinds) - 1} to i32\nret i32 %r\n}}\ndeclare void @llvm.va_start(ptr)\n"
         Path("list.ll").write_text(target_lines() + text)
         arguments = ", ".join(f"{n}{['', '.0', 'L', '.0L'][n % 4]}" for n in range(len(kinds)))
-        self.jitney("list.ll", self.compile("main.c", f"int wrong(int, ...); int main() {{ return wrong(0, {arguments}); }}"))
+        self.jitney(
+            "list.ll", self.compile("main.c", f"int wrong(int, ...); int main() {{ return wrong(0, {arguments}); }}")
+        )
 
     def test_lines(self):
         module = self.bitcode("int f(int);\nint g(int n) {\n  n = f(n);\n  return f(n + 1) * 3;\n}\n", "-g")

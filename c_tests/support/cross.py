@@ -1,7 +1,7 @@
 """With JITNEY_TARGET=aarch64, the compiler's tests are of its code for that CPU, and Jitney itself still runs here.
 
-Each command is then replaced by its counterpart. A compiler becomes a cross compiler, a program in the test's folder runs
-under QEMU, and `jitney run` becomes `jitney compile --target` for each module, the cross linker, and QEMU.
+Each command is then replaced by its counterpart. A compiler becomes a cross compiler, a program in the test's folder
+runs under QEMU, and `jitney run` becomes `jitney compile --target` for each module, the cross linker, and QEMU.
 """
 
 import os
@@ -50,7 +50,9 @@ def compile_and_run(jitney, arguments, options):
     tools = {key: value for key, value in options.items() if key not in ("input", "stdin")}
     with tempfile.TemporaryDirectory() as folder:
         objects = [file if file.endswith(".o") else f"{folder}/{n}.o" for n, file in enumerate(files)]
-        steps = [[jitney, "compile", *flags, file, "-o", it] for file, it in zip(files, objects, strict=True) if file != it]
+        steps = [
+            [jitney, "compile", *flags, file, "-o", it] for file, it in zip(files, objects, strict=True) if file != it
+        ]
         for step in [*steps, ["gcc", *objects, "-o", f"{folder}/program", *LIBRARIES]]:
             if (result := execute(step, **tools)).returncode:
                 return result

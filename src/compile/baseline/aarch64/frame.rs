@@ -5,8 +5,8 @@
 //!                        ^ x29                                                ^ sp
 //! ```
 //!
-//! A load reaches only 256 bytes down from a register, but thousands up. So the spill slots are found from the stack pointer.
-//! Where that moves, they follow the `alloca`s instead, and the dynamic `alloca`s take their place.
+//! A load reaches only 256 bytes down from a register, but thousands up. So the spill slots are found from the stack
+//! pointer. Where that moves, they follow the `alloca`s instead, and the dynamic `alloca`s take their place.
 
 use gimli::{
     DW_CFA_AARCH64_negate_ra_state, DW_CFA_def_cfa, DW_CFA_def_cfa_offset, DW_CFA_def_cfa_register, DW_CFA_offset,

@@ -64,7 +64,8 @@ fn opcodes() {
     cases.words(&[
         (SMULH, "smulh x0, x0, x0"), (UMULH, "umulh x0, x0, x0"), (REV_W, "rev w0, w0"), (REV_X, "rev x0, x0"),
         (CSEL, "csel w0, w0, w0, eq"), (CSINC, "csinc w0, w0, w0, eq"), (ADR, "adr x0, #0"),
-        (FCMP, "fcmp s0, s0"), (FCMP_ZERO, "fcmp s0, #0.0"), (FCCMP, "fccmp s0, s0, #0, eq"), (FCSEL, "fcsel s0, s0, s0, eq"),
+        (FCMP, "fcmp s0, s0"), (FCMP_ZERO, "fcmp s0, #0.0"), (FCCMP, "fccmp s0, s0, #0, eq"),
+        (FCSEL, "fcsel s0, s0, s0, eq"),
         (FCVT_TO_DOUBLE, "fcvt d0, s0"), (FCVT_FROM_DOUBLE, "fcvt s0, d0"), (FCVT_FROM_HALF, "fcvt s0, h0"),
         (FCVT_TO_HALF, "fcvt h0, s0"), (SCVTF, "scvtf s0, x0"), (FCVTZS, "fcvtzs x0, s0"),
         (AND_VECTOR, "and.16b v0, v0, v0"), (ORR_VECTOR, "orr.16b v0, v0, v0"), (EOR_VECTOR, "eor.16b v0, v0, v0"),
@@ -168,8 +169,9 @@ fn accesses() {
     let mut cases = Cases::default();
     #[rustfmt::skip]
     let kinds = [
-        (Access::Load, 1, 1, "rb w1"), (Access::Store, 2, 1, "rh w1"), (Access::Load, 4, 1, "r w1"), (Access::Store, 8, 1, "r x1"),
-        (Access::LoadSigned, 1, 1, "rsb w1"), (Access::LoadSignedWide, 2, 1, "rsh x1"), (Access::LoadSignedWide, 4, 1, "rsw x1"),
+        (Access::Load, 1, 1, "rb w1"), (Access::Store, 2, 1, "rh w1"), (Access::Load, 4, 1, "r w1"),
+        (Access::Store, 8, 1, "r x1"), (Access::LoadSigned, 1, 1, "rsb w1"),
+        (Access::LoadSignedWide, 2, 1, "rsh x1"), (Access::LoadSignedWide, 4, 1, "rsw x1"),
         (Access::Store, 1, V0 + 1, "r b1"), (Access::Load, 2, V0 + 1, "r h1"), (Access::Store, 4, V0 + 1, "r s1"),
         (Access::Load, 8, V0 + 1, "r d1"), (Access::Load, 16, V0 + 1, "r q1"), (Access::Store, 16, V0 + 1, "r q1"),
     ];

@@ -1,6 +1,7 @@
 //! What AArch64 offers to `lower/vectors/`: NEON, always on all 16 bytes of a register.
 //!
-//! An integer instruction has the logarithm of its elements' bytes at bit 22, and a float one has that bit set for `double`s.
+//! An integer instruction has the logarithm of its elements' bytes at bit 22, and a float one has that bit set for
+//! `double`s.
 
 mod conversions;
 mod elements;
