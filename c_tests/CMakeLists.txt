@@ -183,3 +183,13 @@ endif()
 
 # One makes shared-memory names, and the other checks that there are none.
 set_tests_properties(wire llvm_clients PROPERTIES RESOURCE_LOCK shared_memory)
+
+# The tests that scripts/test-aarch64.sh runs. The others need what QEMU lacks, or a tool that it does not install.
+if(CMAKE_CROSSCOMPILING)
+  add_script_test(executor/other_cpu.py)
+  set_property(TEST reach_aarch64 new_code large_pages memory_manager redirect sources thread_locals other_cpu
+               APPEND PROPERTY LABELS emulated_short)
+  # This CPU has neither LSE nor SVE, and the default one has both.
+  add_test(NAME reach_on_armv8 COMMAND test_reach_aarch64)
+  set_tests_properties(reach_on_armv8 PROPERTIES ENVIRONMENT "${environment};QEMU_CPU=cortex-a53" LABELS emulated_short)
+endif()

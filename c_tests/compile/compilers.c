@@ -44,7 +44,7 @@ static const char *reason(size_t index, uint64_t *count) { return jitney_session
 
 /* Each defines `int f(void)`, which returns 7. */
 static const char PLAIN[] = "define i32 @f() { ret i32 7 }";
-static const char ASSEMBLY[] = "define i32 @f() { %x = call i32 asm \"movl $$7, $0\", \"=r\"()\n ret i32 %x }";
+static const char ASSEMBLY[] = "define i32 @f() { %x = call i32 asm \"" BY_CPU("movl $$7, $0", "movz ${0:w}, 7") "\", \"=r\"()\n ret i32 %x }";
 static const char ATTRIBUTE[] = "define i32 @f() \"novel\" { ret i32 7 }";
 static const char CONVENTION[] = "define internal win64cc i32 @g(i32 %x) { ret i32 %x }\n"
                                  "define i32 @f() { %x = call win64cc i32 @g(i32 7)\n ret i32 %x }";

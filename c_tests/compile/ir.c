@@ -2,6 +2,7 @@
 #include "support/test.h"
 
 #include <llvm-c/Core.h>
+#include <sys/auxv.h>
 
 static jitney_error *try_ir(const char *source) { return try_add(main_library(), "m.ll", text(source), NULL); }
 
@@ -66,7 +67,7 @@ TEST(every_kind_of_definition_can_be_looked_up) {
     int tentative; int target(void) { return 1; } int alias(void) __attribute__((alias("target")));
     int labelled(void) __asm__("label"); int labelled(void) { return 2; })));
   add("unused inline", text("define linkonce_odr i32 @inline() { ret i32 4 }\ndefine internal i32 @local() { ret i32 0 }"));
-  add("assembly", text("module asm \".globl in_assembly; in_assembly: movl $8, %eax; ret\""));
+  add("assembly", text("module asm \".globl in_assembly; in_assembly: " BY_CPU("movl $8, %eax", "mov w0, 8") "; ret\""));
   EQUAL(*(int *)lookup("tentative") + call("alias") + call("label") + call("inline") + call("in_assembly"), 15);
   FAILS(try_lookup("local"), SYMBOL_NOT_FOUND, "local");
 }
@@ -77,7 +78,8 @@ TEST(the_target_is_described) {
   OK(jitney_session_data_layout(session(), &layout));
   OK(jitney_session_cpu(session(), &cpu));
   OK(jitney_session_cpu_features(session(), &features));
-  CHECK(*cpu && strstr(features, "+sse2") && !strstr(features, "+avx2") == !__builtin_cpu_supports("avx2"));
+  CHECK(*cpu && strstr(features, BY_CPU("+sse2", "+neon")));
+  CHECK(!strstr(features, BY_CPU("+avx2", "+crc")) == !BY_CPU(__builtin_cpu_supports("avx2"), (getauxval(AT_HWCAP) & HWCAP_CRC32)));
   SAME_TEXT(jitney_version(), JITNEY_VERSION);
   EQUAL(atoi(jitney_llvm_version()), JITNEY_LLVM);
   Blob clangs = compile(JITNEY_LLVM < 18 ? "clang-14 -S -emit-llvm -x c" : "clang-22 -S -emit-llvm -x c", "");
@@ -85,10 +87,11 @@ TEST(the_target_is_described) {
 }
 
 TEST(ir_for_another_target_is_refused) {
-  FAILS(try_ir("target triple = \"aarch64-unknown-linux-gnu\""), WRONG_TARGET, "aarch64", "x86_64", "'m.ll'");
+  FAILS(try_ir("target triple = \"" BY_CPU("aarch64", "x86_64") "-unknown-linux-gnu\""), WRONG_TARGET, "aarch64", "x86_64", "'m.ll'");
   FAILS(try_ir("target triple = \"x86_64-pc-windows-msvc\""), WRONG_TARGET, "windows");
   FAILS(try_ir("target datalayout = \"E-p:32:32\""), WRONG_TARGET, "E-p:32:32");
-  OK(try_ir("target triple = \"x86_64-unknown-linux-gnu\"\ntarget datalayout = \"e-m:e-i64:64-f80:128-n8:16:32:64-S128\""));
+  OK(try_ir(BY_CPU("target triple = \"x86_64-unknown-linux-gnu\"\ntarget datalayout = \"e-m:e-i64:64-f80:128-n8:16:32:64-S128\"",
+                   "target triple = \"aarch64-linux\"\ntarget datalayout = \"e-m:e-i8:8:32-i16:16:32-i64:64-i128:128-n32:64-S128\"")));
 }
 
 static const char *const UNVERIFIABLE = "define i32 @f() {\n %a = add i32 %b, 1\n %b = add i32 1, 1\n ret i32 %a\n}\n";

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ir.common import IS_THOROUGH, in_parallel, torture_sources
 from support.cross import execute
-from support.harness import BUILD, JITNEY
+from support.harness import BUILD, JITNEY, runnable
 
 FLAGS = ["-w", "-std=gnu17", "-fPIC", "-Wno-implicit-int", "-Wno-implicit-function-declaration", "-Wno-int-conversion"]
 # No back end can be loaded, whichever are installed.
@@ -21,7 +21,7 @@ NO_LLVM = dict(os.environ, JITNEY_LLVM_BACKEND=str(BUILD / "none"))
 
 def attempt(*command, **options):
     try:
-        return execute(command, capture_output=True, timeout=20, **options)
+        return execute(runnable(*command, cwd=options["cwd"]), capture_output=True, timeout=20, **options)
     except subprocess.TimeoutExpired:
         return subprocess.CompletedProcess(command, -1, b"", b"it timed out")
 

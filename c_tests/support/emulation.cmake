@@ -3,6 +3,9 @@
 
 set(programs_folder ${PROJECT_BINARY_DIR}/emulation)
 set(triple ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+set(EMULATED_ROOT /usr/${triple} CACHE PATH "Where emulated programs find their shared libraries")
+set(NATIVE_JITNEY "" CACHE FILEPATH "A jitney program for this machine")
+set(EMULATED_RUSTC "" CACHE FILEPATH "A rustc that compiles for that CPU")
 
 function(write_wrapper name command)
   file(CONFIGURE OUTPUT ${programs_folder}/${name} CONTENT "#!/bin/sh\nexec ${command} \"$@\"\n" @ONLY)
@@ -19,7 +22,14 @@ foreach(program ${programs})
   write_wrapper(${program} "'${CMAKE_CROSSCOMPILING_EMULATOR}' '${stage}/bin/${program}'")
 endforeach()
 
+if(EMULATED_RUSTC)
+  write_wrapper(rustc "'${EMULATED_RUSTC}'")
+endif()
+if(llvm_major)
+  write_wrapper(llvm-jitlink-executor-22 "'${CMAKE_CROSSCOMPILING_EMULATOR}' '${llvm_tools}/llvm-jitlink-executor'")
+endif()
+
 add_compile_definitions(EMULATED)
 list(JOIN CMAKE_C_IMPLICIT_LINK_DIRECTORIES : library_path)
-list(APPEND environment PATH=${programs_folder}:$ENV{PATH} EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}
-                        QEMU_LD_PREFIX=/usr/${triple} LIBRARY_PATH=${library_path})
+list(APPEND environment PATH=${programs_folder}:$ENV{PATH} EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR} NATIVE_JITNEY=${NATIVE_JITNEY}
+                        QEMU_LD_PREFIX=${EMULATED_ROOT} LIBRARY_PATH=${library_path}:${EMULATED_ROOT}/usr/lib/${triple})

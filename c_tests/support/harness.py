@@ -25,13 +25,18 @@ BACKENDS = list(LLVM_CONFIGS)
 CLANG = os.environ["CLANG"]
 
 
-def runnable(*command):
-    """Puts any emulator in front of a program that the test has built, which it calls `./NAME`."""
-    return (EMULATOR, *command) if EMULATOR and str(command[0]).startswith("./") else command
+def runnable(*command, cwd=None):
+    """Puts any emulator in front of a program that is not for this machine."""
+    program = Path(cwd or ".", command[0])
+    if not (EMULATOR and "/" in str(command[0]) and program.is_file()):
+        return command
+    with program.open("rb") as file:
+        is_foreign = re.match(rb"(?s)\x7fELF.{14}\xb7\0", file.read(20))
+    return (EMULATOR, *command) if is_foreign else command
 
 
 def attempt(*command, **options):
-    return execute(runnable(*command), capture_output=True, text=True, timeout=600, **options)
+    return execute(runnable(*command, cwd=options.get("cwd")), capture_output=True, text=True, timeout=600, **options)
 
 
 def without_advice(errors):

@@ -142,7 +142,7 @@ TEST(a_module_that_steers_or_watches_llvm_gets_it) {
   CHECK(starts_with_llvm(WITH(warning_handler, see, NULL, NULL)));
 
   CHECK(!starts_with_llvm(WITH(transform, see_ir, NULL, NULL)));
-  CHECK(!starts_with_llvm(WITH(cpu, "x86-64")));
+  CHECK(!starts_with_llvm(WITH(cpu, BY_CPU("x86-64", "generic"))));
 }
 
 TEST(a_level_of_the_sessions_chooses_llvm_unless_tiering_is_named) {
@@ -157,7 +157,7 @@ TEST(the_fallback_is_off_only_for_a_compiler_that_is_named) {
   jitney_session_options *options = new_session_options();
   OK(jitney_session_options_set_fallback(options, false));
   start_with(options);
-  add("assembly", text("define i32 @f() { %a = call i32 asm \"movl $$6, $0\", \"=r\"()  ret i32 %a }"));
+  add("assembly", text("define i32 @f() { %a = call i32 asm \"" BY_CPU("movl $$6, $0", "movz ${0:w}, 6") "\", \"=r\"()  ret i32 %a }"));
   EQUAL(call("f"), 6);
 }
 

@@ -42,9 +42,13 @@ TEST(the_modules_choice_wins) {
 static jitney_error *spoil(void *unused, jitney_library *library, const char *name) {
   (void)unused;
   if (strncmp(name, "spoil", 5)) return NULL;
+#ifdef __x86_64__
   if (__builtin_cpu_supports("avx"))
     __asm__ volatile("vzeroall" ::: "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9",
                      "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
+#else
+  __asm__ volatile(".irp n, 0, 1, 2, 3, 4, 5, 6, 7; movi v\\n\\().2d, 0; .endr" ::: "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7");
+#endif
   errno = EBADF;
   return jitney_library_define(library, name, 1, NULL);
 }
@@ -102,8 +106,10 @@ TEST(vector_arguments_survive) {
       return 42;
     });
   check_first_calls(compile(UNOPTIMIZED " -DLANES=4 -x c", source));
+#ifdef __x86_64__
   if (__builtin_cpu_supports("avx")) check_first_calls(compile(UNOPTIMIZED " -DLANES=8 -mavx -x c", source));
   if (__builtin_cpu_supports("avx512f")) check_first_calls(compile(UNOPTIMIZED " -DLANES=16 -mavx512f -x c", source));
+#endif
 }
 
 TEST(the_static_chain_survives) {

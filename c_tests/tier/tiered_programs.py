@@ -12,7 +12,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from support.harness import CLANG, EXECUTOR, JITNEY, ROOT, ScratchTest, attempt, run, without_advice
+from support.harness import CLANG, EXECUTOR, JITNEY, ROOT, ScratchTest, attempt, run, runnable, without_advice
 
 UNOPTIMIZED = ["-O2", "-Xclang", "-disable-llvm-passes"]
 VARIANTS = [[*level, *debug] for debug in ([], ["-g"]) for level in (["-O0"], UNOPTIMIZED, ["-O2"])]
@@ -33,7 +33,7 @@ OTHER_WAYS = [
 
 
 def outcome(*command):
-    result = attempt("timeout", "--signal=KILL", "60", *command)
+    result = attempt("timeout", "--signal=KILL", "60", *runnable(*command))
     return result.returncode, result.stdout, result.stderr
 
 

@@ -18,14 +18,18 @@ use crate::module::borrow;
 unsafe extern "C" {
     /// In `cpu.cpp`.
     pub fn jitney_llvm_machine_level(machine: MachineRef) -> u8;
+    fn jitney_llvm_avoid_global_isel(machine: MachineRef);
 }
 
 const CPU: &str = "target-cpu";
 const FEATURES: &str = "target-features";
 
 pub extern "C" fn initialize() -> HostCpu {
+    let parts = InitializationConfig { disassembler: false, ..InitializationConfig::default() };
+    #[cfg(target_arch = "aarch64")]
+    Target::initialize_aarch64(&parts);
     #[cfg(target_arch = "x86_64")]
-    Target::initialize_x86(&InitializationConfig { disassembler: false, ..InitializationConfig::default() });
+    Target::initialize_x86(&parts);
     HostCpu {
         name: copy_of(&TargetMachine::get_host_cpu_name()),
         features: copy_of(&TargetMachine::get_host_cpu_features()),
@@ -38,6 +42,8 @@ pub unsafe extern "C" fn create_machine(options: &MachineOptions) -> Outcome<Mac
     let relocation = if options.is_position_independent { RelocMode::PIC } else { RelocMode::Static };
     let model = match options.code_model {
         CodeModel::Small => targets::CodeModel::Small,
+        // There it has none, and would end the process.
+        CodeModel::Medium if cfg!(target_arch = "aarch64") => targets::CodeModel::Large,
         CodeModel::Medium => targets::CodeModel::Medium,
         CodeModel::Large => targets::CodeModel::Large,
     };
@@ -53,7 +59,12 @@ pub unsafe extern "C" fn create_machine(options: &MachineOptions) -> Outcome<Mac
         Err(message) => return Outcome::Failed(failure(&message.to_string_lossy())),
     };
     match target.create_target_machine(&triple, &text(options.cpu), &text(options.features), level, relocation, model) {
-        Some(machine) => Outcome::Done(ManuallyDrop::new(machine).as_mut_ptr().cast()),
+        Some(machine) => {
+            let machine = ManuallyDrop::new(machine).as_mut_ptr().cast();
+            // SAFETY: it is live.
+            unsafe { jitney_llvm_avoid_global_isel(machine) };
+            Outcome::Done(machine)
+        }
         None => Outcome::Failed(failure("it has no such target machine")),
     }
 }

@@ -34,9 +34,36 @@ thread_local Escape *escape;
 
 using Words = std::array<void **, 2>;
 
+#ifdef __aarch64__
+
+// The first two words that a short function clears with `str xzr` or `stp xzr, xzr`, at addresses from `adrp`. Or nulls.
+Words cleared_words(void (*function)()) {
+  constexpr size_t most_instructions = 32;
+  constexpr uint32_t ret = 0xd65f03c0;
+  Words words{};
+  size_t found = 0;
+  uintptr_t known[32] = {};
+  auto clear = [&](uintptr_t base, intptr_t offset) {
+    if (base && found < words.size()) words[found++] = reinterpret_cast<void **>(base + offset);
+  };
+  const uint32_t *start = reinterpret_cast<const uint32_t *>(function);
+  for (const uint32_t *code = start; code < start + most_instructions && *code != ret; code++) {
+    uint32_t bits = *code, offset = bits >> 10 & 0xfff;
+    uintptr_t base = known[bits >> 5 & 31];
+    intptr_t pages = int32_t((bits >> 5 << 2 | (bits >> 29 & 3)) << 11) >> 11, pair = int32_t(bits << 10) >> 25;
+    if ((bits & 0x9f000000) == 0x90000000) known[bits & 31] = (reinterpret_cast<uintptr_t>(code) & ~0xffful) + pages * 4096;
+    else if ((bits & 0xffc00000) == 0x91000000) known[bits & 31] = base ? base + offset : 0; // add
+    else if ((bits & 0xffc0001f) == 0xf900001f) clear(base, 8 * offset);
+    else if ((bits & 0xffc07c1f) == 0xa9007c1f) clear(base, 8 * pair), clear(base, 8 * pair + 8);
+  }
+  return found == words.size() ? words : Words{};
+}
+
+#else
+
 // The first two words that a short function clears with `movq $0, word(%rip)`, or nulls. A general decoder would take a
 // millisecond to build its tables, in every process.
-Words x86_64_cleared_words(void (*function)()) {
+Words cleared_words(void (*function)()) {
   constexpr size_t most_bytes = 96, size = 11;
   Words words{};
   size_t found = 0;
@@ -49,6 +76,8 @@ Words x86_64_cleared_words(void (*function)()) {
   }
   return found == words.size() ? words : Words{};
 }
+
+#endif
 
 // One of LLVM's two handlers.
 struct Hook {
@@ -75,7 +104,7 @@ struct Hook {
 
   // Installing ours shows which word is which. If they are not found, ours stays for good.
   void locate() {
-    Words words = x86_64_cleared_words(remove);
+    Words words = cleared_words(remove);
     if (!words[0]) return put(handle, this);
     void *before[] = {*words[0], *words[1]};
     put(handle, this);

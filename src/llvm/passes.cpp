@@ -32,7 +32,8 @@ void add_functions(TargetLibraryInfoImpl &known, Library library, [[maybe_unused
 extern "C" LLVMErrorRef jitney_llvm_run_passes(Module *module, TargetMachine *machine, const char *pipeline,
                                                bool vectorizes_blocks, Library library) {
   TargetLibraryInfoImpl known(machine->getTargetTriple());
-  if (library != Library::none) add_functions(known, library, machine->getTargetTriple());
+  // Both libraries are known by their x86 names.
+  if (library != Library::none && machine->getTargetTriple().isX86()) add_functions(known, library, machine->getTargetTriple());
   PipelineTuningOptions tuning;
   tuning.SLPVectorization = vectorizes_blocks;
   // That is advice for a linker, which Jitney's does not take.

@@ -8,7 +8,7 @@ use hashbrown::HashSet;
 use super::interface::{Bytes, Callback, Cpu, CpuChoice};
 use super::{IrModule, backend, host_target};
 use crate::error::{Quoted, Result, error};
-use crate::os::CPU_FEATURES;
+use crate::os::{Arch, CPU_FEATURES};
 
 impl IrModule {
     /// Makes every function one for a CPU, or for "native", and then changes its features. One that names a CPU but no
@@ -20,7 +20,7 @@ impl IrModule {
         check_changes(&changes, &host_features)?;
         let (cpu, implied) = match cpu {
             Some(name) if name == c"native" => (Some(&*host.cpu), &*host_features),
-            Some(name) if name == c"generic" => (Some(c"x86-64"), ""),
+            Some(name) if name == c"generic" && Arch::HOST == Arch::X86_64 => (Some(c"x86-64"), ""),
             // SAFETY: it is a C string.
             Some(name) if !unsafe { (backend().knows_cpu)(name.as_ptr()) } => {
                 return Err(error!(InvalidArgument, "LLVM knows no 64-bit CPU named {}", Quoted(name.to_bytes())));

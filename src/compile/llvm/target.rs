@@ -16,7 +16,7 @@ pub fn host_target() -> Result<&'static Target> {
     let describe = || {
         // SAFETY: no preconditions.
         let host = unsafe { (backend.initialize)() };
-        let (cpu, features) = (c_string(&host.name), c_string(&host.features));
+        let (cpu, features) = (c_string(&host.name), host_features(&host.features));
         let mut target = Target { cpu, features, data_layout: CString::default() };
         let kind = MachineKind { level: OptimizationLevel::O0, ..MachineKind::default() };
         target.data_layout = TargetMachine::for_target(&target, &kind)?.describe().data_layout;
@@ -28,6 +28,19 @@ pub fn host_target() -> Result<&'static Target> {
 /// That of the LLVM in use, or the usual one if none is installed.
 pub fn data_layout() -> Result<&'static CStr> {
     if super::expected_major().is_some() { Ok(&host_target()?.data_layout) } else { Ok(os::DATA_LAYOUT) }
+}
+
+/// On AArch64 LLVM lists only a few, and takes the rest from the CPU's name, though a virtual machine may hide them.
+fn host_features(listed: &Buffer) -> CString {
+    if os::Arch::HOST != os::Arch::AArch64 {
+        return c_string(listed);
+    }
+    // Taking one away takes those that imply it too, so that comes last.
+    let changes = [("+", true), ("-", false)].into_iter().flat_map(|(sign, is_present)| {
+        let chosen = os::CPU_FEATURES.iter().filter(move |feature| (feature.is_present)() == is_present);
+        chosen.map(move |feature| format!("{sign}{}", feature.name.to_string_lossy()))
+    });
+    CString::new(Vec::from_iter(["+neon".into()].into_iter().chain(changes)).join(",")).unwrap_or_default()
 }
 
 fn c_string(text: &Buffer) -> CString {

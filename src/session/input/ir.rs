@@ -7,12 +7,12 @@ use super::NewUnit;
 use super::copies::Sparing;
 use crate::compile::places::has_debug_info;
 use crate::compile::{
-    CompileOptions, DebugInfo, Driver, DriverOptions, InlineLibrary, Job, Prepared, Review, Source, declarations,
-    digest_of,
+    CompileOptions, CompilerKind, DebugInfo, Driver, DriverOptions, InlineLibrary, Job, Prepared, Review, Source,
+    declarations, digest_of,
 };
 use crate::error::{Result, error};
 use crate::ir::Module;
-use crate::os::{Headroom, holding, lock};
+use crate::os::{Arch, Headroom, holding, lock};
 use crate::session::unit::UnitState;
 use crate::session::{LibraryId, Materialization, Materializer, ModuleId, ModuleOptions, Session, SessionOptions};
 use crate::timing::Timers;
@@ -107,6 +107,16 @@ pub fn add(
     // Where a module can be removed from under others, each needs its own copies.
     let has_copies = state.symbols.has_had_copies && state.policies.protects_modules_in_use;
     drop(state);
+    if session.arch() != Arch::HOST {
+        let object = compile_for_other_cpu(session, source, compile, redefiner.is_some());
+        return add_prepared(
+            session,
+            library,
+            Prepared::Object(object.map_err(|it| options.blame(it))?),
+            when,
+            options,
+        );
+    }
     if redefiner.is_some() {
         if compile.is_swappable {
             return Err(options.blame(error!(InvalidArgument, "a REPL's input cannot be swappable")));
@@ -142,6 +152,21 @@ pub fn add(
         sparing.give_to(module);
         redefiner.admit(session, module, declared).map(|()| module)
     })
+}
+
+/// Only the baseline compiler can, and it does the whole module at once, even if that was to be tiered.
+fn compile_for_other_cpu(
+    session: &Session,
+    source: Source,
+    options: CompileOptions,
+    is_repls: bool,
+) -> Result<Vec<u8>> {
+    let arch = session.arch();
+    if options.is_lazy() || options.is_swappable || is_repls {
+        return Err(error!(Unsupported, "code for {arch} cannot be lazy or redefined from {}", Arch::HOST));
+    }
+    let compiler = options.compiler.filter(|&it| it == CompilerKind::Llvm).or(Some(CompilerKind::Baseline));
+    session.driver().cross_compile(arch, &source.bytes(), CompileOptions { compiler, ..options })
 }
 
 /// Also gives the module's options, with what the session fills in.
