@@ -192,4 +192,10 @@ if(CMAKE_CROSSCOMPILING)
   # This CPU has neither LSE nor SVE, and the default one has both.
   add_test(NAME reach_on_armv8 COMMAND test_reach_aarch64)
   set_tests_properties(reach_on_armv8 PROPERTIES ENVIRONMENT "${environment};QEMU_CPU=cortex-a53" LABELS emulated_short)
+  if(llvm_major)
+    set_property(TEST errors exceptions files host_context ir lazy lifetime limits listeners memory own_ir parallel preemption
+                      registry remote stress swap symbols threads tiering differential moved_loops
+                 APPEND PROPERTY LABELS emulated)
+    set_tests_properties(differential PROPERTIES TIMEOUT 7200)
+  endif()
 endif()

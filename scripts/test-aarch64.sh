@@ -22,7 +22,7 @@ write_program() {
 
 # Unpacks Debian's arm64 packages. An apt with a state of its own leaves the machine's packages alone.
 need_sysroot() {
-  local libraries=(libatomic1 libllvm22 libstdc++6) alone=(liblua5.4-dev libpng-dev libssl-dev llvm-22 llvm-22-dev zlib1g-dev)
+  local libraries=(libatomic1 libllvm22 liblsan0 libstdc++6) alone=(liblua5.4-dev libpng-dev libssl-dev llvm-22 llvm-22-dev zlib1g-dev)
   [[ $(cat "$sysroot/installed" 2>/dev/null) == "${libraries[*]} ${alone[*]}" ]] && return
   local state=$tools/apt package
   local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
@@ -48,7 +48,7 @@ write_program "$tools/cargo" "RUSTC='$rust/rustc' RUSTC_WORKSPACE_WRAPPER='$tool
   --ignore-rust-version --config profile.release.opt-level=1 --config profile.release.codegen-units=16"
 
 if [[ ${THOROUGH:-} ]]; then
-  need_packages csmith libcsmith-dev
+  need_packages clang-14 csmith libcsmith-dev llvm-22
   need_sysroot
   llvm_config=$sysroot/usr/lib/llvm-22/bin/llvm-config
   write_program "$llvm_config" "exec '$qemu' -L '$sysroot' '$llvm_config-arm64' \"\$@\""

@@ -33,6 +33,7 @@ cargo test --locked -p jitney -p jitney-ctest
 run_tests build
 finish_beside
 scripts/memcheck.sh parallel sources stress
+scripts/test-aarch64.sh
 
 for llvm in 14 OFF; do run_tests "build/llvm-$llvm" --label-regex every_llvm; done
 for llvm in "${between[@]}"; do run_tests "build/llvm-$llvm" --label-regex short; done

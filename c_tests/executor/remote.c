@@ -183,7 +183,7 @@ static void *link_copies(void *first) {
   return NULL;
 }
 
-TEST(threads_share_a_connection_and_our_executor_packs_their_modules) {
+NATIVE_TEST(threads_share_a_connection_and_our_executor_packs_their_modules) {
   template = compile("gcc -fPIC -fno-builtin -c -x c", "int abs(int); int f_000000(int x) { return abs(x); }");
   ON(LLVMS, OURS) {
     pthread_t threads[4];
@@ -212,7 +212,7 @@ TEST(a_crash_stays_in_the_executor) {
                        int orphan(void) { if (!fork()) close(1), close(2), sleep(5), _exit(0); abort(); });
   Blob bad_start = PIC_C(int f; __attribute__((constructor)) static void start(void) { __builtin_trap(); });
   struct { const char *function, *message; } cases[] = {
-      {"fault", "SIGSEGV"}, {"leave", "exited with status 3"}, {"orphan", "SIGABRT"}, {"kill", "SIGKILL"}, {"f", "SIGILL"}};
+      {"fault", "SIGSEGV"}, {"leave", "exited with status 3"}, {"orphan", "SIGABRT"}, {"kill", "SIGKILL"}, {"f", BY_CPU("SIGILL", "SIGTRAP")}};
   int descriptors = open_descriptors();
   for (size_t i = 0; i < COUNT(cases); i++) ON(OURS, LLVMS) {
     jitney_module *module = add("trouble", trouble);

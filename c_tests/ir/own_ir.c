@@ -133,7 +133,7 @@ static const char *const FOR_LLVM[][2] = {
 };
 
 #if JITNEY_LLVM
-TEST(what_the_readers_do_not_know_goes_to_llvm) {
+NATIVE_TEST(what_the_readers_do_not_know_goes_to_llvm) {
   for (size_t i = 0; i < COUNT(FOR_LLVM); i++) {
     uint64_t count;
     START(.compiler = BASELINE);

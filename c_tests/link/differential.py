@@ -28,7 +28,11 @@ VARIANTS = [
     f"{CLANG} -O2 -fno-pic",
 ]
 if IS_X86:
-    VARIANTS += ["gcc -O2 -fPIC -mtls-dialect=gnu2", "gcc -O0 -fPIC -mcmodel=large", f"{CLANG} -O2 -fPIC -mcmodel=large"]
+    VARIANTS += [
+        "gcc -O2 -fPIC -mtls-dialect=gnu2",
+        "gcc -O0 -fPIC -mcmodel=large",
+        f"{CLANG} -O2 -fPIC -mcmodel=large",
+    ]
 else:
     VARIANTS += [
         "gcc -O2 -fpic -mtls-dialect=trad -mbranch-protection=standard",
@@ -42,6 +46,11 @@ AT_ONCE = ["--tier-threshold", "2", "--no-background"]
 
 def directive(sources, name):
     return " ".join(re.findall(rf"^// {name}: (.*)", sources[0].read_text(), re.MULTILINE)).split()
+
+
+def crashes_clang(sources, variant):
+    """For AArch64 it has no thread-locals of other files in the large code model."""
+    return not IS_X86 and variant.startswith(CLANG) and "=large" in variant and sources[0].name.startswith("thread_")
 
 
 def check(sources, variant):
@@ -74,6 +83,7 @@ def main():
         programs.setdefault(source.name.split(".")[0], []).append(source)
     cases = [(programs[name], variant) for name in sys.argv[1:] or programs for variant in VARIANTS]
     cases = [case for case in cases if not set(directive(case[0], "without")) & set(case[1].split())]
+    cases = [case for case in cases if not crashes_clang(*case)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failures = [failure for failure in pool.map(lambda case: check(*case), cases) if failure]
     print(*failures, f"{len(cases) - len(failures)} of {len(cases)} agree", sep="\n")

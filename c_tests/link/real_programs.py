@@ -61,7 +61,7 @@ class RealPrograms(ScratchTest):
         self.check_lua(sorted(Path().glob("*.o")), INPUTS / "lua")
 
     def test_lua_from_debians_archive(self):
-        self.check_lua([installed("liblua5.4.a")], "/usr/include/lua5.4")
+        self.check_lua([installed("liblua5.4.a")], os.environ.get("QEMU_LD_PREFIX", "") + "/usr/include/lua5.4")
 
     def test_zlib_from_debians_archive(self):
         self.check([build_support("zlib_main"), installed("libz.a")], [], "restored")

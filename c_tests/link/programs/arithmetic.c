@@ -3,6 +3,10 @@
 #include <complex.h>
 #include <stdio.h>
 
+#ifndef __x86_64__
+#define __float128 long double
+#endif
+
 int main(void) {
   volatile __int128 wide = -((__int128)3 << 100) - 5, divisor = 1000003;
   volatile unsigned __int128 natural = ~(unsigned __int128)0 / 7;

@@ -17,9 +17,11 @@ int main(void) {
   volatile _Float16 half = 1.5;
   static struct Triple { long a, b, c; } shared = {1, 2, 3}, copy;
   __atomic_load(&shared, &copy, __ATOMIC_SEQ_CST);
-  __builtin_cpu_init();
   printf("%ld %g %g %ld\n", (long)(wide / (wide >> 3)), cimag(z * z), (double)(half * half), copy.c);
+#ifdef __x86_64__
+  __builtin_cpu_init();
   printf("%d %d\n", !!__builtin_cpu_supports("sse2"), !!__builtin_cpu_supports("avx2"));
+#endif
   fflush(stdout);
 
   pthread_atfork(count_fork, count_fork, NULL);

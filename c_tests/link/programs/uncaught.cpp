@@ -9,6 +9,10 @@ struct Noisy {
 };
 
 int main() {
+#ifdef __aarch64__
+  // Under QEMU, a linked program may start with a `brk` that has failed.
+  if (errno == ENOMEM) errno = 0;
+#endif
   printf("%d\n", errno);
   std::set_terminate([] { puts("terminated"), fflush(stdout), _exit(42); });
   Noisy noisy;
