@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds Jitney for AArch64 on x86-64, and runs its tests under QEMU. By default that is a short set, with no LLVM.
-# THOROUGH=1 runs all that an emulator can, with a back end for Debian's arm64 LLVM 22. Arguments go to ctest.
+# THOROUGH=1 runs more, with a back end for Debian's arm64 LLVM 22. Arguments go to ctest.
 source "$(dirname "$0")/common.sh"
 need_packages ca-certificates clang-22 cmake g++ g++-aarch64-linux-gnu make python3
 # Debian's QEMU runs stale code from a page that is mapped twice.
