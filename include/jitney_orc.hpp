@@ -21,9 +21,13 @@
 
 namespace jitney {
 
-inline lljit::Connection lljit::connect_to_library() {
-  return {static_cast<const Calls *>(jitney_orc_calls(calls_version)), generate};
-}
+namespace lljit {
+inline Connection connect_to_library() { return {static_cast<const Calls *>(jitney_orc_calls(calls_version)), generate}; }
+} // namespace lljit
+
+inline TieringLayer::TieringLayer(llvm::orc::ExecutionSession &session, llvm::orc::ObjectLayer &next,
+                                  llvm::orc::JITTargetMachineBuilder machine)
+    : TieringLayer(session, next, std::move(machine), lljit::connect_to_library()) {}
 
 /// Makes an `LLJITBuilder` or an `LLLazyJITBuilder` build a JIT that runs on Jitney. It comes after the builder's setters.
 template <class Builder> static Builder &&configure(Builder &&builder) {

@@ -19,9 +19,6 @@ namespace jitney {
 
 namespace lljit {
 
-// jitney_orc.hpp defines it.
-inline Connection connect_to_library();
-
 // Only the control of this process is its own context.
 inline bool runs_here(llvm::orc::ExecutorProcessControl &control) {
   return control.getJITDispatchInfo().JITDispatchContext.getValue() == reinterpret_cast<uintptr_t>(&control);
@@ -33,8 +30,12 @@ inline bool runs_here(llvm::orc::ExecutorProcessControl &control) {
 class TieringLayer final : public llvm::orc::ObjectLayer, private llvm::orc::ResourceManager {
 public:
   /// The object layer `next` links version 1. Code is generated as `machine` says.
+  inline TieringLayer(llvm::orc::ExecutionSession &session, llvm::orc::ObjectLayer &next,
+                      llvm::orc::JITTargetMachineBuilder machine);
+
+  // A back end brings its own connection.
   TieringLayer(llvm::orc::ExecutionSession &session, llvm::orc::ObjectLayer &next,
-               llvm::orc::JITTargetMachineBuilder machine, lljit::Connection connection = lljit::connect_to_library())
+               llvm::orc::JITTargetMachineBuilder machine, lljit::Connection connection)
       : ObjectLayer(session), next(next), machine(std::move(machine)), calls(connection.calls),
         has_back_end(!connection.generate), jit(calls ? create_jit(connection.generate) : nullptr) {
     if (jit) lljit::wrap_memory_managers(next);
