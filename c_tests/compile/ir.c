@@ -132,6 +132,9 @@ TEST(bitcode_from_a_newer_llvm_is_refused) {
   /* LLVM 20 and 21 happen to understand this module. */
 #if JITNEY_LLVM < 20
   Blob real = compile("clang-22 -O2 -c -emit-llvm -x c", "int f(int *p) { return *p; }");
+  jitney_session *tiered;
+  OK(jitney_session_new(NULL, &tiered));
+  use_session(tiered);
   add("22", real);
   EQUAL(((int (*)(int *))lookup("f"))(&(int){7}), 7);
   use_llvm();
