@@ -18,6 +18,7 @@ namespace jitney::lljit {
 void simple_compile() __asm__("_ZN4llvm3orc14SimpleCompilerclERNS_6ModuleE");
 void concurrent_compile() __asm__("_ZN4llvm3orc20ConcurrentIRCompilerclERNS_6ModuleE");
 extern void (*const unwinding_plugin_vtable[])() __asm__("_ZTVN4llvm3orc25EHFrameRegistrationPluginE");
+extern void (*const in_place_dispatcher_vtable[])() __asm__("_ZTVN4llvm3orc21InPlaceTaskDispatcherE");
 
 namespace {
 
@@ -83,6 +84,17 @@ inline bool is_unwatched(llvm::orc::LLJIT &jit) {
   return layer && (layer->*member(Listeners{})).empty() && !(layer->*member(OnLoaded{})) && !(layer->*member(OnEmitted{}));
 }
 
+// LLJIT copies each module to a new context, so that its threads can compile modules of one context at once. From LLVM 19
+// it does so for any executor that it is given, even one with no threads. The copy takes far longer than version 1 does.
+inline bool needs_copies(llvm::orc::LLJIT &jit) {
+  bool makes_copies = (jit.*member(InitLayer{}))->getCloneToNewContextOnEmit();
+#if LLVM_VERSION_MAJOR >= 19
+  auto &dispatcher = jit.getExecutionSession().getExecutorProcessControl().getDispatcher();
+  if (virtual_functions(&dispatcher) == in_place_dispatcher_vtable + 2) return false;
+#endif
+  return makes_copies;
+}
+
 // Each layer has a reference to the one below, so all but the lowest are made again. Nothing has used them yet.
 inline void install(llvm::orc::LLJIT &jit, Connection connection, bool has_default_linker) {
   using namespace llvm::orc;
@@ -99,7 +111,7 @@ inline void install(llvm::orc::LLJIT &jit, Connection connection, bool has_defau
   objects = std::make_unique<ObjectTransformLayer>(session, tiering);
   auto &compile = jit.*member(CompileLayer{});
   auto &transform = jit.*member(TransformLayer{}), &init = jit.*member(InitLayer{});
-  bool clones = init->getCloneToNewContextOnEmit();
+  bool clones = needs_copies(jit);
   auto compiler = std::make_unique<Replacement>(std::move(owned), std::move(compile), stock->cache);
   compile = std::make_unique<IRCompileLayer>(session, *objects, std::move(compiler));
   transform = std::make_unique<IRTransformLayer>(session, *compile);

@@ -427,6 +427,21 @@ static const std::map<std::string, void (*)()> CASES = {
        }
        outs() << "optimized\n";
      }},
+    {"own_copies", [] {
+       LLJITBuilder builders[2];
+       builders[0].setExecutorProcessControl(check(SelfExecutorProcessControl::Create()));
+       builders[1].setNumCompileThreads(2);
+       for (LLJITBuilder &builder : builders) {
+         auto jit = create(builder);
+         ThreadSafeModule module = parse(SEVEN);
+         jit->getIRTransformLayer().setTransform([given = module.getModuleUnlocked()](ThreadSafeModule its, auto &) {
+           outs() << (its.getModuleUnlocked() == given ? "the same\n" : "a copy\n");
+           return Expected<ThreadSafeModule>(std::move(its));
+         });
+         check(jit->addIRModule(std::move(module)));
+         show(*jit, "f");
+       }
+     }},
     {"own_cache", [] { tier(with_cache()); }},
     {"own_cache_as_object", [] {
        auto jit = create(LLJITBuilder());

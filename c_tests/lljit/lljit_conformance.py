@@ -79,6 +79,10 @@ class Conformance(unittest.TestCase):
         for name, linked in [("redefinition", 3), ("transforms", 1), ("watching_the_default_layer", 0)]:
             self.assertIn(f" compiled, {linked} linked", self.passing(*PRELOADED, name).stderr)
 
+    def test_a_module_is_copied_only_for_compile_threads(self):
+        for way in WAYS:
+            self.assertEqual(self.passing(*way, "own_copies").stdout, "the same\nf = 7\na copy\nf = 7\n")
+
     def test_an_inline_function_outlasts_the_tracker_of_its_first_module(self):
         for way in WAYS:
             self.assertEqual(self.passing(*way, "own_inline_function").stdout, "a = 0\nb = 1\nc = 0\nb = 2\n")
