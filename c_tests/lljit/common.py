@@ -6,8 +6,8 @@ from ir.common import IS_THOROUGH, in_parallel, torture_sources
 from support.harness import BUILD, ROOT, attempt
 
 OLD_C = ["-O2", "-std=gnu17", "-Wno-implicit-int", "-Wno-implicit-function-declaration", "-Wno-int-conversion"]
-CPP = ["tier/programs/selectors.cpp", "tier/programs/local_copies.cpp"]
-MORE_CPP = ["tier/programs/exceptions.cpp", "link/programs/start_and_end.cpp", "link/programs/uncaught.cpp"]
+CPP = ["tier/programs/selectors.cpp", "tier/programs/local_copies.cpp", "link/programs/uncaught.cpp"]
+MORE_CPP = ["tier/programs/exceptions.cpp", "link/programs/start_and_end.cpp"]
 MORE_CPP += ["bin/hosts/word_counts.cpp", "compile/baseline/control.cpp", "compile/baseline/library.cpp"]
 # These print or compare addresses, or as optimized have a `main` that is unreachable.
 UNFIT = {"941014-2.c", "pr17377.c", "return-addr.c", "921202-1.c"}

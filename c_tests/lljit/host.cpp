@@ -202,8 +202,9 @@ static int run_program(const char *file) {
   check(jit->addIRModule({std::move(module), std::move(context)}));
   check(jit->initialize(jit->getMainJITDylib()));
   char *arguments[] = {const_cast<char *>(file), nullptr};
+  auto its_main = reinterpret_cast<int (*)(int, char **)>(reinterpret_cast<void *>(entry(*jit, "main")));
   errno = 0;
-  int status = reinterpret_cast<int (*)(int, char **)>(reinterpret_cast<void *>(entry(*jit, "main")))(1, arguments);
+  int status = its_main(1, arguments);
   check(jit->deinitialize(jit->getMainJITDylib()));
   return status;
 }
@@ -439,7 +440,8 @@ static const std::map<std::string, void (*)()> CASES = {
            return Expected<ThreadSafeModule>(std::move(its));
          });
          check(jit->addIRModule(std::move(module)));
-         show(*jit, "f");
+         long result = entry(*jit, "f")();
+         outs() << "f = " << result << "\n";
        }
      }},
     {"own_cache", [] { tier(with_cache()); }},
