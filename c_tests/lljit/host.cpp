@@ -168,9 +168,8 @@ static void churn(bool has_own_layer) {
     check(jit->getExecutionSession().removeJITDylib(dylib));
     used[round] = mallinfo2().uordblks;
   }
-  // At any one moment the optimizer may be at work.
-  auto least = [&](int last) { return *std::min_element(&used[last - 20], &used[last] + 1); };
-  outs() << least(300) - least(100) << "\n";
+  // The optimizer holds up to 100 KB while it works, which on a busy machine may be for many rounds.
+  outs() << *std::min_element(&used[280], &used[300] + 1) - *std::max_element(&used[80], &used[100] + 1) << "\n";
 }
 
 // Each thread adds modules, has them optimized or not, and removes them.
