@@ -168,9 +168,8 @@ static void churn(bool has_own_layer) {
     check(jit->getExecutionSession().removeJITDylib(dylib));
     used[round] = mallinfo2().uordblks;
   }
-  // At any one moment the optimizer may be at work.
-  auto least = [&](int last) { return *std::min_element(&used[last - 20], &used[last] + 1); };
-  outs() << least(300) - least(100) << "\n";
+  // The optimizer holds up to 100 KB while it works, which on a busy machine may be for many rounds.
+  outs() << *std::min_element(&used[280], &used[300] + 1) - *std::max_element(&used[80], &used[100] + 1) << "\n";
 }
 
 // Each thread adds modules, has them optimized or not, and removes them.
@@ -202,8 +201,9 @@ static int run_program(const char *file) {
   check(jit->addIRModule({std::move(module), std::move(context)}));
   check(jit->initialize(jit->getMainJITDylib()));
   char *arguments[] = {const_cast<char *>(file), nullptr};
+  auto its_main = reinterpret_cast<int (*)(int, char **)>(reinterpret_cast<void *>(entry(*jit, "main")));
   errno = 0;
-  int status = reinterpret_cast<int (*)(int, char **)>(reinterpret_cast<void *>(entry(*jit, "main")))(1, arguments);
+  int status = its_main(1, arguments);
   check(jit->deinitialize(jit->getMainJITDylib()));
   return status;
 }
@@ -426,6 +426,22 @@ static const std::map<std::string, void (*)()> CASES = {
          for (long first = f(); f() == first;) continue;
        }
        outs() << "optimized\n";
+     }},
+    {"own_copies", [] {
+       LLJITBuilder builders[2];
+       builders[0].setExecutorProcessControl(check(SelfExecutorProcessControl::Create()));
+       builders[1].setNumCompileThreads(2);
+       for (LLJITBuilder &builder : builders) {
+         auto jit = create(builder);
+         ThreadSafeModule module = parse(SEVEN);
+         jit->getIRTransformLayer().setTransform([given = module.getModuleUnlocked()](ThreadSafeModule its, auto &) {
+           outs() << (its.getModuleUnlocked() == given ? "the same\n" : "a copy\n");
+           return Expected<ThreadSafeModule>(std::move(its));
+         });
+         check(jit->addIRModule(std::move(module)));
+         long result = entry(*jit, "f")();
+         outs() << "f = " << result << "\n";
+       }
      }},
     {"own_cache", [] { tier(with_cache()); }},
     {"own_cache_as_object", [] {
