@@ -1,4 +1,5 @@
-/* zstd has inline assembly wherever it sees x86-64, and portable C elsewhere. The system's headers must still see it. */
+/* zstd has inline assembly wherever it sees x86-64 or AArch64, and portable C elsewhere.
+   The system's headers must still see it. */
 #include <assert.h>
 #include <limits.h>
 #include <stdint.h>
@@ -8,4 +9,7 @@
 #ifdef __x86_64__
 #include <emmintrin.h>
 #undef __x86_64__
+#else
+#undef __aarch64__
+#undef __ARM_NEON
 #endif
