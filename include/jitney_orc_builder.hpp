@@ -98,6 +98,8 @@ inline bool needs_copies(llvm::orc::LLJIT &jit) {
 // Each layer has a reference to the one below, so all but the lowest are made again. Nothing has used them yet.
 inline void install(llvm::orc::LLJIT &jit, Connection connection, bool has_default_linker) {
   using namespace llvm::orc;
+  // A host such as `lli` starts its program with whatever `errno` is.
+  llvm::SaveAndRestore<int> hosts_errno(errno);
   std::unique_ptr<Stock> stock = as_stock(jit.getIRCompileLayer().getCompiler());
   if (!stock) return connection.calls->left_to_llvm(Bytes::of("a compiler of the host's own"));
   ExecutionSession &session = jit.getExecutionSession();

@@ -24,6 +24,7 @@ public:
 
   llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> operator()(llvm::Module &module) override {
     if (!layer.jit) return llvm::orc::ConcurrentIRCompiler(layer.machine, object_cache())(module);
+    llvm::SaveAndRestore<int> hosts_errno(errno);
     auto start = std::chrono::steady_clock::now();
     std::unique_ptr<llvm::MemoryBuffer> cached = find_in_cache(module);
     bool is_cached = cached != nullptr;

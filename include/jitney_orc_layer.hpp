@@ -12,6 +12,7 @@
 #include <llvm/ExecutionEngine/Orc/ExecutorProcessControl.h>
 #include <llvm/Support/SaveAndRestore.h>
 
+#include <cerrno>
 #include <functional>
 #include <mutex>
 
@@ -57,6 +58,7 @@ public:
   void emit(std::unique_ptr<llvm::orc::MaterializationResponsibility> duty,
             std::unique_ptr<llvm::MemoryBuffer> object) override {
     if (!jit) return next.emit(std::move(duty), std::move(object));
+    llvm::SaveAndRestore<int> hosts_errno(errno);
     llvm::orc::SymbolMap called = routines.of(getExecutionSession(), *object);
     if (called.empty()) return place(std::move(duty), std::move(object));
     llvm::orc::JITDylib &dylib = duty->getTargetJITDylib();

@@ -9,8 +9,8 @@ OLD_C = ["-O2", "-std=gnu17", "-Wno-implicit-int", "-Wno-implicit-function-decla
 CPP = ["tier/programs/selectors.cpp", "tier/programs/local_copies.cpp", "link/programs/uncaught.cpp"]
 MORE_CPP = ["tier/programs/exceptions.cpp", "link/programs/start_and_end.cpp"]
 MORE_CPP += ["bin/hosts/word_counts.cpp", "compile/baseline/control.cpp", "compile/baseline/library.cpp"]
-# These print or compare addresses, or as optimized have a `main` that is unreachable.
-UNFIT = {"941014-2.c", "pr17377.c", "return-addr.c", "921202-1.c"}
+# These need frame pointers, print or compare addresses, or as optimized have a `main` that is unreachable.
+UNFIT = {"20010122-1.c", "941014-2.c", "pr17377.c", "return-addr.c", "921202-1.c"}
 # Our own programs pass with 42.
 PASSING = (0, 42)
 
