@@ -310,6 +310,7 @@ static const std::map<std::string, void (*)()> CASES = {
          cast<RTDyldObjectLinkingLayer>(jit->getObjLinkingLayer()).setNotifyLoaded([](auto &...) { outs() << "linked\n"; });
        add_and_show(*jit, SEVEN);
      }},
+#if LLVM_VERSION_MAJOR != 19 // Without Jitney, its lookup returns before the callees can run.
     {"threads", [] {
        auto jit = create(std::move(LLJITBuilder().setNumCompileThreads(3)));
        check(jit->addIRModule(parse("define i64 @f0() { ret i64 0 }")));
@@ -320,6 +321,7 @@ static const std::map<std::string, void (*)()> CASES = {
        }
        show(*jit, "f20");
      }},
+#endif
 #if LLVM_VERSION_MAJOR >= 22 // Its own linker does not nest here.
     {"one_lookup_of_many_modules", [] {
        for (bool has_own_layer : {false, true}) {
