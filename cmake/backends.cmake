@@ -2,8 +2,11 @@
 # jitney_backends stands for all.
 
 # src/compile/llvm/loading.rs reads this list.
-list(JOIN llvm_majors " " listed)
-file(CONFIGURE OUTPUT ${stage}/lib/jitney/backends CONTENT "${listed}\n")
+set(listed "")
+foreach(major ${llvm_majors})
+  string(APPEND listed "${major} ${llvm_${major}_shared}\n")
+endforeach()
+file(CONFIGURE OUTPUT ${stage}/lib/jitney/backends CONTENT "${listed}")
 file(GLOB unwanted ${stage}/lib/jitney/llvm-*.so)
 
 set(backends ${PROJECT_BINARY_DIR}/backends)

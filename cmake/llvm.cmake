@@ -6,6 +6,7 @@
 #   llvm_MAJOR_prefix       where it is installed
 #   llvm_MAJOR_include_dir  where its headers are
 #   llvm_MAJOR_libraries    what a link against it needs
+#   llvm_MAJOR_shared       its shared library, unless it has only static ones
 
 set(known_majors 22 21 20 19 18 17 16 15 14)
 
@@ -40,12 +41,13 @@ function(find_llvm_config variable major)
   endforeach()
 endfunction()
 
-function(find_llvm_libraries variable config)
+function(find_llvm_libraries variable shared config)
   ask_llvm_config(files ${config} --link-shared --libfiles)
   if(files)
     separate_arguments(libraries UNIX_COMMAND "${files}")
     list(GET libraries 0 first)
     file(REAL_PATH ${first} first)
+    set(${shared} ${first} PARENT_SCOPE)
     cmake_path(GET first PARENT_PATH folder)
     if(NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
       list(APPEND libraries -Wl,-rpath,${folder})
@@ -111,7 +113,7 @@ foreach(major ${llvm_majors})
   endif()
   ask_llvm_config(llvm_${major}_prefix ${config} --prefix)
   ask_llvm_config(llvm_${major}_include_dir ${config} --includedir)
-  find_llvm_libraries(llvm_${major}_libraries ${config})
+  find_llvm_libraries(llvm_${major}_libraries llvm_${major}_shared ${config})
   message(STATUS "Jitney's back end for LLVM ${major} uses ${config}")
 endforeach()
 list(GET llvm_majors 0 llvm_major)

@@ -1024,6 +1024,18 @@ jitney_error *jitney_module_size(jitney_module *module, uint64_t *size);
 jitney_error *jitney_module_symbols(jitney_module *module, jitney_symbol_list **out);
 
 /**
+ * Gives the type of a function or a variable that the module exports or imports, as IR writes it, in a buffer that the
+ * caller frees: "double (i32, ptr)" or "[4 x i64]". Named structs are spelled out. A function has what a call must
+ * repeat, as in "cc8 zeroext i8 (i16 signext, ...)". The session needs `jitney_session_options_set_symbol_types`.
+ *
+ * Fails with `JITNEY_ERROR_SYMBOL_NOT_FOUND` for any other name. Fails with `JITNEY_ERROR_UNSUPPORTED` for a type of over
+ * 4096 bytes, and for a module that has no types: an object, an archive, or IR that only LLVM or a helper has read.
+ */
+jitney_error *jitney_module_symbol_type(jitney_module *module,
+                                        const char *name,
+                                        jitney_buffer **out);
+
+/**
  * Makes a module go, with all its versions and its handle, when `owner` does. It stays in its library, and can still
  * be transferred again or removed alone.
  */
@@ -1146,6 +1158,12 @@ jitney_error *jitney_session_options_set_jitdump_folder(jitney_session_options *
  * `jitney_session_describe_address`. The default is off.
  */
 jitney_error *jitney_session_options_set_address_index(jitney_session_options *options, bool enabled);
+
+/**
+ * Sets whether the session keeps the types that IR gives its symbols, for `jitney_module_symbol_type`. The default is
+ * off.
+ */
+jitney_error *jitney_session_options_set_symbol_types(jitney_session_options *options, bool enabled);
 
 /**
  * Makes module options with the defaults. The caller frees them.
@@ -2329,6 +2347,14 @@ jitney_error *jitney_memory_manager_release(jitney_memory_manager *manager, cons
  * Ends every region, the newest first, and then unmaps every reservation. The manager can be used again.
  */
 jitney_error *jitney_memory_manager_shutdown(jitney_memory_manager *manager);
+
+/**
+ * Not for hosts. Jitney starts `bin/jitney` of its install to optimize hot code, and to have LLVM read unknown IR. An install
+ * that is short of room, such as Python's wheel, has a program there that only passes its two arguments to this, and exits
+ * with the result.
+ */
+int jitney_helper_main(const char *task,
+                       uint32_t llvm_major);
 
 /**
  * What `jitney_orc.hpp` calls Jitney through, or NULL if that header is of a later release. It is of no other use.

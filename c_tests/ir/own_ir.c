@@ -48,6 +48,42 @@ TEST(the_cache_needs_no_llvm) {
   CHECK(!has_loaded_llvm());
 }
 
+static const char *type_of(jitney_module *module, const char *name) {
+  jitney_buffer *buffer;
+  OK(jitney_module_symbol_type(module, name, &buffer));
+  const char *type = format("%s", (const char *)jitney_buffer_bytes(buffer));
+  jitney_buffer_free(buffer);
+  return type;
+}
+
+TEST(a_symbol_has_its_type_however_its_module_is_compiled) {
+  const char *source = "long table[4]; int given(void *); double f(int n, double x) { return given(table) + n * x; }";
+  Blob forms[] = {compile(CLANG " -c -emit-llvm -x c", source), compile(CLANG " -S -emit-llvm -x c", source)};
+  jitney_compiler compilers[] = {BASELINE, JITNEY_COMPILER_TIERED, JITNEY_LLVM ? JITNEY_COMPILER_LLVM : BASELINE};
+  jitney_buffer *unused;
+  jitney_module *module;
+  for (size_t i = 0; i < COUNT(forms) * COUNT(compilers); i++) EITHER(is_lazy) EITHER(is_again) {
+    jitney_session_options *options;
+    jitney_session *made;
+    OK(jitney_session_options_new(&options));
+    OK(jitney_session_options_set_symbol_types(options, true));
+    OK(jitney_session_options_set_compiler(options, compilers[i / 2]));
+    OK(jitney_session_options_set_lazy(options, is_lazy));
+    OK(jitney_session_options_set_cache_folder(options, "cache", 0));
+    OK(jitney_session_new(options, &made));
+    jitney_session_options_free(options);
+    use_session(made);
+    module = add("m", forms[i % 2]);
+    SAME_TEXT(type_of(module, "f"), "double (i32, double)");
+    SAME_TEXT(type_of(module, "given"), "i32 (ptr)");
+    SAME_TEXT(type_of(module, "table"), "[4 x i64]");
+    FAILS(jitney_module_symbol_type(module, "other", &unused), SYMBOL_NOT_FOUND, "'other'");
+  }
+  FAILS(jitney_module_symbol_type(add("object", C(int g;)), "g", &unused), UNSUPPORTED, "no types");
+  end_session();
+  FAILS(jitney_module_symbol_type(add("m", forms[0]), "f", &unused), INVALID_ARGUMENT, "set_symbol_types");
+}
+
 TEST(a_mistake_in_text_is_shown_in_its_line) {
   START(.compiler = BASELINE);
   FAILS(try_ir("define i32 @f() {\r\n  ret i32 %missing\r\n}"), INVALID_IR, "line 2, column 11", "  ret i32 %missing\n", "^");

@@ -54,4 +54,5 @@ mod block;
 mod bootstrap;
 mod memory_manager;
 
+mod helper;
 mod orc_layer;

@@ -1,6 +1,7 @@
 use std::ffi::c_char;
 
 use super::arguments::{give, output, required, string};
+use super::buffer::jitney_buffer;
 use super::error::{guard, jitney_error};
 use super::library::jitney_library;
 use super::symbol_list::jitney_symbol_list;
@@ -80,6 +81,27 @@ pub unsafe extern "C" fn jitney_module_symbols(
         // SAFETY: the API's contract.
         let (module, out) = unsafe { (required(module, "module")?, output(out, "out")?) };
         out.write(give(jitney_symbol_list(module.session().module_symbols(module.id)?)));
+        Ok(())
+    })
+}
+
+/// Gives the type of a function or a variable that the module exports or imports, as IR writes it, in a buffer that the
+/// caller frees: "double (i32, ptr)" or "[4 x i64]". Named structs are spelled out. A function has what a call must
+/// repeat, as in "cc8 zeroext i8 (i16 signext, ...)". The session needs `jitney_session_options_set_symbol_types`.
+///
+/// Fails with `JITNEY_ERROR_SYMBOL_NOT_FOUND` for any other name. Fails with `JITNEY_ERROR_UNSUPPORTED` for a type of over
+/// 4096 bytes, and for a module that has no types: an object, an archive, or IR that only LLVM or a helper has read.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_symbol_type(
+    module: *mut jitney_module,
+    name: *const c_char,
+    out: *mut *mut jitney_buffer,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (module, name, out) = unsafe { (required(module, "module")?, string(name, "name")?, output(out, "out")?) };
+        let text = module.session().symbol_type(module.id, name.to_bytes())?;
+        out.write(give(jitney_buffer::new(text.into_bytes())));
         Ok(())
     })
 }

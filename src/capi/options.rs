@@ -263,6 +263,17 @@ pub unsafe extern "C" fn jitney_session_options_set_address_index(
     guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.indexes_addresses = enabled))
 }
 
+/// Sets whether the session keeps the types that IR gives its symbols, for `jitney_module_symbol_type`. The default is
+/// off.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_session_options_set_symbol_types(
+    options: *mut jitney_session_options,
+    enabled: bool,
+) -> *mut jitney_error {
+    // SAFETY: the API's contract.
+    guard(|| unsafe { required_mut(options, "options") }.map(|options| options.0.keeps_types = enabled))
+}
+
 /// Makes module options with the defaults. The caller frees them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitney_module_options_new(out: *mut *mut jitney_module_options) -> *mut jitney_error {

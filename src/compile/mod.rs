@@ -15,6 +15,7 @@ mod review;
 pub mod rewrite;
 pub mod split;
 mod stored;
+mod symbol_types;
 mod symbols;
 pub mod text;
 
@@ -34,6 +35,7 @@ pub use self::options::{
     packed_name,
 };
 pub use self::review::{Review, copies};
+pub use self::symbol_types::SymbolTypes;
 pub use crate::ir::is_bitcode;
 
 /// The machine that IR is compiled for, in LLVM's terms.

@@ -1,5 +1,6 @@
 //! Has LLVM read, in another process, IR that Jitney's own reader could not. The answer is verified bitcode.
 
+use std::io::{Read, Write};
 use std::process::Command;
 use std::time::Duration;
 
@@ -35,8 +36,17 @@ pub(super) fn ask(ir: &[u8], major: u32, limits: &Limits) -> Result<Vec<u8>> {
     })
 }
 
-/// The other side. Here, and only here, LLVM reads bytes that have not been vetted.
-pub fn answer(ir: &[u8]) -> Result<Vec<u8>> {
+/// The other side, which has the IR as its standard input and answers on its standard output.
+pub fn serve(llvm_major: u32) -> Result<()> {
+    llvm::load_major(llvm_major)?;
+    let (mut ir, mut output) = (Vec::new(), std::io::stdout());
+    std::io::stdin().read_to_end(&mut ir).map_err(|cause| error!(Io, "cannot read standard input: {cause}"))?;
+    let written = output.write_all(&answer(&ir)?).and_then(|()| output.flush());
+    written.map_err(|cause| error!(Io, "cannot write standard output: {cause}"))
+}
+
+/// Here, and only here, LLVM reads bytes that have not been vetted.
+fn answer(ir: &[u8]) -> Result<Vec<u8>> {
     let module = IrModule::parse(ir)?;
     module.verify()?;
     let bitcode = module.bitcode();

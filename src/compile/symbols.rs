@@ -53,7 +53,7 @@ pub fn functions(module: &Module) -> Vec<(CString, bool)> {
     exported(GlobalKind::Function).chain(exported(GlobalKind::Alias)).filter_map(describe).collect()
 }
 
-fn is_exported(module: &Module, id: GlobalId) -> bool {
+pub(super) fn is_exported(module: &Module, id: GlobalId) -> bool {
     let global = &module[id];
     global.is_own() && !global.linkage.is_local() && global.linkage != Linkage::Appending && !global.name.is_empty()
 }

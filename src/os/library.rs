@@ -42,6 +42,14 @@ impl Library {
         Library::open_in(path, libc::RTLD_NOLOAD).ok()
     }
 
+    /// Whether the loader can find a library, which it does not load.
+    pub fn exists(name: &CStr) -> bool {
+        // SAFETY: `name` is a C string, and no constructor runs.
+        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        // One that is found, but is not loaded, gives neither a handle nor an error.
+        NonNull::new(handle).map(Library).is_some() || take_error().is_none()
+    }
+
     fn open_in(path: &CStr, scope: i32) -> Result<Library, String> {
         // SAFETY: `path` is a C string. Running the library's constructors is what the caller asks for.
         Library::from_handle(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | scope) })

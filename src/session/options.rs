@@ -8,7 +8,7 @@ use hashbrown::HashSet;
 
 use super::Mapper;
 use crate::compile::cache::Store;
-use crate::compile::{CompileOptions, Digest, Helper};
+use crate::compile::{CompileOptions, Digest, Helper, SymbolTypes};
 use crate::error::{Error, Quoted};
 use crate::executor::wire::Secret;
 use crate::executor::{Launch, Registrar};
@@ -86,6 +86,8 @@ pub struct SessionOptions {
     pub jitdump_folder: Option<CString>,
     /// Whether [`super::Session::describe_address`] works.
     pub indexes_addresses: bool,
+    /// Whether [`super::Session::symbol_type`] works.
+    pub keeps_types: bool,
     /// What constructors get in place of the process's own arguments.
     pub arguments: Vec<CString>,
     /// Where compiled objects are kept.
@@ -114,6 +116,7 @@ impl Default for SessionOptions {
             writes_perf_map: false,
             jitdump_folder: None,
             indexes_addresses: false,
+            keeps_types: false,
             arguments: Vec::new(),
             cache: None,
             mapper: None,
@@ -142,6 +145,8 @@ pub struct ModuleOptions {
     pub digest: Option<Digest>,
     /// The session fills it in for text or bitcode that may say where in the source a symbol is.
     pub ir: Option<Arc<[u8]>>,
+    /// The session fills it in for IR, if it keeps types.
+    pub types: Option<Arc<SymbolTypes>>,
     /// The names of its definitions that go in no table. See `redefinition.rs`.
     pub unlisted: Option<Arc<HashSet<Box<[u8]>>>>,
 }

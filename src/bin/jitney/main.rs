@@ -13,7 +13,7 @@ use std::ffi::{CString, OsString, c_int};
 use std::os::unix::ffi::OsStringExt;
 
 use clap::Parser;
-use jitney::compile::{Helper, serve_as_optimizer};
+use jitney::compile::{Helper, rewrite, serve_as_optimizer};
 use jitney::executor::program;
 
 /// The exit status of Jitney's own failures, which few programs use for theirs.
@@ -70,7 +70,7 @@ extern "C-unwind" fn main() -> c_int {
         }
         Ok(Command::Rewrite { llvm }) => {
             is_helper = true;
-            reading::rewrite(llvm).map(|()| 0)
+            rewrite::serve(llvm).map(|()| 0)
         }
         Ok(Command::Optimize { llvm }) => {
             program::settle_allocator();

@@ -9,7 +9,7 @@ use std::ffi::CString;
 
 use super::{Driver, Source};
 use crate::compile::llvm::{self, check_target_of};
-use crate::compile::{CompileOptions, InputKind, IrModule, rewrite, symbols, text};
+use crate::compile::{CompileOptions, InputKind, IrModule, SymbolTypes, rewrite, symbols, text};
 use crate::error::{Code, Error, Result, error};
 use crate::ir::{ReadOptions, Reader, is_bitcode, is_cut_short};
 use crate::limits::{Limit, Limits};
@@ -34,6 +34,16 @@ impl Driver {
         match self.open(bytes.into(), false) {
             Ok(reader) => Ok(symbols::functions(&reader.module)),
             Err(_) => Ok(self.parse(bytes, true)?.functions()),
+        }
+    }
+
+    /// The types of some IR's symbols, unless only LLVM can read it or the IR is not to be parsed here.
+    pub fn list_types(&self, arch: Arch, source: &Source) -> Option<SymbolTypes> {
+        let options = read_options(self.limits, false);
+        let list = |reader: Result<&mut Reader>| reader.map(|it| SymbolTypes::of(&it.module)).ok();
+        match source {
+            Source::Bytes(bytes) => list(Ok(&mut self.open_for(arch, (*bytes).into(), options).ok()?)),
+            Source::Module(module) => module.read(options, list),
         }
     }
 

@@ -1,14 +1,14 @@
 //! Chooses and loads the process's one back end, when IR is first needed.
 //!
-//! An install keeps its back ends in `lib/jitney/`, as `llvm-MAJOR.so`, and lists their majors in the file `backends`
-//! there, the preferred one first. The static library has one linked in, and looks no further.
+//! An install keeps its back ends in `lib/jitney/`, as `llvm-MAJOR.so`, and has a line for each in the file `backends`
+//! there, the preferred one first: its major, and the shared LLVM that it was built for. The static library has one linked in, and looks no further.
 //!
 //! A back end is loaded into a scope of its own, so that nothing else binds to its LLVM or to the libraries which that
-//! needs. That does not protect it in turn: the loader searches the global scope first, where a host may export a static
+//! needs. That does not protect it in turn: the loader searches the global scope first, where a host may export an
 //! LLVM of its own. Half of our LLVM would then use the host's variables, such as the list of targets. In such a process
 //! the back end's scope is put first. Elsewhere it is not, since that also hides whatever a host has replaced on purpose.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
@@ -53,7 +53,7 @@ pub fn load_for(function: u64) -> Result<&'static Table> {
     let Some(major) = hosts.and_then(os::library_at).and_then(|path| major_of(&path)) else {
         return Err(error!(WrongTarget, "the statically linked LLVM in {}", Quoted(file.to_bytes())));
     };
-    let may_suit = |(path, its): &(PathBuf, Option<u32>)| its.is_none_or(|its| its == major) && path.exists();
+    let may_suit = |it: &Candidate| it.major.is_none_or(|its| its == major) && it.path.exists();
     if !candidates(&backend_folder()).is_ok_and(|candidates| candidates.iter().any(may_suit)) {
         return Err(error!(NoLlvm, "LLVM {major}, which has no back end; build Jitney with {major} in JITNEY_LLVM"));
     }
@@ -65,27 +65,30 @@ pub fn load_for(function: u64) -> Result<&'static Table> {
     Ok(table)
 }
 
-/// The major of the back end that is loaded or would be tried first, if any is installed. This loads nothing.
+/// The major of the back end that is loaded or would be, if any is installed with its LLVM. This loads nothing.
+///
+/// Code that is compiled before LLVM is loaded must agree with that very LLVM, as on the alignment of an `i128`.
 pub fn expected_major() -> Option<u32> {
     static EXPECTED: OnceLock<Option<u32>> = OnceLock::new();
-    let first_candidate = || match candidates(&backend_folder()) {
-        // One that is named by its path may be any.
-        Ok(candidates) => candidates.first().map(|(_, major)| major.unwrap_or(u32::MAX)),
-        Err(_) => (os::trusted_variable(CHOICE).is_some_and(|choice| !choice.is_empty())).then_some(u32::MAX),
-    };
+    const ANY: u32 = u32::MAX;
     if BACKEND.get().is_some() || jitney_llvm_backend == VERSION {
         return load().ok().map(|table| table.llvm_major);
     }
-    match EXPECTED.get() {
-        Some(&expected) => expected,
-        // A failure may be for want of descriptors, and says nothing for later.
-        None => match first_candidate() {
-            None if std::fs::metadata(backend_folder().join("backends")).is_ok_and(|list| list.len() > 1) => {
-                Some(u32::MAX)
-            }
-            expected => *EXPECTED.get_or_init(|| expected),
-        },
+    if let Some(&expected) = EXPECTED.get() {
+        return expected;
     }
+    let folder = backend_folder();
+    // A failure may be for want of descriptors, and then says nothing for later.
+    let expected = match candidates(&folder) {
+        Ok(candidates) => match candidates.iter().position(Candidate::has_llvm) {
+            Some(1..) | None if is_short_of_descriptors() => return Some(ANY),
+            found => found.map(|index| candidates[index].major.unwrap_or(ANY)),
+        },
+        Err(_) if os::trusted_variable(CHOICE).is_some_and(|choice| !choice.is_empty()) => Some(ANY),
+        Err(_) if std::fs::metadata(folder.join("backends")).is_ok_and(|list| list.len() > 1) => return Some(ANY),
+        Err(_) => None,
+    };
+    *EXPECTED.get_or_init(|| expected)
 }
 
 fn load_preferring(major: Option<u32>) -> Result<&'static Table> {
@@ -165,11 +168,11 @@ pub fn major_of(path: &CStr) -> Option<u32> {
 fn load_first(preferred: Option<u32>) -> Result<&'static Table> {
     let folder = backend_folder();
     let mut candidates = candidates(&folder)?;
-    candidates.sort_by_cached_key(|(_, major)| *major != preferred);
+    candidates.sort_by_cached_key(|it| it.major != preferred);
     let mut failure = error!(NoLlvm, "this needs LLVM, and no back end could be loaded:");
-    for (path, major) in candidates {
+    for Candidate { path, major, .. } in candidates {
         // The choice is for good, so a passing shortage must not make it.
-        let cause = match open(&path).or_else(|_| open(&path)) {
+        let cause = match open(&path, major).or_else(|_| open(&path, major)) {
             Ok(table) => return Ok(table),
             Err(cause) if is_short_of_resources() => return Err(error!(OutOfMemory, "LLVM cannot be loaded: {cause}")),
             Err(cause) => cause,
@@ -185,8 +188,11 @@ fn load_first(preferred: Option<u32>) -> Result<&'static Table> {
 /// Of the descriptor and the address space that loading an LLVM takes.
 fn is_short_of_resources() -> bool {
     const ROOM: u64 = 384 << 20;
+    is_short_of_descriptors() || Headroom::of_process().require(ROOM).is_err()
+}
+
+fn is_short_of_descriptors() -> bool {
     std::fs::File::open("/").is_err_and(|cause| matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
-        || Headroom::of_process().require(ROOM).is_err()
 }
 
 fn advice(major: u32, is_installed: bool) -> String {
@@ -210,13 +216,32 @@ fn backend_folder() -> PathBuf {
     if own.is_program { folder.with_file_name("lib").join("jitney") } else { folder.join("jitney") }
 }
 
-/// The back ends to try, in order, each with its major if that is known.
-fn candidates(folder: &Path) -> Result<Vec<(PathBuf, Option<u32>)>> {
-    let numbered = |major: u32| (folder.join(format!("llvm-{major}.so")), Some(major));
+/// A back end to try.
+struct Candidate {
+    path: PathBuf,
+    /// One that the user names by its path may have any.
+    major: Option<u32>,
+    /// Where its shared LLVM was when it was built.
+    llvm: Option<PathBuf>,
+}
+
+impl Candidate {
+    fn has_llvm(&self) -> bool {
+        let is_elsewhere = |name: &OsStr| CString::new(name.as_bytes()).is_ok_and(|name| Library::exists(&name));
+        self.llvm.as_ref().is_none_or(|llvm| llvm.exists() || llvm.file_name().is_some_and(is_elsewhere))
+    }
+}
+
+/// In the order that they are tried.
+fn candidates(folder: &Path) -> Result<Vec<Candidate>> {
+    let numbered =
+        |major: u32, llvm| Candidate { path: folder.join(format!("llvm-{major}.so")), major: Some(major), llvm };
     if let Some(choice) = os::trusted_variable(CHOICE).filter(|choice| !choice.is_empty()) {
         return match choice.to_str().and_then(|text| text.parse().ok()) {
-            Some(major) => Ok(vec![numbered(major)]),
-            None if choice.as_bytes().contains(&b'/') => Ok(vec![(choice.into(), None)]),
+            Some(major) => Ok(vec![numbered(major, None)]),
+            None if choice.as_bytes().contains(&b'/') => {
+                Ok(vec![Candidate { path: choice.into(), major: None, llvm: None }])
+            }
             None => Err(error!(
                 NoLlvm,
                 "{CHOICE} is {}, but must be a major version of LLVM or the path of a back end",
@@ -226,14 +251,21 @@ fn candidates(folder: &Path) -> Result<Vec<(PathBuf, Option<u32>)>> {
     }
     let list = folder.join("backends");
     let text = std::fs::read_to_string(&list).map_err(|cause| no_list(&list, &cause))?;
-    let mut majors: Vec<u32> = text.split_whitespace().filter_map(|word| word.parse().ok()).collect();
-    if majors.is_empty() {
+    let parse = |line: &str| {
+        let (major, llvm) =
+            line.trim().split_once(' ').map_or((line.trim(), None), |(major, llvm)| (major, Some(llvm.into())));
+        Some(numbered(major.parse().ok()?, llvm))
+    };
+    let mut candidates = Vec::from_iter(text.lines().filter_map(parse));
+    if candidates.is_empty() {
         return Err(error!(NoLlvm, "this needs LLVM, and this Jitney was built without LLVM (JITNEY_LLVM=OFF)"));
     }
     // With the back end for the host's own LLVM, the host's modules work, and no second LLVM is loaded.
     let loaded = loaded_llvms();
-    majors.sort_by_cached_key(|major| loaded.iter().position(|(its, _)| its == major).map_or(u64::MAX, |it| it as u64));
-    Ok(majors.into_iter().map(numbered).collect())
+    let rank =
+        |it: &Candidate| loaded.iter().position(|(its, _)| Some(*its) == it.major).map_or(u64::MAX, |it| it as u64);
+    candidates.sort_by_cached_key(rank);
+    Ok(candidates)
 }
 
 fn no_list(path: &Path, cause: &std::io::Error) -> Error {
@@ -243,9 +275,9 @@ fn no_list(path: &Path, cause: &std::io::Error) -> Error {
     ))
 }
 
-fn open(path: &Path) -> Result<&'static Table, String> {
+fn open(path: &Path, major: Option<u32>) -> Result<&'static Table, String> {
     let path = CString::new(path.to_owned().into_os_string().into_vec()).map_err(|cause| cause.to_string())?;
-    let library = if exports_static_llvm() { Library::open_self_first(&path) } else { Library::open(&path) }?;
+    let library = if exports_other_llvm(major) { Library::open_self_first(&path) } else { Library::open(&path) }?;
     let table = library.find(TABLE_SYMBOL).ok_or("it is no back end")? as *const Table;
     // SAFETY: every table begins with its version.
     let version = unsafe { table.cast::<u32>().read() };
@@ -257,10 +289,11 @@ fn open(path: &Path) -> Result<&'static Table, String> {
     Ok(unsafe { &*table })
 }
 
-/// A shared LLVM does no harm in the global scope: it is ours, or its symbols have another version.
-fn exports_static_llvm() -> bool {
+/// Whether the global scope has a static LLVM, or a shared one of another major. The wheel's back ends would bind even to
+/// that, since they ask for no version of a symbol.
+fn exports_other_llvm(major: Option<u32>) -> bool {
     let mut definers = LLVM_SYMBOLS.into_iter().filter_map(os::find_global_symbol).filter_map(os::library_at);
-    definers.any(|path| major_of(&path).is_none())
+    definers.any(|path| major_of(&path).is_none_or(|its| major.is_some_and(|ours| ours != its)))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::copies::Sparing;
 use crate::compile::places::has_debug_info;
 use crate::compile::{
     CompileOptions, CompilerKind, DebugInfo, Driver, DriverOptions, InlineLibrary, Job, Prepared, Review, Source,
-    declarations, digest_of,
+    SymbolTypes, declarations, digest_of,
 };
 use crate::error::{Result, error};
 use crate::ir::Module;
@@ -33,6 +33,7 @@ pub type IrLayer = dyn Fn(LibraryId, &Job, Compilation, &ModuleOptions) -> Resul
 pub struct Inputs {
     driver: Driver,
     defaults: CompileOptions,
+    pub(super) keeps_types: bool,
     inlinable: Mutex<Vec<InlinableModule>>,
     layer: OnceLock<Box<IrLayer>>,
 }
@@ -58,7 +59,13 @@ impl Inputs {
             },
             timers,
         });
-        Inputs { driver, defaults: options.compile.clone(), inlinable: Mutex::default(), layer: OnceLock::new() }
+        Inputs {
+            driver,
+            defaults: options.compile.clone(),
+            keeps_types: options.keeps_types,
+            inlinable: Mutex::default(),
+            layer: OnceLock::new(),
+        }
     }
 
     pub(super) fn driver(&self) -> &Driver {
@@ -108,6 +115,8 @@ pub fn add(
     let has_copies = state.symbols.has_had_copies && state.policies.protects_modules_in_use;
     drop(state);
     if session.arch() != Arch::HOST {
+        let types = session.inputs.keeps_types.then(|| session.driver().list_types(session.arch(), &source)).flatten();
+        let options = &ModuleOptions { types: types.map(Arc::new), ..options.clone() };
         let object = compile_for_other_cpu(session, source, compile, redefiner.is_some());
         return add_prepared(
             session,
@@ -181,12 +190,33 @@ fn prepare(
     // different variables, and differs between compilers.
     let digest = compile.names_functions.then(|| digest_of(&source.bytes())).or(options.digest);
     let bytes = if let Source::Bytes(bytes) = source { Some(bytes) } else { None };
-    let prepared = session.driver().prepare_with(review, source, compile).map_err(|failure| options.blame(failure))?;
+    let prepared = if session.inputs.keeps_types {
+        prepare_with_types(session.driver(), review, source, compile)
+    } else {
+        session.driver().prepare_with(review, source, compile).map(|prepared| (prepared, None))
+    };
+    let (prepared, types) = prepared.map_err(|failure| options.blame(failure))?;
     let ir = match &prepared {
         Prepared::Job(job) => job.kept_bytes().or_else(|| bytes.filter(|it| has_debug_info(it)).map(Arc::from)),
         Prepared::Object(_) => None,
     };
-    Ok((prepared, ModuleOptions { digest, ir, ..options.clone() }))
+    Ok((prepared, ModuleOptions { digest, ir, types: types.map(Arc::new), ..options.clone() }))
+}
+
+/// The types are noted while the globals are under review. A cached or lazy module has none, and is read once more.
+fn prepare_with_types(
+    driver: &Driver,
+    review: Review,
+    source: Source,
+    options: CompileOptions,
+) -> Result<(Prepared, Option<SymbolTypes>)> {
+    let types = Cell::new(None);
+    let note_types = |module: &Module| {
+        types.set(Some(SymbolTypes::of(module)));
+        review.map_or_else(Vec::new, |review| review(module))
+    };
+    let prepared = driver.prepare_with(Some(&note_types), source.clone(), options)?;
+    Ok((prepared, types.take().or_else(|| driver.list_types(Arch::HOST, &source))))
 }
 
 pub fn add_prepared(

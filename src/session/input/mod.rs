@@ -72,6 +72,22 @@ impl Session {
         NewUnit { symbols, state: UnitState::Declared(materializer) }.insert(self, library, options)
     }
 
+    /// The type that a module's IR gives a symbol which it exports or imports. See [`SymbolTypes::get`].
+    ///
+    /// [`SymbolTypes::get`]: crate::compile::SymbolTypes::get
+    pub fn symbol_type(&self, module: ModuleId, name: &[u8]) -> Result<String> {
+        if !self.inputs.keeps_types {
+            return Err(error!(
+                InvalidArgument,
+                "the session keeps no types; see jitney_session_options_set_symbol_types"
+            ));
+        }
+        match &self.read().symbols.modules.require(module)?.types {
+            Some(types) => types.get(name).map(str::to_owned),
+            None => Err(error!(Unsupported, "the module has no types, since it is not IR that Jitney has read itself")),
+        }
+    }
+
     /// Offers all IR to a layer before it becomes a module. Only the first call counts.
     pub fn set_ir_layer(&self, layer: Box<IrLayer>) {
         self.inputs.set_layer(layer);

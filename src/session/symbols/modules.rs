@@ -6,7 +6,7 @@ use slotmap::SlotMap;
 use smallvec::SmallVec;
 
 use super::{Definition, LibraryId, Scope, removed};
-use crate::compile::{CompileOptions, Digest};
+use crate::compile::{CompileOptions, Digest, SymbolTypes};
 use crate::error::{Named, Quoted, Result};
 use crate::link::{Archive, Symbol, SymbolState};
 use crate::session::ModuleOptions;
@@ -36,6 +36,7 @@ pub struct Module {
     pub digest: Option<Digest>,
     /// See [`ModuleOptions::ir`].
     pub ir: Option<Arc<[u8]>>,
+    pub types: Option<Arc<SymbolTypes>>,
     pub contents: Contents,
     pub units: SmallVec<[UnitId; 1]>,
     pub spared: Option<Box<Spared>>,
@@ -76,6 +77,7 @@ impl Module {
             is_private: false,
             digest: None,
             ir: None,
+            types: None,
             contents,
             units,
             spared: None,
@@ -89,6 +91,7 @@ impl Module {
         module.is_private = options.is_private;
         module.digest = options.digest;
         module.ir = options.ir.clone();
+        module.types = options.types.clone();
         module.unlisted = options.unlisted.as_ref().map(Unlisted::new);
         module
     }
