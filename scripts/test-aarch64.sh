@@ -40,12 +40,9 @@ need_sysroot() {
   echo "${libraries[*]} ${alone[*]}" >"$sysroot/installed"
 }
 
-# That Rust is one release older than Jitney needs, and has the two features that became stable since. Emulated code is slow
-# in any case, so the build is a quick one.
-write_program "$tools/rustc-with-features" \
-  "RUSTC_BOOTSTRAP=1 exec \"\$@\" -Aunused-features '-Zcrate-attr=feature(if_let_guard, push_mut)'"
-write_program "$tools/cargo" "RUSTC='$rust/rustc' RUSTC_WORKSPACE_WRAPPER='$tools/rustc-with-features' exec '$rust/cargo' \"\$@\" \\
-  --ignore-rust-version --config profile.release.opt-level=1 --config profile.release.codegen-units=16"
+# Emulated code is slow in any case, so the build is a quick one.
+write_program "$tools/cargo" "RUSTC='$rust/rustc' exec '$rust/cargo' \"\$@\" \\
+  --config profile.release.opt-level=1 --config profile.release.codegen-units=16"
 
 if [[ ${THOROUGH:-} ]]; then
   need_packages clang-14 csmith libcsmith-dev llvm-22

@@ -63,11 +63,12 @@ fn run(arguments: &[Vec<u8>]) -> Result<()> {
             println!("{USAGE}");
             return Ok(());
         }
-        [only] if let Some(address) = only.strip_prefix(b"listen=") => listen(address, None)?,
-        [first, second] if let Some(address) = first.strip_prefix(b"listen=") => {
-            listen(address, Some(second.strip_prefix(b"secret-file=").ok_or_else(usage)?))?
+        [only] if only.starts_with(b"listen=") => listen(&only["listen=".len()..], None)?,
+        [first, second] if first.starts_with(b"listen=") => {
+            listen(&first["listen=".len()..], Some(second.strip_prefix(b"secret-file=").ok_or_else(usage)?))?
         }
-        [only] if let Some(pair) = only.strip_prefix(b"filedescs=") => {
+        [only] => {
+            let pair = only.strip_prefix(b"filedescs=").ok_or_else(usage)?;
             match *Vec::from_iter(pair.split(|&byte| byte == b',')) {
                 [input, output] => inherit(input, output)?,
                 _ => return Err(usage()),

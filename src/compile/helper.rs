@@ -143,10 +143,10 @@ pub(super) fn run(
     match ending {
         _ if output.len() as u64 > most => Err(error!(OverLimit, "the object's size is over the limit of {most}")),
         Ending::Late => Err(error!(TimedOut, "the compile helper took longer than {:?}", budget.time)),
-        Ending::Failed(status) if let Some(status) = status.code() => {
-            Err(Error::new(Helper::code_for(status), said).within("the compile helper"))
-        }
         Ending::Failed(status) => {
+            if let Some(status) = status.code() {
+                return Err(Error::new(Helper::code_for(status), said).within("the compile helper"));
+            }
             let failure = error!(CompileFailed, "the compile helper was killed by {status}");
             Err(said.lines().fold(failure, Error::followed_by))
         }

@@ -42,10 +42,11 @@ pub unsafe fn append(folder: &CStr, functions: &[DumpedFunction]) -> Result<()> 
     let failed = |cause| error!(Io, "cannot make a jitdump in {}: {cause}", Quoted(folder.as_os_str().as_bytes()));
     let path = folder.canonicalize().map_err(failed)?.join(format!("jit-{process}.dump"));
     let Dumps { files, function_count } = &mut *lock(&DUMPS);
-    let (_, file, _) = match files.iter().position(|(open, ..)| *open == path) {
-        Some(position) => &mut files[position],
-        None => files.push_mut(create(path).map_err(failed)?),
-    };
+    let position = files.iter().position(|(open, ..)| *open == path).unwrap_or(files.len());
+    if position == files.len() {
+        files.push(create(path).map_err(failed)?);
+    }
+    let (_, file, _) = &mut files[position];
     let mut records = Vec::new();
     for (Bytes(name), code, lines) in functions {
         let size = code.end - code.start;

@@ -39,13 +39,12 @@ fn keep(arguments: &[CString]) -> (c_int, usize) {
     let pointers_to = |strings: &[Vec<u8>]| strings.iter().map(|text| text.as_ptr() as usize).chain([0]).collect();
     let strings: Vec<Vec<u8>> = arguments.iter().map(|text| text.as_bytes_with_nul().to_vec()).collect();
     let mut kept = lock(&KEPT);
-    let (_, pointers) = match kept.last_mut() {
-        Some(last) if last.0 == strings && last.1 == pointers_to(&last.0) => last,
-        _ => {
-            let pointers: Vec<usize> = pointers_to(&strings);
-            kept.push_mut((strings, pointers))
-        }
-    };
+    if !kept.last().is_some_and(|last| last.0 == strings && last.1 == pointers_to(&last.0)) {
+        let pointers: Vec<usize> = pointers_to(&strings);
+        kept.push((strings, pointers));
+    }
+    let last = kept.len() - 1;
+    let (_, pointers) = &mut kept[last];
     (arguments.len() as c_int, pointers.as_mut_ptr() as usize)
 }
 

@@ -179,7 +179,7 @@ impl<'a> Emitter<'a> {
             Meaning::Import(index) => match self.placement.imports[index as usize] {
                 // Code may take the address of a weak thread-local that nothing defines.
                 0 if referent.is_thread_local => fixed_variable(0),
-                0 if let Some(copy) = self.object.available_copy(index) => self.placement.addresses.of(copy),
+                0 => self.object.available_copy(index).map_or(0, |copy| self.placement.addresses.of(copy)),
                 address => address,
             },
             Meaning::Got => self.got,

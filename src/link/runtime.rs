@@ -55,10 +55,14 @@ impl Runtime {
     /// Makes room for an undefined symbol, if it is one that is generated.
     pub fn provide(&mut self, name: &[u8], layout: &mut Layout) -> Result<Option<Location>> {
         if name == b"__dso_handle" {
-            return Ok(Some(*self.dso_handles.push_mut(layout.append(Segment::ReadOnly, 8, 8)?)));
+            let handle = layout.append(Segment::ReadOnly, 8, 8)?;
+            self.dso_handles.push(handle);
+            return Ok(Some(handle));
         }
         let Some(registrar) = REGISTRARS.iter().find(|registrar| registrar.name == name) else { return Ok(None) };
-        Ok(Some(self.thunks.push_mut((registrar, append_thunk(layout)?)).1))
+        let thunk = append_thunk(layout)?;
+        self.thunks.push((registrar, thunk));
+        Ok(Some(thunk))
     }
 
     /// Makes room for an indirect function, and returns what its symbol stands for.

@@ -151,7 +151,8 @@ impl<B: Backing> Heap<B> {
         }
         let area_size = capacity.clamp(SMALLEST_AREA, LARGEST_AREA);
         let start = self.backing.map_slab(area_size, window).ok()?;
-        slabs.push_mut(Slab::new(start, area_size, forks)).allocate(shapes, forks)
+        slabs.push(Slab::new(start, area_size, forks));
+        slabs.last_mut()?.allocate(shapes, forks)
     }
 
     fn allocate_pages(&self, shapes: &PerSegment<Shape>, window: Window) -> Result<Block> {
@@ -319,7 +320,9 @@ mod tests {
         }
 
         fn map_pages(&self, size: u64, _: u64, _: Window) -> Result<u64> {
-            Ok(*self.mapped.borrow_mut().push_mut(self.next.replace(self.next.get() + size)))
+            let start = self.next.replace(self.next.get() + size);
+            self.mapped.borrow_mut().push(start);
+            Ok(start)
         }
 
         fn unmap(&self, start: u64) {

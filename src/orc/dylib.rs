@@ -23,7 +23,8 @@ pub struct Dylib {
 impl Jit {
     pub fn adopt_library(&'static self, id: LibraryId, name: &CStr) -> &'static Dylib {
         let dylib = Arc::new(Dylib { jit: self, id, name: name.into(), default_tracker: Tracker::new(self, id, true) });
-        self.lend(lock(&self.dylibs).push_mut(dylib))
+        lock(&self.dylibs).push(dylib.clone());
+        self.lend(&dylib)
     }
 
     /// Oldest first.

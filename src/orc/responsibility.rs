@@ -40,8 +40,10 @@ impl Responsibility {
     fn show<T>(&self, count: Out<usize>, element: impl Fn(*const Entry, &Symbol) -> Option<T>) -> *mut T {
         let symbols = self.materialization.symbols(&self.jit.session);
         let mut shown = lock(&self.shown);
-        let show =
-            |index| element(shown.push_mut(self.jit.pool.intern(symbols.c_name(index))).entry(), &symbols[index]);
+        let show = |index| {
+            shown.push(self.jit.pool.intern(symbols.c_name(index)));
+            element(shown.last()?.entry(), &symbols[index])
+        };
         let elements: Vec<T> = (0..symbols.len()).filter_map(show).collect();
         // SAFETY: the elements are plain data, and are copied only if there is room.
         unsafe {

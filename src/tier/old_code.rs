@@ -170,7 +170,8 @@ impl Runtime {
     pub fn add_caller(&self) -> Caller {
         let callers = &self.tiers.callers;
         let mut all = lock(&callers.noted);
-        let noted = all.push_mut(Arc::new(callers.epoch.load(Ordering::SeqCst).into())).clone();
+        let noted = Arc::new(AtomicU64::new(callers.epoch.load(Ordering::SeqCst)));
+        all.push(noted.clone());
         Caller { tiers: self.tiers.clone(), noted }
     }
 }

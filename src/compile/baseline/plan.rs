@@ -59,11 +59,12 @@ impl Plan {
                 positions.extend(functions.iter().copied().zip(0..));
             }
             match (module.global_at(module.aliased(alias)), module[alias].is_own()) {
-                (Some(function), true) if let Some(&position) = positions.get(&function) => {
-                    aliases.push((alias, position));
-                    roles[alias.index()] = Role::Lazy;
+                (Some(function), true) => {
+                    if let Some(&position) = positions.get(&function) {
+                        aliases.push((alias, position));
+                        roles[alias.index()] = Role::Lazy;
+                    }
                 }
-                (Some(_), true) => {}
                 (None, true) if module.types.signature(module[alias].value_type).is_none() => {}
                 _ => return None,
             }

@@ -61,7 +61,8 @@ impl UnwindTable {
         }
         table.append(cpu.rules_on_entry, 1);
         end_entry(object, id, start);
-        self.common_entries.push_mut((personality, start)).1
+        self.common_entries.push((personality, start));
+        start
     }
 }
 

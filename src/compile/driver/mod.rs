@@ -184,8 +184,9 @@ impl Job {
 
     /// The text or bitcode, if that is kept anyway.
     pub fn kept_bytes(&self) -> Option<Arc<[u8]>> {
-        match &self.work {
-            Work::Whole(whole) if let Original::Bytes(bytes) = &whole.original => Some(bytes.clone()),
+        let Work::Whole(whole) = &self.work else { return None };
+        match &whole.original {
+            Original::Bytes(bytes) => Some(bytes.clone()),
             _ => None,
         }
     }

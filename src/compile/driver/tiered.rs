@@ -93,8 +93,10 @@ impl Driver {
                     Err(failure) if may_be_overruled(&failure) => {}
                     Err(failure) => return Err(failure),
                 },
-                (Source::Bytes(bytes), true) if let Some(lazy) = self.read_lazily(bytes, options) => {
-                    return lazy.check_cpu(options).map(|()| Work::Lazy(lazy.into()));
+                (Source::Bytes(bytes), true) => {
+                    if let Some(lazy) = self.read_lazily(bytes, options) {
+                        return lazy.check_cpu(options).map(|()| Work::Lazy(lazy.into()));
+                    }
                 }
                 _ => {}
             }

@@ -84,14 +84,17 @@ fn simple(code: u64, mut fields: Fields, ty: Type, module: &mut Module) -> Resul
         code::WIDE_INTEGER if module.types.is_integer(module.types.scalar(ty)) => {
             module.wide_integer(ty, &Vec::from_iter(fields.0.iter().map(|&word| signed(word) as u64)), false)?
         }
-        code::FLOAT if let TypeKind::Float(format) = *module.types.kind(module.types.scalar(ty)) => {
+        code::FLOAT => {
+            let TypeKind::Float(format) = *module.types.kind(module.types.scalar(ty)) else {
+                return Err(damaged("a number has the wrong type"));
+            };
             let (first, second) = (u128::from(fields.next()?), u128::from(fields.next_or_zero()));
             module.bits(
                 ty,
                 if format == Float::Extended { first << 16 | second & 0xffff } else { second << 64 | first },
             )?
         }
-        code::INTEGER | code::WIDE_INTEGER | code::FLOAT => return Err(damaged("a number has the wrong type")),
+        code::INTEGER | code::WIDE_INTEGER => return Err(damaged("a number has the wrong type")),
         code::STRING | code::C_STRING => {
             let terminator = (code == code::C_STRING).then_some(0);
             if module.types.member(ty, 0) != Some(Type::I8) {

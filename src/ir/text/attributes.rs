@@ -67,7 +67,8 @@ impl Parser<'_, '_> {
         let mut groups = smallvec::SmallVec::new();
         loop {
             match self.lexer.token {
-                Token::Hash if let Some(Ok(number)) = decimal(self.lexer.text).map(u32::try_from) => {
+                Token::Hash => {
+                    let Some(Ok(number)) = decimal(self.lexer.text).map(u32::try_from) else { return Ok(groups) };
                     groups.push((number, self.lexer.start));
                     self.lexer.advance();
                 }

@@ -125,7 +125,10 @@ impl<'a> Lexer<'a> {
         let first = loop {
             match source.get(at) {
                 Some(b' ' | b'\n' | b'\r' | b'\t' | 0) => at += 1,
-                Some(b';' | b'/') if let Some(end) = end_of_comment(source, at) => at = end,
+                Some(&first @ (b';' | b'/')) => match end_of_comment(source, at) {
+                    Some(end) => at = end,
+                    None => break first,
+                },
                 Some(&first) => break first,
                 None => {
                     return (self.token, self.text, self.start, self.end) =
@@ -216,8 +219,8 @@ impl<'a> Lexer<'a> {
         while let Some(&first) = rest.first() {
             let (byte, length) = match rest {
                 [b'\\', b'\\', ..] => (b'\\', 2),
-                [b'\\', high, low, ..] if let (Some(high), Some(low)) = (digit(high), digit(low)) => {
-                    ((high << 4 | low) as u8, 3)
+                [b'\\', high, low, ..] => {
+                    digit(high).zip(digit(low)).map_or((first, 1), |(high, low)| ((high << 4 | low) as u8, 3))
                 }
                 _ => (first, 1),
             };

@@ -19,7 +19,7 @@ impl<'a> Locals<'a> {
     #[inline]
     pub fn find(&self, name: &Name<'a>) -> Option<Value> {
         match *name {
-            Name::Numbered(number) if let Some(&value) = self.sequence.get(number as usize) => Some(value),
+            Name::Numbered(number) if (number as usize) < self.sequence.len() => self.in_sequence(number),
             Name::Numbered(number) if number >= self.next_number => None,
             _ => self.others.get(name).copied(),
         }

@@ -9,8 +9,10 @@ use crate::ir::{Float, Module, Type, TypeKind, Value, invalid, unknown};
 #[inline]
 pub fn read(text: &[u8], ty: Type, module: &mut Module) -> Result<Value> {
     match *module.types.kind(ty) {
-        TypeKind::Integer(_) if let Some(number) = decimal(text) => module.bits(ty, number.into()),
         TypeKind::Integer(_) => {
+            if let Some(number) = decimal(text) {
+                return module.bits(ty, number.into());
+            }
             let (words, is_negative) = integer(text)?;
             module.wide_integer(ty, &words, is_negative)
         }
@@ -66,7 +68,7 @@ fn float(text: &[u8], format: Float) -> Option<u128> {
         ("0xL", Float::Quadruple) | ("0xM", Float::DoubleDouble) if text.len() == 35 => {
             return hexadecimal(&text[3..]).map(|bits| bits.rotate_left(64));
         }
-        _ if let Some(digits) = text.strip_prefix("0x") => u64::try_from(hexadecimal(digits)?).ok()?,
+        _ if text.starts_with("0x") => u64::try_from(hexadecimal(&text[2..])?).ok()?,
         _ if text.contains('.') => text.parse::<f64>().ok()?.to_bits(),
         _ => return None,
     };

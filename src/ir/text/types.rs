@@ -31,17 +31,20 @@ impl Parser<'_, '_> {
         let ty = match (self.lexer.token, self.lexer.text) {
             (Token::Local, _) => self.named_type()?,
             (Token::Mark(b'[' | b'<' | b'{'), _) => return self.nested(Self::bracketed_type),
-            (Token::Word, [b'i', digits @ ..]) if let Some(bits) = decimal(digits) => {
-                self.module.types.integer(bits)?
-            }
-            (Token::Word, word) if let Some(it) = Float::ALL.iter().find(|it| it.1.as_bytes() == word) => {
-                self.module.types.float(it.0)?
-            }
+
             (Token::Word, b"metadata") => Type::METADATA,
             (Token::Word, b"token") => Type::TOKEN,
             (Token::Word, word @ (b"x86_mmx" | b"x86_amx" | b"target")) => {
                 return unknown!("the type {}", word.escape_ascii());
             }
+            (Token::Word, [b'i', digits @ ..]) => match decimal(digits) {
+                Some(bits) => self.module.types.integer(bits)?,
+                None => return self.lexer.expected("a type"),
+            },
+            (Token::Word, word) => match Float::ALL.iter().find(|it| it.1.as_bytes() == word) {
+                Some(it) => self.module.types.float(it.0)?,
+                None => return self.lexer.expected("a type"),
+            },
             _ => return self.lexer.expected("a type"),
         };
         self.lexer.advance();

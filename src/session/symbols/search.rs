@@ -85,7 +85,10 @@ impl Symbols {
     pub fn probe(&self, order: &SearchOrder, name: &[u8]) -> Probe {
         let library = match order {
             SearchOrder::Library(library) => *library,
-            SearchOrder::Libraries(libraries) if let [(library, true), ..] = libraries[..] => library,
+            SearchOrder::Libraries(libraries) => match libraries[..] {
+                [(library, true), ..] => library,
+                _ => return Probe::Unknown,
+            },
             _ => return Probe::Unknown,
         };
         match self.table.find(Scope::Library(library), name) {

@@ -68,17 +68,16 @@ impl Selector {
         right: Operand,
     ) -> Condition {
         let (is_test, first) = (domain == Domain::CommonBits, self.registers.read(left, Class::Integer));
-        match right {
-            Constant(number) if is_test && let Some(mask) = bitmask(number, wide) => {
-                self.registers.code.logic_with(sized(ANDS, wide), ZR, first, mask);
-            }
-            _ if !is_test && let Some((immediate, is_negated)) = summand(right, wide) => {
-                self.registers.code.sum_with(sized(if is_negated { ADDS } else { SUBS }, wide), ZR, first, immediate);
-            }
-            _ => {
-                let second = self.shifted_source(right, wide);
-                self.registers.code.shifted(sized(if is_test { ANDS } else { SUBS }, wide), ZR, first, second);
-            }
+        if is_test
+            && let Constant(number) = right
+            && let Some(mask) = bitmask(number, wide)
+        {
+            self.registers.code.logic_with(sized(ANDS, wide), ZR, first, mask);
+        } else if !is_test && let Some((immediate, is_negated)) = summand(right, wide) {
+            self.registers.code.sum_with(sized(if is_negated { ADDS } else { SUBS }, wide), ZR, first, immediate);
+        } else {
+            let second = self.shifted_source(right, wide);
+            self.registers.code.shifted(sized(if is_test { ANDS } else { SUBS }, wide), ZR, first, second);
         }
         // Those that include "greater" are the negations of those that do not.
         let is_negated = relation.0 & Relation::GREATER.0 != 0;

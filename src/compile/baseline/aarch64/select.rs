@@ -245,12 +245,14 @@ impl Selector {
     }
 
     fn logic(&mut self, opcode: u32, wide: bool, left: Operand, right: Operand) -> Register {
+        if let Constant(number) = right
+            && let Some(mask) = bitmask(number, wide)
+        {
+            let (from, result) = (self.source(left, wide), self.registers.result(Integer));
+            self.registers.code.logic_with(sized(opcode, wide), result, from, mask);
+            return result;
+        }
         match right {
-            Constant(number) if let Some(mask) = bitmask(number, wide) => {
-                let (from, result) = (self.source(left, wide), self.registers.result(Integer));
-                self.registers.code.logic_with(sized(opcode, wide), result, from, mask);
-                result
-            }
             Constant(number) if opcode == EOR && u64::from(number.trailing_ones()) >= width(wide) => {
                 self.with_shifted(ORN, wide, Constant(0), left)
             }

@@ -249,8 +249,10 @@ impl Scan<'_> {
             | Inst::FetchAdd { to, .. }
             | Inst::CompareExchange { to, .. }
             | Inst::Allocate { to, .. } => (to, true),
-            _ if let Some(to) = inst.result() => (to, false),
-            _ => return true,
+            _ => match inst.result() {
+                Some(to) => (to, false),
+                None => return true,
+            },
         };
         let life = &self.lives[result as usize];
         if life.last_use == 0 && !has_effect {

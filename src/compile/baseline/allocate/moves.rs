@@ -154,11 +154,18 @@ impl<C: Cpu> Allocator<C> {
         let is_free = |&&mut (old, _): &&mut (Var, i32)| {
             lives[old as usize].last_use < self.now && lives[old as usize].class.size() == class.size()
         };
-        let entry = match self.local_slots.iter_mut().find(is_free) {
-            Some(entry) => entry,
-            None => self.local_slots.push_mut((var, self.frame.add_slot(class))),
+        let slot = match self.local_slots.iter_mut().find(is_free) {
+            Some(entry) => {
+                entry.0 = var;
+                entry.1
+            }
+            None => {
+                let slot = self.frame.add_slot(class);
+                self.local_slots.push((var, slot));
+                slot
+            }
         };
-        (entry.0, self.places[var as usize].slot) = (var, entry.1);
+        self.places[var as usize].slot = slot;
     }
 
     fn copy(&mut self, to: Register, from: Register, class: Class) {

@@ -26,24 +26,23 @@ impl Builder {
         // Small enough that the linker's and the frame's own offsets can still be added.
         let sum = |earlier: i32| i32::try_from(bytes.checked_add(earlier.into())?).ok();
         let is_small = bytes.unsigned_abs() < 1 << 23;
-        match pointer {
-            _ if bytes == 0 => pointer,
-            Operand::Var(_)
-                if let address = self.address(pointer)
-                    && let Some(displacement) = sum(address.displacement) =>
-            {
-                self.define(|to| Inst::Address { to, address: Address { displacement, ..address } })
+        let folded = match pointer {
+            _ if bytes == 0 => return pointer,
+            Operand::Var(_) => {
+                let address = self.address(pointer);
+                sum(address.displacement).map(|displacement| {
+                    self.define(|to| Inst::Address { to, address: Address { displacement, ..address } })
+                })
             }
-            Constant(number) => Constant(number.wrapping_add_signed(bytes)),
-            Operand::Frame(offset) if is_small && let Some(sum) = sum(offset) => Operand::Frame(sum),
-            Operand::Outgoing(offset) if is_small && let Some(sum) = sum(offset) => Operand::Outgoing(sum),
-            Operand::Symbol(symbol, offset)
-                if let Some(sum) = sum(offset).filter(|sum| sum.unsigned_abs() < 1 << 23) =>
-            {
-                Operand::Symbol(symbol, sum)
+            Constant(number) => Some(Constant(number.wrapping_add_signed(bytes))),
+            Operand::Frame(offset) if is_small => sum(offset).map(Operand::Frame),
+            Operand::Outgoing(offset) if is_small => sum(offset).map(Operand::Outgoing),
+            Operand::Symbol(symbol, offset) => {
+                sum(offset).filter(|sum| sum.unsigned_abs() < 1 << 23).map(|sum| Operand::Symbol(symbol, sum))
             }
-            _ => self.binary(Binary::Add, true, pointer, Constant(bytes as u64)),
-        }
+            _ => None,
+        };
+        folded.unwrap_or_else(|| self.binary(Binary::Add, true, pointer, Constant(bytes as u64)))
     }
 
     /// `pointer + index * scale`

@@ -178,12 +178,12 @@ impl Builder {
             _ if if_true == if_false => return if_true,
             (_, Constant(1), other) if is_logic => return self.binary(Binary::Or, false, boolean, other),
             (_, other, ZERO) if is_logic => return self.binary(Binary::And, false, boolean, other),
-            _ if class == Class::Float
-                && let Some(extreme) = self.as_extreme(boolean, if_true, if_false) =>
-            {
-                return extreme;
-            }
             _ => {}
+        }
+        if class == Class::Float
+            && let Some(extreme) = self.as_extreme(boolean, if_true, if_false)
+        {
+            return extreme;
         }
         self.test(boolean);
         let chosen = self.define_as(class, bits, |to| Inst::Select { to, if_true, if_false });

@@ -71,12 +71,12 @@ impl Builder {
             (ShiftLeft | ShiftRight | SignedShiftRight | RotateLeft, _) => {
                 (operation, left, self.low_bits(right, width.ilog2() as u8))
             }
-            (Add, _)
-                if wide
-                    && let Some(address) = self.scaled_sum(left, right).or_else(|| self.scaled_sum(right, left)) =>
-            {
-                return self.define_as(Class::Integer, bits.min(width), |to| Inst::Address { to, address });
-            }
+            (Add, _) if wide => match self.scaled_sum(left, right).or_else(|| self.scaled_sum(right, left)) {
+                Some(address) => {
+                    return self.define_as(Class::Integer, bits.min(width), |to| Inst::Address { to, address });
+                }
+                None => (operation, left, right),
+            },
             _ => (operation, left, right),
         };
         let (left, right) = if wide { (left, right) } else { (self.low_bits(left, 32), self.low_bits(right, 32)) };

@@ -122,10 +122,10 @@ impl Translator<'_, '_> {
                     Opcode::Load => self.load(it)?,
                     Opcode::Store => self.store(it).map(|()| 0)?,
                     Opcode::Call => self.call(function, position, None)?,
-                    Opcode::Alloca if let Some(slot) = self.flow.lifetimes.slot_of(position) => {
-                        self.room_in(slot, it)?
-                    }
-                    Opcode::Alloca => self.alloca(it, index == 0)?,
+                    Opcode::Alloca => match self.flow.lifetimes.slot_of(position) {
+                        Some(slot) => self.room_in(slot, it)?,
+                        None => self.alloca(it, index == 0)?,
+                    },
                     Opcode::LandingPad => continue,
                     Opcode::GetElementPtr | Opcode::Add
                         if self.flow.locals.roles[position as usize] == Role::FeedsPhi

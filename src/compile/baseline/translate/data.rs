@@ -142,32 +142,34 @@ impl Translator<'_, '_> {
                     self.write_constant(element, offset_of(index as usize, element), owner)?;
                 }
             }
-            _ if let Some(bits) = module.number(constant) => {
-                self.write_bytes(offset, &bits.to_le_bytes()[..module.types.bits(ty).div_ceil(8) as usize]);
+            _ => self.write_scalar(constant, offset, owner)?,
+        }
+        Ok(())
+    }
+
+    fn write_scalar(&mut self, constant: Value, offset: u64, owner: SymbolId) -> Result<()> {
+        let (module, ty) = (self.module, self.module.constant_type(constant));
+        if let Some(bits) = module.number(constant) {
+            self.write_bytes(offset, &bits.to_le_bytes()[..module.types.bits(ty).div_ceil(8) as usize]);
+            return Ok(());
+        }
+        match (self.sum(constant, Meaning::Address)?, scalar_of(module, ty)?) {
+            (Sum { plus: None, minus: None, number }, Scalar::Integer(bits @ ..=64)) => {
+                self.write_bytes(offset, &(number as u128 & ones(bits)).to_le_bytes()[..bits.div_ceil(8).into()]);
             }
-            _ => match (self.sum(constant, Meaning::Address)?, scalar_of(module, ty)?) {
-                (Sum { plus: None, minus: None, number }, Scalar::Integer(bits @ ..=64)) => {
-                    self.write_bytes(offset, &(number as u128 & ones(bits)).to_le_bytes()[..bits.div_ceil(8).into()]);
-                }
-                (Sum { plus: Some(symbol), minus: None, number }, Scalar::Integer(64)) => {
-                    self.content.relocations.push((
-                        offset,
-                        self.builder.function.architecture.absolute,
-                        symbol,
-                        number,
-                    ));
-                }
-                // An entry of a relative table.
-                (Sum { plus: Some(symbol), minus, number }, Scalar::Integer(32)) if minus == Some(owner) => {
-                    self.content.relocations.push((
-                        offset,
-                        self.builder.function.architecture.relative,
-                        symbol,
-                        number.wrapping_add_unsigned(offset),
-                    ));
-                }
-                _ => return self.refuse_constant(constant),
-            },
+            (Sum { plus: Some(symbol), minus: None, number }, Scalar::Integer(64)) => {
+                self.content.relocations.push((offset, self.builder.function.architecture.absolute, symbol, number));
+            }
+            // An entry of a relative table.
+            (Sum { plus: Some(symbol), minus, number }, Scalar::Integer(32)) if minus == Some(owner) => {
+                self.content.relocations.push((
+                    offset,
+                    self.builder.function.architecture.relative,
+                    symbol,
+                    number.wrapping_add_unsigned(offset),
+                ));
+            }
+            _ => return self.refuse_constant(constant),
         }
         Ok(())
     }
@@ -182,10 +184,10 @@ impl Translator<'_, '_> {
                 _ => module.members(vector).get(index as usize).copied().unwrap_or(vector),
             };
             let number = module.number(element).map(u128::to_le_bytes);
-            let bytes: &[u8] = match module.constant(element) {
-                _ if let Some(bytes) = &number => bytes,
-                Some(Constant::Data(bytes)) => bytes,
-                Some(Constant::Zero | Constant::Undef | Constant::Poison) => continue,
+            let bytes: &[u8] = match (&number, module.constant(element)) {
+                (Some(bytes), _) => bytes,
+                (_, Some(Constant::Data(bytes))) => bytes,
+                (_, Some(Constant::Zero | Constant::Undef | Constant::Poison)) => continue,
                 _ => return self.refuse_constant(vector),
             };
             for bit in 0..width {
@@ -260,14 +262,12 @@ impl Translator<'_, '_> {
 
     /// Between two labels in code that has been written. Functions come before variables.
     fn distance(&self, to: SymbolId, from: SymbolId) -> Option<i64> {
-        let place = |symbol: SymbolId| match &self.builder.object[symbol] {
-            label
-                if label.binding == elf::STB_LOCAL
-                    && let Place::In(section, offset) = label.place =>
-            {
-                Some((section, offset))
+        let place = |symbol: SymbolId| {
+            let label = &self.builder.object[symbol];
+            match label.place {
+                Place::In(section, offset) if label.binding == elf::STB_LOCAL => Some((section, offset)),
+                _ => None,
             }
-            _ => None,
         };
         let (to, from) = (place(to)?, place(from)?);
         (to.0 == from.0).then(|| to.1.wrapping_sub(from.1).cast_signed())

@@ -145,22 +145,22 @@ impl<'p> Globals<'p> {
         purpose: Purpose,
     ) -> Result<(SymbolId, Access)> {
         let stubbed = self.options.part.plan().filter(|plan| plan.has_stub(id));
-        let made = match purpose {
-            Purpose::Definition => self.declare(object, module, id)?,
+        let made = match (purpose, stubbed) {
+            (Purpose::Definition, _) => self.declare(object, module, id)?,
             _ if can_be_preempted(module, id) => (object.symbol(&module[id].name), Access::Far),
-            Purpose::Call if is_optional(module, id) && stubbed.is_none_or(|plan| !plan.is_in_base(module, id)) => {
+            (Purpose::Call, _)
+                if is_optional(module, id) && stubbed.is_none_or(|plan| !plan.is_in_base(module, id)) =>
+            {
                 self.definition(object, module, id)?
             }
-            _ if let Some(plan) = stubbed => {
-                (object.symbol(&[STUB_PREFIX, plan.name(module, id)].concat()), Access::Far)
-            }
+            (_, Some(plan)) => (object.symbol(&[STUB_PREFIX, plan.name(module, id)].concat()), Access::Far),
             // The session chooses between the definition elsewhere and this copy, once for all versions.
             _ if is_available(module, id) && self.may_copy(module, id) && self.is_own_stub(module, id) => {
                 self.definition(object, module, id)?;
                 (object.symbol(&[STUB_PREFIX, module[id].symbol_name()].concat()), Access::Far)
             }
             // Its calls mean this body, but its address is that of the definition elsewhere.
-            Purpose::Address if !module[id].is_own() && is_optional(module, id) && self.may_copy(module, id) => {
+            (Purpose::Address, _) if !module[id].is_own() && is_optional(module, id) && self.may_copy(module, id) => {
                 return refuse("the address of an `available_externally` function that is always inlined");
             }
             _ => self.definition(object, module, id)?,

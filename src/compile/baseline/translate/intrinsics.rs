@@ -95,7 +95,7 @@ impl Translator<'_, '_> {
             "stackrestore" => self.words(it).map(|[saved]| self.builder.push(Inst::RestoreStack(saved)))?,
             "trap" | "ubsantrap" => self.builder.push(Inst::Trap),
             "debugtrap" => self.builder.push(Inst::Breakpoint),
-            _ if let Some(name) = name.strip_prefix("masked.") => return self.masked_access(it, name),
+            _ if name.starts_with("masked.") => return self.masked_access(it, &name["masked.".len()..]),
             _ => return self.valued_intrinsic(it, name),
         }
         Ok(0)
@@ -138,11 +138,15 @@ impl Translator<'_, '_> {
             "fmuladd" if self.builder.fuses(self.shapes.of(module, it.ty)?.scalar) => {
                 return self.valued_intrinsic(it, "fma");
             }
-            _ if let Some(lanes) = self.packed_intrinsic(it, name) => return Ok(lanes),
-            _ if self.is_on_vectors(it) => {
-                return self.arithmetic_intrinsic(it, name).map(|lanes| self.settle(it.ty, lanes));
+            _ => {
+                return match self.packed_intrinsic(it, name) {
+                    Some(lanes) => Ok(lanes),
+                    None if self.is_on_vectors(it) => {
+                        self.arithmetic_intrinsic(it, name).map(|lanes| self.settle(it.ty, lanes))
+                    }
+                    None => self.arithmetic_intrinsic(it, name),
+                };
             }
-            _ => return self.arithmetic_intrinsic(it, name),
         };
         Ok(self.keep(scalar))
     }
@@ -176,7 +180,10 @@ impl Translator<'_, '_> {
                 let product = b.float_arithmetic(FloatMultiply, scalar, x, y);
                 b.float_arithmetic(FloatAdd, scalar, product, z)
             }),
-            "is.fpclass" if let Some(classes) = self.module.number(it.operands[1]) => {
+            "is.fpclass" => {
+                let Some(classes) = self.module.number(it.operands[1]) else {
+                    return refuse("the intrinsic llvm.is.fpclass");
+                };
                 self.map(it, |b, scalar, [x]| b.is_in_class(scalar, x, classes).into())
             }
             "fptosi.sat" | "fptoui.sat" => {
@@ -200,34 +207,37 @@ impl Translator<'_, '_> {
                     this.lane([sines, cosines][(lane / length) as usize], lane % length)
                 }))
             }),
-            _ if let Some(combining) = Combining::named(name) => {
-                self.map(it, |b, scalar, [x, y]| combining.apply(b, scalar, x, y))
-            }
-            _ if let Some(combining) = name.strip_prefix("vector.reduce.").and_then(Combining::named) => {
-                // Sums and products of floats go in order from a start value.
-                let (start, vector) = (self.value(it.operands[0])?, it.operands[it.operands.len() - 1]);
-                let (Shape { length, scalar, .. }, lanes) = (self.shape(vector)?, self.value(vector)?);
-                let rest = 2 - it.operands.len() as u32..length;
-                let total = rest.fold(self.lane(start, 0), |total, lane| {
-                    let next = self.lane(lanes, lane);
-                    combining.apply(self.builder, scalar, total, next)
-                });
-                Ok(self.keep(total))
-            }
-            _ if let Some(how) = name.strip_suffix(".sat").and_then(overflowing) => {
-                self.map(it, |b, scalar, [x, y]| b.saturating(how, scalar.bits(), x, y))
-            }
-            _ if let Some(how) = name.strip_suffix(".with.overflow").and_then(overflowing) => {
-                let mut flags = smallvec::SmallVec::<[_; 1]>::new();
-                let results = self.map(it, |b, scalar, [x, y]| {
-                    let (result, overflows) = b.with_overflow(how, scalar.bits(), x, y);
-                    flags.push(overflows);
-                    result
-                })?;
-                self.lanes.extend(flags.into_iter().map(Value::from));
-                Ok(results)
-            }
-            _ => refuse(format_args!("the intrinsic llvm.{name}")),
+            _ => self.family_intrinsic(it, name),
+        }
+    }
+
+    /// One whose name has an operation in it, such as `vector.reduce.add` or `sadd.sat`.
+    fn family_intrinsic(&mut self, it: Operation, name: &str) -> Result<Lanes> {
+        if let Some(combining) = Combining::named(name) {
+            self.map(it, |b, scalar, [x, y]| combining.apply(b, scalar, x, y))
+        } else if let Some(combining) = name.strip_prefix("vector.reduce.").and_then(Combining::named) {
+            // Sums and products of floats go in order from a start value.
+            let (start, vector) = (self.value(it.operands[0])?, it.operands[it.operands.len() - 1]);
+            let (Shape { length, scalar, .. }, lanes) = (self.shape(vector)?, self.value(vector)?);
+            let rest = 2 - it.operands.len() as u32..length;
+            let total = rest.fold(self.lane(start, 0), |total, lane| {
+                let next = self.lane(lanes, lane);
+                combining.apply(self.builder, scalar, total, next)
+            });
+            Ok(self.keep(total))
+        } else if let Some(how) = name.strip_suffix(".sat").and_then(overflowing) {
+            self.map(it, |b, scalar, [x, y]| b.saturating(how, scalar.bits(), x, y))
+        } else if let Some(how) = name.strip_suffix(".with.overflow").and_then(overflowing) {
+            let mut flags = smallvec::SmallVec::<[_; 1]>::new();
+            let results = self.map(it, |b, scalar, [x, y]| {
+                let (result, overflows) = b.with_overflow(how, scalar.bits(), x, y);
+                flags.push(overflows);
+                result
+            })?;
+            self.lanes.extend(flags.into_iter().map(Value::from));
+            Ok(results)
+        } else {
+            refuse(format_args!("the intrinsic llvm.{name}"))
         }
     }
 

@@ -32,10 +32,10 @@ impl Translator<'_, '_> {
     pub(super) fn wide_operation(&mut self, it: Operation) -> Result<Option<Lanes>> {
         let (bits, to) = (self.element_bits(it.ty), self.shape_of_type(it.ty)?.scalar);
         let is_signed = matches!(it.opcode, Opcode::SExt | Opcode::SiToFp);
+        if let Some(operation) = arithmetic(it.opcode) {
+            return self.map_wide(it, |b, [x, y]| b.wide_arithmetic(operation, x, y)).map(Some);
+        }
         let lanes = match it.opcode {
-            _ if let Some(operation) = arithmetic(it.opcode) => {
-                self.map_wide(it, |b, [x, y]| b.wide_arithmetic(operation, x, y))
-            }
             Opcode::ICmp => {
                 let (relation, is_signed) = predicate(it.variant);
                 self.map_wide(it, |b, [x, y]| Wide::new(1, b.wide_compare(relation, is_signed, x, y)))
@@ -79,28 +79,31 @@ impl Translator<'_, '_> {
                 let from = self.shape(it.operands[0])?.scalar;
                 self.map_wide(it, |b, [x]| b.float_to_saturated_wide(x.value(), from, bits, name == "fptosi.sat"))
             }
-            _ if let Some(combining) = Combining::named(name) => {
-                self.map_wide(it, |b, [x, y]| combine(b, combining, x, y))
-            }
-            _ if let Some(combining) = name.strip_prefix("vector.reduce.").and_then(Combining::named) => {
-                let elements = self.elements(it.operands[0])?.into_iter();
-                let total = elements.reduce(|total, next| combine(self.builder, combining, &total, &next));
-                Ok(self.keep_elements(total))
-            }
-            _ if let Some(how) = name.strip_suffix(".sat").and_then(overflowing) => {
-                self.map_wide(it, |b, [x, y]| b.wide_saturating(how, x, y))
-            }
-            _ if let Some(how) = name.strip_suffix(".with.overflow").and_then(overflowing) => {
-                let mut flags = Vec::new();
-                let results = self.map_wide(it, |b, [x, y]| {
-                    let (result, overflows) = b.wide_overflow(how, x, y);
-                    flags.push(Value::from(overflows));
-                    result
-                })?;
-                self.lanes.extend(flags);
-                Ok(results)
-            }
-            _ => refuse(format_args!("the intrinsic llvm.{name} on an integer of over 128 bits")),
+            _ => self.wide_family_intrinsic(it, name),
+        }
+    }
+
+    /// One whose name has an operation in it, such as `vector.reduce.add` or `sadd.sat`.
+    fn wide_family_intrinsic(&mut self, it: Operation, name: &str) -> Result<Lanes> {
+        if let Some(combining) = Combining::named(name) {
+            self.map_wide(it, |b, [x, y]| combine(b, combining, x, y))
+        } else if let Some(combining) = name.strip_prefix("vector.reduce.").and_then(Combining::named) {
+            let elements = self.elements(it.operands[0])?.into_iter();
+            let total = elements.reduce(|total, next| combine(self.builder, combining, &total, &next));
+            Ok(self.keep_elements(total))
+        } else if let Some(how) = name.strip_suffix(".sat").and_then(overflowing) {
+            self.map_wide(it, |b, [x, y]| b.wide_saturating(how, x, y))
+        } else if let Some(how) = name.strip_suffix(".with.overflow").and_then(overflowing) {
+            let mut flags = Vec::new();
+            let results = self.map_wide(it, |b, [x, y]| {
+                let (result, overflows) = b.wide_overflow(how, x, y);
+                flags.push(Value::from(overflows));
+                result
+            })?;
+            self.lanes.extend(flags);
+            Ok(results)
+        } else {
+            refuse(format_args!("the intrinsic llvm.{name} on an integer of over 128 bits"))
         }
     }
 

@@ -103,12 +103,14 @@ fn flag_of(code: &str) -> Option<&str> {
 fn locate(operand: &AssemblyOperand, earlier: &[Location], taken: &mut u64) -> Option<Location> {
     let (code, allows) = (operand.code, |letters: &str| operand.code.chars().any(|it| letters.contains(it)));
     let mut free = || POOL.into_iter().find(|&it| *taken & 1 << it == 0).inspect(|&it| *taken |= 1 << it);
+    if operand.is_in_memory {
+        return free().map(Location::Memory);
+    } else if let Some(register) = fixed_register(code) {
+        return (register < XMM0).then_some(Location::Register(register));
+    } else if let Ok(output) = code.parse::<usize>() {
+        return earlier.get(output).copied().filter(|it| matches!(it, Location::Register(_)) && !operand.is_output);
+    }
     match operand.value {
-        _ if operand.is_in_memory => free().map(Location::Memory),
-        _ if let Some(register) = fixed_register(code) => (register < XMM0).then_some(Location::Register(register)),
-        _ if let Ok(output) = code.parse::<usize>() => {
-            earlier.get(output).copied().filter(|it| matches!(it, Location::Register(_)) && !operand.is_output)
-        }
         _ if flag_of(code).is_some() && operand.is_output => free().map(Location::Register),
         _ if !code.bytes().all(|it| b"rqimnoeIJN".contains(&it)) => None,
         // LLVM would print a constant with its sign, and an instruction may then use more of it than its own size.

@@ -100,8 +100,8 @@ impl Allocator<Assembler> {
     pub(super) fn address(&mut self, Address { base, index, displacement }: Address) -> Place {
         let index = index.map(|(index, scale)| (self.read(Operand::Var(index), Class::Integer), scale));
         match base {
-            Operand::Frame(offset) if let Some(sum) = offset.checked_add(displacement) => {
-                Place::Memory(RBP, index, sum)
+            Operand::Frame(offset) if offset.checked_add(displacement).is_some() => {
+                Place::Memory(RBP, index, offset + displacement)
             }
             Operand::Outgoing(offset) if displacement == 0 => Place::Memory(RSP, index, offset),
             Operand::Symbol(symbol, offset) if index.is_none() && displacement == 0 => {

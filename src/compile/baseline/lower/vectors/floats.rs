@@ -27,8 +27,10 @@ impl Builder {
         const NEVER: Relation = Relation(0);
         const ALWAYS: Relation = Relation(15);
         const EQUAL_OR_UNORDERED: Relation = Relation(9);
+        if let Some(mask) = self.native(Compare(relation.mirrored()), format, &[y, x]) {
+            return Some(mask);
+        }
         let parts = match relation {
-            _ if let Some(mask) = self.native(Compare(relation.mirrored()), format, &[y, x]) => return Some(mask),
             NEVER => return Some(ZERO),
             ALWAYS => return Some(self.repeated(format, format.all_ones())),
             Relation::DIFFERENT => [Relation::LESS, Relation::GREATER],

@@ -87,18 +87,32 @@ impl Builder {
     pub fn packed(&mut self, operation: Packed, format: Format, operands: &[Operand]) -> Option<Operand> {
         use Packed::*;
         match (operation, operands) {
-            (And, &[ZERO, _] | &[_, ZERO]) => Some(ZERO),
-            (Or | Xor | AndNot, &[ZERO, only]) | (Or | Xor, &[only, ZERO]) => Some(only),
-            (And, &[x, y] | &[y, x]) if let Some(x) = self.inverted(format, x) => self.packed(AndNot, format, &[x, y]),
-            (And | Xor | AndNot | ShiftBy(..), _)
-                if let Some(folded) = self.fold_packed(operation, format, operands) =>
-            {
-                Some(folded)
+            (And, &[ZERO, _] | &[_, ZERO]) => return Some(ZERO),
+            (Or | Xor | AndNot, &[ZERO, only]) | (Or | Xor, &[only, ZERO]) => return Some(only),
+            (And, &[x, y]) => {
+                for (x, y) in [(x, y), (y, x)] {
+                    if let Some(x) = self.inverted(format, x) {
+                        return self.packed(AndNot, format, &[x, y]);
+                    }
+                }
             }
-            (Blend, &[if_false, if_true, mask]) => self.blend(format, mask, if_true, if_false),
-            (Shift(direction), &[x, counts]) => self.shift_each(direction, format, x, counts),
-            (ShiftBy(direction, count), &[x]) => self.shift_by(direction, format, x, count),
-            _ if let Some(result) = self.native(operation, format, operands) => Some(result),
+            _ => {}
+        }
+        if matches!(operation, And | Xor | AndNot | ShiftBy(..))
+            && let Some(folded) = self.fold_packed(operation, format, operands)
+        {
+            return Some(folded);
+        }
+        match (operation, operands) {
+            (Blend, &[if_false, if_true, mask]) => return self.blend(format, mask, if_true, if_false),
+            (Shift(direction), &[x, counts]) => return self.shift_each(direction, format, x, counts),
+            (ShiftBy(direction, count), &[x]) => return self.shift_by(direction, format, x, count),
+            _ => {}
+        }
+        if let Some(result) = self.native(operation, format, operands) {
+            return Some(result);
+        }
+        match (operation, operands) {
             (Compare(relation), &[x, y]) => self.compose_comparison(relation, format, x, y),
             _ if matches!(format.element, Scalar::Integer(_)) => self.compose(operation, format, operands),
             _ => None,

@@ -30,13 +30,14 @@ impl Translator<'_, '_> {
     fn computed(&mut self, it: Operation, shape: Shape) -> Option<Vector> {
         use Opcode::*;
         match it.opcode {
-            Add if let [x, y] = [0, 1].map(|index| self.summed_term(it.operands[index]))
-                && (x.is_some() || y.is_some()) =>
-            {
+            Add => {
+                let [x, y] = [0, 1].map(|index| self.summed_term(it.operands[index]));
+                if x.is_none() && y.is_none() {
+                    return self.on_integers(it, Packed::Add);
+                }
                 let (x, y) = (x.or_else(|| self.vector(it.operands[0]))?, y.or_else(|| self.vector(it.operands[1]))?);
                 self.builder.vector_operation(Packed::Add, [&x, &y])
             }
-            Add => self.on_integers(it, Packed::Add),
             Sub => self.on_integers(it, Packed::Subtract),
             Xor => self.on_integers(it, Packed::Xor),
             Mul => self.on_integers(it, Packed::Multiply),
@@ -62,9 +63,12 @@ impl Translator<'_, '_> {
                 let mask = self.builder.vector_operation(Packed::Compare(Relation(it.variant)), [&x, &y])?;
                 Some(mask.cast(Scalar::Integer(mask.bits())).within(Range::MASK))
             }
-            Trunc if let Some(narrowed) = self.narrowing_idiom(it.operands[0], shape.scalar.bits()) => Some(narrowed),
-            Trunc | ZExt | SExt | PtrToInt | PtrToAddr | IntToPtr | FpTrunc | FpExt | FpToSi | FpToUi | SiToFp
-            | UiToFp => self.convert_vector(it, shape.scalar),
+            Trunc => self
+                .narrowing_idiom(it.operands[0], shape.scalar.bits())
+                .or_else(|| self.convert_vector(it, shape.scalar)),
+            ZExt | SExt | PtrToInt | PtrToAddr | IntToPtr | FpTrunc | FpExt | FpToSi | FpToUi | SiToFp | UiToFp => {
+                self.convert_vector(it, shape.scalar)
+            }
             Freeze => self.vectors(it).and_then(|[x]| self.builder.freeze(&x)),
             Select => self.extreme_idiom(it).or_else(|| self.select_vector(it)),
             InsertElement => self.insert_element(it, shape),

@@ -45,14 +45,16 @@ impl Translator<'_, '_> {
             "round" => self.on_registers(it, |b, format, [x]| b.round_away(format, x)),
             "minnum" => self.on_registers(it, |b, format, [x, y]| b.extreme_number(Relation::LESS, format, x, y)),
             "maxnum" => self.on_registers(it, |b, format, [x, y]| b.extreme_number(Relation::GREATER, format, x, y)),
-            _ if let Some(rounding) = rounding(name) => {
-                self.on_registers(it, |b, format, [x]| b.packed(Packed::Round(rounding), format, &[x]))
-            }
-            _ if let Some(Combining::Extreme(extreme)) = Combining::named(name) => {
-                self.on_registers(it, |b, format, [x, y]| b.packed_extreme(extreme, format, x, y))
-            }
-            _ if self.is_on_vectors(it) => self.vector_intrinsic(it, name),
-            _ => None,
+            _ => match (rounding(name), Combining::named(name)) {
+                (Some(rounding), _) => {
+                    self.on_registers(it, |b, format, [x]| b.packed(Packed::Round(rounding), format, &[x]))
+                }
+                (_, Some(Combining::Extreme(extreme))) => {
+                    self.on_registers(it, |b, format, [x, y]| b.packed_extreme(extreme, format, x, y))
+                }
+                _ if self.is_on_vectors(it) => self.vector_intrinsic(it, name),
+                _ => None,
+            },
         }
     }
 
@@ -66,8 +68,10 @@ impl Translator<'_, '_> {
                 b.packed(Packed::Multiply, format, &[x, y])
                     .and_then(|product| b.packed(Packed::Add, format, &[product, z]))
             }),
-            "abs" if let Some(vector) = self.distance_idiom(it.operands[0]) => Some(self.keep_vector(vector)),
-            "abs" => self.on_registers(it, |b, format, [x]| b.packed(Packed::Absolute, format, &[x])),
+            "abs" => match self.distance_idiom(it.operands[0]) {
+                Some(vector) => Some(self.keep_vector(vector)),
+                None => self.on_registers(it, |b, format, [x]| b.packed(Packed::Absolute, format, &[x])),
+            },
             "ptrmask" => self.on_registers(it, |b, format, [x, y]| b.packed(Packed::And, format, &[x, y])),
             "ctpop" => self.on_registers(it, |b, format, [x]| b.count_packed_ones(format, x)),
             "ctlz" | "cttz" => {
@@ -79,11 +83,12 @@ impl Translator<'_, '_> {
             "fshl" | "fshr" => {
                 self.on_registers(it, |b, format, operands| b.funnel_packed(side(name == "fshl"), format, operands))
             }
-            _ if let Some(operation) = integer_operation(name) => {
-                let result = self.numbers(it).and_then(|[x, y]| self.builder.vector_arithmetic(operation, &x, &y))?;
-                Some(self.keep_vector(result))
-            }
             _ => {
+                if let Some(operation) = integer_operation(name) {
+                    let result =
+                        self.numbers(it).and_then(|[x, y]| self.builder.vector_arithmetic(operation, &x, &y))?;
+                    return Some(self.keep_vector(result));
+                }
                 let total =
                     self.reduction(name.strip_prefix("vector.reduce.").and_then(integer_operation)?, it.operands[0])?;
                 Some(self.keep(total))

@@ -142,20 +142,20 @@ pub fn place_arguments(
     let mut placed = Placed::new();
     for item in items(arguments, features) {
         let (position, first, length, part) = item?;
-        let (register, size) = match (first.passing, class_of(first.scalar)) {
-            (Passing::ByValue(size, align), _) => (Some(cursor.on_stack(size.max(1), align)?), 0),
-            _ if let Some(part) = part => (Some(cursor.place_part(part, is_variadic)?), 0),
-            (_, Scalar::Quadruple) => (Some(cursor.place_part(Part::QUADRUPLE, is_variadic)?), 0),
-            (_, Scalar::Half | Scalar::Brain | Scalar::Float | Scalar::Double) => {
+        let (register, size) = match (first.passing, part, class_of(first.scalar)) {
+            (Passing::ByValue(size, align), ..) => (Some(cursor.on_stack(size.max(1), align)?), 0),
+            (_, Some(part), _) => (Some(cursor.place_part(part, is_variadic)?), 0),
+            (.., Scalar::Quadruple) => (Some(cursor.place_part(Part::QUADRUPLE, is_variadic)?), 0),
+            (.., Scalar::Half | Scalar::Brain | Scalar::Float | Scalar::Double) => {
                 (cursor.float_register(FLOAT_ARGUMENTS, None), 8)
             }
-            (_, Scalar::Extended) => (None, 16),
-            (_, Scalar::Integer(bits))
+            (.., Scalar::Extended) => (None, 16),
+            (.., Scalar::Integer(bits))
                 if (bits > 64 || first.begins_wide) && usize::from(cursor.integers) + 2 > INTEGER_ARGUMENTS.len() =>
             {
                 (Some(cursor.place_words(first)?), 0)
             }
-            (_, Scalar::Integer(bits)) => (cursor.integer_registers(&INTEGER_ARGUMENTS, bits), 8),
+            (.., Scalar::Integer(bits)) => (cursor.integer_registers(&INTEGER_ARGUMENTS, bits), 8),
         };
         placed.push((position, length, register.map_or_else(|| cursor.on_stack(size, size), Ok)?));
     }
