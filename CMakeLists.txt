@@ -59,7 +59,7 @@ list(TRANSFORM programs PREPEND ${built}/ OUTPUT_VARIABLE built_programs)
 set(linked ${PROJECT_BINARY_DIR}/linked)
 file(MAKE_DIRECTORY ${linked})
 add_custom_target(jitney_core
-  COMMAND ${cargo_build} --target-dir ${JITNEY_CARGO_TARGET_DIR}
+  COMMAND ${cargo_build} -p jitney -p jitney-mcjit -p jitney-orc --target-dir ${JITNEY_CARGO_TARGET_DIR}
   COMMAND ${link_shared} -o ${linked}/${shared_library}
           -Wl,--whole-archive ${built}/libjitney.a -Wl,--no-whole-archive,--as-needed ${system_libraries}
           -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-soname,${soname}

@@ -143,13 +143,17 @@ impl Display for Error {
 impl std::error::Error for Error {}
 
 /// Builds an [`Error`] from the name of a [`Code`] and a format string.
-#[macro_export]
+#[doc(hidden)]
+#[cfg_attr(feature = "internals", macro_export)]
 macro_rules! jitney_error {
     ($code:ident, $($message:tt)+) => {
         $crate::error::Error::new($crate::error::Code::$code, format_args!($($message)+))
     };
 }
+#[cfg(feature = "internals")]
 pub use jitney_error as error;
+#[cfg(not(feature = "internals"))]
+pub(crate) use jitney_error as error;
 
 /// Runs `work`, and makes an error of a panic.
 #[inline]

@@ -3,7 +3,8 @@
 use crate::error::{Result, error};
 
 /// Something that is limited.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
 pub enum Limit {
     /// The size of an input, or of an object that is made from it
     ModuleBytes,
@@ -19,9 +20,15 @@ pub enum Limit {
     SessionBytes,
 }
 
+impl Limit {
+    /// In their order.
+    pub const ALL: [Limit; 6] =
+        [Limit::ModuleBytes, Limit::Sections, Limit::Symbols, Limit::Alignment, Limit::Nesting, Limit::SessionBytes];
+}
+
 /// A value for each [`Limit`].
 #[derive(Clone, Copy, PartialEq)]
-pub struct Limits([u64; 6]);
+pub struct Limits([u64; Limit::ALL.len()]);
 
 impl Default for Limits {
     fn default() -> Self {

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 /// From the top. Those in one row do not import each other.
 const LAYERS: &[&[&str]] = &[
-    &["capi", "orc", "mcjit", "bin", "llvm"],
+    &["bin"],
+    &["capi", "orc", "mcjit", "programs", "llvm"],
     &["engine"],
     &["tier"],
     &["session"],
@@ -48,8 +49,8 @@ fn each_layer_keeps_to_those_below() {
         let depth = path.iter().count() - usize::from(path.ends_with("mod.rs"));
         for import in imports(code.split("#[cfg(test)]").next().unwrap(), depth).into_iter().filter(|it| *it != own) {
             crossings += 1;
-            // An empty name is a list in braces, which would hide what it imports. The top row are crates of their own.
-            if row_of(import).map_or(import.is_empty() && row > 0, |its| its <= row) {
+            // An empty name is a list in braces, which would hide what it imports. The top rows have crates of their own.
+            if row_of(import).map_or(import.is_empty() && row > 1, |its| its <= row) {
                 faults.push(format!("{} imports from '{import}'", path.display()));
             }
         }

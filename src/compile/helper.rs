@@ -4,8 +4,6 @@ use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::process::Command;
 
-use clap::ValueEnum;
-
 use super::{CompileOptions, Observer};
 use crate::error::{Code, Error, Quoted, Result, error};
 use crate::limits::{Limit, Limits};
@@ -155,6 +153,14 @@ pub(super) fn run(
     }
 }
 
-fn name_of(value: impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+/// A variant as the command line spells it, such as `module-bytes`.
+fn name_of(variant: impl std::fmt::Debug) -> String {
+    let mut name = String::new();
+    for letter in format!("{variant:?}").chars() {
+        if letter.is_ascii_uppercase() && !name.is_empty() {
+            name.push('-');
+        }
+        name.push(letter.to_ascii_lowercase());
+    }
+    name
 }

@@ -225,7 +225,8 @@ impl CompileOptions {
 }
 
 /// A code generator.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
 pub enum CompilerKind {
     /// The baseline compiler first, and LLVM for what turns out to be hot
     Tiered,
@@ -263,7 +264,8 @@ impl TryFrom<u32> for OptimizationLevel {
 }
 
 /// How code refers to addresses.
-#[derive(Clone, Copy, PartialEq, Eq, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
+#[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
 pub enum Relocation {
     /// It can go anywhere
     #[default]
@@ -273,7 +275,8 @@ pub enum Relocation {
 }
 
 /// How far apart code and data may be.
-#[derive(Clone, Copy, PartialEq, Eq, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
+#[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
 pub enum CodeModel {
     /// A module takes at most 2 GiB
     #[default]
@@ -285,12 +288,18 @@ pub enum CodeModel {
 }
 
 /// Functions such as `sin`, for whole vectors.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
 pub enum VectorLibrary {
     /// glibc's
     Libmvec,
     /// Intel's, which has to be supplied
     Svml,
+}
+
+impl VectorLibrary {
+    /// In their order.
+    pub const ALL: [VectorLibrary; 2] = [VectorLibrary::Libmvec, VectorLibrary::Svml];
 }
 
 /// The name of a function's packed entry point.

@@ -5,8 +5,6 @@ use std::ffi::{CString, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::{Arc, OnceLock};
 
-use clap::ValueEnum;
-
 use crate::compile::CompilerKind;
 use crate::compile::cache::{Folder, Store};
 use crate::error::{Quoted, Result, error};
@@ -74,7 +72,12 @@ impl Settings {
 
     fn read() -> Result<Settings> {
         let is_on = |name| value_of(name).is_some_and(|value| value != "0");
-        let compiler = |text: &str| CompilerKind::from_str(text, false).ok();
+        let compiler = |text: &str| match text {
+            "tiered" => Some(CompilerKind::Tiered),
+            "baseline" => Some(CompilerKind::Baseline),
+            "llvm" => Some(CompilerKind::Llvm),
+            _ => None,
+        };
         let count = |text: &str| text.parse().ok().filter(|&count| count > 0);
         let forbids_baseline = value_of("JITNEY_BASELINE").is_some_and(|value| value == "0");
         let capacity = parsed(variable::CACHE_SIZE, "a size such as 64M", |text| parse_size(text).ok())?;

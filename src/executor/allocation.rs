@@ -21,7 +21,8 @@ pub enum Form {
 }
 
 /// Calls a macro with the name and the [`Form`] of each allocation function, those of C first.
-#[macro_export]
+#[doc(hidden)]
+#[cfg_attr(feature = "programs", macro_export)]
 macro_rules! with_allocation_functions {
     ($callback:ident) => {
         $callback! {

@@ -1,87 +1,11 @@
-//! The `jitney` program.
+//! The entry of the `jitney` program.
 
 // The Rust runtime's `main` would ignore SIGPIPE and catch SIGSEGV, and the program being run would inherit both.
 #![no_main]
 
-mod compile;
-mod exec;
-mod reading;
-mod run;
 mod stand_ins;
 
-use std::ffi::{CString, OsString, c_int};
-use std::os::unix::ffi::OsStringExt;
-
-use clap::Parser;
-use jitney::compile::{Helper, rewrite, serve_as_optimizer};
-use jitney::executor::program;
-
-/// The exit status of Jitney's own failures, which few programs use for theirs.
-const FAILURE: c_int = 125;
-
-/// Jitney runs LLVM IR and object files without linking them into a program first.
-#[derive(Parser)]
-#[command(name = "jitney", version)]
-enum Command {
-    /// Link files in memory and run their `main`, or other functions
-    #[command(after_help = run::EXAMPLES)]
-    Run(Box<run::Run>),
-
-    /// Run a program with Jitney in place of its LLVM JIT
-    #[command(after_help = exec::EXAMPLES)]
-    Exec(Box<exec::Exec>),
-
-    /// Compile IR to an ELF object that records the CPU features it needs
-    #[command(after_help = compile::EXAMPLES)]
-    Compile(Box<compile::Compile>),
-
-    /// For the library: turn IR on standard input into verified bitcode, with this major version of LLVM
-    #[command(hide = true)]
-    Rewrite { llvm: u32 },
-
-    /// For the library: optimize the hot code that it sends, with this major version of LLVM
-    #[command(hide = true)]
-    Optimize { llvm: u32 },
-
-    /// For tests: print IR on standard input as Jitney has read it
-    #[command(hide = true)]
-    Print {
-        #[arg(long)]
-        through_llvm: bool,
-    },
-}
-
-/// Arguments come from C strings, so none has a zero byte.
-fn c_string(argument: OsString) -> CString {
-    CString::new(argument.into_vec()).unwrap_or_default()
-}
-
 #[unsafe(no_mangle)]
-extern "C-unwind" fn main() -> c_int {
-    program::prepare();
-    let mut is_helper = false;
-    let outcome = match Command::try_parse() {
-        Ok(Command::Run(run)) => run.run().inspect(|_| program::side::leave_to_program()),
-        Ok(Command::Exec(exec)) => exec.run(),
-        Ok(Command::Compile(compile)) => {
-            program::settle_allocator();
-            is_helper = compile.as_helper;
-            compile.run().map(|()| 0)
-        }
-        Ok(Command::Rewrite { llvm }) => {
-            is_helper = true;
-            rewrite::serve(llvm).map(|()| 0)
-        }
-        Ok(Command::Optimize { llvm }) => {
-            program::settle_allocator();
-            serve_as_optimizer(llvm).map(|()| 0)
-        }
-        Ok(Command::Print { through_llvm }) => reading::print(through_llvm).map(|()| 0),
-        Err(usage) if usage.print().is_err() || usage.use_stderr() => return FAILURE,
-        Err(_help_or_version) => return 0,
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("jitney: {error}");
-        Helper::status_for(error.code()).filter(|_| is_helper).unwrap_or(FAILURE)
-    })
+extern "C-unwind" fn main() -> std::ffi::c_int {
+    jitney::programs::command::main(&stand_ins::THREAD_RESERVE)
 }

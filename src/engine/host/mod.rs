@@ -17,7 +17,8 @@ use crate::session::{AddressIndex, LibraryId};
 use crate::tier::{Runtime, Task, Work};
 
 /// What serves `malloc` and `new`.
-#[derive(Clone, Copy, PartialEq, Eq, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+#[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
 pub enum AllocatorKind {
     /// The process's own
     #[default]

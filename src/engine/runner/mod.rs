@@ -170,7 +170,8 @@ fn link_and_run(runtime: &Runtime, program: Program, host: Option<&HostContext>,
 }
 
 /// What [`compile_file`] writes.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
 pub enum Emit {
     /// The IR after its passes
     Ir,

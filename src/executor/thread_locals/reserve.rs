@@ -24,22 +24,6 @@ struct Reserve {
 
 static RESERVES: Mutex<Vec<Reserve>> = Mutex::new(Vec::new());
 
-/// Declares a reserve in the calling program, and donates it. The program must make its threads through `stacks.rs`.
-#[macro_export]
-macro_rules! carry_thread_reserve {
-    () => {{
-        use $crate::executor::stacks::{self, RESERVE_SIZE as SIZE};
-        stacks::prepare();
-        #[repr(C, align(64))]
-        struct Reserve(u8, [u8; SIZE - 1]);
-        // The one byte makes the linker give it an image.
-        thread_local!(static RESERVE: ::std::cell::UnsafeCell<Reserve> = const { ::std::cell::UnsafeCell::new(Reserve(1, [0; _])) });
-        let start = RESERVE.with(|reserve| reserve.get() as u64);
-        // SAFETY: nothing else can name the variable.
-        unsafe { $crate::executor::donate_thread_storage(start..start + SIZE as u64) }
-    }};
-}
-
 /// Takes over the calling thread's copy of a variable in static thread-local storage, and so every thread's.
 ///
 /// # Safety

@@ -1,6 +1,6 @@
 //! The stand-ins that depend on their caller's address or registers, on AArch64. `hint 34` is `bti c`.
 
-use jitney::executor::program::{allocator, loader};
+use jitney::programs::targets::{allocator, loader};
 
 macro_rules! export_allocation_functions {
     ($($name:ident: $form:expr,)*) => {

@@ -5,9 +5,13 @@
 
 use std::ffi::c_int;
 
-use jitney::executor::program::{allocator, side};
-use jitney::executor::stacks;
+use jitney::programs::ThreadReserve;
+use jitney::programs::targets::{allocator, side, stacks};
 use libc::{pthread_attr_t, pthread_t};
+
+thread_local! {
+    pub static THREAD_RESERVE: ThreadReserve = const { ThreadReserve::new() };
+}
 
 #[global_allocator]
 static ALLOCATOR: allocator::RustAllocator = allocator::RustAllocator;

@@ -1,6 +1,6 @@
 //! The stand-ins that depend on their caller's address or registers, on x86-64.
 
-use jitney::executor::program::{allocator, loader};
+use jitney::programs::targets::{allocator, loader};
 
 macro_rules! export_allocation_functions {
     ($($name:ident: $form:expr,)*) => {

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use clap::ValueEnum;
-
 use crate::compile::request::PieceRequest;
 use crate::compile::{CompileOptions, DebugInfo, Driver, DriverOptions, Helper, OptimizationLevel, VectorLibrary};
 use crate::error::{Error, Result};
@@ -53,7 +51,7 @@ impl Settings {
 
 impl Encode for Settings {
     fn encode(&self, output: &mut Vec<u8>) {
-        Limit::value_variants().iter().for_each(|&limit| self.limits.get(limit).encode(output));
+        Limit::ALL.iter().for_each(|&limit| self.limits.get(limit).encode(output));
         (self.debug_info as u8).encode(output);
     }
 }
@@ -61,7 +59,7 @@ impl Encode for Settings {
 impl Decode<'_> for Settings {
     fn decode(input: &mut &[u8]) -> Option<Self> {
         let mut limits = Limits::default();
-        for &limit in Limit::value_variants() {
+        for limit in Limit::ALL {
             limits.set(limit, u64::decode(input)?);
         }
         let debug_info =
@@ -127,7 +125,7 @@ impl Decode<'_> for CompileOptions {
             features,
             machine_cpu: Option::<(_, _)>::decode(input)?.map(Into::into),
             fuses,
-            vector_library: library.and_then(|it| VectorLibrary::value_variants().get(usize::from(it)).copied()),
+            vector_library: library.and_then(|it| VectorLibrary::ALL.get(usize::from(it)).copied()),
             ..CompileOptions::default()
         })
     }

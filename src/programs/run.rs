@@ -5,18 +5,19 @@ use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::LocalKey;
 
+use crate::compile::CompileOptions;
+use crate::engine::{AllocatorKind, HostOptions, Program, Reports, parse_size, run_program};
+use crate::error::{Code, Named, Result, error};
+use crate::executor::Launch;
+use crate::executor::wire::Secret;
+use crate::session::{ModuleOptions, SessionOptions};
+use crate::tier::{Runtime, Thresholds, TierOptions};
 use clap::Args;
-use jitney::compile::CompileOptions;
-use jitney::engine::{AllocatorKind, HostOptions, Program, Reports, parse_size, run_program};
-use jitney::error::{Code, Named, Result, error};
-use jitney::executor::Launch;
-use jitney::executor::wire::Secret;
-use jitney::session::{ModuleOptions, SessionOptions};
-use jitney::tier::{Runtime, Thresholds, TierOptions};
 
-use crate::compile::Compiling;
-use crate::{FAILURE, c_string};
+use super::compile::Compiling;
+use super::{FAILURE, ThreadReserve, c_string};
 
 pub const EXAMPLES: &str = "\
 Undefined symbols resolve in the C, maths and C++ libraries and the compiler's helper functions.
@@ -196,7 +197,7 @@ fn advise_on_optnone(function: &[u8]) {
 }
 
 impl Run {
-    pub fn run(self) -> Result<c_int> {
+    pub fn run(self, reserve: &'static LocalKey<ThreadReserve>) -> Result<c_int> {
         let Run {
             libraries,
             library_folders,
@@ -239,10 +240,10 @@ impl Run {
             verifies_diagnostics: kernels.verify_diagnostics,
         };
         if options.executor.is_some() {
-            jitney::executor::program::settle_allocator();
+            crate::executor::program::settle_allocator();
         }
-        jitney::carry_thread_reserve!()?;
-        jitney::os::bystanders::expect_raw_exit();
+        ThreadReserve::donate(reserve)?;
+        crate::os::bystanders::expect_raw_exit();
         // The program's threads and `exit` handlers may outlive `main`, so its code stays until its process ends.
         let session = ManuallyDrop::new(Runtime::new(&options, tiering.options())?);
         session.change_hooks(|hooks| {
@@ -254,7 +255,7 @@ impl Run {
             }));
             hooks.lazy_failure = Some(Arc::new(|_, error| {
                 eprintln!("jitney: {error}");
-                jitney::os::flush_and_exit(FAILURE)
+                crate::os::flush_and_exit(FAILURE)
             }));
         });
         let status = run_program(&session, program, host_options, reports);

@@ -4,14 +4,14 @@ use std::ffi::{OsString, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::compile::CompilerKind;
+use crate::compile::cache::Folder;
+use crate::engine::{Preloading, parse_size, variable};
+use crate::error::{Quoted, Result, error};
 use clap::{Args, ValueEnum};
-use jitney::compile::CompilerKind;
-use jitney::compile::cache::Folder;
-use jitney::engine::{Preloading, parse_size, variable};
-use jitney::error::{Quoted, Result, error};
 
-use crate::c_string;
-use crate::run::Tools;
+use super::c_string;
+use super::run::Tools;
 
 pub const EXAMPLES: &str = "\
 Jitney takes the place of MCJIT and of ORC's C API, in the program and in all that it starts.

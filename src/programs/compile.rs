@@ -4,17 +4,17 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::compile::cache::Folder;
+use crate::compile::{CodeModel, CompileOptions, CompilerKind, OptimizationLevel, Relocation, VectorLibrary};
+use crate::engine::{Emit, compile_file, parse_size};
+use crate::error::Result;
+use crate::limits::{Limit, Limits};
+use crate::os::Arch;
+use crate::session::{ModuleOptions, SessionOptions};
+use crate::tier::{Runtime, TierOptions};
 use clap::{Args, ValueEnum};
-use jitney::compile::cache::Folder;
-use jitney::compile::{CodeModel, CompileOptions, CompilerKind, OptimizationLevel, Relocation, VectorLibrary};
-use jitney::engine::{Emit, compile_file, parse_size};
-use jitney::error::Result;
-use jitney::limits::{Limit, Limits};
-use jitney::os::Arch;
-use jitney::session::{ModuleOptions, SessionOptions};
-use jitney::tier::{Runtime, TierOptions};
 
-use crate::c_string;
+use super::c_string;
 
 pub const EXAMPLES: &str = "\
 Examples:

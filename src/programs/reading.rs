@@ -2,9 +2,9 @@
 
 use std::io::{Read, Write};
 
-use jitney::compile::IrModule;
-use jitney::error::{Result, error};
-use jitney::ir::{ReadOptions, Reader};
+use crate::compile::IrModule;
+use crate::error::{Result, error};
+use crate::ir::{ReadOptions, Reader};
 
 /// Shows what Jitney's reader and checker make of some IR, or of the module that LLVM makes of it.
 pub fn print(through_llvm: bool) -> Result<()> {
