@@ -28,6 +28,9 @@ inline auto virtual_functions(const void *object) {
   return functions;
 }
 
+// Whether an object is of exactly the class with this vtable, whose functions follow two other words.
+inline bool has_vtable(const void *object, void (*const *vtable)()) { return virtual_functions(object) == vtable + 2; }
+
 // What one of LLVM's own compilers was made with.
 struct Stock {
   llvm::orc::JITTargetMachineBuilder machine;
@@ -76,8 +79,7 @@ private:
 
 // For a JIT with LLVM's default object layer. Jitney's linker does the work of one plug-in, which registers unwind tables.
 inline bool is_unwatched(llvm::orc::LLJIT &jit) {
-  // A vtable's functions follow two other words.
-  auto unwinds = [](auto &plugin) { return virtual_functions(plugin.get()) == unwinding_plugin_vtable + 2; };
+  auto unwinds = [](auto &plugin) { return has_vtable(plugin.get(), unwinding_plugin_vtable); };
   if (auto *layer = llvm::dyn_cast<llvm::orc::ObjectLinkingLayer>(&jit.getObjLinkingLayer()))
     return llvm::all_of(layer->*member(Plugins{}), unwinds) && !(layer->*member(ReturnObject{}));
   auto *layer = llvm::dyn_cast<llvm::orc::RTDyldObjectLinkingLayer>(&jit.getObjLinkingLayer());
@@ -90,7 +92,7 @@ inline bool needs_copies(llvm::orc::LLJIT &jit) {
   bool makes_copies = (jit.*member(InitLayer{}))->getCloneToNewContextOnEmit();
 #if LLVM_VERSION_MAJOR >= 19
   auto &dispatcher = jit.getExecutionSession().getExecutorProcessControl().getDispatcher();
-  if (virtual_functions(&dispatcher) == in_place_dispatcher_vtable + 2) return false;
+  if (has_vtable(&dispatcher, in_place_dispatcher_vtable)) return false;
 #endif
   return makes_copies;
 }

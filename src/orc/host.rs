@@ -39,7 +39,6 @@ extern "C" fn jitney_attach(function: u64) -> bool {
 /// For `src/preload/lljit.c`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn jitney_configure_lljit(function: u64, builder: *mut c_void) {
-    let _errno = os::SavedErrno::new();
     if jitney_attach(function) {
         // SAFETY: the builder is of the back end's LLVM, and the table is the one that the back end was built for.
         unsafe { (llvm::backend().configure_lljit)((&raw const lljit::CALLS).cast(), builder) };

@@ -3,6 +3,9 @@
 
 #define DLSYM_VERSION "GLIBC_2.17"
 
+// The place of a result has a register of its own.
+#define THIS_BESIDE_RESULT(first, second) ((void)(second), first)
+
 #define DEFINE_ROUTED(name, route, data)                      \
   __asm__(".pushsection .text\n"                              \
           ".balign 4\n"                                       \
@@ -34,6 +37,7 @@
           "  stp x2, x3, [sp, 32]\n"                          \
           "  stp x4, x5, [sp, 48]\n"                          \
           "  stp x6, x7, [sp, 64]\n"                          \
+          "  mov x3, x0\n"                                    \
           "  mov x2, x1\n"                                    \
           "  mov x1, x30\n"                                   \
           "  mov x0, x9\n"                                    \

@@ -1,15 +1,18 @@
 // The way to make an LLJIT or an LLLazyJIT from C++. A builder's `create` is a template, so the host's own code calls these
 // to finish the builder. They go on to LLVM, with a builder that will put Jitney's layers in the JIT.
+#include <errno.h>
 #include <stddef.h>
 
 #include "lljit.h"
 
 static void *pass_on(__attribute__((unused)) const char *name, void *llvms) { return llvms; }
 
-// The first argument is where the error goes, so the builder is the second.
-__attribute__((used)) void *route_builder(struct function *function, const void *caller, void *builder) {
+// These are methods of the builder that return an `Error`. A host such as `lli` starts its program with whatever `errno` is.
+__attribute__((used)) void *route_builder(struct function *function, const void *caller, void *second, void *first) {
+  int hosts_errno = errno;
   void *llvms = route_call(function, caller);
-  jitney_configure_lljit(llvms, builder);
+  jitney_configure_lljit(llvms, THIS_BESIDE_RESULT(first, second));
+  errno = hosts_errno;
   return llvms;
 }
 

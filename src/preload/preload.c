@@ -9,7 +9,6 @@
 #include "lljit.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdatomic.h>
@@ -40,9 +39,7 @@ static void *open_in_install(const char *file) {
 static void *find_in(struct front_door *door, const char *name) {
   static char failed;
   if (!door->library) {
-    int hosts_errno = errno;
     void *none = NULL, *opened = open_in_install(door->file);
-    errno = hosts_errno;
     atomic_compare_exchange_strong(&door->library, &none, opened ? opened : &failed);
   }
   return door->library == &failed ? NULL : loaders_dlsym()(door->library, name);

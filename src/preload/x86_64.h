@@ -3,8 +3,11 @@
 
 #define DLSYM_VERSION "GLIBC_2.2.5"
 
-// Defines a function that calls `route(&data, caller, second_argument)`, and jumps to the address that this gives. The
-// function there finds its arguments and its return address as they were. None may take floating-point arguments.
+// Which of a C++ method's first two arguments is `this`, if its result goes through memory. Here that place comes first.
+#define THIS_BESIDE_RESULT(first, second) ((void)(first), second)
+
+// Defines a function that calls `route(&data, caller, second_argument, first_argument)`, and jumps to the address that this
+// gives. The function there finds its arguments and its return address as they were. None may take floating-point arguments.
 #define DEFINE_ROUTED(name, route, data)                      \
   __asm__(".pushsection .text\n"                              \
           ".globl " #name "\n"                                \
@@ -30,6 +33,7 @@
           "    push %\\saved\n"                                                     \
           "    .cfi_adjust_cfa_offset 8\n"                                          \
           "  .endr\n"                                                               \
+          "  mov %rdi, %rcx\n"                                                      \
           "  mov %rsi, %rdx\n"                                                      \
           "  mov 56(%rsp), %rsi\n"                                                  \
           "  mov %r10, %rdi\n"                                                      \
