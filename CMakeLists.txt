@@ -129,6 +129,11 @@ if(PROJECT_IS_TOP_LEVEL)
   include(cmake/packages.cmake)
 endif()
 
+# pip sets this, through pyproject.toml.
+if(SKBUILD)
+  add_subdirectory(python)
+endif()
+
 if(JITNEY_BUILD_TESTS)
   enable_testing()
   add_subdirectory(c_tests)

@@ -2,14 +2,12 @@
 
 import argparse
 import ctypes
-import gc
-import re
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import llvmlite.binding as llvm  # type: ignore[import-untyped]
 from llvmlite_host import Session, compile_ir, target_machine
+from resident import pss_bytes
 
 PLACEHOLDER = "kernel_00000000"
 IR = f"""@calls = internal global i64 0
@@ -61,14 +59,6 @@ ENGINES: dict[str, Callable[[], Link]] = {
     "rtdyld": lambda: orc(uses_jitlink=False),
     "jitlink": lambda: orc(uses_jitlink=True),
 }
-
-
-def pss_bytes() -> int:
-    """Mapped files, and what `malloc` has free, do not count."""
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    sizes = re.findall(r"Pss_(?:Anon|Shmem):\s*(\d+)", Path("/proc/self/smaps_rollup").read_text())
-    return 1024 * sum(map(int, sizes))
 
 
 def main() -> None:

@@ -151,6 +151,12 @@ if(llvm_major EQUAL 22 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   endforeach()
 endif()
 
+# scripts/wheel.sh builds these back ends.
+if(llvm_majors STREQUAL "22;15;14")
+  add_script_test(python/python_package.py)
+  set_tests_properties(python_package PROPERTIES TIMEOUT 3600)
+endif()
+
 # Debian's PostgreSQL uses this LLVM.
 if(14 IN_LIST llvm_majors)
   add_script_test(orc/postgresql.py)

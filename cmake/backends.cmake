@@ -41,11 +41,18 @@ foreach(major ${llvm_majors})
   endif()
   set(previous jitney_archive_${major})
 
+  set(libraries ${llvm_${major}_libraries})
+  if(SKBUILD AND llvm_${major}_shared)
+    # A wheel may depend on nothing but the system's basic libraries. To the loader, an auxiliary one is optional.
+    cmake_path(GET llvm_${major}_shared FILENAME llvm_name)
+    list(FILTER libraries INCLUDE REGEX "^-")
+    list(APPEND libraries -Wl,--auxiliary=${llvm_name},-z,undefs)
+  endif()
   set(allocator ${PROJECT_SOURCE_DIR}/src/llvm/allocator.c)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/backend-exports.map)
   add_custom_command(OUTPUT ${library}
     COMMAND ${link_shared} -o ${library} -O2 -fPIC ${allocator} -Wl,--undefined=jitney_llvm_backend ${archive}
-            -Wl,--as-needed ${llvm_${major}_libraries} ${system_libraries} -Wl,--version-script=${exports}
+            -Wl,--as-needed ${libraries} ${system_libraries} -Wl,--version-script=${exports}
     DEPENDS jitney_archive_${major} ${archive} ${allocator} ${exports}
     VERBATIM)
   add_custom_target(jitney_backend_${major} DEPENDS ${library})

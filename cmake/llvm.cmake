@@ -96,7 +96,10 @@ if(NOT llvm_majors)
 endif()
 string(CONCAT other_ways "name its llvm-config with -DJITNEY_LLVM_CONFIG=PATH, "
                          "or pass -DJITNEY_LLVM=OFF for a build that has only the baseline compiler")
-if(NOT llvm_majors)
+if(NOT llvm_majors AND SKBUILD)
+  # pip's user cannot easily pass an option, and the package says whether it has an LLVM.
+  return()
+elseif(NOT llvm_majors)
   message(FATAL_ERROR "No LLVM from 14 to 22 was found: install one, such as llvm-22-dev, ${other_ways}")
 endif()
 

@@ -51,6 +51,11 @@ python3 -B benches/compare_cached.py build
 python3 -B benches/compare_repl.py build
 python3 -B benches/compare_lli.py build --plot docs/tiering.svg
 build/venv/bin/python -B benches/compare_hosts.py build
+rm -rf build/wheel/bench
+scripts/wheel.sh build/wheel/bench
+python3 -m venv build/wheel/bench
+build/wheel/bench/bin/pip install --quiet build/wheel/bench/*.whl llvmlite==0.50.0
+build/wheel/bench/bin/python -B benches/compare_python.py
 python3 -B benches/compare_exec.py build
 python3 -B benches/compare_mcjit.py build
 python3 -B benches/compare_lljit.py build

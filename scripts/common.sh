@@ -15,9 +15,10 @@ need_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
-# Installs the Python packages that the tests, the benchmarks and the linters use, in build/venv.
+# Installs the Python packages that the wheel's build, the tests, the benchmarks and the linters use, in build/venv.
 need_python_packages() {
-  local wanted=(drjit==1.5.0 llvmlite==0.50.0 mypy==1.18.2 numpy==2.3.4 ruff==0.14.0)
+  local wanted=(auditwheel==6.8.2 drjit==1.5.0 llvmlite==0.50.0 mypy==1.18.2 numpy==2.3.4 patchelf==0.19.3.0 ruff==0.14.0
+    scikit-build-core==1.2.1 scipy==1.17.1)
   [[ $(cat build/venv/installed 2>/dev/null) == "${wanted[*]}" ]] && return
   need_packages python3-venv
   python3 -m venv build/venv
@@ -59,12 +60,12 @@ finish_beside() {
   trap - EXIT
 }
 
-# configure FOLDER MAJOR...: sets up a build with those back ends, or with OFF. The majors that Debian lacks come from
-# conda-forge. All builds share what Cargo makes, and so the core.
-configure() {
+# prepare_cmake MAJOR...: installs what a build with those back ends needs, or one with OFF, and sets cmake_options. The
+# majors that Debian lacks come from conda-forge. All builds share what Cargo makes, and so the core.
+prepare_cmake() {
   local major configs=()
   need_packages ca-certificates cmake g++ make
-  for major in "${@:2}"; do
+  for major; do
     case $major in
       OFF) ;;
       17 | 18 | 20 | 21)
@@ -75,8 +76,13 @@ configure() {
     esac
   done
   local IFS=';'
-  cmake -S . -B "$1" -DJITNEY_LLVM="${*:2}" -DJITNEY_LLVM_CONFIG="${configs[*]}" \
-    -DJITNEY_CARGO_TARGET_DIR="$PWD/build/cargo" --log-level=WARNING
+  cmake_options=(-DJITNEY_LLVM="$*" -DJITNEY_LLVM_CONFIG="${configs[*]}" -DJITNEY_CARGO_TARGET_DIR="$PWD/build/cargo")
+}
+
+# configure FOLDER MAJOR...: sets up such a build.
+configure() {
+  prepare_cmake "${@:2}"
+  cmake -S . -B "$1" "${cmake_options[@]}" --log-level=WARNING
 }
 
 # build FOLDER [TARGET...]: builds those targets, or else Jitney and its tests.

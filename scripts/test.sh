@@ -11,6 +11,8 @@ need_libgcc 14.2.0
 need_packages g++-aarch64-linux-gnu
 need_conda qemu qemu-execve-aarch64==10.2.2
 
+need_conda python-oldest python=3.9
+need_conda python-newest python=3.14
 need_conda glibc-2.28 sysroot_linux-64=2.28
 
 between=()

@@ -6,7 +6,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from support.harness import BUILD, CLANG, PYTHON, ROOT, ScratchTest, run
+from support.harness import BUILD, CLANG, ROOT, ScratchTest, run
 
 STAGE = BUILD / "stage"
 LLVM = "/usr/lib/llvm-22"
@@ -53,10 +53,6 @@ class Examples(ScratchTest):
 
     def test_cpp(self):
         self.assertEqual(self.output_of("typed.cpp", compiler="g++"), "49\n")
-
-    def test_numpy(self):
-        environment = {**os.environ, "LD_LIBRARY_PATH": "P/lib"}
-        self.assertEqual(run(PYTHON, "numpy_kernel.py", env=environment), "[1. 3. 5. 7. 9.] 25.0\n")
 
     def test_mpi(self):
         kernels = [lambda x: x * x, lambda x: 3 * x, lambda x: x + 1, abs]

@@ -35,8 +35,9 @@ def runnable(*command, cwd=None):
     return (EMULATOR, *command) if is_foreign else command
 
 
-def attempt(*command, **options):
-    return execute(runnable(*command, cwd=options.get("cwd")), capture_output=True, text=True, timeout=600, **options)
+def attempt(*command, timeout=600, **options):
+    command = runnable(*command, cwd=options.get("cwd"))
+    return execute(command, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def without_advice(errors):

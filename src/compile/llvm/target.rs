@@ -173,7 +173,9 @@ pub fn check_target(triple: &[u8], layout: &[u8]) -> Result<()> {
 
 /// The same for a machine with this CPU.
 pub fn check_target_of(arch: os::Arch, triple: &[u8], layout: &[u8]) -> Result<()> {
-    if !triple.is_empty() && os::Arch::of_triple(&String::from_utf8_lossy(triple)) != Some(arch) {
+    // The second is llvmlite's way to name no target.
+    let is_for_any = matches!(triple, b"" | b"unknown-unknown-unknown");
+    if !is_for_any && os::Arch::of_triple(&String::from_utf8_lossy(triple)) != Some(arch) {
         return Err(error!(WrongTarget, "IR for {} cannot run on {arch}", Quoted(triple)));
     }
     let (layout, host_layout) = (String::from_utf8_lossy(layout), arch.data_layout().to_string_lossy());
