@@ -50,9 +50,9 @@ def driver_sources(program: Program) -> list[Path]:
     return [CODE / "support.c", driver, *([KERNELS] if KERNELS in program.sources else [])]
 
 
-def compile_driver(program: Program, folder: Path) -> list[Path]:
+def compile_driver(program: Program, folder: Path, main: str = "timer.c") -> list[Path]:
     """Gives the objects that make a whole program of the module, which takes a workload's name as its argument."""
-    sources = [CODE / "timer.c", *driver_sources(program)]
+    sources = [CODE / main, *driver_sources(program)]
     flags = ["-O1", "-fPIC", "-Wall", "-Wextra", "-Werror", "-DKERNELS=reference", f"-I{program.headers}"]
     subprocess.run(["clang-22", f"--target={program.triple}", *flags, "-c", *sources], cwd=folder, check=True)
     return [folder / f"{source.stem}.o" for source in sources]

@@ -1,7 +1,7 @@
 """Compares the baseline compiler with LLVM's code generator for AArch64, on an x86-64 machine.
 
-Compile times are real. Each is of a whole process, from bitcode to an object. Run times are QEMU's, so they say more
-about how many instructions run than about any real CPU.
+Compile times are real. Each is of a whole process, from bitcode to an object. QEMU's times say little about any
+real CPU, so for the code it counts instructions instead: those of a workload's second step, the C library's included.
 """
 
 import argparse
@@ -9,14 +9,14 @@ import statistics
 import subprocess
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
-from code_programs import X86_64, compile_driver, compile_module, module_and_llvms_object, programs
-from compare import duration, heading, row, verdict
-from compare_code import BASELINE, Pair, choose, run_time
+from code_programs import CODE, X86_64, compile_driver, compile_module, module_and_llvms_object, programs
+from compare import duration, heading, row, run, verdict
+from compare_code import BASELINE, choose
 
 AARCH64 = "aarch64-linux-gnu"
+COUNTER = CODE / "count_instructions.c"
 
 
 def process_time(*command: str | Path) -> float:
@@ -43,28 +43,34 @@ def compare_compile_times(jitney: Path, inputs: Path, rounds: int) -> None:
         row(triple, *(duration(statistics.median(side)) for side in zip(*times, strict=True)), f"{ratio:.1f}×", goal)
 
 
-def compare_run_times(jitney: Path, qemu: Path, inputs: Path, names: list[str], rounds: int) -> None:
-    heading("Run time under QEMU, from optimized IR", "LLVM", "The baseline compiler", "Ratio", "Range", "Target")
-    for program in choose(programs(inputs, AARCH64), names):
-        module, theirs = module_and_llvms_object(program, "-O2", inputs / "code-aarch64")
-        with tempfile.TemporaryDirectory(dir=inputs) as scratch:
-            ours, driver = Path(scratch, "ours.o"), compile_driver(program, Path(scratch))
+def instructions_in_step(*command: str | Path) -> float:
+    return run([*command, "2"])["instructions"] - run([*command, "1"])["instructions"]
+
+
+def compare_code(jitney: Path, qemu: Path, inputs: Path, names: list[str]) -> None:
+    heading("Instructions executed, from optimized IR", "LLVM", "The baseline compiler", "Ratio", "Target")
+    with tempfile.TemporaryDirectory(dir=inputs) as scratch:
+        plugin, ours = Path(scratch, "count.so"), Path(scratch, "ours.o")
+        subprocess.run(["clang-22", "-std=gnu23", "-shared", "-fPIC", COUNTER, "-o", plugin], check=True)
+        emulator: list[str | Path] = [qemu, "-L", f"/usr/{AARCH64}", "-cpu", "neoverse-n1", "-plugin", plugin]
+        for program in choose(programs(inputs, AARCH64), names):
+            module, theirs = module_and_llvms_object(program, "-O2", inputs / "code-aarch64")
+            driver = compile_driver(program, Path(scratch), main="repeat.c")
             subprocess.run([jitney, "compile", *BASELINE, "--target", AARCH64, module, "-o", ours], check=True)
             sides = {Path(scratch, "llvm"): theirs, Path(scratch, "baseline"): ours}
             for side, code in sides.items():
-                subprocess.run([f"{AARCH64}-gcc", *driver, code, "-lm", "-o", side], check=True)
+                subprocess.run([f"{AARCH64}-gcc", *driver, code, "-lm", "-o", side], check=True, capture_output=True)
             for workload in program.workloads:
-                llvm, baseline = (partial(run_time, [qemu, "-L", f"/usr/{AARCH64}", it, workload]) for it in sides)
-                pair = Pair(workload, llvm, baseline, 1.4, is_speedup=False)
-                for _ in range(rounds):
-                    pair.measure()
-                pair.report()
+                llvm, baseline = counts = [instructions_in_step(*emulator, side, workload) for side in sides]
+                title = workload if workload == program.name else f"{program.name}: {workload}"
+                goal = verdict("at most 1.4×", baseline <= 1.4 * llvm)
+                row(title, *(f"{it / 1e6:.3g} million" for it in counts), f"{baseline / llvm:.2f}× as many", goal)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the CMake build folder")
-    parser.add_argument("--rounds", type=int, default=5, help="how many pairs of runs to take the median of")
+    parser.add_argument("--rounds", type=int, default=5, help="how many pairs of compile times to take the median of")
     parser.add_argument("--qemu", type=Path, help="the emulator, in place of the build's")
     parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="just run these programs or workloads")
     options = parser.parse_args()
@@ -72,7 +78,7 @@ def main() -> None:
     qemu = options.qemu or options.build / "conda/qemu/bin/qemu-execve-aarch64"
     if not options.only:
         compare_compile_times(jitney, inputs, options.rounds)
-    compare_run_times(jitney, qemu, inputs, options.only, options.rounds)
+    compare_code(jitney, qemu, inputs, options.only)
 
 
 if __name__ == "__main__":
