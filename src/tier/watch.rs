@@ -3,6 +3,8 @@
 //! A forked child has no watcher. Starting one there unasked would break a child that counts on being alone, as one that
 //! calls `unshare` does. So its code stays as it is until it adds a tiered module or waits for tasks.
 
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::module::StubbedModule;
@@ -75,6 +77,8 @@ impl Tiers {
             process.read_memory(flags..flags + Doorbell::FLAG_COUNT as u64, &mut receive)?;
             set.iter().try_for_each(|flag| process.write_memory(flags + flag, &[0]))?;
         }
+        // A ring may have come just before its flag was cleared. What it was about must not have been read earlier.
+        fence(SeqCst);
         let modules = lock(&self.modules);
         Ok(set.into_iter().flat_map(|flag| modules.with_flag(flag)).collect())
     }

@@ -14,7 +14,7 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::blocks::BlockSet;
@@ -90,7 +90,7 @@ unsafe extern "C-unwind" fn route(first: usize, second: usize, third: usize, ind
         let own = match PROGRAMS.get() {
             Some(None) => {
                 if watcher.is_none() {
-                    TARGETS[index].store(next(index) as *mut (), Relaxed);
+                    TARGETS[index].store(next(index) as *mut (), Release);
                 }
                 None
             }

@@ -1,7 +1,8 @@
 //! A set of blocks of memory, as one bit for each address at which one could begin.
 //!
 //! It is consulted inside `malloc` and `free`, on any thread and across `fork`, so it takes no lock. The bits are the
-//! leaves of a tree like a page table, whose nodes are made on demand and never freed.
+//! leaves of a tree like a page table, whose nodes are made on demand and never freed. A bit needs no ordering
+//! of its own: a thread asks only about a block that has been handed to it, which orders all that came before.
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::ptr::null_mut;

@@ -160,6 +160,7 @@ impl Registry {
             let slot = self.free_slots.pop().unwrap_or_else(|| SLOT_COUNT.fetch_add(1, Relaxed) + 1);
             self.new_slots.push((variable.slot.as_ptr() as u64, slot));
             HAS_NEW_SLOTS.store(true, Release);
+            // Code loads this plainly, and then the entry that it numbers. That dependency shows it the zero of `free_slot`.
             variable.slot.store(slot, Release);
         }
         variable.slot.load(Relaxed)

@@ -9,7 +9,8 @@
 //! it sorted, and swaps in an array of its own that it keeps up to date. libgcc holds its mutex while it searches.
 //! We cannot take that mutex, so the array changes only by stores that keep it sorted or by being replaced, and a lookup
 //! of our own serves as the barrier after which no thread sees the old content. A removed entry is overwritten with a
-//! copy of its neighbour, and such copies are the room for later ones.
+//! copy of its neighbour, and such copies are the room for later ones. A search may see those stores in any order: each
+//! leaves its entry on the same side of every function that can be running.
 //!
 //! This leans on the layout of a record, so each bucket checks that its record reads as expected before it writes there.
 //! Later versions keep a tree and search it with no lock, so there is no barrier. With those, modules share no bucket,

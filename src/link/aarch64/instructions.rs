@@ -35,6 +35,11 @@ pub fn load(to: Register, base: Register, offset: u32) -> u32 {
     0xf940_0000 | (offset / 8) << 10 | base << 5 | to
 }
 
+/// `ldar`, for a slot. The code that it leads to then sees all that was written before the slot was.
+pub fn load_acquiring(to: Register, base: Register) -> u32 {
+    0xc8df_fc00 | base << 5 | to
+}
+
 /// `ldp`
 pub fn load_pair(first: Register, second: Register, base: Register) -> u32 {
     0xa940_0000 | second << 10 | base << 5 | first

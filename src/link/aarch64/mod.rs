@@ -145,12 +145,12 @@ impl Cpu for AArch64 {
     }
 
     fn write_slot_stub(&self, thunk: &mut [u8], slot: u64) {
-        write(thunk, &[load_literal(X16, 16), load(X17, X16, 0), jump_to(X17), NOP], &[slot]);
+        write(thunk, &[load_literal(X16, 16), load_acquiring(X17, X16), jump_to(X17), NOP], &[slot]);
     }
 
     fn write_record_stub(&self, code: &mut OutputSection, (base, offset): (SymbolId, u64)) {
         let [page, page_offset] = address(X16);
-        let stub = [page, page_offset, load(X17, X16, 0), jump_to(X17)];
+        let stub = [page, page_offset, load_acquiring(X17, X16), jump_to(X17)];
         let start = code.append(stub.map(u32::to_le_bytes).as_flattened(), 4);
         code.relocate(start, elf::R_AARCH64_ADR_PREL_PG_HI21, base, offset as i64);
         code.relocate(start + 4, elf::R_AARCH64_ADD_ABS_LO12_NC, base, offset as i64);

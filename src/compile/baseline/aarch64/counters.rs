@@ -56,9 +56,16 @@ pub fn locate(registers: &Allocator<Assembler>, frame: &Frame, var: Var) -> Opti
     })
 }
 
+/// It acquires. A jump alone would let the new body load its variables before the slot, and so before their constructors ran.
 pub fn load_slot(code: &mut Assembler, to: Register, table: SymbolId, slot: i32) {
-    code.page(to, elf::R_AARCH64_ADR_PREL_PG_HI21, table, slot);
-    code.access_within_page((Access::Load, 8), to, to, (elf::R_AARCH64_LDST64_ABS_LO12_NC, table, slot));
+    code.load_symbol(to, table, slot);
+    code.emit(on_bytes(LDAR, 8), to, to, 0);
+}
+
+/// For a word that another thread sets after those that go with it.
+fn acquire(code: &mut Assembler, size: u8, to: Register, place: Place) {
+    code.load_address(to, place);
+    code.emit(on_bytes(LDAR, size), to, to, 0);
 }
 
 /// Leaves the site's page for the rare path.
@@ -219,20 +226,19 @@ fn when_due(draft: &mut Draft, table: SymbolId) {
     frame.close(draft, |code| code.put(RET));
 }
 
-/// Takes the table. It overwrites x0, x1, x2 and x8.
-fn ring(code: &mut Assembler) {
+/// Takes the table, whose header may be filled in while the code runs. It overwrites x0, x1, x2 and x8.
+pub(super) fn ring(code: &mut Assembler) {
     const FUTEX: u64 = 98;
     const FUTEX_WAKE_PRIVATE: u64 = 129;
     let header = |offset| member(TABLE, offset);
-    code.load(8, THRESHOLD, header(offset_of!(Header, flag)));
+    acquire(code, 8, THRESHOLD, header(offset_of!(Header, flag)));
     code.skip_if(Test::zero(THRESHOLD, true), |code| {
         // Each store releases what came before it, and the load of the sleeper's word cannot pass them.
         code.load_number(2, 1);
         code.emit(on_bytes(STLR, 1), 2, THRESHOLD, 0);
         code.load(8, 0, header(offset_of!(Header, doorbell)));
         code.emit(on_bytes(STLR, 4), 2, 0, 0);
-        code.add_number(SCRATCH, 0, 4);
-        code.emit(on_bytes(LDAR, 4), SCRATCH, SCRATCH, 0);
+        acquire(code, 4, SCRATCH, at(0, 4));
         code.skip_if(Test::zero(SCRATCH, false), |code| {
             code.load_number(1, FUTEX_WAKE_PRIVATE);
             code.load_number(8, FUTEX);
@@ -240,7 +246,7 @@ fn ring(code: &mut Assembler) {
         });
     });
     code.skip_if(Test::zero(THRESHOLD, true).negated_if(true), |code| {
-        code.load(8, SCRATCH, header(offset_of!(Header, notify)));
+        acquire(code, 8, SCRATCH, header(offset_of!(Header, notify)));
         code.skip_if(Test::zero(SCRATCH, true), |code| {
             code.load(8, 0, header(offset_of!(Header, context)));
             code.load(8, 1, header(offset_of!(Header, unit)));
@@ -269,8 +275,7 @@ fn make_request(draft: &mut Draft, table: SymbolId) {
 /// Takes a site. If that has a continuation, it calls it, and returns with the condition "not equal".
 fn when_loop_is_due(draft: &mut Draft, when_due: SymbolId) {
     let (frame, code) = (Frame::of_routine(saved_register(V31)), &mut draft.assembler);
-    code.add_number(SCRATCH, SITE, offset_of!(Site, continuation) as i64);
-    code.emit(on_bytes(LDAR, 8), SCRATCH, SCRATCH, 0);
+    acquire(code, 8, SCRATCH, member(SITE, offset_of!(Site, continuation)));
     code.sum_with(sized(SUBS, true), ZR, SCRATCH, Site::MUTED as u32);
     code.skip_if(Test::flags(Condition::HI), |code| {
         code.load_number(THRESHOLD, offset_of!(Header, iteration_threshold) as u64);

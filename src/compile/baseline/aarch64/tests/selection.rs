@@ -1,6 +1,7 @@
 //! What running the code under an emulator cannot show: that atomics have their ordering, and that instructions are folded.
 
-use super::super::Generator;
+use super::super::encode::Assembler;
+use super::super::{Generator, counters};
 use super::disassemble;
 use crate::compile::baseline::lir::Operand::{self, Constant};
 use crate::compile::baseline::lir::Ordering::{self, *};
@@ -85,6 +86,20 @@ fn only_a_fence_that_acquires_lets_stores_pass() {
         ZERO
     });
     assert_eq!(disassemble([&*cases.0[0].1].into_iter()), ["dmb ishld; dmb ish; dmb ish; dmb ish"]);
+}
+
+#[test]
+fn counted_code_acquires_what_other_threads_publish() {
+    let accesses = |write: &dyn Fn(&mut Assembler)| {
+        let mut code = Assembler::default();
+        write(&mut code);
+        let listing = disassemble([&*code.bytes].into_iter()).concat();
+        Vec::from_iter(listing.split(' ').filter(|word| word.starts_with("ld") || word.starts_with("st"))).join(" ")
+    };
+    let table = Builder::default().runtime_symbol("table");
+    assert_eq!(accesses(&|code| counters::load_slot(code, 16, table, 8)), "ldar");
+    // The flag, the doorbell and the sleeper's word. Then the function to notify, and its two arguments.
+    assert_eq!(accesses(&counters::ring), "ldar stlrb ldr stlr ldar ldar ldr ldr");
 }
 
 #[test]
