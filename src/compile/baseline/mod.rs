@@ -26,6 +26,7 @@ mod lower;
 mod order;
 mod pipeline;
 mod plan;
+mod selection;
 mod target;
 mod translate;
 mod unwind;

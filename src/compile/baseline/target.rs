@@ -231,8 +231,8 @@ macro_rules! lowered_by_each_cpu {
             #[inline]
             pub fn $name(&mut self $(, $parameter: $ty)*) $(-> $result)? {
                 match self.function.architecture.0 {
-                    Arch::X86_64 => x86_64::Lowering(self).$name($($parameter),*),
-                    Arch::AArch64 => aarch64::Lowering(self).$name($($parameter),*),
+                    Arch::X86_64 => x86_64::Lowering::on(self).$name($($parameter),*),
+                    Arch::AArch64 => aarch64::Lowering::on(self).$name($($parameter),*),
                 }
             }
         )*}
@@ -322,7 +322,7 @@ macro_rules! lowered_by_x86_64 {
             #[inline]
             pub fn $name(&mut self $(, $parameter: $ty)*) $(-> $result)? {
                 assert!(self.function.architecture.0 == Arch::X86_64);
-                x86_64::Lowering(self).$name($($parameter),*)
+                x86_64::Lowering::on(self).$name($($parameter),*)
             }
         )*}
     };

@@ -13,10 +13,10 @@ use self::places::{Cursor, Item, Items, Location, place_arguments, place_results
 pub use self::variadic::VA_LIST_SIZE;
 use super::Lowering;
 use super::encode::V0;
+use crate::compile::baseline::Result;
 use crate::compile::baseline::lir::Operand::{self, Constant, Frame};
-use crate::compile::baseline::lir::{Argument, Class, Inst, LARGEST_FRAME, Register};
+use crate::compile::baseline::lir::{Argument, Class, Register};
 use crate::compile::baseline::lower::{CallStyle, Convention, Passed, Passing, Scalar, Tail, Value};
-use crate::compile::baseline::{Result, refuse};
 
 /// Of each class, for arguments and for results alike.
 const REGISTERS: u8 = 8;
@@ -91,7 +91,7 @@ impl Lowering<'_> {
         callee: Operand,
         arguments: &[Passed],
         (results, result_size, result_align): (&mut [Passed], u64, u64),
-        CallStyle { is_variadic, tail, unwind, .. }: CallStyle,
+        style @ CallStyle { tail, unwind, .. }: CallStyle,
     ) -> Result<()> {
         let (returned, (mut items, taken)) = (place_results(results)?, place_arguments(arguments)?);
         let memory = returned.is_none().then(|| self.allocate(result_size, result_align.max(16))).transpose()?;
@@ -99,22 +99,13 @@ impl Lowering<'_> {
         let returns_in_memory = entry.has_result_pointer() && !results.is_empty();
         let is_tail =
             tail != Tail::Never && memory.is_none() && !returns_in_memory && entry.can_jump(arguments, &items, taken);
-        if tail == Tail::Always && (is_variadic || !is_tail) {
-            return refuse("musttail with varargs, byval or a result in memory");
-        }
+        let stack = self.room_for_arguments(style, is_tail, (taken.stack, taken.stack_align), FIRST_PARAMETER)?;
         if is_tail {
             items.retain(|item| !matches!(arguments[item.position].passing, Passing::ByValue(..)));
-        } else {
-            self.function.outgoing_size = self.function.outgoing_size.max(taken.stack as u32);
-            self.function.outgoing_align =
-                self.function.outgoing_align.max(taken.stack_align.min(LARGEST_FRAME) as u32);
         }
-        // A jump can overwrite the parameters, since all were read on entry.
-        let mut registers =
-            self.send(arguments, &items, if is_tail { Frame(FIRST_PARAMETER) } else { Operand::Outgoing(0) });
+        let mut registers = self.send(arguments, &items, stack);
         registers.extend(memory.map(|memory| Argument::scalar(RESULT_POINTER, memory)));
-        let (first, count) = self.keep_arguments(&registers);
-        self.push(Inst::Call { callee, first, count, is_tail, unwind });
+        self.call_with(callee, &registers, is_tail, unwind);
         match (returned, memory) {
             (Some(items), _) if !is_tail => self.receive(results, &items),
             (_, Some(memory)) => self.load_members(results, memory),
@@ -131,8 +122,7 @@ impl Lowering<'_> {
                 SmallVec::new()
             }
         };
-        let (first, count) = self.keep_arguments(&registers);
-        self.push(Inst::Return { first, count });
+        self.return_with(&registers);
         Ok(())
     }
 

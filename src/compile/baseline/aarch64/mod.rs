@@ -23,8 +23,6 @@ mod sequences;
 mod tests;
 mod vectors;
 
-use std::ops::{Deref, DerefMut};
-
 use object::elf;
 
 pub use self::abi::Entry;
@@ -36,7 +34,7 @@ use super::Result;
 use super::code::Code;
 use super::flow::Flow;
 use super::lir::{Class, Findings, Function};
-use super::lower::Builder;
+use super::lower;
 use super::target::Description;
 
 pub static DESCRIPTION: Description = Description {
@@ -62,21 +60,7 @@ pub static DESCRIPTION: Description = Description {
 };
 
 /// A builder, with what this CPU adds to it.
-pub struct Lowering<'b>(pub &'b mut Builder);
-
-impl Deref for Lowering<'_> {
-    type Target = Builder;
-
-    fn deref(&self) -> &Builder {
-        self.0
-    }
-}
-
-impl DerefMut for Lowering<'_> {
-    fn deref_mut(&mut self) -> &mut Builder {
-        self.0
-    }
-}
+pub type Lowering<'b> = lower::Lowering<'b, Features>;
 
 #[derive(Default)]
 pub struct Generator {

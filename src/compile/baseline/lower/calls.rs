@@ -4,7 +4,8 @@ use smallvec::SmallVec;
 
 use super::vectors::Vector;
 use super::{Builder, Scalar, Value};
-use crate::compile::baseline::lir::{Argument, Operand, Unwind};
+use crate::compile::baseline::lir::{Argument, Inst, LARGEST_FRAME, Operand, Unwind};
+use crate::compile::baseline::{Result, refuse};
 use crate::link::builder::SymbolId;
 
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
@@ -85,8 +86,37 @@ impl Builder {
         results[0].value
     }
 
+    /// Gives the place of a call's arguments on the stack, which have that size and alignment. Those of a jump overwrite the
+    /// `parameters`, since all of these were read on entry.
+    pub fn room_for_arguments(
+        &mut self,
+        style: CallStyle,
+        is_tail: bool,
+        (size, align): (u64, u64),
+        parameters: i32,
+    ) -> Result<Operand> {
+        if style.tail == Tail::Always && (style.is_variadic || !is_tail) {
+            return refuse("musttail with varargs, byval or a result in memory");
+        } else if is_tail {
+            return Ok(Operand::Frame(parameters));
+        }
+        self.function.outgoing_size = self.function.outgoing_size.max(size as u32);
+        self.function.outgoing_align = self.function.outgoing_align.max(align.min(LARGEST_FRAME) as u32);
+        Ok(Operand::Outgoing(0))
+    }
+
+    pub fn call_with(&mut self, callee: Operand, registers: &[Argument], is_tail: bool, unwind: Option<Unwind>) {
+        let (first, count) = self.keep_arguments(registers);
+        self.push(Inst::Call { callee, first, count, is_tail, unwind });
+    }
+
+    pub fn return_with(&mut self, registers: &[Argument]) {
+        let (first, count) = self.keep_arguments(registers);
+        self.push(Inst::Return { first, count });
+    }
+
     /// Gives their run of the function's arguments.
-    pub fn keep_arguments(&mut self, registers: &[Argument]) -> (u32, u8) {
+    fn keep_arguments(&mut self, registers: &[Argument]) -> (u32, u8) {
         self.function.arguments.extend_from_slice(registers);
         ((self.function.arguments.len() - registers.len()) as u32, registers.len() as u8)
     }

@@ -17,6 +17,9 @@ pub mod vectors;
 mod wide;
 mod wide_bits;
 
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
 use hashbrown::HashMap;
 
 pub use self::bits::{Overflowing, Shift};
@@ -49,6 +52,32 @@ pub struct Builder {
     /// Frame slots of 16 bytes, whose content lasts for one operation.
     scratch: Vec<i32>,
     origins: vectors::Origins,
+}
+
+/// A builder, with the methods that one CPU's code adds to it. The parameter is any type of that CPU's.
+pub struct Lowering<'b, Cpu>(&'b mut Builder, PhantomData<Cpu>);
+
+impl<'b, Cpu> Lowering<'b, Cpu> {
+    #[inline]
+    pub fn on(builder: &'b mut Builder) -> Self {
+        Lowering(builder, PhantomData)
+    }
+}
+
+impl<Cpu> Deref for Lowering<'_, Cpu> {
+    type Target = Builder;
+
+    #[inline]
+    fn deref(&self) -> &Builder {
+        self.0
+    }
+}
+
+impl<Cpu> DerefMut for Lowering<'_, Cpu> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Builder {
+        self.0
+    }
 }
 
 impl Builder {

@@ -16,9 +16,9 @@ pub use self::vectors::UPPER_HALVES;
 use super::Lowering;
 use super::encode::{R8, R9, RAX, RCX, RDI, RDX, RSI, XMM0};
 use crate::compile::baseline::lir::Operand::{self, Constant, Frame};
-use crate::compile::baseline::lir::{Argument, Class, Inst, LARGEST_FRAME, Register};
+use crate::compile::baseline::lir::{Argument, Class, Inst, Register};
 use crate::compile::baseline::lower::{CallStyle, Convention, Passed, Passing, Scalar, Tail, Value};
-use crate::compile::baseline::{Result, refuse, target};
+use crate::compile::baseline::{Result, target};
 
 const INTEGER_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
 const INTEGER_RESULTS: [Register; 3] = [RAX, RDX, RCX];
@@ -124,7 +124,7 @@ impl Lowering<'_> {
         callee: Operand,
         arguments: &[Passed],
         (results, result_size, result_align): (&mut [Passed], u64, u64),
-        CallStyle { convention, is_variadic, tail, unwind }: CallStyle,
+        style @ CallStyle { convention, is_variadic, tail, unwind }: CallStyle,
     ) -> Result<()> {
         if tail == Tail::Never && are_simple(arguments, INTEGER_ARGUMENTS.len()) && are_simple(results, 1) {
             let (first, floats) = self.send_simple(arguments, &INTEGER_ARGUMENTS);
@@ -148,23 +148,14 @@ impl Lowering<'_> {
             && returned
                 .as_ref()
                 .is_some_and(|returned| self.entry.x86_64.can_jump(arguments, &placed, cursor, returned));
-        if tail == Tail::Always && (is_variadic || !is_tail) {
-            return refuse("musttail with varargs, byval or a result in memory");
-        }
+        let stack = self.room_for_arguments(style, is_tail, (cursor.stack, cursor.stack_align), FIRST_PARAMETER)?;
         if is_tail {
             placed.retain(|(position, ..)| !matches!(arguments[*position].passing, Passing::ByValue(..)));
-        } else {
-            self.function.outgoing_size = self.function.outgoing_size.max(cursor.stack as u32);
-            self.function.outgoing_align =
-                self.function.outgoing_align.max(cursor.stack_align.min(LARGEST_FRAME) as u32);
         }
-        // A jump can overwrite the parameters, since all were read on entry.
-        let mut registers =
-            self.send(arguments, &placed, if is_tail { Frame(FIRST_PARAMETER) } else { Operand::Outgoing(0) });
+        let mut registers = self.send(arguments, &placed, stack);
         registers.extend(memory.map(|memory| Argument::scalar(RDI, memory)));
         registers.extend(is_variadic.then(|| Argument::scalar(RAX, Constant(cursor.floats.into()))));
-        let (first, count) = self.keep_arguments(&registers);
-        self.push(Inst::Call { callee, first, count, is_tail, unwind });
+        self.call_with(callee, &registers, is_tail, unwind);
         match (returned, memory) {
             (Some(placed), _) if !is_tail => self.receive(results, &placed),
             (_, Some(memory)) => self.load_members(results, memory),
@@ -189,8 +180,7 @@ impl Lowering<'_> {
                 }
             };
         registers.extend(entry.result_pointer.map(|value| Argument::scalar(RAX, value)));
-        let (first, count) = self.keep_arguments(&registers);
-        self.push(Inst::Return { first, count });
+        self.return_with(&registers);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Goes through a function's blocks, and writes what ends them and its calls.
+//! Tells the instructions of a function's blocks apart, and writes what ends those and its calls.
 
 use object::elf;
 
@@ -8,10 +8,11 @@ use super::frame::{BRANCH_TARGET, descend};
 use super::layout::Exit;
 use super::select::Selector;
 use super::{Features, counters};
-use crate::compile::baseline::allocate::{Cpu, each};
+use crate::compile::baseline::allocate::{Allocator, Cpu, each};
 use crate::compile::baseline::flow::Flow;
-use crate::compile::baseline::lir::{Argument, Class, Effect, Function, Inst, Operand, Ordering, Var, indices, run};
+use crate::compile::baseline::lir::{Argument, Class, Effect, Function, Inst, Operand, Ordering, Var, run};
 use crate::compile::baseline::order::Fragment;
+use crate::compile::baseline::selection::{Select, write_blocks};
 
 const CLEAR_UPPER_HALVES: [u8; 3] = [0xc5, 0xf8, 0x77]; // vzeroupper
 
@@ -23,44 +24,42 @@ impl Selector {
         (self.moves_stack, self.buckets) = (false, None);
         self.uses_upper_halves = function.features.x86_64.has(Features::AVX)
             && function.variables.iter().any(|it| it.class == Class::WideVector);
-        let entered = if function.marks_branch_targets { flow.indirect_targets(function) } else { Vec::new() };
-        let mut marks = &function.marks[..];
-        fragments.clear();
-        for (block, index) in flow.blocks.iter().zip(0..) {
-            let code = &mut self.registers.code;
-            let (first_byte, first_fixup) = (code.here(), code.fixups.len() as u32);
-            if entered.get(index as usize) == Some(&true) {
-                code.put(&BRANCH_TARGET);
-            }
-            self.registers.begin_block();
-            let has_next = index + 1 < flow.blocks.len() as u32 && !block.positions.is_empty();
-            let mut exit = if has_next { Exit::Jump(index + 1) } else { Exit::None };
-            for (inst, position) in function.insts[indices(&block.positions)].iter().zip(block.positions.start..) {
-                while let [(start, instruction), rest @ ..] = marks
-                    && *start <= position
-                {
-                    self.registers.code.note(Fixup::Mark(*instruction));
-                    marks = rest;
-                }
-                if !matches!(inst, Inst::Nothing) {
-                    self.registers.begin(position, inst.result());
-                    exit = self.instruction(function, flow, inst, position, exit);
-                    if self.folded.is_none() {
-                        self.registers.end();
-                    }
-                }
-            }
-            let code = &self.registers.code;
-            fragments.push(Fragment {
-                bytes: first_byte..code.here(),
-                fixups: first_fixup..code.fixups.len() as u32,
-                exit,
-            });
-        }
-        self.registers.end_function(flow)
+        let marked = if function.marks_branch_targets { flow.indirect_targets(function) } else { Vec::new() };
+        write_blocks(self, function, flow, &marked, fragments)
+    }
+}
+
+impl Select for Selector {
+    type Assembler = Assembler;
+    type Condition = Condition;
+
+    #[inline(always)]
+    fn registers(&mut self) -> &mut Allocator<Assembler> {
+        &mut self.registers
     }
 
-    /// Gives how the block ends, which unless the instruction says otherwise is `onward`.
+    #[inline]
+    fn progress(&self) -> (u32, u32) {
+        (self.registers.code.here(), self.registers.code.fixups.len() as u32)
+    }
+
+    #[inline]
+    fn begin_block(&mut self, is_marked: bool) {
+        if is_marked {
+            self.registers.code.put(&BRANCH_TARGET);
+        }
+    }
+
+    #[inline]
+    fn mark(&mut self, instruction: u32) {
+        self.registers.code.note(Fixup::Mark(instruction));
+    }
+
+    #[inline(always)]
+    fn has_folded(&self) -> bool {
+        self.folded.is_some()
+    }
+
     #[inline(always)]
     fn instruction(&mut self, function: &Function, flow: &Flow, inst: &Inst, position: u32, onward: Exit) -> Exit {
         let registers = &mut self.registers;
@@ -178,7 +177,9 @@ impl Selector {
         }
         onward
     }
+}
 
+impl Selector {
     /// A tail call is left for the layout to write, after the epilogue.
     fn call(&mut self, function: &Function, callee: Operand, arguments: &[Argument], is_tail: bool) -> Option<Exit> {
         let (symbol, slot) = match callee {

@@ -25,8 +25,6 @@ mod unwind;
 mod vectors;
 mod x87;
 
-use std::ops::{Deref, DerefMut};
-
 use object::elf;
 
 pub use self::abi::Entry;
@@ -37,7 +35,7 @@ use self::select::Selector;
 use super::code::Code;
 use super::flow::Flow;
 use super::lir::{Findings, Function, LARGEST_FRAME};
-use super::lower::Builder;
+use super::lower;
 use super::target::Description;
 use super::{Result, refuse};
 
@@ -64,21 +62,7 @@ pub static DESCRIPTION: Description = Description {
 };
 
 /// A builder, with what this CPU adds to it.
-pub struct Lowering<'b>(pub &'b mut Builder);
-
-impl Deref for Lowering<'_> {
-    type Target = Builder;
-
-    fn deref(&self) -> &Builder {
-        self.0
-    }
-}
-
-impl DerefMut for Lowering<'_> {
-    fn deref_mut(&mut self) -> &mut Builder {
-        self.0
-    }
-}
+pub type Lowering<'b> = lower::Lowering<'b, Features>;
 
 pub fn allows_feature(feature: &[u8]) -> bool {
     let changes_code = [&b"+retpoline"[..], b"+lvi", b"+harden", b"+seses", b"+soft-float", b"+reserve"];

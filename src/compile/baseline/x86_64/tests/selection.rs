@@ -243,10 +243,10 @@ fn every_instruction_on_vectors() {
                 let Operand::Var(index) = vectors[2] else { unreachable!() };
                 let address = Address { base, index: (form == Form::Gather).then_some((index, 2)), displacement: 8 };
                 match form {
-                    Form::MaskedLoad => Lowering(builder).emit_at(encoding, Some(class), address, &vectors[..1]),
-                    Form::MaskedStore => Lowering(builder).emit_at(encoding, None, address, &vectors[..2]),
-                    Form::Gather => Lowering(builder).emit_at(encoding, Some(class), address, &vectors[..2]),
-                    _ => Lowering(builder).emit(encoding, class, &vectors[..operand_count(form)], 2),
+                    Form::MaskedLoad => Lowering::on(builder).emit_at(encoding, Some(class), address, &vectors[..1]),
+                    Form::MaskedStore => Lowering::on(builder).emit_at(encoding, None, address, &vectors[..2]),
+                    Form::Gather => Lowering::on(builder).emit_at(encoding, Some(class), address, &vectors[..2]),
+                    _ => Lowering::on(builder).emit(encoding, class, &vectors[..operand_count(form)], 2),
                 }
             });
         }
@@ -287,7 +287,7 @@ fn no_instruction_reads_more_than_the_load_that_it_stands_for() {
                     let class = [Class::Integer, Class::Vector, Class::WideVector][usize::from(size / 16)];
                     let count = operand_count(encoding.form());
                     vectors[count - 1] = builder.load_piece(pointer, 0, size, class);
-                    Lowering(builder).emit(encoding, Class::Vector, &vectors[..count], 2)
+                    Lowering::on(builder).emit(encoding, Class::Vector, &vectors[..count], 2)
                 },
             );
         }
