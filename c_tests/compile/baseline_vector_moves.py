@@ -94,6 +94,32 @@ def shuffles(case, element):
         yield case.function([element] * 2, result, body, exact=True)
 
 
+def interleaving(case, element):
+    """Operand %a is an array of structures, whose fields are taken apart and put back in another order."""
+    rng, count, type_ = case.rng, case.count, case.of(element)
+
+    def shuffle(result, source, first, second, indices):
+        indices = list(indices)
+        if rng.random() < 0.05:
+            indices[rng.randrange(len(indices))] = 0
+        listed = f"{vector(len(indices), 'i32')} {constant('i32', indices)}"
+        return f"{result} = shufflevector {source} {first}, {source} {second}, {listed}"
+
+    for ways in [2, 3, 4, rng.choice([2, 3, 4, 5])]:
+        whole, double = vector(ways * count, element), vector(2 * count, element)
+        lines = [f"%w = load {whole}, ptr %a.place, align 1"]
+        lines += [shuffle(f"%f{it}", whole, "%w", "poison", range(it, ways * count, ways)) for it in range(ways)]
+        if rng.random() < 0.4:
+            lines.insert(rng.choice([1, 2]), f"store {type_} %b, ptr %a.place, align 1")
+        fields = [rng.choice([*(f"%f{it}" for it in range(ways)), "%b", case.constant(element)]) for _ in range(4)]
+        lines += [shuffle(f"%g{it}", type_, *fields[2 * it : 2 * it + 2], range(2 * count)) for it in range(2)]
+        starts = [rng.choice([count * it] * 6 + [rng.randrange(3 * count)]) for it in (0, 1, 2, 3, 0)[:ways]]
+        lines.append(shuffle("%s", double, "%g0", "%g1", (start + it for it in range(count) for start in starts)))
+        lines += [f"store {whole} %s, ptr %a.place, align 1", f"%r = load {whole}, ptr %a.place, align 1"]
+        array = whole, lambda ways=ways: join(element, [it for _ in range(ways) for it in case.lanes(element)])
+        yield case.function([array, element], whole, "\n".join(lines), exact=True)
+
+
 def masked_accesses(case, element):
     """The memory is operand %b. A lane outside the mask has a null pointer if it has its own."""
     rng, type_, mask, pointers = case.rng, case.of(element), case.of("i1"), case.of("ptr")
@@ -139,6 +165,9 @@ class Moves(VectorTest):
 
     def test_shuffles(self):
         self.check(shuffles, ["i1", *INTEGERS, "float"], samples=2)
+
+    def test_interleaving(self):
+        self.check(interleaving, [*INTEGERS, "float"], samples=2, lengths=[2, 4, 8, 16, 16])
 
     def test_long_vectors(self):
         for family in (masks, elements, shuffles):

@@ -219,6 +219,56 @@ def narrowing_idioms(case, narrow):
         )
 
 
+def widening_idioms(case, narrow):
+    """Sums of products, extensions and shifts, which AArch64 does two at a time, and their near misses."""
+    rng, size = case.rng, width(narrow)
+    wide = f"i{2 * size}" if rng.random() < 0.8 else "i64"
+    small, type_, bits = case.of(narrow), case.of(wide), width(wide)
+
+    def splat(number):
+        return constant(wide, [number] * case.count)
+
+    def usually(usual, *others):
+        return usual if rng.random() < 0.8 else rng.choice(others)
+
+    def extreme(name, *operands):
+        return f"call {type_} @llvm.{name}.{suffix(case.count, wide)}({type_} {', '.join(operands)})"
+
+    for extension in ["zext", "sext"] * 8:
+        limit = splat(rng.choice([-1, 0, 1]) + rng.choice([-1 << size - 1, 0, 77, 1 << size - 1, 1 << size]))
+        shift, count = rng.choice(["lshr", "ashr"]), splat(rng.choice([1, size - 1, size, size + 1, bits - 1]))
+        lines = [
+            f"%x = {extension} {small} %a to {type_}",
+            f"%y = {usually(extension, 'zext', 'sext')} {small} %b to {type_}",
+        ]
+        if rng.random() < 0.2:
+            turned = constant("i32", [(it + case.count // 2) % case.count for it in range(case.count)])
+            lines[1] = (
+                lines[1].replace("%y", "%u")
+                + f"\n%y = shufflevector {type_} %u, {type_} poison, {case.of('i32')} {turned}"
+            )
+        # The term may have been made of other elements than it is added as.
+        other = f"<{case.count * bits // size} x {narrow}>"
+        halves = constant(narrow, [rng.randrange(1, size)] * (case.count * bits // size))
+        recast = f"%h = bitcast {type_} %c to {other}\n%k = {rng.choice(['mul', shift])} {other} %h, {halves}\n"
+        factors = rng.choice(["%x, %y", f"%x, {limit}", f"{limit}, %y", "%c, %y"])
+        terms = [f"mul {type_} {factors}", f"{shift} {type_} %c, {count}", f"or {type_} %y, zeroinitializer"]
+        lines.append(usually(f"%t = {rng.choice(terms)}", f"{recast}%t = bitcast {other} %k to {type_}"))
+        first, second = rng.sample([rng.choice(["%x", "%c", limit]), rng.choice(["%t", "%t", "%y"])], 2)
+        lines.append(f"%s = {rng.choice(['add', 'sub'])} {type_} {first}, {second}")
+        least = rng.choice([0, -1 << size - 1])
+        shifted, truncated = f"%d = {shift} {type_} %s, {count}", f"%r = trunc {type_} %z to {small}"
+        limited = [f"%e = {extreme('smax', '%d', f'{type_} {splat(least)}')}"]
+        limited.append(f"%z = {extreme('smin', '%e', f'{type_} {splat(least + (1 << size) - 1)}')}")
+        result, *ending = rng.choice([
+            [type_, f"%r = xor {type_} %s, {usually('%c', '%t')}"],
+            [type_, f"%d = sub {type_} %x, %y", f"%e = {extreme('abs', '%d', 'i1 false')}", f"%r = add {type_} %s, %e"],
+            [small, shifted.replace("%d", "%z"), truncated],
+            [small, shifted, *limited, truncated],
+        ])  # fmt: skip
+        yield case.function([narrow, narrow, wide], result, "\n".join(lines + ending))
+
+
 def reductions(case, element):
     type_, names = case.of(element), ["add", "mul", "and", "or", "xor", "smin", "smax", "umin", "umax"]
     for name in ["fadd", "fmul", "fminimum", "fmaximum"] if element in FLOATS else names:
@@ -272,6 +322,9 @@ class Vectors(VectorTest):
 
     def test_narrowing_idioms(self):
         self.check(narrowing_idioms, INTEGERS[:3])
+
+    def test_widening_idioms(self):
+        self.check(widening_idioms, INTEGERS[:3], samples=2)
 
     def test_sums_of_distances(self):
         self.check(sums_of_distances, INTEGERS[1:], samples=3)

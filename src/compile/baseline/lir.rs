@@ -248,7 +248,7 @@ pub enum Inst {
         to: Var,
         symbol: SymbolId,
     },
-    /// Counts as a use, so that a volatile load stays.
+    /// Follows a volatile load, or a volatile store of a vector. It counts as a use, so that the load stays.
     Keep(Operand),
     /// Of 1, 2, 4, 8, 16 or 32 bytes, at any alignment. One that is unused must go: PostgreSQL has such loads through null pointers.
     Load {

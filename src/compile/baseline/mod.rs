@@ -22,6 +22,7 @@ mod lines;
 mod lir;
 #[cfg(test)]
 mod llvm_mc;
+mod loops;
 mod lower;
 mod order;
 mod pipeline;

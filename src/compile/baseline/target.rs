@@ -8,7 +8,7 @@ use object::elf::{RelocationType, SectionType};
 
 use super::code::{Code, Routines};
 use super::lir::{Address, Binary, Class, Function, Operand, Ordering, Register, Unary};
-use super::lower::vectors::{Format, Packed, Pattern, Sign};
+use super::lower::vectors::{Format, Packed, Pattern, Pieces, Sign, Vector};
 use super::lower::{Builder, CallStyle, Convention, Passed, Scalar, Value};
 pub use super::x86_64::assembly::AssemblyOperand;
 pub use super::x86_64::intrinsics::{Intrinsic, Kind};
@@ -163,6 +163,10 @@ pub struct Description {
     pub rules_on_entry: &'static [u8],
     /// Writes those that an object's counters call. The symbol is that of [`crate::compile::counters::REQUEST`].
     pub routines: fn(&Routines, SymbolId) -> RoutineCode,
+    /// Whether an address can have both an index and a displacement.
+    pub has_indexed_offsets: bool,
+    /// How many vectors one access can take from memory or put there, with their elements in turn.
+    pub most_interleaved: usize,
     /// Whether it has `x86_fp80`.
     pub has_extended: bool,
     /// What the names of the C library's functions for `fp128` end in.
@@ -300,10 +304,9 @@ lowered_by_each_cpu! {
     fn native(&mut self, operation: Packed, format: Format, operands: &[Operand]) -> Option<Operand>;
     /// The two operands that an operand has just been made of, if it was by this operation's instruction.
     fn native_operands(&mut self, operation: Packed, format: Format, operand: Operand) -> Option<[Operand; 2]>;
-    fn has_native_conversion(&mut self, from: Scalar, to: Scalar, sign: Sign) -> bool;
-    /// The larger elements fill a register of the class, and the others begin one. Between floats, the sign is `Signed`.
-    /// Where there is no conversion to unsigned integers, one that is too large for a signed integer gives the least.
-    fn native_conversion(&mut self, from: Format, to: Scalar, sign: Sign, operand: Operand) -> Option<Operand>;
+    /// If the CPU has instructions for it. Between floats, the sign is `Signed`. Where there is no conversion to unsigned
+    /// integers, one that is too large for a signed integer gives the least.
+    fn convert_natively(&mut self, vector: &Vector, to: Scalar, sign: Sign) -> Option<Vector>;
     /// Puts the signed elements of two registers into one, in half their width. They saturate to the range of that `sign`.
     fn native_narrowing(&mut self, from: Format, sign: Sign, operands: [Operand; 2]) -> Option<Operand>;
     /// An integer with a bit for each element's sign.
@@ -315,24 +318,37 @@ lowered_by_each_cpu! {
 }
 
 /// The same for methods that are called only where the CPU has said that it has what they need.
-macro_rules! lowered_by_x86_64 {
-    ($($(#[$doc:meta])* fn $name:ident(&mut self $(, $parameter:ident: $ty:ty)*) $(-> $result:ty)?;)*) => {
+macro_rules! lowered_by {
+    ($cpu:ident, $arch:ident: $($(#[$doc:meta])* fn $name:ident(&mut self $(, $parameter:ident: $ty:ty)*) $(-> $result:ty)?;)*) => {
         impl Builder {$(
             $(#[$doc])*
             #[inline]
             pub fn $name(&mut self $(, $parameter: $ty)*) $(-> $result)? {
-                assert!(self.function.architecture.0 == Arch::X86_64);
-                x86_64::Lowering::on(self).$name($($parameter),*)
+                assert!(self.function.architecture.0 == Arch::$arch);
+                $cpu::Lowering::on(self).$name($($parameter),*)
             }
         )*}
     };
 }
 
-lowered_by_x86_64! {
+lowered_by! {
+    aarch64, AArch64:
+
+    /// Fills so many registers of 16 bytes, of which the first gets the first element in memory, the second the next, and so on.
+    fn load_interleaved(&mut self, element: Scalar, ways: usize, pointer: Operand) -> Pieces;
+    /// The reverse.
+    fn store_interleaved(&mut self, element: Scalar, registers: &[Operand], pointer: Operand);
+}
+
+lowered_by! {
+    x86_64, X86_64:
+
     /// Gives as many results as the intrinsic has, or `None` if no instruction has its immediate.
     fn cpu_intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Operand]) -> Option<[Operand; 2]>;
     /// From the low 16 bytes of each.
     fn join_halves(&mut self, low: Operand, high: Operand) -> Operand;
+    /// A step of `convert_natively`. The larger elements fill a register of the class, and the others begin one.
+    fn native_conversion(&mut self, from: Format, to: Scalar, sign: Sign, operand: Operand) -> Option<Operand>;
     /// The elements outside the mask are zero.
     fn native_masked_load(&mut self, format: Format, address: Address, mask: Operand) -> Operand;
     fn native_masked_store(&mut self, format: Format, address: Address, mask: Operand, value: Operand);

@@ -2,6 +2,10 @@
 //!
 //! An instruction has a base and one of three things: an index that is scaled by the access's size or not at all, up to 4095
 //! times that size, or any offset from -256 to 255. The rest is added up in the scratch registers first.
+//!
+//! Two loads or two stores of vectors become one, if they follow each other and so do their places.
+
+use std::ops::Range;
 
 use object::elf::{self, RelocationType};
 
@@ -15,12 +19,13 @@ pub const LDP: u32 = 0xa940_0000;
 pub const STP_PUSH: u32 = 0xa980_0000;
 pub const LDP_POP: u32 = 0xa8c0_0000;
 
+const STP_VECTORS: u32 = 0xad00_0000;
 const SCALED_OFFSET: u32 = 1 << 24;
 
 /// A register, how it is read, and the logarithm of its scale.
 pub type Index = (Register, Extension, u8);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Base {
     Register(Register),
     Symbol(SymbolId, i32),
@@ -38,7 +43,7 @@ pub fn at(base: Register, offset: impl Into<i64>) -> Place {
     Place { base: Base::Register(base), index: None, offset: offset.into() }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Store,
     /// With zeros above.
@@ -46,6 +51,14 @@ pub enum Access {
     /// Extends the sign to 64 bits, or to 32.
     LoadSignedWide,
     LoadSigned,
+}
+
+/// An access to a vector, with the offsets of its code.
+pub struct Unpaired {
+    code: Range<u32>,
+    access: Access,
+    register: Register,
+    place: Place,
 }
 
 /// For 1, 2, 4, 8 or 16 bytes.
@@ -58,7 +71,49 @@ fn opcode(access: Access, size: u8, register: Register) -> u32 {
 impl Assembler {
     /// A place with no symbol and no index leaves [`IP0`] alone.
     #[inline]
-    pub fn access(&mut self, access: Access, size: u8, register: Register, Place { base, index, offset }: Place) {
+    pub fn access(&mut self, access: Access, size: u8, register: Register, place: Place) {
+        if size == 16 && self.completes_pair(access, register, place) {
+            return;
+        }
+        let start = self.here();
+        self.access_alone(access, size, register, place);
+        if size == 16 {
+            self.unpaired = Some(Unpaired { code: start..self.here(), access, register, place });
+        }
+    }
+
+    /// If it can, it writes the last access again, together with this one.
+    fn completes_pair(&mut self, access: Access, register: Register, place: Place) -> bool {
+        let (Some(last), Base::Register(mut base)) = (self.unpaired.take(), place.base) else { return false };
+        let are_neighbours = (last.access, last.place.base, last.place.index) == (access, place.base, place.index)
+            && last.place.offset.abs_diff(place.offset) == 16
+            && (access == Access::Store || last.register != register);
+        let mut offset = last.place.offset.min(place.offset);
+        let fits = offset % 16 == 0 && (-1024..1024).contains(&offset);
+        if last.code.end != self.here() || !are_neighbours || !(fits || place.index.is_some()) {
+            return false;
+        }
+        let [low, high] = if offset == place.offset { [register, last.register] } else { [last.register, register] };
+        self.bytes.truncate(last.code.start as usize);
+        if place.index.is_some() {
+            let added = if fits { 0 } else { offset };
+            self.load_address(IP0, Place { offset: added, ..place });
+            (base, offset) = (IP0, offset - added);
+        }
+        self.emit(
+            STP_VECTORS | (access as u32) << 22 | ((offset / 16) as u32 & 0x7f) << 15 | field(high) << 10,
+            low,
+            base,
+            0,
+        );
+        // These are marks for the line table.
+        let end = self.here();
+        self.fixups.iter_mut().rev().take_while(|it| it.0 > last.code.start).for_each(|it| it.0 = end);
+        true
+    }
+
+    #[inline]
+    fn access_alone(&mut self, access: Access, size: u8, register: Register, Place { base, index, offset }: Place) {
         let (opcode, scale, mut base) = (opcode(access, size, register), size.ilog2(), self.base_register(base));
         match index {
             Some((index, how, count)) if offset == 0 && (count == 0 || u32::from(count) == scale) => {

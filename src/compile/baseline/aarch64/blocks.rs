@@ -47,6 +47,7 @@ impl Select for Selector {
 
     #[inline]
     fn begin_block(&mut self, is_marked: bool) {
+        self.registers.code.unpaired = None;
         if is_marked {
             self.registers.code.put(BTI_J);
         }
@@ -66,7 +67,9 @@ impl Select for Selector {
     fn instruction(&mut self, function: &Function, flow: &Flow, inst: &Inst, position: u32, onward: Exit) -> Exit {
         let (registers, rest) = (&mut self.registers, &function.insts[position as usize + 1..]);
         match *inst {
-            Inst::Nothing | Inst::Keep(_) => {}
+            Inst::Nothing => {}
+            // The halves of a pair have no order, so a volatile access stays apart from the next.
+            Inst::Keep(_) => registers.code.unpaired = None,
             Inst::Label(_) => registers.forget_registers(),
             Inst::Incoming { to, register } => registers.define(to, register),
             Inst::Copy { to, from } => {
@@ -178,7 +181,7 @@ impl Select for Selector {
                 self.machine(opcode, immediate, to, &function.operands[run(first, count)]);
             }
             Inst::Inline { code: (start, length), first, count, clobbers } => {
-                each(clobbers).for_each(|register| registers.claim(register));
+                each(clobbers).for_each(|register| registers.claim_like_call(register));
                 registers.place_arguments(function.arguments[run(first, count)].iter().copied());
                 registers.code.bytes.extend_from_slice(&function.inline_code[run(start, length)]);
             }

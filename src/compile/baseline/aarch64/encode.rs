@@ -7,6 +7,7 @@
 
 use object::elf::{self, RelocationType};
 
+use super::access::Unpaired;
 use super::frame::Slots;
 use super::immediates::{bitmask, small_float, twelve_bits};
 use crate::compile::baseline::lir::{Function, Label, Register, Unwind};
@@ -126,7 +127,7 @@ pub enum Shift {
 }
 
 /// How a register is read before it is shifted left and added.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extension {
     Byte = 0,
     Half = 1,
@@ -228,6 +229,8 @@ pub struct Assembler {
     pub slots: Slots,
     /// What follows the function may be beyond the 1 MiB that a conditional branch or a load reaches.
     pub is_long: bool,
+    /// It is to be cleared wherever a jump may lead.
+    pub unpaired: Option<Unpaired>,
     /// The function's.
     literals: Vec<[u8; 16]>,
 }
@@ -238,6 +241,7 @@ impl Assembler {
         const LONGEST_SHORT: usize = 8192;
         self.bytes.clear();
         self.fixups.clear();
+        self.unpaired = None;
         self.is_long = function.insts.len() + function.table_targets.len() > LONGEST_SHORT;
         self.literals.clear();
         self.literals.extend(function.literals.iter().filter_map(|literal| literal.first_chunk().copied()));
@@ -436,6 +440,7 @@ impl Assembler {
         let start = self.here();
         self.put(test.0);
         write(self);
+        self.unpaired = None;
         assert!(self.aim(start, self.here()));
     }
 }

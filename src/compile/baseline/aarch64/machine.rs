@@ -6,7 +6,7 @@ use super::Lowering;
 use super::encode::LR;
 use super::select::Selector;
 use crate::compile::baseline::lir::Class::{self, Integer, Vector};
-use crate::compile::baseline::lir::{Effect, Operand, Var};
+use crate::compile::baseline::lir::{Effect, Inst, Operand, Var, run};
 
 #[derive(Clone, Copy)]
 pub enum Form {
@@ -23,7 +23,18 @@ pub enum Form {
     OnLink,
 }
 
-const FORMS: [Form; 6] = [Form::Plain, Form::FromInteger, Form::Accumulate, Form::Insert, Form::Store, Form::OnLink];
+impl Form {
+    /// From an instruction's immediate.
+    pub fn of(immediate: u8) -> Form {
+        [Form::Plain, Form::FromInteger, Form::Accumulate, Form::Insert, Form::Store, Form::OnLink]
+            [usize::from(immediate)]
+    }
+
+    /// The class of its sources.
+    pub fn reads(self) -> Class {
+        if matches!(self, Form::Plain | Form::Accumulate) { Vector } else { Integer }
+    }
+}
 
 impl Lowering<'_> {
     /// Adds an instruction that has no effect but its result.
@@ -34,6 +45,17 @@ impl Lowering<'_> {
     /// The same from vectors to a vector.
     pub fn on_vectors(&mut self, opcode: u32, operands: &[Operand]) -> Operand {
         self.emit(opcode, Form::Plain, Vector, operands)
+    }
+
+    /// The same where the first operand is also the result.
+    pub fn onto_vector(&mut self, opcode: u32, operands: &[Operand]) -> Operand {
+        self.emit(opcode, Form::Accumulate, Vector, operands)
+    }
+
+    /// The opcode and the operands that an operand has just been made with.
+    pub fn making_of(&self, operand: Operand) -> Option<(u32, &[Operand])> {
+        let Inst::Machine { opcode, first, count, .. } = *self.recent_definition(operand) else { return None };
+        Some((opcode, &self.function.operands[run(first, count)]))
     }
 
     /// Notes that a new integer has only so many bits.
@@ -47,11 +69,10 @@ impl Lowering<'_> {
 
 impl Selector {
     pub(super) fn machine(&mut self, opcode: u32, form: u8, to: Option<Var>, operands: &[Operand]) {
-        let (registers, form) = (&mut self.registers, FORMS[usize::from(form)]);
-        let class = if matches!(form, Form::Plain | Form::Accumulate) { Vector } else { Integer };
+        let (registers, form) = (&mut self.registers, Form::of(form));
         let (kept, sources) = operands.split_at(matches!(form, Form::Accumulate | Form::Insert).into());
         let [first, second, third] =
-            [0, 1, 2].map(|index| sources.get(index).map_or(0, |&it| registers.read(it, class)));
+            [0, 1, 2].map(|index| sources.get(index).map_or(0, |&it| registers.read(it, form.reads())));
         let Some(to) = to else { return registers.code.emit(opcode, first, second, 0) };
         let result = match *kept {
             [kept] => registers.take(kept, Vector),

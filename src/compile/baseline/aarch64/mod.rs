@@ -14,6 +14,7 @@ mod features;
 mod frame;
 mod immediates;
 mod layout;
+mod loops;
 mod machine;
 mod memory;
 mod registers;
@@ -45,6 +46,8 @@ pub static DESCRIPTION: Description = Description {
     return_column: encode::LR,
     rules_on_entry: &frame::RULES_ON_ENTRY,
     routines: counters::routines,
+    has_indexed_offsets: false,
+    most_interleaved: 4,
     has_extended: false,
     quadruple_suffix: "l",
     rounds_to_brain_once: true,
@@ -73,6 +76,7 @@ pub struct Generator {
 impl Generator {
     pub fn compile(&mut self, function: &mut Function) -> Result<&Code> {
         let Generator { flow, selector, layout, draft } = self;
+        loops::hoist_constants(function);
         flow.analyse(function);
         let preserved = selector.function(function, flow, &mut layout.order.fragments);
         let registers = &selector.registers;

@@ -273,8 +273,17 @@ impl<C: Cpu> Allocator<C> {
 
     /// Empties a register that is no home, or that [`Cpu::clobbers`] lists. It must come before the operands are read.
     pub fn claim(&mut self, register: Register) {
+        self.claim_after(register, self.now - 1);
+    }
+
+    /// The same for an instruction whose operands are all read by [`Allocator::place_arguments`], so that one may stay there.
+    pub fn claim_like_call(&mut self, register: Register) {
+        self.claim_after(register, self.now);
+    }
+
+    fn claim_after(&mut self, register: Register, position: u32) {
         self.homes.preserved |= bit(register) & C::PRESERVED;
-        self.vacate(register, self.now - 1);
+        self.vacate(register, position);
         self.trace.overwrite(bit(register));
     }
 

@@ -67,7 +67,13 @@ impl Builder {
                 return self.index(pointer, copy, 1 << shift);
             }
         };
-        let address = Some(self.address(pointer)).filter(|address| address.index.is_none());
+        // Where a displacement takes an instruction, one from an earlier block stays there. This block may be a loop.
+        let is_free = |address: &Address| {
+            address.displacement == 0
+                || self.function.architecture.has_indexed_offsets
+                || !matches!(self.recent_definition(pointer), Inst::Nothing)
+        };
+        let address = Some(self.address(pointer)).filter(|address| address.index.is_none() && is_free(address));
         let (base, displacement) = address.map_or((pointer, 0), |address| (address.base, address.displacement));
         self.define(|to| Inst::Address { to, address: Address { base, index: Some((index, shift)), displacement } })
     }

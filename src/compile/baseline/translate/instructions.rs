@@ -237,7 +237,7 @@ impl Translator<'_, '_> {
         }
         let stored = it.operands[0];
         let (shape, pointer) = (self.shape(stored)?, self.scalar(it.operands[1])?.low);
-        if shape.fits_vector_registers && self.store_vector(stored, pointer).is_some() {
+        if shape.fits_vector_registers && self.store_vector(it, pointer).is_some() {
             return Ok(());
         }
         let lanes = self.value(stored)?;

@@ -47,6 +47,8 @@ pub static DESCRIPTION: Description = Description {
     return_column: unwind::RETURN_ADDRESS,
     rules_on_entry: &unwind::ON_ENTRY,
     routines: counters::routines,
+    has_indexed_offsets: true,
+    most_interleaved: 1,
     has_extended: true,
     quadruple_suffix: "f128",
     rounds_to_brain_once: false,

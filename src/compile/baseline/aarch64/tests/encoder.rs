@@ -7,8 +7,9 @@ use super::super::atomics::EXCHANGE_PAIR;
 use super::super::encode::*;
 use super::super::immediates::{bitmask, small_float};
 use super::super::sequences::{FCVT_FROM_HALF, FCVT_TO_HALF, STATEMENTS};
-use super::super::vectors::instructions as neon;
+use super::super::vectors::{instructions as neon, interleaving};
 use super::assert_same;
+use crate::compile::baseline::lower::Scalar;
 
 #[derive(Default)]
 struct Cases(Vec<(String, Vec<u8>)>);
@@ -79,8 +80,18 @@ fn opcodes() {
         (neon::DUP_ONE | 24 << 16, "mov d0, v0.d[1]"), (neon::UMOV | neon::UPPER | 24 << 16, "mov x0, v0.d[1]"),
         (neon::INS_INTEGER | 6 << 16, "mov v0.h[1], w0"), (neon::INS | 12 << 16 | 8 << 11, "mov v0.s[1], v0.s[2]"),
         (neon::FCMGE | neon::FIRST_ONLY, "fcmge s0, s0, s0"), (neon::SQXTN | neon::UPPER, "sqxtn2 v0.16b, v0.8h"),
+        (neon::SSRA | 15 << 16, "ssra.16b v0, v0, #1"), (neon::SSRA | neon::UNSIGNED | 33 << 16, "usra.4s v0, v0, #31"),
+        (neon::SHRN | 15 << 16, "shrn v0.8b, v0.8h, #1"), (neon::SQSHRN | 16 << 16, "sqshrn v0.4h, v0.4s, #16"),
+        (neon::SQSHRUN | neon::UPPER | 63 << 16, "sqshrun2 v0.4s, v0.2d, #1"),
+        (neon::SMLAL | neon::UPPER | neon::UNSIGNED, "umlal2 v0.8h, v0.16b, v0.16b"),
     ]);
     cases.words(neon::ALL);
+    for (opcode, element, ways, text) in [
+        (neon::LD4, Scalar::Double, 2, "ld2 { v4.2d, v5.2d }, [x15]"),
+        (neon::ST4, Scalar::Integer(16), 3, "st3 { v4.8h, v5.8h, v6.8h }, [x15]"),
+    ] {
+        cases.add(text, |code| code.bytes.extend(interleaving::encode(opcode, element, ways, V0 + 4)));
+    }
     cases.words(&STATEMENTS.map(|(text, word)| (word, text)));
     cases.add(
         "ldaxp x0, x1, [x6]; cmp x0, x2; ccmp x1, x3, #0, eq; csel x16, x4, x0, eq; csel x17, x5, x1, eq
@@ -201,6 +212,38 @@ fn accesses() {
     ] {
         cases.add(text, |code| code.pair(opcode, [19, 20], SP, offset));
     }
+    assert_same(&cases.0);
+}
+
+#[test]
+fn only_neighbours_become_a_pair() {
+    let mut cases = Cases::default();
+    let indexed = |offset| Place { index: Some((3, Extension::None, 2)), ..at(2, offset) };
+    let (load, store) = (Access::Load, Access::Store);
+    #[rustfmt::skip]
+    let pairs = [
+        (load, at(2, -1024), (load, 1, at(2, -1008)), "ldp q0, q1, [x2, #-1024]"),
+        (store, at(SP, 1024), (store, 1, at(SP, 1008)), "stp q1, q0, [sp, #1008]"),
+        (store, indexed(0), (store, 0, indexed(16)), "add x16, x2, x3, uxtx #2; stp q0, q0, [x16]"),
+        (load, indexed(8), (load, 1, indexed(24)), "add x16, x2, x3, uxtx #2; add x16, x16, #8; ldp q0, q1, [x16]"),
+        (load, at(2, 1024), (load, 1, at(2, 1040)), "ldr q0, [x2, #1024]; ldr q1, [x2, #1040]"),
+        (load, at(2, 0), (load, 0, at(2, 16)), "ldr q0, [x2]; ldr q0, [x2, #16]"),
+        (load, at(2, 0), (store, 1, at(2, 16)), "ldr q0, [x2]; str q1, [x2, #16]"),
+        (load, at(2, 0), (load, 1, at(3, 16)), "ldr q0, [x2]; ldr q1, [x3, #16]"),
+        (load, at(2, 0), (load, 1, at(2, 32)), "ldr q0, [x2]; ldr q1, [x2, #32]"),
+    ];
+    for (access, place, second, text) in pairs {
+        cases.add(text, |code| {
+            code.access(access, 16, V0, place);
+            code.access(second.0, 16, V0 + second.1, second.2);
+        });
+    }
+    cases.add("cbz x2, #8; ldr q0, [x2]; ldr q1, [x2, #16]; mov x2, x3; ldr q2, [x2, #32]", |code| {
+        code.skip_if(Test::zero(2, true), |code| code.load(16, V0, at(2, 0)));
+        code.load(16, V0 + 1, at(2, 16));
+        code.copy_register(2, 3);
+        code.load(16, V0 + 2, at(2, 32));
+    });
     assert_same(&cases.0);
 }
 

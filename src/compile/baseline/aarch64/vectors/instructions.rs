@@ -14,6 +14,8 @@ instructions! {
     ADD 0x4e20_8400 "add.16b v0, v0, v0",
     SUB 0x6e20_8400 "sub.16b v0, v0, v0",
     MUL 0x4e20_9c00 "mul.16b v0, v0, v0",
+    MLA 0x4e20_9400 "mla.16b v0, v0, v0",
+    MLS 0x6e20_9400 "mls.16b v0, v0, v0",
     AND 0x4e20_1c00 "and.16b v0, v0, v0",
     BIC 0x4e60_1c00 "bic.16b v0, v0, v0",
     ORR 0x4ea0_1c00 "orr.16b v0, v0, v0",
@@ -27,6 +29,8 @@ instructions! {
     SQSUB 0x4e20_2c00 "sqsub.16b v0, v0, v0",
     UQSUB 0x6e20_2c00 "uqsub.16b v0, v0, v0",
     URHADD 0x6e20_1400 "urhadd.16b v0, v0, v0",
+    SABD 0x4e20_7400 "sabd.16b v0, v0, v0",
+    UABD 0x6e20_7400 "uabd.16b v0, v0, v0",
     SMIN 0x4e20_6c00 "smin.16b v0, v0, v0",
     UMIN 0x6e20_6c00 "umin.16b v0, v0, v0",
     SMAX 0x4e20_6400 "smax.16b v0, v0, v0",
@@ -39,6 +43,12 @@ instructions! {
     USHL 0x6e20_4400 "ushl.16b v0, v0, v0",
     SMULL 0x0e20_c000 "smull v0.8h, v0.8b, v0.8b",
     UMULL 0x2e20_c000 "umull v0.8h, v0.8b, v0.8b",
+    SMLAL 0x0e20_8000 "smlal v0.8h, v0.8b, v0.8b",
+    SMLSL 0x0e20_a000 "smlsl v0.8h, v0.8b, v0.8b",
+    SADDL 0x0e20_0000 "saddl v0.8h, v0.8b, v0.8b",
+    SSUBL 0x0e20_2000 "ssubl v0.8h, v0.8b, v0.8b",
+    SADDW 0x0e20_1000 "saddw v0.8h, v0.8h, v0.8b",
+    SSUBW 0x0e20_3000 "ssubw v0.8h, v0.8h, v0.8b",
     XTN 0x0e21_2800 "xtn v0.8b, v0.8h",
     SQXTN 0x0e21_4800 "sqxtn v0.8b, v0.8h",
     SQXTUN 0x2e21_2800 "sqxtun v0.8b, v0.8h",
@@ -56,6 +66,8 @@ instructions! {
     EXT 0x6e00_0000 "ext.16b v0, v0, v0, #0",
     TBL 0x4e00_0000 "tbl v0.16b, { v0.16b }, v0.16b",
     TBX 0x4e00_1000 "tbx v0.16b, { v0.16b }, v0.16b",
+    LD4 0x4c40_0000 "ld4 { v0.16b, v1.16b, v2.16b, v3.16b }, [x0]",
+    ST4 0x4c00_0000 "st4 { v0.16b, v1.16b, v2.16b, v3.16b }, [x0]",
     FADD 0x4e20_d400 "fadd.4s v0, v0, v0",
     FSUB 0x4ea0_d400 "fsub.4s v0, v0, v0",
     FMUL 0x6e20_dc00 "fmul.4s v0, v0, v0",
@@ -95,6 +107,10 @@ instructions! {
 pub const SHL: u32 = 0x4f00_5400;
 pub const SSHR: u32 = 0x4f00_0400;
 pub const USHR: u32 = 0x6f00_0400;
+pub const SSRA: u32 = 0x4f00_1400;
+pub const SHRN: u32 = 0x0f00_8400;
+pub const SQSHRN: u32 = 0x0f00_9400;
+pub const SQSHRUN: u32 = 0x2f00_8400;
 pub const SSHLL: u32 = 0x0f00_a400;
 pub const USHLL: u32 = 0x2f00_a400;
 
@@ -108,5 +124,7 @@ pub const INS: u32 = 0x6e00_0400;
 
 /// Makes an instruction that widens or narrows use the upper half of the narrow register, and [`UMOV`] take 64 bits.
 pub const UPPER: u32 = 1 << 30;
+/// Makes one that widens or shifts to the right take its elements to have no sign.
+pub const UNSIGNED: u32 = 1 << 29;
 /// Makes a comparison of floats work on the first element alone.
 pub const FIRST_ONLY: u32 = 1 << 28;

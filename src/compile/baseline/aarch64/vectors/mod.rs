@@ -5,7 +5,9 @@
 
 mod conversions;
 mod elements;
+mod fusion;
 pub(super) mod instructions;
+pub(super) mod interleaving;
 mod operations;
 mod shuffles;
 

@@ -5,7 +5,7 @@ use super::on_elements;
 use crate::compile::baseline::aarch64::Lowering;
 use crate::compile::baseline::aarch64::encode::float;
 use crate::compile::baseline::aarch64::machine::Form;
-use crate::compile::baseline::lir::{Binary, Class, Inst, Operand, Relation, run};
+use crate::compile::baseline::lir::{Binary, Class, Operand, Relation};
 use crate::compile::baseline::lower::Scalar;
 use crate::compile::baseline::lower::vectors::Direction::{Left, Right, SignedRight};
 use crate::compile::baseline::lower::vectors::Packed::{self, *};
@@ -36,6 +36,7 @@ fn opcode_for(operation: Packed, format: Format) -> Option<u32> {
         (SaturatingSubtract(sign), Scalar::Integer(_)) => by_sign(sign, SQSUB, UQSUB),
         (Shift(Left), Scalar::Integer(_)) => USHL,
         (Multiply, Scalar::Integer(..=32)) => MUL,
+        (Distance(sign), Scalar::Integer(..=32)) => by_sign(sign, SABD, UABD),
         (Average, Scalar::Integer(..=32)) => URHADD,
         (Minimum(sign), Scalar::Integer(..=32)) => by_sign(sign, SMIN, UMIN),
         (Maximum(sign), Scalar::Integer(..=32)) => by_sign(sign, SMAX, UMAX),
@@ -80,7 +81,11 @@ impl Lowering<'_> {
 
     pub fn native(&mut self, operation: Packed, format: Format, operands: &[Operand]) -> Option<Operand> {
         let (bits, class) = (format.bits(), format.class);
-        if let Some(opcode) = opcode_for(operation, format) {
+        if let (Scalar::Integer(_), &[x, y]) = (format.element, operands)
+            && let Some(fused) = self.fuse(operation, format, x, y)
+        {
+            return Some(fused);
+        } else if let Some(opcode) = opcode_for(operation, format) {
             return Some(self.emit(opcode, Form::Plain, class, operands));
         }
         Some(match (operation, operands) {
@@ -151,11 +156,8 @@ impl Lowering<'_> {
     }
 
     pub fn native_operands(&self, operation: Packed, format: Format, operand: Operand) -> Option<[Operand; 2]> {
-        let Inst::Machine { opcode, first, count, .. } = *self.recent_definition(operand) else { return None };
-        self.function.operands[run(first, count)]
-            .try_into()
-            .ok()
-            .filter(|_| opcode_for(operation, format) == Some(opcode))
+        let (opcode, operands) = self.making_of(operand)?;
+        operands.try_into().ok().filter(|_| opcode_for(operation, format) == Some(opcode))
     }
 
     pub fn has_masked_accesses(&self, _: Scalar) -> bool {

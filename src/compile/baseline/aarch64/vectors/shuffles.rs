@@ -3,8 +3,7 @@
 use super::instructions::*;
 use super::{at_element, on_elements};
 use crate::compile::baseline::aarch64::Lowering;
-use crate::compile::baseline::aarch64::machine::Form;
-use crate::compile::baseline::lir::{Class, Operand};
+use crate::compile::baseline::lir::Operand;
 use crate::compile::baseline::lower::ZERO;
 use crate::compile::baseline::lower::vectors::Pattern;
 
@@ -40,7 +39,7 @@ impl Lowering<'_> {
             let (table, indices) = (Operand::Var(source), self.bytes(16, index));
             Some(match so_far {
                 None => self.on_vectors(TBL, &[table, indices]),
-                Some(so_far) => self.emit(TBX, Form::Accumulate, Class::Vector, &[so_far, table, indices]),
+                Some(so_far) => self.onto_vector(TBX, &[so_far, table, indices]),
             })
         });
         looked_up.unwrap_or(ZERO)
@@ -67,7 +66,7 @@ impl Lowering<'_> {
             let from = units[to].position().unwrap_or(0);
             let inputs = units.inputs(|at| if at == to { (1, from) } else { (0, at) })?;
             let opcode = at_element(INS, size, to * size) | ((from * size) as u32) << 11;
-            Some(self.emit(opcode, Form::Accumulate, Class::Vector, &inputs))
+            Some(self.onto_vector(opcode, &inputs))
         })
     }
 }

@@ -3,29 +3,13 @@
 use super::Direction::{Right, SignedRight};
 use super::Packed::*;
 use super::Sign::{self, Signed, Unsigned};
-use super::{Format, Pieces, Range, Vector};
+use super::{Format, Range, Vector};
 use crate::compile::baseline::lir::{Class, Operand};
 use crate::compile::baseline::lower::{Builder, Scalar, ones};
 
 const I32: Scalar = Scalar::Integer(32);
 
 impl Builder {
-    /// If the CPU has an instruction for it.
-    fn convert_natively(&mut self, vector: &Vector, to: Scalar, sign: Sign) -> Option<Vector> {
-        if !self.has_native_conversion(vector.element, to, sign) {
-            return None;
-        }
-        let widest = usize::from(vector.bits().max(to.bits()) / 8);
-        let from = Format { element: vector.element, class: self.piece_class(vector.count * widest) };
-        let each = usize::from(from.class.size()) / widest;
-        let converted = (0..vector.count).step_by(each).map(|first| {
-            let part = self.register_of(vector, first, each);
-            self.native_conversion(from, to, sign, part)
-        });
-        let converted = converted.collect::<Option<Pieces>>()?;
-        Some(self.vector_in(to, vector.count, &converted, each))
-    }
-
     /// Extends or truncates integers.
     pub fn resize_vector(&mut self, vector: &Vector, bits: u8, sign: Sign) -> Option<Vector> {
         let (from, element) = (vector.bits(), Scalar::Integer(bits));
@@ -37,7 +21,8 @@ impl Builder {
             numbers.iter_mut().for_each(|number| *number |= extension(*number));
             return Some(self.constant_vector(element, &numbers));
         } else if bits < from {
-            return Some(self.truncate_vector(vector, bits)?.within(vector.range));
+            let truncated = self.convert_natively(vector, element, sign).or_else(|| self.truncate_vector(vector, bits));
+            return Some(truncated?.within(vector.range));
         }
         let extended = self.convert_natively(vector, element, sign).or_else(|| {
             let doubled = self.double_width(vector, sign)?;

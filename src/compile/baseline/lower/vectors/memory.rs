@@ -58,6 +58,11 @@ impl Builder {
         }
     }
 
+    /// Whether the last instruction is the load of an operand.
+    pub fn is_just_loaded(&self, operand: Operand) -> bool {
+        matches!(self.function.insts.last(), Some(&Inst::Load { to, .. }) if operand == Operand::Var(to))
+    }
+
     /// If an operand has just been loaded, loads a part of it alone. That is cheaper than moving the part down, and often
     /// becomes the operand of its user.
     pub fn load_again(&mut self, operand: Operand, offset: usize, size: u8, class: Class) -> Option<Operand> {

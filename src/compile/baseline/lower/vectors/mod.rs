@@ -71,7 +71,7 @@ impl Format {
     }
 
     /// The same register as integers of some width.
-    fn integers(self, bits: u8) -> Format {
+    pub fn integers(self, bits: u8) -> Format {
         Format { element: Scalar::Integer(bits), ..self }
     }
 
@@ -200,7 +200,7 @@ impl Builder {
     }
 
     /// The inverse of [`Builder::repeated`].
-    fn repeated_in(&self, format: Format, operand: Operand) -> Option<u64> {
+    pub fn repeated_in(&self, format: Format, operand: Operand) -> Option<u64> {
         let mut numbers = self.numbers_in(format, operand)?;
         let first = numbers.next()?;
         numbers.all(|number| number == first).then_some(first)

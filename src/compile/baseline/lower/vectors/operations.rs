@@ -50,6 +50,8 @@ pub enum Packed {
     MultiplyPairs,
     /// Between the unsigned bytes of an element and those of the other.
     SumOfDistances,
+    /// The magnitude of the difference, as an unsigned number.
+    Distance(Sign),
     /// Unsigned, and rounded up.
     Average,
     Absolute,

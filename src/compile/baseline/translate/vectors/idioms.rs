@@ -147,11 +147,17 @@ impl<'a> Translator<'a, '_> {
         self.on_unextended(Packed::Average, terms, bits, Sign::Unsigned)
     }
 
-    /// The magnitude of this value, if it is the difference of two that were extended, and takes several registers.
+    /// The magnitude of this value, if it is the difference of two that were extended.
     pub(super) fn distance_idiom(&mut self, value: Value) -> Option<Vector> {
         let ([x, y], wide) = (self.operands_of(Opcode::Sub, value)?, self.vector(value)?);
-        let bits = self.shape(self.made_by(Opcode::ZExt, x)?.operands[0]).ok()?.scalar.bits();
-        if wide.pieces.len() == 1 || !matches!(bits, 8 | 16) {
+        let extension = self.made_by(Opcode::ZExt, x).or_else(|| self.made_by(Opcode::SExt, x))?;
+        let (bits, sign) =
+            (self.shape(extension.operands[0]).ok()?.scalar.bits(), Sign::of(extension.opcode == Opcode::SExt));
+        if !matches!(bits, 8 | 16 | 32) {
+            return None;
+        } else if let Some(distance) = self.on_unextended(Packed::Distance(sign), [x, y], bits, sign) {
+            return self.builder.resize_vector(&distance, wide.bits(), Sign::Unsigned);
+        } else if wide.pieces.len() == 1 {
             return None;
         }
         let operation = Packed::SaturatingSubtract(Sign::Unsigned);

@@ -73,6 +73,9 @@ impl Translator<'_, '_> {
             Select => self.extreme_idiom(it).or_else(|| self.select_vector(it)),
             InsertElement => self.insert_element(it, shape),
             ShuffleVector => {
+                if let Some(field) = self.loaded_field(it, shape.length as usize) {
+                    return Some(field);
+                }
                 let (vectors @ [x, _], module) = (&self.alike(it.operands[0], it.operands[1])?, self.module);
                 let is_defined = |&index: &usize| !module.is_undefined(it.operands[usize::from(index >= x.count)]);
                 let index = |lane| module.vector_element(it.operands[2], lane).map(|it| it as usize).filter(is_defined);

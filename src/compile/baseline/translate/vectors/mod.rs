@@ -6,6 +6,7 @@
 
 mod idioms;
 mod instructions;
+mod interleaving;
 mod intrinsics;
 mod masked;
 mod sums;
@@ -16,7 +17,7 @@ use super::shapes::Shape;
 use super::{Lanes, Translator};
 use crate::compile::baseline::lir::{Inst, Operand};
 use crate::compile::baseline::lower::vectors::{Range, Sign, Vector};
-use crate::compile::baseline::lower::{Scalar, Value, ones};
+use crate::compile::baseline::lower::{Scalar, Value, ZERO, ones};
 use crate::compile::baseline::{Result, refuse};
 use crate::ir::{self, Constant, Operation, Type};
 
@@ -33,13 +34,14 @@ pub struct Vectors {
     are_observed: Vec<bool>,
     /// How many of `kept` came before the last counted loop. Their ranges do not count.
     passed: usize,
+    fields: Option<interleaving::Fields>,
 }
 
 impl Vectors {
     pub fn clear(&mut self) {
         self.kept.clear();
         self.are_observed.clear();
-        self.passed = 0;
+        (self.passed, self.fields) = (0, None);
     }
 
     /// At the head of a counted loop. Knowing its range could make a vector dead that a continuation goes on to use.
@@ -225,12 +227,15 @@ impl Translator<'_, '_> {
     }
 
     #[inline(never)]
-    pub(super) fn store_vector(&mut self, value: ir::Value, pointer: Operand) -> Option<()> {
-        let vector = self.vector(value)?;
+    pub(super) fn store_vector(&mut self, it: Operation, pointer: Operand) -> Option<()> {
+        let (value, vector) = (it.operands[0], self.vector(it.operands[0])?);
         if self.is_mask(value) {
             let words = self.builder.mask_to_bits(&vector)?;
             self.builder.store_words(pointer, vector.count.div_ceil(8) as u64, &words);
-        } else {
+        } else if it.is_volatile {
+            self.builder.store_vector(&vector, pointer);
+            self.builder.push(Inst::Keep(ZERO));
+        } else if self.store_fields(value, &vector, pointer).is_none() {
             self.builder.store_vector(&vector, pointer);
         }
         Some(())

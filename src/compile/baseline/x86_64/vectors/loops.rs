@@ -5,9 +5,8 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
-use crate::compile::baseline::lir::{Class, Function, Inst, Operand, Var, Variable, run};
+use crate::compile::baseline::lir::{Class, Function, Inst, Operand, run};
+use crate::compile::baseline::loops::{Insertion, add_to_loops, new_variable};
 use crate::compile::baseline::lower::vectors::leaves_memory;
 use crate::compile::baseline::x86_64::Features;
 
@@ -15,60 +14,16 @@ use crate::compile::baseline::x86_64::Features;
 const LONGEST_LOOP: usize = 160;
 const MOST_CONSTANTS: usize = 6;
 
-/// An instruction, and the position that it is to go before.
-type Insertion = (usize, Inst);
-
 pub fn tighten_loops(function: &mut Function) {
     if function.operands.is_empty() {
         return;
     }
-    let (mut insertions, mut position) = (Vec::new(), 0);
-    while position < function.insts.len() {
-        let Some((entry, end)) = loop_at(function, position) else {
-            position += 1;
-            continue;
-        };
-        hoist_constants(function, entry, position..end, &mut insertions);
+    add_to_loops(function, LONGEST_LOOP, |function, entry, body, insertions| {
+        hoist_constants(function, entry, body.clone(), insertions);
         if function.features.x86_64.has(Features::AVX) {
-            sink_loads(function, position..end, &mut insertions);
+            sink_loads(function, body, insertions);
         }
-        position = end;
-    }
-    if !insertions.is_empty() {
-        insert(function, insertions);
-    }
-}
-
-/// An innermost loop that begins here, and has no call and one way in. Gives the position of that, and the loop's end.
-fn loop_at(function: &Function, start: usize) -> Option<(usize, usize)> {
-    let (Inst::Label(head), before) = (function.insts[start], &function.insts[..start]) else { return None };
-    // Of the ways to the labels so far, those that do not come from inside.
-    let (mut labels, mut targets, mut from_outside) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 8]>::new(), 0);
-    for (inst, position) in function.insts[start..].iter().take(LONGEST_LOOP).zip(start..) {
-        match *inst {
-            Inst::Label(label) => {
-                labels.push(label);
-                let from_inside = targets.iter().filter(|&&target| target == label).count();
-                from_outside += function.references[label as usize] as usize - from_inside;
-            }
-            Inst::Jump(target) | Inst::Branch { target, .. } if target == head => {
-                let is_entry = |inst: &Inst| matches!(*inst, Inst::Jump(target) if target == head);
-                let entry = match (from_outside - 1, before.last()?) {
-                    (0, _) => start,
-                    (1, Inst::Jump(_)) => start - 1 - before.iter().rev().take(LONGEST_LOOP).position(is_entry)?,
-                    _ => return None,
-                };
-                return Some((entry, position + 1));
-            }
-            Inst::Jump(target) | Inst::Branch { target, .. } if !labels.contains(&target) => targets.push(target),
-            Inst::Jump(_) | Inst::Branch { .. } | Inst::Call { .. } => return None,
-            _ => {}
-        }
-        if from_outside == 0 {
-            return None;
-        }
-    }
-    None
+    });
 }
 
 /// The operands of its machine instructions, each by the position of that and its own in [`Function::operands`].
@@ -78,12 +33,6 @@ fn machine_operands(function: &Function, body: Range<usize>) -> Vec<(usize, usiz
         _ => (0..0).rev(),
     };
     body.flat_map(|position| operands(position).map(move |index| (position, index))).collect()
-}
-
-/// Its definition is filled in later.
-fn new_variable(function: &mut Function, class: Class) -> Var {
-    function.variables.push(Variable { class, bits: 64, is_opaque: false, definition: 1 });
-    function.variables.len() as Var - 1
 }
 
 fn hoist_constants(function: &mut Function, entry: usize, body: Range<usize>, insertions: &mut Vec<Insertion>) {
@@ -120,22 +69,4 @@ fn sink_loads(function: &mut Function, body: Range<usize>, insertions: &mut Vec<
             (function.operands[index], served) = (Operand::Var(to), user);
         }
     }
-}
-
-fn insert(function: &mut Function, mut insertions: Vec<Insertion>) {
-    insertions.sort_by_key(|&(before, _)| before);
-    for (position, _) in &mut function.marks {
-        *position += insertions.partition_point(|&(before, _)| before < *position as usize) as u32;
-    }
-    let (mut insts, mut start) = (Vec::with_capacity(function.insts.len() + insertions.len()), 0);
-    for (before, inst) in insertions {
-        insts.extend_from_slice(&function.insts[start..before]);
-        insts.push(inst);
-        start = before;
-    }
-    insts.extend_from_slice(&function.insts[start..]);
-    for (inst, position) in insts.iter().zip(0..).filter(|(inst, _)| !matches!(inst, Inst::Assign { .. })) {
-        inst.result().inspect(|&var| function.variables[var as usize].definition = position);
-    }
-    function.insts = insts;
 }

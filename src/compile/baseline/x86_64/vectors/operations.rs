@@ -5,7 +5,7 @@ use crate::compile::baseline::lir::{Address, Class, Operand, Relation};
 use crate::compile::baseline::lower::Scalar;
 use crate::compile::baseline::lower::vectors::Direction::{Left, Right, SignedRight};
 use crate::compile::baseline::lower::vectors::Sign::{Signed, Unsigned};
-use crate::compile::baseline::lower::vectors::{Format, Packed, Rounding, Sign};
+use crate::compile::baseline::lower::vectors::{Format, Packed, Pieces, Rounding, Sign, Vector};
 use crate::compile::baseline::x86_64::{Features, Lowering};
 
 /// For vectors of `i8`, `i16`, `i32`, `i64`, `float` and `double`, and then for one `float` and one `double`.
@@ -69,7 +69,7 @@ fn row(operation: Packed, features: Features) -> &'static Row {
             (true, false)  => row![_ _ _ _ VFNMADD231PS VFNMADD231PD VFNMADD231SS VFNMADD231SD],
             (true, true)   => row![_ _ _ _ VFNMSUB231PS VFNMSUB231PD VFNMSUB231SS VFNMSUB231SD],
         },
-        Greater(Unsigned) => &[None; 8],
+        Greater(Unsigned) | Distance(_) => &[None; 8],
     }
 }
 
@@ -148,8 +148,17 @@ impl Lowering<'_> {
         self.operands_of(self.instruction_for(operation, format)?.0.for_class(format.class), operand)
     }
 
-    pub fn has_native_conversion(&self, from: Scalar, to: Scalar, sign: Sign) -> bool {
-        conversion(from, to, sign).is_some_and(|instruction| self.offers(instruction))
+    pub fn convert_natively(&mut self, vector: &Vector, to: Scalar, sign: Sign) -> Option<Vector> {
+        conversion(vector.element, to, sign).filter(|&it| self.offers(it))?;
+        let widest = usize::from(vector.bits().max(to.bits()) / 8);
+        let from = Format { element: vector.element, class: self.piece_class(vector.count * widest) };
+        let each = usize::from(from.class.size()) / widest;
+        let converted = (0..vector.count).step_by(each).map(|first| {
+            let part = self.register_of(vector, first, each);
+            self.native_conversion(from, to, sign, part)
+        });
+        let converted = converted.collect::<Option<Pieces>>()?;
+        Some(self.vector_in(to, vector.count, &converted, each))
     }
 
     pub fn native_conversion(&mut self, from: Format, to: Scalar, sign: Sign, operand: Operand) -> Option<Operand> {
