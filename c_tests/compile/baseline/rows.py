@@ -74,8 +74,11 @@ class RowsTest(BaselineTest):
         parts.append(f"@functions = constant [{len(names)} x ptr] [{', '.join(f'ptr {name}' for name in names)}]\n")
         Path("functions.ll").write_text("\n".join(parts))
         Path("plan").write_bytes(b"".join(it.plan() for it in functions))
-        inputs = ["functions.ll", self.native("rows.c")]
-        run("clang-22", "-O0", "-w", "--rtlib=compiler-rt", *inputs, "-o", "oracle", "-lm", "-latomic")
+        # For AArch64, LLVM 22 miscompiles such a store of a truncated `<3 x i64>`, unless it is volatile.
+        Path("oracle.ll").write_text("\n".join(parts).replace("store <3 x i8>", "store volatile <3 x i8>"))
+        driver = self.native("rows.c")
+        run("clang-22", "-O0", "-w", "--rtlib=compiler-rt", "oracle.ll", driver, "-o", "oracle", "-lm", "-latomic")
+        inputs = ["functions.ll", driver]
         wrong = []
         for function, *lines in zip(
             functions, run("./oracle").splitlines(), self.jitney(*options, *inputs).splitlines(), strict=True
