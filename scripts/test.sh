@@ -32,10 +32,13 @@ run_tests() { ctest --test-dir "$@" --output-on-failure --parallel "$(nproc)"; }
 build build
 beside build_others
 cargo test --locked -p jitney -p jitney-ctest
-run_tests build
+run_tests build --exclude-regex python_package
 finish_beside
+# It builds back ends, which two builds must not do at once.
+beside run_tests build --tests-regex python_package
 scripts/memcheck.sh parallel sources stress
 scripts/test-aarch64.sh
+finish_beside
 
 for llvm in 14 OFF; do run_tests "build/llvm-$llvm" --label-regex every_llvm; done
 for llvm in "${between[@]}"; do run_tests "build/llvm-$llvm" --label-regex short; done
