@@ -132,6 +132,7 @@ endif()
 
 # The examples are written for the default LLVM.
 if(llvm_major EQUAL 22)
+  add_script_test(install/cargo_users.py)
   add_script_test(install/examples.py)
   set_tests_properties(examples PROPERTIES RESOURCE_LOCK shared_memory)
 endif()

@@ -9,6 +9,8 @@ need_python_packages
 configure build 22 15 14
 build build jitney_build benches
 scripts/fetch-inputs.sh build/inputs
+LLVM_SYS_221_PREFIX=$(llvm-config-22 --prefix) \
+  cargo build --release --locked --manifest-path benches/rust/Cargo.toml --target-dir build/rust-bench
 
 selftest() {
   local output=build/inputs/$1
@@ -56,6 +58,7 @@ scripts/wheel.sh build/wheel/bench
 python3 -m venv build/wheel/bench
 build/wheel/bench/bin/pip install --quiet build/wheel/bench/*.whl llvmlite==0.50.0
 build/wheel/bench/bin/python -B benches/compare_python.py
+python3 -B benches/compare_rust.py build
 python3 -B benches/compare_exec.py build
 python3 -B benches/compare_mcjit.py build
 python3 -B benches/compare_lljit.py build

@@ -3,29 +3,49 @@
 use std::fmt::{self, Display, Write as _};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// Why a call failed. `capi/error.rs` gives each its stable number and says what it means.
-#[allow(missing_docs)]
+/// The kind of a failure. The C API has the same, as its `JITNEY_ERROR_` values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Code {
+    /// An argument is out of range, or does not fit with another.
     InvalidArgument,
+    /// A file, a folder, a shared library or a program could not be used.
     Io,
+    /// The input is a damaged object or archive, or nothing that Jitney recognizes.
     InvalidObject,
+    /// The IR does not parse or verify.
     InvalidIr,
+    /// The input was made for another CPU or operating system.
     WrongTarget,
+    /// The input is valid, but uses something that the session cannot or may not link.
     Unsupported,
+    /// The call needs LLVM, and there is none.
     NoLlvm,
+    /// Valid IR could not be compiled.
     CompileFailed,
+    /// Nothing defines a name that was looked up.
     SymbolNotFound,
+    /// Nothing defines a name that a module needs.
     UndefinedSymbol,
+    /// A name is defined twice in one library.
     DuplicateSymbol,
+    /// A reference cannot reach its target.
     RelocationOutOfRange,
+    /// Memory could not be allocated, mapped or protected.
     OutOfMemory,
+    /// Something else still needs what the call would remove or overwrite.
     InUse,
+    /// A callback of the host's failed.
     Host,
+    /// A bug in Jitney.
     Internal,
+    /// A call in an executor failed.
     CallFailed,
+    /// The connection to another process has ended.
     Disconnected,
+    /// Another process missed a deadline.
     TimedOut,
+    /// A module, or the session with it, is too large.
     OverLimit,
 }
 

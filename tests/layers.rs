@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 /// From the top. Those in one row do not import each other.
 const LAYERS: &[&[&str]] = &[
     &["bin"],
-    &["capi", "orc", "mcjit", "programs", "llvm"],
+    &["api", "capi", "orc", "mcjit", "programs", "llvm"],
     &["engine"],
     &["tier"],
     &["session"],
@@ -54,8 +54,9 @@ fn each_layer_keeps_to_those_below() {
                 faults.push(format!("{} imports from '{import}'", path.display()));
             }
         }
-        let is_out_of_place =
-            |word: &str| code.contains(word) && if word == "inkwell" { own != "llvm" } else { own == "link" };
+        let is_out_of_place = |word: &str| {
+            code.contains(word) && if word == "inkwell" { own != "llvm" && own != "api" } else { own == "link" }
+        };
         let misplaced = ["inkwell", "libc::"].into_iter().filter(|word| is_out_of_place(word));
         faults.extend(misplaced.map(|word| format!("{} uses {word}", path.display())));
     }

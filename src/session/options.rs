@@ -88,6 +88,8 @@ pub struct SessionOptions {
     pub indexes_addresses: bool,
     /// Whether [`super::Session::symbol_type`] works.
     pub keeps_types: bool,
+    /// Whether it is an error to load anything that would run code unasked: a constructor, a finalizer or a resolver.
+    pub refuses_constructors: bool,
     /// What constructors get in place of the process's own arguments.
     pub arguments: Vec<CString>,
     /// Where compiled objects are kept.
@@ -117,6 +119,7 @@ impl Default for SessionOptions {
             jitdump_folder: None,
             indexes_addresses: false,
             keeps_types: false,
+            refuses_constructors: false,
             arguments: Vec::new(),
             cache: None,
             mapper: None,

@@ -11,6 +11,7 @@
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Once, OnceLock};
 
 use super::interface::{TABLE_SYMBOL, Table, VERSION};
@@ -30,6 +31,7 @@ const LLVM_SYMBOLS: [&CStr; 4] = [
 ];
 
 static BACKEND: OnceLock<&'static Table> = OnceLock::new();
+static HAS_INSTALL: AtomicBool = AtomicBool::new(true);
 
 unsafe extern "C" {
     /// The start of the table that is linked in, or the zero in `unlinked.c`.
@@ -54,7 +56,7 @@ pub fn load_for(function: u64) -> Result<&'static Table> {
         return Err(error!(WrongTarget, "the statically linked LLVM in {}", Quoted(file.to_bytes())));
     };
     let may_suit = |it: &Candidate| it.major.is_none_or(|its| its == major) && it.path.exists();
-    if !candidates(&backend_folder()).is_ok_and(|candidates| candidates.iter().any(may_suit)) {
+    if !candidates().is_ok_and(|candidates| candidates.iter().any(may_suit)) {
         return Err(error!(NoLlvm, "LLVM {major}, which has no back end; build Jitney with {major} in JITNEY_LLVM"));
     }
     let table = load_major(major).map_err(|cause| error!(NoLlvm, "LLVM {major}, whose back end failed: {cause}"))?;
@@ -77,15 +79,15 @@ pub fn expected_major() -> Option<u32> {
     if let Some(&expected) = EXPECTED.get() {
         return expected;
     }
-    let folder = backend_folder();
+    let has_list = |folder: PathBuf| std::fs::metadata(folder.join("backends")).is_ok_and(|list| list.len() > 1);
     // A failure may be for want of descriptors, and then says nothing for later.
-    let expected = match candidates(&folder) {
+    let expected = match candidates() {
         Ok(candidates) => match candidates.iter().position(Candidate::has_llvm) {
             Some(1..) | None if is_short_of_descriptors() => return Some(ANY),
             found => found.map(|index| candidates[index].major.unwrap_or(ANY)),
         },
         Err(_) if os::trusted_variable(CHOICE).is_some_and(|choice| !choice.is_empty()) => Some(ANY),
-        Err(_) if std::fs::metadata(folder.join("backends")).is_ok_and(|list| list.len() > 1) => return Some(ANY),
+        Err(_) if backend_folder().is_some_and(has_list) => return Some(ANY),
         Err(_) => None,
     };
     *EXPECTED.get_or_init(|| expected)
@@ -166,8 +168,7 @@ pub fn major_of(path: &CStr) -> Option<u32> {
 }
 
 fn load_first(preferred: Option<u32>) -> Result<&'static Table> {
-    let folder = backend_folder();
-    let mut candidates = candidates(&folder)?;
+    let mut candidates = candidates()?;
     candidates.sort_by_cached_key(|it| it.major != preferred);
     let mut failure = error!(NoLlvm, "this needs LLVM, and no back end could be loaded:");
     for Candidate { path, major, .. } in candidates {
@@ -205,15 +206,26 @@ fn advice(major: u32, is_installed: bool) -> String {
 
 /// The `jitney` program of the install that the back ends come from, if it is there.
 pub fn installed_program() -> Option<PathBuf> {
-    let program = backend_folder().parent()?.with_file_name("bin").join("jitney");
-    let is_installed = jitney_llvm_backend != VERSION && backend_folder().is_dir() && program.is_file();
-    is_installed.then_some(program)
+    let folder = backend_folder()?;
+    let program = folder.parent()?.with_file_name("bin").join("jitney");
+    (jitney_llvm_backend != VERSION && folder.is_dir() && program.is_file()).then_some(program)
 }
 
-fn backend_folder() -> PathBuf {
+/// Says that this Jitney is a part of someone's program, whose neighbours in the file system are strangers. Its install is then the
+/// one that has the back end which the user names, if any.
+pub fn leave_install() {
+    HAS_INSTALL.store(false, Ordering::Relaxed);
+}
+
+fn backend_folder() -> Option<PathBuf> {
+    if !HAS_INSTALL.load(Ordering::Relaxed) {
+        let backend =
+            std::fs::canonicalize(os::trusted_variable(CHOICE).filter(|it| it.as_bytes().contains(&b'/'))?).ok()?;
+        return backend.parent().filter(|folder| folder.ends_with("lib/jitney")).map(Into::into);
+    }
     let own = os::own_file().unwrap_or_default();
     let folder = own.path.parent().unwrap_or(Path::new("/"));
-    if own.is_program { folder.with_file_name("lib").join("jitney") } else { folder.join("jitney") }
+    Some(if own.is_program { folder.with_file_name("lib").join("jitney") } else { folder.join("jitney") })
 }
 
 /// A back end to try.
@@ -233,15 +245,22 @@ impl Candidate {
 }
 
 /// In the order that they are tried.
-fn candidates(folder: &Path) -> Result<Vec<Candidate>> {
+fn candidates() -> Result<Vec<Candidate>> {
+    let choice = os::trusted_variable(CHOICE).filter(|choice| !choice.is_empty());
+    if let Some(path) = choice.as_ref().filter(|choice| choice.as_bytes().contains(&b'/')) {
+        return Ok(vec![Candidate { path: path.into(), major: None, llvm: None }]);
+    }
+    let folder = backend_folder().ok_or_else(|| {
+        error!(
+            NoLlvm,
+            "this needs LLVM; set {CHOICE} to the path of an installed back end, such as P/lib/jitney/llvm-22.so"
+        )
+    })?;
     let numbered =
         |major: u32, llvm| Candidate { path: folder.join(format!("llvm-{major}.so")), major: Some(major), llvm };
-    if let Some(choice) = os::trusted_variable(CHOICE).filter(|choice| !choice.is_empty()) {
+    if let Some(choice) = choice {
         return match choice.to_str().and_then(|text| text.parse().ok()) {
             Some(major) => Ok(vec![numbered(major, None)]),
-            None if choice.as_bytes().contains(&b'/') => {
-                Ok(vec![Candidate { path: choice.into(), major: None, llvm: None }])
-            }
             None => Err(error!(
                 NoLlvm,
                 "{CHOICE} is {}, but must be a major version of LLVM or the path of a back end",

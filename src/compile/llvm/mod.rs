@@ -16,8 +16,8 @@ use std::sync::Mutex;
 pub use self::inlinable::Inlinable;
 use self::interface::{Bytes, Callback, ModuleRef, Outcome, Output, Passes};
 pub use self::loading::{
-    CHOICE, backend, expected_major, in_background, installed_program, llvm_version, load, load_for, load_major,
-    loaded_llvms, major_of,
+    CHOICE, backend, expected_major, in_background, installed_program, leave_install, llvm_version, load, load_for,
+    load_major, loaded_llvms, major_of,
 };
 pub use self::module::{IrContext, IrModule};
 pub use self::split::Split;

@@ -40,6 +40,7 @@ pub fn add(
 }
 
 fn add_shared_library(session: &Session, library: LibraryId, path: &Path, options: &ModuleOptions) -> Result<ModuleId> {
+    session.loader.admit_constructors("a shared library's constructors")?;
     // The loader would search for a bare name, and an executor may be in another folder.
     let path = std::path::absolute(path).map_err(|cause| error!(Io, "{cause}"))?;
     let handle = session.executor.open_library(&CString::new(path.as_os_str().as_bytes()).unwrap_or_default())?;

@@ -72,6 +72,11 @@ impl Dependencies {
         self.dependants.keys().copied()
     }
 
+    /// Those that keep it from being removed.
+    pub(super) fn strong_dependants(&self) -> impl Iterator<Item = UnitId> {
+        self.dependants.iter().filter(|(_, dependency)| **dependency == Dependency::Strong).map(|(&unit, _)| unit)
+    }
+
     /// The weak definitions of others that the unit uses.
     pub(super) fn weak_uses(&self) -> impl Iterator<Item = Definition> {
         self.weak.iter().flat_map(|weak| &weak.uses).copied().filter(|used| used.index != EVERY_SYMBOL)

@@ -9,6 +9,7 @@ mod collect;
 mod dependencies;
 mod destructors;
 mod ownership;
+mod release;
 
 use smallvec::SmallVec;
 

@@ -25,6 +25,10 @@ impl Ownership {
         Ok(())
     }
 
+    pub(super) fn owner_of(&self, module: ModuleId) -> Option<ModuleId> {
+        self.owners.get(&module).copied()
+    }
+
     pub(super) fn owned_by(&self, owner: ModuleId) -> impl Iterator<Item = ModuleId> {
         self.owned.get(&owner).into_iter().flatten().copied()
     }

@@ -144,7 +144,7 @@ impl Load<'_> {
         };
         // SAFETY: the block was allocated for these shapes.
         unsafe { executor.load(block, object.shapes(), object.unwind_table(&addresses.starts), &mut write) }?;
-        self.session.loader.select_routines(&mut routines);
+        self.session.loader.select_routines(&mut routines)?;
         Ok(routines)
     }
 

@@ -16,7 +16,7 @@ pub use self::load::load;
 pub use self::mapper::Mapper;
 pub use self::usage::MemoryUse;
 use super::{ModuleId, Session, SessionOptions};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::executor::{Executor, HostMemory};
 use crate::link::Routines;
 use crate::memory::{Block, Pages, PerSegment, Segment, Shape, Window};
@@ -30,6 +30,7 @@ pub struct Loader {
     arguments: Vec<CString>,
     runs_constructors: bool,
     runs_resolvers: bool,
+    refuses_constructors: bool,
     pub supplies_runtime: bool,
 }
 
@@ -44,6 +45,7 @@ impl Loader {
             arguments: options.arguments.clone(),
             runs_constructors: options.policies.runs_constructors,
             runs_resolvers: options.policies.runs_resolvers,
+            refuses_constructors: options.refuses_constructors,
             supplies_runtime: options.policies.supplies_runtime,
         }
     }
@@ -73,12 +75,27 @@ impl Loader {
         }
     }
 
+    /// Fails if the session refuses code that runs unasked. `what` is the thing that has some.
+    pub fn admit_constructors(&self, what: &str) -> Result<()> {
+        if self.refuses_constructors {
+            return Err(error!(
+                Unsupported,
+                "{what} would run unasked, which needs SessionOptions::allow_constructors"
+            ));
+        }
+        Ok(())
+    }
+
     /// Leaves out what is not to run. An IFUNC resolver is a constructor with no priority.
-    fn select_routines(&self, routines: &mut Routines) {
+    fn select_routines(&self, routines: &mut Routines) -> Result<()> {
         if !self.runs_constructors {
             routines.constructors.retain(|it| it.priority.is_none() && self.runs_resolvers);
             routines.finalizers.clear();
         }
+        if routines.constructors.is_empty() && routines.finalizers.is_empty() {
+            return Ok(());
+        }
+        self.admit_constructors("a constructor, a destructor or an IFUNC resolver")
     }
 }
 

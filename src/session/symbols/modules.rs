@@ -33,6 +33,8 @@ pub struct Module {
     /// Among its library's modules.
     pub(super) position: u32,
     pub is_private: bool,
+    /// See [`crate::session::Session::release`].
+    pub is_released: bool,
     pub digest: Option<Digest>,
     /// See [`ModuleOptions::ir`].
     pub ir: Option<Arc<[u8]>>,
@@ -75,6 +77,7 @@ impl Module {
             serial: 0,
             position: 0,
             is_private: false,
+            is_released: false,
             digest: None,
             ir: None,
             types: None,
