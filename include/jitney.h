@@ -1036,6 +1036,13 @@ jitney_error *jitney_module_symbol_type(jitney_module *module,
                                         jitney_buffer **out);
 
 /**
+ * Lists the names that the module's IR declares and does not define, with no flags. The caller frees the list. This needs
+ * the module's types, as `jitney_module_symbol_type` does.
+ */
+jitney_error *jitney_module_imports(jitney_module *module,
+                                    jitney_symbol_list **out);
+
+/**
  * Makes a module go, with all its versions and its handle, when `owner` does. It stays in its library, and can still
  * be transferred again or removed alone.
  */

@@ -78,6 +78,11 @@ TEST(a_symbol_has_its_type_however_its_module_is_compiled) {
     SAME_TEXT(type_of(module, "given"), "i32 (ptr)");
     SAME_TEXT(type_of(module, "table"), "[4 x i64]");
     FAILS(jitney_module_symbol_type(module, "other", &unused), SYMBOL_NOT_FOUND, "'other'");
+    jitney_symbol_list *imports;
+    OK(jitney_module_imports(module, &imports));
+    EQUAL(jitney_symbol_list_count(imports), 1);
+    SAME_TEXT(jitney_symbol_list_name(imports, 0), "given");
+    jitney_symbol_list_free(imports);
   }
   FAILS(jitney_module_symbol_type(add("object", C(int g;)), "g", &unused), UNSUPPORTED, "no types");
   end_session();

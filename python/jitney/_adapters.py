@@ -43,8 +43,7 @@ class Writer:
             return whole
         wide = slot_type(type)
         value = self.emit(f"load {wide}, ptr {self.next_slot()}")
-        cast = "trunc" if type.bits else "fptrunc" if is_narrow_float(type) else "fpext"
-        return value if wide == type.text else self.emit(f"{cast} {wide} {value} to {type.text}")
+        return value if wide == type.text else self.emit(f"{casts(type)[0]} {wide} {value} to {type.text}")
 
     def store(self, type: Type, value: str) -> None:
         """Puts a value in the next slots."""
@@ -55,14 +54,7 @@ class Writer:
             return
         wide = slot_type(type)
         if wide != type.text:
-            cast = (
-                ("zext" if type.is_unsigned else "sext")
-                if type.bits
-                else "fpext"
-                if is_narrow_float(type)
-                else "fptrunc"
-            )
-            value = self.emit(f"{cast} {type.text} {value} to {wide}")
+            value = self.emit(f"{casts(type)[1]} {type.text} {value} to {wide}")
         self.lines.append(f"store {wide} {value}, ptr {self.next_slot()}")
 
     def finish(self, heading: str) -> bytes:
@@ -72,8 +64,7 @@ class Writer:
 
 def accessor(aggregate: Type, index: int) -> tuple[str, str]:
     """How `insert` and `extract` go on, and their last operand."""
-    is_vector = aggregate.text[0] == "<" and aggregate.text[1] != "{"
-    return ("element", f"i32 {index}") if is_vector else ("value", str(index))
+    return ("element", f"i32 {index}") if aggregate.is_vector else ("value", str(index))
 
 
 def slot_type(scalar: Type) -> str:
@@ -81,9 +72,17 @@ def slot_type(scalar: Type) -> str:
     return "i64" if scalar.bits else "double" if scalar.text in FLOATS else "ptr"
 
 
-def is_narrow_float(scalar: Type) -> bool:
-    """Whether it is a float with fewer bits than a double."""
-    return scalar.text in FLOATS[: FLOATS.index("double")]
+def casts(scalar: Type) -> tuple[str, str]:
+    """The instructions that take a number from its slot's type, and back."""
+    if scalar.bits:
+        return "trunc", "zext" if scalar.is_unsigned else "sext"
+    is_narrow = FLOATS.index(scalar.text) < FLOATS.index("double")
+    return ("fptrunc", "fpext") if is_narrow else ("fpext", "fptrunc")
+
+
+def promoted(type: Type, signature: Signature) -> Type:
+    """C's `char` and `short` must arrive extended, even if the type that was given does not say how."""
+    return Type("i32") if 0 < type.bits < 32 and not type.attributes and not signature.convention else type
 
 
 def operand(type: Type, value: str) -> str:
@@ -91,21 +90,17 @@ def operand(type: Type, value: str) -> str:
     return " ".join([type.text, *type.attributes, value])
 
 
-def result_of(signature: Signature) -> str:
+def result_of(signature: Signature, result: Type) -> str:
     """What a call or a definition has before the function's name."""
-    return " ".join([f"cc{signature.convention}", *signature.result.attributes, signature.result.text])
+    return " ".join([f"cc{signature.convention}", *result.attributes, result.text])
 
 
 def adapter(signature: Signature) -> bytes:
     """The IR of `void adapter(function, slots)`."""
     writer = Writer()
-    arguments = []
-    for parameter in signature.parameters:
-        # C's `char` and `short` must arrive extended, even if the type that was given does not say how.
-        is_bare = 0 < parameter.bits < 32 and not parameter.attributes and not signature.convention
-        passed = Type("i32") if is_bare else parameter
-        arguments.append(operand(passed, writer.load(passed)))
-    call = f"call {result_of(signature)} %function({', '.join(arguments)})"
+    passed = [promoted(parameter, signature) for parameter in signature.parameters]
+    arguments = ", ".join(operand(it, writer.load(it)) for it in passed)
+    call = f"call {result_of(signature, signature.result)} %function({arguments})"
     writer.slot = 0
     if signature.result.text == "void":
         writer.lines.append(call)
@@ -123,7 +118,7 @@ def thunk(name: bytes, signature: Signature, dispatch: int, session: int, callba
         writer.store(parameter, f"%a{index}")
     target, first, second = (f"inttoptr (i64 {address} to ptr)" for address in (dispatch, session, callback))
     is_done = writer.emit(f"call zeroext i1 {target}(ptr {first}, ptr {second}, ptr %slots)")
-    result = signature.result
+    result = promoted(signature.result, signature)
     if result.text == "void":
         writer.lines.append("ret void")
     else:
@@ -137,7 +132,7 @@ def thunk(name: bytes, signature: Signature, dispatch: int, session: int, callba
     parameters = ", ".join(operand(it, f"%a{index}") for index, it in enumerate(signature.parameters))
     # The first byte says that the rest is the symbol's name as it stands, even if it begins with `llvm.`.
     quoted = "".join(f"\\{byte:02X}" for byte in b"\1" + name)
-    return writer.finish(f'{result_of(signature)} @"{quoted}"({parameters})')
+    return writer.finish(f'{result_of(signature, result)} @"{quoted}"({parameters})')
 
 
 def link(session: _native.Handle, ir: bytes, name: bytes) -> int:
@@ -165,7 +160,7 @@ class Adapters:
         """For the functions of a type."""
         if type not in self.plans:
             if self.session is None:
-                session = _native.new_session({})
+                session = _native.new_session({}, False)
                 # Functions may be called until the interpreter's last moment.
                 session.hold()
                 self.session = session

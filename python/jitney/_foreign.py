@@ -1,4 +1,4 @@
-"""A generated function as one of ctypes."""
+"""Between this package and ctypes."""
 
 from __future__ import annotations
 
@@ -49,3 +49,10 @@ def as_ctypes(function: Function, type: str, module: Handle) -> Any:
 def ctype_of(type: Type) -> Any:
     """That of a scalar."""
     return getattr(ctypes, f"c_uint{type.bits}") if type.is_unsigned and type.bits > 1 else SCALARS[type.text]
+
+
+def as_pointer(value: Any) -> ctypes.c_void_p:
+    """For an argument that is no buffer, address or function of Jitney's."""
+    if not (hasattr(value, "_as_parameter_") or isinstance(value, type(ctypes.byref(ctypes.c_int())))):
+        raise TypeError(f"a buffer, an address, a function or None is needed, not {type(value).__name__}")
+    return ctypes.cast(value, ctypes.c_void_p)

@@ -76,6 +76,7 @@ class Module:
         It cannot while the session has a call under way or a ctypes function. No thread that Python does not know of
         may be in them.
         """
+        collect_garbage(self._session._handle)
         return _native.release_code(self._handle)
 
     def remove(self) -> None:
@@ -84,8 +85,13 @@ class Module:
         That fails with `Code.IN_USE` if another module has been linked to it. If it is running, or has a ctypes
         function, its code and its names stay until that is over.
         """
+        collect_garbage(self._handle)
         self._handle.close()
         self._session._modules.discard(self._handle)
+
+    def __repr__(self) -> str:
+        is_gone = self._handle.is_closed or self._session._handle.is_closed
+        return "<jitney.Module, removed>" if is_gone else f"<jitney.Module of {', '.join(list(self)[:8])}>"
 
     def __enter__(self) -> Module:
         return self
@@ -102,6 +108,15 @@ class Module:
         if self._session._is_remote:
             raise jitney.Error(jitney.Code.UNSUPPORTED, "ctypes cannot call a function that is in an executor")
         return as_ctypes(function, required_type(function), self._handle)
+
+
+def collect_garbage(handle: _native.Handle) -> None:
+    """SciPy leaves a ctypes function in a cycle, where it counts as a user until the collector has run."""
+    for generation in range(3):
+        if handle.users:
+            import gc
+
+            gc.collect(generation)
 
 
 def required_type(function: _native.Function) -> str:

@@ -93,7 +93,7 @@ def call(
     offsets = append_buffers(message, buffers)
     for slot, offset in offsets.items():
         struct.pack_into("=Q", message, slots_at + 8 * slot, offset)
-    message += bytes(-len(message) % ALIGNMENT)
+    message += bytes(ALIGNMENT - len(message) % ALIGNMENT)
 
     answer = _native.call_wrapper(session, wrapper, bytes(message))
     if len(answer) != len(message):
@@ -111,7 +111,8 @@ def append_buffers(message: bytearray, buffers: list[Buffer]) -> dict[int, int]:
     end = -1
     for slot, address, length, _ in sorted(buffers, key=lambda buffer: buffer[1]):
         if address > end:
-            message += bytes((address - len(message)) % ALIGNMENT)
+            # Python has a zero after `bytes`, and so there is at least one between buffers.
+            message += bytes((address - len(message) - 1) % ALIGNMENT + 1)
             end = address
         offsets[slot] = len(message) - (end - address)
         if address + length > end:

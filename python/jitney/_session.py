@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import os
-from _thread import allocate_lock
-
-import jitney
 
 from . import _adapters, _native, _sources
+from ._definitions import Definitions
 from ._module import Module
-from ._signature import Signature
 from ._sources import encode
 
 TYPE_CHECKING = False
@@ -80,6 +77,8 @@ class Session:
         gdb, perf_map, jitdump_folder: tell gdb or perf about the code.
         """
         self._is_remote = bool(executor)
+        if executor and process_symbols is False:
+            raise ValueError("a call in an executor needs the process's symbols")
         self._handle = _native.new_session(
             {
                 "symbol_types": True,
@@ -97,23 +96,20 @@ class Session:
                 "gdb": gdb,
                 "perf_map": perf_map,
                 "jitdump_folder": None if jitdump_folder is None else os.fsencode(jitdump_folder),
-            }
+            },
+            self._is_remote,
         )
         self._modules: set[_native.Handle] = set()
-        self._defined: dict[bytes, _native.Handle] = {}
-        # Callables whose type no module has declared yet.
-        self._awaited: dict[bytes, Callable[..., object]] = {}
-        # Held while a callable is on its way there or from there. `threading` takes long to import.
-        self._defining = allocate_lock()
+        self._definitions = Definitions(self._handle, self._modules, self._is_remote)
         self._adapters: _adapters.Adapters | _remote.Adapters = _adapters.LOCAL
         if executor:
             from . import _remote as remote
 
             self._adapters = remote.Adapters(self._handle)
         if executor_timeout is not None:
-            _native.set_executor_timeout(self._handle, -int(-1000 * executor_timeout // 1))
+            _native.set_executor_timeout(self._handle, int(1000 * min(executor_timeout, 1e9) + 0.999))
         if lazy:
-            self._catch_lazy_failures()
+            _native.expect_lazy_code(self._handle)
 
     def add(
         self,
@@ -131,6 +127,8 @@ class Session:
     ) -> Module:
         """Adds IR as text or bitcode, an object, an archive, a module of llvmlite's, or the path of a file.
 
+        It is linked, and its constructors run, when one of its symbols is first needed.
+
         name: what messages call it.
         private: other modules do not see its symbols, which may repeat their names.
         swappable: `Module.replace` can change its functions. This needs LLVM.
@@ -141,7 +139,7 @@ class Session:
         options = module_options(name, compiler, optimization_level, passes, cpu, cpu_features)
         options.update(private=private, swappable=swappable, lazy=lazy)
         if lazy:
-            self._catch_lazy_failures()
+            _native.expect_lazy_code(self._handle)
         path = _sources.path_of(source)
         if path is None:
             handle = _native.add(self._handle, _sources.content_of(source), options)
@@ -149,9 +147,11 @@ class Session:
             handle = _native.add_file(self._handle, path, options)
         self._modules.add(handle)
         module = Module(self, handle)
-        if self._awaited or self._defining.locked():
-            with self._defining:
-                self._define_awaited(module)
+        try:
+            self._definitions.serve(handle)
+        except Exception:
+            module.remove()
+            raise
         return module
 
     def compile(
@@ -170,34 +170,16 @@ class Session:
         return _native.compile(self._handle, _sources.read(source), options)
 
     def define(self, name: str, value: Callable[..., object] | int, type: str | None = None) -> None:
-        """Gives modules a symbol: a Python callable, or an address.
+        """Gives modules a symbol: a Python callable, a ctypes function or an address.
 
-        A callable has the type with which the first module to use it declares it. For an object, give the type. An
-        exception in the callable is raised where Python called the generated code.
+        A callable has the type with which a module's IR declares it. For an object, give the type. An exception in the
+        callable is raised where Python called the generated code.
         """
-        symbol = encode(name)
-        if callable(value) and self._is_remote:
-            raise jitney.Error(jitney.Code.UNSUPPORTED, "code in an executor cannot call Python")
-        with self._defining:
-            if symbol in self._awaited or symbol in self._defined:
-                raise jitney.Error(jitney.Code.DUPLICATE_SYMBOL, f"{name!r} is defined already")
-            if not callable(value):
-                self._defined[symbol] = _native.define(self._handle, symbol, value)
-            elif type := type or self._declared_type(symbol):
-                self._add_thunk(symbol, value, type)
-            else:
-                self._awaited[symbol] = value
+        self._definitions.add(name, value, type)
 
     def undefine(self, name: str) -> None:
         """Takes back what `define` gave. That fails with `Code.IN_USE` while a module that is linked to it is there."""
-        symbol = encode(name)
-        if symbol in self._awaited:
-            del self._awaited[symbol]
-        elif symbol in self._defined:
-            self._defined[symbol].close()
-            del self._defined[symbol]
-        else:
-            raise jitney.SymbolError(jitney.Code.SYMBOL_NOT_FOUND, f"{name!r} has not been defined")
+        self._definitions.remove(name)
 
     def wait(self) -> None:
         """Returns when all the code that is hot by now has been optimised."""
@@ -219,8 +201,7 @@ class Session:
         If code is running, or there is a ctypes function, the code stays until that is over.
         """
         self._modules.clear()
-        self._defined.clear()
-        self._awaited.clear()
+        self._definitions.clear()
         self._handle.close()
 
     def __enter__(self) -> Session:
@@ -228,33 +209,6 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _catch_lazy_failures(self) -> None:
-        if not self._is_remote:
-            _native.catch_lazy_failures(self._handle)
-
-    def _declared_type(self, symbol: bytes) -> str | None:
-        types = (_native.symbol_type(module, symbol) for module in list(self._modules) if not module.is_closed)
-        return next(filter(None, types), None)
-
-    def _define_awaited(self, module: Module) -> None:
-        for symbol, function in list(self._awaited.items()):
-            try:
-                if type := _native.symbol_type(module._handle, symbol):
-                    self._add_thunk(symbol, function, type)
-                    self._awaited.pop(symbol, None)
-            except jitney.Error:
-                module.remove()
-                raise
-
-    def _add_thunk(self, symbol: bytes, function: Callable[..., object], type: str) -> None:
-        name = symbol.decode(errors="replace")
-        signature = Signature(type)
-        callback = (function, name, signature.items())
-        ir = _adapters.thunk(symbol, signature, *_native.expect_callback(self._handle, callback))
-        options = {**_adapters.OPTIONS, "private": False, "name": b"Python's " + symbol}
-        self._defined[symbol] = _native.add(self._handle, ir, options)
-        _native.keep_callback(self._defined[symbol], callback)
 
 
 def compiler_number(compiler: Compiler | None) -> int | None:

@@ -32,6 +32,16 @@ class Type:
         return int(self.text[1:]) if self.text[0] == "i" else 0
 
     @property
+    def width(self) -> int:
+        """The bits of any scalar."""
+        return self.bits or {"half": 16, "bfloat": 16, "float": 32, "double": 64, "ptr": 64}.get(self.text, 128)
+
+    @property
+    def is_vector(self) -> bool:
+        """A packed struct begins with the same bracket."""
+        return self.text[0] == "<" and self.text[1] != "{"
+
+    @property
     def is_unsigned(self) -> bool:
         """Whether a value of it is given to Python as a number that is not negative."""
         return "zeroext" in self.attributes or self.bits == 1
@@ -46,6 +56,8 @@ class Type:
 
     def items(self) -> bytes:
         """Two bytes for it and for each member, which tell python/native/values.c how to convert a value."""
+        if self.is_vector and not 8 * self.count <= sum(it.width for it in self.each_member()) <= 128:
+            raise unsupported(f"how a {self.text} is passed depends on the CPU; pass a pointer to it")
         if self.members is not None:
             members = self.each_member()
             return b"t%c" % len(members) + b"".join(member.items() for member in members)
@@ -94,12 +106,12 @@ class Signature:
         """Enough for its arguments, and for its result in their place."""
         return max(Type("{}", self.parameters).slot_count(), self.result.slot_count())
 
-    def is_like(self, other: Signature) -> bool:
-        """Whether they differ at most in the sign of the result."""
-        return self._essence() == other._essence()
+    def is_like(self, other: Signature, ignored: tuple[str, ...] = ()) -> bool:
+        """Whether they differ at most in the sign of the result, and in some attributes of parameters."""
+        return self._essence(ignored) == other._essence(ignored)
 
-    def _essence(self) -> object:
-        parameters = [(it.text, sorted(it.attributes)) for it in self.parameters]
+    def _essence(self, ignored: tuple[str, ...]) -> object:
+        parameters = [(it.text, set(it.attributes).difference(ignored)) for it in self.parameters]
         return self.convention, self.result.text, parameters, self.is_variadic
 
 
@@ -169,6 +181,8 @@ class Reader:
     def type(self, may_be_void: bool = False) -> Type:
         """One of a value. A typed pointer is read as `ptr`."""
         result = self.aggregate() if self.words[-1] in CLOSERS else self.scalar()
+        if self.takes("addrspace"):
+            raise unsupported("it has a pointer to another address space")
         while self.takes("*"):
             result = Type("ptr")
         if result.text == "void" and not may_be_void:

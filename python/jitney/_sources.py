@@ -25,9 +25,10 @@ if TYPE_CHECKING:
 
 
 def path_of(source: Source) -> bytes | None:
-    """A `str` is a path if it is one line, and either names a file or has no global of IR."""
+    """A `str` is a path if it is one line, and either names a file or has neither a global nor a body of IR."""
     if isinstance(source, str):
-        is_path = source and "\n" not in source and ("@" not in source or os.access(source, os.F_OK))
+        may_be_ir = not source or "@" in source or "{" in source
+        is_path = "\n" not in source and (not may_be_ir or os.access(source, os.F_OK))
         return os.fsencode(source) if is_path else None
     return os.fsencode(source) if isinstance(source, os.PathLike) else None
 
@@ -60,4 +61,6 @@ def read(source: Source) -> bytes:
 
 def encode(text: str) -> bytes:
     """UTF-8, in which a byte that is not can stand as Python's file functions have it."""
-    return str.encode(text, "utf-8", "surrogateescape")
+    if not isinstance(text, str):
+        raise TypeError(f"a str is needed, not {type(text).__name__}")
+    return text.encode("utf-8", "surrogateescape")

@@ -25,10 +25,12 @@ static jitney_library *library_of(Handle *session) { return jitney_session_main_
 
 static PyObject *new_session(PyObject *Py_UNUSED(self), PyObject *arguments) {
   PyObject *settings;
+  int is_remote;
   Visit visit;
-  if (!PyArg_ParseTuple(arguments, "O!", &PyDict_Type, &settings)) return NULL;
+  if (!PyArg_ParseTuple(arguments, "O!p", &PyDict_Type, &settings, &is_remote)) return NULL;
   jitney_session_options *options = session_options(settings);
   Handle *session = options ? new_handle(NULL) : NULL;
+  if (session) session->is_remote = is_remote;
   bool is_done = session && enter(&visit, session, true) &&
                  leave(&visit, jitney_session_new(options, (jitney_session **)&session->raw));
   jitney_session_options_free(options);
@@ -91,11 +93,12 @@ static PyObject *define(PyObject *Py_UNUSED(self), PyObject *arguments) {
                    module);
 }
 
-static PyObject *catch_lazy_failures(PyObject *Py_UNUSED(self), PyObject *arguments) {
+static PyObject *expect_lazy_code(PyObject *Py_UNUSED(self), PyObject *arguments) {
   Handle *session;
-  has_callbacks = true;
-  return none_if(PyArg_ParseTuple(arguments, "O!", handle_type, &session) && require_open(session) &&
-                 succeeds(jitney_session_set_lazy_failure_handler(session->raw, fail_lazy_call, session, NULL)));
+  if (!PyArg_ParseTuple(arguments, "O!", handle_type, &session) || !require_open(session)) return NULL;
+  if (session->has_lazy_code || session->is_remote) return new_reference(Py_None);
+  session->has_lazy_code = has_callbacks = true;
+  return none_if(succeeds(jitney_session_set_lazy_failure_handler(session->raw, fail_lazy_call, session, NULL)));
 }
 
 static PyObject *set_executor_timeout(PyObject *Py_UNUSED(self), PyObject *arguments) {
@@ -174,13 +177,7 @@ static PyObject *symbol_type(PyObject *Py_UNUSED(self), PyObject *arguments) {
   return type;
 }
 
-static PyObject *symbols(PyObject *Py_UNUSED(self), PyObject *arguments) {
-  Handle *module;
-  jitney_symbol_list *list;
-  if (!PyArg_ParseTuple(arguments, "O!", handle_type, &module) || !require_open(module) ||
-      !succeeds(jitney_module_symbols(module->raw, &list))) {
-    return NULL;
-  }
+static PyObject *take_names(jitney_symbol_list *list) {
   PyObject *names = PyList_New(jitney_symbol_list_count(list));
   for (size_t i = 0; names && i < jitney_symbol_list_count(list); i++) {
     PyObject *name = PyBytes_FromString(jitney_symbol_list_name(list, i));
@@ -188,6 +185,22 @@ static PyObject *symbols(PyObject *Py_UNUSED(self), PyObject *arguments) {
   }
   jitney_symbol_list_free(list);
   return names;
+}
+
+static PyObject *symbols(PyObject *Py_UNUSED(self), PyObject *arguments) {
+  Handle *module;
+  jitney_symbol_list *list;
+  if (!PyArg_ParseTuple(arguments, "O!", handle_type, &module) || !require_open(module)) return NULL;
+  return succeeds(jitney_module_symbols(module->raw, &list)) ? take_names(list) : NULL;
+}
+
+static PyObject *imports(PyObject *Py_UNUSED(self), PyObject *arguments) {
+  Handle *module;
+  jitney_symbol_list *list = NULL;
+  if (!PyArg_ParseTuple(arguments, "O!", handle_type, &module) || !require_open(module)) return NULL;
+  // A module with no types lists none.
+  jitney_error_free(jitney_module_imports(module->raw, &list));
+  return take_names(list);
 }
 
 static PyObject *replace(PyObject *Py_UNUSED(self), PyObject *arguments) {
@@ -217,22 +230,55 @@ static PyObject *expect_callback(PyObject *Py_UNUSED(self), PyObject *arguments)
   return Py_BuildValue("nnn", dispatch, session, callback);
 }
 
-static PyObject *keep_callback(PyObject *Py_UNUSED(self), PyObject *arguments) {
+static PyObject *keep(PyObject *Py_UNUSED(self), PyObject *arguments) {
   Handle *module;
-  PyObject *callback;
-  return none_if(PyArg_ParseTuple(arguments, "O!O", handle_type, &module, &callback) &&
-                 (module->kept = PyLong_FromVoidPtr(callback)) &&
-                 PyDict_SetItem(module->session->kept, module->kept, callback) == 0);
+  PyObject *kept;
+  return none_if(PyArg_ParseTuple(arguments, "O!O!", handle_type, &module, &PyTuple_Type, &kept) &&
+                 (module->kept = PyLong_FromVoidPtr(kept)) &&
+                 PyDict_SetItem(module->session->kept, module->kept, kept) == 0);
+}
+
+static jitney_error *refuse_to_compile(void *message, uint64_t Py_UNUSED(version), jitney_buffer **Py_UNUSED(object)) {
+  return jitney_error_new(message);
+}
+
+static PyObject *reserve(PyObject *Py_UNUSED(self), PyObject *arguments) {
+  Handle *session;
+  const char *name, *message;
+  if (!PyArg_ParseTuple(arguments, "O!ys", handle_type, &session, &name, &message) || !require_open(session)) return NULL;
+  char *copy = strdup(message);
+  Handle *module = copy ? new_handle(session) : (Handle *)PyErr_NoMemory();
+  bool is_done = module && succeeds(jitney_library_add_source(library_of(session), &name, NULL, 1, refuse_to_compile,
+                                                              copy, free, NULL, (void *)&module->raw));
+  if (!is_done) free(copy);
+  return handle_if(is_done, module);
 }
 
 #define FUNCTION(name) {#name, name, METH_VARARGS, NULL}
 
 static PyMethodDef functions[] = {
-    FUNCTION(add),          FUNCTION(add_file),     FUNCTION(call_wrapper),         FUNCTION(catch_lazy_failures),
-    FUNCTION(compile),      FUNCTION(define),       FUNCTION(expect_callback),      FUNCTION(keep_callback),
-    FUNCTION(llvm_version), FUNCTION(lookup),       FUNCTION(new_function),         FUNCTION(new_session),
-    FUNCTION(release_code), FUNCTION(replace),      FUNCTION(set_executor_timeout), FUNCTION(statistic),
-    FUNCTION(symbol_type),  FUNCTION(symbols),      FUNCTION(wait_for_tasks),       {0},
+    FUNCTION(add),
+    FUNCTION(add_file),
+    FUNCTION(call_wrapper),
+    FUNCTION(compile),
+    FUNCTION(define),
+    FUNCTION(expect_callback),
+    FUNCTION(expect_lazy_code),
+    FUNCTION(imports),
+    FUNCTION(keep),
+    FUNCTION(llvm_version),
+    FUNCTION(lookup),
+    FUNCTION(new_function),
+    FUNCTION(new_session),
+    FUNCTION(release_code),
+    FUNCTION(replace),
+    FUNCTION(reserve),
+    FUNCTION(set_executor_timeout),
+    FUNCTION(statistic),
+    FUNCTION(symbol_type),
+    FUNCTION(symbols),
+    FUNCTION(wait_for_tasks),
+    {0},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "jitney._native", .m_size = -1, .m_methods = functions};

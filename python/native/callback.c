@@ -58,12 +58,17 @@ static Guest admit(Handle *session) {
   return (Guest){PyGILState_Ensure(), session, is_stranger};
 }
 
-// A stranger is taken to work for its session's latest call.
+// A stranger is taken to work for its session's latest call, unless several threads have one.
 static Call *call_of(const Guest *guest) {
   unsigned long thread = PyThread_get_thread_ident();
-  Call *call = calls;
-  while (call && (guest->is_stranger ? call->session != guest->session : call->thread != thread)) call = call->next;
-  return call;
+  Call *latest = NULL;
+  for (Call *call = calls; call; call = call->next) {
+    if (!guest->is_stranger && call->thread == thread) return call;
+    if (!guest->is_stranger || call->session != guest->session) continue;
+    if (latest && latest->thread != call->thread) return NULL;
+    if (!latest) latest = call;
+  }
+  return latest;
 }
 
 static void keep_exception(const Guest *guest, PyObject *culprit) {
@@ -99,13 +104,13 @@ static void dismiss(const Guest *guest) {
   if (progress == AT_EXIT) siglongjmp(call->exit, 1);
 }
 
-static bool run(PyObject *callback, Slot *slots) {
-  Cursor cursor = {(const Item *)PyBytes_AsString(PyTuple_GetItem(callback, 2)), slots, NULL};
+static bool run(Handle *session, PyObject *callback, Slot *slots) {
+  Cursor cursor = {(const Item *)PyBytes_AsString(PyTuple_GetItem(callback, 2)), slots, NULL, session};
   PyObject *arguments = load_value(&cursor);
   PyObject *result = arguments ? PyObject_CallObject(PyTuple_GetItem(callback, 0), arguments) : NULL;
   cursor.slot = slots;
   bool is_done = result && store_value(&cursor, result);
-  if (result && !is_done) blame(PyTuple_GetItem(callback, 1), 0);
+  if (result && !is_done) blame("the result of %U()", PyTuple_GetItem(callback, 1));
   Py_XDECREF(result);
   Py_XDECREF(arguments);
   return is_done;
@@ -118,7 +123,7 @@ bool dispatch(Handle *session, PyObject *callback, Slot *slots) {
   Call *call = call_of(&guest);
   bool is_done = false;
   if (!call || !call->exception[0]) {
-    is_done = run(callback, slots);
+    is_done = run(session, callback, slots);
     // Another greenlet of this thread may have begun a call meanwhile.
     if (call && !guest.is_stranger) withdraw(call), push(call);
     if (!is_done) keep_exception(&guest, PyTuple_GetItem(callback, 0));

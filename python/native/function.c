@@ -51,7 +51,8 @@ static __attribute__((noinline)) void call_with_exit(Function *function, Slot *s
 
 static bool call_here(Function *function, Slot *slots) {
   Visit visit;
-  if (!enter(&visit, function->handle, function->releases_gil)) return false;
+  bool releases_gil = function->releases_gil || function->handle->session->has_lazy_code;
+  if (!enter(&visit, function->handle, releases_gil)) return false;
   if (visit.call) call_with_exit(function, slots, visit.call);
   else function->adapter(function->address, slots);
   return leave(&visit, NULL);
@@ -60,6 +61,7 @@ static bool call_here(Function *function, Slot *slots) {
 static bool call_in_executor(Function *function, Slot *slots, const Loan *loans, const Loan *end) {
   PyObject *buffers = PyList_New(0), *result = NULL;
   for (const Loan *loan = loans; buffers && loan < end; loan++) {
+    if (loan->module) continue;
     PyObject *buffer = Py_BuildValue("nnnN", loan->slot - slots, loan->view.buf, loan->view.len,
                                      PyBool_FromLong(!loan->view.readonly));
     if (!buffer || PyList_Append(buffers, buffer) < 0) Py_CLEAR(buffers);
@@ -87,17 +89,17 @@ static PyObject *call(Function *function, PyObject *const *arguments, size_t fla
   }
   Slot slots[MOST_SLOTS];
   Loan loans[function->pointer_count + 1];
-  Cursor cursor = {function->items + 1, slots, loans};
+  Cursor cursor = {function->items + 1, slots, loans, function->handle->session};
   size_t stored = 0;
   while (stored < count && store_value(&cursor, arguments[stored])) stored++;
   PyObject *result = NULL;
   if (stored < count) {
-    blame(function->name, stored + 1);
+    blame("argument %zu of %U()", stored + 1, function->name);
   } else if (function->transport ? call_in_executor(function, slots, loans, cursor.loan) : call_here(function, slots)) {
     cursor.slot = slots;
     result = load_value(&cursor);
   }
-  while (cursor.loan > loans) PyBuffer_Release(&(--cursor.loan)->view);
+  while (cursor.loan > loans) end_loan(--cursor.loan);
   return result;
 }
 
@@ -120,10 +122,10 @@ PyObject *new_function(PyObject *Py_UNUSED(self), PyObject *arguments) {
   return (PyObject *)function;
 }
 
-bool address_of_function(PyObject *object, int64_t *address) {
+Handle *module_of_function(PyObject *object, int64_t *address) {
   Function *function = (Function *)object;
   *address = (int64_t)function->address;
-  return require_open(function->handle);
+  return function->handle;
 }
 
 static PyObject *get_address(Function *function, void *Py_UNUSED(closure)) {
@@ -162,6 +164,7 @@ static PyMemberDef members[] = {
     {"__vectorcalloffset__", T_PYSSIZET, offsetof(Function, vectorcall), READONLY, NULL},
     {"module", T_OBJECT, offsetof(Function, module), READONLY, "The module that defines it."},
     {"name", T_OBJECT, offsetof(Function, name), READONLY, "The name of its symbol."},
+    {"__name__", T_OBJECT, offsetof(Function, name), READONLY, "The same."},
     {"type", T_OBJECT, offsetof(Function, type), READONLY, "Its type, such as 'double (i32, ptr)', or None if unknown."},
     {0},
 };

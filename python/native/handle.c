@@ -43,7 +43,7 @@ bool require_open(Handle *handle) {
   return false;
 }
 
-static void hold(Handle *handle) {
+void hold(Handle *handle) {
   handle->users++;
   handle->session->users++;
 }
@@ -87,7 +87,7 @@ static void destroy_late(Handle *handle) {
   PyErr_Restore(type, value, traceback);
 }
 
-static void let_go(Handle *handle) {
+void let_go(Handle *handle) {
   Handle *session = handle->session;
   if (--handle->users == 0 && handle->is_closed && handle->raw) destroy_late(handle);
   if (--session->users == 0 && session->is_closed && session->raw) destroy_late(session);
@@ -107,10 +107,11 @@ bool leave(Visit *visit, jitney_error *error) {
 }
 
 static PyObject *close_method(Handle *handle, PyObject *Py_UNUSED(nothing)) {
-  if (handle->is_closed || handle->session->is_closed) return new_reference(Py_None);
+  if (handle->session->is_closed) return new_reference(Py_None);
+  bool was_closed = handle->is_closed;
   handle->is_closed = true;
   if (handle->users || destroy(handle)) return new_reference(Py_None);
-  handle->is_closed = !handle->raw;
+  handle->is_closed = was_closed || !handle->raw;
   return NULL;
 }
 
@@ -162,6 +163,7 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"is_closed", T_BOOL, offsetof(Handle, is_closed), READONLY, NULL},
+    {"users", T_PYSSIZET, offsetof(Handle, users), READONLY, NULL},
     {0},
 };
 

@@ -18,10 +18,12 @@ typedef struct Handle {
   void *raw;
   // Of a session, itself.
   struct Handle *session;
-  // A session's is a dict of its callbacks. The module that calls one has its key.
+  // A session's is a dict of what its code refers to, such as callbacks. The module that refers to one has its key.
   PyObject *kept;
   Py_ssize_t users;
   bool is_closed;
+  // These two are of a session. A call in one that has lazy code may compile, or wait for another thread that does.
+  bool is_remote, has_lazy_code;
 } Handle;
 
 // One thread's stay in Jitney or in generated code.
@@ -37,6 +39,9 @@ extern PyType_Spec handle_spec;
 // With no session it is one.
 Handle *new_handle(Handle *session);
 bool require_open(Handle *handle);
+// In between, it has one more user.
+void hold(Handle *handle);
+void let_go(Handle *handle);
 bool enter(Visit *visit, Handle *handle, bool releases_gil);
 // Raises the error, or else what a callback has raised meanwhile.
 bool leave(Visit *visit, jitney_error *error);
@@ -70,8 +75,10 @@ typedef struct {
   unsigned char size;
 } Item;
 
-// A buffer whose address is in a slot.
+// A buffer or a function, whose address is in a slot and must stay good.
 typedef struct {
+  // The function's, or NULL for a buffer.
+  Handle *module;
   Py_buffer view;
   Slot *slot;
 } Loan;
@@ -80,14 +87,17 @@ typedef struct {
 typedef struct {
   const Item *item;
   Slot *slot;
-  // Where the next buffer is recorded, or NULL if none may be lent.
+  // Where the next loan is recorded, or NULL for a callback's result, which would outlast it.
   Loan *loan;
+  // Whose code gets the values.
+  Handle *session;
 } Cursor;
 
 bool store_value(Cursor *cursor, PyObject *value);
 PyObject *load_value(Cursor *cursor);
-// Says in the current exception, which `store_value` has raised, which argument it is about, or with 0 the result.
-void blame(PyObject *function, int argument);
+void end_loan(Loan *loan);
+// Says at the start of the current exception's message what the value was for.
+void blame(const char *format, ...);
 
 // function.c
 
@@ -95,8 +105,8 @@ extern PyTypeObject *function_type;
 extern PyType_Spec function_spec;
 
 PyObject *new_function(PyObject *self, PyObject *arguments);
-// Fails if the function has been removed.
-bool address_of_function(PyObject *function, int64_t *address);
+// Also gives its address.
+Handle *module_of_function(PyObject *function, int64_t *address);
 
 // callback.c
 

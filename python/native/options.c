@@ -84,7 +84,9 @@ static bool apply_all(void *options, const Option *table, PyObject *settings) {
     const Option *option = table;
     while (option->name && PyUnicode_CompareWithASCIIString(name, option->name)) option++;
     if (!option->name) PyErr_SetObject(PyExc_KeyError, name);
-    if (!option->name || !apply(options, option, value)) return false;
+    if (option->name && apply(options, option, value)) continue;
+    blame("the option %U", name);
+    return false;
   }
   return true;
 }

@@ -8,6 +8,8 @@
 // The kinds of items. IR's integers have no sign, so unless an attribute gives one they take either kind of number.
 enum { VOID = 'v', INTEGER = 'i', SIGNED = 's', UNSIGNED = 'u', REAL = 'f', POINTER = 'p', TUPLE = 't' };
 
+static const Item ADDRESS = {UNSIGNED, 64};
+
 // Unlike Python's own, it does not count as an integer.
 static bool is_numpy_bool(PyObject *value) {
   Py_buffer view;
@@ -48,30 +50,60 @@ static bool is_ctypes_pointer(const Py_buffer *view) {
   return *code && strchr("&PXZz", *code);
 }
 
-static bool store_pointer(Cursor *cursor, Slot *slot, PyObject *value) {
-  const Item address = {UNSIGNED, 64};
-  slot->integer = 0;
-  if (value == Py_None) return true;
-  if (Py_TYPE(value) == function_type) return address_of_function(value, &slot->integer);
-  if (PyLong_Check(value)) return store_integer(slot, address, value);
-  if (!PyObject_CheckBuffer(value)) {
-    PyErr_Format(PyExc_TypeError, "a buffer, an address, a function or None is needed, not %R", Py_TYPE(value));
-    return false;
+static bool refuse(const char *reason) {
+  PyErr_SetString(PyExc_TypeError, reason);
+  return false;
+}
+
+static bool store_function(Cursor *cursor, Slot *slot, PyObject *function) {
+  Handle *module = module_of_function(function, &slot->integer), *session = module->session;
+  if (!require_open(module)) return false;
+  if (session != cursor->session && (session->is_remote || cursor->session->is_remote)) {
+    return refuse("the function is in another process");
   }
-  Loan spare, *loan = cursor->loan ? cursor->loan : &spare;
+  if (!cursor->loan) return true;
+  hold(module);
+  *cursor->loan++ = (Loan){.module = (Handle *)new_reference((PyObject *)module)};
+  return true;
+}
+
+static bool store_buffer(Cursor *cursor, Slot *slot, PyObject *value) {
+  if (!cursor->loan) return refuse("an address is needed, since nothing would keep the object alive");
+  Loan *loan = cursor->loan;
   // With no strides asked for, only a buffer that is in C's order is given.
   if (PyObject_GetBuffer(value, &loan->view, PyBUF_ND) < 0) return false;
-  bool is_pointer = is_ctypes_pointer(&loan->view), is_numpy_scalar = !loan->view.ndim && loan->view.readonly;
-  if (!is_pointer && !is_numpy_scalar && cursor->loan) {
-    slot->integer = (intptr_t)loan->view.buf;
-    cursor->loan++->slot = slot;
-    return true;
+  bool is_pointer = is_ctypes_pointer(&loan->view);
+  bool is_numpy_scalar = !loan->view.ndim && loan->view.readonly && !PySequence_Check(value);
+  slot->integer = is_pointer ? *(int64_t *)loan->view.buf : (intptr_t)loan->view.buf;
+  loan->module = NULL;
+  loan->slot = slot;
+  cursor->loan++;
+  if (is_numpy_scalar) return end_loan(--cursor->loan), store_integer(slot, ADDRESS, value);
+  return !(is_pointer && cursor->session->is_remote) || refuse("a ctypes pointer means nothing in an executor");
+}
+
+static bool store_pointer(Cursor *cursor, Slot *slot, PyObject *value) {
+  slot->integer = 0;
+  if (value == Py_None) return true;
+  if (Py_TYPE(value) == function_type) return store_function(cursor, slot, value);
+  if (PyLong_Check(value) && !PyBool_Check(value)) return store_int(slot, ADDRESS, value);
+  if (PyObject_CheckBuffer(value)) return store_buffer(cursor, slot, value);
+  // That leaves what only ctypes understands, such as the result of its `byref`.
+  PyObject *foreign = PyImport_ImportModule("jitney._foreign");
+  PyObject *pointer = foreign ? PyObject_CallMethod(foreign, "as_pointer", "(O)", value) : NULL;
+  bool is_stored = pointer && store_buffer(cursor, slot, pointer);
+  Py_XDECREF(pointer);
+  Py_XDECREF(foreign);
+  return is_stored;
+}
+
+void end_loan(Loan *loan) {
+  if (!loan->module) {
+    PyBuffer_Release(&loan->view);
+    return;
   }
-  if (is_pointer) memcpy(slot, loan->view.buf, sizeof *slot);
-  PyBuffer_Release(&loan->view);
-  if (is_numpy_scalar) return store_integer(slot, address, value);
-  if (!is_pointer) PyErr_SetString(PyExc_TypeError, "an address is needed, since nothing would keep a buffer alive");
-  return is_pointer;
+  let_go(loan->module);
+  Py_DECREF((PyObject *)loan->module);
 }
 
 static bool store_tuple(Cursor *cursor, Item item, PyObject *value) {
@@ -124,7 +156,7 @@ PyObject *load_value(Cursor *cursor) {
   return item.kind == INTEGER || item.kind == SIGNED ? PyLong_FromLong(number) : PyLong_FromUnsignedLong(number);
 }
 
-void blame(PyObject *function, int argument) {
+void blame(const char *format, ...) {
   PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);
   PyErr_NormalizeException(&type, &value, &traceback);
@@ -133,8 +165,12 @@ void blame(PyObject *function, int argument) {
     PyErr_Restore(type, value, traceback);
     return;
   }
-  if (argument) PyErr_Format(type, "argument %d of %U(): %S", argument, function, value);
-  else PyErr_Format(type, "the result of %U(): %S", function, value);
+  va_list arguments;
+  va_start(arguments, format);
+  PyObject *place = PyUnicode_FromFormatV(format, arguments);
+  va_end(arguments);
+  if (place) PyErr_Format(type, "%U: %S", place, value);
+  Py_XDECREF(place);
   Py_DECREF(type);
   Py_XDECREF(value);
   Py_XDECREF(traceback);

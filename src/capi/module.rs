@@ -6,6 +6,7 @@ use super::error::{guard, jitney_error};
 use super::library::jitney_library;
 use super::symbol_list::jitney_symbol_list;
 use crate::error::error;
+use crate::link::{Symbol, SymbolList};
 use crate::session::ModuleId;
 use crate::tier::Runtime;
 
@@ -102,6 +103,25 @@ pub unsafe extern "C" fn jitney_module_symbol_type(
         let (module, name, out) = unsafe { (required(module, "module")?, string(name, "name")?, output(out, "out")?) };
         let text = module.session().symbol_type(module.id, name.to_bytes())?;
         out.write(give(jitney_buffer::new(text.into_bytes())));
+        Ok(())
+    })
+}
+
+/// Lists the names that the module's IR declares and does not define, with no flags. The caller frees the list. This needs
+/// the module's types, as `jitney_module_symbol_type` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_imports(
+    module: *mut jitney_module,
+    out: *mut *mut jitney_symbol_list,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (module, out) = unsafe { (required(module, "module")?, output(out, "out")?) };
+        let mut list = SymbolList::default();
+        for name in module.session().symbol_types(module.id)?.imports() {
+            list.push(name, Symbol::absolute(0))?;
+        }
+        out.write(give(jitney_symbol_list(list)));
         Ok(())
     })
 }

@@ -16,6 +16,7 @@ pub struct SymbolTypes(Box<[Entry]>);
 
 struct Entry {
     name: Box<[u8]>,
+    is_imported: bool,
     /// There is none if it is too long.
     text: Option<Box<str>>,
 }
@@ -28,11 +29,16 @@ impl SymbolTypes {
         let entry = |&id: &GlobalId| {
             let mut spelling = Spelling { module, text: String::with_capacity(32) };
             let text = spelling.global(id).ok().map(|()| spelling.text.into());
-            Entry { name: module[id].symbol_name().into(), text }
+            Entry { name: module[id].symbol_name().into(), is_imported: !module[id].is_own(), text }
         };
         let mut entries = Vec::from_iter(module.globals().iter().filter(is_listed).map(entry));
         entries.sort_unstable_by(|left, right| left.name.cmp(&right.name));
         SymbolTypes(entries.into())
+    }
+
+    /// The names that the module only declares.
+    pub fn imports(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.iter().filter(|entry| entry.is_imported).map(|entry| &*entry.name)
     }
 
     /// Such as `double (i32, ptr)` or `[4 x i64]`.

@@ -1,5 +1,6 @@
 """Generated code calls Python."""
 
+import ctypes
 import sys
 import traceback
 import weakref
@@ -27,8 +28,36 @@ class Definitions(Case):
         self.assertEqual(module["f"](), 3.5)
 
     def test_an_object_needs_it_given(self):
-        self.session.define("given", lambda x: x + 1, "i64 (i64)")
-        self.assertEqual(self.function(compiled(TWICE, "gcc -xc"), type="i64 (i64)")(1), 3)
+        self.session.define("labs", lambda x: x + 1)
+        module = self.session.add(compiled(TWICE.replace("given", "labs"), "gcc -fno-builtin -xc"))
+        with self.fails("HOST", "give one to Session.define"):
+            module["f"]
+        self.session.undefine("labs")
+        self.session.define("labs", lambda x: x + 1, "i64 (i64)")
+        self.assertEqual(module.function("f", "i64 (i64)")(1), 3)
+
+    def test_every_declaration_must_agree(self):
+        self.session.add("define double @given() { ret double 1.0 }", private=True)
+        self.session.define("given", abs)
+        f = self.function(compiled(TWICE))
+        self.assertRaisesRegex(TypeError, r"'given' as i32 \(\)", self.session.add, "declare i32 @given()")
+        self.session.add("declare i32 @other()")
+        self.assertRaisesRegex(TypeError, "'other' as", self.session.define, "other", abs, "double ()")
+        self.session.define("other", abs)
+        self.assertEqual(f(-2), 2)
+
+    def test_a_ctypes_function_is_called_directly_and_kept(self):
+        self.session.define("length", ctypes.CDLL(None).strlen)
+        self.session.define("given", ctypes.CFUNCTYPE(ctypes.c_long, ctypes.c_long)(lambda x: 2 * x))
+        source = "long length(char *), given(long); long f(char *text) { return given(length(text)); }"
+        self.assertEqual(self.function(compiled(source))(b"four"), 8)
+
+    def test_a_result_cannot_point_into_an_object(self):
+        results = [b"text", ctypes.c_char_p(b"text")]
+        self.session.define("given", results.pop)
+        f = self.function(compiled("char *given(void); int f(void) { return *given(); }"))
+        while results:
+            self.assertRaisesRegex(TypeError, "keep the object alive", f)
 
     def test_aggregates_and_pointers(self):
         self.session.define("given", lambda pair, address: (pair[1], pair[0] + address))
@@ -102,8 +131,8 @@ class Exceptions(Case):
     def test_no_clean_up_and_no_library_is_skipped(self):
         calls = []
         self.session.define("given", lambda *_: fail(calls.append(0)))
-        guarded = """extern "C" int given(); struct Guard { int *flag; ~Guard() { *flag = 1; } };
-            extern "C" void f(int *flag) { Guard guard{flag}; given(); given(); }"""
+        guarded = """extern "C" int given(void *, void *); struct Guard { int *flag; ~Guard() { *flag = 1; } };
+            extern "C" void f(int *flag) { Guard guard{flag}; given(0, 0); given(0, 0); }"""
         sorting = """#include <stdlib.h>
             int given(const void *, const void *);
             void f(int *flag) { int values[3] = {0}; qsort(values, 3, sizeof(int), given); *flag = 1; }"""
@@ -132,6 +161,21 @@ class Exceptions(Case):
             void *given(void *);
             void f(void) { pthread_t thread; pthread_create(&thread, 0, given, 0); pthread_join(thread, 0); }"""
         self.assertRaises(Failure, self.function(compiled(source), release_gil=True))
+
+    def test_a_lazy_call_lets_a_constructor_on_another_thread_finish(self):
+        made = (
+            "void given(void); __attribute__((constructor)) static void make(void) { given(); } int g() { return 1; }"
+        )
+        result = in_new_process(f"""
+            import threading, time, jitney
+            session, has_begun = jitney.Session(), threading.Event()
+            session.define("given", lambda: (has_begun.set(), time.sleep(0.2)))
+            other = session.add({compiled(made)!r})
+            f = session.add({compiled("int g(void); int f(void) { return g() + 1; }")!r}, lazy=True)["f"]
+            threading.Thread(target=other.function, args=["g"]).start()
+            has_begun.wait()
+            print(f())""")
+        self.assertEqual(result.stdout, "2\n", result.stderr)
 
     def test_one_in_a_constructor_or_a_destructor(self):
         self.session.define("given", fail)

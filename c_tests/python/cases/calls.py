@@ -55,7 +55,13 @@ class Scalars(Case):
         self.assertRaisesRegex(TypeError, r"takes 3 arguments, not 2.*void \(i32, double, ptr\)", f, 1, 2)
         self.assertRaisesRegex(TypeError, "not 4", f, 1, 2, None, 4)
         self.assertRaisesRegex(TypeError, "keyword", f, 1, 2, None, x=1)
-        for index, arguments in [(1, (1.0, 2, None)), (1, ("1", 2, None)), (2, (1, "2", None)), (3, (1, 2, "text"))]:
+        for index, arguments in [
+            (1, (1.0, 2, None)),
+            (1, ("1", 2, None)),
+            (2, (1, "2", None)),
+            (3, (1, 2, "text")),
+            (3, (1, 2, True)),
+        ]:
             self.assertRaisesRegex(TypeError, f"argument {index} of f", f, *arguments)
         self.assertRaises(OverflowError, f, 1, 10**400, None)
         self.assertRaises(OverflowError, f, 1, 2, -1)
@@ -121,6 +127,9 @@ class Aggregates(Case):
     def test_what_python_cannot_call_still_has_an_address(self):
         for ir, reason in [
             (identity("i128"), "over 64 bits"),
+            (identity("{ <8 x float> }"), "depends on the CPU"),
+            (identity("<8 x i1>"), "depends on the CPU"),
+            (identity("ptr addrspace(1)"), "address space"),
             (identity("[300 x i8]"), "over 255"),
             ("define void @f(i32 %n, ...) { ret void }", "variadic"),
         ]:
@@ -153,6 +162,7 @@ class Pointers(Case):
             (f, f.address),
             (ctypes.c_void_p(12), 12),
             (ctypes.pointer(number), ctypes.addressof(number)),
+            (ctypes.byref(number, 1), ctypes.addressof(number) + 1),
             (ctypes.cast(24, ctypes.c_char_p), 24),
             (callback, ctypes.cast(callback, ctypes.c_void_p).value),
         ]:

@@ -17,6 +17,8 @@ class NumPy(Case):
         matrix = numpy.zeros((3, 4))
         for array in (matrix, matrix[1:], numpy.zeros(()), numpy.zeros(2, "datetime64[s]"), numpy.frombuffer(bytes(8))):
             self.assertEqual(f(array), array.ctypes.data)
+        for array in (numpy.broadcast_to(5, ()), matrix):
+            self.assertEqual((f(array), f(array.ctypes)), (array.ctypes.data,) * 2)
         for array in (matrix.T, matrix[:, 1]):
             self.assertRaisesRegex(ValueError, "argument 1.*contiguous", f, array)
 
@@ -42,6 +44,12 @@ class SciPy(Case):
         integrand = scipy.LowLevelCallable(self.function(compiled(source)).ctypes)
         self.session.close()
         self.assertAlmostEqual(scipy.integrate.quad(integrand, 0, math.pi)[0], 2)
+
+    def test_a_name_is_free_again_once_it_is_done(self):
+        for value in (1, 2):
+            with self.session.add(f"define double @f(double %x) {{ ret double {value}.0 }}") as module:
+                area, _ = scipy.integrate.quad(scipy.LowLevelCallable(module["f"].ctypes), 0, 1)
+                self.assertAlmostEqual(area, value)
 
     def test_pointers_get_their_types_from_a_signature(self):
         f = self.function(

@@ -6,6 +6,7 @@ import gc
 import os
 import pickle
 import subprocess
+import unittest.mock
 import weakref
 from pathlib import Path
 
@@ -70,7 +71,7 @@ class Sources(Case):
 
     def test_wrong_options_raise(self):
         self.assertRaises(ValueError, jitney.Session, compiler="gcc")
-        self.assertRaises(TypeError, jitney.Session, tier_thresholds=5)
+        self.assertRaisesRegex(TypeError, "tier_thresholds", jitney.Session, tier_thresholds=5)
         self.assertRaises(OverflowError, jitney.Session, optimization_level=-1)
         for level in (4, 2**32):
             with self.fails("INVALID_ARGUMENT"):
@@ -150,6 +151,22 @@ class Lifetime(Case):
             module["f"]()
             self.assertEqual(events, [1, 2])
 
+    def test_a_function_that_is_passed_stays_for_the_call(self):
+        passed, ended = self.ending(jitney.Session())
+        self.session.define("leave", lambda: passed.module.session.close() or len(ended))
+        f = self.function(compiled("int leave(void); int f(int (*g)(void)) { int n = leave(); return n + g(); }"))
+        self.assertEqual((f(passed), ended), (7, [1]))
+
+    def test_a_late_removal_that_has_failed_can_be_repeated(self):
+        used = self.session.add(constant(3, "other"))
+        user = self.function(compiled("int other(void); int f(void) { return other(); }")).module
+        foreign = used["other"].ctypes
+        used.remove()
+        with unittest.mock.patch("sys.unraisablehook", lambda report: None):
+            del foreign
+        user.remove(), used.remove()
+        self.assertEqual(self.session.add(constant(4, "other"))["other"](), 4)
+
     def test_a_ctypes_function_keeps_the_code(self):
         with jitney.Session() as session:
             f, ended = self.ending(session)
@@ -189,6 +206,7 @@ class Services(Case):
             int pid(void) { return getpid(); }
             double shift(char *to, const char *from, int n, double x) { while (n--) to[n] = from[n]; return -x; }
             long low_bits(char *p, char *q) { return (long)p % 64 + (long)q; }
+            int length(char *a, char *b) { return __builtin_strlen(a) + __builtin_strlen(b); }
             void hang(void) { pause(); }"""
         with jitney.Session(executor=True, executor_timeout=60) as session:
             module = session.add(compiled(source))
@@ -199,6 +217,9 @@ class Services(Case):
             self.assertEqual(text, b"xyxycdgh")
             self.assertEqual(module["low_bits"](text, 100), self.function(identity("ptr"))(text) % 64 + 100)
             self.assertEqual(session.add(identity("{ i8, [3 x double] }"))["f"]((1, (2, 3, 4))), (1, (2, 3, 4)))
+            self.assertEqual([module["length"](b"a" * n, b"b" * n) for n in range(130)], list(range(0, 260, 2)))
+            for local in (ctypes.c_char_p(b"a"), self.function(constant(1))):
+                self.assertRaisesRegex(TypeError, "executor|another process", module["length"], local, b"")
             for refused in (lambda: module["pid"].ctypes, lambda: session.define("g", print)):
                 with self.fails("UNSUPPORTED", "executor"):
                     refused()

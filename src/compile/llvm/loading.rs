@@ -1,7 +1,8 @@
 //! Chooses and loads the process's one back end, when IR is first needed.
 //!
-//! An install keeps its back ends in `lib/jitney/`, as `llvm-MAJOR.so`, and has a line for each in the file `backends`
-//! there, the preferred one first: its major, and the shared LLVM that it was built for. The static library has one linked in, and looks no further.
+//! An install keeps its back ends in `lib/jitney/`, as `llvm-MAJOR.so`. The file `backends` there has a line for each, the
+//! preferred one first: its major, and the shared LLVM that it was built for. The static library has one linked in, and
+//! looks no further.
 //!
 //! A back end is loaded into a scope of its own, so that nothing else binds to its LLVM or to the libraries which that
 //! needs. That does not protect it in turn: the loader searches the global scope first, where a host may export an

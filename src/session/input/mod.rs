@@ -8,6 +8,7 @@ mod ir;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
 pub use self::archive::pull_member;
 pub use self::copies::Spared;
@@ -16,7 +17,7 @@ pub use self::ir::{Compilation, Inputs, IrLayer};
 use super::symbols::{Contents, Module};
 use super::unit::UnitState;
 use super::{LibraryId, Materializer, ModuleId, ModuleOptions, Session};
-use crate::compile::{CompileOptions, Driver, InputKind, Source};
+use crate::compile::{CompileOptions, Driver, InputKind, Source, SymbolTypes};
 use crate::error::{Quoted, Result, error};
 use crate::limits::Limit;
 use crate::link::{Archive, Object, SymbolList};
@@ -73,19 +74,22 @@ impl Session {
     }
 
     /// The type that a module's IR gives a symbol which it exports or imports. See [`SymbolTypes::get`].
-    ///
-    /// [`SymbolTypes::get`]: crate::compile::SymbolTypes::get
     pub fn symbol_type(&self, module: ModuleId, name: &[u8]) -> Result<String> {
+        self.symbol_types(module)?.get(name).map(str::to_owned)
+    }
+
+    /// Those of all its symbols.
+    pub fn symbol_types(&self, module: ModuleId) -> Result<Arc<SymbolTypes>> {
         if !self.inputs.keeps_types {
             return Err(error!(
                 InvalidArgument,
                 "the session keeps no types; see jitney_session_options_set_symbol_types"
             ));
         }
-        match &self.read().symbols.modules.require(module)?.types {
-            Some(types) => types.get(name).map(str::to_owned),
-            None => Err(error!(Unsupported, "the module has no types, since it is not IR that Jitney has read itself")),
-        }
+        let types = self.read().symbols.modules.require(module)?.types.clone();
+        types.ok_or_else(|| {
+            error!(Unsupported, "the module has no types, since it is not IR that Jitney has read itself")
+        })
     }
 
     /// Offers all IR to a layer before it becomes a module. Only the first call counts.
