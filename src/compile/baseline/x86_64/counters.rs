@@ -15,6 +15,7 @@
 //! that hold nothing at an entry or a label. So they take no stack beyond their return address, and can be left anywhere.
 
 use std::mem::offset_of;
+use std::sync::OnceLock;
 
 use object::elf;
 
@@ -41,21 +42,37 @@ const GREATER: Condition = Condition(0xf);
 
 /// The code of each of an object's routines, with its symbol.
 pub fn routines(routines: &Routines, request: SymbolId) -> Vec<(SymbolId, Code)> {
-    let mut draft = Draft::default();
-    let start_of_request = when_due(&mut draft.assembler, routines.table);
-    draft.code.labels.push((request, start_of_request));
-    draft.frame.start = draft.assembler.here();
-    let mut all = vec![(routines.for_calls, draft)];
-    for (symbol, class) in routines.for_loops.into_iter().zip([Class::Vector, Class::WideVector]) {
-        all.extend(symbol.map(|symbol| (symbol, when_loop_is_due(routines.for_calls, class))));
+    static FOR_CALLS: OnceLock<Code> = OnceLock::new();
+    static FOR_LOOPS: [OnceLock<Code>; 2] = [const { OnceLock::new() }; 2];
+    let Routines { table, for_calls, for_loops, .. } = *routines;
+    let mut code = copy_of(&FOR_CALLS, table, || {
+        let mut draft = Draft::default();
+        let start_of_request = when_due(&mut draft.assembler, table);
+        draft.code.labels.push((request, start_of_request));
+        draft.frame.start = draft.assembler.here();
+        draft
+    });
+    code.labels[0].0 = request;
+    let mut all = vec![(for_calls, code)];
+    for ((symbol, kept), class) in for_loops.into_iter().zip(&FOR_LOOPS).zip([Class::Vector, Class::WideVector]) {
+        all.extend(symbol.map(|symbol| (symbol, copy_of(kept, for_calls, || when_loop_is_due(for_calls, class)))));
     }
-    let finish = |(symbol, mut draft): (SymbolId, Draft)| {
+    all
+}
+
+/// Writing the routines would be a tenth of a small module's cost, so that is done once. Each refers to only one symbol, `target`.
+fn copy_of(kept: &OnceLock<Code>, target: SymbolId, write: impl FnOnce() -> Draft) -> Code {
+    let mut code = kept.get().cloned().unwrap_or_else(|| {
+        let mut draft = write();
         draft.take_relocations();
         (draft.code.size, draft.code.align) = (draft.assembler.here(), 1);
         draft.finish();
-        (symbol, draft.code)
-    };
-    all.into_iter().map(finish).collect()
+        kept.get_or_init(|| draft.code).clone()
+    });
+    for (_, _, symbol, _) in &mut code.relocations {
+        *symbol = target;
+    }
+    code
 }
 
 impl Draft {
