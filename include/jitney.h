@@ -1007,6 +1007,14 @@ jitney_error *jitney_library_remove(jitney_library *library);
 jitney_error *jitney_module_lookup(jitney_module *module, const char *name, uint64_t *address);
 
 /**
+ * The same, for an address that must hold for as long as this module. Where its weak definition has lost to another
+ * module's, `jitney_module_lookup` gives an address in that one. This also binds the module to it, so that it cannot go first.
+ */
+jitney_error *jitney_module_lookup_for_good(jitney_module *module,
+                                            const char *name,
+                                            uint64_t *address);
+
+/**
  * Compiles and links the module and what it needs now, and runs their constructors, unless that was done before.
  * Of an archive, every member is linked.
  */

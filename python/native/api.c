@@ -157,7 +157,7 @@ static PyObject *lookup(PyObject *Py_UNUSED(self), PyObject *arguments) {
   uint64_t address;
   Visit visit;
   return number_if(PyArg_ParseTuple(arguments, "O!y", handle_type, &module, &name) && enter(&visit, module, true) &&
-                       leave(&visit, jitney_module_lookup(module->raw, name, &address)),
+                       leave(&visit, jitney_module_lookup_for_good(module->raw, name, &address)),
                    &address);
 }
 

@@ -52,6 +52,23 @@ pub unsafe extern "C" fn jitney_module_lookup(
     })
 }
 
+/// The same, for an address that must hold for as long as this module. Where its weak definition has lost to another
+/// module's, `jitney_module_lookup` gives an address in that one. This also binds the module to it, so that it cannot go first.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitney_module_lookup_for_good(
+    module: *mut jitney_module,
+    name: *const c_char,
+    address: *mut u64,
+) -> *mut jitney_error {
+    guard(|| {
+        // SAFETY: the API's contract.
+        let (module, name, address) =
+            unsafe { (required(module, "module")?, string(name, "name")?, output(address, "address")?) };
+        address.write(module.session().lookup_for_good(module.id, name)?);
+        Ok(())
+    })
+}
+
 /// Compiles and links the module and what it needs now, and runs their constructors, unless that was done before.
 /// Of an archive, every member is linked.
 #[unsafe(no_mangle)]

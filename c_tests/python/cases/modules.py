@@ -140,6 +140,16 @@ class Lifetime(Case):
             used.remove()
         self.assertEqual((f(), used["other"]()), (3, 3))
 
+    def test_a_weak_function_keeps_the_one_that_it_has_lost_to(self):
+        for linkage in ("", "linkonce_odr"):
+            winner = self.session.add(f"define {linkage} i32 @f() {{ ret i32 1 }}")
+            winner["f"]
+            f = self.session.add("define linkonce_odr i32 @f() { ret i32 1 }")["f"]
+            with self.fails("IN_USE"):
+                winner.remove()
+            self.assertEqual(f(), 1)
+            f.module.remove(), winner.remove()
+
     def test_code_that_is_running_goes_when_it_returns(self):
         for end in (lambda f: f.module.remove(), lambda f: f.module.session.close()):
             session, events = jitney.Session(), []
