@@ -95,7 +95,7 @@ class Examples(ScratchTest):
         for page in PAGES:
             text = page.read_text()
             self.assertEqual([it for it in re.findall(r"`(jitney_(?!packed_)\w+)`", text) if it not in header], [])
-            for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", BLOCK.sub("", text)):
                 target = page.parent / file if file else page
                 self.assertTrue(target.exists(), (page, file))
                 if anchor:

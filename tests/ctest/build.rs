@@ -29,7 +29,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=../../src/capi");
     println!("cargo::rerun-if-changed=../../include/jitney.h");
     let mut declarations =
-        "use std::ffi::{c_char, c_void};\npub enum LLVMOpaqueModule {}\npub enum LLVMOpaqueValue {}\n".to_owned();
+        "use std::ffi::{c_char, c_int, c_void};\npub enum LLVMOpaqueModule {}\npub enum LLVMOpaqueValue {}\n"
+            .to_owned();
     for file in std::fs::read_dir("../../src/capi")? {
         let items = syn::parse_file(&std::fs::read_to_string(file?.path())?)?.items;
         declarations.extend(items.into_iter().filter_map(declaration_of).filter(|it| !it.contains("enum LLVM")));
