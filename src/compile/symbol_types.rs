@@ -154,8 +154,9 @@ mod tests {
     #[test]
     fn a_type_has_what_a_caller_needs_and_no_more() {
         for (text, expected) in [
-            ("declare double @f(i32 noundef, i8* nonnull align 4 returned)", "double (i32, ptr)"),
-            ("declare fastcc zeroext i8 @f(i16 signext, ...)", "cc8 zeroext i8 (i16 signext, ...)"),
+            ("declare i8* @f(i32 noundef, i8* nonnull align 4 returned)", "ptr (i32, ptr)"),
+            ("declare fastcc zeroext i8 @f(i16 signext)", "cc8 zeroext i8 (i16 signext)"),
+            ("declare void @f(i16 signext, ...)", "void (i16 signext, ...)"),
             ("%s = type { i8, [2 x float] }\ndeclare %s @f(<4 x half>)", "{ i8, [2 x float] } (<4 x half>)"),
             ("%s = type <{ i8 }>\ndeclare void @f(ptr byval(%s) align 8)", "void (ptr align(8) byval(<{ i8 }>))"),
             ("@f = global [4 x i64] zeroinitializer", "[4 x i64]"),
