@@ -194,6 +194,19 @@ TEST(a_resolver_is_told_what_the_cpu_has) {
   CHECK(!memcmp(lookup("seen"), expected, sizeof expected));
 }
 
+TEST(the_best_version_of_a_function_is_chosen) {
+  const char *source = SOURCE(
+      __attribute__((target_version("sve2"))) int level(void) { return 2; }
+      __attribute__((target_version("lse"))) int level(void) { return 1; }
+      __attribute__((target_version("default"))) int level(void) { return 0; }
+      __attribute__((target_clones("dotprod", "default"))) int cloned(void) { return 10; }
+      int f(void) { return level() + cloned() + 100 * !!__builtin_cpu_supports("rcpc"); });
+  unsigned long first = getauxval(AT_HWCAP), second = getauxval(AT_HWCAP2);
+  int expected = (second & HWCAP2_SVE2 ? 2 : !!(first & HWCAP_ATOMICS)) + 10 + 100 * !!(first & HWCAP_LRCPC);
+  for (const char **form = (const char *[]){"-fPIC", "-fno-pic", "-emit-llvm", NULL}; *form; form++)
+    EQUAL(call_in_module(add_private(compile(format("clang-22 --rtlib=compiler-rt -Qunused-arguments -O1 %s -c -x c", *form), source)), "f"), expected);
+}
+
 static void *outline_atomic(const char *operation, int size, const char *ordering) {
   static const char *const USER = "void NNNNNNNNNNNNNNNNNNNNNNNNNNNNNN(void); void *address = NNNNNNNNNNNNNNNNNNNNNNNNNNNNNN;";
   static Blob user;

@@ -3,6 +3,7 @@
 //! `hint 34` is `bti c`, which lets a function be called through a pointer even if Jitney's pages are guarded.
 
 mod atomics;
+mod multiversioning;
 
 use std::arch::{is_aarch64_feature_detected, naked_asm};
 use std::ffi::{CStr, c_char, c_int};
@@ -185,5 +186,6 @@ pub fn resolver_arguments() -> u64 {
 
 /// The helpers that are only in `libgcc.a`.
 pub fn find_static_helper(name: &CStr) -> Option<u64> {
-    atomics::find(name.to_str().ok()?.strip_prefix("__aarch64_")?)
+    let name = name.to_str().ok()?;
+    multiversioning::find(name).or_else(|| atomics::find(name.strip_prefix("__aarch64_")?))
 }

@@ -90,9 +90,10 @@ pub fn treatment(subject: Subject, name: &[u8], value: &[u8]) -> Treatment {
         (StringAttribute, b"target-features") => ignored_if(value.split(|&it| it == b',').all(allows_feature)),
         (StringAttribute, b"no-jump-tables" | b"use-soft-float") => ignored_if(value == b"false"),
         // For the optimizer. LLVM itself makes nothing of the "readonly" that PostgreSQL writes as a string.
-        (StringAttribute, b"alloc-family" | b"alloc-variant-zeroed" | b"modular-format" | b"no-inline-line-tables"
-            | b"profile-sample-accurate" | b"readonly" | b"sample-profile-suffix-elision-policy"
-            | b"use-sample-profile" | b"vector-function-abi-variant") => Ignored,
+        (StringAttribute, b"alloc-family" | b"alloc-variant-zeroed" | b"fmv-features" | b"modular-format"
+            | b"no-inline-line-tables" | b"profile-sample-accurate" | b"readonly"
+            | b"sample-profile-suffix-elision-policy" | b"use-sample-profile"
+            | b"vector-function-abi-variant") => Ignored,
         (StringAttribute, _) if has_prefix(&["no-builtin", "function-inline-", "call-inline-", "call-threshold-", "_ZGV"]) => Ignored,
         // See `protector.rs`.
         (StringAttribute, b"stack-protector-buffer-size" | b"stackrealign") => Honoured,
