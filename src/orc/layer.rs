@@ -150,6 +150,15 @@ extern "C" fn LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManagerReser
     Arc::into_raw(ObjectLayer::new(jit, None))
 }
 
+/// This one is PostgreSQL's, for AArch64. It is written in C++, and would take our session for one of LLVM's.
+#[cfg(target_arch = "aarch64")]
+#[unsafe(no_mangle)]
+extern "C" fn LLVMOrcCreateRTDyldObjectLinkingLayerWithSafeSectionMemoryManager(
+    jit: &'static Jit,
+) -> *const ObjectLayer {
+    Arc::into_raw(ObjectLayer::new(jit, None))
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn LLVMOrcCreateObjectLinkingLayerWithInProcessMemoryManager(
     out: crate::Out<*const ObjectLayer>,

@@ -100,3 +100,13 @@ INTERPOSE(LLVMOrcSymbolStringPoolClearDeadEntries, choose_orc);
 INTERPOSE(LLVMOrcSymbolStringPoolEntryStr, choose_orc);
 INTERPOSE(LLVMOrcThreadSafeContextGetContext, choose_orc);
 INTERPOSE(LLVMOrcThreadSafeModuleWithModuleDo, choose_orc);
+
+#ifdef __aarch64__
+// PostgreSQL defines this function itself. It must be on the same side as those of its LLVM.
+static void *choose_beside_llvms(const char *name, void *hosts) {
+  void *llvms = find_callers(hosts, "LLVMOrcCreateLLJIT"), *chosen = choose_orc(name, llvms);
+  return chosen == llvms ? hosts : chosen;
+}
+
+INTERPOSE(LLVMOrcCreateRTDyldObjectLinkingLayerWithSafeSectionMemoryManager, choose_beside_llvms);
+#endif
