@@ -46,7 +46,7 @@ endfunction()
 
 function(add_script_test script)
   cmake_path(GET script STEM name)
-  add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${cases_of_${name}})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${script_environment}")
 endfunction()
 
@@ -96,7 +96,7 @@ foreach(script
     session/messages.py session/tools.py
     compile/saved_code.py
     ir/checker.py ir/torture.py
-    link/differential.py link/generated_programs.py link/objects.py link/real_programs.py
+    link/differential.py link/generated_programs.py link/objects.py link/real_programs.py link/torture_objects.py
     executor/admission.py executor/llvm_clients.py executor/wire.py)
   add_script_test(${script})
 endforeach()
@@ -194,15 +194,23 @@ set_tests_properties(wire llvm_clients PROPERTIES RESOURCE_LOCK shared_memory)
 # The tests that scripts/test-aarch64.sh runs. The others need what QEMU lacks, or a tool that it does not install.
 if(CMAKE_CROSSCOMPILING)
   add_script_test(executor/other_cpu.py)
-  set_property(TEST reach_aarch64 new_code large_pages memory_manager redirect sources thread_locals other_cpu
+  set_property(TEST reach_aarch64 new_code large_pages memory_manager redirect sources other_cpu
                APPEND PROPERTY LABELS emulated_short)
+  # That case needs a process with no other thread, and QEMU has one of its own.
+  add_test(NAME most_thread_locals COMMAND test_thread_locals --except a_donated_reserve_takes_what_every_thread_can_be_given)
+  set_tests_properties(most_thread_locals PROPERTIES ENVIRONMENT "${environment}" LABELS emulated_short)
   # This CPU has neither LSE nor SVE, and the default one has both.
   add_test(NAME reach_on_armv8 COMMAND test_reach_aarch64)
   set_tests_properties(reach_on_armv8 PROPERTIES ENVIRONMENT "${environment};QEMU_CPU=cortex-a53" LABELS emulated_short)
   if(llvm_major)
-    set_property(TEST errors exceptions files host_context ir lazy lifetime limits listeners memory own_ir parallel preemption
-                      registry remote stress swap symbols threads tiering differential moved_loops
+    # These run in user mode, where the compilers are fast.
+    set_property(TEST errors exceptions files host_context lifetime limits listeners parallel preemption registry stress symbols
+                      threads lazy repl differential generated_programs moved_loops real_programs torture_objects
                  APPEND PROPERTY LABELS emulated)
-    set_tests_properties(differential PROPERTIES TIMEOUT 7200)
+    # These need a kernel, or start LLVM many times, which user mode would translate anew in each process.
+    set_property(TEST memory remote thread_locals own_ir ir cache compilers controls engine swap tiering
+                      own_process tools exec orc_conformance mcjit_conformance lljit_conformance postgresql
+                 APPEND PROPERTY LABELS machine)
+    set_tests_properties(differential mcjit_conformance orc_conformance own_process postgresql tools PROPERTIES TIMEOUT 7200)
   endif()
 endif()

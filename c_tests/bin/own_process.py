@@ -6,9 +6,10 @@ Each program in own_process/ must do what it does when the system linker links i
 import os
 import signal
 import unittest
+from itertools import product
 from pathlib import Path
 
-from support.harness import CLANG, EXECUTOR, HAS_LLVM, JITNEY, ROOT, ScratchTest, attempt, run
+from support.harness import CLANG, EXECUTOR, HAS_LLVM, JITNEY, ROOT, ScratchTest, attempt, run, thinned
 
 SOURCES = ROOT / "c_tests/bin/own_process"
 HOT = ["--tier-threshold", "2"]
@@ -53,11 +54,10 @@ class OwnProcess(ScratchTest):
             expected = outcome("./program", **options)
             self.assertEqual(expected[0], 42, expected)
             os.replace(first, "program")
-            for way in ways:
-                for where in [[], ["--executor", EXECUTOR]]:
-                    with self.subTest(input=suffix, options=[*way, *where]):
-                        actual = outcome(JITNEY, "run", "./program", *others, *rest, *way, *where, **options)
-                        self.assertEqual(actual, expected)
+            for way, where in thinned(product(ways, [[], ["--executor", EXECUTOR]]), 3):
+                with self.subTest(input=suffix, options=[*way, *where]):
+                    actual = outcome(JITNEY, "run", "./program", *others, *rest, *way, *where, **options)
+                    self.assertEqual(actual, expected)
 
     def allocating_libraries(self):
         library("allocating_library.c", "plugin.so")
@@ -97,7 +97,8 @@ class OwnProcess(ScratchTest):
 
     def test_the_loader_knows_the_modules(self):
         given = library("loader_library.c", "libgiven.so")
-        self.compare(["loader.c", "loader_other.c"], given, link_flags=["-rdynamic"])
+        # On AArch64 the system linker would otherwise put constants among the code.
+        self.compare(["loader.c", "loader_other.c"], given, link_flags=["-rdynamic", "-Wl,-z,separate-code"])
 
     def test_the_loader_serves_a_handler_and_a_child(self):
         self.compare(["interrupted.c"], link_flags=["-rdynamic"], compilers=[[]])

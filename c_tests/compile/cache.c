@@ -59,8 +59,8 @@ TEST(the_key_covers_the_ir_and_each_option) {
   CHANGES_THE_KEY(jitney_module_options_set_optimization_level(for_module, 3));
   CHANGES_THE_KEY(jitney_module_options_set_passes(for_module, ""));
   CHANGES_THE_KEY(jitney_module_options_set_passes(for_module, "function(dce)"));
-  CHANGES_THE_KEY(jitney_module_options_set_cpu(for_module, "x86-64"));
-  CHANGES_THE_KEY(jitney_module_options_set_cpu_features(for_module, "+sse3"));
+  CHANGES_THE_KEY(jitney_module_options_set_cpu(for_module, BY_CPU("x86-64", "generic")));
+  CHANGES_THE_KEY(jitney_module_options_set_cpu_features(for_module, BY_CPU("+sse3", "+crc")));
   CHANGES_THE_KEY(jitney_module_options_add_entry(for_module, "f"));
   CHANGES_THE_KEY(jitney_module_options_set_all_entries(for_module, true));
   CHANGES_THE_KEY(jitney_session_options_set_compiler(for_session, JITNEY_COMPILER_BASELINE));
@@ -185,8 +185,9 @@ TEST(a_folder) {
 }
 
 /* Each gives `f` the byte in the file "byte", or the instruction in the file "code". */
-#define IN_FUNCTION(assembly) "define i32 @f() { %x = call i32 asm sideeffect \"" assembly "\", \"={ax},i\"(" OPERAND ")\n ret i32 %x }"
-#define LOADING(directive) IN_FUNCTION("xor %eax, %eax; .byte 0xb0; " directive " \\22byte\\22")
+#define IN_FUNCTION(assembly) "define i32 @f() { %x = call i32 asm sideeffect \"" assembly "\", \"" BY_CPU("={ax},i", "={x0},iS") "\"(" OPERAND ")\n ret i32 %x }"
+#define LOADING(directive) \
+  IN_FUNCTION(BY_CPU("xor %eax, %eax; .byte 0xb0; ", "ldr w0, .+8; b .+8; ") directive " \\22byte\\22" BY_CPU("", "; .zero 3"))
 #define OPERAND "i8* @.incbin"
 #define GLOBAL "@.incbin = internal global i8 0\n"
 static const char *const BY_SYMBOL = GLOBAL LOADING("${1:c}");
@@ -208,13 +209,13 @@ TEST(assembly_that_takes_in_a_file_is_never_stale) {
   begin();
   for (size_t i = 0; i <= COUNT(INCLUDERS); i++)
     for (int value = 1; value <= 2; value++) {
-      shell(format("printf '\\%1$d' > byte && echo 'mov $%1$d, %%eax' > code", value));
+      shell(format("printf '\\%1$d' > byte && echo '" BY_CPU("mov $%1$d, %%eax", "mov w0, %1$d") "' > code", value));
       jitney_session *made;
       OK(jitney_session_new(for_session, &made));
       use_session(made);
       add("m", text(i < COUNT(INCLUDERS) ? INCLUDERS[i] : BY_SYMBOL));
       if (call("f") != value) fail(__FILE__, __LINE__, "spelling %zu is stale", i);
     }
-  const char *harmless = IN_FUNCTION(".Lagain${:uid}: mov $$41, $0; inc $0; .pushsection .note.x, \\22a\\22; .popsection");
+  const char *harmless = IN_FUNCTION(".Lagain${:uid}: " BY_CPU("mov $$41, $0; inc $0", "mov $0, 42") "; .pushsection .note.x, \\22a\\22; .popsection");
   CHECK(!is_hit(harmless) && is_hit(harmless));
 }

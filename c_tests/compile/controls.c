@@ -73,8 +73,12 @@ TEST(relocation_and_code_models) {
       OK(jitney_module_options_set_relocation_model(options, relocation));
       OK(jitney_module_options_set_code_model(options, model));
       EQUAL(result_of(ir), 42);
+#ifdef __x86_64__
       EQUAL(has("movabs"), model != JITNEY_CODE_MODEL_SMALL);
       if (model == JITNEY_CODE_MODEL_SMALL) EQUAL(has("table(,"), relocation == JITNEY_RELOCATION_STATIC);
+#else
+      if (relocation == JITNEY_RELOCATION_STATIC) EQUAL(has(":abs_g3:table"), model != JITNEY_CODE_MODEL_SMALL);
+#endif
     }
   FAILS(jitney_module_options_set_code_model(options, 0), INVALID_ARGUMENT, "JITNEY_CODE_MODEL_");
   FAILS(jitney_module_options_set_relocation_model(options, 3), INVALID_ARGUMENT, "JITNEY_RELOCATION_");
@@ -91,7 +95,7 @@ TEST(fused_multiply_add) {
 #define IS_FUSED(ir) (((double (*)(double, double, double))build(ir))(1 + 0x1p-30, 1 + 0x1p-30, -1 - 0x1p-29) != 0)
   CHECK(!IS_FUSED(plain) && IS_FUSED(marked[0]) && IS_FUSED(marked[1]));
   OK(jitney_module_options_set_fused_multiply_add(options, true));
-  CHECK(IS_FUSED(plain) && has("vfmadd"));
+  CHECK(IS_FUSED(plain) && has("fmadd"));
   OK(jitney_module_options_set_fused_multiply_add(options, false));
   CHECK(!IS_FUSED(plain) && !IS_FUSED(marked[0]) && !IS_FUSED(marked[1]));
 
@@ -99,9 +103,11 @@ TEST(fused_multiply_add) {
   OK(jitney_module_options_set_swappable(options, true));
   OK(jitney_library_add(main_library(), plain.bytes, plain.size, options, &module));
   OK(jitney_module_replace(module, marked[1].bytes, marked[1].size));
-  CHECK(!has("vfmadd"));
+  CHECK(!has("fmadd"));
 }
 
+/* On AArch64 none is used. */
+#ifdef __x86_64__
 TEST(a_vector_library) {
   Blob ir = IR(
       "-fno-math-errno", double sin(double); void f(double *x) {
@@ -125,6 +131,7 @@ TEST(a_vector_library) {
   OK(jitney_module_options_set_passes(options, "nonsense"));
   FAILS(jitney_session_compile(session(), ir.bytes, ir.size, options, &object), COMPILE_FAILED, "nonsense");
 }
+#endif
 
 static jitney_error *note_functions(void *when, LLVMModuleRef module) {
   note(format("%s:%d", (char *)when, !!LLVMGetNamedFunction(module, "helper")));
@@ -215,7 +222,7 @@ TEST(a_module_imports_just_what_it_calls_and_the_runtime_stays_uncompiled) {
   jitney_module *module = add_runtime(runtime(2));
   Blob ir = IR("", int pure(int); static int helper(void) { return 20; } int f(void) { return pure(1) + helper(); });
   fresh_options();
-  CHECK(result_of(ir) == 42 && has("$42") && !has("pure"));
+  CHECK(result_of(ir) == 42 && has(BY_CPU("$42", "#42")) && !has("pure"));
   uint64_t size;
   OK(jitney_module_size(module, &size));
   EQUAL(size, 0);

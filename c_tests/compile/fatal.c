@@ -10,16 +10,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define FOREIGN                                                                                                        \
+#define X86_CRC(attributes)                                                                                            \
+  "declare i32 @llvm.x86.sse42.crc32.32.8(i32, i8)\n"                                                                  \
+  "define i32 @f(i32 %x) " attributes " { %y = call i32 @llvm.x86.sse42.crc32.32.8(i32 %x, i8 1)\n ret i32 %y }"
+#define ARM_CRC(attributes)                                                                                            \
   "declare i32 @llvm.aarch64.crc32b(i32, i32)\n"                                                                       \
-  "define i32 @f(i32 %x) { %y = call i32 @llvm.aarch64.crc32b(i32 %x, i32 1)\n ret i32 %y }"
+  "define i32 @f(i32 %x) " attributes " { %y = call i32 @llvm.aarch64.crc32b(i32 %x, i32 1)\n ret i32 %y }"
+#define FOREIGN BY_CPU(ARM_CRC(""), X86_CRC(""))
 
 static const struct {
   const char *ir, *cause;
 } IMPOSSIBLE[] = {
     {FOREIGN, "Cannot select"},
-    {"declare i32 @llvm.x86.sse42.crc32.32.8(i32, i8)\n define i32 @f(i32 %x) \"target-cpu\"=\"x86-64\" "
-     "\"target-features\"=\"-sse4.2,-crc32\" { %y = call i32 @llvm.x86.sse42.crc32.32.8(i32 %x, i8 1)\n ret i32 %y }",
+    {BY_CPU(X86_CRC("\"target-cpu\"=\"x86-64\" \"target-features\"=\"-sse4.2,-crc32\""),
+            ARM_CRC("\"target-cpu\"=\"generic\" \"target-features\"=\"-crc\"")),
      "Cannot select"},
     {"declare i64 @llvm.read_register.i64(metadata)\n"
      "define i64 @f() { %y = call i64 @llvm.read_register.i64(metadata !0)\n ret i64 %y }\n !0 = !{!\"nonsense\"}",
@@ -55,7 +59,7 @@ static jitney_error *try_build(Blob ir) {
 }
 
 static void check_that_the_next_compiles(void) {
-  jitney_module *module = add_private(text("define i32 @g() { call void asm sideeffect \"cld\", \"\"()\n ret i32 7 }"));
+  jitney_module *module = add_private(text("define i32 @g() { call void asm sideeffect \"" BY_CPU("cld", "clrex") "\", \"\"()\n ret i32 7 }"));
   EQUAL(call_in_module(module, "g"), 7);
 }
 
@@ -194,7 +198,7 @@ TEST(a_helper_compiles_with_the_modules_options) {
   jitney_module_options *options;
   OK(jitney_module_options_new(&options));
   OK(jitney_module_options_add_entry(options, "a,b -c"));
-  OK(jitney_module_options_set_cpu_features(options, "-avx2"));
+  OK(jitney_module_options_set_cpu_features(options, BY_CPU("-avx2", "-lse")));
   OK(jitney_module_options_set_passes(options, ""));
   OK(jitney_module_options_set_codegen_level(options, 3));
   OK(jitney_module_options_set_code_model(options, JITNEY_CODE_MODEL_LARGE));

@@ -113,7 +113,7 @@ TEST(invalid_ir_with_debug_info_is_refused) {
   FAILS(try_add(main_library(), "m.bc", bitcode, NULL), INVALID_IR, "does not dominate");
 }
 
-NATIVE_TEST(bitcode_from_a_newer_llvm_is_refused) {
+TEST(bitcode_from_a_newer_llvm_is_refused) {
   /* An identification block from "LLVM99.0.0" with the current epoch, then a module block with an unknown version. */
   Blob future = {calloc(1, 256), 0, NULL};
   size_t bit = 0;

@@ -84,7 +84,8 @@ static void check_signatures(jitney_engine *engine) {
   CALL(engine, "many", &one, &(long){1L << 40}, &one, &one, &one, &one, &(int){9}, &(float){.5}, &(double){.25}, &(char *){"A"}, &real);
   CHECK(real == (1L << 40) + 79.75);
   long big[] = {1, 2, 3}, shifted[3];
-  CALL(engine, "shift", &(int){10}, big, shifted);
+  /* For AArch64, clang makes the parameter a plain pointer to the caller's copy. */
+  CALL(engine, "shift", &(int){10}, BY_CPU(big, (&(long *){(long[]){1, 2, 3}})), shifted);
   CHECK(shifted[0] == 2 && shifted[1] == 3 && shifted[2] == 11 && big[0] == 1);
   struct { double x; long n; } pair;
   CALL(engine, "pair", &(double){1.5}, &pair), CHECK(pair.x == 3 && pair.n == 5);
@@ -252,25 +253,43 @@ TEST(a_module_in_memory_stays_the_hosts) {
   }
 }
 
+#ifdef __x86_64__
+#define OLD_CPU "x86-64"
+#define NEW_CPU "x86-64-v2"
+#define FEATURE "popcnt"
+static Blob user_of_the_feature(void) { return IR(volatile unsigned bits = 0x71; int f(void) { return __builtin_popcount(bits); }); }
+static bool uses_the_feature(Blob object) { return memmem(object.bytes, object.size, "\xf3\x0f\xb8", 3); }
+#else
+#define OLD_CPU "generic"
+#define NEW_CPU "neoverse-n1"
+#define FEATURE "lse"
+static Blob user_of_the_feature(void) { return IR(_Atomic int count = 3; int f(void) { return ++count; }); }
+static bool uses_the_feature(Blob object) {
+  for (size_t i = 0; i < object.size / 4; i++)
+    if ((((uint32_t *)object.bytes)[i] & 0xffe0fc00) == 0xb8e00000) return true; /* ldaddal */
+  return false;
+}
+#endif
+
 TEST(the_cpu_and_its_features) {
-  Blob ir = IR(volatile unsigned bits = 0x71; int f(void) { return __builtin_popcount(bits); });
+  Blob ir = user_of_the_feature();
   OK(jitney_engine_options_set_keep_object(options(), true));
-  struct { const char *cpu, *features; bool has_popcnt; } choices[] = {
-      {NULL, NULL, false}, {"x86-64-v2", NULL, true}, {"native", NULL, true},
-      {NULL, "+popcnt", true}, {"x86-64-v2", "-popcnt", false}, {"x86-64", "", false}};
+  struct { const char *cpu, *features; bool has_it; } choices[] = {
+      {NULL, NULL, false}, {NEW_CPU, NULL, true}, {"native", NULL, true},
+      {NULL, "+" FEATURE, true}, {NEW_CPU, "-" FEATURE, false}, {OLD_CPU, "", false}};
   for (size_t i = 0; i < COUNT(choices); i++) {
     OK(jitney_module_options_set_cpu(for_module(), choices[i].cpu));
     OK(jitney_module_options_set_cpu_features(for_module(), choices[i].features));
     jitney_engine *engine = new_engine(ir, "f");
     Blob object = object_of(engine);
-    EQUAL(!!memmem(object.bytes, object.size, "\xf3\x0f\xb8", 3), choices[i].has_popcnt);
-    EQUAL(!!memmem(object.bytes, object.size, "popcnt", 7), choices[i].has_popcnt);
+    EQUAL(uses_the_feature(object), choices[i].has_it);
+    EQUAL(!!memmem(object.bytes, object.size, FEATURE, strlen(FEATURE)), choices[i].has_it);
     EQUAL(result_of(object), 4);
     jitney_engine_free(engine);
   }
   for (int keeps = 0; keeps < 2; keeps++) {
-    /* No CPU has both. */
-    OK(jitney_module_options_set_cpu_features(for_module(), "+xop,+avx512f"));
+    /* No CPU has both of x86's, and few have both of Arm's. */
+    OK(jitney_module_options_set_cpu_features(for_module(), BY_CPU("+xop,+avx512f", "+sme,+mops")));
     OK(jitney_engine_options_set_keep_object(options(), keeps));
     FAILS(try_engine(ir, "f"), WRONG_TARGET, "CPU features");
   }
@@ -279,7 +298,7 @@ TEST(the_cpu_and_its_features) {
     FAILS(try_engine(ir, "f"), INVALID_ARGUMENT, "CPU feature");
   }
   OK(jitney_module_options_set_cpu_features(for_module(), NULL));
-  for (const char **bad = (const char *[]){"i386", "cortex-a53", "", NULL}; *bad; bad++) {
+  for (const char **bad = (const char *[]){"i386", BY_CPU("cortex-a53", "x86-64"), "", NULL}; *bad; bad++) {
     OK(jitney_module_options_set_cpu(for_module(), *bad));
     FAILS(try_engine(ir, "f"), INVALID_ARGUMENT, "no 64-bit CPU");
   }

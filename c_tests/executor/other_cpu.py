@@ -29,6 +29,21 @@ class OtherCpu(ScratchTest):
         for name in ["exceptions", "thread_locals"]:
             self.check(name, [CLANG, "-O2", "-fPIC", "-emit-llvm"], ".bc")
 
+    def test_either_cpu_makes_the_same_objects_for_either(self):
+        for triple, cpu in [("x86_64-linux-gnu", "x86-64"), ("aarch64-linux-gnu", "generic")]:
+            source = PROGRAMS / "thread_locals.c"
+            run(CLANG, f"--target={triple}", "-O2", "-fPIC", "-c", "-emit-llvm", source, "-o", "in.bc")
+            for jitney, output in [(NATIVE, "native.o"), (JITNEY, "emulated.o")]:
+                run(jitney, "compile", "--compiler=baseline", "--target", triple, "--cpu", cpu, "in.bc", "-o", output)
+            self.assertEqual(Path("emulated.o").read_bytes(), Path("native.o").read_bytes())
+
+    def test_an_object_that_was_compiled_on_aarch64_runs_on_x86_64(self):
+        sources = sorted(PROGRAMS.glob("exceptions.*cpp"))
+        for source in sources:
+            run(*FOR_X86, "-O2", "-fPIC", "-c", "-emit-llvm", source, "-o", "in.bc")
+            run(JITNEY, "compile", "--target", "x86_64-linux-gnu", "in.bc", "-o", f"{source.name}.o")
+        self.assertEqual(attempt(NATIVE, "run", *(f"{it.name}.o" for it in sources)).returncode, 42)
+
     def test_what_only_this_cpus_code_can_be_is_refused(self):
         run(CLANG, "-c", "-emit-llvm", "-xc", "-", "-o", "main.bc", input="int main(void) {}")
         for options in [["--lazy"], ["--compiler", "llvm"]]:

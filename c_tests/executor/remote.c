@@ -183,7 +183,7 @@ static void *link_copies(void *first) {
   return NULL;
 }
 
-NATIVE_TEST(threads_share_a_connection_and_our_executor_packs_their_modules) {
+TEST(threads_share_a_connection_and_our_executor_packs_their_modules) {
   template = compile("gcc -fPIC -fno-builtin -c -x c", "int abs(int); int f_000000(int x) { return abs(x); }");
   ON(LLVMS, OURS) {
     pthread_t threads[4];
@@ -261,7 +261,7 @@ TEST(a_late_call_ends_the_executor) {
   FAILS(jitney_session_set_executor_timeout(session(), 50), UNSUPPORTED, "another process");
 }
 
-NATIVE_TEST(an_executor_that_cannot_start) {
+TEST(an_executor_that_cannot_start) {
   int descriptors = open_descriptors();
   FAILS(try_start("./absent"), IO, "'./absent'", "No such file");
   FAILS(try_start("false"), DISCONNECTED, "exited with status 1");

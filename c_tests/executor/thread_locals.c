@@ -101,7 +101,7 @@ static void add_variable(const char *name, const char *declaration) {
   add(name, compile("gcc -c -O2 -fPIC -x c", format("extern __thread int %s_value[]; void *%s_at(void) { return %s_value; }", name, name, name)));
 }
 
-NATIVE_TEST(a_donated_reserve_takes_what_every_thread_can_be_given) {
+TEST(a_donated_reserve_takes_what_every_thread_can_be_given) {
   static char ordinary[8];
   FAILS(jitney_thread_storage_donate(ordinary, sizeof ordinary), INVALID_ARGUMENT, "initial-exec");
   OK(jitney_thread_storage_donate(reserve, sizeof reserve));

@@ -174,7 +174,7 @@ static const char *const FOR_LLVM[][2] = {
 };
 
 #if JITNEY_LLVM
-NATIVE_TEST(what_the_readers_do_not_know_goes_to_llvm) {
+TEST(what_the_readers_do_not_know_goes_to_llvm) {
   for (size_t i = 0; i < COUNT(FOR_LLVM); i++) {
     uint64_t count;
     START(.compiler = BASELINE);

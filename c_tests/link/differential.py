@@ -14,7 +14,19 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-from support.harness import BUILD, CLANG, EXECUTOR, HAS_LLVM, IS_X86, JITNEY, ROOT, attempt, run, without_advice
+from support.harness import (
+    BUILD,
+    CLANG,
+    EXECUTOR,
+    HAS_LLVM,
+    IS_X86,
+    JITNEY,
+    ROOT,
+    attempt,
+    run,
+    thinned,
+    without_advice,
+)
 
 VARIANTS = [
     "gcc -O0",
@@ -83,7 +95,7 @@ def main():
         programs.setdefault(source.name.split(".")[0], []).append(source)
     cases = [(programs[name], variant) for name in sys.argv[1:] or programs for variant in VARIANTS]
     cases = [case for case in cases if not set(directive(case[0], "without")) & set(case[1].split())]
-    cases = [case for case in cases if not crashes_clang(*case)]
+    cases = thinned((case for case in cases if not crashes_clang(*case)), 5)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failures = [failure for failure in pool.map(lambda case: check(*case), cases) if failure]
     print(*failures, f"{len(cases) - len(failures)} of {len(cases)} agree", sep="\n")

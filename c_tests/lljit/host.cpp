@@ -371,8 +371,10 @@ static const std::map<std::string, void (*)()> CASES = {
     {"exit_while_optimizing", [] {
        static auto jit = create(LLJITBuilder());
        std::string text = "define i64 @f() { %v0 = call i64 @host_caller()\n";
-       for (int index = 0; index < 1000; index++) text += formatv("%v{0} = urem i64 %v{1}, {2}\n", index + 1, index, 9999 - index);
-       check(jit->addIRModule(parse(text + "ret i64 %v1000 }  declare i64 @host_caller()")));
+       // `exit` waits for at most ten seconds.
+       int count = getenv("ON_EMULATED_MACHINE") ? 50 : 1000;
+       for (int index = 0; index < count; index++) text += formatv("%v{0} = urem i64 %v{1}, {2}\n", index + 1, index, 9999 - index);
+       check(jit->addIRModule(parse(text + "ret i64 %v" + std::to_string(count) + " }  declare i64 @host_caller()")));
        for (int call = 0; call < 100; call++) entry(*jit, "f")();
        std::this_thread::sleep_for(std::chrono::milliseconds(10));
        outs() << "leaving\n";
@@ -391,7 +393,7 @@ static const std::map<std::string, void (*)()> CASES = {
      }},
     {"left_other_target", [] {
        LLJITBuilder builder;
-       builder.setJITTargetMachineBuilder(JITTargetMachineBuilder(Triple("x86_64-apple-darwin")));
+       builder.setJITTargetMachineBuilder(JITTargetMachineBuilder(Triple(Triple(LLVM_HOST_TRIPLE).getArchName() + "-apple-darwin")));
        auto jit = create(builder.setPlatformSetUp(setUpInactivePlatform));
        check(jit->addIRModule(parse(SEVEN)));
        check(jit->lookup("f"));

@@ -17,7 +17,7 @@ PRELOADED = [*HOT_SOON, f"LD_PRELOAD={LIBRARIES}/libjitney-orc.so", "./host"]
 WITH_HEADER = [*HOT_SOON, "WITH_HEADER=1", f"JITNEY_LLVM_BACKEND={BUILD}/none", "./static"]
 WAYS = [PRELOADED, WITH_HEADER]
 REASONS = {
-    "left_other_target": "the target x86_64-apple-darwin",
+    "left_other_target": f"the target {os.environ['CPU']}-apple-darwin",
     "left_own_compiler": "a compiler of the host's own",
     "left_thread_locals": "thread-locals",
 }

@@ -274,8 +274,15 @@ struct Watching : RTDyldMemoryManager {
   void notifyObjectLoaded(ExecutionEngine *, const object::ObjectFile &) override { objects++; }
 };
 
+// On AArch64, MCJIT's own code crashes if its first and last sections are 4 GiB apart.
+#ifdef __aarch64__
+constexpr size_t wide_gap = size_t(3) << 28;
+#else
+constexpr size_t wide_gap = size_t(3) << 30;
+#endif
+
 CASE(memory_manager) {
-  for (size_t gap : {size_t(1) << 20, size_t(3) << 30}) {
+  for (size_t gap : {size_t(1) << 20, wide_gap}) {
     auto *manager = new Watching(gap);
     Engine engine = create(parse("@v = global i64 3\n @c = constant i64 4\n declare void @thrower()\n"
                                  "define i64 @f() { %v = load i64, P @v\n %c = load volatile i64, P @c\n"
@@ -286,7 +293,7 @@ CASE(memory_manager) {
     uint64_t f = engine->getFunctionAddress("f");
     SHOW(call(f));
     auto [code, size] = manager->code.back();
-    if (gap < 1 << 30) SHOW(f - reinterpret_cast<uint64_t>(code) < size);
+    if (gap < wide_gap) SHOW(f - reinterpret_cast<uint64_t>(code) < size);
     SHOW(manager->finalized);
     SHOW(manager->objects);
     try {
@@ -350,7 +357,7 @@ CASE(left_interpreter) {
 
 // Dr.Jit does so.
 CASE(left_moving_code) {
-  auto *manager = new Watching(4096);
+  auto *manager = new Watching(getpagesize());
   EngineBuilder builder(returning("f", 5));
   builder.setCodeModel(CodeModel::Small).setMCJITMemoryManager(std::unique_ptr<RTDyldMemoryManager>(manager));
   Engine engine(builder.create());

@@ -32,7 +32,7 @@ static Blob with_padding(const char *name, int bytes) {
                                        name, bytes, name, name));
 }
 
-NATIVE_TEST(each_segment_has_its_protection_and_no_page_is_writable_code) {
+TEST(each_segment_has_its_protection_and_no_page_is_writable_code) {
   use_up_the_first_block();
   add("small", with_padding("small", 10));
   add("large", with_padding("large", 1 << 20));
@@ -44,7 +44,7 @@ NATIVE_TEST(each_segment_has_its_protection_and_no_page_is_writable_code) {
   shell(format("! grep ' rwx' /proc/%d/maps", getpid()));
 }
 
-NATIVE_TEST(small_modules_share_pages_and_give_them_back) {
+TEST(small_modules_share_pages_and_give_them_back) {
   use_up_the_first_block();
   enum { MODULES = 30000 };
   static jitney_module *modules[MODULES];
@@ -94,7 +94,7 @@ TEST(alignment_is_honoured_and_untouched_zeros_are_free) {
   CHECK(memory_kib("Rss") - before < 16 << 10);
 }
 
-NATIVE_TEST(a_failed_mapping_is_an_error_and_can_be_retried) {
+TEST(a_failed_mapping_is_an_error_and_can_be_retried) {
   add("small", template());
   add("huge", C(char zeros[1 << 30]; int f_000000(void); int f(void) { return zeros[9] + f_000000(); }));
   struct rlimit original;
@@ -133,14 +133,14 @@ static void refuse_memory_files(void) {
   CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(rules), rules}));
 }
 
-NATIVE_TEST(code_runs_where_pages_may_not_become_executable) {
+TEST(code_runs_where_pages_may_not_become_executable) {
   use_up_the_first_block();
   Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
   forbid_pages_to_become_executable();
   link_small_and_large(small, large);
 }
 
-NATIVE_TEST(code_runs_where_memory_files_are_refused) {
+TEST(code_runs_where_memory_files_are_refused) {
   use_up_the_first_block();
   Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
   refuse_memory_files();
@@ -148,7 +148,7 @@ NATIVE_TEST(code_runs_where_memory_files_are_refused) {
   SAME_TEXT(permissions(lookup("small")), "r-xp");
 }
 
-NATIVE_TEST(code_runs_under_both_restrictions) {
+TEST(code_runs_under_both_restrictions) {
   use_up_the_first_block();
   Blob small = with_padding("small", 10), large = with_padding("large", 1 << 20);
   forbid_pages_to_become_executable();

@@ -5,7 +5,7 @@ import re
 import unittest
 from pathlib import Path
 
-from support.harness import BUILD, CLANG, EXECUTOR, HAS_LLVM, JITNEY, ScratchTest, attempt, run
+from support.harness import BUILD, CLANG, EXECUTOR, HAS_LLVM, IS_EMULATED, JITNEY, ScratchTest, attempt, run
 
 PROGRAM = """static int inner(int x) {
   int doubled = 2 * x;
@@ -180,6 +180,8 @@ class Perf(ScratchTest):
 
     def record(self, *arguments):
         options = ["--quiet", "--no-buildid", "--event=cpu-clock:u", "--clockid=mono", "--output=samples"]
+        # An emulated machine is slow to take samples, and to list the kernel's symbols.
+        options += ["--freq=20", "--no-bpf-event"] if IS_EMULATED else []
         return self.perf("record", *options, JITNEY, "run", *arguments)
 
     def test_a_jitdump_gives_names_and_lines(self):

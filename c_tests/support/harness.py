@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["JITNEY_BUILD"])
 # What runs the programs of a build for another CPU; see emulation.cmake.
 EMULATOR = os.environ.get("EMULATOR")
+IS_EMULATED = bool(EMULATOR or os.environ.get("ON_EMULATED_MACHINE"))
 IS_X86 = os.environ.get("CPU", "x86_64") == "x86_64"
 PROGRAMS = BUILD / ("emulation" if EMULATOR else "stage/bin")
 JITNEY = PROGRAMS / "jitney"
@@ -23,6 +24,11 @@ HAS_LLVM = os.environ["JITNEY_LLVM"] != "0"
 LLVM_CONFIGS = dict(pair.split("=", 1) for pair in os.environ.get("LLVM_CONFIGS", "").split(":") if pair)
 BACKENDS = list(LLVM_CONFIGS)
 CLANG = os.environ["CLANG"]
+
+
+def thinned(cases, step):
+    """Emulation is some twenty times slower, so there only every so many cases are run, unless THOROUGH is set."""
+    return list(cases)[:: step if IS_EMULATED and not os.environ.get("THOROUGH") else 1]
 
 
 def runnable(*command, cwd=None):

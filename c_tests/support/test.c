@@ -265,9 +265,9 @@ static bool passes(void (*body)(void)) {
 int main(int argc, char **argv) {
   int ran = 0, failed = 0;
   for (int i = 0; i < test_count; i++) {
-    bool is_wanted = argc == 1;
-    for (int j = 1; j < argc; j++) is_wanted |= !strcmp(argv[j], tests[i].name);
-    if (!is_wanted) continue;
+    bool is_named = false;
+    for (int j = 1; j < argc; j++) is_named |= !strcmp(argv[j], tests[i].name);
+    if (is_named == (argc == 1 || !strcmp(argv[1], "--except"))) continue;
     bool passed = passes(tests[i].body);
     printf("%s %s\n", passed ? "ok    " : "FAILED", tests[i].name);
     ran++, failed += !passed;

@@ -1,4 +1,5 @@
-/* A small harness. Each TEST runs in a process and a folder of its own; name some on the command line to run those. */
+/* A small harness. Each TEST runs in a process and a folder of its own. Name some on the command line to run those, or
+ * after --except to run the others. */
 #pragma once
 #include <jitney.h>
 #include <stdio.h>
@@ -13,13 +14,6 @@ extern "C" {
   static void name(void);                                                                  \
   __attribute__((constructor)) static void register_##name(void) { add_test(#name, name); } \
   static void name(void)
-
-/* One that needs what QEMU does not pass on, such as a seccomp filter, or a process with no other thread. */
-#ifdef EMULATED
-#define NATIVE_TEST(name) __attribute__((unused)) static void name(void)
-#else
-#define NATIVE_TEST TEST
-#endif
 
 #ifdef __x86_64__
 #define BY_CPU(x86_64, aarch64) x86_64

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from compile.baseline.common import LLVM, PTR
 from compile.baseline.programs import UNOPTIMIZED, ProgramTest
-from support.harness import JITNEY, attempt
+from support.harness import IS_X86, JITNEY, attempt
 
 EAGER = ["--tier-threshold", "3", "--no-background"]
 TIERED_WAYS = [EAGER, ["--lazy", *EAGER]]
@@ -26,10 +26,15 @@ class OneCopy(Test):
     def test_data_that_assembly_defines_is_not_copied(self):
         self.check_c(r"""
             __attribute__((noinline)) static long ticket(void) {
-              long value;
-              __asm__ volatile(".pushsection .data; 7: .quad 0; .popsection; incq 7b(%%rip); movq 7b(%%rip), %0"
-                               : "=r"(value));
-              return value;
+              long *count;
+              __asm__ volatile(".pushsection .data; .balign 8; 7: .quad 0; .popsection;"
+            #ifdef __x86_64__
+                               "lea 7b(%%rip), %0"
+            #else
+                               "adrp %0, 7b; add %0, %0, :lo12:7b"
+            #endif
+                               : "=r"(count));
+              return ++*count;
             }
             static long take(void) { return ticket(); }
             int main(void) { long sum = 0; for (int i = 0; i < 20; i++) sum += take(); return sum == 210 ? 42 : 1; }""")
@@ -207,7 +212,7 @@ class Rounding(Test):
             static double lanes(float a) { Four x = {a, a, a, a}, y = x * 7; return (x * y - y * x)[2]; }"""
         calls = ["cross(0.1, 0.7)", "cross(tenth, 0.7)", "lanes(0.1f)", "lanes(tenth)"]
         cpus = ["x86-64", "x86-64-v3"] if " fma " in Path("/proc/cpuinfo").read_text() else ["x86-64"]
-        for cpu in cpus:
+        for cpu in cpus if IS_X86 else ["armv8-a"]:
             self.check_steady(functions, calls, f"-march={cpu}")
 
     def test_the_maths_library(self):

@@ -278,7 +278,7 @@ static void *keep_calling(void *caller) {
   return NULL;
 }
 
-NATIVE_TEST(a_hundred_thousand_replacements_under_a_calling_thread) {
+TEST(a_hundred_thousand_replacements_under_a_calling_thread) {
   START(.compiler = JITNEY_COMPILER_BASELINE);
   jitney_module *module = add_as(SWAPPABLE, returning(1));
   pthread_t thread;

@@ -15,7 +15,7 @@ TEST(thresholds_are_positive) {
   jitney_session_options_free(options);
 }
 
-NATIVE_TEST(a_child_of_vfork_leaves_the_work_to_its_parent) {
+TEST(a_child_of_vfork_leaves_the_work_to_its_parent) {
   START(.background = true, .calls = 5);
   jitney_module *module = add_probe();
   int (*f)(void) = lookup("f"), status;
@@ -109,7 +109,7 @@ static jitney_error *record_thread(void *thread, jitney_revision *revision) {
 
 static void check_one_thread(void) { shell("test $(ls /proc/$PPID/task | wc -l) = 1"); }
 
-NATIVE_TEST(only_background_work_takes_a_thread) {
+TEST(only_background_work_takes_a_thread) {
   START(.compiler = JITNEY_COMPILER_LLVM, .background = true);
   add_probe();
   EQUAL(call("f"), 1);

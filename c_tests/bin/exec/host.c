@@ -47,10 +47,17 @@ static uint64_t compile_with_orc(void) {
 }
 
 void compile_and_call(const char *api) {
+#ifdef __x86_64__
   CALL(LLVMInitializeX86TargetInfo, );
   CALL(LLVMInitializeX86Target, );
   CALL(LLVMInitializeX86TargetMC, );
   CALL(LLVMInitializeX86AsmPrinter, );
+#else
+  CALL(LLVMInitializeAArch64TargetInfo, );
+  CALL(LLVMInitializeAArch64Target, );
+  CALL(LLVMInitializeAArch64TargetMC, );
+  CALL(LLVMInitializeAArch64AsmPrinter, );
+#endif
   uint64_t address = strcmp(api, "orc") ? compile_with_mcjit() : compile_with_orc();
   printf("%d\n", ((int (*)(int))address)(21));
 }

@@ -54,7 +54,11 @@ int main(void) {
     CHECK(dlsym(handle, "variable") == &variable && !dlerror());
   }
   CHECK(library_wrapped() == 6 && dlsym(RTLD_NEXT, "puts") == (void *)puts && !dlerror());
+#ifdef __x86_64__
   CHECK(dlvsym(RTLD_NEXT, "puts", "GLIBC_2.2.5") == (void *)puts);
+#else
+  CHECK(dlvsym(RTLD_NEXT, "puts", "GLIBC_2.17") == (void *)puts);
+#endif
   CHECK(!dlsym(RTLD_NEXT, "function") && strstr(dlerror(), "function"));
   CHECK(!library_find(RTLD_NEXT, "library_wrapped") && library_find(RTLD_NEXT, "puts") == (void *)puts);
 

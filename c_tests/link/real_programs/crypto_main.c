@@ -2,7 +2,13 @@
 #include <openssl/evp.h>
 #include <stdio.h>
 
-extern unsigned OPENSSL_ia32cap_P[];
+#ifdef __x86_64__
+#define CPU_FEATURES OPENSSL_ia32cap_P
+#else
+#define CPU_FEATURES OPENSSL_armcap_P
+#endif
+
+extern unsigned CPU_FEATURES[];
 
 static void show(const unsigned char *bytes, size_t size) {
   while (size--) printf("%02x", *bytes++);
@@ -13,7 +19,7 @@ int main(void) {
   static const unsigned char text[64] = "abc", key[32] = "key";
   unsigned char out[128];
   size_t size;
-  printf("features detected: %d\n", OPENSSL_ia32cap_P[0] != 0);
+  printf("features detected: %d\n", CPU_FEATURES[0] != 0);
   for (const char **name = (const char *[]){"SHA256", "SHA3-512", "MD5", NULL}; *name; name++) {
     if (!EVP_Q_digest(NULL, *name, NULL, text, 3, out, &size)) return 1;
     show(out, size);

@@ -16,6 +16,14 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define UNUSED __attribute__((unused))
 
+#ifdef __x86_64__
+#define TRIPLE "x86_64-unknown-linux-gnu"
+#define ASSEMBLY_FOR(number) "asm \"movl $$" #number ", $0\", \"=r\"()"
+#else
+#define TRIPLE "aarch64-unknown-linux-gnu"
+#define ASSEMBLY_FOR(number) "asm \"movz ${0:w}, " #number "\", \"=r\"()"
+#endif
+
 typedef LLVMOrcJITDylibRef Dylib;
 typedef LLVMOrcSymbolStringPoolEntryRef Name;
 typedef LLVMOrcResourceTrackerRef Tracker;

@@ -26,8 +26,8 @@ static LLVMOrcLLJITBuilderRef builder_with_triple(const char *triple) {
 }
 
 CASE(setting_the_triple) {
-  restart(builder_with_triple("x86_64-unknown-linux-gnu"));
-  CHECK(!strcmp(LLVMOrcLLJITGetTripleString(jit), "x86_64-unknown-linux-gnu"));
+  restart(builder_with_triple(TRIPLE));
+  CHECK(!strcmp(LLVMOrcLLJITGetTripleString(jit), TRIPLE));
   add(returning("f", 1));
   CHECK(call("f") == 1);
   LLVMOrcLLJITRef refused;
@@ -68,7 +68,7 @@ CASE(the_machine_sets_the_optimisation_level) {
 CASE(unoptimised_code_with_and_without_assembly) {
   restart(builder_for(host_machine(LLVMCodeGenLevelNone, LLVMRelocDefault, LLVMCodeModelJITDefault)));
   add(calling("plain", "assembly"));
-  add("define i32 @assembly() { %a = call i32 asm \"movl $$6, $0\", \"=r\"() ret i32 %a }");
+  add("define i32 @assembly() { %a = call i32 " ASSEMBLY_FOR(6) " ret i32 %a }");
   CHECK(call("plain") == 7);
 }
 

@@ -30,7 +30,7 @@ static void heat_until_moved(const char *name, int expected) {
   int (*function)(void) = (int (*)(void))lookup(name);
   bool is_right = function() == expected;
   void *first = last_caller;
-  for (time_t end = time(NULL) + 60; last_caller == first && time(NULL) < end;) is_right &= function() == expected;
+  for (time_t end = time(NULL) + 300; last_caller == first && time(NULL) < end;) is_right &= function() == expected;
   CHECK(is_right);
   CHECK(last_caller != first);
 }
@@ -89,7 +89,7 @@ JITNEY_CASE(hot_code_keeps_its_variables_and_its_bindings) {
   add("declare i32 @probe() @own = internal global i32 0 "
       "define weak i32 @weak() { ret i32 0 } define available_externally i32 @available() { ret i32 0 }"
       "define internal i32 @get() alwaysinline { %a = load i32, i32* @own ret i32 %a }"
-      "define i32 @set() { %a = call i32 asm \"movl $$3, $0\", \"=r\"() store i32 %a, i32* @own"
+      "define i32 @set() { %a = call i32 " ASSEMBLY_FOR(3) " store i32 %a, i32* @own"
       "  %b = call i32 @get() ret i32 %b }"
       "define i32 @f() { call i32 @probe() %a = call i32 @weak() %b = call i32 @available() %c = call i32 @get()"
       "  %d = add i32 %a, %b %e = add i32 %d, %c ret i32 %e }");

@@ -2,7 +2,12 @@
 int printf(const char *, ...);
 
 __attribute__((used)) static int called_by_name(void) { return 7; }
-__attribute__((naked)) static int caller(void) { __asm__("jmp called_by_name"); }
+#ifdef __x86_64__
+#define JUMP "jmp"
+#else
+#define JUMP "b"
+#endif
+__attribute__((naked)) static int caller(void) { __asm__(JUMP " called_by_name"); }
 
 long step(long) __asm__("main.loop");
 __attribute__((noinline)) long step(long i) { return i & 7; }
