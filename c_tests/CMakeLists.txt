@@ -205,10 +205,10 @@ if(CMAKE_CROSSCOMPILING)
   if(llvm_major)
     # These run in user mode, where the compilers are fast.
     set_property(TEST errors exceptions files host_context lifetime limits listeners parallel preemption registry stress symbols
-                      threads lazy repl differential generated_programs moved_loops real_programs torture_objects
+                      threads lazy differential generated_programs moved_loops real_programs torture_objects
                  APPEND PROPERTY LABELS emulated)
     # These need a kernel, or start LLVM many times, which user mode would translate anew in each process.
-    set_property(TEST memory remote thread_locals own_ir ir cache compilers controls engine swap tiering
+    set_property(TEST memory remote thread_locals own_ir ir cache compilers controls engine repl swap tiering
                       own_process tools exec orc_conformance mcjit_conformance lljit_conformance postgresql
                  APPEND PROPERTY LABELS machine)
     set_tests_properties(differential mcjit_conformance orc_conformance own_process postgresql tools PROPERTIES TIMEOUT 7200)

@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from support.harness import (
     BUILD,
     CLANG,
+    EMULATOR,
     EXECUTOR,
     HAS_LLVM,
     IS_X86,
@@ -82,6 +83,9 @@ def check(sources, variant):
             ways += [[*way, *options] for way in ways for options in compilers] + [AT_ONCE]
         if "fork()" in sources[0].read_text():
             ways = [way for way in ways if not {"--lazy", "--executor"} <= set(way)]
+            # QEMU fails an assertion if a child starts a thread, as tiering does, and its parent had one.
+            if EMULATOR and "-emit-llvm" in flags:
+                ways = [way for way in ways if "--compiler" in way]
         actual = [attempt(JITNEY, "run", *way, *objects, cwd=folder) for way in ways]
     expected, *actual = [(it.returncode, it.stdout, without_advice(it.stderr)) for it in (expected, *actual)]
     if expected[0] == 42 and set(actual) == {expected}:

@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 
 from lljit.common import compare, programs
-from support.harness import BUILD, CLANG, JITNEY, LLVM_CONFIGS, attempt, run
+from support.harness import BUILD, CLANG, IS_X86, JITNEY, LLVM_CONFIGS, attempt, run
 
 CONFIG = LLVM_CONFIGS[os.environ["JITNEY_LLVM"]]
 LIBRARIES = BUILD / "stage/lib"
@@ -45,6 +45,9 @@ class Conformance(unittest.TestCase):
 
     def test_traces_are_the_same(self):
         names = [name for name in run("./host").split() if not name.startswith("own_")]
+        if not IS_X86:
+            # LLVM alone crashes there, since the heap is out of its code's reach. `own_scattered` runs it on Jitney.
+            names.remove("scattered_sections")
         self.assertGreater(len(names), 10)
         for name in names:
             theirs = self.passing(*STOCK, name).stdout

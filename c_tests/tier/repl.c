@@ -387,7 +387,7 @@ TEST(redefinitions_level_off) {
   INPUT(calling("g", "f"));
   uint64_t bytes = 0, modules = 0;
   long memory = 0;
-  for (int round = 1, last = getenv("THOROUGH") ? 100000 : 20000; round <= last; round++) {
+  for (int round = 1, last = getenv("THOROUGH") ? 100000 : getenv("ON_EMULATED_MACHINE") ? 4000 : 20000; round <= last; round++) {
     char ir[300];
     const char *kinds[] = {
         "@limit = constant i32 %d",

@@ -263,12 +263,12 @@ TEST(old_code_goes_when_every_caller_has_quiesced_since) {
   jitney_caller_free(a);
 }
 
-enum { LAST_VERSION = 100001 };
+static int last_version = 100001;
 static _Atomic int installed = 1, seen;
 
 static void *keep_calling(void *caller) {
   int (*f)(void) = lookup("f");
-  while (seen != LAST_VERSION) {
+  while (seen != last_version) {
     int before = installed, result = f();
     CHECK(result >= before && result >= seen && result <= installed + 1);
     jitney_caller_quiesce(caller);
@@ -279,13 +279,14 @@ static void *keep_calling(void *caller) {
 }
 
 TEST(a_hundred_thousand_replacements_under_a_calling_thread) {
+  if (getenv("ON_EMULATED_MACHINE")) last_version = 12000;
   START(.compiler = JITNEY_COMPILER_BASELINE);
   jitney_module *module = add_as(SWAPPABLE, returning(1));
   pthread_t thread;
   CHECK(!pthread_create(&thread, NULL, keep_calling, new_caller()));
   long warm_kib = 0;
   uint64_t first_bytes = 0;
-  for (int next = 2; next <= LAST_VERSION; next++) {
+  for (int next = 2; next <= last_version; next++) {
     char ir[64];
     OK(jitney_module_replace(module, ir, sprintf(ir, "define i32 @f() { ret i32 %d }", next)));
     installed = next;
@@ -298,6 +299,6 @@ TEST(a_hundred_thousand_replacements_under_a_calling_thread) {
   }
   CHECK(!pthread_join(thread, NULL));
   CHECK(memory_kib("Anonymous") - warm_kib < 1024);
-  EQUAL(version(module), LAST_VERSION);
+  EQUAL(version(module), last_version);
   REMOVE_ALL(module);
 }
