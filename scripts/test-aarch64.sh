@@ -67,7 +67,7 @@ if [[ ${THOROUGH:-} ]]; then
     "liblua5.4-dev libpng-dev libssl-dev llvm-14 llvm-14-dev llvm-22 llvm-22-dev zlib1g-dev" finish_sysroot
   # Installing it could remove a newer qemu-utils.
   need_root "$tools/qemu-system" amd64 qemu-system-arm
-  need_root "$tools/machine" arm64 "bash busybox-static clang-22 cmake coreutils dash diffutils findutils g++ gdb grep
+  need_root "$tools/machine" arm64 "bash busybox-static clang-14 clang-22 cmake coreutils dash diffutils findutils g++ gdb grep
     libc++-22-dev libc++abi-22-dev libc-bin libgc-dev libncurses-dev linux-image-6.12-arm64-16k linux-perf lld-22
     postgresql-15 procps python3 sed util-linux zlib1g-dev" "llvm-14 llvm-22" finish_machine
   write_program "$tools/rustc" "exec '$rust/rustc' --target aarch64-unknown-linux-gnu \"\$@\""
