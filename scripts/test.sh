@@ -5,7 +5,8 @@ source "$(dirname "$0")/common.sh"
 need_packages binutils clang-14 clang-22 clang-tools-22 csmith dpkg-dev file gcc-12-source gdb git libc++-22-dev \
   libc++abi-22-dev libclang-rt-22-dev libcsmith-dev libgc-dev libllvm19 liblua5.4-dev libmpich-dev libncurses-dev \
   libfaust2 libosmesa6-dev libpng-dev libssl-dev libunwind-22-dev linux-perf lld-22 llvm-14-dev llvm-15-dev mpich \
-  pkgconf postgresql-15 postgresql-client-15 python3 python3-halide python3-numba util-linux xz-utils zlib1g-dev
+  pkgconf postgresql-15 postgresql-client-15 python3 python3-dev python3-halide python3-numba util-linux \
+  xz-utils zlib1g-dev
 need_python_packages
 need_libgcc 14.2.0
 need_packages g++-aarch64-linux-gnu

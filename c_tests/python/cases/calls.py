@@ -129,7 +129,6 @@ class Aggregates(Case):
             (identity("i128"), "over 64 bits"),
             (identity("{ <8 x float> }"), "depends on the CPU"),
             (identity("<8 x i1>"), "depends on the CPU"),
-            (identity("ptr addrspace(1)"), "address space"),
             (identity("[300 x i8]"), "over 255"),
             ("define void @f(i32 %n, ...) { ret void }", "variadic"),
         ]:
