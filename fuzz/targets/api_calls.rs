@@ -171,7 +171,8 @@ fn run(calls: Vec<Call>) {
             let (name_of, mut made) = (|number: u8| NAMES[usize::from(number) % NAMES.len()].as_ptr(), null_mut());
             match call {
                 Call::Add { library, uses, is_private, is_source, is_swappable, is_lazy } => {
-                    objects.push(Box::new(object_of(uses))); let (library, object) = (library_of(library), &*objects[objects.len() - 1]);
+                    objects.push(Box::new(object_of(uses)));
+                    let (library, object) = (library_of(library), &*objects[objects.len() - 1]);
                     jitney_module_options_set_private(options, is_private);
                     jitney_module_options_set_swappable(options, is_swappable);
                     jitney_module_options_set_lazy(options, is_lazy);
@@ -194,7 +195,9 @@ fn run(calls: Vec<Call>) {
                     modules.extend(added.then_some((made, library)));
                 }
                 Call::AddGenerator(library, uses) => {
-                    let index = objects.len(); objects.push(Box::new(object_of(uses))); let object = &mut objects[index];
+                    let index = objects.len();
+                    objects.push(Box::new(object_of(uses)));
+                    let object = &mut objects[index];
                     has_generators |=
                         succeeds(jitney_library_add_generator(library_of(library), generate, object, null_mut()));
                 }
