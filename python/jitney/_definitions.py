@@ -33,10 +33,9 @@ class Callback:
 class Definitions:
     """Those of one session."""
 
-    def __init__(self, session: _native.Handle, modules: set[_native.Handle], is_remote: bool) -> None:
+    def __init__(self, session: _native.Handle, modules: set[_native.Handle]) -> None:
         self.session = session
         self.modules = modules
-        self.is_remote = is_remote
         self.handles: dict[bytes, _native.Handle] = {}
         self.callbacks: dict[bytes, Callback] = {}
         # `threading` takes long to import.
@@ -45,7 +44,7 @@ class Definitions:
     def add(self, name: str, value: Callable[..., object] | int, type: str | None) -> None:
         """See `Session.define`."""
         symbol = encode(name)
-        if callable(value) and self.is_remote:
+        if callable(value) and self.session.is_remote:
             raise jitney.Error(jitney.Code.UNSUPPORTED, "code in an executor cannot call this process")
         if not callable(value):
             self.handles[symbol] = _native.define(self.session, symbol, value)

@@ -105,7 +105,7 @@ class Module:
     def _as_ctypes(self, function: _native.Function) -> object:
         from ._foreign import as_ctypes
 
-        if self._session._is_remote:
+        if self._session._handle.is_remote:
             raise jitney.Error(jitney.Code.UNSUPPORTED, "ctypes cannot call a function that is in an executor")
         return as_ctypes(function, required_type(function), self._handle)
 

@@ -76,7 +76,6 @@ class Session:
         executor_timeout: the most seconds that a call there may take.
         gdb, perf_map, jitdump_folder: tell gdb or perf about the code.
         """
-        self._is_remote = bool(executor)
         if executor and process_symbols is False:
             raise ValueError("a call in an executor needs the process's symbols")
         self._handle = _native.new_session(
@@ -97,10 +96,10 @@ class Session:
                 "perf_map": perf_map,
                 "jitdump_folder": None if jitdump_folder is None else os.fsencode(jitdump_folder),
             },
-            self._is_remote,
+            bool(executor),
         )
         self._modules: set[_native.Handle] = set()
-        self._definitions = Definitions(self._handle, self._modules, self._is_remote)
+        self._definitions = Definitions(self._handle, self._modules)
         self._adapters: _adapters.Adapters | _remote.Adapters = _adapters.LOCAL
         if executor:
             from . import _remote as remote

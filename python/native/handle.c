@@ -163,6 +163,7 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"is_closed", T_BOOL, offsetof(Handle, is_closed), READONLY, NULL},
+    {"is_remote", T_BOOL, offsetof(Handle, is_remote), READONLY, NULL},
     {"users", T_PYSSIZET, offsetof(Handle, users), READONLY, NULL},
     {0},
 };
